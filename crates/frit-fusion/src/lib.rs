@@ -1,0 +1,1 @@
+//! Internal to frit: the planner, which fuses array operations into kernels.

@@ -1,0 +1,285 @@
+//! Makes kernels, optimising as it goes: constants fold, equal expressions are shared, and what doesn't change in a
+//! loop is placed before it. Nothing moves out of an `if`, so a rare path stays off the common one.
+
+mod arithmetic;
+mod simplify;
+
+use std::cell::RefCell;
+
+use foldhash::HashMap;
+
+use crate::{Access, DType, Expr, Kernel, Memory, MemoryId, Region, Stmt, Type, Value, Values, dead_code};
+
+/// A kernel under construction. Methods take `&self`, so that calls can nest.
+pub struct Builder(RefCell<State>);
+
+struct State {
+    kernel: Kernel,
+    /// The blocks that are open, outermost first.
+    blocks: Vec<Block>,
+    definitions: Vec<Definition>,
+    shared: HashMap<(Expr, Type), Value>,
+    blocks_opened: u32,
+}
+
+struct Block {
+    id: u32,
+    stmts: Vec<Stmt>,
+    /// The outermost block that an expression written here may move to.
+    ceiling: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Definition {
+    depth: usize,
+    block: u32,
+    expr: Option<Expr>,
+}
+
+impl State {
+    fn depth(&self) -> usize {
+        self.blocks.len() - 1
+    }
+
+    fn new_value(&mut self, ty: Type, depth: usize, expr: Option<Expr>) -> Value {
+        self.kernel.types.push(ty);
+        self.definitions.push(Definition { depth, block: self.blocks[depth].id, expr });
+        Value(self.definitions.len() as u32 - 1)
+    }
+
+    fn define(&mut self, ty: Type, expr: Expr, depth: usize) -> Value {
+        let value = self.new_value(ty, depth, Some(expr));
+        self.blocks[depth].stmts.push(Stmt::Let(value, expr));
+        value
+    }
+
+    fn is_visible(&self, value: Value) -> bool {
+        let Definition { depth, block, .. } = self.definitions[value.index()];
+        self.blocks.get(depth).is_some_and(|open| open.id == block)
+    }
+
+    fn open(&mut self, ceiling: usize) {
+        self.blocks_opened += 1;
+        self.blocks.push(Block { id: self.blocks_opened, stmts: Vec::new(), ceiling });
+    }
+}
+
+impl Builder {
+    /// Starts an empty kernel.
+    pub fn new(name: &str, group_size: u32, sub_group_size: u32) -> Self {
+        let (scalars, memories, types, body) = Default::default();
+        let kernel = Kernel { name: name.into(), group_size, sub_group_size, scalars, memories, types, body };
+        let (blocks, definitions, shared) = Default::default();
+        let mut state = State { kernel, blocks, definitions, shared, blocks_opened: 0 };
+        state.open(0);
+        Self(RefCell::new(state))
+    }
+
+    /// The kernel, without the values that nothing uses.
+    pub fn finish(self) -> Kernel {
+        let State { mut kernel, mut blocks, .. } = self.0.into_inner();
+        kernel.body = blocks.swap_remove(0).stmts;
+        dead_code::remove(&mut kernel);
+        kernel
+    }
+
+    /// The type of a value.
+    pub fn type_of(&self, value: Value) -> Type {
+        self.0.borrow().kernel.type_of(value)
+    }
+
+    /// Whether the block that defines a value is still open.
+    pub fn is_visible(&self, value: Value) -> bool {
+        self.0.borrow().is_visible(value)
+    }
+
+    /// Adds a scalar argument.
+    pub fn scalar(&self, ty: Type) -> Value {
+        let index = {
+            let scalars = &mut self.0.borrow_mut().kernel.scalars;
+            scalars.push(ty);
+            scalars.len() as u32 - 1
+        };
+        self.expr(ty, Expr::Scalar(index))
+    }
+
+    /// Adds a buffer argument.
+    pub fn buffer(&self, dtype: DType, writable: bool) -> MemoryId {
+        self.add_memory(Memory::Buffer { dtype, writable })
+    }
+
+    /// Adds local memory.
+    pub fn local(&self, dtype: DType, len: u32) -> MemoryId {
+        self.add_memory(Memory::Local { dtype, len })
+    }
+
+    /// A table of constants. Equal tables are shared.
+    pub fn table(&self, ty: Type, bits: Vec<u64>) -> MemoryId {
+        let table = Memory::Table { ty, bits };
+        let known = self.0.borrow().kernel.memories.iter().position(|memory| *memory == table);
+        known.map_or_else(|| self.add_memory(table), |index| MemoryId(index as u32))
+    }
+
+    fn add_memory(&self, memory: Memory) -> MemoryId {
+        let memories = &mut self.0.borrow_mut().kernel.memories;
+        memories.push(memory);
+        MemoryId(memories.len() as u32 - 1)
+    }
+
+    /// The value of an expression that depends on nothing but its operands.
+    fn expr(&self, ty: Type, expr: Expr) -> Value {
+        if let Some(simpler) = self.simplify(ty, expr) {
+            return simpler;
+        }
+        let state = &mut *self.0.borrow_mut();
+        if let Some(&value) = state.shared.get(&(expr, ty)).filter(|&&value| state.is_visible(value)) {
+            return value;
+        }
+        let deepest = expr.operands().map(|operand| state.definitions[operand.index()].depth).max();
+        let depth = deepest.map_or(0, |depth| depth.max(state.blocks[state.depth()].ceiling));
+        let value = state.define(ty, expr, depth);
+        state.shared.insert((expr, ty), value);
+        value
+    }
+
+    /// The value of an expression that must run where it is written.
+    fn pinned(&self, ty: Type, expr: Expr) -> Value {
+        let state = &mut *self.0.borrow_mut();
+        state.define(ty, expr, state.depth())
+    }
+
+    fn push(&self, stmt: Stmt) {
+        let state = &mut *self.0.borrow_mut();
+        let depth = state.depth();
+        state.blocks[depth].stmts.push(stmt);
+    }
+
+    fn new_values(&self, types: impl IntoIterator<Item = Type>) -> Values {
+        let types: Vec<Type> = types.into_iter().collect();
+        let state = &mut *self.0.borrow_mut();
+        types.into_iter().map(|ty| state.new_value(ty, state.depth(), None)).collect()
+    }
+
+    fn values_like(&self, values: &[Value]) -> Values {
+        self.new_values(values.iter().map(|&value| self.type_of(value)))
+    }
+
+    fn element_type(&self, memory: MemoryId) -> Type {
+        Type::of(self.0.borrow().kernel.memory(memory).dtype())
+    }
+
+    fn access(&self, memory: MemoryId, index: Value, mask: Option<Value>) -> Access {
+        Access { memory, index, mask: mask.filter(|&mask| self.as_constant(mask) != Some(1)) }
+    }
+
+    /// Loads an element here and now.
+    pub fn load(&self, memory: MemoryId, index: Value, mask: Option<Value>) -> Value {
+        self.pinned(self.element_type(memory), Expr::Load(self.access(memory, index, mask)))
+    }
+
+    /// Loads an element that doesn't change while it is needed. The load is shared and moved like arithmetic, so it
+    /// must be in bounds even if the loops around it don't run.
+    pub fn load_invariant(&self, memory: MemoryId, index: Value, mask: Option<Value>) -> Value {
+        self.expr(self.element_type(memory), Expr::Load(self.access(memory, index, mask)))
+    }
+
+    /// Loads an aligned run of `len` elements: see [`Stmt::LoadRun`].
+    pub fn load_run(&self, memory: MemoryId, index: Value, mask: Option<Value>, len: usize) -> Values {
+        let results = self.new_values(std::iter::repeat_n(self.element_type(memory), len));
+        self.push(Stmt::LoadRun { results: results.clone(), access: self.access(memory, index, mask) });
+        results
+    }
+
+    /// Stores an element.
+    pub fn store(&self, memory: MemoryId, index: Value, mask: Option<Value>, value: Value) {
+        self.store_run(memory, index, mask, &[value], false);
+    }
+
+    /// Stores an element or an aligned run: see [`Stmt::Store`].
+    pub fn store_run(&self, memory: MemoryId, index: Value, mask: Option<Value>, values: &[Value], streaming: bool) {
+        self.push(Stmt::Store { access: self.access(memory, index, mask), values: values.into(), streaming });
+    }
+
+    /// See [`Stmt::Barrier`].
+    pub fn barrier(&self) {
+        self.push(Stmt::Barrier);
+    }
+
+    /// See [`Expr::ShuffleXor`].
+    pub fn shuffle_xor(&self, value: Value, lanes: u32) -> Value {
+        self.pinned(self.type_of(value), Expr::ShuffleXor(value, lanes))
+    }
+
+    /// See [`Expr::BroadcastFirst`].
+    pub fn broadcast_first(&self, value: Value) -> Value {
+        self.pinned(self.type_of(value), Expr::BroadcastFirst(value))
+    }
+
+    fn close(&self, yields: Values) -> Region {
+        Region { stmts: self.0.borrow_mut().blocks.pop().expect("a block is open").stmts, yields }
+    }
+
+    fn branch<Y: IntoIterator<Item = Value>>(&self, code: impl FnOnce() -> Y) -> Region {
+        let depth = self.0.borrow().depth();
+        self.0.borrow_mut().open(depth + 1);
+        self.close(code().into_iter().collect())
+    }
+
+    /// Runs one of two pieces of code, and gives the values that it returns.
+    pub fn if_else<T: IntoIterator<Item = Value>, E: IntoIterator<Item = Value>>(
+        &self,
+        condition: Value,
+        then: impl FnOnce() -> T,
+        otherwise: impl FnOnce() -> E,
+    ) -> Values {
+        let (then, otherwise) = (self.branch(then), self.branch(otherwise));
+        let results = self.values_like(&then.yields);
+        self.push(Stmt::If { condition, then, otherwise, results: results.clone() });
+        results
+    }
+
+    /// Runs `body` on the variables, which start as `initial`, while `condition` holds. Gives their last values.
+    pub fn while_loop<Y: IntoIterator<Item = Value>>(
+        &self,
+        initial: &[Value],
+        condition: impl FnOnce(&[Value]) -> Value,
+        body: impl FnOnce(&[Value]) -> Y,
+    ) -> Values {
+        let (depth, ceiling) = {
+            let state = self.0.borrow();
+            (state.depth() + 1, state.blocks[state.depth()].ceiling)
+        };
+        self.0.borrow_mut().open(ceiling);
+        let carried = self.values_like(initial);
+        let condition = condition(&carried);
+        // The head and the body are one block here, so that nothing moves from the body to the head.
+        let head = std::mem::take(&mut self.0.borrow_mut().blocks[depth].stmts);
+        let body = self.close(body(&carried).into_iter().collect());
+        let results = self.values_like(initial);
+        self.push(Stmt::Loop { carried, initial: initial.into(), head, condition, body, results: results.clone() });
+        results
+    }
+
+    /// A loop whose counter goes from `start` by `step` while it is below `end`. `body` gets the counter and the
+    /// variables.
+    pub fn for_loop<Y: IntoIterator<Item = Value>>(
+        &self,
+        [start, end, step]: [Value; 3],
+        initial: &[Value],
+        body: impl FnOnce(Value, &[Value]) -> Y,
+    ) -> Values {
+        let initial: Values = initial.iter().copied().chain([start]).collect();
+        let last = initial.len() - 1;
+        let mut results = self.while_loop(
+            &initial,
+            |carried| self.lt(carried[last], end),
+            |carried| {
+                let mut next: Values = body(carried[last], &carried[..last]).into_iter().collect();
+                next.push(self.add(carried[last], step));
+                next
+            },
+        );
+        results.pop();
+        results
+    }
+}

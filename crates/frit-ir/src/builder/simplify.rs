@@ -1,0 +1,65 @@
+//! Rewrites that keep every bit: constant folding, and identities of integers and `Bool`.
+
+use super::Builder;
+use crate::{Binary, Expr, Type, Unary, Value, primitive};
+
+impl Builder {
+    fn definition(&self, value: Value) -> Option<Expr> {
+        self.0.borrow().definitions[value.index()].expr
+    }
+
+    /// The bits of a value that is a constant.
+    pub fn as_constant(&self, value: Value) -> Option<u64> {
+        match self.definition(value) {
+            Some(Expr::Const(bits)) => Some(bits),
+            _ => None,
+        }
+    }
+
+    pub(super) fn simplify(&self, ty: Type, expr: Expr) -> Option<Value> {
+        if let Some(bits) = self.fold(ty, expr) {
+            return Some(self.constant(ty, bits));
+        }
+        match expr {
+            Expr::Select(_, then, otherwise) if then == otherwise => Some(then),
+            Expr::Select(condition, then, otherwise) => match self.definition(condition)? {
+                Expr::Const(bits) => Some(if bits != 0 { then } else { otherwise }),
+                Expr::Unary(Unary::Not, opposite) => Some(self.select(opposite, otherwise, then)),
+                _ => None,
+            },
+            Expr::Bitcast(a) => match self.definition(a)? {
+                Expr::Bitcast(original) => Some(self.bitcast(ty, original)),
+                _ => None,
+            },
+            Expr::Binary(op, a, b) if !ty.is_float() => self.identity(ty, op, a, b),
+            _ => None,
+        }
+    }
+
+    fn identity(&self, ty: Type, op: Binary, a: Value, b: Value) -> Option<Value> {
+        use Binary::*;
+        match (op, self.as_constant(a), self.as_constant(b)) {
+            (Add | Mul | And | Or | Xor, Some(_), None) => Some(self.binary(op, b, a)),
+            (Add | Sub | Or | Xor | Shl | Shr, _, Some(0)) | (Mul | Div, _, Some(1)) => Some(a),
+            (Mul | And, _, Some(0)) => Some(b),
+            (And, _, Some(bits)) if bits == ty.ones() => Some(a),
+            (And | Or | Min | Max, ..) if a == b => Some(a),
+            _ => None,
+        }
+    }
+
+    fn fold(&self, ty: Type, expr: Expr) -> Option<u64> {
+        let lane = |value| self.as_constant(value).map(|bits| [bits]);
+        let mut out = [0];
+        match expr {
+            Expr::Unary(op, a) => primitive::unary(op, ty, &mut out, &lane(a)?),
+            Expr::Binary(op, a, b) => primitive::binary(op, ty, &mut out, &lane(a)?, &lane(b)?),
+            Expr::Compare(op, a, b) => primitive::compare(op, self.type_of(a), &mut out, &lane(a)?, &lane(b)?),
+            Expr::MulAdd(a, b, c) => primitive::mul_add(ty, &mut out, &lane(a)?, &lane(b)?, &lane(c)?),
+            Expr::Convert(a) => primitive::convert(self.type_of(a), ty, &mut out, &lane(a)?),
+            Expr::Bitcast(a) => out = lane(a)?,
+            _ => return None,
+        }
+        Some(out[0])
+    }
+}

@@ -1,0 +1,69 @@
+//! What a device can do. Algorithms are written once, against these facts and never against a back end's name.
+
+/// How a device gets its speed, which decides how work is laid out on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// A few cores, each of which runs one work-group at a time with its work-items in SIMD lanes.
+    Cpu,
+    /// Many resident work-groups, which hide each other's latency.
+    Gpu,
+}
+
+/// The limits and traits of a device. None depends on the number of threads in use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Capabilities {
+    /// CPU or GPU.
+    pub kind: DeviceKind,
+    /// Whether element-wise results have the same bits as on every other exact device, a NaN's bits aside.
+    pub exact: bool,
+    /// The sub-group sizes (SIMD widths) on offer, ascending. On a CPU the first fills one register with `f32`.
+    pub sub_group_sizes: Vec<u32>,
+    /// The most work-items in a work-group.
+    pub max_group_size: u32,
+    /// The most local memory that a work-group may use.
+    pub local_memory_bytes: usize,
+    /// The most bytes of arguments that a kernel may take, counting eight for each buffer and each scalar.
+    pub argument_bytes: usize,
+    /// The multiprocessors of a GPU; 1 on a CPU.
+    pub compute_units: u32,
+    /// The vector registers of a CPU core; 0 on a GPU.
+    pub vector_registers: u32,
+    /// The size from which an output is better written past the caches, if it ever is.
+    pub streaming_bytes: Option<usize>,
+}
+
+impl Capabilities {
+    /// A CPU with `registers` vector registers of `lanes` `f32` each, of which a value may span one, two or four.
+    #[doc(hidden)]
+    pub fn cpu(lanes: u32, registers: u32) -> Self {
+        Self {
+            kind: DeviceKind::Cpu,
+            exact: true,
+            sub_group_sizes: vec![lanes, 2 * lanes, 4 * lanes],
+            max_group_size: 4 * lanes,
+            local_memory_bytes: 1 << 20,
+            argument_bytes: 1 << 15,
+            compute_units: 1,
+            vector_registers: registers,
+            streaming_bytes: None,
+        }
+    }
+
+    /// A GPU with the limits that hold for every CUDA device.
+    #[doc(hidden)]
+    pub fn gpu(compute_units: u32) -> Self {
+        Self {
+            kind: DeviceKind::Gpu,
+            exact: true,
+            sub_group_sizes: vec![32],
+            max_group_size: 1024,
+            local_memory_bytes: 48 << 10,
+            argument_bytes: 4096,
+            compute_units,
+            vector_registers: 0,
+            streaming_bytes: None,
+        }
+    }
+}

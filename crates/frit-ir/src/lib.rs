@@ -1,0 +1,19 @@
+//! frit's kernel IR. This crate is internal to frit and has no stable interface.
+//!
+//! [`kernel`] is the specification. Kernels are made with a [`Builder`]; [`number`] and [`math`] compose the
+//! operations that users see from its few primitives, so that every device computes the same bits.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod capabilities;
+mod dead_code;
+pub mod kernel;
+pub mod number;
+mod primitive;
+mod types;
+
+pub use builder::Builder;
+pub use capabilities::{Capabilities, DeviceKind};
+pub use kernel::{Access, Binary, Compare, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary, Value, Values};
+pub use types::{DType, Type};

@@ -1,0 +1,1 @@
+//! Internal to frit: devices, buffers, the memory pool and the kernel cache.

@@ -1,0 +1,1 @@
+//! Array expressions, fused and compiled at run time for the CPU and CUDA.
