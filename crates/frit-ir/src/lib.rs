@@ -8,12 +8,19 @@
 mod builder;
 mod capabilities;
 mod dead_code;
+mod interpreter;
 pub mod kernel;
 pub mod number;
 mod primitive;
+mod text;
 mod types;
+mod uniformity;
+mod verify;
 
 pub use builder::Builder;
 pub use capabilities::{Capabilities, DeviceKind};
+pub use interpreter::{Buffers, Fault, interpret};
 pub use kernel::{Access, Binary, Compare, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary, Value, Values};
 pub use types::{DType, Type};
+pub use uniformity::Uniformity;
+pub use verify::{Verified, VerifyError};

@@ -1,0 +1,124 @@
+//! Runs kernels without compiling them: the oracle for every back end, and the host path on CPUs that have none.
+//!
+//! A work-group runs in lockstep under a mask, so a barrier has nothing to wait for. The uniformity analysis is not
+//! used, which lets the interpreter check the back ends that rely on it.
+
+mod memory;
+mod registers;
+
+use std::ops::Range;
+
+pub use memory::Buffers;
+use memory::Memories;
+use registers::Registers;
+
+use crate::{Expr, MemoryId, Stmt, Value, Verified};
+
+/// Something that is undefined behaviour on a real device.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages explain the fields")]
+pub enum Fault {
+    /// An active access was outside its memory, or beyond the range of an `I32` index.
+    #[error("kernel {kernel} accessed {memory} out of bounds, at index {index}")]
+    OutOfBounds { kernel: String, memory: MemoryId, index: i64 },
+    /// An active run didn't start at a multiple of its size.
+    #[error("kernel {kernel} accessed a run in {memory} at index {index}, which isn't aligned to the run's size")]
+    Misaligned { kernel: String, memory: MemoryId, index: i64 },
+    /// The launch had the wrong number of scalars.
+    #[error("kernel {kernel} takes {expected} scalars, but was given {found}")]
+    ScalarCount { kernel: String, expected: usize, found: usize },
+}
+
+/// Runs the work-groups with these ids, one after another. `scalars` holds the bits of each scalar argument.
+///
+/// After a fault, the stores that came before it have happened.
+pub fn interpret(
+    kernel: &Verified,
+    groups: Range<u32>,
+    scalars: &[u64],
+    buffers: &mut impl Buffers,
+) -> Result<(), Fault> {
+    let (expected, found) = (kernel.scalars.len(), scalars.len());
+    if found != expected {
+        return Err(Fault::ScalarCount { kernel: kernel.name.clone(), expected, found });
+    }
+    let mut machine = Machine {
+        registers: Registers::new(kernel, scalars),
+        memories: Memories::new(kernel, buffers),
+        spare_masks: Vec::new(),
+        group: 0,
+    };
+    let everyone = vec![true; kernel.group_size as usize];
+    for group in groups {
+        machine.group = group;
+        machine.memories.poison_locals();
+        machine.block(&kernel.body, &everyone)?;
+    }
+    Ok(())
+}
+
+struct Machine<'a, B> {
+    registers: Registers<'a>,
+    memories: Memories<'a, B>,
+    /// Masks of blocks that have ended, kept for their allocations.
+    spare_masks: Vec<Vec<bool>>,
+    group: u32,
+}
+
+impl<B: Buffers> Machine<'_, B> {
+    fn copy_mask(&mut self, active: &[bool]) -> Vec<bool> {
+        let mut mask = self.spare_masks.pop().unwrap_or_default();
+        active.clone_into(&mut mask);
+        mask
+    }
+
+    /// Keeps the lanes where `condition` is `wanted`, and says if any is left.
+    fn narrow(&self, mask: &mut [bool], condition: Value, wanted: bool) -> bool {
+        let lanes = mask.iter_mut().zip(self.registers.get(condition));
+        lanes.for_each(|(active, &condition)| *active &= (condition != 0) == wanted);
+        mask.contains(&true)
+    }
+
+    fn block(&mut self, stmts: &[Stmt], active: &[bool]) -> Result<(), Fault> {
+        for stmt in stmts {
+            match stmt {
+                Stmt::Let(_, Expr::Const(_) | Expr::Scalar(_) | Expr::LocalId) | Stmt::Barrier => {}
+                Stmt::Let(value, Expr::Load(access)) => {
+                    self.memories.load(access, &[*value], &mut self.registers, active)?;
+                }
+                Stmt::Let(value, expr) => self.registers.compute(*value, *expr, self.group),
+                Stmt::LoadRun { results, access } => {
+                    self.memories.load(access, results, &mut self.registers, active)?
+                }
+                Stmt::Store { access, values, .. } => self.memories.store(access, values, &self.registers, active)?,
+                Stmt::If { condition, then, otherwise, results } => {
+                    for (region, wanted) in [(then, true), (otherwise, false)] {
+                        let mut mask = self.copy_mask(active);
+                        if self.narrow(&mut mask, *condition, wanted) {
+                            self.block(&region.stmts, &mask)?;
+                            self.registers.assign(results, &region.yields, &mask);
+                        }
+                        self.spare_masks.push(mask);
+                    }
+                }
+                Stmt::Loop { carried, initial, head, condition, body, results } => {
+                    let mut mask = self.copy_mask(active);
+                    // Going through `results` assigns all the variables at once, and leaves each lane's last values.
+                    self.registers.assign(results, initial, &mask);
+                    loop {
+                        self.registers.assign(carried, results, &mask);
+                        self.block(head, &mask)?;
+                        if !self.narrow(&mut mask, *condition, true) {
+                            break;
+                        }
+                        self.block(&body.stmts, &mask)?;
+                        self.registers.assign(results, &body.yields, &mask);
+                    }
+                    self.spare_masks.push(mask);
+                }
+            }
+        }
+        Ok(())
+    }
+}
