@@ -1,1 +1,22 @@
 //! Internal to frit: devices, buffers, the memory pool and the kernel cache.
+//!
+//! A [`Device`] is one in-order queue with its pool and its cache, which are the same code for every back end. A back
+//! end is a folder that implements the traits in `backend`, and a line in `registry`.
+
+mod backend;
+mod buffer;
+mod cache;
+mod device;
+mod error;
+mod fork;
+mod host;
+mod pool;
+mod registry;
+mod settings;
+#[cfg(feature = "testing")]
+pub mod testing;
+
+pub use buffer::{Binding, Buffer};
+pub use device::{Device, Function, Stats};
+pub use error::Error;
+pub use settings::{set_threads, threads};

@@ -1,0 +1,94 @@
+//! What a back end provides. It only finds and drives its devices: pooling, caching and counting are done for it.
+
+use frit_ir::{Capabilities, Verified};
+
+use crate::{Binding, Error};
+
+/// The devices of one back end, whose names are `family:member`.
+pub(crate) struct Family {
+    pub name: &'static str,
+    /// The members that this machine has, best first: at least one.
+    pub members: fn() -> Result<Vec<String>, Missing>,
+    /// The member that the family's name stands for when it is used alone, if the user chose one.
+    pub chosen: fn() -> Result<Option<String>, Error>,
+    /// Opens a member, or says why this machine doesn't have it.
+    pub open: fn(member: &str) -> Result<Box<dyn Backend>, Missing>,
+}
+
+/// Why there is no device to work with.
+#[derive(Clone, Debug)]
+pub(crate) enum Missing {
+    /// The machine has none, for this reason.
+    Absent(String),
+    /// It has one, which fails.
+    Broken(Error),
+}
+
+impl From<Error> for Missing {
+    fn from(error: Error) -> Self {
+        Self::Broken(error)
+    }
+}
+
+/// An open device with one in-order queue, which any thread may use.
+pub(crate) trait Backend: Send + Sync {
+    fn description(&self) -> String;
+
+    fn capabilities(&self) -> Capabilities;
+
+    fn total_memory(&self) -> usize;
+
+    /// Initialised memory, aligned to 64 bytes, or `None` if the device is full. `bytes` isn't zero.
+    fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error>;
+
+    /// Whether new buffers are to be filled with a pattern that shows when an element is read before it is written.
+    #[cfg(feature = "testing")]
+    fn poisons(&self) -> bool {
+        false
+    }
+
+    /// Copies to the device, after all queued work.
+    ///
+    /// # Safety
+    ///
+    /// The range lies in a live allocation of this device, which no other thread is using.
+    unsafe fn write(&self, handle: u64, offset: usize, bytes: &[u8]) -> Result<(), Error>;
+
+    /// Copies from the device, after all queued work.
+    ///
+    /// # Safety
+    ///
+    /// The range lies in a live allocation of this device, which no other thread is writing to.
+    unsafe fn read(&self, handle: u64, offset: usize, into: &mut [u8]) -> Result<(), Error>;
+
+    /// Generates a binary, which doesn't depend on the process that made it, or gives the compiler's message.
+    fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String>;
+
+    /// Makes a binary ready to run.
+    ///
+    /// # Safety
+    ///
+    /// The binary is what [`compile`](Self::compile) gives for this kernel.
+    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error>;
+
+    /// Waits for all queued work.
+    fn synchronize(&self) -> Result<(), Error>;
+}
+
+/// Device memory.
+pub(crate) struct Allocation {
+    /// What the back end knows it by: an address, where the device has addresses.
+    pub handle: u64,
+    /// Frees the memory when it is dropped, but not before the queued work is done.
+    pub _owner: Box<dyn Send + Sync>,
+}
+
+/// A loaded kernel. It is unloaded when it is dropped, but not before the queued work is done.
+pub(crate) trait Executable: Send + Sync {
+    /// Queues a launch of at least one group.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Device::launch`](crate::Device::launch), which has checked the arguments' number and device.
+    unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error>;
+}

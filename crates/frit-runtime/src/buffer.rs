@@ -1,0 +1,99 @@
+//! Memory on a device, borrowed from its pool.
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+
+use smallvec::SmallVec;
+
+use crate::pool::Block;
+use crate::{Device, Error};
+
+/// Bytes on a device. They go back to the pool on drop, which is safe under queued work since the queue is in order.
+pub struct Buffer {
+    pub(crate) device: &'static Device,
+    block: ManuallyDrop<Block>,
+    len: usize,
+}
+
+/// A buffer argument of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Binding<'a> {
+    /// What the kernel accesses.
+    pub buffer: &'a Buffer,
+    /// Where index 0 is, in bytes. It may lie outside the buffer: only active accesses must be inside.
+    pub offset: isize,
+}
+
+impl Buffer {
+    #[inline]
+    pub(crate) fn new(device: &'static Device, block: Block, len: usize) -> Self {
+        Self { device, block: ManuallyDrop::new(block), len }
+    }
+
+    /// The size in bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether the size is zero.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(crate) fn handle(&self) -> u64 {
+        self.block.allocation.handle
+    }
+
+    fn assert_holds(&self, offset: usize, len: usize) {
+        assert!(offset <= self.len && len <= self.len - offset, "{len} bytes at {offset} are outside {self:?}");
+    }
+
+    /// Copies bytes into the buffer, after the work that is queued.
+    ///
+    /// # Panics
+    ///
+    /// If they don't fit.
+    pub fn write(&mut self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
+        self.assert_holds(offset, bytes.len());
+        // SAFETY: the range is inside the allocation, and `&mut self` keeps other threads out.
+        unsafe { self.device.backend.write(self.handle(), offset, bytes) }
+    }
+
+    /// Waits for the work that is queued, and copies bytes out of the buffer.
+    ///
+    /// # Panics
+    ///
+    /// If they aren't all inside it.
+    pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Error> {
+        self.assert_holds(offset, into.len());
+        // SAFETY: the range is inside the allocation. Only a launch writes through `&self`, and its caller promises
+        // that no other thread reads meanwhile.
+        unsafe { self.device.backend.read(self.handle(), offset, into) }
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the block isn't used again.
+        self.device.pool.put(unsafe { ManuallyDrop::take(&mut self.block) }, self.len);
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} bytes on {})", self.len, self.device.name())
+    }
+}
+
+/// A launch's arguments as our generated code takes them. Those of nearly all kernels fit on the stack.
+pub(crate) type Arguments = SmallVec<[u64; 64]>;
+
+/// Appends the buffers' addresses and then the scalars, for a device whose handles are addresses.
+#[inline]
+pub(crate) fn pack(arguments: &mut Arguments, buffers: &[Binding<'_>], scalars: &[u64]) {
+    arguments.extend(buffers.iter().map(|binding| binding.buffer.handle().wrapping_add_signed(binding.offset as i64)));
+    arguments.extend_from_slice(scalars);
+}

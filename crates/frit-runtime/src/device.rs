@@ -1,0 +1,226 @@
+//! A device: a back end's queue, with the pool, the kernel cache and the counters around it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use frit_ir::{Capabilities, Kernel, Verified};
+
+use crate::backend::{Backend, Executable};
+use crate::cache::Cache;
+use crate::pool::Pool;
+use crate::{Binding, Buffer, Error};
+
+/// A place where kernels run, in the order of their launches. Each is opened once, and lives as long as the process.
+pub struct Device {
+    name: String,
+    capabilities: Capabilities,
+    pub(crate) backend: Box<dyn Backend>,
+    pub(crate) pool: Pool,
+    cache: Cache,
+    launches: AtomicU64,
+    compiles: AtomicU64,
+    compile_nanos: AtomicU64,
+}
+
+/// A kernel that is ready to launch on one device.
+pub struct Function {
+    executable: Box<dyn Executable>,
+    /// The device's address, to compare with.
+    device: usize,
+    buffers: usize,
+    scalars: usize,
+}
+
+/// What a device has done since it was opened, and the memory that it holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The kernels launched.
+    pub launches: u64,
+    /// The kernels compiled.
+    pub compiles: u64,
+    /// The time taken to build, verify, generate and load them.
+    pub compile_time: Duration,
+    /// The bytes in buffers that are in use.
+    pub live_bytes: usize,
+    /// The most that `live_bytes` has been since the peak was last reset.
+    pub peak_bytes: usize,
+    /// The bytes that were freed and are kept for reuse.
+    pub pooled_bytes: usize,
+}
+
+impl Device {
+    pub(crate) fn new(name: String, backend: Box<dyn Backend>) -> Self {
+        let (capabilities, pool) = (backend.capabilities(), Pool::new(name.clone(), backend.total_memory()));
+        let (launches, compiles, compile_nanos) = Default::default();
+        Self { name, capabilities, backend, pool, cache: Cache::new(), launches, compiles, compile_nanos }
+    }
+
+    /// The canonical name, such as `host:avx512` or `cuda:0`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The hardware, for people to read.
+    pub fn description(&self) -> String {
+        self.backend.description()
+    }
+
+    /// What the device can do.
+    #[inline]
+    pub fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    /// A buffer with unspecified contents, aligned to 64 bytes.
+    pub fn allocate(&'static self, bytes: usize) -> Result<Buffer, Error> {
+        let buffer = Buffer::new(self, self.pool.take(&*self.backend, bytes)?, bytes);
+        #[cfg(feature = "testing")]
+        if self.backend.poisons() {
+            return crate::testing::simulated::poison(buffer);
+        }
+        Ok(buffer)
+    }
+
+    /// The function that `key` stands for. `build` is called only if it isn't in the cache, and by one thread alone.
+    pub fn function(&self, key: &[u8], build: impl FnOnce() -> Kernel) -> Result<Arc<Function>, Error> {
+        self.cache.get_or_compile(key, || {
+            let start = Instant::now();
+            let function = self.compile(build())?;
+            self.compiles.fetch_add(1, Relaxed);
+            self.compile_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+            Ok(function)
+        })
+    }
+
+    fn compile(&self, kernel: Kernel) -> Result<Function, Error> {
+        let (name, buffers, scalars) = (kernel.name.clone(), kernel.buffers().count(), kernel.scalars.len());
+        let refusal = |reason| Error::Compile { kernel: name.clone(), device: self.name.clone(), reason };
+        let kernel = Verified::new(kernel).map_err(|error| refusal(error.to_string()))?;
+        check_limits(&kernel, &self.capabilities).map_err(refusal)?;
+        let binary = self.backend.compile(&kernel).map_err(refusal)?;
+        // SAFETY: the binary was just compiled from this kernel.
+        let executable = unsafe { self.backend.load(kernel, &binary) }?;
+        Ok(Function { executable, device: std::ptr::from_ref(self).addr(), buffers, scalars })
+    }
+
+    /// Queues `groups` work-groups of a function. `work` estimates their simple lane operations, a byte of memory
+    /// traffic counting as two, so that small work can stay on the calling thread.
+    ///
+    /// # Safety
+    ///
+    /// Every active access of the kernel is aligned and inside its buffer. Until this call returns, no other thread
+    /// reads what the kernel writes, or writes what it accesses.
+    ///
+    /// # Panics
+    ///
+    /// If the function or a buffer belongs to another device, the arguments are too many or too few, or `groups`
+    /// doesn't fit an `i32`.
+    pub unsafe fn launch(
+        &self,
+        function: &Function,
+        groups: u32,
+        buffers: &[Binding<'_>],
+        scalars: &[u64],
+        work: u64,
+    ) -> Result<(), Error> {
+        assert_eq!(function.device, std::ptr::from_ref(self).addr(), "the function is another device's");
+        assert!(
+            buffers.iter().all(|binding| std::ptr::eq(binding.buffer.device, self)),
+            "a buffer is another device's"
+        );
+        assert_eq!((buffers.len(), scalars.len()), (function.buffers, function.scalars), "wrong number of arguments");
+        assert!(i32::try_from(groups).is_ok(), "{groups} groups are too many");
+        if groups == 0 {
+            return Ok(());
+        }
+        self.launches.fetch_add(1, Relaxed);
+        // SAFETY: the caller's promises, and the checks above.
+        unsafe { function.executable.launch(groups, buffers, scalars, work) }
+    }
+
+    /// Waits for the work that is queued.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        self.backend.synchronize()
+    }
+
+    /// The counters.
+    pub fn stats(&self) -> Stats {
+        let [live_bytes, peak_bytes, pooled_bytes] = self.pool.usage();
+        Stats {
+            launches: self.launches.load(Relaxed),
+            compiles: self.compiles.load(Relaxed),
+            compile_time: Duration::from_nanos(self.compile_nanos.load(Relaxed)),
+            live_bytes,
+            peak_bytes,
+            pooled_bytes,
+        }
+    }
+
+    /// Lowers [`Stats::peak_bytes`] to the bytes that are live now.
+    pub fn reset_peak(&self) {
+        self.pool.reset_peak();
+    }
+
+    /// All the bytes ever handed out.
+    #[inline]
+    pub fn allocated_total(&self) -> u64 {
+        self.pool.allocated_total()
+    }
+
+    /// The most that live and pooled bytes may come to: the cap if there is one, and at most the device's memory.
+    #[inline]
+    pub fn memory_limit(&self) -> usize {
+        self.pool.limit()
+    }
+
+    /// Sets or lifts the cap, which starts as `FRIT_MEMORY_LIMIT`. Buffers that are already live stay.
+    pub fn set_memory_limit(&self, bytes: Option<usize>) {
+        self.pool.set_limit(bytes);
+    }
+
+    /// Gives the pooled memory back to the system.
+    pub fn trim(&self) {
+        self.pool.trim();
+    }
+}
+
+/// Refuses a kernel that needs more than the device has, in the same words on every back end.
+fn check_limits(kernel: &Kernel, capabilities: &Capabilities) -> Result<(), String> {
+    let Capabilities { sub_group_sizes, max_group_size, local_memory_bytes, argument_bytes, .. } = capabilities;
+    if !sub_group_sizes.contains(&kernel.sub_group_size) {
+        return Err(format!(
+            "it needs sub-groups of {}, and the device has {sub_group_sizes:?}",
+            kernel.sub_group_size
+        ));
+    }
+    let local_bytes = kernel.memories.iter().map(|memory| match *memory {
+        frit_ir::Memory::Local { dtype, len } => (dtype.size() * len as usize).next_multiple_of(16),
+        _ => 0,
+    });
+    for (what, needed, limit) in [
+        ("work-items in a group", kernel.group_size as usize, *max_group_size as usize),
+        ("bytes of local memory", local_bytes.sum(), *local_memory_bytes),
+        ("bytes of arguments", 8 * (kernel.buffers().count() + kernel.scalars.len()), *argument_bytes),
+    ] {
+        if needed > limit {
+            return Err(format!("it needs {needed} {what}, and the device allows {limit}"));
+        }
+    }
+    Ok(())
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({})", self.name)
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Function({} buffers, {} scalars)", self.buffers, self.scalars)
+    }
+}

@@ -1,0 +1,109 @@
+//! What can go wrong on a device. These messages reach users.
+
+use std::fmt;
+
+/// A failure to open or use a device.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An allocation was refused. The device is still usable.
+    #[error(
+        "out of memory on {device}: asked for {} with {} in use, and the limit is {}; {}",
+        Size(*.requested), Size(*.live), Size(*.limit), memory_advice(*.requested, *.live, *.limit)
+    )]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The bytes asked for.
+        requested: usize,
+        /// The device's memory limit.
+        limit: usize,
+        /// The bytes in use at the time.
+        live: usize,
+        /// The device's name.
+        device: String,
+    },
+    /// An environment variable has a value that can't be used.
+    #[error("{variable}={value:?} can't be used: {reason}")]
+    #[non_exhaustive]
+    Setting {
+        /// The variable's name.
+        variable: &'static str,
+        /// Its value.
+        value: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// A name stands for no device of this machine.
+    #[error("there is no device {name:?}: {reason}; this machine has {}", .available.join(", "))]
+    #[non_exhaustive]
+    NoDevice {
+        /// The name asked for.
+        name: String,
+        /// Why there is none.
+        reason: String,
+        /// The names of the devices that exist.
+        available: Vec<String>,
+    },
+    /// A device exists, but frit can't work with it.
+    #[error("{device} can't be used: {reason}; choose another device, for example with FRIT_DEVICE=host")]
+    #[non_exhaustive]
+    Unusable {
+        /// The device's name.
+        device: String,
+        /// What stands in the way.
+        reason: String,
+    },
+    /// A kernel was refused by the verifier, the code generator or the driver's compiler.
+    #[error("kernel {kernel} doesn't compile for {device}: {reason}")]
+    #[non_exhaustive]
+    Compile {
+        /// The kernel's name.
+        kernel: String,
+        /// The device's name.
+        device: String,
+        /// The compiler's message.
+        reason: String,
+    },
+    /// A kernel did something undefined on a device that checks for it.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Fault {
+        /// Which kernel, and what it did.
+        reason: String,
+    },
+    /// A call to a driver or to the operating system failed.
+    #[error("{call} failed on {device}: {reason}")]
+    #[non_exhaustive]
+    Driver {
+        /// The function that was called.
+        call: &'static str,
+        /// The device's name.
+        device: String,
+        /// The driver's message.
+        reason: String,
+    },
+}
+
+fn memory_advice(requested: usize, live: usize, limit: usize) -> &'static str {
+    if requested > limit.saturating_sub(live) {
+        "drop arrays, work in smaller pieces, or raise FRIT_MEMORY_LIMIT if it is set"
+    } else {
+        "the rest is taken, perhaps by other programs: free some, or work in smaller pieces"
+    }
+}
+
+/// A number of bytes, shown exactly and in a unit that people read.
+struct Size(usize);
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.0)?;
+        let power = self.0.max(1).ilog2() as usize / 10;
+        if power > 0 {
+            let amount = self.0 as f64 / (1usize << (10 * power)) as f64;
+            let unit = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power - 1];
+            write!(f, " ({} {unit})", (amount * 10.0).round() / 10.0)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! The host's buffers: small ones from the allocator, large ones on huge pages. A handle is an exposed address.
+
+use std::alloc::{self, Layout};
+use std::ptr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use memmap2::MmapMut;
+
+use super::workers;
+use crate::Error;
+use crate::backend::Allocation;
+
+/// A cache line, and the widest vector.
+const ALIGNMENT: usize = 64;
+const PAGE: usize = 4 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+/// Buffers that all start on a huge page would meet in the same cache sets at every index, so each starts further in
+/// than the last. Whole pages keep a store from shadowing a later load that has the same low twelve bits.
+const STAGGER_STEP: usize = PAGE;
+/// After this many steps, the starts have covered the sets of a second-level cache.
+const STAGGER_STEPS: usize = 16;
+
+struct Heap {
+    address: usize,
+    layout: Layout,
+}
+
+impl Drop for Heap {
+    fn drop(&mut self) {
+        // SAFETY: the address was allocated with this layout.
+        unsafe { alloc::dealloc(ptr::with_exposed_provenance_mut(self.address), self.layout) }
+    }
+}
+
+/// Zeroed memory, or `None` if the system refuses.
+pub(super) fn allocate(bytes: usize) -> Option<Allocation> {
+    if bytes >= HUGE_PAGE {
+        return map(bytes);
+    }
+    let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?;
+    // SAFETY: the size isn't zero.
+    let address = unsafe { alloc::alloc_zeroed(layout) }.expose_provenance();
+    (address != 0).then(|| Allocation { handle: address as u64, _owner: Box::new(Heap { address, layout }) })
+}
+
+fn map(bytes: usize) -> Option<Allocation> {
+    static MAPPED: AtomicUsize = AtomicUsize::new(0);
+    let stagger = MAPPED.fetch_add(1, Relaxed) % STAGGER_STEPS * STAGGER_STEP;
+    let mut pages = MmapMut::map_anon(bytes.checked_add(stagger + HUGE_PAGE)?).ok()?;
+    let start = pages.as_mut_ptr().expose_provenance();
+    let aligned = start.next_multiple_of(HUGE_PAGE);
+    // Only advice: a kernel that has no huge pages refuses it, and the buffer works all the same.
+    #[cfg(target_os = "linux")]
+    let _ = pages.advise_range(memmap2::Advice::HugePage, aligned - start, stagger + bytes);
+    Some(Allocation { handle: (aligned + stagger) as u64, _owner: Box::new(pages) })
+}
+
+/// Copies between two exposed addresses, on all threads if that pays.
+///
+/// # Safety
+///
+/// As for [`ptr::copy_nonoverlapping`].
+pub(super) unsafe fn copy(from: usize, to: usize, bytes: usize) -> Result<(), Error> {
+    // Each byte is read and written, and traffic counts double.
+    workers::spread(bytes.div_ceil(PAGE), 4 * bytes as u64, &|pages| {
+        let (start, end) = (pages.start * PAGE, bytes.min(pages.end * PAGE));
+        let (from, to) = (ptr::with_exposed_provenance(from + start), ptr::with_exposed_provenance_mut(to + start));
+        // SAFETY: this is a part of the caller's ranges, and no other thread has it.
+        unsafe { ptr::copy_nonoverlapping::<u8>(from, to, end - start) };
+        Ok(())
+    })
+}

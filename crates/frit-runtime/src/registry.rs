@@ -1,0 +1,117 @@
+//! From names to devices. Each device is opened once, and then stays in a list that is read without a lock.
+
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use crate::backend::{Backend, Family, Missing};
+use crate::fork::PerProcess;
+use crate::{Device, Error, host, settings};
+
+/// The back ends for GPUs, best first.
+const GPUS: &[Family] = &[];
+
+struct Entry {
+    device: Device,
+    older: Option<&'static Entry>,
+}
+
+static NEWEST: AtomicPtr<Entry> = AtomicPtr::new(std::ptr::null_mut());
+/// Held while a device is opened and added to the list.
+static OPENING: PerProcess<()> = PerProcess::new();
+
+fn newest() -> Option<&'static Entry> {
+    // SAFETY: the pointer is null, or comes from a leaked box.
+    unsafe { NEWEST.load(Acquire).as_ref() }
+}
+
+fn open_once(name: &str, open: impl FnOnce() -> Result<Box<dyn Backend>, Missing>) -> Result<&'static Device, Missing> {
+    let find = || std::iter::successors(newest(), |entry| entry.older).find(|entry| entry.device.name() == name);
+    if let Some(entry) = find() {
+        return Ok(&entry.device);
+    }
+    let _opening = OPENING.lock();
+    if let Some(entry) = find() {
+        return Ok(&entry.device);
+    }
+    let limit = settings::memory_limit()?;
+    let entry: &Entry = Box::leak(Box::new(Entry { device: Device::new(name.into(), open()?), older: newest() }));
+    entry.device.set_memory_limit(limit);
+    NEWEST.store(std::ptr::from_ref(entry).cast_mut(), Release);
+    Ok(&entry.device)
+}
+
+fn families() -> impl Iterator<Item = &'static Family> {
+    std::iter::once(&host::FAMILY).chain(GPUS)
+}
+
+fn open_member(family: &Family, member: &str) -> Result<&'static Device, Missing> {
+    open_once(&format!("{}:{member}", family.name), || (family.open)(member))
+}
+
+fn open_by_name(name: &str) -> Result<&'static Device, Missing> {
+    #[cfg(feature = "testing")]
+    if name == crate::testing::simulated::NAME {
+        return open_once(name, crate::testing::simulated::open);
+    }
+    let (prefix, member) = name.split_once(':').map_or((name, None), |(prefix, member)| (prefix, Some(member)));
+    let Some(family) = families().find(|family| family.name == prefix) else {
+        let prefixes: Vec<&str> = families().map(|family| family.name).collect();
+        return Err(Missing::Absent(format!("a name starts with {}", prefixes.join(" or "))));
+    };
+    match member {
+        Some(member) => open_member(family, member),
+        None => match (family.chosen)()? {
+            Some(member) => open_member(family, &member),
+            None => open_member(family, &(family.members)()?[0]),
+        },
+    }
+}
+
+/// The names of a family's devices. Having none is no error.
+fn names(family: &Family) -> Result<Vec<String>, Error> {
+    match (family.members)() {
+        Ok(members) => Ok(members.iter().map(|member| format!("{}:{member}", family.name)).collect()),
+        Err(Missing::Absent(_)) => Ok(Vec::new()),
+        Err(Missing::Broken(error)) => Err(error),
+    }
+}
+
+impl Device {
+    /// The device with this name: `host:avx512`, `host:avx2`, `host:portable` or `cuda:N`. `host` is the one that
+    /// `FRIT_HOST_ISA` names, or else the best, and `cuda` is `cuda:0`.
+    pub fn open(name: &str) -> Result<&'static Device, Error> {
+        open_by_name(name).map_err(|missing| match missing {
+            Missing::Absent(reason) => {
+                let available = families().flat_map(names).flatten().collect();
+                Error::NoDevice { name: name.into(), reason, available }
+            }
+            Missing::Broken(error) => error,
+        })
+    }
+
+    /// The device that `FRIT_DEVICE` names, else the best GPU, else the host. A GPU that fails to open is an error.
+    pub fn preferred() -> Result<&'static Device, Error> {
+        let named = settings::read("FRIT_DEVICE", |name| match Self::open(name) {
+            Err(error @ Error::NoDevice { .. }) => Err(error.to_string()),
+            outcome => Ok(outcome),
+        })?;
+        if let Some(outcome) = named {
+            return outcome;
+        }
+        for family in GPUS {
+            if let Some(best) = names(family)?.first() {
+                return Self::open(best);
+            }
+        }
+        Self::open(host::FAMILY.name)
+    }
+
+    /// The host, and then every GPU.
+    pub fn all() -> Result<Vec<&'static Device>, Error> {
+        let mut all = vec![host::FAMILY.name.to_owned()];
+        for family in GPUS {
+            all.extend(names(family)?);
+        }
+        all.iter().map(|name| Self::open(name)).collect()
+    }
+}

@@ -1,0 +1,84 @@
+//! What the tests of all crates share: the devices to run on, how to skip, and NVIDIA's assembler.
+//!
+//! `FRIT_TEST_DEVICES` narrows the devices, and `FRIT_TEST_REQUIRE` names what must not be skipped. Both are lists
+//! with commas, in which `cuda` stands for `cuda:0` too.
+
+pub(crate) mod simulated;
+
+use std::collections::BTreeSet;
+use std::io::{ErrorKind, Write};
+use std::process::Command;
+use std::sync::Mutex;
+
+pub use simulated::take_simulated_kernels;
+
+use crate::{Device, Error};
+
+const DEVICES: [&str; 5] = ["host:portable", "host:avx2", "host:avx512", simulated::NAME, "cuda:0"];
+
+/// Whether the list in a variable has `what` or its family, if the variable is set.
+fn is_listed(variable: &str, what: &str) -> Option<bool> {
+    let list = std::env::var(variable).ok().filter(|list| !list.is_empty())?;
+    Some(list.split(',').map(str::trim).any(|item| item == what || what.split(':').next() == Some(item)))
+}
+
+/// Every device that this machine has, of `host:portable`, `host:avx2`, `host:avx512`, `simulated-gpu` and `cuda:0`.
+///
+/// # Panics
+///
+/// If one is required and absent, if one exists and fails to open, or if none is left.
+pub fn devices() -> Vec<&'static Device> {
+    let wanted = DEVICES.into_iter().filter(|name| is_listed("FRIT_TEST_DEVICES", name) != Some(false));
+    let open = |name| match Device::open(name) {
+        Ok(device) => Some(device),
+        Err(Error::NoDevice { reason, .. }) => {
+            skip(name, &reason);
+            None
+        }
+        Err(error) => panic!("{error}"),
+    };
+    let devices: Vec<_> = wanted.filter_map(open).collect();
+    assert!(!devices.is_empty(), "FRIT_TEST_DEVICES leaves none of {DEVICES:?}");
+    devices
+}
+
+/// Says, once in each process, that the tests of `what` can't run here. Plain `cargo test` shows it.
+///
+/// # Panics
+///
+/// If `FRIT_TEST_REQUIRE` names it.
+pub fn skip(what: &str, reason: &str) {
+    static REPORTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    assert!(is_listed("FRIT_TEST_REQUIRE", what) != Some(true), "FRIT_TEST_REQUIRE names {what}, but {reason}");
+    if REPORTED.lock().expect("nothing panics under this lock").insert(what.into()) {
+        // Not `eprintln!`, which the test harness captures.
+        std::io::stderr().write_all(format!("skipped {what}: {reason}\n").as_bytes()).expect("stderr is open");
+    }
+}
+
+/// Assembles PTX for an architecture such as 90, with the `ptxas` that `PTXAS` names or the one on the path. Gives the
+/// cubin, or [skips](skip) if there is no assembler.
+///
+/// # Panics
+///
+/// If the assembler refuses the PTX, or warns of anything.
+pub fn assemble(ptx: &str, sm: u32) -> Option<Vec<u8>> {
+    let folder = tempfile::tempdir().expect("a temporary folder can be made");
+    let [source, cubin] = ["kernel.ptx", "kernel.cubin"].map(|name| folder.path().join(name));
+    std::fs::write(&source, ptx).expect("the temporary folder is writable");
+    let named = std::env::var_os("PTXAS").filter(|path| !path.is_empty());
+    let mut command = Command::new(named.as_deref().unwrap_or("ptxas".as_ref()));
+    command.args(["--warning-as-error", &format!("-arch=sm_{sm}"), "-o"]).args([&cubin, &source]);
+    match command.output() {
+        Ok(output) => {
+            let log = String::from_utf8_lossy(&output.stderr);
+            assert!(output.status.success(), "ptxas refuses this for sm_{sm}:\n{ptx}\n{log}");
+            Some(std::fs::read(cubin).expect("ptxas wrote its output"))
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound && named.is_none() => {
+            skip("ptxas", "it isn't on the path, and PTXAS isn't set");
+            None
+        }
+        Err(error) => panic!("{command:?} doesn't start: {error}"),
+    }
+}
