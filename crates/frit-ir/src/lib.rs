@@ -12,6 +12,8 @@ mod interpreter;
 pub mod kernel;
 pub mod number;
 mod primitive;
+#[cfg(feature = "testing")]
+pub mod random;
 mod text;
 mod types;
 mod uniformity;

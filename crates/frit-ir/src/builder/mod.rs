@@ -127,7 +127,7 @@ impl Builder {
     }
 
     /// The value of an expression that depends on nothing but its operands.
-    fn expr(&self, ty: Type, expr: Expr) -> Value {
+    pub(crate) fn expr(&self, ty: Type, expr: Expr) -> Value {
         if let Some(simpler) = self.simplify(ty, expr) {
             return simpler;
         }

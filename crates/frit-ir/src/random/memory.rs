@@ -1,0 +1,213 @@
+//! Random loads and stores. Each store has a stretch of memory to itself, which keeps the kernel free of races.
+
+use super::{Buffer, Generator, element};
+use crate::{DType, MemoryId, Type, Uniformity, Value};
+
+/// The longest run. Stretches that hold runs start at a multiple of it.
+const MAX_RUN: u32 = 4;
+/// Within what every device offers.
+const MAX_LOCAL_BYTES: usize = 32 << 10;
+/// Lengths around those at which a table fills one or two vector registers.
+const TABLE_LENS: [u32; 9] = [1, 3, 4, 8, 13, 16, 32, 33, 100];
+
+/// A run of elements that only one work-item touches.
+#[derive(Clone, Copy)]
+pub(super) struct Cell {
+    memory: MemoryId,
+    dtype: DType,
+    index: Value,
+    len: u32,
+}
+
+impl Generator<'_> {
+    /// The elements of a read-only buffer: enough for a run in every work-item, with room to shift them.
+    fn input_len(&self) -> u32 {
+        MAX_RUN * (self.items() + 16)
+    }
+
+    fn buffer(&mut self, dtype: DType, writable: bool) -> usize {
+        let known = self.buffers.iter().position(|buffer| (buffer.dtype, buffer.writable) == (dtype, writable));
+        known.unwrap_or_else(|| {
+            self.buffers.push(Buffer { memory: self.b.buffer(dtype, writable), dtype, writable, elements: Vec::new() });
+            self.buffers.len() - 1
+        })
+    }
+
+    fn grow(&mut self, buffer: usize, len: u32) -> MemoryId {
+        let (Buffer { memory, dtype, elements, .. }, rng) = (&mut self.buffers[buffer], &mut self.rng);
+        elements.resize_with(len as usize, || match element(rng, *dtype) {
+            // Any byte but zero is true.
+            1 if *dtype == DType::Bool && rng.bool() => 1 << rng.u32(..8),
+            bits => bits,
+        });
+        *memory
+    }
+
+    fn input(&mut self, dtype: DType) -> MemoryId {
+        let buffer = self.buffer(dtype, false);
+        self.grow(buffer, self.input_len())
+    }
+
+    /// A new stretch of `count` runs of `len` in a writable buffer, and its first index.
+    fn stretch(&mut self, dtype: DType, count: u32, len: u32) -> (MemoryId, u32) {
+        let buffer = self.buffer(dtype, true);
+        // Back ends can stream only whole aligned vectors, so half of the stretches start where one does.
+        let alignment = if self.rng.bool() { 64 } else { len };
+        let start = (self.buffers[buffer].elements.len() as u32 + self.rng.u32(..2)).next_multiple_of(alignment);
+        (self.grow(buffer, start + count * len), start)
+    }
+
+    fn run_len(&mut self, dtype: DType) -> u32 {
+        self.choose_where(&[1, 1, 2, MAX_RUN], |len| len as usize * dtype.size() <= 16)
+    }
+
+    /// The index of a run, given its number within a stretch.
+    fn locate(&mut self, start: u32, run: Value, len: u32) -> Value {
+        let index = self.b.add(self.scale(run, len), self.known(self.b.type_of(run), start.into()));
+        self.detour(index)
+    }
+
+    pub(super) fn load(&mut self, ty: Type, level: Uniformity) -> Value {
+        let (b, dtype) = (self.b, self.dtype_of(ty));
+        let (memory, start, len) = match self.rng.u32(..8) {
+            0 if ty != Type::Bool => {
+                let len = self.choose(&TABLE_LENS);
+                (b.table(ty, (0..len).map(|_| element(&mut self.rng, ty.dtype())).collect()), 0, len)
+            }
+            1 if level == Uniformity::Varying => {
+                let (memory, (index, inside)) = (self.input(dtype), self.overhanging_index(self.input_len()));
+                return b.load(memory, index, Some(self.any_mask(level).map_or(inside, |mask| b.and(mask, inside))));
+            }
+            2..=5 if level == Uniformity::SubGroup => {
+                let (memory, start) = self.stretch(dtype, 8, 1);
+                (memory, start, 8)
+            }
+            _ => (self.input(dtype), 0, self.input_len()),
+        };
+        let (index, mask) = (self.any_index(level, len), self.any_mask(level));
+        let index = self.wild_where_masked(b.add(index, b.int(b.type_of(index), start.into())), mask);
+        if self.rng.bool() { b.load_invariant(memory, index, mask) } else { b.load(memory, index, mask) }
+    }
+
+    fn read(&mut self, Cell { memory, index, len, .. }: Cell, level: Uniformity) {
+        let (b, mask) = (self.b, self.any_mask(level));
+        let index = self.wild_where_masked(index, mask);
+        if len == 1 {
+            self.offer(b.load(memory, index, mask), level, false);
+        } else {
+            b.load_run(memory, index, mask, len as usize).into_iter().for_each(|value| self.offer(value, level, false));
+        }
+    }
+
+    pub(super) fn load_run(&mut self, level: Uniformity) {
+        let dtype = self.any_dtype();
+        let (memory, len) = (self.input(dtype), self.run_len(dtype).max(2));
+        let run = self.any_index(level, self.input_len() / len);
+        let index = self.scale(run, len);
+        self.read(Cell { memory, dtype, index, len }, level);
+    }
+
+    fn write(&mut self, Cell { memory, dtype, index, len }: Cell, mask: Option<Value>, level: Uniformity) {
+        let values: Vec<Value> = (0..len).map(|_| self.exact_operand(Type::of(dtype), level)).collect();
+        let index = self.wild_where_masked(index, mask);
+        self.b.store_run(memory, index, mask, &values, self.one_in(4));
+    }
+
+    fn own_cell(&mut self, dtype: DType, len: u32) -> Cell {
+        let ty = self.index_type();
+        let id = self.global_id(ty);
+        let (run, count) = self.spread(id, self.items());
+        let (memory, start) = self.stretch(dtype, count, len);
+        Cell { memory, dtype, index: self.locate(start, run, len), len }
+    }
+
+    /// Each work-item stores to a place of its own.
+    pub(super) fn store_own(&mut self) {
+        let dtype = self.any_dtype();
+        let len = self.run_len(dtype);
+        let (cell, mask) = (self.own_cell(dtype, len), self.any_mask(Uniformity::Varying));
+        self.write(cell, mask, Uniformity::Varying);
+        self.cells.push(cell);
+    }
+
+    /// Reads or overwrites what the work-item has stored, or both.
+    pub(super) fn revisit_cell(&mut self) {
+        if self.cells.is_empty() {
+            self.store_own();
+        }
+        let cell = super::choose(&mut self.rng, &self.cells);
+        for _ in 0..self.rng.u32(1..=3) {
+            if self.one_in(3) {
+                let mask = self.any_mask(Uniformity::Varying);
+                self.write(cell, mask, Uniformity::Varying);
+            } else {
+                self.read(cell, Uniformity::Varying);
+            }
+        }
+    }
+
+    /// A store at one index for the whole work-group: by one work-item, or by many that agree.
+    pub(super) fn store_shared(&mut self) {
+        let (b, dtype, ty) = (self.b, self.any_dtype(), self.index_type());
+        let len = self.run_len(dtype);
+        let (memory, start) = self.stretch(dtype, self.groups, len);
+        let cell = Cell { memory, dtype, index: self.locate(start, b.convert(ty, b.group_id()), len), len };
+        // Work-items in different trips of a loop need not agree.
+        if self.scope.in_loop || self.rng.bool() {
+            let chosen = self.rng.u32(..self.group_size);
+            let chosen = self.choose(&[0, chosen]);
+            let mask = b.eq(b.local_id(), self.known(Type::I32, chosen.into()));
+            self.write(cell, Some(mask), Uniformity::Varying);
+        } else {
+            let mask = self.any_mask(Uniformity::Varying);
+            self.write(cell, mask, Uniformity::Group);
+        }
+    }
+
+    /// The work-items of a group fill local memory or a stretch of a buffer, and read each other's elements.
+    pub(super) fn exchange(&mut self) {
+        if self.scope.control > Uniformity::Group {
+            return self.revisit_cell();
+        }
+        let (b, dtype, ty) = (self.b, self.any_dtype(), self.index_type());
+        let (len, size) = (self.run_len(dtype), self.group_size);
+        let bytes = ((size * len) as usize * dtype.size()).next_multiple_of(16);
+        let (memory, start) = if self.local_bytes + bytes <= MAX_LOCAL_BYTES && !self.one_in(5) {
+            self.local_bytes += bytes;
+            (b.local(dtype, size * len), b.int(Type::I32, 0))
+        } else {
+            let (memory, start) = self.stretch(dtype, self.items(), len);
+            (memory, self.locate(start, b.group_id(), size * len))
+        };
+        let cell = |index, len| Cell { memory, dtype, index: b.add(index, b.convert(b.type_of(index), start)), len };
+
+        let id = b.convert(ty, b.local_id());
+        let run = if self.one_in(3) { b.sub(b.int(ty, (size - 1).into()), id) } else { id };
+        let own = cell(self.scale(run, len), len);
+        self.write(own, None, Uniformity::Varying);
+        if let Some(mask) = self.any_mask(Uniformity::Varying) {
+            self.write(own, Some(mask), Uniformity::Varying);
+        }
+        b.barrier();
+        for _ in 0..self.rng.u32(1..=3) {
+            let (level, read_len) = (self.any_level(), self.choose(&[1, len]));
+            let run = self.any_index(level, size * len / read_len);
+            let index = self.scale(run, read_len);
+            self.read(cell(index, read_len), level.max(Uniformity::SubGroup));
+        }
+        if self.scope.in_loop {
+            b.barrier();
+        }
+    }
+
+    /// Stores the values of the open block that nothing has used, so that each has an effect.
+    pub(super) fn store_unused(&mut self) {
+        for position in self.scope.pool..self.pool.len() {
+            let entry = self.pool[position];
+            if !std::mem::replace(&mut self.pool[position].used, true) {
+                let Cell { memory, index, .. } = self.own_cell(self.b.type_of(entry.value).dtype(), 1);
+                self.b.store_run(memory, index, None, &[self.untainted(entry)], self.one_in(8));
+            }
+        }
+    }
+}
