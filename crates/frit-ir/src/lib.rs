@@ -10,6 +10,7 @@ mod capabilities;
 mod dead_code;
 mod interpreter;
 pub mod kernel;
+pub mod math;
 pub mod number;
 mod primitive;
 #[cfg(feature = "testing")]
