@@ -24,6 +24,7 @@ pub use builder::Builder;
 pub use capabilities::{Capabilities, DeviceKind};
 pub use interpreter::{Buffers, Fault, interpret};
 pub use kernel::{Access, Binary, Compare, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary, Value, Values};
+pub use text::ParseError;
 pub use types::{DType, Type};
 pub use uniformity::Uniformity;
 pub use verify::{Verified, VerifyError};

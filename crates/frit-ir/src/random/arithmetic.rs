@@ -9,10 +9,8 @@ impl Generator<'_> {
         let (b, a) = (self.b, self.operand(ty, level));
         let (value, tainted) = match self.rng.u32(..16) {
             0..=2 => {
-                use Unary::*;
-                let ops = [Neg, Abs, Not, Sqrt, Floor, Ceil, Trunc, Round];
-                let op = self.choose_where(&ops, |op| op.exists_on(ty));
-                (b.unary(op, a.value), a.tainted || !matches!(op, Neg | Abs))
+                let op = self.choose_where(Unary::ALL, |op| op.exists_on(ty));
+                (b.unary(op, a.value), a.tainted || !matches!(op, Unary::Neg | Unary::Abs))
             }
             3..=4 if ty != Type::Bool => (self.comparison(a.value, level), false),
             5 if ty.is_float() => {
@@ -52,8 +50,7 @@ impl Generator<'_> {
     }
 
     pub(super) fn compare_either_way(&mut self, a: Value, other: Value) -> Value {
-        use Compare::*;
-        let op = self.choose(&[Eq, Ne, Lt, Lt, Le, Le]);
+        let op = self.choose(Compare::ALL);
         if self.rng.bool() { self.b.compare(op, a, other) } else { self.b.compare(op, other, a) }
     }
 
@@ -71,8 +68,7 @@ impl Generator<'_> {
     pub(super) fn combine(&mut self, a: Value, level: Uniformity) -> Value {
         use Binary::*;
         let (b, ty) = (self.b, self.b.type_of(a));
-        let ops = [Add, Sub, Mul, MulHigh, Div, Min, Max, And, Or, Xor, Shl, Shr];
-        let op = self.choose_where(&ops, |op| op.exists_on(ty));
+        let op = self.choose_where(Binary::ALL, |op| op.exists_on(ty));
         let other = self.operand(ty, level).value;
         let (x, y) = if self.rng.bool() { (a, other) } else { (other, a) };
         match op {
