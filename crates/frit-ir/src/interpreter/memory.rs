@@ -43,18 +43,20 @@ fn element(elements: &[u64], index: i64) -> Option<u64> {
     elements.get(usize::try_from(index).ok()?).copied()
 }
 
-/// The value that loading an element gives.
-fn extend(dtype: DType, bits: u64) -> u64 {
+/// Turns elements into the values that loading them gives.
+fn extend(dtype: DType, lanes: &mut [u64]) {
+    let lanes = lanes.iter_mut();
     match dtype {
-        DType::Bool => u64::from(bits as u8 != 0),
-        DType::I8 => u64::from(bits as i8 as u32),
-        DType::I16 => u64::from(bits as i16 as u32),
-        _ => truncate(dtype, bits),
+        DType::Bool => lanes.for_each(|bits| *bits = u64::from(*bits as u8 != 0)),
+        DType::I8 => lanes.for_each(|bits| *bits = u64::from(*bits as i8 as u32)),
+        DType::I16 => lanes.for_each(|bits| *bits = u64::from(*bits as i16 as u32)),
+        _ => lanes.for_each(|bits| *bits &= ones(dtype)),
     }
 }
 
-fn truncate(dtype: DType, bits: u64) -> u64 {
-    bits & (u64::MAX >> (64 - 8 * dtype.size()))
+/// A mask of an element's bits.
+pub(crate) fn ones(dtype: DType) -> u64 {
+    u64::MAX >> (64 - 8 * dtype.size())
 }
 
 #[derive(Clone, Copy)]
@@ -93,38 +95,36 @@ impl<'a, B: Buffers> Memories<'a, B> {
         self.locals.iter_mut().for_each(|local| local.fill(POISON));
     }
 
-    /// Calls `visit` with the lane and the index of element `offset` of a run of `len`, wherever the access is active.
-    /// `visit` gives `None` for an index out of bounds.
-    fn for_each_lane<'r>(
-        &mut self,
+    /// Checks that the active runs of `len` elements are aligned.
+    fn check_alignment(&self, access: &Access, len: usize, lanes: Lanes) -> Result<(), Fault> {
+        let (memory, dtype) = (access.memory, self.kernel.memory(access.memory).dtype());
+        let is_aligned = |index| match self.places[memory.0 as usize] {
+            Place::Buffer(buffer) => self.buffers.is_aligned(buffer, index, dtype, len),
+            _ => index % len as i64 == 0,
+        };
+        let checked = if len == 1 { Ok(()) } else { lanes.visit(0, |_, index| is_aligned(index).then_some(())) };
+        checked.map_err(|index| Fault::Misaligned { kernel: self.kernel.name.clone(), memory, index })
+    }
+
+    fn out_of_bounds(&self, access: &Access, index: i64) -> Fault {
+        Fault::OutOfBounds { kernel: self.kernel.name.clone(), memory: access.memory, index }
+    }
+
+    /// The lanes of an access of `len` elements, checked for all but the bounds of its memory.
+    fn lanes<'r>(
+        &self,
         access: &Access,
-        [offset, len]: [usize; 2],
+        len: usize,
         get: impl Fn(Value) -> &'r [u64],
-        active: &[bool],
-        mut visit: impl FnMut(&mut Self, usize, i64) -> Option<()>,
-    ) -> Result<(), Fault> {
-        let (kernel, memory) = (self.kernel, access.memory);
-        let (place, dtype) = (self.places[memory.0 as usize], kernel.memory(memory).dtype());
-        let (narrow, mask) = (kernel.type_of(access.index) == Type::I32, access.mask.map(&get));
-        for (lane, (&index, &active)) in get(access.index).iter().zip(active).enumerate() {
-            if !active || mask.is_some_and(|mask| mask[lane] == 0) {
-                continue;
-            }
-            let first = if narrow { i64::from(index as i32) } else { index.cast_signed() };
-            let aligned = len == 1
-                || match place {
-                    Place::Buffer(buffer) => self.buffers.is_aligned(buffer, first, dtype, len),
-                    _ => first % len as i64 == 0,
-                };
-            if !aligned {
-                return Err(Fault::Misaligned { kernel: kernel.name.clone(), memory, index: first });
-            }
-            let index = first.saturating_add(offset as i64);
-            if (narrow && first.unsigned_abs() > MAX_I32_INDEX) || visit(self, lane, index).is_none() {
-                return Err(Fault::OutOfBounds { kernel: kernel.name.clone(), memory, index });
-            }
+        active: &'r [bool],
+    ) -> Result<Lanes<'r>, Fault> {
+        let narrow = self.kernel.type_of(access.index) == Type::I32;
+        let lanes = Lanes { indices: get(access.index), narrow, mask: access.mask.map(get), active };
+        if narrow {
+            let within = lanes.visit(0, |_, index| (index.unsigned_abs() <= MAX_I32_INDEX).then_some(()));
+            within.map_err(|index| self.out_of_bounds(access, index))?;
         }
-        Ok(())
+        self.check_alignment(access, len, lanes).map(|()| lanes)
     }
 
     pub(super) fn load(
@@ -135,17 +135,17 @@ impl<'a, B: Buffers> Memories<'a, B> {
         active: &[bool],
     ) -> Result<(), Fault> {
         let (place, dtype) = (self.places[access.memory.0 as usize], self.kernel.memory(access.memory).dtype());
-        for (offset, &result) in results.iter().enumerate() {
+        for (offset, &result) in (0..).zip(results) {
             let (out, get) = registers.split(result);
+            let lanes = self.lanes(access, results.len(), get, active)?;
             out.fill(0);
-            self.for_each_lane(access, [offset, results.len()], get, active, |memories, lane, index| {
-                let bits = match place {
-                    Place::Buffer(buffer) => memories.buffers.load(buffer, index, dtype),
-                    Place::Local(local) => memories.locals.load(local, index, dtype),
-                    Place::Table(table) => element(table, index),
-                };
-                bits.map(|bits| out[lane] = extend(dtype, bits))
-            })?;
+            match place {
+                Place::Buffer(buffer) => lanes.gather(offset, out, |index| self.buffers.load(buffer, index, dtype)),
+                Place::Local(local) => lanes.gather(offset, out, |index| element(&self.locals[local], index)),
+                Place::Table(table) => lanes.gather(offset, out, |index| element(table, index)),
+            }
+            .map_err(|index| self.out_of_bounds(access, index))?;
+            extend(dtype, out);
         }
         Ok(())
     }
@@ -158,17 +158,48 @@ impl<'a, B: Buffers> Memories<'a, B> {
         active: &[bool],
     ) -> Result<(), Fault> {
         let (place, dtype) = (self.places[access.memory.0 as usize], self.kernel.memory(access.memory).dtype());
-        let get = |value| registers.get(value);
-        for (offset, lanes) in values.iter().copied().map(get).enumerate() {
-            self.for_each_lane(access, [offset, values.len()], get, active, |memories, lane, index| {
-                let bits = truncate(dtype, lanes[lane]);
-                match place {
-                    Place::Buffer(buffer) => memories.buffers.store(buffer, index, dtype, bits),
-                    Place::Local(local) => memories.locals.store(local, index, dtype, bits),
-                    Place::Table(_) => unreachable!("the verifier rejects stores to tables"),
+        let (lanes, ones) = (self.lanes(access, values.len(), |value| registers.get(value), active)?, ones(dtype));
+        for (offset, &value) in (0..).zip(values) {
+            let bits = registers.get(value);
+            match place {
+                Place::Buffer(buffer) => {
+                    lanes.visit(offset, |lane, index| self.buffers.store(buffer, index, dtype, bits[lane] & ones))
                 }
-            })?;
+                Place::Local(local) => {
+                    lanes.visit(offset, |lane, index| self.locals.store(local, index, dtype, bits[lane] & ones))
+                }
+                Place::Table(_) => unreachable!("the verifier rejects stores to tables"),
+            }
+            .map_err(|index| self.out_of_bounds(access, index))?;
         }
         Ok(())
+    }
+}
+
+/// The operands of an access in every work-item.
+#[derive(Clone, Copy)]
+struct Lanes<'r> {
+    indices: &'r [u64],
+    /// Whether the indices are `I32`.
+    narrow: bool,
+    mask: Option<&'r [u64]>,
+    active: &'r [bool],
+}
+
+impl Lanes<'_> {
+    /// Calls `accept` with each active lane and its index plus `offset`. The error is the first index refused.
+    fn visit(self, offset: i64, mut accept: impl FnMut(usize, i64) -> Option<()>) -> Result<(), i64> {
+        for (lane, (&index, &active)) in self.indices.iter().zip(self.active).enumerate() {
+            if active && self.mask.is_none_or(|mask| mask[lane] != 0) {
+                let first = if self.narrow { i64::from(index as i32) } else { index.cast_signed() };
+                let index = first.wrapping_add(offset);
+                accept(lane, index).ok_or(index)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn gather(self, offset: i64, out: &mut [u64], mut load: impl FnMut(i64) -> Option<u64>) -> Result<(), i64> {
+        self.visit(offset, |lane, index| load(index).map(|bits| out[lane] = bits))
     }
 }

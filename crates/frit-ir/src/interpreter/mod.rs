@@ -10,6 +10,8 @@ use std::ops::Range;
 
 pub use memory::Buffers;
 use memory::Memories;
+#[cfg(feature = "testing")]
+pub(crate) use memory::ones;
 use registers::Registers;
 
 use crate::{Expr, MemoryId, Stmt, Value, Verified};

@@ -6,13 +6,10 @@ use fastrand::Rng;
 
 use super::choose;
 use crate::DType;
+use crate::interpreter::ones;
 
 /// The powers of two at which some type's range or precision ends.
 const EDGES: [u32; 15] = [0, 1, 5, 6, 7, 8, 15, 16, 23, 24, 31, 32, 52, 53, 63];
-
-fn ones(dtype: DType) -> u64 {
-    u64::MAX >> (64 - 8 * dtype.size())
-}
 
 fn float_bits(dtype: DType, x: f64) -> u64 {
     if dtype == DType::F32 { (x as f32).to_bits().into() } else { x.to_bits() }
