@@ -30,16 +30,19 @@ impl From<Error> for Missing {
     }
 }
 
+/// Where a pool gets its memory.
+pub(crate) trait Allocator {
+    /// Initialised memory, aligned to 64 bytes, or `None` if the device is full. `bytes` isn't zero.
+    fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error>;
+}
+
 /// An open device with one in-order queue, which any thread may use.
-pub(crate) trait Backend: Send + Sync {
+pub(crate) trait Backend: Allocator + Send + Sync {
     fn description(&self) -> String;
 
     fn capabilities(&self) -> Capabilities;
 
     fn total_memory(&self) -> usize;
-
-    /// Initialised memory, aligned to 64 bytes, or `None` if the device is full. `bytes` isn't zero.
-    fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error>;
 
     /// Whether new buffers are to be filled with a pattern that shows when an element is read before it is written.
     #[cfg(feature = "testing")]

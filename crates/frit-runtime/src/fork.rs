@@ -10,13 +10,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
-/// A number that differs from its value in every ancestor of this process, from the first use of a [`PerProcess`] on.
+/// A number that differs from its value in every ancestor of this process, from [`start_counting`] on.
 pub(crate) fn generation() -> u32 {
     GENERATION.load(Relaxed)
 }
 
+#[cfg(not(unix))]
+pub(crate) fn start_counting() {}
+
 #[cfg(unix)]
-fn count_forks() {
+pub(crate) fn start_counting() {
     extern "C" fn in_child() {
         GENERATION.fetch_add(1, Relaxed);
     }
@@ -57,8 +60,7 @@ impl<T: Default> PerProcess<T> {
 
     #[cold]
     fn replace(&self, stale: *mut (u32, Mutex<T>)) {
-        #[cfg(unix)]
-        count_forks();
+        start_counting();
         let fresh = Box::into_raw(Box::new((generation(), Mutex::default())));
         if self.current.compare_exchange(stale, fresh, AcqRel, Acquire).is_err() {
             // SAFETY: another thread came first, so this box was never shared.

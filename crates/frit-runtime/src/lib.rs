@@ -6,6 +6,7 @@
 mod backend;
 mod buffer;
 mod cache;
+mod cuda;
 mod device;
 mod error;
 mod fork;

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::backend::{Backend, Family, Missing};
 use crate::fork::PerProcess;
-use crate::{Device, Error, host, settings};
+use crate::{Device, Error, cuda, host, settings};
 
 /// The back ends for GPUs, best first.
-const GPUS: &[Family] = &[];
+const GPUS: &[Family] = &[cuda::FAMILY];
 
 struct Entry {
     device: Device,

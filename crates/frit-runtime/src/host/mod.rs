@@ -7,7 +7,7 @@ mod workers;
 
 use frit_ir::{Capabilities, Verified};
 
-use crate::backend::{Allocation, Backend, Executable, Family, Missing};
+use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing};
 use crate::{Error, settings};
 
 pub(crate) const FAMILY: Family = Family { name: "host", members, chosen, open };
@@ -33,6 +33,12 @@ fn open(member: &str) -> Result<Box<dyn Backend>, Missing> {
 
 struct Host;
 
+impl Allocator for Host {
+    fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
+        Ok(memory::allocate(bytes))
+    }
+}
+
 impl Backend for Host {
     fn description(&self) -> String {
         let threads = crate::threads().expect("the setting was read when the device opened");
@@ -46,10 +52,6 @@ impl Backend for Host {
 
     fn total_memory(&self) -> usize {
         machine::memory().unwrap_or(isize::MAX as usize)
-    }
-
-    fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
-        Ok(memory::allocate(bytes))
     }
 
     unsafe fn write(&self, handle: u64, offset: usize, bytes: &[u8]) -> Result<(), Error> {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crate::Error;
-use crate::backend::{Allocation, Backend};
+use crate::backend::{Allocation, Allocator};
 use crate::fork::PerProcess;
 
 /// Sixteen size classes for each doubling waste less than 6% of a block.
@@ -108,7 +108,7 @@ impl Pool {
     }
 
     #[inline]
-    pub(crate) fn take(&self, backend: &dyn Backend, bytes: usize) -> Result<Block, Error> {
+    pub(crate) fn take(&self, allocator: &dyn Allocator, bytes: usize) -> Result<Block, Error> {
         let (class, capacity) = size_class(bytes);
         let mut spares = self.spares.lock();
         let live = self.live.load(Relaxed);
@@ -119,19 +119,20 @@ impl Pool {
         self.live.store(live + bytes, Relaxed);
         let Some(block) = spares.pop(class) else {
             self.shrink(spares);
-            return self.take_fresh(backend, bytes, capacity);
+            return self.take_fresh(allocator, bytes, capacity);
         };
         self.record(bytes);
         Ok(block)
     }
 
     #[cold]
-    fn take_fresh(&self, backend: &dyn Backend, bytes: usize, capacity: usize) -> Result<Block, Error> {
-        let attempt = |capacity| Ok(backend.allocate(capacity)?.map(|allocation| Block { allocation, capacity }));
+    fn take_fresh(&self, allocator: &dyn Allocator, bytes: usize, capacity: usize) -> Result<Block, Error> {
+        let attempt = |capacity| Ok(allocator.allocate(capacity)?.map(|allocation| Block { allocation, capacity }));
         let mut outcome = attempt(capacity);
         if matches!(outcome, Ok(None)) {
+            // Freeing waits for the queue.
             self.trim();
-            outcome = backend.synchronize().and_then(|()| attempt(capacity));
+            outcome = attempt(capacity);
         }
         if matches!(outcome, Ok(None)) {
             outcome = attempt(bytes.max(1));

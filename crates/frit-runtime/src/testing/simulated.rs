@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use frit_ir::{Capabilities, Verified};
 
-use crate::backend::{Allocation, Backend, Executable, Missing};
+use crate::backend::{Allocation, Allocator, Backend, Executable, Missing};
 use crate::{Buffer, Error, host};
 
 pub(crate) const NAME: &str = "simulated-gpu";
@@ -34,6 +34,12 @@ pub(crate) fn open() -> Result<Box<dyn Backend>, Missing> {
 
 struct Simulated(Box<dyn Backend>);
 
+impl Allocator for Simulated {
+    fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
+        self.0.allocate(bytes)
+    }
+}
+
 impl Backend for Simulated {
     fn description(&self) -> String {
         format!("a simulated GPU on {}", self.0.description())
@@ -45,10 +51,6 @@ impl Backend for Simulated {
 
     fn total_memory(&self) -> usize {
         self.0.total_memory()
-    }
-
-    fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
-        self.0.allocate(bytes)
     }
 
     fn poisons(&self) -> bool {

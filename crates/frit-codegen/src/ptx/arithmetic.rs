@@ -1,0 +1,142 @@
+//! Expressions. Nothing flushes subnormals, and nothing traps: a GPU's integer division by zero gives some value.
+
+use frit_ir::{Binary, Compare, Expr, Type, Unary, Value};
+
+use super::register::{Register, typed, untyped};
+use super::{NAN_MIN_MAX_SM, Printer, WARP_SIZE};
+
+impl Printer<'_> {
+    pub(super) fn define(&mut self, value: Value, expr: Expr) {
+        self.definitions[value.index()] = Some(expr);
+        let out = self.register(value);
+        match expr {
+            Expr::Const(bits) => emit!(self, "mov.{} {out}, {bits:#x}", untyped(out.ty)),
+            Expr::Scalar(index) => self.scalar(out, self.buffers + index as usize),
+            Expr::LocalId => emit!(self, "mov.u32 {out}, %tid.x"),
+            Expr::GroupId => emit!(self, "mov.u32 {out}, %ctaid.x"),
+            Expr::Unary(op, a) => self.unary(op, out, self.register(a), self.nan_bits_matter[value.index()]),
+            Expr::Binary(op, a, b) => self.binary(op, out, self.register(a), self.register(b)),
+            Expr::Compare(op, a, b) => self.compare(op, out, self.register(a), self.register(b)),
+            Expr::MulAdd(a, b, c) => {
+                let [a, b, c] = [a, b, c].map(|operand| self.register(operand));
+                emit!(self, "fma.rn.{} {out}, {a}, {b}, {c}", typed(out.ty));
+            }
+            Expr::Select(condition, a, b) => self.select(out, [condition, a, b].map(|operand| self.register(operand))),
+            Expr::Convert(a) => self.convert(out, self.register(a)),
+            Expr::Bitcast(a) => self.copy(out, self.register(a)),
+            Expr::Load(access) => self.load(&[value], &access),
+            Expr::ShuffleXor(a, lanes) => self.shuffle("bfly", lanes, out, self.register(a)),
+            Expr::BroadcastFirst(a) => self.shuffle("idx", 0, out, self.register(a)),
+        }
+    }
+
+    fn scalar(&mut self, out: Register, word: usize) {
+        let bits = if out.ty == Type::Bool { self.temporary(Type::U32) } else { out };
+        emit!(self, "ld.param.{} {bits}, [arguments+{}]", untyped(bits.ty), 8 * word);
+        if bits != out {
+            emit!(self, "setp.ne.b32 {out}, {bits}, 0");
+        }
+    }
+
+    fn unary(&mut self, op: Unary, out: Register, a: Register, nan_bits_matter: bool) {
+        let (ty, bits, sign) = (typed(out.ty), untyped(out.ty), 1u64 << (out.ty.bits() - 1));
+        match op {
+            Unary::Neg if out.ty.is_integer() => emit!(self, "neg.{} {out}, {a}", typed(out.ty.signed())),
+            Unary::Neg if nan_bits_matter => emit!(self, "xor.{bits} {out}, {a}, {sign:#x}"),
+            Unary::Abs if nan_bits_matter => emit!(self, "and.{bits} {out}, {a}, {:#x}", sign - 1),
+            Unary::Neg => emit!(self, "neg.{ty} {out}, {a}"),
+            Unary::Abs => emit!(self, "abs.{ty} {out}, {a}"),
+            Unary::Not => emit!(self, "not.{bits} {out}, {a}"),
+            Unary::Sqrt => emit!(self, "sqrt.rn.{ty} {out}, {a}"),
+            Unary::Floor => emit!(self, "cvt.rmi.{ty}.{ty} {out}, {a}"),
+            Unary::Ceil => emit!(self, "cvt.rpi.{ty}.{ty} {out}, {a}"),
+            Unary::Trunc => emit!(self, "cvt.rzi.{ty}.{ty} {out}, {a}"),
+            Unary::Round => emit!(self, "cvt.rni.{ty}.{ty} {out}, {a}"),
+        }
+    }
+
+    fn binary(&mut self, op: Binary, out: Register, a: Register, mut b: Register) {
+        let (ty, bits, float) = (typed(out.ty), untyped(out.ty), out.ty.is_float());
+        let (name, ty) = match op {
+            Binary::Add if float => ("add.rn", ty),
+            Binary::Sub if float => ("sub.rn", ty),
+            Binary::Mul if float => ("mul.rn", ty),
+            Binary::Div if float => ("div.rn", ty),
+            Binary::Min if float => return self.float_extreme("min", out, a, b),
+            Binary::Max if float => return self.float_extreme("max", out, a, b),
+            Binary::Add => ("add", ty),
+            Binary::Sub => ("sub", ty),
+            Binary::Mul => ("mul.lo", ty),
+            Binary::MulHigh => ("mul.hi", ty),
+            Binary::Div => ("div", ty),
+            Binary::Min => ("min", ty),
+            Binary::Max => ("max", ty),
+            Binary::And => ("and", bits),
+            Binary::Or => ("or", bits),
+            Binary::Xor => ("xor", bits),
+            Binary::Shl => ("shl", bits),
+            Binary::Shr => ("shr", ty),
+        };
+        if matches!(op, Binary::Shl | Binary::Shr) && b.ty.bits() == 64 {
+            let count = std::mem::replace(&mut b, self.temporary(Type::U32));
+            self.convert(b, count);
+        }
+        emit!(self, "{name}.{ty} {out}, {a}, {b}");
+    }
+
+    /// PTX's `min` and `max` put -0 below +0, but prefer a number to a NaN.
+    fn float_extreme(&mut self, name: &str, out: Register, a: Register, b: Register) {
+        if out.ty == Type::F32 && self.sm >= NAN_MIN_MAX_SM {
+            return emit!(self, "{name}.NaN.f32 {out}, {a}, {b}");
+        }
+        let (ty, nan) = (typed(out.ty), out.ty.ones() >> 1);
+        let [number, unordered] = [out.ty, Type::Bool].map(|ty| self.temporary(ty));
+        emit!(self, "{name}.{ty} {number}, {a}, {b}");
+        emit!(self, "setp.nan.{ty} {unordered}, {a}, {b}");
+        emit!(self, "selp.{} {out}, {nan:#x}, {number}, {unordered}", untyped(out.ty));
+    }
+
+    fn compare(&mut self, op: Compare, out: Register, a: Register, b: Register) {
+        let name = match op {
+            Compare::Eq => "eq",
+            Compare::Ne if a.ty.is_float() => "neu",
+            Compare::Ne => "ne",
+            Compare::Lt => "lt",
+            Compare::Le => "le",
+        };
+        emit!(self, "setp.{name}.{} {out}, {a}, {b}", typed(a.ty));
+    }
+
+    fn select(&mut self, out: Register, [condition, a, b]: [Register; 3]) {
+        if out.ty != Type::Bool {
+            return emit!(self, "selp.{} {out}, {a}, {b}, {condition}", untyped(out.ty));
+        }
+        // There is no `selp` for predicates, and the driver makes one instruction of these.
+        let [differ, flip] = [Type::Bool; 2].map(|ty| self.temporary(ty));
+        self.binary(Binary::Xor, differ, a, b);
+        self.binary(Binary::And, flip, differ, condition);
+        self.binary(Binary::Xor, out, b, flip);
+    }
+
+    pub(super) fn convert(&mut self, out: Register, a: Register) {
+        let rounding = match (a.ty, out.ty) {
+            (Type::F32, Type::F64) => "",
+            (_, to) if to.is_float() => ".rn",
+            (from, _) if from.is_float() => ".rzi",
+            (from, to) if from.bits() == to.bits() => return self.copy(out, a),
+            _ => "",
+        };
+        emit!(self, "cvt{rounding}.{}.{} {out}, {a}", typed(out.ty), typed(a.ty));
+    }
+
+    fn shuffle(&mut self, mode: &str, lanes: u32, out: Register, a: Register) {
+        if out.ty.bits() == 32 {
+            return emit!(self, "shfl.sync.{mode}.b32 {out}, {a}, {lanes}, {}, 0xffffffff", WARP_SIZE - 1);
+        }
+        let [low, high, new_low, new_high] = [Type::U32; 4].map(|ty| self.temporary(ty));
+        emit!(self, "mov.b64 {{{low}, {high}}}, {a}");
+        self.shuffle(mode, lanes, new_low, low);
+        self.shuffle(mode, lanes, new_high, high);
+        emit!(self, "mov.b64 {out}, {{{new_low}, {new_high}}}");
+    }
+}

@@ -1,0 +1,74 @@
+//! Statements. Structured control flow becomes branches, and what a region yields is moved into the results.
+
+use frit_ir::{Region, Stmt, Value};
+
+use super::Printer;
+use super::register::{Register, untyped};
+
+impl Printer<'_> {
+    pub(super) fn block(&mut self, stmts: &[Stmt]) {
+        for stmt in stmts {
+            match stmt {
+                Stmt::Let(value, expr) => self.define(*value, *expr),
+                Stmt::LoadRun { results, access } => self.load(results, access),
+                Stmt::Store { access, values, streaming } => self.store(access, values, *streaming),
+                Stmt::If { condition, then, otherwise, results } => {
+                    let [other, end] = self.new_labels();
+                    self.branch_unless(*condition, other);
+                    self.region(then, results);
+                    emit!(self, "bra $L{end}");
+                    self.place(other);
+                    self.region(otherwise, results);
+                    self.place(end);
+                }
+                Stmt::Loop { carried, initial, head, condition, body, results } => {
+                    let [start, end] = self.new_labels();
+                    self.assign(carried, initial);
+                    self.place(start);
+                    self.block(head);
+                    self.branch_unless(*condition, end);
+                    self.region(body, carried);
+                    emit!(self, "bra $L{start}");
+                    self.place(end);
+                    self.assign(results, carried);
+                }
+                Stmt::Barrier => emit!(self, "bar.sync 0"),
+            }
+        }
+    }
+
+    fn new_labels(&mut self) -> [u32; 2] {
+        self.labels += 2;
+        [self.labels - 2, self.labels - 1]
+    }
+
+    fn place(&mut self, label: u32) {
+        self.line(format_args!("$L{label}:"));
+    }
+
+    fn branch_unless(&mut self, condition: Value, label: u32) {
+        let condition = self.register(condition);
+        emit!(self, "@!{condition} bra $L{label}");
+    }
+
+    fn region(&mut self, region: &Region, targets: &[Value]) {
+        self.block(&region.stmts);
+        self.assign(targets, &region.yields);
+    }
+
+    /// Assigns all at once: a source that is a target too is saved first.
+    fn assign(&mut self, targets: &[Value], sources: &[Value]) {
+        let mut saved: Vec<Register> = sources.iter().map(|&source| self.register(source)).collect();
+        for (register, _) in saved.iter_mut().zip(sources).filter(|(_, source)| targets.contains(source)) {
+            let source = std::mem::replace(register, self.temporary(register.ty));
+            self.copy(*register, source);
+        }
+        for (&target, source) in targets.iter().zip(saved) {
+            self.copy(self.register(target), source);
+        }
+    }
+
+    pub(super) fn copy(&mut self, to: Register, from: Register) {
+        emit!(self, "mov.{} {to}, {from}", untyped(to.ty));
+    }
+}

@@ -1,0 +1,136 @@
+//! Memories and their accesses. A mask becomes a predicate, never a branch, so that loads can be issued together.
+//!
+//! Buffers may overlap, which rules out `ld.global.nc`.
+
+use frit_ir::{Access, Binary, DType, Expr, Memory, Type, Value};
+
+use super::Printer;
+use super::register::{Register, Vector, typed, untyped};
+
+/// The constant terms of an index that may move into the address are smaller than this: see [`Access::index`].
+const FOLD_LIMIT: u64 = 1 << 16;
+
+/// What a load and a store have in common.
+struct Operand {
+    /// The predicate, with a space after it, if there is one.
+    guard: String,
+    space: &'static str,
+    /// The suffixes for the run's length and the elements' type.
+    shape: String,
+    address: String,
+}
+
+fn element_type(dtype: DType) -> String {
+    format!("{}{}", if dtype.is_signed() { 's' } else { 'u' }, 8 * dtype.size())
+}
+
+impl Printer<'_> {
+    pub(super) fn declare_memories(&mut self) {
+        for (id, memory) in self.kernel.memories.iter().enumerate() {
+            let ty = element_type(memory.dtype());
+            match memory {
+                Memory::Buffer { .. } => {}
+                Memory::Local { len, .. } => self.line(format_args!(".shared .align 16 .{ty} memory{id}[{len}];")),
+                Memory::Table { ty, bits } => {
+                    let elements: Vec<String> = bits.iter().map(|bits| format!("{bits:#x}")).collect();
+                    let (ty, len, elements) = (untyped(*ty), bits.len(), elements.join(", "));
+                    self.line(format_args!(".global .{ty} memory{id}[{len}] = {{{elements}}};"));
+                }
+            }
+        }
+    }
+
+    pub(super) fn load_bases(&mut self) {
+        let mut word = 0;
+        for (id, memory) in self.kernel.memories.iter().enumerate() {
+            let base = self.temporary(if matches!(memory, Memory::Local { .. }) { Type::I32 } else { Type::I64 });
+            if matches!(memory, Memory::Buffer { .. }) {
+                emit!(self, "ld.param.b64 {base}, [arguments+{}]", 8 * word);
+                word += 1;
+            } else {
+                emit!(self, "mov.{} {base}, memory{id}", typed(base.ty.unsigned()));
+            }
+            self.bases.push(base);
+        }
+    }
+
+    fn small_constant(&self, value: Value) -> Option<i64> {
+        let Some(Expr::Const(bits)) = self.definitions[value.index()] else { return None };
+        let number = if self.kernel.type_of(value) == Type::I32 { i64::from(bits as i32) } else { bits.cast_signed() };
+        (number.unsigned_abs() < FOLD_LIMIT).then_some(number)
+    }
+
+    /// An index as a value and a small constant.
+    fn split_index(&self, mut index: Value) -> (Value, i64) {
+        let mut offset = 0;
+        loop {
+            let term = |rest, constant, sign: i64| Some((rest, offset + sign * self.small_constant(constant)?));
+            let split = match self.definitions[index.index()] {
+                Some(Expr::Binary(Binary::Add, a, b)) => term(a, b, 1).or_else(|| term(b, a, 1)),
+                Some(Expr::Binary(Binary::Sub, a, b)) => term(a, b, -1),
+                _ => None,
+            };
+            match split {
+                Some(split) if split.1.unsigned_abs() < FOLD_LIMIT => (index, offset) = split,
+                _ => return (index, offset),
+            }
+        }
+    }
+
+    fn operand(&mut self, access: &Access, len: usize) -> Operand {
+        let (memory, base) = (self.kernel.memory(access.memory), self.bases[access.memory.0 as usize]);
+        let (size, (index, offset)) = (memory.dtype().size() as i64, self.split_index(access.index));
+        let (mut index, address) = (self.register(index), self.temporary(base.ty));
+        if index.ty.bits() > base.ty.bits() {
+            let wide = std::mem::replace(&mut index, self.temporary(base.ty));
+            self.convert(index, wide);
+        }
+        let half = if index.ty == base.ty { "lo" } else { "wide" };
+        emit!(self, "mad.{half}.{} {address}, {index}, {size}, {base}", typed(index.ty));
+
+        let ty = element_type(memory.dtype());
+        Operand {
+            guard: access.mask.map(|mask| format!("@{} ", self.register(mask))).unwrap_or_default(),
+            space: if matches!(memory, Memory::Local { .. }) { "shared" } else { "global" },
+            shape: if len == 1 { ty } else { format!("v{len}.{ty}") },
+            address: format!("[{address}+{}]", offset * size),
+        }
+    }
+
+    /// The registers through which values go to and from memory: a predicate needs an integer.
+    fn carriers(&mut self, values: &[Value]) -> Vec<Register> {
+        let carrier = |&value| match self.register(value) {
+            Register { ty: Type::Bool, .. } => self.temporary(Type::U32),
+            register => register,
+        };
+        values.iter().map(carrier).collect()
+    }
+
+    pub(super) fn load(&mut self, results: &[Value], access: &Access) {
+        let Operand { guard, space, shape, address } = self.operand(access, results.len());
+        let carriers = self.carriers(results);
+        if access.mask.is_some() {
+            carriers.iter().for_each(|carrier| emit!(self, "mov.{} {carrier}, 0", untyped(carrier.ty)));
+        }
+        emit!(self, "{guard}ld.{space}.{shape} {}, {address}", Vector(&carriers));
+        for (&result, carrier) in results.iter().zip(carriers) {
+            let result = self.register(result);
+            if result != carrier {
+                emit!(self, "setp.ne.b32 {result}, {carrier}, 0");
+            }
+        }
+    }
+
+    pub(super) fn store(&mut self, access: &Access, values: &[Value], streaming: bool) {
+        let Operand { guard, space, shape, address } = self.operand(access, values.len());
+        let carriers = self.carriers(values);
+        for (&value, &carrier) in values.iter().zip(&carriers) {
+            let value = self.register(value);
+            if value != carrier {
+                emit!(self, "selp.b32 {carrier}, 1, 0, {value}");
+            }
+        }
+        let hint = if streaming && space == "global" { ".cs" } else { "" };
+        emit!(self, "{guard}st.{space}{hint}.{shape} {address}, {}", Vector(&carriers));
+    }
+}

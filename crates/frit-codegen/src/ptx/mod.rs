@@ -1,0 +1,121 @@
+//! Prints a kernel as PTX, for NVIDIA's driver to compile.
+//!
+//! Each value has a virtual register of its own, and the driver's compiler does the rest. Every float operation names
+//! its rounding, which keeps that compiler from contracting or reordering. The entry takes one parameter: an array of
+//! 64-bit words that holds the buffers' addresses and then the scalars.
+
+/// Appends one instruction. The arguments don't borrow the printer.
+macro_rules! emit {
+    ($printer:expr, $($format:tt)*) => {
+        $printer.line(format_args!("\t{};", format_args!($($format)*)))
+    };
+}
+
+mod arithmetic;
+mod control;
+mod memory;
+mod nan_bits;
+mod register;
+
+use std::fmt::{self, Write};
+
+use frit_ir::{Expr, Kernel, Type, Value, Verified};
+
+use register::Register;
+
+/// The oldest architecture that [`print()`] serves: the first whose warps' threads make progress independently.
+pub const OLDEST_SM: u32 = 70;
+/// The first architecture with a minimum and a maximum in which NaN wins.
+const NAN_MIN_MAX_SM: u32 = 80;
+const WARP_SIZE: u32 = 32;
+
+/// Why a kernel has no PTX.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// This architecture is too old.
+    #[error("PTX needs sm_{OLDEST_SM} or later, not sm_{0}")]
+    Architecture(u32),
+    /// The kernel has sub-groups of this size, which isn't a warp's.
+    #[error("a warp has {WARP_SIZE} work-items, but the kernel's sub-groups have {0}")]
+    SubGroupSize(u32),
+}
+
+/// The name of a kernel's entry in its module. The prefix keeps it apart from PTX's own names.
+pub fn entry_name(kernel: &Kernel) -> String {
+    format!("frit_{}", kernel.name)
+}
+
+/// A module with the kernel as its one entry, for the architecture `sm` (90 for compute capability 9.0).
+pub fn print(kernel: &Verified, sm: u32) -> Result<String, Error> {
+    if sm < OLDEST_SM {
+        return Err(Error::Architecture(sm));
+    }
+    if kernel.sub_group_size != WARP_SIZE {
+        return Err(Error::SubGroupSize(kernel.sub_group_size));
+    }
+    let mut printer = Printer {
+        kernel,
+        sm,
+        text: String::new(),
+        registers: kernel.types.len() as u32,
+        labels: 0,
+        bases: Vec::new(),
+        definitions: vec![None; kernel.types.len()],
+        nan_bits_matter: nan_bits::observed(kernel),
+        buffers: kernel.buffers().count(),
+    };
+    printer.load_bases();
+    printer.block(&kernel.body);
+    Ok(printer.into_module())
+}
+
+struct Printer<'a> {
+    kernel: &'a Kernel,
+    sm: u32,
+    text: String,
+    /// The registers in use: one for each value, and then the temporaries.
+    registers: u32,
+    labels: u32,
+    /// The address of each memory's element 0.
+    bases: Vec<Register>,
+    /// The expressions of the values that have been printed.
+    definitions: Vec<Option<Expr>>,
+    nan_bits_matter: Vec<bool>,
+    buffers: usize,
+}
+
+impl Printer<'_> {
+    fn line(&mut self, line: fmt::Arguments<'_>) {
+        writeln!(self.text, "{line}").expect("a string takes any text");
+    }
+
+    fn register(&self, value: Value) -> Register {
+        Register { number: value.0, ty: self.kernel.type_of(value) }
+    }
+
+    fn temporary(&mut self, ty: Type) -> Register {
+        self.registers += 1;
+        Register { number: self.registers - 1, ty }
+    }
+
+    /// Puts the declarations, which are known only now, around the instructions.
+    fn into_module(mut self) -> String {
+        let instructions = std::mem::take(&mut self.text);
+        // The oldest target that has all our instructions: every later GPU and driver accepts it.
+        let (version, target) = if self.sm >= NAN_MIN_MAX_SM { ("7.0", NAN_MIN_MAX_SM) } else { ("6.3", OLDEST_SM) };
+        self.line(format_args!(".version {version}\n.target sm_{target}\n.address_size 64\n"));
+        self.declare_memories();
+
+        let parameter = match 8 * (self.buffers + self.kernel.scalars.len()) {
+            0 => String::new(),
+            bytes => format!(".param .align 8 .b8 arguments[{bytes}]"),
+        };
+        let (name, group_size, registers) = (entry_name(self.kernel), self.kernel.group_size, self.registers.max(1));
+        self.line(format_args!(".visible .entry {name}({parameter})\n.reqntid {group_size}, 1, 1\n{{"));
+        for ty in [Type::Bool, Type::U32, Type::U64] {
+            emit!(self, ".reg .{} {}<{registers}>", register::untyped(ty), register::prefix(ty));
+        }
+        self.line(format_args!("\n{instructions}\tret;\n}}"));
+        self.text
+    }
+}

@@ -1,0 +1,185 @@
+//! The part of NVIDIA's driver API that we use, loaded at run time and never unloaded.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libloading::Library;
+
+use crate::backend::Missing;
+use crate::{Error, fork};
+
+const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+/// CUDA 11.0, the first that takes the PTX that we print.
+const OLDEST_VERSION: c_int = 11_000;
+
+pub(super) const NO_GPU: &str = "NVIDIA's driver finds no GPU";
+
+/// A `CUresult`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub(super) struct Status(c_uint);
+
+impl Status {
+    pub const SUCCESS: Self = Self(0);
+    pub const OUT_OF_MEMORY: Self = Self(2);
+    const STUB_LIBRARY: Self = Self(34);
+    const NO_DEVICE: Self = Self(100);
+}
+
+/// A context, stream, module, function or linker. The driver lets any thread use them.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub(super) struct Handle(usize);
+
+pub(super) const MULTIPROCESSOR_COUNT: c_uint = 16;
+pub(super) const COMPUTE_CAPABILITY_MAJOR: c_uint = 75;
+pub(super) const COMPUTE_CAPABILITY_MINOR: c_uint = 76;
+pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
+pub(super) const JIT_INPUT_PTX: c_uint = 1;
+pub(super) const JIT_ERROR_LOG_BUFFER: c_uint = 5;
+pub(super) const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: c_uint = 6;
+
+macro_rules! functions {
+    ($($name:ident($($argument:ty),*);)*) => {
+        #[expect(non_snake_case, reason = "the names are the driver's")]
+        pub(super) struct Driver {
+            $(pub $name: unsafe extern "system" fn($($argument),*) -> Status,)*
+            _library: Library,
+        }
+
+        impl Driver {
+            /// Fails with the name of a function that the library lacks.
+            fn bind(library: Library) -> Result<Self, &'static str> {
+                Ok(Self {
+                    // SAFETY: the signatures are those of `cuda.h`, and the library stays loaded beside them.
+                    $($name: *unsafe { library.get(stringify!($name)) }.map_err(|_| stringify!($name))?,)*
+                    _library: library,
+                })
+            }
+        }
+    };
+}
+
+functions! {
+    cuInit(c_uint);
+    cuDriverGetVersion(*mut c_int);
+    cuGetErrorName(Status, *mut *const c_char);
+    cuGetErrorString(Status, *mut *const c_char);
+    cuDeviceGetCount(*mut c_int);
+    cuDeviceGet(*mut c_int, c_int);
+    cuDeviceGetName(*mut c_char, c_int, c_int);
+    cuDeviceGetAttribute(*mut c_int, c_uint, c_int);
+    cuDeviceTotalMem_v2(*mut usize, c_int);
+    cuDevicePrimaryCtxRetain(*mut Handle, c_int);
+    cuCtxPushCurrent_v2(Handle);
+    cuCtxPopCurrent_v2(*mut Handle);
+    cuStreamCreate(*mut Handle, c_uint);
+    cuStreamSynchronize(Handle);
+    cuMemAlloc_v2(*mut u64, usize);
+    cuMemFree_v2(u64);
+    cuMemcpyHtoDAsync_v2(u64, *const u8, usize, Handle);
+    cuMemcpyDtoHAsync_v2(*mut u8, u64, usize, Handle);
+    cuLinkCreate_v2(c_uint, *mut c_uint, *mut *mut c_void, *mut Handle);
+    cuLinkAddData_v2(Handle, c_uint, *mut u8, usize, *const c_char, c_uint, *mut c_uint, *mut *mut c_void);
+    cuLinkComplete(Handle, *mut *const u8, *mut usize);
+    cuLinkDestroy(Handle);
+    cuModuleLoadData(*mut Handle, *const u8);
+    cuModuleGetFunction(*mut Handle, Handle, *const c_char);
+    cuModuleUnload(Handle);
+    cuLaunchKernel(
+        Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut c_void, *mut *mut c_void
+    );
+}
+
+/// Calls a driver function for the device with this name. A failure becomes an error that names both.
+macro_rules! call {
+    ($driver:expr, $device:expr, $function:ident($($argument:expr),* $(,)?)) => {
+        $driver.check(($driver.$function)($($argument),*), stringify!($function), $device)
+    };
+}
+pub(super) use call;
+
+/// One more than the [generation](fork::generation) of the process that started the driver, or 0.
+static STARTED_IN: AtomicU32 = AtomicU32::new(0);
+
+pub(super) fn unusable(device: &str, reason: String) -> Error {
+    Error::Unusable { device: device.into(), reason }
+}
+
+/// Fails in a forked child whose parent had started the driver: there, calls may hang on the parent's locks.
+#[inline]
+pub(super) fn check_process(device: &str) -> Result<(), Error> {
+    let started_in = STARTED_IN.load(Relaxed);
+    if started_in == 0 || started_in == fork::generation() + 1 {
+        return Ok(());
+    }
+    let reason = "this process was forked from one that had started CUDA, which doesn't survive a fork \
+                  (spawn the process instead, or fork earlier)";
+    Err(unusable(device, reason.into()))
+}
+
+impl Driver {
+    /// The driver, initialised, on a machine that has a GPU for it.
+    pub(super) fn get() -> Result<&'static Self, Missing> {
+        static DRIVER: OnceLock<Result<Driver, Missing>> = OnceLock::new();
+        if !matches!(DRIVER.get(), Some(Err(_))) {
+            check_process(super::FAMILY.name)?;
+            fork::start_counting();
+            STARTED_IN.store(fork::generation() + 1, Relaxed);
+        }
+        DRIVER.get_or_init(Self::start).as_ref().map_err(Missing::clone)
+    }
+
+    fn start() -> Result<Self, Missing> {
+        let name = super::FAMILY.name;
+        let too_old = |fact| unusable(name, format!("NVIDIA's driver {fact} (update it to one for CUDA 11 or later)"));
+        // SAFETY: loading the driver runs only NVIDIA's initialisers.
+        let library = unsafe { Library::new(LIBRARY) };
+        let library = library.map_err(|error| {
+            let cause = std::error::Error::source(&error).unwrap_or(&error);
+            Missing::Absent(format!("NVIDIA's driver isn't installed ({cause})"))
+        })?;
+        let driver = Self::bind(library).map_err(|function| too_old(format!("has no {function}")))?;
+        let mut version = 0;
+        // SAFETY: neither call has a precondition, and the pointer is to a local.
+        let (started, queried) = unsafe { ((driver.cuInit)(0), call!(driver, name, cuDriverGetVersion(&mut version))) };
+        let failure = match started {
+            Status::NO_DEVICE => Missing::Absent(NO_GPU.into()),
+            Status::STUB_LIBRARY => Missing::Absent(format!("{LIBRARY} is the toolkit's stub, and not a driver")),
+            Status::SUCCESS => match queried {
+                Ok(()) if version >= OLDEST_VERSION => return Ok(driver),
+                Ok(()) => too_old(format!("is for CUDA {}.{}", version / 1000, version % 1000 / 10)).into(),
+                Err(error) => error.into(),
+            },
+            status => unusable(name, format!("NVIDIA's driver doesn't start: {}", driver.explain(status))).into(),
+        };
+        // It may have started threads, which need its code.
+        std::mem::forget(driver);
+        Err(failure)
+    }
+
+    #[inline]
+    pub(super) fn check(&self, status: Status, call: &'static str, device: &str) -> Result<(), Error> {
+        match status {
+            Status::SUCCESS => Ok(()),
+            _ => Err(Error::Driver { call, device: device.into(), reason: self.explain(status) }),
+        }
+    }
+
+    #[cold]
+    fn explain(&self, status: Status) -> String {
+        let [text, name] = [self.cuGetErrorString, self.cuGetErrorName].map(|query| {
+            let mut text = std::ptr::null();
+            // SAFETY: on success the driver points `text` to a static C string.
+            unsafe { (query(status, &mut text) == Status::SUCCESS).then(|| CStr::from_ptr(text).to_string_lossy()) }
+        });
+        text.zip(name).map_or_else(|| format!("error {}", status.0), |(text, name)| format!("{text} ({name})"))
+    }
+}
+
+/// The text that the driver left in a buffer.
+pub(super) fn text_in(buffer: &[u8]) -> String {
+    String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or_default()).trim().into()
+}

@@ -1,0 +1,159 @@
+//! The back end for NVIDIA's GPUs, which needs only the driver.
+
+mod driver;
+mod module;
+mod queue;
+
+use std::ffi::c_int;
+
+use frit_codegen::ptx;
+use frit_ir::{Builder, Capabilities, Verified};
+
+use crate::Error;
+use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing};
+use driver::{Driver, Status, call};
+use module::Module;
+use queue::Queue;
+
+pub(crate) const FAMILY: Family = Family { name: "cuda", members, chosen: || Ok(None), open };
+
+/// The driver numbers the fastest GPU first, unless the user has asked it for another order.
+fn members() -> Result<Vec<String>, Missing> {
+    let (driver, mut count) = (Driver::get()?, 0);
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(driver, FAMILY.name, cuDeviceGetCount(&mut count)) }?;
+    match count {
+        0 => Err(Missing::Absent(driver::NO_GPU.into())),
+        _ => Ok((0..count).map(|ordinal| ordinal.to_string()).collect()),
+    }
+}
+
+fn open(member: &str) -> Result<Box<dyn Backend>, Missing> {
+    let members = members()?;
+    let Some(ordinal) = members.iter().position(|known| known == member) else {
+        return Err(Missing::Absent(format!("NVIDIA's GPUs are numbered from 0, and there are {}", members.len())));
+    };
+    Ok(Box::new(Gpu::open(Driver::get()?, ordinal as c_int)?))
+}
+
+struct Gpu {
+    queue: &'static Queue,
+    model: String,
+    /// The compute capability, such as 90 for 9.0.
+    sm: u32,
+    multiprocessors: u32,
+    memory: usize,
+}
+
+impl Gpu {
+    fn open(driver: &'static Driver, ordinal: c_int) -> Result<Self, Error> {
+        let name = format!("{}:{ordinal}", FAMILY.name);
+        let (mut device, mut model, mut memory) = (0, [0u8; 256], 0);
+        // SAFETY: the pointers are to locals, and the buffer is as long as we say.
+        unsafe {
+            call!(driver, &name, cuDeviceGet(&mut device, ordinal))?;
+            call!(driver, &name, cuDeviceGetName(model.as_mut_ptr().cast(), model.len() as c_int, device))?;
+            call!(driver, &name, cuDeviceTotalMem_v2(&mut memory, device))?;
+        }
+        let attribute = |attribute| {
+            let mut value = 0;
+            // SAFETY: the pointer is to a local.
+            unsafe { call!(driver, &name, cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value as u32)
+        };
+        let sm = 10 * attribute(driver::COMPUTE_CAPABILITY_MAJOR)? + attribute(driver::COMPUTE_CAPABILITY_MINOR)?;
+        let (model, multiprocessors) = (driver::text_in(&model), attribute(driver::MULTIPROCESSOR_COUNT)?);
+        if sm < ptx::OLDEST_SM {
+            return Err(driver::unusable(
+                &name,
+                format!("{model} is sm_{sm}, and frit needs sm_{} or later", ptx::OLDEST_SM),
+            ));
+        }
+        let gpu = Self { queue: Queue::open(driver, name, device)?, model, sm, multiprocessors, memory };
+        gpu.start_compiler()?;
+        Ok(gpu)
+    }
+
+    /// The driver loads its compiler at the first use, which takes longer than any kernel's compilation. Doing that
+    /// now also finds an installation that lacks the compiler.
+    fn start_compiler(&self) -> Result<(), Error> {
+        let size = self.capabilities().sub_group_sizes[0];
+        let empty = Verified::new(Builder::new("empty", size, size).finish()).expect("an empty kernel is valid");
+        let failure = |reason| driver::unusable(&self.queue.name, format!("the driver can't compile PTX: {reason}"));
+        let cubin = self.compile(&empty).map_err(failure)?;
+        // SAFETY: the cubin was just compiled from this kernel.
+        unsafe { self.load(empty, &cubin) }.map(drop)
+    }
+}
+
+struct Memory {
+    queue: &'static Queue,
+    address: u64,
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: no work on the memory is queued any more, and none can follow.
+        self.queue.retire(|driver| unsafe { (driver.cuMemFree_v2)(self.address) });
+    }
+}
+
+impl Allocator for Gpu {
+    fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
+        let (queue, mut address) = (self.queue, 0);
+        let _entered = queue.enter()?;
+        // SAFETY: the pointer is to a local.
+        match unsafe { (queue.driver.cuMemAlloc_v2)(&mut address, bytes) } {
+            Status::OUT_OF_MEMORY => return Ok(None),
+            status => queue.driver.check(status, "cuMemAlloc_v2", &queue.name)?,
+        }
+        Ok(Some(Allocation { handle: address, _owner: Box::new(Memory { queue, address }) }))
+    }
+}
+
+impl Backend for Gpu {
+    fn description(&self) -> String {
+        let Self { model, sm, multiprocessors, memory, .. } = self;
+        format!("{model}, sm_{sm}, {multiprocessors} multiprocessors, {:.1} GiB", *memory as f64 / f64::from(1 << 30))
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::gpu(self.multiprocessors)
+    }
+
+    fn total_memory(&self) -> usize {
+        self.memory
+    }
+
+    unsafe fn write(&self, handle: u64, offset: usize, bytes: &[u8]) -> Result<(), Error> {
+        let Queue { driver, name, stream, .. } = self.queue;
+        let _entered = self.queue.enter()?;
+        // SAFETY: the caller vouches for the destination, and we wait while the driver reads the source.
+        unsafe {
+            call!(driver, name, cuMemcpyHtoDAsync_v2(handle + offset as u64, bytes.as_ptr(), bytes.len(), *stream))
+        }?;
+        self.queue.synchronize()
+    }
+
+    unsafe fn read(&self, handle: u64, offset: usize, into: &mut [u8]) -> Result<(), Error> {
+        let Queue { driver, name, stream, .. } = self.queue;
+        let _entered = self.queue.enter()?;
+        // SAFETY: the caller vouches for the source, and we wait while the driver writes the destination.
+        unsafe {
+            call!(driver, name, cuMemcpyDtoHAsync_v2(into.as_mut_ptr(), handle + offset as u64, into.len(), *stream))
+        }?;
+        self.queue.synchronize()
+    }
+
+    fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
+        module::assemble(self.queue, ptx::print(kernel, self.sm).map_err(|error| error.to_string())?)
+    }
+
+    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
+        // SAFETY: the caller's promise.
+        Ok(Box::new(unsafe { Module::load(self.queue, &kernel, binary) }?))
+    }
+
+    fn synchronize(&self) -> Result<(), Error> {
+        self.queue.synchronize()
+    }
+}

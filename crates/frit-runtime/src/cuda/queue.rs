@@ -1,0 +1,61 @@
+//! A GPU's primary context and our stream in it. Every call leaves the thread's current context as it was.
+
+use std::ffi::c_int;
+
+use super::driver::{self, Driver, Handle, call};
+use crate::Error;
+
+pub(super) struct Queue {
+    pub driver: &'static Driver,
+    /// The device's name, for errors.
+    pub name: String,
+    pub stream: Handle,
+    context: Handle,
+}
+
+/// While this lives, the queue's context is the thread's current one.
+pub(super) struct Entered<'a>(&'a Driver);
+
+impl Drop for Entered<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: `enter` pushed the context that this pops.
+        unsafe { (self.0.cuCtxPopCurrent_v2)(&mut Handle::default()) };
+    }
+}
+
+impl Queue {
+    /// Opens a queue that is never closed: that would have to happen at exit, when the driver may be gone.
+    pub(super) fn open(driver: &'static Driver, name: String, device: c_int) -> Result<&'static Self, Error> {
+        let (mut context, mut stream) = Default::default();
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(driver, &name, cuDevicePrimaryCtxRetain(&mut context, device)) }?;
+        let queue = Self { driver, name, stream, context };
+        let _entered = queue.enter()?;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(driver, &queue.name, cuStreamCreate(&mut stream, driver::STREAM_NON_BLOCKING)) }?;
+        Ok(Box::leak(Box::new(Self { stream, ..queue })))
+    }
+
+    #[inline]
+    pub(super) fn enter(&self) -> Result<Entered<'static>, Error> {
+        driver::check_process(&self.name)?;
+        // SAFETY: the context is retained for ever.
+        unsafe { call!(self.driver, &self.name, cuCtxPushCurrent_v2(self.context)) }?;
+        Ok(Entered(self.driver))
+    }
+
+    pub(super) fn synchronize(&self) -> Result<(), Error> {
+        let _entered = self.enter()?;
+        // SAFETY: the stream is never destroyed.
+        unsafe { call!(self.driver, &self.name, cuStreamSynchronize(self.stream)) }
+    }
+
+    /// Calls `free` in the context, once the queued work is done. Where that fails (after a fault, in a forked child
+    /// or during exit) the resource is beyond freeing, and the next call that can report the failure will.
+    pub(super) fn retire(&self, free: impl FnOnce(&Driver) -> driver::Status) {
+        if let (Ok(_entered), Ok(())) = (self.enter(), self.synchronize()) {
+            free(self.driver);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Every device computes what the interpreter does.
+
+use frit_ir::random::{self, Case};
+use frit_ir::{Binary, Builder, Compare, DType, Type, Unary, Value, Verified, number};
+use frit_runtime::{Device, testing};
+
+use crate::samples::{group_size, kernel, run};
+
+/// Fails with the first few cases that differ. They run on all cores, since a GPU's compiler is slow.
+fn check_all(device: &'static Device, count: usize, case: impl Fn(usize) -> Case + Sync) {
+    let threads = std::thread::available_parallelism().unwrap().get();
+    let check = |index| {
+        let case = case(index);
+        case.check(&run(device, &case)).err().map(|difference| format!("{difference}\n{}", *case.kernel))
+    };
+    let mut failures: Vec<String> = std::thread::scope(|scope| {
+        let share = |first| scope.spawn(move || (first..count).step_by(threads).filter_map(check).collect::<Vec<_>>());
+        (0..threads).map(share).collect::<Vec<_>>().into_iter().flat_map(|share| share.join().unwrap()).collect()
+    });
+    failures.sort_by_key(String::len);
+    let smallest = failures[..failures.len().min(8)].join("\n");
+    assert!(failures.is_empty(), "{} of {count} differ on {device:?}. The smallest:\n{smallest}", failures.len());
+}
+
+/// `FRIT_TEST_SEEDS` asks for a longer run.
+#[test]
+fn random_kernels_agree_with_the_interpreter() {
+    let seeds = std::env::var("FRIT_TEST_SEEDS").map_or(200, |count| count.parse().unwrap());
+    for device in testing::devices() {
+        let capabilities = device.capabilities();
+        check_all(device, seeds, |seed| {
+            let mut rng = fastrand::Rng::with_seed(seed as u64);
+            let sub_group = *rng.choice(&capabilities.sub_group_sizes).unwrap();
+            let group = capabilities.max_group_size.min(sub_group << rng.u32(..4));
+            random::case(seed as u64, group, sub_group)
+        });
+    }
+}
+
+/// Every primitive on two values of one type, with what is unspecified taken out.
+fn primitives(b: &Builder, x: Value, y: Value) -> Vec<Value> {
+    use Binary::*;
+    let (ty, dtype) = (b.type_of(x), b.type_of(x).dtype());
+    let mut results = vec![b.binary(Add, x, y), b.binary(Sub, x, y), b.binary(Mul, x, y), number::div(b, dtype, x, y)];
+    results.extend([Min, Max].map(|op| b.binary(op, x, y)));
+    results.extend([Compare::Eq, Compare::Ne, Compare::Lt, Compare::Le].map(|op| b.compare(op, x, y)));
+    results.extend(DType::ALL.iter().map(|&to| number::cast(b, dtype, to, x)));
+    if ty.is_float() {
+        results.extend([Unary::Sqrt, Unary::Floor, Unary::Ceil, Unary::Trunc, Unary::Round].map(|op| b.unary(op, x)));
+        results.extend([b.mul_add(x, y, b.neg(x)), b.add(b.mul(x, y), b.abs(y))]);
+    } else {
+        results.extend([number::shl(b, dtype, x, y), number::shr(b, dtype, x, y), b.unary(Unary::Not, x)]);
+        results.extend((!ty.is_signed()).then(|| b.binary(MulHigh, x, y)));
+    }
+    for result in results.iter_mut().filter(|result| b.type_of(**result).is_float()) {
+        *result = b.select(number::is_nan(b, *result), b.float(b.type_of(*result), 12345.0), *result);
+    }
+    // These keep a NaN's bits.
+    results.extend([b.neg(x), number::abs(b, dtype, x), b.select(b.lt(x, y), y, b.neg(number::abs(b, dtype, x)))]);
+    results
+}
+
+/// Applies the primitives to all pairs of awkward elements, or to each of them and a constant on either side.
+fn awkward_case(device: &Device, ty: Type, constant: Option<u64>) -> Case {
+    let elements = random::awkward_elements(ty.dtype());
+    let count = if constant.is_some() { elements.len() } else { elements.len().pow(2) };
+    let len = count.next_multiple_of(group_size(device) as usize);
+    let operand = |stride: usize| (0..len).map(|i| elements[i / stride % elements.len()]).collect();
+    let mut buffers: Vec<Vec<u64>> = vec![operand(1), operand(elements.len())];
+    let kernel = kernel(device, |b, i| {
+        let [x, y] = [(); 2].map(|()| b.load(b.buffer(ty.dtype(), false), i, None));
+        let pairs = constant.map(|bits| b.constant(ty, bits)).map_or(vec![(x, y)], |c| vec![(x, c), (c, x)]);
+        for result in pairs.into_iter().flat_map(|(x, y)| primitives(b, x, y)) {
+            b.store(b.buffer(b.type_of(result).dtype(), true), i, None, result);
+            buffers.push(vec![0; len]);
+        }
+    });
+    let groups = len as u32 / group_size(device);
+    Case { kernel: Verified::new(kernel).unwrap(), groups, scalars: Vec::new(), buffers }
+}
+
+/// A device's compiler has special cases for constants such as these.
+fn special_constants(ty: Type) -> Vec<u64> {
+    let floats = [0.0, -0.0, 1.0, -1.0, 2.0, 3.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+    match ty {
+        Type::F32 => floats.map(|x| u64::from((x as f32).to_bits())).into(),
+        Type::F64 => floats.map(f64::to_bits).into(),
+        _ => vec![0, 1, 2, 7, 31, ty.ones(), ty.ones() / 2, ty.ones() / 2 + 1],
+    }
+}
+
+#[test]
+fn primitives_agree_on_awkward_operands() {
+    let types = [Type::I32, Type::I64, Type::U32, Type::U64, Type::F32, Type::F64];
+    let with_constants = |ty| special_constants(ty).into_iter().map(Some).chain([None]).map(move |bits| (ty, bits));
+    let variants: Vec<(Type, Option<u64>)> = types.into_iter().flat_map(with_constants).collect();
+    for device in testing::devices() {
+        check_all(device, variants.len(), |index| awkward_case(device, variants[index].0, variants[index].1));
+    }
+}
+
+#[test]
+fn a_kernel_may_use_every_argument() {
+    for device in testing::devices() {
+        let count = device.capabilities().argument_bytes as u64 / 8 - 1;
+        let kernel = kernel(device, |b, i| {
+            let mix = |sum, _| b.add(b.mul(sum, b.int(Type::U64, 3)), b.scalar(Type::U64));
+            b.store(b.buffer(DType::U64, true), i, None, (0..count).fold(b.convert(Type::U64, i), mix));
+        });
+        let (kernel, buffers) = (Verified::new(kernel).unwrap(), vec![vec![0; group_size(device) as usize]]);
+        let case = Case { kernel, groups: 1, scalars: (0..count).map(|x| x << 31 | x).collect(), buffers };
+        case.check(&run(device, &case)).unwrap();
+    }
+}

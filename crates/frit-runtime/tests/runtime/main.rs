@@ -1,0 +1,11 @@
+//! The runtime's tests, on every device that the machine has. They are one program, so that they link once.
+
+mod cache;
+mod child;
+mod kernels;
+mod launches;
+mod memory;
+mod process;
+mod ptx;
+mod samples;
+mod settings;

@@ -1,0 +1,92 @@
+//! The PTX that we print: NVIDIA's assembler takes it, and it has the forms that run fast.
+
+use frit_codegen::ptx;
+use frit_ir::{Builder, DType, Type, Value, Verified, random};
+use frit_runtime::{Device, testing};
+
+use crate::child::isolated;
+use crate::samples::{check_steps, kernel};
+
+fn assemble_for_old_and_new(kernel: &Verified) {
+    for sm in [70, 90] {
+        let cubin = testing::assemble(&ptx::print(kernel, sm).unwrap(), sm);
+        assert!(cubin.is_none_or(|cubin| cubin.starts_with(b"\x7fELF")));
+    }
+}
+
+fn print(sm: u32, body: impl FnOnce(&Builder, Value)) -> String {
+    let kernel = Verified::new(kernel(Device::open("simulated-gpu").unwrap(), body)).unwrap();
+    assemble_for_old_and_new(&kernel);
+    ptx::print(&kernel, sm).unwrap()
+}
+
+fn assert_has(ptx: &str, present: &[&str], absent: &[&str]) {
+    present.iter().for_each(|text| assert!(ptx.contains(text), "no {text} in\n{ptx}"));
+    absent.iter().for_each(|text| assert!(!ptx.contains(text), "{text} in\n{ptx}"));
+}
+
+#[test]
+fn random_kernels_assemble() {
+    (0..60).for_each(|seed| assemble_for_old_and_new(&random::case(seed, 64, 32).kernel));
+}
+
+#[test]
+fn the_simulated_gpu_keeps_its_kernels_for_the_assembler() {
+    isolated(&[], || {
+        check_steps(Device::open("simulated-gpu").unwrap(), 1);
+        let kernels = testing::take_simulated_kernels();
+        assert_eq!((kernels.len(), testing::take_simulated_kernels().len()), (2, 0));
+        kernels.iter().for_each(assemble_for_old_and_new);
+    });
+}
+
+#[test]
+fn a_kernel_may_be_empty() {
+    assert_has(&print(90, |_, _| {}), &["frit_sample()", ".reqntid 32, 1, 1"], &[]);
+}
+
+#[test]
+fn masked_runs_are_single_predicated_accesses() {
+    let ptx = print(90, |b, i| {
+        let (bytes, words) = (b.buffer(DType::I8, false), b.buffer(DType::I32, true));
+        let (index, mask) = (b.mul(i, b.int(Type::I32, 4)), Some(b.lt(i, b.scalar(Type::I32))));
+        let run = b.load_run(bytes, b.sub(index, b.int(Type::I32, 8)), mask, 4);
+        b.store_run(words, b.add(index, b.int(Type::I32, 1024)), mask, &run, true);
+    });
+    assert_has(&ptx, &[" ld.global.v4.s8", " st.global.cs.v4.s32", "mad.wide.s32", "+-8]", "+4096]"], &["bra", ".nc"]);
+}
+
+#[test]
+fn a_large_term_stays_in_a_32_bit_index_where_it_may_wrap() {
+    let ptx = print(90, |b, i| b.store(b.buffer(DType::I32, true), b.add(i, b.int(Type::I32, 1 << 16)), None, i));
+    assert_has(&ptx, &["+0], "], &["+262144]"]);
+}
+
+#[test]
+fn signs_use_bit_operations_only_where_a_nan_would_show_it() {
+    let with = |use_it: fn(&Builder, Value) -> Value| {
+        print(90, |b, i| {
+            let x = b.buffer(DType::F32, true);
+            b.store(x, i, None, use_it(b, b.neg(b.abs(b.load(x, i, None)))));
+        })
+    };
+    assert_has(&with(|b, x| b.sqrt(x)), &["neg.f32", "abs.f32"], &["xor", "and"]);
+    assert_has(&with(|b, x| b.select(b.lt(x, b.sqrt(x)), x, b.sqrt(x))), &["xor.b32", "and.b32"], &["neg", "abs"]);
+}
+
+#[test]
+fn the_minimum_is_one_instruction_where_there_is_one() {
+    let minimum = |b: &Builder, i| {
+        let x = b.buffer(DType::F32, true);
+        b.store(x, i, None, b.min(b.load(x, i, None), b.scalar(Type::F32)));
+    };
+    assert_has(&print(80, minimum), &["min.NaN.f32"], &["setp"]);
+    assert_has(&print(75, minimum), &["setp.nan.f32"], &["min.NaN"]);
+}
+
+#[test]
+fn what_no_gpu_can_run_is_refused() {
+    let empty = |size| Verified::new(Builder::new("empty", size, size).finish()).unwrap();
+    assert_eq!(ptx::print(&empty(32), 61), Err(ptx::Error::Architecture(61)));
+    assert_eq!(ptx::print(&empty(16), 90), Err(ptx::Error::SubGroupSize(16)));
+}
