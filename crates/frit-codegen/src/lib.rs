@@ -1,3 +1,15 @@
 //! Internal to frit: from kernel IR to x86-64 machine code and PTX.
 
+#![forbid(unsafe_code)]
+
 pub mod ptx;
+mod simd;
+pub mod x86;
+
+/// Why a kernel can't be compiled.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The kernel is valid, but asks for something that the target doesn't offer.
+    #[error("{0}")]
+    Unsupported(String),
+}

@@ -1,0 +1,176 @@
+//! `Bool` values: as a scalar's bits where scalar code can compute them, and otherwise as masks.
+
+use frit_ir::{Binary, Compare, Type, Value};
+
+use super::integers::Affine;
+use super::lowering::{Condition, Form, Held, Key, Lowering};
+use super::{Op, Operand, Parts, Target, Test, Width};
+
+/// A bound on the constant in `lane + constant`, under which the sum doesn't wrap in any type and fits an immediate.
+const LANE_OFFSET_LIMIT: i64 = 1 << 30;
+
+impl<T: Target> Lowering<'_, T> {
+    pub fn uniform_bool(&mut self, bits: Operand) -> Value {
+        self.value(Type::Bool, true, Form::Bits { bits, mostly_full: false })
+    }
+
+    pub fn is_nonzero(&mut self, integer: Value) -> Value {
+        let zero = self.constant(self.held(integer).ty, 0);
+        self.compare(Compare::Ne, integer, zero)
+    }
+
+    pub fn compare(&mut self, op: Compare, a: Value, b: Value) -> Value {
+        let uniform = self.all_uniform(&[a, b]);
+        let form = self.compare_as_bits(op, a, b).unwrap_or(Form::Compare(op, a, b));
+        self.value(Type::Bool, uniform, form)
+    }
+
+    /// Compares constants that differ by lane, or the lane's index with a uniform limit.
+    fn compare_as_bits(&mut self, op: Compare, a: Value, b: Value) -> Option<Form> {
+        let (ty, x, y) = (self.held(a).ty, self.affine(a)?, self.affine(b)?);
+        if x.base.is_none() && y.base.is_none() {
+            let holds = |&lane: &usize| {
+                let order = x.lane(ty, lane).cmp(&y.lane(ty, lane));
+                match op {
+                    Compare::Eq => order.is_eq(),
+                    Compare::Ne => order.is_ne(),
+                    Compare::Lt => order.is_lt(),
+                    Compare::Le => order.is_le(),
+                }
+            };
+            let bits = (0..self.lane_count()).filter(holds).fold(0, |bits, lane| bits | 1 << lane);
+            let bits = Operand::Integer(Width::of(self.function().bits_type()).wrap(bits));
+            return Some(Form::Bits { bits, mostly_full: false });
+        }
+        let offsets = if ty.is_signed() { -LANE_OFFSET_LIMIT } else { 0 }..LANE_OFFSET_LIMIT;
+        let is_lane = |x: Affine| x.base.is_none() && x.stride == 1 && offsets.contains(&x.constant);
+        let (limit, offset, inverted) = match op {
+            Compare::Eq | Compare::Ne => return None,
+            _ if is_lane(x) && y.stride == 0 => (y, x.constant + i64::from(op == Compare::Lt), false),
+            _ if is_lane(y) && x.stride == 0 => (x, y.constant + i64::from(op == Compare::Le), true),
+            _ => return None,
+        };
+        let limit = self.first_of(ty, limit);
+        let bits = self.scalar_op(Op::LaneRange { ty, offset: offset as i32, inverted }, &[limit]);
+        Some(Form::Bits { bits, mostly_full: true })
+    }
+
+    /// The width of the masks that a `Bool` is computed as, unless scalar code computes it.
+    fn mask_width(&self, value: Value) -> Option<Width> {
+        match self.held(value).form {
+            Form::Masks(width, _) => Some(width),
+            Form::Compare(_, a, b) if !(self.is_scalar(a) && self.is_scalar(b)) => Some(Width::of(self.held(a).ty)),
+            _ => None,
+        }
+    }
+
+    pub fn masks(&mut self, value: Value, width: Width) -> Parts {
+        let (Held { form, uniform, depth, .. }, own_width) = (self.held(value).clone(), self.mask_width(value));
+        if let Form::Masks(own, parts) = &form
+            && *own == width
+        {
+            return parts.clone();
+        }
+        self.derive(Key::Masks(value, width), depth, |this| match (form, own_width) {
+            (Form::Compare(op, a, b), Some(own)) if own == width => {
+                let (ty, a, b) = (this.held(a).ty, this.lanes(a), this.lanes(b));
+                this.map_parts([&a, &b], false, |target, [a, b]| target.compare(op, ty, a, b))
+            }
+            (_, Some(own)) => {
+                let parts = this.masks(value, own);
+                match width {
+                    Width::W32 => this.narrow_parts(&parts, T::narrow_masks),
+                    Width::W64 => this.widen_parts(&parts, uniform, T::widen_mask),
+                }
+            }
+            (_, None) => {
+                let (bits, count) = (this.bits(value), this.part_count(width));
+                let distinct = this.target.bits_to_masks(width, bits, if uniform { 1 } else { count });
+                distinct.iter().copied().cycle().take(count).collect()
+            }
+        })
+    }
+
+    /// A scalar with a bit for each lane.
+    pub fn bits(&mut self, value: Value) -> Operand {
+        let Held { ref form, uniform, depth, .. } = *self.held(value);
+        if let Form::Bits { bits, .. } = *form {
+            return bits;
+        }
+        self.derive_scalar(Key::Bits(value), depth, |this| match this.mask_width(value) {
+            Some(width) if !uniform => {
+                let masks = this.masks(value, width);
+                let mut bits = this.target.mask_to_bits(width, masks[0]);
+                for (part, &mask) in masks.iter().enumerate().skip(1) {
+                    let own = this.target.mask_to_bits(width, mask);
+                    let first_lane = Operand::Integer((part * this.lanes_per_part(width)) as i64);
+                    let placed = this.scalar_op(Op::Scalar(Binary::Shl, Type::U64), &[own, first_lane]);
+                    bits = this.scalar_op(Op::Scalar(Binary::Or, Type::U64), &[bits, placed]);
+                }
+                bits
+            }
+            _ => {
+                let (condition, all) = (this.any(value), this.function().all_lanes());
+                this.scalar_select(condition, all, Operand::Integer(0))
+            }
+        })
+    }
+
+    /// The test of whether a `Bool` holds in any lane, active or not.
+    pub fn any(&mut self, value: Value) -> Condition {
+        match (self.mask_width(value), &self.held(value).form) {
+            (None, &Form::Compare(op, a, b)) => {
+                Condition(Test::Scalar(op, self.held(a).ty), [self.scalar(a), self.scalar(b)])
+            }
+            (None, _) => {
+                let bits = self.bits(value);
+                self.any_bit(bits)
+            }
+            (Some(width), _) => {
+                let mut masks = self.masks(value, width);
+                masks.dedup();
+                let either = masks.into_iter().reduce(|a, b| self.target.mask_binary(Binary::Or, a, b));
+                Condition(Test::AnyLane(width), [either.expect("a value has parts"); 2])
+            }
+        }
+    }
+
+    pub fn any_bit(&mut self, bits: Operand) -> Condition {
+        Condition(Test::Scalar(Compare::Ne, self.function().bits_type()), [bits, Operand::Integer(0)])
+    }
+
+    pub fn not(&mut self, a: Value) -> Value {
+        let Some(width) = self.mask_width(a) else {
+            let ones = self.constant(Type::Bool, 1);
+            return self.logic(Binary::Xor, a, ones);
+        };
+        let masks = self.masks(a, width);
+        let parts = self.map_parts([&masks], false, |target, [mask]| target.mask_not(mask));
+        self.value(Type::Bool, self.held(a).uniform, Form::Masks(width, parts))
+    }
+
+    /// `And`, `Or` or `Xor`.
+    pub fn logic(&mut self, op: Binary, a: Value, b: Value) -> Value {
+        let uniform = self.all_uniform(&[a, b]);
+        let form = match [a, b].map(|value| self.mask_width(value)) {
+            [None, None] => {
+                let is_full = |value| matches!(self.held(value).form, Form::Bits { mostly_full: true, .. });
+                let keeps_full = |value| is_full(value) || self.held(value).uniform;
+                let mostly_full = op == Binary::And && !uniform && keeps_full(a) && keeps_full(b);
+                let (ty, a, b) = (self.function().bits_type(), self.bits(a), self.bits(b));
+                Form::Bits { bits: self.scalar_binary(op, ty, a, b), mostly_full }
+            }
+            widths => {
+                let width = if widths.contains(&Some(Width::W32)) { Width::W32 } else { Width::W64 };
+                let inputs = [&self.masks(a, width)[..], &self.masks(b, width)];
+                Form::Masks(width, self.map_parts(inputs, true, |target, [a, b]| target.mask_binary(op, a, b)))
+            }
+        };
+        self.value(Type::Bool, uniform, form)
+    }
+
+    /// Where a `Bool` holds in an active lane.
+    pub fn among_active(&mut self, value: Value) -> Value {
+        self.scope().active.map_or(value, |active| self.logic(Binary::And, active, value))
+    }
+}

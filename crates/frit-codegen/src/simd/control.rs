@@ -1,0 +1,309 @@
+//! Statements and control flow. A uniform condition is a branch; a divergent one narrows the active lanes, and its
+//! region is skipped when none is left. The outermost loop is over the work-groups.
+
+use frit_ir::{Binary, Compare, Expr, Region, Stmt, Type, Uniformity, Value, Values, Verified};
+use smallvec::SmallVec;
+
+use super::integers::Affine;
+use super::lowering::{Condition, Form, Lowering, Scope};
+use super::{BlockId, Class, Op, Operand, Parts, Reg, Role, Target, Test, Width};
+use crate::Error;
+
+/// How a value crosses from one block to another.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub ty: Type,
+    pub uniform: bool,
+}
+
+/// A value of a scalar loop.
+pub(super) const WORD: Shape = Shape { ty: Type::U64, uniform: true };
+
+type Regs = SmallVec<[Reg; 4]>;
+
+/// The most registers that a value of 32-bit lanes may span.
+const MAX_PARTS: usize = 4;
+
+/// Fills the target's function with a kernel's code.
+pub(crate) fn lower<T: Target>(kernel: &Verified, target: &mut T) -> Result<(), Error> {
+    let (lanes, least) = (kernel.sub_group_size as usize, target.vector_bytes() / 4);
+    let refuse = |problem| Err(Error::Unsupported(format!("kernel {} {problem}", kernel.name)));
+    if !(least..=MAX_PARTS * least).contains(&lanes) {
+        return refuse(format!("has sub-groups of {lanes}; use a size from {least} to {}", MAX_PARTS * least));
+    }
+    if kernel.group_size != kernel.sub_group_size {
+        return refuse(format!("has work-groups of {}; on the host, use its sub-group size", kernel.group_size));
+    }
+    let mut lowering = Lowering::new(kernel, target);
+    lowering.place_memories()?;
+    lowering.all_groups();
+    Ok(())
+}
+
+impl<T: Target> Lowering<'_, T> {
+    fn all_groups(&mut self) {
+        let kernel = self.kernel;
+        let [first, end] = [(); 2].map(|()| Operand::Reg(self.function().new_reg(Class::General)));
+        self.function().push(Op::Enter, [Role::Def.of(first), Role::Def.of(end)]);
+        for stmt in &kernel.body {
+            if let Stmt::Let(_, expr) = stmt
+                && !matches!(expr, Expr::GroupId | Expr::Load(_))
+                && expr.operands().all(|operand| self.is_lowered(operand))
+            {
+                self.stmt(stmt);
+            }
+        }
+        let first = self.affine_value(WORD.ty, Affine::uniform(first));
+        self.repeat(
+            &[WORD],
+            &[first],
+            |this, group| Condition(Test::Scalar(Compare::Lt, WORD.ty), [this.scalar(group[0]), end]),
+            |this, group| {
+                this.group_id = this.scalar(group[0]);
+                for stmt in &kernel.body {
+                    if !matches!(*stmt, Stmt::Let(value, _) if this.is_lowered(value)) {
+                        this.stmt(stmt);
+                    }
+                }
+                let one = this.constant(WORD.ty, 1);
+                Values::from_elem(this.binary(Binary::Add, group[0], one), 1)
+            },
+        );
+    }
+
+    fn stmts(&mut self, stmts: &[Stmt]) {
+        stmts.iter().for_each(|stmt| self.stmt(stmt));
+    }
+
+    fn region(&mut self, region: &Region) -> Values {
+        self.stmts(&region.stmts);
+        region.yields.clone()
+    }
+
+    fn bind_all(&mut self, values: &[Value], to: &[Value]) {
+        values.iter().zip(to).for_each(|(&value, &to)| self.bind(value, to));
+    }
+
+    fn shapes(&self, values: &[Value]) -> Vec<Shape> {
+        let uniform = |value| self.kernel.uniformity(value) != Uniformity::Varying;
+        values.iter().map(|&value| Shape { ty: self.kernel.type_of(value), uniform: uniform(value) }).collect()
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        match stmt {
+            &Stmt::Let(value, expr) => {
+                let result = self.expr(self.kernel.type_of(value), expr);
+                self.bind(value, result);
+            }
+            Stmt::LoadRun { results, access } => {
+                let loaded: Values = (0..results.len()).map(|offset| self.load(*access, offset)).collect();
+                self.bind_all(results, &loaded);
+            }
+            Stmt::Store { access, values, streaming } => {
+                values.iter().enumerate().for_each(|(offset, &value)| self.store(*access, offset, value, *streaming));
+            }
+            Stmt::If { condition, then, otherwise, results } => {
+                let shapes = self.shapes(results);
+                let merged = if self.held(*condition).uniform {
+                    let condition = self.any(*condition);
+                    self.choose(condition, &shapes, |this| this.region(then), |this| this.region(otherwise))
+                } else {
+                    self.divergent_if(*condition, then, otherwise, &shapes)
+                };
+                self.bind_all(results, &merged);
+            }
+            Stmt::Loop { carried, initial, head, condition, body, results } => {
+                let last = if self.kernel.uniformity(*condition) == Uniformity::Varying {
+                    self.divergent_loop(carried, initial, head, *condition, body)
+                } else {
+                    let head = |this: &mut Self, current: &[Value]| {
+                        this.bind_all(carried, current);
+                        this.stmts(head);
+                        this.any(*condition)
+                    };
+                    self.repeat(&self.shapes(carried), initial, head, |this, _| this.region(body))
+                };
+                self.bind_all(results, &last);
+            }
+            // A work-group is one sub-group, which runs in lockstep.
+            Stmt::Barrier => {}
+        }
+    }
+
+    fn divergent_if(&mut self, condition: Value, then: &Region, otherwise: &Region, shapes: &[Shape]) -> Values {
+        // The values of a region without code are at hand, so only the other region need pay for the merge.
+        let (mut merged, sides) = match (then.stmts.is_empty(), otherwise.stmts.is_empty()) {
+            (_, true) => (otherwise.yields.clone(), &[true][..]),
+            (true, false) => (then.yields.clone(), &[false][..]),
+            (false, false) => (shapes.iter().map(|shape| self.constant(shape.ty, 0)).collect(), &[true, false][..]),
+        };
+        for (position, &side) in sides.iter().enumerate() {
+            let (holds, region) = if side { (condition, then) } else { (self.not(condition), otherwise) };
+            let active = self.among_active(holds);
+            let run = |this: &mut Self| {
+                this.scope().active = Some(active);
+                let first = this.scope().first;
+                this.function().blocks[first].rare = true;
+                let yields = this.region(region);
+                if position + 1 < sides.len() {
+                    return yields;
+                }
+                yields.iter().zip(&merged).map(|(&own, &other)| this.select(holds, own, other)).collect()
+            };
+            let any = self.any(active);
+            merged = self.choose(any, shapes, run, |_| merged.clone());
+        }
+        merged
+    }
+
+    /// Carries the lanes that are still in the loop as one more variable. Those that have left keep their values.
+    fn divergent_loop(
+        &mut self,
+        carried: &[Value],
+        initial: &[Value],
+        head: &[Stmt],
+        condition: Value,
+        body: &Region,
+    ) -> Values {
+        let mut shapes = self.shapes(carried);
+        shapes.push(Shape { ty: Type::Bool, uniform: false });
+        let entering = self.scope().active.unwrap_or_else(|| self.constant(Type::Bool, 1));
+        let initial: Values = initial.iter().copied().chain([entering]).collect();
+        let head = |this: &mut Self, current: &[Value]| {
+            this.bind_all(carried, current);
+            this.scope().active = current.last().copied();
+            this.stmts(head);
+            let staying = this.among_active(condition);
+            this.scope().active = Some(staying);
+            this.any(staying)
+        };
+        let body = |this: &mut Self, _: &[Value]| {
+            let (yields, staying) = (this.region(body), this.scope().active.expect("the head has set it"));
+            let next = yields.iter().zip(carried).map(|(&next, &current)| this.select(staying, next, current));
+            next.chain([staying]).collect()
+        };
+        self.repeat(&shapes, &initial, head, body)
+    }
+
+    /// Branches to one of two pieces of code, and gives the values that it returns.
+    pub fn choose(
+        &mut self,
+        condition: Condition,
+        shapes: &[Shape],
+        then: impl FnOnce(&mut Self) -> Values,
+        otherwise: impl FnOnce(&mut Self) -> Values,
+    ) -> Values {
+        let from = self.function().current;
+        let (then, otherwise) = (self.arm(shapes, then), self.arm(shapes, otherwise));
+        self.branch(from, condition, [then.0, otherwise.0]);
+        let join = self.next_block();
+        self.jump(then.1, join, then.2);
+        self.jump(otherwise.1, join, otherwise.2);
+        self.parameters(shapes)
+    }
+
+    /// Lowers code in a scope of its own. Gives its first and last blocks, and the registers of its values.
+    fn arm(&mut self, shapes: &[Shape], code: impl FnOnce(&mut Self) -> Values) -> (BlockId, BlockId, Regs) {
+        let first = self.open_scope(false);
+        let values = code(self);
+        let regs = self.arguments(shapes, &values);
+        let last = self.scope().latest;
+        self.scopes.pop();
+        (first, last, regs)
+    }
+
+    /// `values = initial; while head(values) { values = body(values) }; values`
+    pub fn repeat(
+        &mut self,
+        shapes: &[Shape],
+        initial: &[Value],
+        head: impl FnOnce(&mut Self, &[Value]) -> Condition,
+        body: impl FnOnce(&mut Self, &[Value]) -> Values,
+    ) -> Values {
+        let (initial, before) = (self.arguments(shapes, initial), self.function().current);
+        let header = self.open_scope(true);
+        self.jump(before, header, initial);
+        let values = self.parameters(shapes);
+        let (condition, tested) = (head(self, &values), self.function().current);
+        let (first, last, next) = self.arm(shapes, |this| body(this, &values));
+        self.jump(last, header, next);
+        self.scopes.pop();
+        let after = self.next_block();
+        self.branch(tested, condition, [first, after]);
+        values
+    }
+
+    fn open_scope(&mut self, is_loop: bool) -> BlockId {
+        let (outer, depth) = (*self.scope(), self.scopes.len());
+        let function = self.function();
+        let (around, first) = (&function.blocks[outer.first], function.blocks.len());
+        function.start_block(depth, if is_loop { first } else { around.loop_header }, around.rare);
+        self.scopes.push(Scope { first, latest: first, is_loop, active: outer.active });
+        first
+    }
+
+    /// Continues the current scope in a new block.
+    fn next_block(&mut self) -> BlockId {
+        let first = self.scope().first;
+        let function = self.function();
+        let like = &function.blocks[first];
+        let block = function.start_block(like.depth, like.loop_header, like.rare);
+        self.scope().latest = block;
+        block
+    }
+
+    fn jump(&mut self, from: BlockId, to: BlockId, arguments: Regs) {
+        let block = &mut self.function().blocks[from];
+        block.exit.op = Op::Jump;
+        block.successors.push(to);
+        block.arguments = arguments;
+    }
+
+    fn branch(&mut self, from: BlockId, condition: Condition, to: [BlockId; 2]) {
+        let function = self.function();
+        function.blocks[from].exit = function.inst(Op::Branch(condition.0), condition.slots());
+        function.blocks[from].successors.extend(to);
+    }
+
+    /// The class and the number of the registers that carry a value.
+    fn carriers(&self, shape: Shape) -> (Class, usize) {
+        match shape {
+            Shape { uniform: true, ty } => (if ty.is_float() { Class::Vector } else { Class::General }, 1),
+            Shape { ty: Type::Bool, .. } => (self.target.mask_class(), self.part_count(Width::W32)),
+            Shape { ty, .. } => (Class::Vector, self.part_count(Width::of(ty))),
+        }
+    }
+
+    fn arguments(&mut self, shapes: &[Shape], values: &[Value]) -> Regs {
+        let mut regs = Regs::new();
+        for (&shape, &value) in shapes.iter().zip(values) {
+            let (class, count) = self.carriers(shape);
+            let parts = match (shape.ty, class) {
+                (Type::Bool, Class::General) => Parts::from_elem(self.bits(value), 1),
+                (_, Class::General) => Parts::from_elem(self.scalar(value), 1),
+                (Type::Bool, _) => self.masks(value, Width::W32),
+                _ => self.lanes(value),
+            };
+            regs.extend(parts[..count].iter().map(|&part| self.function().in_register(class, part)));
+        }
+        regs
+    }
+
+    /// Gives the current block parameters.
+    fn parameters(&mut self, shapes: &[Shape]) -> Values {
+        let parameter = |&shape: &Shape| {
+            let ((class, count), function) = (self.carriers(shape), self.function());
+            let regs: Regs = (0..count).map(|_| function.new_reg(class)).collect();
+            function.blocks[function.current].parameters.extend_from_slice(&regs);
+            let parts: Parts = regs.into_iter().map(Operand::Reg).collect();
+            match (shape.ty, shape.uniform) {
+                (Type::Bool, true) => self.uniform_bool(parts[0]),
+                (Type::Bool, false) => self.value(Type::Bool, false, Form::Masks(Width::W32, parts)),
+                (ty @ (Type::F32 | Type::F64), true) => self.splat_value(ty, parts[0]),
+                (ty, true) => self.affine_value(ty, Affine::uniform(parts[0])),
+                (ty, false) => self.value(ty, false, Form::Lanes(parts)),
+            }
+        };
+        shapes.iter().map(parameter).collect()
+    }
+}

@@ -1,0 +1,79 @@
+//! Scalar code for each lane in turn, through scratch memory: the way to do what has no vector instruction.
+
+use frit_ir::{Binary, Type, Value, Values};
+
+use super::control::WORD;
+use super::integers::Affine;
+use super::lowering::{Form, Lowering};
+use super::memory::Address;
+use super::{Element, Op, Operand, Target};
+
+/// Two inputs and a result.
+const STAGED_VALUES: usize = 3;
+
+impl<T: Target> Lowering<'_, T> {
+    /// The address of a lane of the staged value with this number.
+    fn staged(&mut self, number: usize, ty: Type, lane: Operand) -> Address {
+        let stride = 8 * self.lane_count();
+        let offset = self.staging.unwrap_or_else(|| self.function().reserve(STAGED_VALUES * stride));
+        self.staging = Some(offset);
+        let element = Element { dtype: ty.dtype(), displacement: (number * stride) as i32 };
+        Address { element, operands: [Operand::Scratch(offset), lane] }
+    }
+
+    fn stage(&mut self, number: usize, value: Value) {
+        let (address, all) =
+            (self.staged(number, self.held(value).ty, Operand::Integer(0)), self.function().all_lanes());
+        let parts = self.lanes(value);
+        self.store_consecutive(address, all, &parts, false);
+    }
+
+    /// Runs `body` on the index and the inputs of each lane in `bits`, lowest first.
+    pub fn for_each_lane<const N: usize>(
+        &mut self,
+        bits: Operand,
+        inputs: [Value; N],
+        body: impl FnOnce(&mut Self, Operand, [Operand; N]),
+    ) {
+        inputs.iter().enumerate().for_each(|(number, &input)| self.stage(number, input));
+        let bits = self.affine_value(WORD.ty, Affine::uniform(bits));
+        let head = |this: &mut Self, left: &[Value]| {
+            let left = this.scalar(left[0]);
+            this.any_bit(left)
+        };
+        self.repeat(&[WORD], &[bits], head, |this, left| {
+            let bits = this.scalar(left[0]);
+            let lane = this.scalar_op(Op::FirstLane, &[bits]);
+            let scalars = std::array::from_fn(|number| {
+                let address = this.staged(number, this.held(inputs[number]).ty, lane);
+                this.load_scalar(address)
+            });
+            body(this, lane, scalars);
+            let one = this.constant(WORD.ty, 1);
+            let below = this.binary(Binary::Sub, left[0], one);
+            Values::from_elem(this.binary(Binary::And, left[0], below), 1)
+        });
+    }
+
+    /// What `body` gives for the inputs of each lane in `bits`, and zero in the other lanes.
+    pub fn map_each_lane<const N: usize>(
+        &mut self,
+        ty: Type,
+        bits: Operand,
+        inputs: [Value; N],
+        body: impl FnOnce(&mut Self, [Operand; N]) -> Operand,
+    ) -> Value {
+        let all = self.function().all_lanes();
+        if bits != all {
+            let zero = self.constant(ty, 0);
+            self.stage(N, zero);
+        }
+        self.for_each_lane(bits, inputs, |this, lane, scalars| {
+            let (result, address) = (body(this, scalars), this.staged(N, ty, lane));
+            this.store_scalar(address, result);
+        });
+        let address = self.staged(N, ty, Operand::Integer(0));
+        let parts = self.load_consecutive(address, all);
+        self.value(ty, false, Form::Lanes(parts))
+    }
+}

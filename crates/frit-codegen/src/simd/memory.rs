@@ -1,0 +1,326 @@
+//! Loads and stores, by the way their indices run across the lanes. No byte of an inactive lane is touched.
+
+use frit_ir::{Access, Binary, Compare, DType, Memory, Type, Value, Values};
+
+use super::control::Shape;
+use super::integers::Affine;
+use super::lowering::{Form, Key, Lowering};
+use super::numbers::PARTS_PER_INST;
+use super::{Class, Element, Op, Operand, Parts, Role, Scattered, Slot, Target, Width};
+use crate::Error;
+
+/// Bounds on the terms that move from an index into a 64-bit address. Together they stay under the 2^16 that
+/// [`Access::index`] leaves room for.
+const CONSTANT_LIMIT: u64 = 1 << 15;
+const STRIDE_LIMIT: u64 = 1 << 8;
+
+/// A bound on local memory, so that every offset in scratch memory fits an instruction.
+const LOCAL_BYTES_LIMIT: usize = 1 << 30;
+
+/// An element's place: see [`Op`].
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub element: Element,
+    /// The base and the index.
+    pub operands: [Operand; 2],
+}
+
+impl Address {
+    fn advance(mut self, elements: i64) -> Self {
+        self.element.displacement += elements as i32 * self.element.dtype.size() as i32;
+        self
+    }
+
+    fn width(self) -> Width {
+        Width::of(Type::of(self.element.dtype))
+    }
+
+    fn slots(self) -> [Slot; 2] {
+        self.operands.map(|operand| Role::Any.of(operand))
+    }
+}
+
+impl<T: Target> Lowering<'_, T> {
+    pub fn place_memories(&mut self) -> Result<(), Error> {
+        let mut buffers = 0..;
+        for memory in &self.kernel.memories {
+            let base = match memory {
+                Memory::Buffer { .. } => Operand::Argument(buffers.next().expect("the range has no end")),
+                Memory::Local { dtype, len } => Operand::Scratch(self.function().reserve(dtype.size() * *len as usize)),
+                Memory::Table { ty, bits } => {
+                    let bytes = bits.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(ty.dtype().size()));
+                    self.target.constant(&bytes.collect::<Vec<u8>>())
+                }
+            };
+            self.bases.push(base);
+        }
+        if self.function().scratch_bytes > LOCAL_BYTES_LIMIT {
+            return Err(Error::Unsupported(format!("kernel {} has over 1 GiB of local memory", self.kernel.name)));
+        }
+        Ok(())
+    }
+
+    /// The address of the element with index `offset`. A `Bool` is a byte.
+    fn origin(&mut self, access: Access, offset: usize) -> Address {
+        let mut base = self.bases[access.memory.0 as usize];
+        if let Operand::Argument(_) = base {
+            base = self.derive_scalar(Key::Copy(base), 0, |this| this.scalar_op(Op::Copy, &[base]));
+        }
+        let dtype = self.kernel.memory(access.memory).dtype();
+        let element = Element { dtype: if dtype == DType::Bool { DType::U8 } else { dtype }, displacement: 0 };
+        Address { element, operands: [base, Operand::Integer(0)] }.advance(offset as i64)
+    }
+
+    /// The address for the first lane of an index.
+    fn locate(&mut self, mut origin: Address, ty: Type, mut index: Affine) -> Address {
+        if index.constant.unsigned_abs() < CONSTANT_LIMIT {
+            origin = origin.advance(std::mem::take(&mut index.constant));
+        }
+        let first = self.first_of(ty, index);
+        origin.operands[1] = self.extend(ty, first);
+        origin
+    }
+
+    /// The index as scalars, if it is uniform or its stride is small.
+    fn regular(&mut self, index: Value) -> Option<Affine> {
+        match self.affine(index) {
+            None if self.held(index).uniform => Some(Affine::uniform(self.scalar(index))),
+            affine => affine.filter(|affine| affine.stride.unsigned_abs() <= STRIDE_LIMIT),
+        }
+    }
+
+    /// The lanes that make an access.
+    fn active_bits(&mut self, mask: Option<Value>) -> Operand {
+        let ty = self.function().bits_type();
+        match [self.scope().active, mask].map(|value| value.map(|value| self.bits(value))) {
+            [Some(active), Some(mask)] => self.scalar_binary(Binary::And, ty, active, mask),
+            [active, mask] => active.or(mask).unwrap_or(self.function().all_lanes()),
+        }
+    }
+
+    /// Runs `code` if an access with this mask has an active lane, and otherwise gives zeros.
+    fn if_any(&mut self, mask: Option<Value>, shapes: &[Shape], code: impl FnOnce(&mut Self) -> Values) -> Values {
+        let condition = match mask {
+            None => return code(self),
+            Some(mask) if self.held(mask).uniform => self.any(mask),
+            Some(_) => {
+                let bits = self.active_bits(mask);
+                self.any_bit(bits)
+            }
+        };
+        self.choose(condition, shapes, code, |this| shapes.iter().map(|shape| this.constant(shape.ty, 0)).collect())
+    }
+
+    /// Runs `consecutive` on the first lane's address if the indices turn out to step by one, and otherwise `other`.
+    fn by_stride(
+        &mut self,
+        (origin, index): (Address, Value),
+        shapes: &[Shape],
+        consecutive: impl FnOnce(&mut Self, Address) -> Values,
+        other: impl FnOnce(&mut Self) -> Values,
+    ) -> Values {
+        let ty = self.held(index).ty;
+        let first = self.broadcast_first(index);
+        let lanes = self.affine_value(ty, Affine { base: None, constant: 0, stride: 1 });
+        let implied_first = self.binary(Binary::Sub, index, lanes);
+        let differs = self.compare(Compare::Ne, implied_first, first);
+        let condition = self.any(differs);
+        self.choose(condition, shapes, other, |this| {
+            let first = Affine::uniform(this.scalar(first));
+            let address = this.locate(origin, ty, first);
+            consecutive(this, address)
+        })
+    }
+
+    /// Loads the element `offset` places after the one that is accessed.
+    pub fn load(&mut self, access: Access, offset: usize) -> Value {
+        let origin = self.origin(access, offset);
+        let (ty, index_type) = (Type::of(origin.element.dtype), self.held(access.index).ty);
+        let varying = |this: &mut Self, parts| this.value(ty, false, Form::Lanes(parts));
+        let (regular, bits) = (self.regular(access.index), self.active_bits(access.mask));
+        let loaded = match regular.map(|index| (self.locate(origin, index_type, index), index.stride)) {
+            Some((address, 0)) => self.load_uniform(address, access.mask),
+            Some((address, 1)) => {
+                let parts = self.load_consecutive(address, bits);
+                varying(self, parts)
+            }
+            Some((address, -1)) => {
+                let (address, bits) = self.reverse_access(address, bits);
+                let parts = self.load_consecutive(address, bits);
+                let backwards = varying(self, parts);
+                self.shuffle_xor(backwards, self.lane_count() - 1)
+            }
+            Some((address, stride)) => {
+                let steps = self.affine_value(Type::I32, Affine { base: None, constant: 0, stride });
+                self.gather(address, steps, bits)
+            }
+            None if matches!(origin.operands[0], Operand::Constant(_)) => self.gather(origin, access.index, bits),
+            None => {
+                let consecutive = |this: &mut Self, address| {
+                    let parts = this.load_consecutive(address, bits);
+                    Values::from_elem(varying(this, parts), 1)
+                };
+                let other = |this: &mut Self| Values::from_elem(this.gather(origin, access.index, bits), 1);
+                self.by_stride((origin, access.index), &[Shape { ty, uniform: false }], consecutive, other)[0]
+            }
+        };
+        if self.kernel.memory(access.memory).dtype() == DType::Bool { self.is_nonzero(loaded) } else { loaded }
+    }
+
+    fn load_uniform(&mut self, address: Address, mask: Option<Value>) -> Value {
+        let ty = Type::of(address.element.dtype);
+        let loaded = self.if_any(mask, &[Shape { ty, uniform: true }], |this| {
+            let value = if ty.is_float() {
+                let vector = this.function().define(Class::Vector, Op::LoadSplat(address.element), address.slots());
+                this.splat_value(ty, vector)
+            } else {
+                let scalar = this.load_scalar(address);
+                this.affine_value(ty, Affine::uniform(scalar))
+            };
+            Values::from_elem(value, 1)
+        })[0];
+        mask.filter(|&mask| !self.held(mask).uniform).map_or(loaded, |mask| {
+            let zero = self.constant(ty, 0);
+            self.select(mask, loaded, zero)
+        })
+    }
+
+    pub fn load_scalar(&mut self, address: Address) -> Operand {
+        self.scalar_op(Op::LoadScalar(address.element), &address.operands)
+    }
+
+    pub fn load_consecutive(&mut self, address: Address, bits: Operand) -> Parts {
+        let count = self.part_count(address.width());
+        let results: Parts = (0..count).map(|_| Operand::Reg(self.function().new_reg(Class::Vector))).collect();
+        self.transfer(address, bits, &results, Role::Def, |element, first_lane| Op::Load { element, first_lane });
+        results
+    }
+
+    fn transfer(
+        &mut self,
+        address: Address,
+        bits: Operand,
+        parts: &[Operand],
+        role: Role,
+        op: impl Fn(Element, u8) -> Op<T::Native>,
+    ) {
+        for (number, parts) in parts.chunks(PARTS_PER_INST).enumerate() {
+            let first_lane = number * PARTS_PER_INST * self.lanes_per_part(address.width());
+            let slots = address.slots().into_iter().chain([Role::Any.of(bits)]);
+            let op = op(address.advance(first_lane as i64).element, first_lane as u8);
+            self.function().push(op, slots.chain(parts.iter().map(|&part| role.of(part))));
+        }
+    }
+
+    /// The access that covers the same elements as one with a stride of -1.
+    fn reverse_access(&mut self, address: Address, mut bits: Operand) -> (Address, Operand) {
+        if bits != self.function().all_lanes() {
+            let depth = self.depth_of(&[bits]);
+            bits = self.derive_scalar(Key::Reversed(bits), depth, |this| this.scalar_op(Op::ReverseLanes, &[bits]));
+        }
+        (address.advance(1 - self.lane_count() as i64), bits)
+    }
+
+    fn scattered(&mut self, address: Address, index: Value, bits: Operand) -> Scattered {
+        let (index_width, indices) = (Width::of(self.held(index).ty), self.lanes(index));
+        Scattered { element: address.element, address: address.operands, index_width, indices, bits }
+    }
+
+    /// Adds a scalar index of this type to an address.
+    fn offset_by(&mut self, mut address: Address, ty: Type, index: Operand) -> Address {
+        let index = self.extend(ty, index);
+        address.operands[1] = match address.operands[1] {
+            Operand::Integer(0) => index,
+            first => self.scalar_binary(Binary::Add, Type::I64, first, index),
+        };
+        address
+    }
+
+    fn gather(&mut self, address: Address, index: Value, bits: Operand) -> Value {
+        let (ty, index_type) = (Type::of(address.element.dtype), self.held(index).ty);
+        if address.element.dtype.size() < 4 {
+            return self.map_each_lane(ty, bits, [index], |this, [index]| {
+                let address = this.offset_by(address, index_type, index);
+                this.load_scalar(address)
+            });
+        }
+        let access = self.scattered(address, index, bits);
+        let parts = self.target.gather(access);
+        self.value(ty, false, Form::Lanes(parts))
+    }
+
+    /// Stores to the element `offset` places after the one that is accessed.
+    pub fn store(&mut self, access: Access, offset: usize, mut value: Value, streaming: bool) {
+        if self.held(value).ty == Type::Bool {
+            let [one, zero] = [1, 0].map(|bits| self.constant(Type::U32, bits));
+            value = self.select(value, one, zero);
+        }
+        let (origin, index_type) = (self.origin(access, offset), self.held(access.index).ty);
+        let (regular, bits) = (self.regular(access.index), self.active_bits(access.mask));
+        let consecutive = |this: &mut Self, address, bits, value| {
+            let parts = this.lanes(value);
+            this.store_consecutive(address, bits, &parts, streaming);
+        };
+        match regular.map(|index| (self.locate(origin, index_type, index), index.stride)) {
+            Some((address, 0)) => self.store_uniform(address, access.mask, bits, value),
+            Some((address, 1)) => consecutive(self, address, bits, value),
+            Some((address, -1)) => {
+                let (address, bits) = self.reverse_access(address, bits);
+                let backwards = self.shuffle_xor(value, self.lane_count() - 1);
+                consecutive(self, address, bits, backwards);
+            }
+            Some((address, stride)) => {
+                let steps = self.affine_value(Type::I32, Affine { base: None, constant: 0, stride });
+                self.scatter(address, steps, bits, value);
+            }
+            None => {
+                let consecutive = |this: &mut Self, address| {
+                    consecutive(this, address, bits, value);
+                    Values::new()
+                };
+                self.by_stride((origin, access.index), &[], consecutive, |this| {
+                    this.scatter(origin, access.index, bits, value);
+                    Values::new()
+                });
+            }
+        }
+    }
+
+    fn store_uniform(&mut self, address: Address, mask: Option<Value>, bits: Operand, value: Value) {
+        let first_is_active = matches!(bits, Operand::Integer(bits) if bits & 1 == 1);
+        if !(first_is_active || self.held(value).uniform) {
+            return self.for_each_lane(bits, [value], |this, _, [value]| this.store_scalar(address, value));
+        }
+        self.if_any(mask.filter(|_| !first_is_active), &[], |this| {
+            let scalar = this.scalar(value);
+            this.store_scalar(address, scalar);
+            Values::new()
+        });
+    }
+
+    pub fn store_scalar(&mut self, address: Address, scalar: Operand) {
+        let scalar = Operand::Reg(self.function().in_register(Class::General, scalar));
+        let slots = std::iter::once(Role::Use.of(scalar)).chain(address.slots());
+        self.function().push(Op::StoreScalar(address.element), slots);
+    }
+
+    pub fn store_consecutive(&mut self, address: Address, bits: Operand, parts: &[Operand], streaming: bool) {
+        let packed = self.map_parts([parts], false, |target, [part]| target.pack(address.element.dtype, part));
+        self.transfer(address, bits, &packed, Role::Use, |element, first_lane| Op::Store {
+            element,
+            first_lane,
+            streaming,
+        });
+    }
+
+    fn scatter(&mut self, address: Address, index: Value, bits: Operand, value: Value) {
+        if address.element.dtype.size() >= 4 && self.target.can_scatter() {
+            let (access, values) = (self.scattered(address, index, bits), self.lanes(value));
+            return self.target.scatter(access, &values);
+        }
+        self.for_each_lane(bits, [index, value], |this, _, [scalar_index, value]| {
+            let address = this.offset_by(address, this.held(index).ty, scalar_index);
+            this.store_scalar(address, value);
+        });
+    }
+}

@@ -1,0 +1,23 @@
+//! The part of host code generation that holds for any SIMD instruction set: work-items become lanes.
+//!
+//! [`lower`] turns a kernel into a [`Function`] over virtual registers, asking a [`Target`] for the vector
+//! instructions. Uniform integers stay in general registers, consecutive indices become vector accesses, and
+//! divergence becomes masks. [`allocate`] then assigns registers.
+
+mod allocation;
+mod booleans;
+mod control;
+mod function;
+mod integers;
+mod lane_loop;
+mod lowering;
+mod memory;
+mod numbers;
+mod op;
+mod target;
+
+pub(crate) use allocation::{RegisterFile, allocate};
+pub(crate) use control::lower;
+pub(crate) use function::{BlockId, Class, Function, Inst, Operand, Parts, Reg, Role, Slot, Width};
+pub(crate) use op::{Element, Op, Test};
+pub(crate) use target::{Scattered, Target};

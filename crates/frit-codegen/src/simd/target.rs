@@ -1,0 +1,73 @@
+//! What lowering asks of an instruction set: its vector instructions, one register at a time.
+
+use frit_ir::{Binary, Compare, DType, Type, Unary};
+
+use super::{Class, Element, Function, Operand, Parts, Width};
+
+/// Selects instructions, adding them to its function's current block.
+///
+/// A mask is always a register, and belongs to lanes of one width. A vector may be any vector operand.
+pub(crate) trait Target {
+    /// The target's own instructions.
+    type Native;
+
+    fn function(&mut self) -> &mut Function<Self::Native>;
+    fn vector_bytes(&self) -> usize;
+    fn mask_class(&self) -> Class;
+    /// Places bytes in the constant pool.
+    fn constant(&mut self, bytes: &[u8]) -> Operand;
+
+    /// A scalar in every lane.
+    fn splat(&mut self, width: Width, scalar: Operand) -> Operand;
+    /// The first lane, as a scalar.
+    fn first_lane(&mut self, width: Width, vector: Operand) -> Operand;
+    /// Each lane from the one whose index is its own xor `lanes`.
+    fn shuffle_xor(&mut self, width: Width, vector: Operand, lanes: usize) -> Operand;
+    /// The first lane in every lane.
+    fn broadcast_first(&mut self, width: Width, vector: Operand) -> Operand;
+
+    fn unary(&mut self, op: Unary, ty: Type, a: Operand) -> Operand;
+    /// Any operation but the division of integers.
+    fn binary(&mut self, op: Binary, ty: Type, a: Operand, b: Operand) -> Operand;
+    fn mul_add(&mut self, width: Width, operands: [Operand; 3]) -> Operand;
+    /// On floats, `if a < b { a } else { b }` for `Min` and `if a > b { a } else { b }` for `Max`.
+    fn first_if_extreme(&mut self, op: Binary, width: Width, a: Operand, b: Operand) -> Operand;
+    /// Converts between an integer and a float of one width.
+    fn convert(&mut self, from: Type, to: Type, a: Operand) -> Operand;
+    /// Converts the low or the high half of the lanes to a type twice as wide.
+    fn widen(&mut self, from: Type, to: Type, a: Operand, high: bool) -> Operand;
+    /// Converts the lanes of two vectors to a type half as wide.
+    fn narrow(&mut self, from: Type, to: Type, halves: [Operand; 2]) -> Operand;
+
+    /// Gives a mask.
+    fn compare(&mut self, op: Compare, ty: Type, a: Operand, b: Operand) -> Operand;
+    fn select(&mut self, width: Width, mask: Operand, then: Operand, otherwise: Operand) -> Operand;
+    /// `And`, `Or` or `Xor` on masks.
+    fn mask_binary(&mut self, op: Binary, a: Operand, b: Operand) -> Operand;
+    fn mask_not(&mut self, mask: Operand) -> Operand;
+    fn widen_mask(&mut self, mask: Operand, high: bool) -> Operand;
+    fn narrow_masks(&mut self, halves: [Operand; 2]) -> Operand;
+    /// A scalar with a bit for each lane of a mask, and zeros in the rest of its 64 bits.
+    fn mask_to_bits(&mut self, width: Width, mask: Operand) -> Operand;
+    /// The first `count` masks that a scalar's bits make.
+    fn bits_to_masks(&mut self, width: Width, bits: Operand, count: usize) -> Parts;
+
+    /// The register that [`Op::Store`](super::Op::Store) takes to store a vector as elements of this type.
+    fn pack(&mut self, dtype: DType, vector: Operand) -> Operand;
+    /// Loads elements of 32 or 64 bits, giving all the vectors of a value.
+    fn gather(&mut self, access: Scattered) -> Parts;
+    fn can_scatter(&self) -> bool;
+    /// Stores elements of 32 or 64 bits.
+    fn scatter(&mut self, access: Scattered, values: &[Operand]);
+}
+
+/// An access with an index for each lane.
+pub(crate) struct Scattered {
+    pub element: Element,
+    /// A scalar base and index, as in [`Op`](super::Op), to which the lanes' indices add.
+    pub address: [Operand; 2],
+    pub index_width: Width,
+    pub indices: Parts,
+    /// The active lanes.
+    pub bits: Operand,
+}

@@ -1,0 +1,227 @@
+//! Encodes an allocated function: its entry and exit, the order of its blocks, and its vector instructions.
+
+use frit_ir::Type;
+use iced_x86::Code::*;
+use iced_x86::Register;
+use smallvec::SmallVec;
+
+use super::assembler::{Arg, Assembler, Label, Memory, RAX, RDX};
+use super::pool::Pool;
+use super::selection::{Masking, Native, Plain};
+use super::{Code, Isa, opcodes};
+use crate::simd::{BlockId, Class, Function, Op, Operand, Role, Slot, Width};
+
+const CALLEE_SAVED: [Register; 6] =
+    [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14, Register::R15];
+
+/// Rounding to nearest, subnormals kept, every exception masked.
+const MXCSR: u32 = 0x1f80;
+
+/// A loop's test is repeated at its end, which saves a jump, if it takes no more instructions than this.
+const REPEATED_TEST_INSTS: usize = 4;
+
+/// Loops start at a multiple of this, the size of the windows in which CPUs fetch and cache instructions.
+const LOOP_ALIGNMENT: usize = 32;
+
+struct Layout<'a> {
+    function: &'a Function<Native>,
+    labels: Vec<Label>,
+}
+
+pub(super) fn encode(isa: Isa, function: Function<Native>, pool: Pool) -> Code {
+    let all_lanes = (function.all_lanes(), Width::of(function.bits_type()));
+    let mut asm = Assembler::new(isa, function.lanes, all_lanes, pool, function.scratch_bytes);
+    // Which arguments need a whole vector is known only at the end, so the code that prepares them comes last.
+    let (prepare, prepared) = (asm.label(), asm.label());
+    asm.jump(None, prepare);
+    asm.bind(prepared);
+    let labels = function.blocks.iter().map(|_| asm.label()).collect();
+    Layout { function: &function, labels }.emit(&mut asm);
+    asm.emit_out_of_line();
+    asm.bind(prepare);
+    asm.prologue();
+    asm.jump(None, prepared);
+    asm.finish()
+}
+
+impl Layout<'_> {
+    /// The first block from this one on that does more than jump.
+    fn destination(&self, mut id: BlockId) -> BlockId {
+        while let block = &self.function.blocks[id]
+            && block.insts.is_empty()
+            && matches!(block.exit.op, Op::Jump)
+        {
+            id = block.successors[0];
+        }
+        id
+    }
+
+    /// Whether this is a loop's header, and short enough to repeat.
+    fn is_repeated(&self, id: BlockId) -> bool {
+        let block = &self.function.blocks[id];
+        block.loop_header == id && block.insts.len() <= REPEATED_TEST_INSTS && matches!(block.exit.op, Op::Branch(_))
+    }
+
+    fn emit(&self, asm: &mut Assembler) {
+        let blocks = &self.function.blocks;
+        let order: Vec<BlockId> = (0..blocks.len()).filter(|&id| self.destination(id) == id).collect();
+        for (position, &id) in order.iter().enumerate() {
+            let header = blocks[id].loop_header;
+            if header != 0 && id == header + usize::from(self.is_repeated(header)) {
+                asm.align(LOOP_ALIGNMENT);
+            }
+            asm.bind(self.labels[id]);
+            self.block(asm, id, order.get(position + 1).copied());
+        }
+    }
+
+    fn block(&self, asm: &mut Assembler, id: BlockId, next: Option<BlockId>) {
+        let block = &self.function.blocks[id];
+        block.insts.iter().for_each(|inst| asm.inst(inst.op, &self.function.slots[inst.slots.clone()]));
+        let mut successors = block.successors.iter().map(|&to| self.destination(to));
+        let mut to = match (block.exit.op, successors.next()) {
+            (_, None) => {
+                let streams = |op| matches!(op, Op::Store { streaming: true, .. });
+                let insts = || self.function.blocks.iter().flat_map(|block| &block.insts);
+                return asm.epilogue(insts().any(|inst| streams(inst.op)));
+            }
+            (Op::Jump, Some(to)) if to < id && self.is_repeated(to) => return self.block(asm, to, next),
+            (_, Some(to)) => to,
+        };
+        if let (Op::Branch(test), Some(otherwise)) = (block.exit.op, successors.next()) {
+            let slots = &self.function.slots[block.exit.slots.clone()];
+            let flags = asm.test(test, slots[0].operand, slots[1].operand);
+            if Some(to) == next {
+                asm.jump(Some(!flags), self.labels[otherwise]);
+            } else {
+                asm.jump(Some(flags), self.labels[to]);
+                to = otherwise;
+            }
+        }
+        if Some(to) != next {
+            asm.jump(None, self.labels[to]);
+        }
+    }
+}
+
+impl Assembler {
+    /// Saves the caller's state, and leaves the range of groups in `rax` and `rdx`.
+    fn prologue(&mut self) {
+        CALLEE_SAVED.iter().for_each(|&register| self.emit(Push_r64, &[Arg::Reg(register)]));
+        self.emit(Push_r64, &[Arg::Reg(Register::RAX)]);
+        self.emit(VEX_Vstmxcsr_m32, &[Arg::Mem(Memory::at(Register::RSP, 0))]);
+        let mxcsr = Memory::constant(self.pool.place(&MXCSR.to_le_bytes()));
+        self.emit(VEX_Vldmxcsr_m32, &[Arg::Mem(mxcsr)]);
+        self.emit(Mov_r64_rm64, &[Arg::Reg(Register::RAX), Arg::Reg(Register::RSI)]);
+        let mut splats: Vec<_> = self.splat_arguments.drain().collect();
+        splats.sort_unstable_by_key(|&(_, offset)| offset);
+        for ((index, width), offset) in splats {
+            self.copy(self.spare_vector(), Operand::SplatArgument(index, width));
+            self.copy(Operand::Spilled(Class::Vector, offset), self.spare_vector());
+        }
+    }
+
+    fn epilogue(&mut self, streams: bool) {
+        if streams {
+            self.emit(Sfence, &[]);
+        }
+        self.emit(VEX_Vldmxcsr_m32, &[Arg::Mem(Memory::at(Register::RSP, 0))]);
+        self.emit(Pop_r64, &[Arg::Reg(Register::RAX)]);
+        CALLEE_SAVED.iter().rev().for_each(|&register| self.emit(Pop_r64, &[Arg::Reg(register)]));
+        self.emit(VEX_Vzeroupper, &[]);
+        self.emit(Retnq, &[]);
+    }
+
+    fn inst(&mut self, op: Op<Native>, slots: &[Slot]) {
+        let at = |position: usize| slots[position].operand;
+        match op {
+            Op::Native(Native::Plain(plain)) => self.plain(plain, slots),
+            Op::Native(Native::MulAdd(width)) => self.mul_add(width, slots),
+            Op::Native(Native::Gather(indexed)) => self.gather(indexed, slots),
+            Op::Native(Native::Scatter(indexed)) => self.scatter(indexed, slots),
+            Op::Enter => [(at(0), RAX), (at(1), RDX)].into_iter().for_each(|(to, from)| self.copy(to, from)),
+            Op::Copy => self.copy(at(0), at(1)),
+            Op::Scalar(op, ty) => self.scalar(op, ty, at(0), at(1), at(2)),
+            Op::Extend(ty) => self.extend(ty, at(0), at(1)),
+            Op::Select(test) => {
+                let flags = self.test(test, at(1), at(2));
+                self.select(flags, at(0), at(3), at(4));
+            }
+            Op::FirstLane => self.sized(Tzcnt_r64_rm64, Width::W64, [at(0), at(1)]),
+            Op::LaneRange { ty, offset, inverted } => self.lane_range(ty, offset.into(), inverted, at(0), at(1)),
+            Op::ReverseLanes => self.reverse_lanes(at(0), at(1)),
+            Op::LoadScalar(element) => {
+                let memory = self.address(element, slots[1], slots[2]);
+                self.load_scalar(element.dtype, at(0), memory);
+            }
+            Op::StoreScalar(element) => {
+                let memory = self.address(element, slots[1], slots[2]);
+                self.store_scalar(element.dtype, at(0), memory);
+            }
+            Op::LoadSplat(element) => {
+                let memory = self.address(element, slots[1], slots[2]);
+                self.broadcast(Width::of(Type::of(element.dtype)), at(0), Arg::Mem(memory));
+            }
+            Op::Load { element, first_lane } => self.transfer(element, first_lane, None, slots),
+            Op::Store { element, first_lane, streaming } => self.transfer(element, first_lane, Some(streaming), slots),
+            Op::Patch { width, first_lane } => self.patch(width, first_lane, slots),
+            Op::Jump | Op::Branch(_) | Op::Return => unreachable!("{op:?} only ends a block"),
+        }
+    }
+
+    fn plain(&mut self, Plain { code, broadcast, immediate, masking }: Plain, slots: &[Slot]) {
+        let (slots, mask) = match (masking, slots) {
+            (Masking::Merge | Masking::Zero, [slots @ .., mask]) => (slots, self.register(mask.operand, 0)),
+            _ => (slots, Register::None),
+        };
+        let named = slots.iter().filter(|slot| slot.role != Role::Destroyed);
+        let mut args: SmallVec<[Arg; 4]> =
+            named.map(|slot| self.place(slot.operand, slot.bytes.into(), broadcast)).collect();
+        args.extend(immediate.map(Arg::byte));
+        self.emit_masked(code, &args, masking, mask);
+    }
+
+    fn mul_add(&mut self, width: Width, slots: &[Slot]) {
+        let (family, [second, third]) = match [slots[1].role, slots[2].role, slots[3].role] {
+            [Role::Destroyed, Role::Any, _] => (opcodes::FMA_132, [3, 2]),
+            [Role::Any, Role::Destroyed, _] => (opcodes::FMA_132, [3, 1]),
+            [Role::Destroyed, _, _] => (opcodes::FMA_213, [2, 3]),
+            [_, Role::Destroyed, _] => (opcodes::FMA_213, [1, 3]),
+            [Role::Any, _, _] => (opcodes::FMA_231, [2, 1]),
+            _ => (opcodes::FMA_231, [1, 2]),
+        };
+        let args = [0, second, third].map(|position| self.place(slots[position].operand, 0, Some(width)));
+        self.emit(family.code(self.isa, width), &args);
+    }
+
+    fn broadcast(&mut self, width: Width, result: Operand, element: Arg) {
+        let result = self.whole(result);
+        self.emit(opcodes::BROADCAST.code(self.isa, width), &[result, element]);
+    }
+
+    /// Copies any operand to a register, or a register to its place in scratch memory.
+    pub fn copy(&mut self, to: Operand, from: Operand) {
+        let (Operand::Physical(class, _) | Operand::Spilled(class, _)) = to else { unreachable!("{to:?} is constant") };
+        let spills = matches!(to, Operand::Spilled(..));
+        let code = match (class, from) {
+            (Class::General, _) => return self.copy_scalar(to, from),
+            (Class::Mask, _) if spills => VEX_Kmovw_m16_kr,
+            (Class::Mask, _) => VEX_Kmovw_kr_km16,
+            (_, Operand::Splat(0)) => {
+                let low = self.place(to, 16, None);
+                return self
+                    .emit(self.isa.pick(VEX_Vpxor_xmm_xmm_xmmm128, EVEX_Vpxord_xmm_k1z_xmm_xmmm128b32), &[low; 3]);
+            }
+            (_, Operand::Splat(bits)) => {
+                let element = self.whole(Operand::Integer(bits as i64));
+                return self.broadcast(Width::W64, to, element);
+            }
+            (_, Operand::SplatArgument(index, width)) => {
+                return self.broadcast(width, to, Arg::Mem(Memory::argument(index)));
+            }
+            _ if spills => self.isa.pick(VEX_Vmovaps_ymmm256_ymm, EVEX_Vmovaps_zmmm512_k1z_zmm),
+            _ => self.isa.pick(VEX_Vmovaps_ymm_ymmm256, EVEX_Vmovaps_zmm_k1z_zmmm512),
+        };
+        self.sized(code, Width::W64, [to, from]);
+    }
+}

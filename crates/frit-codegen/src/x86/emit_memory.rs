@@ -1,0 +1,251 @@
+//! Encodes loads and stores. A consecutive access tests whether every lane is active, and then takes plain
+//! instructions; the masked ones are out of line.
+
+use frit_ir::{Binary, DType, Type};
+use iced_x86::Code::*;
+use iced_x86::Register;
+use smallvec::SmallVec;
+
+use super::assembler::{Arg, Assembler, Flags, Memory, RAX, RDX, SPARE_MASK};
+use super::selection::{Indexed, Masking};
+use super::{Isa, opcodes};
+use crate::simd::{Class, Element, Operand, Parts, Slot, Width};
+
+/// Consecutive elements on their way between memory and registers.
+#[derive(Clone)]
+pub(super) struct Transfer {
+    dtype: DType,
+    memory: Memory,
+    bits: Operand,
+    first_lane: usize,
+    parts: Parts,
+    stores: bool,
+}
+
+/// Room for the most narrow elements that an AVX2 sub-group has: 32 of 2 bytes.
+const STAGING_BYTES: usize = 64;
+
+fn lane_width(dtype: DType) -> Width {
+    Width::of(Type::of(dtype))
+}
+
+impl Assembler {
+    /// An element's address, which may be in `rax` and `rdx`.
+    pub fn address(&mut self, element: Element, base: Slot, index: Slot) -> Memory {
+        let mut memory = match base.operand {
+            Operand::Scratch(offset) => Memory::scratch(offset),
+            Operand::Constant(distance) => {
+                self.load_address(RAX, Memory::constant(distance));
+                Memory::at(Register::RAX, 0)
+            }
+            base => {
+                let base = self.in_register(base, RAX);
+                Memory::at(self.register(base, 8), 0)
+            }
+        };
+        memory.displacement += i64::from(element.displacement);
+        if index.operand == Operand::Integer(0) {
+            return memory;
+        }
+        let index = self.in_register(index.operand, RDX);
+        memory.indexed(self.register(index, 8), element.dtype.size())
+    }
+
+    /// The same address, without `rax`.
+    fn in_rdx(&mut self, memory: Memory) -> Memory {
+        self.load_address(RDX, memory);
+        Memory::at(Register::RDX, 0)
+    }
+
+    pub fn load_scalar(&mut self, dtype: DType, result: Operand, memory: Memory) {
+        let code = match (dtype.size(), dtype.is_signed()) {
+            (1, true) => Movsx_r32_rm8,
+            (1, false) => Movzx_r32_rm8,
+            (2, true) => Movsx_r32_rm16,
+            (2, false) => Movzx_r32_rm16,
+            (4, _) => Mov_r32_rm32,
+            _ => Mov_r64_rm64,
+        };
+        self.emit(code, &[Arg::Reg(self.register(result, lane_width(dtype).bytes())), Arg::Mem(memory)]);
+    }
+
+    pub fn store_scalar(&mut self, dtype: DType, value: Operand, memory: Memory) {
+        let code = [Mov_rm8_r8, Mov_rm16_r16, Mov_rm32_r32, Mov_rm64_r64][dtype.size().ilog2() as usize];
+        self.emit(code, &[Arg::Mem(memory), Arg::Reg(self.register(value, dtype.size()))]);
+    }
+
+    /// Sets the spare mask from the bits of the lanes from `first_lane` on, or from their opposites. On AVX2 that mask
+    /// is the sign bits of the spare vector. Overwrites `rax`.
+    fn set_spare_mask(&mut self, width: Width, bits: Operand, first_lane: usize, inverted: bool) {
+        let (spare, full) = (self.spare_vector(), bits == self.all_lanes.0 && !inverted);
+        let (mask, unrelated) = (Arg::Reg(SPARE_MASK), Arg::Reg(Register::K0));
+        match self.isa {
+            Isa::Avx2 if full => return self.sized(VEX_Vpcmpeqd_ymm_ymm_ymmm256, width, [spare; 3]),
+            Isa::Avx512 if full => return self.emit(VEX_Kxnorw_kr_kr_kr, &[mask, unrelated, unrelated]),
+            Isa::Avx512 if first_lane > 0 => {
+                self.scalar(Binary::Shr, Type::U64, RAX, bits, Operand::Integer(first_lane as i64));
+            }
+            _ => self.copy_scalar(RAX, bits),
+        }
+        if inverted {
+            self.sized(Not_rm32, Width::W32, [RAX]);
+        }
+        if self.isa == Isa::Avx512 {
+            return self.emit(VEX_Kmovw_kr_r32, &[mask, Arg::Reg(Register::EAX)]);
+        }
+        let (first, whole) = (self.place(spare, 16, None), self.whole(spare));
+        let shifts =
+            self.pool.place_lanes(32, |index| 31u32.saturating_sub((first_lane + index * 4 / width.bytes()) as u32));
+        self.emit(VEX_Vmovd_xmm_rm32, &[first, Arg::Reg(Register::EAX)]);
+        self.emit(VEX_Vpbroadcastd_ymm_xmmm32, &[whole, first]);
+        self.emit(VEX_Vpsllvd_ymm_ymm_ymmm256, &[whole, whole, Arg::Mem(Memory::constant(shifts))]);
+    }
+
+    fn lanes_per_part(&self, width: Width) -> usize {
+        self.isa.vector_bytes() / width.bytes()
+    }
+
+    /// Loads or stores consecutive elements. `streaming` is `None` for a load.
+    pub fn transfer(&mut self, element: Element, first_lane: u8, streaming: Option<bool>, slots: &[Slot]) {
+        let transfer = Transfer {
+            dtype: element.dtype,
+            memory: self.address(element, slots[0], slots[1]),
+            bits: slots[2].operand,
+            first_lane: first_lane.into(),
+            parts: slots[3..].iter().map(|slot| slot.operand).collect(),
+            stores: streaming.is_some(),
+        };
+        let done = self.label();
+        if transfer.bits != self.all_lanes.0 {
+            let (partial, transfer) = (self.test_partial(transfer.bits), transfer.clone());
+            self.rarely(partial, done, move |this| this.transfer_masked(&transfer));
+        }
+        if streaming == Some(true) && element.dtype.size() >= 4 {
+            let transfer = Transfer { memory: self.in_rdx(transfer.memory), ..transfer };
+            self.emit(Test_rm8_imm8, &[Arg::Reg(Register::DL), Arg::byte(self.isa.vector_bytes() as u8 - 1)]);
+            let misaligned = transfer.clone();
+            self.rarely(!Flags::EQUAL, done, move |this| this.transfer_whole(&misaligned, misaligned.memory));
+            for (number, &part) in transfer.parts.iter().enumerate() {
+                let args = [Arg::Mem(transfer.memory.plus(number * self.isa.vector_bytes())), self.whole(part)];
+                self.emit(self.isa.pick(VEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m512_zmm), &args);
+            }
+        } else {
+            self.transfer_whole(&transfer, transfer.memory);
+        }
+        self.bind(done);
+    }
+
+    fn transfer_whole(&mut self, transfer: &Transfer, memory: Memory) {
+        (0..transfer.parts.len()).for_each(|number| self.transfer_part(transfer, memory, number, false));
+    }
+
+    /// Moves one vector, under the spare mask if `masked`.
+    fn transfer_part(&mut self, transfer: &Transfer, memory: Memory, number: usize, masked: bool) {
+        let &Transfer { dtype, stores, .. } = transfer;
+        let memory = Arg::Mem(memory.plus(number * self.lanes_per_part(lane_width(dtype)) * dtype.size()));
+        let is_packed = stores && self.isa == Isa::Avx2 && dtype.size() < 4;
+        let part = self.place(transfer.parts[number], if is_packed { 16 } else { 0 }, None);
+        let (code, [to, from], masking) = match stores {
+            true => (opcodes::store(self.isa, dtype), [memory, part], Masking::Merge),
+            false => (opcodes::load(self.isa, dtype), [part, memory], Masking::Zero),
+        };
+        match (masked, self.isa) {
+            (false, _) => self.emit(code, &[to, from]),
+            (true, Isa::Avx512) => self.emit_masked(code, &[to, from], masking, SPARE_MASK),
+            (true, Isa::Avx2) => {
+                let mask = self.whole(self.spare_vector());
+                let code = if stores { VEX_Vmaskmovps_m256_ymm_ymm } else { VEX_Vmaskmovps_ymm_ymm_m256 };
+                self.emit(code, &[to, mask, from]);
+            }
+        }
+    }
+
+    fn transfer_masked(&mut self, transfer: &Transfer) {
+        let (memory, width) = (self.in_rdx(transfer.memory), lane_width(transfer.dtype));
+        if self.isa == Isa::Avx2 && transfer.dtype.size() < 4 {
+            return self.transfer_staged(transfer, memory);
+        }
+        for number in 0..transfer.parts.len() {
+            let first_lane = transfer.first_lane + number * self.lanes_per_part(width);
+            self.set_spare_mask(width, transfer.bits, first_lane, false);
+            self.transfer_part(transfer, memory, number, true);
+        }
+    }
+
+    /// AVX2 can't mask narrow elements, so the active ones are copied one by one, to or from scratch memory.
+    fn transfer_staged(&mut self, transfer: &Transfer, memory: Memory) {
+        let offset = self.staging.unwrap_or_else(|| self.reserve(STAGING_BYTES));
+        self.staging = Some(offset);
+        let staging = Memory::scratch(offset);
+        if transfer.stores {
+            self.transfer_whole(transfer, staging);
+        } else {
+            let zero = self.spare_vector();
+            self.copy(zero, Operand::Splat(0));
+            [0, 32].into_iter().for_each(|half| self.copy(Operand::Spilled(Class::Vector, offset + half), zero));
+        }
+        self.copy_scalar(RAX, transfer.bits);
+        let [lane, element] = [3, 5].map(|number| Operand::Physical(Class::General, number));
+        [lane, element].into_iter().for_each(|borrowed| self.sized(Push_r64, Width::W64, [borrowed]));
+        let (next, done) = (self.label(), self.label());
+        self.bind(next);
+        self.sized(Tzcnt_r32_rm32, Width::W32, [lane, RAX]);
+        // The carry flag says that no bit was set.
+        self.jump(Some(Flags::BELOW), done);
+        let ends = if transfer.stores { [staging, memory] } else { [memory, staging] };
+        let [from, to] = ends.map(|end| end.indexed(self.register(lane, 8), transfer.dtype.size()));
+        self.load_scalar(transfer.dtype, element, from);
+        self.store_scalar(transfer.dtype, element, to);
+        self.sized(VEX_Blsr_r32_rm32, Width::W32, [RAX, RAX]);
+        self.jump(None, next);
+        self.bind(done);
+        [element, lane].into_iter().for_each(|borrowed| self.sized(Pop_r64, Width::W64, [borrowed]));
+        if !transfer.stores {
+            self.transfer_whole(transfer, staging);
+        }
+    }
+
+    /// Prepares a gather or scatter: sets the spare mask, and gives the elements' width and the memory operand.
+    fn indexed(&mut self, indexed: Indexed, slots: &[Slot]) -> (Width, Arg) {
+        let (width, memory) = (lane_width(indexed.element.dtype), self.address(indexed.element, slots[1], slots[2]));
+        let is_simple = memory.index == Register::None && memory.base != Register::RAX;
+        let memory = if is_simple { memory } else { self.in_rdx(memory) };
+        self.set_spare_mask(width, slots[3].operand, indexed.first_lane.into(), false);
+        (width, Arg::Mem(memory.indexed(self.register(slots[4].operand, slots[4].bytes.into()), width.bytes())))
+    }
+
+    pub fn gather(&mut self, indexed: Indexed, slots: &[Slot]) {
+        let (width, memory) = self.indexed(indexed, slots);
+        self.copy(slots[0].operand, Operand::Splat(0));
+        let (code, result) = (opcodes::gather(self.isa, width, indexed.index_width), self.slot(slots[0]));
+        if self.isa == Isa::Avx512 {
+            return self.emit_masked(code, &[result, memory], Masking::Merge, SPARE_MASK);
+        }
+        let mask = self.slot(Slot { operand: self.spare_vector(), ..slots[0] });
+        self.emit(code, &[result, memory, mask]);
+    }
+
+    pub fn scatter(&mut self, indexed: Indexed, slots: &[Slot]) {
+        let ((width, memory), value) = (self.indexed(indexed, slots), self.slot(slots[0]));
+        self.emit_masked(opcodes::scatter(width, indexed.index_width), &[memory, value], Masking::Merge, SPARE_MASK);
+    }
+
+    /// Replaces the lanes whose bits are clear.
+    pub fn patch(&mut self, width: Width, first_lane: u8, slots: &[Slot]) {
+        let bits = slots[0].operand;
+        let parts: SmallVec<[_; 4]> = slots[1..].chunks(3).map(|part| (part[0].operand, part[2].operand)).collect();
+        let blend = move |this: &mut Self| {
+            for (number, (result, otherwise)) in parts.into_iter().enumerate() {
+                this.set_spare_mask(width, bits, usize::from(first_lane) + number * this.lanes_per_part(width), true);
+                let (result, otherwise) = (this.whole(result), this.place(otherwise, 0, Some(width)));
+                let (code, mask) = (opcodes::BLEND.code(this.isa, width), this.whole(this.spare_vector()));
+                match this.isa {
+                    Isa::Avx2 => this.emit(code, &[result, result, otherwise, mask]),
+                    Isa::Avx512 => this.emit_masked(code, &[result, result, otherwise], Masking::Merge, SPARE_MASK),
+                }
+            }
+        };
+        let partial = self.test_partial(bits);
+        self.usually(partial, blend, |_| {});
+    }
+}

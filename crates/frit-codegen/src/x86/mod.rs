@@ -1,0 +1,88 @@
+//! Machine code for x86-64 CPUs with AVX2 or AVX-512.
+
+mod arithmetic;
+mod assembler;
+mod conversion;
+mod emit;
+mod emit_memory;
+mod emit_scalar;
+mod opcodes;
+mod peephole;
+mod pool;
+mod selection;
+
+use std::fmt::Write;
+
+use frit_ir::Verified;
+use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
+
+use crate::{Error, simd};
+
+/// An instruction set to generate code for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Isa {
+    /// AVX2 with FMA, BMI1 and BMI2, for sub-groups of 8, 16 or 32.
+    Avx2,
+    /// All of the former with AVX-512 F, DQ, BW and VL, for sub-groups of 16, 32 or 64.
+    Avx512,
+}
+
+impl Isa {
+    fn pick<T>(self, avx2: T, avx512: T) -> T {
+        if self == Self::Avx2 { avx2 } else { avx512 }
+    }
+
+    fn vector_bytes(self) -> usize {
+        self.pick(32, 64)
+    }
+}
+
+/// A compiled kernel.
+///
+/// Its entry is an `extern "sysv64" fn(args: *const u64, first_group: u64, end_group: u64, scratch: *mut u8)`, which
+/// runs the work-groups `first_group..end_group`. `args` holds the address of each buffer and then the bits of each
+/// scalar. The code doesn't depend on the caller's MXCSR, and leaves it as it was.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Code {
+    /// Constants, then instructions. They run at any address that is a multiple of 64.
+    pub bytes: Vec<u8>,
+    /// The offset of the entry, which is the first instruction.
+    pub entry: usize,
+    /// The size of `scratch`, which must be aligned to 64 bytes and private to the call.
+    pub scratch_bytes: usize,
+}
+
+impl Code {
+    /// The instructions in Intel's syntax, one on each line, after their offsets.
+    pub fn disassemble(&self) -> String {
+        let mut formatter = IntelFormatter::new();
+        let options = formatter.options_mut();
+        options.set_space_after_operand_separator(true);
+        options.set_branch_leading_zeros(false);
+        options.set_uppercase_hex(false);
+        options.set_hex_prefix("0x");
+        options.set_hex_suffix("");
+        let mut text = String::new();
+        for instruction in Decoder::with_ip(64, &self.bytes[self.entry..], self.entry as u64, DecoderOptions::NONE) {
+            write!(text, "{:#7x}  ", instruction.ip()).expect("a String takes any text");
+            formatter.format(&instruction, &mut text);
+            text.push('\n');
+        }
+        text
+    }
+}
+
+/// Compiles a kernel whose work-groups are one sub-group each, of a size that the instruction set offers.
+pub fn compile(kernel: &Verified, isa: Isa) -> Result<Code, Error> {
+    let mut selector = selection::Selector::new(isa, kernel.sub_group_size as usize);
+    simd::lower(kernel, &mut selector)?;
+    let selection::Selector { mut function, pool, .. } = selector;
+    peephole::improve(&mut function);
+    simd::allocate(&mut function, &assembler::register_file(isa));
+    Ok(emit::encode(isa, function, pool))
+}
+
+/// Builds the encoder's tables, which the first [`compile`] would otherwise wait for.
+pub fn warm_up() {
+    drop(iced_x86::Encoder::new(64));
+}

@@ -1,0 +1,405 @@
+//! Instruction selection: x86's own instructions, and those for moving lanes about and for masks.
+//!
+//! On AVX-512 a mask is the low 16 or 8 bits of a mask register. On AVX2 it is a vector whose lanes are all ones or all
+//! zeros.
+
+use frit_ir::{Binary, Compare, DType, Type, Unary};
+use iced_x86::Code::{self, *};
+
+use super::pool::Pool;
+use super::{Isa, opcodes};
+use crate::simd::Role::{Any, Use};
+use crate::simd::{BlockId, Class, Element, Function, Op, Operand, Parts, Role, Scattered, Slot, Target, Width};
+
+/// One machine instruction, whose operands are the slots in order. `Destroyed` ones aren't named again.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Plain {
+    pub code: Code,
+    /// The width of the lanes that AVX-512 can repeat from memory for this instruction, if it can.
+    pub broadcast: Option<Width>,
+    pub immediate: Option<u8>,
+    pub masking: Masking,
+}
+
+/// What becomes of the lanes outside the mask that is an instruction's last operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Masking {
+    /// There is no such operand.
+    None,
+    Merge,
+    Zero,
+}
+
+/// Lanes with indices of their own, from `first_lane` on, as many as fit a register at the wider of the two widths.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Indexed {
+    pub element: Element,
+    pub index_width: Width,
+    pub first_lane: u8,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Native {
+    Plain(Plain),
+    /// `result, a, b, c`. One of the inputs is `Destroyed`, and at most one is in memory.
+    MulAdd(Width),
+    /// `result, base, index, bits, indices`
+    Gather(Indexed),
+    /// `value, base, index, bits, indices`
+    Scatter(Indexed),
+}
+
+impl Plain {
+    pub fn new(code: Code) -> Self {
+        Self { code, broadcast: None, immediate: None, masking: Masking::None }
+    }
+
+    /// An instruction that works on each lane of this width by itself.
+    pub fn lanewise(code: Code, width: Width) -> Self {
+        Self { broadcast: Some(width), ..Self::new(code) }
+    }
+
+    pub fn with(self, immediate: u8) -> Self {
+        Self { immediate: Some(immediate), ..self }
+    }
+}
+
+/// For how many instructions a constant that had to be loaded is shared: enough for the parts of one operation.
+const SHARED_LOAD_SPAN: usize = 8;
+
+pub(super) struct Selector {
+    pub isa: Isa,
+    pub function: Function<Native>,
+    pub pool: Pool,
+    /// The latest constant that was loaded, its register, and the block and position of the load.
+    loaded: Option<(Operand, Operand, BlockId, usize)>,
+}
+
+impl Selector {
+    pub fn new(isa: Isa, lanes: usize) -> Self {
+        Self { isa, function: Function::new(lanes), pool: Pool::default(), loaded: None }
+    }
+
+    pub fn half_bytes(&self) -> usize {
+        self.isa.vector_bytes() / 2
+    }
+
+    /// A vector in a register.
+    pub fn register(&mut self, vector: Operand) -> Operand {
+        let (block, position) = (self.function.current, self.function.blocks[self.function.current].insts.len());
+        match self.loaded {
+            _ if vector.reg().is_some() => vector,
+            Some((source, reg, at, when)) if (source, at) == (vector, block) && position <= when + SHARED_LOAD_SPAN => {
+                reg
+            }
+            _ => {
+                let reg = Operand::Reg(self.function.in_register(Class::Vector, vector));
+                self.loaded = Some((vector, reg, block, position));
+                reg
+            }
+        }
+    }
+
+    pub fn plain<const N: usize>(&mut self, class: Class, plain: Plain, inputs: [Slot; N]) -> Operand {
+        self.function.define(class, Op::Native(Native::Plain(plain)), inputs)
+    }
+
+    /// An instruction on one vector, which may be in memory.
+    pub fn one(&mut self, plain: Plain, a: Operand) -> Operand {
+        self.plain(Class::Vector, plain, [Any.of(a)])
+    }
+
+    /// An instruction on two vectors, of which the second may be in memory.
+    pub fn two(&mut self, plain: Plain, a: Operand, b: Operand) -> Operand {
+        let a = self.register(a);
+        self.plain(Class::Vector, plain, [Use.of(a), Any.of(b)])
+    }
+
+    /// An instruction whose result is the low `bytes` of a vector.
+    pub fn partial(&mut self, bytes: usize, plain: Plain, input: Slot) -> Operand {
+        let result = Operand::Reg(self.function.new_reg(Class::Vector));
+        self.function.push(Op::Native(Native::Plain(plain)), [Role::Def.of(result).low(bytes), input]);
+        result
+    }
+
+    /// A constant vector, given the 32 bits at each index.
+    pub fn lanes(&mut self, lane: impl Fn(usize) -> u32) -> Operand {
+        Operand::Constant(self.pool.place_lanes(self.isa.vector_bytes(), lane))
+    }
+
+    /// A vector whose low half is the low or the high half of another.
+    pub fn half(&mut self, vector: Operand, high: bool) -> Operand {
+        match vector {
+            Operand::Constant(distance) if high => Operand::Constant(distance - self.half_bytes() as u32),
+            Operand::Reg(_) if high => {
+                let code = self.isa.pick(VEX_Vextracti128_xmmm128_ymm_imm8, EVEX_Vextracti64x4_ymmm256_k1z_zmm_imm8);
+                self.partial(self.half_bytes(), Plain::new(code).with(1), Use.of(vector))
+            }
+            _ => vector,
+        }
+    }
+
+    /// Joins the low halves of two registers.
+    pub fn join(&mut self, [low, high]: [Operand; 2]) -> Operand {
+        let code = self.isa.pick(VEX_Vinserti128_ymm_ymm_xmmm128_imm8, EVEX_Vinserti64x4_zmm_k1z_zmm_ymmm256_imm8);
+        self.plain(Class::Vector, Plain::new(code).with(1), [Use.of(low), Any.of(high).low(self.half_bytes())])
+    }
+
+    /// Each 32 bits from the place that `source` gives.
+    fn permute(&mut self, vector: Operand, source: impl Fn(usize) -> u32) -> Operand {
+        let sources = self.lanes(source);
+        self.two(
+            Plain::new(self.isa.pick(VEX_Vpermd_ymm_ymm_ymmm256, EVEX_Vpermd_zmm_k1z_zmm_zmmm512b32)),
+            sources,
+            vector,
+        )
+    }
+
+    fn mask_op<const N: usize>(&mut self, plain: Plain, masks: [Operand; N]) -> Operand {
+        self.plain(Class::Mask, plain, masks.map(|mask| Use.of(mask)))
+    }
+
+    /// For each instruction of a gather or scatter: its description, and its operands after the first.
+    fn indexed(&mut self, access: &Scattered) -> Vec<(Indexed, [Slot; 4])> {
+        let &Scattered { element, address: [base, index], index_width, bits, .. } = access;
+        let lanes = self.isa.vector_bytes() / element.dtype.size().max(index_width.bytes());
+        let first_lanes = (0..self.function.lanes).step_by(lanes);
+        let piece = |first_lane: usize| {
+            let indices = self.piece(&access.indices, index_width.bytes(), first_lane, lanes);
+            let indexed = Indexed { element, index_width, first_lane: first_lane as u8 };
+            (indexed, [Any.of(base), Any.of(index), Any.of(bits), indices])
+        };
+        first_lanes.map(piece).collect()
+    }
+
+    /// A register that starts with `count` lanes of `size` bytes from `first_lane` on: a whole part, or half of one.
+    fn piece(&mut self, parts: &[Operand], size: usize, first_lane: usize, count: usize) -> Slot {
+        let (offset, bytes) = (first_lane * size, self.isa.vector_bytes());
+        let part = self.register(parts[offset / bytes]);
+        Use.of(self.half(part, offset % bytes != 0)).low(count * size)
+    }
+}
+
+impl Target for Selector {
+    type Native = Native;
+
+    fn function(&mut self) -> &mut Function<Native> {
+        &mut self.function
+    }
+
+    fn vector_bytes(&self) -> usize {
+        self.isa.vector_bytes()
+    }
+
+    fn mask_class(&self) -> Class {
+        self.isa.pick(Class::Vector, Class::Mask)
+    }
+
+    fn constant(&mut self, bytes: &[u8]) -> Operand {
+        Operand::Constant(self.pool.place(bytes))
+    }
+
+    fn splat(&mut self, width: Width, scalar: Operand) -> Operand {
+        let source = Use.of(scalar).low(width.bytes());
+        match (scalar, self.isa) {
+            (Operand::Integer(bits), _) => Operand::splat(width, bits as u64),
+            (Operand::Argument(index), _) => Operand::SplatArgument(index, width),
+            (_, Isa::Avx512) => {
+                let code = width.pick(EVEX_Vpbroadcastd_zmm_k1z_r32, EVEX_Vpbroadcastq_zmm_k1z_r64);
+                self.plain(Class::Vector, Plain::new(code), [source])
+            }
+            (_, Isa::Avx2) => {
+                let first = self.partial(16, Plain::new(width.pick(VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64)), source);
+                self.broadcast_first(width, first)
+            }
+        }
+    }
+
+    fn first_lane(&mut self, width: Width, vector: Operand) -> Operand {
+        match vector {
+            Operand::Splat(bits) => Operand::Integer(width.wrap(bits as i64)),
+            Operand::SplatArgument(index, _) => Operand::Argument(index),
+            _ => {
+                let codes =
+                    self.isa.pick([VEX_Vmovd_rm32_xmm, VEX_Vmovq_rm64_xmm], [EVEX_Vmovd_rm32_xmm, EVEX_Vmovq_rm64_xmm]);
+                let (vector, result) = (self.register(vector), Operand::Reg(self.function.new_reg(Class::General)));
+                let slots = [Role::Def.of(result).low(width.bytes()), Use.of(vector).low(16)];
+                self.function.push(Op::Native(Native::Plain(Plain::new(codes[width as usize]))), slots);
+                result
+            }
+        }
+    }
+
+    fn shuffle_xor(&mut self, width: Width, vector: Operand, lanes: usize) -> Operand {
+        let distance = lanes * width.bytes() / 4;
+        if distance >= 4 {
+            return self.permute(vector, |index| (index ^ distance) as u32);
+        }
+        let order = (0..4).map(|index| (index ^ distance as u8) << (2 * index)).sum();
+        let code = self.isa.pick(VEX_Vpshufd_ymm_ymmm256_imm8, EVEX_Vpshufd_zmm_k1z_zmmm512b32_imm8);
+        self.one(Plain::new(code).with(order), vector)
+    }
+
+    fn broadcast_first(&mut self, width: Width, vector: Operand) -> Operand {
+        self.plain(Class::Vector, Plain::new(opcodes::BROADCAST.code(self.isa, width)), [Any.of(vector).low(16)])
+    }
+
+    fn unary(&mut self, op: Unary, ty: Type, a: Operand) -> Operand {
+        self.float_unary(op, ty, a)
+    }
+
+    fn binary(&mut self, op: Binary, ty: Type, a: Operand, b: Operand) -> Operand {
+        match op {
+            Binary::Min | Binary::Max if ty.is_float() => self.float_extreme(op, ty, a, b),
+            _ => self.arithmetic(op, ty, a, b),
+        }
+    }
+
+    fn mul_add(&mut self, width: Width, mut operands: [Operand; 3]) -> Operand {
+        let in_memory = operands.iter().rposition(|operand| operand.reg().is_none());
+        for operand in &mut operands[..in_memory.unwrap_or(0)] {
+            *operand = Operand::Reg(self.function.in_register(Class::Vector, *operand));
+        }
+        self.function.define(Class::Vector, Op::Native(Native::MulAdd(width)), operands.map(|operand| Use.of(operand)))
+    }
+
+    fn first_if_extreme(&mut self, op: Binary, width: Width, a: Operand, b: Operand) -> Operand {
+        let code = opcodes::binary(self.isa, op, width.pick(Type::F32, Type::F64)).expect("the table has these");
+        self.two(Plain::lanewise(code, width), a, b)
+    }
+
+    fn convert(&mut self, from: Type, to: Type, a: Operand) -> Operand {
+        self.convert_alike(from, to, a)
+    }
+
+    fn widen(&mut self, from: Type, to: Type, a: Operand, high: bool) -> Operand {
+        let half = self.half(a, high);
+        self.widen_low_half(from, to, half)
+    }
+
+    fn narrow(&mut self, from: Type, to: Type, halves: [Operand; 2]) -> Operand {
+        self.narrow_pair(from, to, halves)
+    }
+
+    fn compare(&mut self, op: Compare, ty: Type, a: Operand, b: Operand) -> Operand {
+        self.comparison(op, ty, a, b)
+    }
+
+    fn select(&mut self, width: Width, mask: Operand, then: Operand, otherwise: Operand) -> Operand {
+        const ZERO: Operand = Operand::Splat(0);
+        match (self.isa, then, otherwise) {
+            (Isa::Avx2, _, ZERO) => self.two(Plain::new(VEX_Vpand_ymm_ymm_ymmm256), mask, then),
+            (Isa::Avx2, ZERO, _) => self.two(Plain::new(VEX_Vpandn_ymm_ymm_ymmm256), mask, otherwise),
+            (Isa::Avx512, Operand::Reg(_), ZERO) => {
+                let code = width.pick(EVEX_Vmovaps_zmm_k1z_zmmm512, EVEX_Vmovapd_zmm_k1z_zmmm512);
+                let plain = Plain { masking: Masking::Zero, ..Plain::new(code) };
+                self.plain(Class::Vector, plain, [Any.of(then), Use.of(mask)])
+            }
+            _ => {
+                let blend = Plain::lanewise(opcodes::BLEND.code(self.isa, width), width);
+                let plain = Plain { masking: self.isa.pick(Masking::None, Masking::Merge), ..blend };
+                let otherwise = self.register(otherwise);
+                self.plain(Class::Vector, plain, [Use.of(otherwise), Any.of(then), Use.of(mask)])
+            }
+        }
+    }
+
+    fn mask_binary(&mut self, op: Binary, a: Operand, b: Operand) -> Operand {
+        match (self.isa, op) {
+            (Isa::Avx2, _) => self.arithmetic(op, Type::U32, a, b),
+            (_, Binary::And) => self.mask_op(Plain::new(VEX_Kandw_kr_kr_kr), [a, b]),
+            (_, Binary::Or) => self.mask_op(Plain::new(VEX_Korw_kr_kr_kr), [a, b]),
+            _ => self.mask_op(Plain::new(VEX_Kxorw_kr_kr_kr), [a, b]),
+        }
+    }
+
+    fn mask_not(&mut self, mask: Operand) -> Operand {
+        match self.isa {
+            Isa::Avx2 => self.arithmetic(Binary::Xor, Type::U32, mask, Operand::Splat(u64::MAX)),
+            Isa::Avx512 => self.mask_op(Plain::new(VEX_Knotw_kr_kr), [mask]),
+        }
+    }
+
+    fn widen_mask(&mut self, mask: Operand, high: bool) -> Operand {
+        match self.isa {
+            Isa::Avx2 => self.widen(Type::I32, Type::I64, mask, high),
+            Isa::Avx512 if high => self.mask_op(Plain::new(VEX_Kshiftrw_kr_kr_imm8).with(8), [mask]),
+            Isa::Avx512 => mask,
+        }
+    }
+
+    fn narrow_masks(&mut self, [low, high]: [Operand; 2]) -> Operand {
+        match self.isa {
+            Isa::Avx2 => self.narrow(Type::I64, Type::I32, [low, high]),
+            Isa::Avx512 => self.mask_op(Plain::new(VEX_Kunpckbw_kr_kr_kr), [high, low]),
+        }
+    }
+
+    fn mask_to_bits(&mut self, width: Width, mask: Operand) -> Operand {
+        let codes = self.isa.pick([VEX_Vmovmskps_r32_ymm, VEX_Vmovmskpd_r32_ymm], [VEX_Kmovw_r32_kr, VEX_Kmovb_r32_kr]);
+        self.plain(Class::General, Plain::new(codes[width as usize]), [Use.of(mask)])
+    }
+
+    fn bits_to_masks(&mut self, width: Width, bits: Operand, count: usize) -> Parts {
+        let first_lanes = (0..).step_by(self.isa.vector_bytes() / width.bytes()).take(count);
+        if self.isa == Isa::Avx512 {
+            let mask = |first_lane: usize| {
+                let shift = [Any.of(bits), Any.of(Operand::Integer(first_lane as i64))];
+                let own = match first_lane {
+                    0 => Operand::Reg(self.function.in_register(Class::General, bits)),
+                    _ => self.function.define(Class::General, Op::Scalar(Binary::Shr, Type::U64), shift),
+                };
+                self.mask_op(Plain::new(VEX_Kmovw_kr_r32), [own])
+            };
+            return first_lanes.map(mask).collect();
+        }
+        let bits = self.splat(Width::W32, bits);
+        let mask = |first_lane: usize| {
+            let own = self.lanes(|index| 1 << (first_lane + index * 4 / width.bytes()));
+            let kept = self.arithmetic(Binary::And, Type::U32, bits, own);
+            self.comparison(Compare::Eq, Type::U32, kept, own)
+        };
+        first_lanes.map(mask).collect()
+    }
+
+    fn pack(&mut self, dtype: DType, vector: Operand) -> Operand {
+        let size = dtype.size();
+        if self.isa == Isa::Avx512 || size >= 4 {
+            return self.register(vector);
+        }
+        // Bytes move only within 16, so each half packs its own four elements, and then the halves meet.
+        let source = |byte: usize| (byte / size * 4 + byte % size) as u8 % 16;
+        let sources = self.lanes(|index| u32::from_le_bytes(std::array::from_fn(|byte| source(index % 4 * 4 + byte))));
+        let halves = self.two(Plain::new(VEX_Vpshufb_ymm_ymm_ymmm256), vector, sources);
+        self.permute(halves, |index| (index / size * 4 + index % size) as u32)
+    }
+
+    fn gather(&mut self, access: Scattered) -> Parts {
+        let size = access.element.dtype.size();
+        let bytes = self.isa.vector_bytes() * size / size.max(access.index_width.bytes());
+        let mut results = Parts::new();
+        for (indexed, inputs) in self.indexed(&access) {
+            let result = Operand::Reg(self.function.new_reg(Class::Vector));
+            let slots = std::iter::once(Role::EarlyDef.of(result).low(bytes)).chain(inputs);
+            self.function.push(Op::Native(Native::Gather(indexed)), slots);
+            results.push(result);
+        }
+        if bytes == self.isa.vector_bytes() {
+            return results;
+        }
+        results.chunks(2).map(|halves| self.join([halves[0], halves[1]])).collect()
+    }
+
+    fn can_scatter(&self) -> bool {
+        self.isa == Isa::Avx512
+    }
+
+    fn scatter(&mut self, access: Scattered, values: &[Operand]) {
+        let pieces = self.indexed(&access);
+        let lanes = self.function.lanes / pieces.len();
+        for (indexed, inputs) in pieces {
+            let value = self.piece(values, access.element.dtype.size(), indexed.first_lane.into(), lanes);
+            self.function.push(Op::Native(Native::Scatter(indexed)), std::iter::once(value).chain(inputs));
+        }
+    }
+}

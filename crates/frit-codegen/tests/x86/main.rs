@@ -1,0 +1,6 @@
+//! Tests of the x86 code generator, which run its code.
+
+#![cfg(all(target_arch = "x86_64", unix))]
+
+mod machine;
+mod random;

@@ -1,0 +1,33 @@
+//! Random kernels agree with the interpreter, and hold only the instructions that their instruction set has.
+
+use frit_codegen::x86::{Code, Isa};
+use frit_ir::random;
+use iced_x86::CpuidFeature::*;
+use iced_x86::{Decoder, DecoderOptions};
+
+use crate::machine::{Edge, check, targets};
+
+/// `FRIT_TEST_SEEDS` asks for more.
+const QUICK_SEEDS: u64 = 150;
+
+pub fn assert_within(isa: Isa, code: &Code) {
+    let everywhere =
+        [INTEL8086, INTEL186, INTEL386, INTEL486, X64, CMOV, MULTIBYTENOP, SSE, AVX, AVX2, FMA, BMI1, BMI2];
+    let extra: &[_] = if isa == Isa::Avx512 { &[AVX512F, AVX512DQ, AVX512BW, AVX512VL] } else { &[] };
+    for instruction in Decoder::new(64, &code.bytes[code.entry..], DecoderOptions::NONE) {
+        let features = instruction.cpuid_features();
+        let allowed = features.iter().all(|feature| everywhere.contains(feature) || extra.contains(feature));
+        assert!(allowed && !instruction.is_invalid(), "{:?} needs {features:?}", instruction.code());
+    }
+}
+
+#[test]
+fn random_kernels_agree_with_the_interpreter() {
+    let seeds = std::env::var("FRIT_TEST_SEEDS").map_or(QUICK_SEEDS, |seeds| seeds.parse().expect("a number of seeds"));
+    for seed in 0..seeds {
+        for (isa, lanes) in targets() {
+            let case = random::case(seed * 128 + u64::from(lanes) + isa as u64, lanes, lanes);
+            assert_within(isa, &check(&case, isa, if seed % 2 == 0 { Edge::End } else { Edge::Start }));
+        }
+    }
+}
