@@ -1,1 +1,33 @@
-//! Internal to frit: the planner, which fuses array operations into kernels.
+//! frit's planner. This crate is internal to frit and has no stable interface.
+//!
+//! A [`Tape`] of array operations becomes a [`Plan`] of kernel launches in these steps:
+//!
+//! 1. `graph` shares equal nodes, and `reduction` decides how each reduction runs;
+//! 2. `cut` pushes index maps from the outputs back through the views, and cuts the graph into clusters;
+//! 3. `schedule` lays each cluster out on the device, and `describe` splits it into a [`Spec`] and its arguments;
+//! 4. `plan` orders the launches and shares their temporary buffers.
+//!
+//! Only a kernel that isn't in the cache goes on to `lower`, from its `Spec` to IR.
+
+#![forbid(unsafe_code)]
+
+mod cluster;
+mod cut;
+mod describe;
+mod graph;
+mod index;
+mod lower;
+mod op;
+mod plan;
+mod reduction;
+mod schedule;
+mod spec;
+mod tape;
+mod window;
+
+pub use op::{ElementOp, ReduceOp};
+pub use plan::{Argument, Place, Plan, Step, Summary, TargetRead};
+pub use reduction::has_fixed_order;
+pub use spec::Spec;
+pub use tape::{Tape, TapeId};
+pub use window::{Dims, Layout, Window, WindowAxis};

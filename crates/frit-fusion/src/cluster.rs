@@ -1,0 +1,203 @@
+//! A cluster: the values that one kernel computes, each a node at an index map, and the loops that they are in.
+//!
+//! It grows from its outputs towards its inputs. The outer axes are spread over the device. The inner ones, if any,
+//! are a loop that all of its reductions share, and that outputs with the whole domain's shape are written in.
+
+use foldhash::HashMap;
+
+use crate::graph::Input;
+use crate::index::{AtomId, AxisSet, Index, Space};
+use crate::reduction::Style;
+use crate::{Dims, ElementOp, ReduceOp};
+
+/// Which element of a node a work-item needs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Point {
+    /// An index for each of the node's axes.
+    pub map: Vec<Index>,
+    /// The map may be out of bounds unless all of these hold, and the value is then never used.
+    pub guard: Vec<Bound>,
+}
+
+/// `0 <= index < extent`
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Bound {
+    pub index: Index,
+    pub extent: usize,
+}
+
+pub(crate) struct Item {
+    pub node: usize,
+    pub point: Point,
+    /// How often the kernel computes it, at most.
+    pub times: u64,
+    /// How many copies of its code unrolled loops make.
+    pub copies: u64,
+    pub definition: Definition,
+    pub operands: Dims,
+}
+
+/// How an item gets its value.
+#[derive(Clone, Debug)]
+pub(crate) enum Definition {
+    /// The node hasn't been reached yet.
+    Open,
+    /// An element of a buffer, under the point's guard.
+    Load(Memory, Index),
+    Scalar(usize),
+    /// An index, as a number.
+    Position(Index),
+    Element(ElementOp),
+    /// The operand's value.
+    Same,
+    /// The second operand where the bounds hold, else the first.
+    Inside(Vec<Bound>),
+    /// A loop over a serial axis, or else over the inner ones. The index is what an arg reduction reports, unless a
+    /// second operand is.
+    Reduce(ReduceOp, Option<AtomId>, Index),
+}
+
+/// A buffer that a kernel reads or writes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Memory {
+    Input(Input),
+    /// Where a node is stored, row-major.
+    Stored(usize),
+    Target(Input),
+}
+
+pub(crate) struct Output {
+    pub item: usize,
+    pub memory: Memory,
+    pub index: Index,
+    /// Why the node is stored.
+    pub reason: &'static str,
+}
+
+/// The loop that a cluster's reductions share.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct InnerLoop {
+    pub style: Style,
+    pub axes: Dims<AtomId>,
+    /// In a first stage, the elements that are left from this chunk on.
+    pub limit: Option<Index>,
+    /// The domain's axes that aren't inner.
+    pub outer: Dims<AtomId>,
+}
+
+#[derive(Default)]
+pub(crate) struct Cluster {
+    pub space: Space,
+    pub shape: Dims,
+    /// The domain's axes, without those of extent 1.
+    pub axes: Dims<AtomId>,
+    /// The point of an output that has the domain's shape.
+    pub identity: Point,
+    pub inner: Option<InnerLoop>,
+    /// The serial loops' axes, by extent and depth of nesting.
+    pub serial: Vec<(AtomId, usize)>,
+    pub items: Vec<Item>,
+    pub outputs: Vec<Output>,
+    /// Clusters run from the highest level down, and read only what higher ones wrote.
+    pub level: usize,
+    /// The instructions so far.
+    pub cost: u64,
+    /// The instructions that all of its points take together.
+    pub work: u64,
+    /// The arguments that it would take if every open item became a load.
+    pub words: usize,
+    known: HashMap<(usize, Point), usize>,
+}
+
+impl Cluster {
+    pub fn new(shape: &[usize], level: usize) -> Self {
+        let mut cluster = Self { shape: shape.into(), level, ..Self::default() };
+        for &extent in shape {
+            let axis = (extent > 1).then(|| cluster.space.new_axis(extent));
+            cluster.axes.extend(axis);
+            cluster.identity.map.push(axis.map(Index::atom).unwrap_or_default());
+        }
+        cluster
+    }
+
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The item for a node at a point, and whether it is new.
+    pub fn item(&mut self, node: usize, point: Point, times: u64, copies: u64) -> (usize, bool) {
+        let next = self.items.len();
+        let id = *self.known.entry((node, point.clone())).or_insert(next);
+        if id == next {
+            self.items.push(Item { node, point, times, copies, definition: Definition::Open, operands: Dims::new() });
+        }
+        let item = &mut self.items[id];
+        (item.times, item.copies) = (item.times.max(times), item.copies.max(copies));
+        (id, id == next)
+    }
+
+    pub fn set_of(&self, axes: &[AtomId]) -> AxisSet {
+        axes.iter().fold(0, |set, &axis| set | self.space.axes_of_atom(axis))
+    }
+
+    /// The axes that a point depends on.
+    pub fn axes_at(&self, point: &Point) -> AxisSet {
+        self.space.axes_of(point.map.iter().chain(point.guard.iter().map(|bound| &bound.index)))
+    }
+
+    /// The axis of a serial loop at `point`. Loops of one length share it, unless one is inside the other.
+    pub fn serial_axis(&mut self, point: &Point, extent: usize) -> AtomId {
+        let around = self.axes_at(point);
+        let enclosing = self.serial.iter().filter(|(axis, _)| self.space.axes_of_atom(*axis) & around != 0);
+        let depth = enclosing.map(|(_, depth)| depth + 1).max().unwrap_or(0);
+        let known = self.serial.iter().find(|other| other.1 == depth && self.space.extent(other.0) == extent);
+        known.map(|other| other.0).unwrap_or_else(|| {
+            let axis = self.space.new_axis(extent);
+            self.serial.push((axis, depth));
+            axis
+        })
+    }
+
+    /// The axes that are spread over the device.
+    pub fn outer(&self) -> &[AtomId] {
+        self.inner.as_ref().map_or(&self.axes, |inner| &inner.outer)
+    }
+
+    /// Whether a point visits each element of an array of `shape` once, as `axes` run.
+    pub fn covers(&self, point: &Point, shape: &[usize], axes: &[AtomId]) -> bool {
+        let moving = point.map.iter().zip(shape).filter(|(_, extent)| **extent > 1);
+        let wanted = axes.iter().map(|&axis| (Some(axis), self.space.extent(axis)));
+        point.guard.is_empty() && moving.map(|(index, &extent)| (index.as_atom(), extent)).eq(wanted)
+    }
+
+    /// Every index that the kernel computes.
+    pub fn indices(&self) -> impl Iterator<Item = &Index> {
+        let of_items = self.items.iter().flat_map(|item| {
+            let (index, bounds) = match &item.definition {
+                Definition::Load(_, index) => (Some(index), &item.point.guard[..]),
+                Definition::Position(index) | Definition::Reduce(_, _, index) => (Some(index), &[][..]),
+                Definition::Inside(bounds) => (None, &bounds[..]),
+                _ => (None, &[][..]),
+            };
+            index.into_iter().chain(bounds.iter().map(|bound| &bound.index))
+        });
+        let of_atoms = self.space.atoms().filter_map(|(_, atom)| atom.operand());
+        let limit = self.inner.iter().filter_map(|inner| inner.limit.as_ref());
+        of_items.chain(self.outputs.iter().map(|output| &output.index)).chain(of_atoms).chain(limit)
+    }
+}
+
+impl Memory {
+    /// The node, if this is where one is stored.
+    pub fn node(&self) -> Option<usize> {
+        if let Self::Stored(node) = *self { Some(node) } else { None }
+    }
+
+    /// Whether the buffer starts where the widest accesses are allowed.
+    pub fn is_aligned(&self) -> bool {
+        match self {
+            Self::Input(input) | Self::Target(input) => input.aligned,
+            Self::Stored(_) => true,
+        }
+    }
+}

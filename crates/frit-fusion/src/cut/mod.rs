@@ -1,0 +1,227 @@
+//! Cuts the graph into clusters, in one pass from the outputs to the inputs.
+//!
+//! When a node is reached all of its users have been, so every point at which it is needed is known. It is then either
+//! computed at each of them, or stored once and loaded. `expand` computes a node at a point; this file decides where.
+
+mod expand;
+
+use crate::Layout;
+use crate::cluster::{Cluster, Definition, Memory, Output, Point};
+use crate::graph::{Graph, Kind, LOAD_COST};
+use crate::index::Index;
+
+/// The instructions in one kernel. Beyond this, compiling takes longer than a pass through memory saves.
+const MOST_COST: u64 = 2048;
+/// The loop axes of one cluster, leaving room in an axis set for those that merging adds.
+const MOST_AXES: u32 = 100;
+/// The terms that an index map may have beyond one for each axis, before a chain of views is cut.
+const MOST_EXTRA_TERMS: usize = 16;
+/// What writing an element and reading it back costs, in instructions.
+const STORE_COST: u64 = 32;
+/// What one more launch costs, in instructions on one element.
+const LAUNCH_COST: u64 = 1 << 14;
+/// Work that hides behind the memory traffic of the broadcast that repeats it.
+const HIDDEN_COST: u64 = 12;
+/// The same for work on a reduction's result, which is done once for each row if the reduction fuses.
+const HIDDEN_ROW_COST: u64 = 128;
+
+const REQUESTED: &str = "it was asked for, or is still in use";
+const ASSIGNED: &str = "it is assigned to a region, in place";
+const SHARED: &str = "it is needed more than once, and costs too much to compute again";
+const OVER_BUDGET: &str = "the kernel that needs it is full";
+const OTHER_LOOPS: &str = "its reduction doesn't fit the loops of the kernel that needs it";
+const FIRST_STAGE: &str = "it holds the partial results of a reduction with few outputs";
+
+/// An item, by its cluster and its place there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Use {
+    cluster: usize,
+    item: usize,
+}
+
+struct Cutter<'a> {
+    graph: &'a Graph,
+    clusters: Vec<Cluster>,
+    /// For each node, where it is needed.
+    uses: Vec<Vec<Use>>,
+    most_words: usize,
+}
+
+/// The clusters, in an order in which they can run. The one that writes the target is the last.
+pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
+    let mut cutter = Cutter { graph, clusters: Vec::new(), uses: vec![Vec::new(); graph.nodes.len()], most_words };
+    if let Some((source, region)) = &graph.target {
+        let mut cluster = Cluster::new(&region.layout.shape, 0);
+        let (point, size) = (cluster.identity.clone(), cluster.size() as u64);
+        let index = Index::dot(&point.map, &region.layout.strides);
+        cluster.outputs.push(Output { item: 0, memory: Memory::Target(region.clone()), index, reason: ASSIGNED });
+        cutter.clusters.push(cluster);
+        cutter.need(0, *source, point, size, 1);
+    }
+    let mut requested = vec![false; graph.nodes.len()];
+    graph.outputs.iter().for_each(|&output| requested[output] = true);
+    for node in graph.users_first() {
+        cutter.place(node, requested[node]);
+    }
+    let mut clusters = cutter.clusters;
+    clusters.sort_by_key(|cluster| cluster.level);
+    clusters.reverse();
+    clusters
+}
+
+impl Cutter<'_> {
+    fn point(&self, at: Use) -> &Point {
+        &self.clusters[at.cluster].items[at.item].point
+    }
+
+    /// The arguments of a load at a point, at most: its address and offset, and a stride for each axis.
+    fn words(&self, node: usize, point: &Point) -> usize {
+        match self.graph.nodes[node].kind {
+            Kind::Scalar(_) => 1,
+            _ => 2 + point.map.iter().map(|index| index.terms.len()).sum::<usize>() + 2 * point.guard.len(),
+        }
+    }
+
+    /// Notes that a cluster needs a node at a point, and gives the item.
+    fn need(&mut self, cluster: usize, node: usize, mut point: Point, times: u64, copies: u64) -> usize {
+        let space = &self.clusters[cluster].space;
+        let mut bounds = point.map.iter().zip(&self.graph.nodes[node].shape);
+        if bounds.all(|(index, &extent)| space.is_affine(index) && space.is_within(index, extent)) {
+            point.guard.clear();
+        }
+        let words = self.words(node, &point);
+        let (item, is_new) = self.clusters[cluster].item(node, point, times, copies);
+        if is_new {
+            self.clusters[cluster].words += words;
+            self.uses[node].push(Use { cluster, item });
+        }
+        item
+    }
+
+    fn place(&mut self, node: usize, requested: bool) {
+        let uses = std::mem::take(&mut self.uses[node]);
+        let is_free = matches!(self.graph.nodes[node].kind, Kind::Input(_) | Kind::Scalar(_) | Kind::Iota);
+        let reason = if is_free { None } else { self.reason_to_store(node, &uses) };
+        let Some(reason) = reason.or(requested.then_some(REQUESTED)) else {
+            return uses.iter().for_each(|&at| self.expand(at));
+        };
+        let home = self.home_among(node, &uses).unwrap_or_else(|| self.new_home(node, &uses));
+        let strides = Layout::contiguous(&self.graph.nodes[node].shape).strides;
+        let index = Index::dot(&self.point(home).map, &strides);
+        let cluster = &mut self.clusters[home.cluster];
+        let reason = if requested { REQUESTED } else { reason };
+        cluster.outputs.push(Output { item: home.item, memory: Memory::Stored(node), index, reason });
+        cluster.words += 1 + strides.len();
+        self.expand(home);
+        for &at in uses.iter().filter(|&&at| at != home) {
+            if is_free {
+                self.expand(at);
+            } else {
+                let index = Index::dot(&self.point(at).map, &strides);
+                let cluster = &mut self.clusters[at.cluster];
+                let item = &mut cluster.items[at.item];
+                item.definition = Definition::Load(Memory::Stored(node), index);
+                cluster.cost += item.copies * LOAD_COST;
+                cluster.work = cluster.work.saturating_add(item.times.saturating_mul(LOAD_COST));
+            }
+        }
+    }
+
+    fn reason_to_store(&self, id: usize, uses: &[Use]) -> Option<&'static str> {
+        let node = &self.graph.nodes[id];
+        if !uses.iter().all(|&at| self.has_room(id, at, uses.len())) {
+            return Some(OVER_BUDGET);
+        }
+        let mut cost = self.graph.facts[id].cost;
+        if let Kind::Reduce(reduction) = &node.kind {
+            if matches!(uses, &[at] if self.inner_loop(at, reduction).is_some()) {
+                return None;
+            } else if reduction.chunk.is_some() {
+                return Some(FIRST_STAGE);
+            } else if !reduction.nests() {
+                return Some(OTHER_LOOPS);
+            }
+            cost = self.graph.facts[node.operands[0]].cost.saturating_add(1).saturating_mul(reduction.len as u64);
+        }
+        if node.is_view() {
+            return None;
+        }
+        let size = node.size() as u64;
+        let follows_reduction = self.graph.facts[id].follows_reduction && !matches!(node.kind, Kind::Reduce(_));
+        let hidden = cost <= if follows_reduction { HIDDEN_ROW_COST } else { HIDDEN_COST };
+        let times = uses.iter().map(|at| self.clusters[at.cluster].items[at.item].times);
+        let times = times.map(|times| if hidden { times.min(size) } else { times }).fold(0, u64::saturating_add);
+        let recomputing = times.saturating_sub(size).saturating_mul(cost.saturating_sub(LOAD_COST));
+        (recomputing > size.saturating_mul(STORE_COST).saturating_add(LAUNCH_COST)).then_some(SHARED)
+    }
+
+    /// Whether a cluster stays within its budgets if it computes a node `count` more times, like this use.
+    fn has_room(&self, id: usize, at: Use, count: usize) -> bool {
+        let (node, cluster) = (&self.graph.nodes[id], &self.clusters[at.cluster]);
+        let item = &cluster.items[at.item];
+        if node.is_view() {
+            let terms = item.point.map.iter().flat_map(|index| &index.terms);
+            let largest = terms.clone().map(|term| term.1.unsigned_abs()).max().unwrap_or(0);
+            // A reshape divides by its extents, which is only right while no coefficient has wrapped.
+            let exact = node.kind != Kind::Reshape || largest.saturating_mul(node.size() as u64) < 1 << 57;
+            return exact && terms.count() <= node.shape.len() + MOST_EXTRA_TERMS;
+        }
+        let added: usize = node.operands.iter().map(|&operand| self.words(operand, &item.point)).sum();
+        let added = added.saturating_sub(self.words(id, &item.point));
+        cluster.words + count * added <= self.most_words
+            && cluster.cost + count as u64 * self.code_size(id, item.copies) <= MOST_COST
+            && cluster.space.axis_count() + (count as u32) < MOST_AXES
+    }
+
+    fn code_size(&self, id: usize, copies: u64) -> u64 {
+        match &self.graph.nodes[id].kind {
+            Kind::Element(op) => copies * op.cost(),
+            Kind::Reduce(reduction) if reduction.is_short() => copies * reduction.len as u64 * (1 + LOAD_COST),
+            Kind::Input(_) | Kind::Update(_) | Kind::Reduce(_) => copies * LOAD_COST,
+            _ => 0,
+        }
+    }
+
+    /// A use from which a node can be stored: the only one in the first cluster to run, and one that visits all of it.
+    fn home_among(&self, id: usize, uses: &[Use]) -> Option<Use> {
+        let level = |at: &Use| self.clusters[at.cluster].level;
+        let at = *uses.iter().max_by_key(|at| level(at))?;
+        if uses.iter().filter(|other| level(other) == level(&at)).count() > 1 || !self.has_room(id, at, 1) {
+            return None;
+        }
+        let (node, cluster) = (&self.graph.nodes[id], &self.clusters[at.cluster]);
+        let covers = |axes| cluster.covers(self.point(at), &node.shape, axes);
+        let has_word = cluster.words + node.shape.len() < self.most_words;
+        let fits = match &node.kind {
+            Kind::Reduce(reduction) => match self.inner_loop(at, reduction) {
+                Some(inner) => cluster.covers(self.point(at), &node.shape, &inner.outer),
+                None => reduction.nests() && covers(&cluster.axes),
+            },
+            _ => covers(&cluster.axes) || covers(cluster.outer()),
+        };
+        (has_word && fits).then_some(at)
+    }
+
+    /// A use that stores a node before all of `uses` run: in a cluster of its shape that has room, or in a new one.
+    fn new_home(&mut self, id: usize, uses: &[Use]) -> Use {
+        let node = &self.graph.nodes[id];
+        let level = uses.iter().map(|at| self.clusters[at.cluster].level + 1).max().unwrap_or(0);
+        let joins = |cluster: &Cluster| {
+            let loops_fit = match &node.kind {
+                Kind::Reduce(reduction) if !reduction.is_short() => {
+                    cluster.inner_loop(&cluster.identity, self.graph, id, reduction).is_some()
+                }
+                _ => true,
+            };
+            // Half of each budget is left for what the node's operands bring.
+            let has_room = cluster.words <= self.most_words / 2 && cluster.cost <= MOST_COST / 2;
+            cluster.level == level && cluster.shape == node.shape && has_room && loops_fit
+        };
+        let cluster = self.clusters.iter().position(joins).unwrap_or_else(|| {
+            self.clusters.push(Cluster::new(&node.shape, level));
+            self.clusters.len() - 1
+        });
+        let item = self.need(cluster, id, self.clusters[cluster].identity.clone(), node.size() as u64, 1);
+        Use { cluster, item }
+    }
+}

@@ -1,0 +1,279 @@
+//! Splits a cluster into the body of a spec, which has no numbers but 0, 1 and -1, and the arguments of one launch.
+
+use foldhash::HashMap;
+use frit_ir::{Capabilities, DType, Type};
+
+use crate::cluster::{Bound, Cluster, Definition, Item, Memory};
+use crate::graph::Graph;
+use crate::index::{self, AtomId, AxisSet, Index, Substitution};
+use crate::reduction::{Style, has_fixed_order};
+use crate::spec::{Atom, Body, Divisor, INNER, Linear, Loop, Number, Store, Term, TermOp};
+use crate::{Argument, Dims, ElementOp};
+
+/// Sizes from here on take 64-bit indices. It leaves room in 32 bits for an offset and a last step past the end.
+const WIDE_SIZE: usize = 1 << 30;
+/// A short inner loop is unrolled if that leaves the kernel with at most this many instructions.
+const MOST_UNROLLED_COST: u64 = 1024;
+
+/// A load or a store, with its numbers.
+pub(crate) struct Access {
+    pub memory: Memory,
+    pub index: Index,
+    pub dtype: DType,
+    /// The term, if this is a load.
+    pub term: Option<usize>,
+}
+
+pub(crate) struct Description<'a> {
+    pub cluster: &'a Cluster,
+    /// The atom of each of the spec's axes, if it has one.
+    pub axes: Vec<Option<AtomId>>,
+    pub body: Body,
+    pub accesses: Vec<Access>,
+    /// Each buffer argument, with its offset in bytes.
+    pub buffers: Vec<(Memory, isize)>,
+    pub arguments: Vec<Argument>,
+    substitution: Substitution,
+    linears: HashMap<Index, usize>,
+    atoms: HashMap<AtomId, usize>,
+    terms: HashMap<(TermOp, DType, Dims), usize>,
+    scalars: HashMap<usize, usize>,
+    extents: HashMap<usize, Number>,
+}
+
+impl<'a> Description<'a> {
+    /// `groups` are the axes to merge into the batch, the row and the column.
+    pub fn new(graph: &Graph, cluster: &'a mut Cluster, groups: [&[AtomId]; 3], device: &Capabilities) -> Self {
+        let inner = cluster.inner.as_ref().map(|inner| inner.axes.clone()).unwrap_or_default();
+        let (merged, substitution) = cluster.space.merge(&[groups[0], groups[1], groups[2], &inner]);
+        let cluster = &*cluster;
+        let axes = merged.into_iter().chain(cluster.serial.iter().map(|&(axis, _)| Some(axis))).collect();
+        let reach = |item: &Item| match &item.definition {
+            Definition::Load(Memory::Input(input), _) => input.span().max(graph.nodes[item.node].size()),
+            _ => graph.nodes[item.node].size(),
+        };
+        let target = graph.target.iter().map(|(_, region)| region.span());
+        let wide = cluster.items.iter().map(reach).chain(target).any(|size| size >= WIDE_SIZE);
+        let (accesses, buffers, arguments, linears, atoms, terms, scalars, extents) = Default::default();
+        let body = Body { wide, ..Body::default() };
+        let mut this = Self {
+            cluster,
+            axes,
+            body,
+            accesses,
+            buffers,
+            arguments,
+            substitution,
+            linears,
+            atoms,
+            terms,
+            scalars,
+            extents,
+        };
+        this.add_loops();
+        let terms = this.add_terms(graph);
+        for output in &cluster.outputs {
+            let node = &graph.nodes[cluster.items[output.item].node];
+            let (buffer, index, access) = this.access(&output.memory, &output.index, node.dtype, true);
+            let is_large = device.streaming_bytes.is_some_and(|bytes| node.size() * node.dtype.size() >= bytes);
+            let streaming = is_large && matches!(output.memory, Memory::Stored(_));
+            this.body.stores.push(Store { term: terms[output.item], buffer, index, streaming });
+            this.accesses.push(access);
+        }
+        this
+    }
+
+    /// The extent of one of the spec's axes.
+    pub fn extent(&self, axis: usize) -> usize {
+        self.axes[axis].map_or(1, |atom| self.cluster.space.extent(atom))
+    }
+
+    fn add_loops(&mut self) {
+        for axis in INNER..self.axes.len() {
+            let (extent, inner) = (self.extent(axis), self.cluster.inner.as_ref().filter(|_| axis == INNER));
+            let unrolled = has_fixed_order(extent)
+                && inner.is_none_or(|inner| {
+                    let is_small = self.cluster.cost <= MOST_UNROLLED_COST || extent <= 4;
+                    inner.style == Style::Serial && inner.limit.is_none() && is_small
+                });
+            let described = (axis != INNER || inner.is_some()).then(|| Loop {
+                extent: if unrolled { Number::Fixed(extent as i64) } else { self.number(extent) },
+                limit: inner.and_then(|inner| inner.limit.as_ref()).map(|limit| self.merged_linear(limit)),
+            });
+            self.body.loops.push(described);
+        }
+    }
+
+    /// Gives each item's term.
+    fn add_terms(&mut self, graph: &Graph) -> Vec<usize> {
+        let items = &self.cluster.items;
+        let mut order: Vec<usize> = (0..items.len()).collect();
+        order.sort_by_key(|&id| items[id].node);
+        let mut terms = vec![0; items.len()];
+        for id in order {
+            let (item, dtype) = (&items[id], graph.nodes[items[id].node].dtype);
+            let operands: Dims = item.operands.iter().map(|&operand| terms[operand]).collect();
+            terms[id] = match &item.definition {
+                Definition::Open => unreachable!("the cut reaches every node"),
+                Definition::Same => operands[0],
+                Definition::Load(memory, index) => {
+                    let guard = self.all_hold(&item.point.guard);
+                    let (buffer, index, access) = self.access(memory, index, dtype, false);
+                    let term = self.term(TermOp::Load { buffer, index }, dtype, guard.into_iter().collect());
+                    self.accesses.push(Access { term: Some(term), ..access });
+                    term
+                }
+                &Definition::Scalar(scalar) => {
+                    let known = self.scalars.get(&scalar).copied();
+                    let argument = known.unwrap_or_else(|| self.argument(Type::of(dtype), Argument::Scalar(scalar)));
+                    self.scalars.insert(scalar, argument);
+                    self.term(TermOp::Scalar(argument), dtype, operands)
+                }
+                Definition::Position(index) => {
+                    let index = self.merged_linear(index);
+                    self.term(TermOp::Position(index), dtype, operands)
+                }
+                Definition::Element(op) => self.term(TermOp::Element(*op), dtype, operands),
+                Definition::Inside(bounds) => self.all_hold(bounds).map_or(operands[1], |inside| {
+                    self.term(
+                        TermOp::Element(ElementOp::Select),
+                        dtype,
+                        Dims::from_slice(&[inside, operands[1], operands[0]]),
+                    )
+                }),
+                Definition::Reduce(op, serial, position) => {
+                    let axis = serial.map_or(INNER, |axis| self.axis_of(axis));
+                    let position = self.merged_linear(position);
+                    self.term(TermOp::Reduce { op: *op, axis, position }, dtype, operands)
+                }
+            };
+        }
+        terms
+    }
+
+    fn term(&mut self, op: TermOp, dtype: DType, operands: Dims) -> usize {
+        let body = &mut self.body;
+        *self.terms.entry((op, dtype, operands.clone())).or_insert_with(|| {
+            let mut axes = operands.iter().fold(0, |axes, &id| axes | body.terms[id].axes);
+            let mut phase = operands.iter().map(|&id| body.terms[id].phase).max().unwrap_or(0);
+            match op {
+                TermOp::Load { index, .. } | TermOp::Position(index) | TermOp::Within(index, _) => {
+                    axes |= body.linears[index].axes;
+                }
+                TermOp::Reduce { axis, position, .. } => {
+                    let limit = body.loops[axis - INNER].and_then(|described| described.limit);
+                    axes |= limit.into_iter().chain([position]).fold(0, |axes, id| axes | body.linears[id].axes);
+                    axes &= !(1 << axis);
+                    phase += 1;
+                }
+                TermOp::Scalar(_) | TermOp::Element(_) => {}
+            }
+            body.terms.push(Term { op, dtype, operands, axes, phase });
+            body.terms.len() - 1
+        })
+    }
+
+    fn all_hold(&mut self, bounds: &[Bound]) -> Option<usize> {
+        bounds.iter().fold(None, |before, bound| {
+            let index = self.merged_linear(&bound.index);
+            let known = self.extents.get(&bound.extent).copied();
+            let extent = known.unwrap_or_else(|| self.number(bound.extent));
+            self.extents.insert(bound.extent, extent);
+            let holds = self.term(TermOp::Within(index, extent), DType::Bool, Dims::new());
+            let both =
+                |before| self.term(TermOp::Element(ElementOp::And), DType::Bool, Dims::from_slice(&[before, holds]));
+            Some(before.map_or(holds, both))
+        })
+    }
+
+    /// The buffer argument and the linear of an access. The constant goes into the buffer's address, so that
+    /// neighbouring accesses share their index.
+    fn access(&mut self, memory: &Memory, index: &Index, dtype: DType, written: bool) -> (usize, usize, Access) {
+        let index = self.substitution.apply(index);
+        let moves = index.constant.unsigned_abs() < if self.body.wide { 1 << 56 } else { WIDE_SIZE as u64 / 2 };
+        let offset = if moves { index.constant } else { 0 };
+        let linear = self.linear(&Index { constant: index.constant - offset, ..index.clone() });
+        let argument = (memory.clone(), offset as isize * dtype.size() as isize);
+        let buffer = self.buffers.iter().position(|known| *known == argument).unwrap_or_else(|| {
+            self.buffers.push(argument);
+            self.body.buffers.push((dtype, written));
+            self.buffers.len() - 1
+        });
+        (buffer, linear, Access { memory: memory.clone(), index, dtype, term: None })
+    }
+
+    fn merged_linear(&mut self, index: &Index) -> usize {
+        self.linear(&self.substitution.apply(index))
+    }
+
+    fn linear(&mut self, index: &Index) -> usize {
+        if let Some(&known) = self.linears.get(index) {
+            return known;
+        }
+        let mut terms: Vec<_> = index.terms.iter().map(|&(atom, factor)| (self.atom(atom), factor)).collect();
+        terms.sort_by_key(|&(atom, _)| self.axes_of(atom));
+        let axes = terms.iter().fold(0, |axes, &(atom, _)| axes | self.axes_of(atom));
+        let constant = if index.constant == 0 { Number::Fixed(0) } else { self.signed(index.constant) };
+        let class =
+            |(atom, factor)| (atom, if matches!(factor, 1 | -1) { Number::Fixed(factor) } else { self.signed(factor) });
+        let terms = terms.into_iter().map(class).collect();
+        self.body.linears.push(Linear { constant, terms, axes });
+        self.linears.insert(index.clone(), self.body.linears.len() - 1);
+        self.body.linears.len() - 1
+    }
+
+    fn axes_of(&self, atom: usize) -> AxisSet {
+        match self.body.atoms[atom] {
+            Atom::Axis(axis) => 1 << axis,
+            Atom::Quotient(index, _) | Atom::Negative(index) => self.body.linears[index].axes,
+        }
+    }
+
+    fn axis_of(&self, atom: AtomId) -> usize {
+        self.axes.iter().position(|&axis| axis == Some(atom)).expect("every axis is merged into one of the spec's")
+    }
+
+    fn atom(&mut self, id: AtomId) -> usize {
+        if let Some(&known) = self.atoms.get(&id) {
+            return known;
+        }
+        let atom = match self.cluster.space.atom(id) {
+            index::Atom::Axis(_) => Atom::Axis(self.axis_of(id)),
+            index::Atom::Quotient(index, divisor) => {
+                Atom::Quotient(self.linear(index), self.divisor(*divisor as usize))
+            }
+            index::Atom::Negative(index) => Atom::Negative(self.linear(index)),
+        };
+        self.body.atoms.push(atom);
+        self.atoms.insert(id, self.body.atoms.len() - 1);
+        self.body.atoms.len() - 1
+    }
+
+    fn argument(&mut self, ty: Type, argument: Argument) -> usize {
+        self.body.scalars.push(ty);
+        self.arguments.push(argument);
+        self.arguments.len() - 1
+    }
+
+    fn signed(&mut self, value: i64) -> Number {
+        let ty = self.body.index_type();
+        Number::Argument(self.argument(ty, Argument::Bits(value as u64 & ty.ones())))
+    }
+
+    /// A new argument with this value.
+    pub fn number(&mut self, value: usize) -> Number {
+        self.signed(value as i64)
+    }
+
+    /// The arguments for dividing by a value. The multiplier errs by less than 2^-shift, and a numerator has one bit
+    /// fewer than its type, so the quotient is exact.
+    pub fn divisor(&mut self, value: usize) -> Divisor {
+        let shift = value.next_power_of_two().ilog2();
+        let multiplier = (1u128 << (self.body.index_type().bits() - 1 + shift)).div_ceil(value as u128);
+        Divisor {
+            value: self.number(value),
+            multiplier: self.signed(multiplier as i64),
+            shift: self.signed(shift.into()),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The planner's view of a tape: equal nodes shared, reductions given their style, and for each node what can be
+//! learnt from its operands alone. Operands come before their users.
+
+use foldhash::HashMap;
+use frit_ir::{Capabilities, DType};
+
+use crate::reduction::{self, Reduction};
+use crate::{Dims, ElementOp, Layout, Tape, Window};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Node {
+    pub kind: Kind,
+    pub dtype: DType,
+    pub shape: Dims,
+    pub operands: Dims,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    Input(Input),
+    Scalar(usize),
+    Iota,
+    Element(ElementOp),
+    View(Window),
+    Reshape,
+    Roll { axis: usize, shift: usize },
+    Update(Window),
+    Reduce(Reduction),
+}
+
+/// Existing elements, whose offset is known only at the launch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Input {
+    pub id: usize,
+    pub layout: Layout,
+    pub buffer: usize,
+    /// Whether the offset allows the widest accesses.
+    pub aligned: bool,
+}
+
+/// Estimates that guide the planner. None decides a result.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Facts {
+    /// The work of computing one element from inputs and reductions, with shared operands counted at each use.
+    pub cost: u64,
+    /// Whether a reduction feeds this node.
+    pub follows_reduction: bool,
+    /// The number of elements in the largest stored array that this node reads.
+    pub source_size: usize,
+    /// How far each axis moves in that array.
+    pub source_strides: Dims<isize>,
+    depth: usize,
+}
+
+/// The work of a load, in the units of [`ElementOp::cost`].
+pub(crate) const LOAD_COST: u64 = 2;
+
+#[derive(Default)]
+pub(crate) struct Graph {
+    pub nodes: Vec<Node>,
+    pub facts: Vec<Facts>,
+    pub outputs: Vec<usize>,
+    pub target: Option<(usize, Input)>,
+    known: HashMap<Node, usize>,
+}
+
+impl Input {
+    /// The distance from the lowest element to the highest.
+    pub fn span(&self) -> usize {
+        let (low, high) = self.layout.bounds();
+        high.abs_diff(low)
+    }
+}
+
+impl Node {
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether the node only moves indices.
+    pub fn is_view(&self) -> bool {
+        matches!(self.kind, Kind::View(_) | Kind::Reshape | Kind::Roll { .. })
+    }
+}
+
+impl Graph {
+    pub fn new(tape: &Tape, device: &Capabilities) -> Self {
+        let request = tape.read();
+        let mut graph = Self::default();
+        let mut ids = vec![0; request.nodes.len()];
+        for (position, node) in request.nodes.into_iter().enumerate() {
+            let Some(mut node) = node else { continue };
+            node.operands.iter_mut().for_each(|operand| *operand = ids[*operand]);
+            ids[position] = match node.kind {
+                Kind::Reduce(_) => reduction::add(&mut graph, node, device),
+                _ => graph.add(node),
+            };
+        }
+        graph.outputs = request.outputs.iter().map(|&output| graph.without_reshapes(ids[output])).collect();
+        graph.target = request.target.map(|(source, region)| (ids[source], region));
+        graph
+    }
+
+    /// A node with the same elements in the same order.
+    fn without_reshapes(&self, mut id: usize) -> usize {
+        while self.nodes[id].kind == Kind::Reshape {
+            id = self.nodes[id].operands[0];
+        }
+        id
+    }
+
+    pub fn add(&mut self, node: Node) -> usize {
+        if let Some(&id) = self.known.get(&node) {
+            return id;
+        }
+        self.facts.push(self.survey(&node));
+        self.known.insert(node.clone(), self.nodes.len());
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+
+    fn survey(&self, node: &Node) -> Facts {
+        let operands = || node.operands.iter().map(|&id| &self.facts[id]);
+        let row_major = || Layout::contiguous(&node.shape).strides;
+        let full_rank = operands().filter(|facts| facts.source_strides.len() == node.shape.len());
+        let mut facts = Facts {
+            cost: operands().fold(0, |sum, facts| sum.saturating_add(facts.cost)),
+            follows_reduction: operands().any(|facts| facts.follows_reduction),
+            source_size: operands().map(|facts| facts.source_size).max().unwrap_or(0),
+            source_strides: match &node.kind {
+                Kind::Input(input) => input.layout.strides.clone(),
+                Kind::View(window) => window.strides(&self.facts[node.operands[0]].source_strides),
+                Kind::Element(_) | Kind::Roll { .. } => {
+                    let largest = full_rank.max_by_key(|facts| facts.source_size);
+                    largest.map_or_else(row_major, |facts| facts.source_strides.clone())
+                }
+                _ => row_major(),
+            },
+            depth: operands().map(|facts| facts.depth + 1).max().unwrap_or(0),
+        };
+        match &node.kind {
+            Kind::Input(input) => {
+                let moving = node.shape.iter().zip(&input.layout.strides).filter(|(_, stride)| **stride != 0);
+                facts.source_size = moving.map(|(extent, _)| extent).product();
+                facts.cost = LOAD_COST;
+            }
+            Kind::Element(op) => facts.cost = facts.cost.saturating_add(op.cost()),
+            // Whether a reduction is recomputed is decided at the reduction, so to its users it is a load.
+            Kind::Reduce(reduction) => {
+                facts.source_size = if reduction.expands { facts.source_size } else { node.size() };
+                (facts.cost, facts.follows_reduction) = (LOAD_COST, true);
+            }
+            _ => {}
+        }
+        facts
+    }
+
+    /// The nodes that are needed, users before their operands. Of a node's operands the shallowest follows it first,
+    /// so that a long chain is walked link by link with its side branches, whichever side they are on.
+    pub fn users_first(&self) -> Vec<usize> {
+        let roots = self.outputs.iter().chain(self.target.as_ref().map(|(source, _)| source));
+        let mut stack: Vec<(usize, bool)> = roots.rev().map(|&id| (id, false)).collect();
+        let mut seen = vec![false; self.nodes.len()];
+        let mut order = Vec::new();
+        while let Some((id, expanded)) = stack.pop() {
+            if expanded {
+                order.push(id);
+            } else if !std::mem::replace(&mut seen[id], true) {
+                stack.push((id, true));
+                let mut operands = self.nodes[id].operands.clone();
+                operands.reverse();
+                operands.sort_by_key(|&operand| self.facts[operand].depth);
+                stack.extend(operands.iter().map(|&operand| (operand, false)));
+            }
+        }
+        order.reverse();
+        order
+    }
+}

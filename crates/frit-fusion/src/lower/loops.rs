@@ -1,0 +1,89 @@
+//! The loops over the inner and the serial axes: unrolled, walked by one work-item, or shared by a team.
+
+use frit_ir::{Value, Values};
+
+use super::{Lowering, Point};
+use crate::spec::{INNER, Loop, Number, WorkLayout};
+
+/// A loop, ready to run from `start` to `end`.
+#[derive(Clone, Copy)]
+pub(super) struct Walk {
+    pub axis: usize,
+    pub start: Value,
+    pub end: Value,
+    /// The elements that one step covers.
+    pub stride: usize,
+    /// The number of steps, if the loop is unrolled.
+    pub steps: Option<usize>,
+    /// The work-items that share it, if several do.
+    pub team: Option<u32>,
+}
+
+impl Lowering<'_> {
+    /// The loop over an axis at these points. A limit may differ among them, so it becomes a mask.
+    pub(super) fn walk(&self, axis: usize, points: &mut [Point]) -> Walk {
+        let Loop { extent, limit } = self.body.loops[axis - INNER].expect("an axis in use has a loop");
+        let mut walk = Walk { axis, start: self.int(0), end: self.number(extent), stride: 1, steps: None, team: None };
+        if let Number::Fixed(steps) = extent {
+            walk.steps = Some(steps as usize);
+        }
+        if let (INNER, WorkLayout::Teams { size, resident, .. }) = (axis, &self.schedule.layout) {
+            walk.stride = *size as usize * self.schedule.run * self.schedule.unroll;
+            (walk.steps, walk.team) = (resident.then_some(1), Some(*size));
+            if let Some(limit) = limit {
+                walk.end = self.b.min(walk.end, self.linear(limit, &mut points[0]));
+            }
+        }
+        walk
+    }
+
+    /// Runs `step` on each step's points, with the state that the step before it gave. Each of `outer` has the same
+    /// number of points in a step, and they follow each other.
+    pub(super) fn run(
+        &self,
+        walk: Walk,
+        outer: &[Point],
+        state: &[Value],
+        step: &dyn Fn(&mut [Point], &[Value]) -> Values,
+    ) -> Values {
+        let at = |first, state: &[Value]| step(&mut self.points_of_step(walk, outer, first), state);
+        match walk.steps {
+            Some(steps) => (0..steps).fold(state.into(), |state, nth| at(self.int(nth * walk.stride), &state)),
+            None => self.b.for_loop([walk.start, walk.end, self.int(walk.stride)], state, at),
+        }
+    }
+
+    fn points_of_step(&self, walk: Walk, outer: &[Point], first: Value) -> Vec<Point> {
+        let (b, run) = (&self.b, self.schedule.run);
+        let Some(team) = walk.team else {
+            let limit = self.body.loops[walk.axis - INNER].and_then(|described| described.limit);
+            let at = |point: &Point| {
+                let mut point = point.clone().with(walk.axis, first);
+                match limit.map(|limit| b.lt(first, self.linear(limit, &mut point))) {
+                    Some(mask) => point.masked(1 << walk.axis, mask),
+                    None => point,
+                }
+            };
+            return outer.iter().map(at).collect();
+        };
+        let lane = b.mul(self.team_and_lane(team).1, self.int(run));
+        let mut points = Vec::new();
+        for skipped in (0..walk.stride).step_by(team as usize * run) {
+            let point =
+                outer[0].clone().masked(1 << INNER, b.lt(lane, b.sub(b.sub(walk.end, first), self.int(skipped))));
+            points.extend(
+                (0..run)
+                    .map(|element| point.clone().with(INNER, b.add(b.add(first, lane), self.int(skipped + element)))),
+            );
+        }
+        points
+    }
+
+    /// Visits the points of the inner loop.
+    pub(super) fn sweep(&self, outer: &mut [Point], visit: impl Fn(&mut [Point])) {
+        self.run(self.walk(INNER, outer), outer, &[], &|points, _| {
+            visit(points);
+            Values::new()
+        });
+    }
+}

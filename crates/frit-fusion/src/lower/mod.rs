@@ -1,0 +1,159 @@
+//! Lowers a spec to IR. `layouts` gives each work-item its points, `terms` computes values at them, and `loops` and
+//! `reduce` supply the loops between.
+//!
+//! Each term is computed for all of a work-item's points before the next, so that all loads come before any store:
+//! they are in flight together, and an output may take an input's buffer.
+
+mod layouts;
+mod loops;
+mod reduce;
+mod terms;
+
+use std::cell::RefCell;
+
+use foldhash::HashMap;
+use frit_ir::{Access, Builder, Kernel, MemoryId, Type, Value, Values};
+
+use crate::index::AxisSet;
+use crate::spec::{Atom, Body, Divisor, INNER, Number, Schedule, Spec, Store};
+
+struct Lowering<'a> {
+    b: Builder,
+    body: &'a Body,
+    schedule: &'a Schedule,
+    index_type: Type,
+    buffers: Vec<MemoryId>,
+    scalars: Vec<Value>,
+    /// The runs loaded so far, which the builder doesn't share by itself.
+    runs: RefCell<HashMap<Access, Values>>,
+}
+
+/// One place in the loop nest, and what has been computed there.
+#[derive(Clone)]
+struct Point {
+    axes: Vec<Option<Value>>,
+    /// Conditions without which some axes are out of range.
+    masks: Vec<(AxisSet, Value)>,
+    atoms: Vec<Option<Value>>,
+    terms: Vec<Option<Value>>,
+}
+
+impl Point {
+    fn with(mut self, axis: usize, value: Value) -> Self {
+        self.axes[axis] = Some(value);
+        self
+    }
+
+    fn masked(mut self, axes: AxisSet, mask: Value) -> Self {
+        self.masks.push((axes, mask));
+        self
+    }
+
+    fn bound(&self) -> AxisSet {
+        self.axes.iter().enumerate().fold(0, |set, (axis, value)| set | AxisSet::from(value.is_some()) << axis)
+    }
+
+    fn term(&self, id: usize) -> Value {
+        self.terms[id].expect("a term is computed before its users")
+    }
+}
+
+impl Spec {
+    /// The kernel in IR.
+    pub fn lower(&self) -> Kernel {
+        let Self { body, schedule } = self;
+        let b = Builder::new(&self.kind().replace(' ', "_"), schedule.group_size, schedule.sub_group_size);
+        let buffers = body.buffers.iter().map(|&(dtype, writable)| b.buffer(dtype, writable)).collect();
+        let scalars = body.scalars.iter().map(|&ty| b.scalar(ty)).collect();
+        let lowering =
+            Lowering { b, body, schedule, index_type: body.index_type(), buffers, scalars, runs: RefCell::default() };
+        lowering.lay_out(Point {
+            axes: vec![None; INNER + body.loops.len()],
+            masks: Vec::new(),
+            atoms: vec![None; body.atoms.len()],
+            terms: vec![None; body.terms.len()],
+        });
+        lowering.b.finish()
+    }
+}
+
+impl Lowering<'_> {
+    fn int(&self, value: usize) -> Value {
+        self.b.int(self.index_type, value as i64)
+    }
+
+    fn number(&self, number: Number) -> Value {
+        match number {
+            Number::Fixed(value) => self.b.int(self.index_type, value),
+            Number::Argument(argument) => self.scalars[argument],
+        }
+    }
+
+    /// The quotient and the remainder.
+    fn divide(&self, value: Value, divisor: Divisor) -> (Value, Value) {
+        let b = &self.b;
+        let unsigned = |value| b.bitcast(self.index_type.unsigned(), value);
+        let high = b.mul_high(unsigned(b.add(value, value)), unsigned(self.number(divisor.multiplier)));
+        let quotient = b.bitcast(self.index_type, b.shr(high, unsigned(self.number(divisor.shift))));
+        (quotient, b.sub(value, b.mul(quotient, self.number(divisor.value))))
+    }
+
+    fn linear(&self, id: usize, point: &mut Point) -> Value {
+        let linear = &self.body.linears[id];
+        linear.terms.iter().fold(self.number(linear.constant), |sum, &(atom, factor)| {
+            let atom = self.atom(atom, point);
+            match factor {
+                Number::Fixed(-1) => self.b.sub(sum, atom),
+                _ => self.b.add(sum, self.b.mul(atom, self.number(factor))),
+            }
+        })
+    }
+
+    fn atom(&self, id: usize, point: &mut Point) -> Value {
+        if let Some(value) = point.atoms[id] {
+            return value;
+        }
+        let (b, ty) = (&self.b, self.index_type);
+        let value = match self.body.atoms[id] {
+            Atom::Axis(axis) => point.axes[axis].expect("an index is computed inside its loops"),
+            Atom::Quotient(index, divisor) => self.divide(self.linear(index, point), divisor).0,
+            Atom::Negative(index) => {
+                let bits = b.bitcast(ty.unsigned(), self.linear(index, point));
+                b.bitcast(ty, b.shr(bits, b.int(ty.unsigned(), i64::from(ty.bits()) - 1)))
+            }
+        };
+        point.atoms[id] = Some(value);
+        value
+    }
+
+    /// The condition under which these axes are in range at a point, and `also` holds.
+    fn mask(&self, point: &Point, axes: AxisSet, also: Option<Value>) -> Option<Value> {
+        let masks = point.masks.iter().filter(|(masked, _)| masked & axes != 0).map(|&(_, mask)| mask);
+        masks.chain(also).reduce(|a, b| self.b.and(a, b))
+    }
+
+    /// Computes and stores all outputs at these points. Where a team shares them, its `leader` stores for it.
+    fn finish_points(&self, points: &mut [Point], leader: Option<Value>) {
+        let (swept, outer): (Vec<&Store>, Vec<&Store>) =
+            self.body.stores.iter().partition(|store| self.body.sweeps(store));
+        let roots = |stores: &[&Store]| stores.iter().map(|store| store.term).collect::<Vec<_>>();
+        self.compute(&[roots(&outer), roots(&swept)].concat(), points);
+        self.store(&outer, points, leader);
+        if !swept.is_empty() {
+            self.sweep(points, |points| {
+                self.compute(&roots(&swept), points);
+                self.store(&swept, points, None);
+            });
+        }
+    }
+
+    fn store(&self, stores: &[&Store], points: &mut [Point], leader: Option<Value>) {
+        for store in stores {
+            for run in points.chunks_mut(self.run_of(store.index)) {
+                let values: Values = run.iter().map(|point| point.term(store.term)).collect();
+                let (index, mask) = (self.linear(store.index, &mut run[0]), self.mask(&run[0], AxisSet::MAX, leader));
+                self.b.store_run(self.buffers[store.buffer], index, mask, &values, store.streaming);
+            }
+        }
+    }
+}

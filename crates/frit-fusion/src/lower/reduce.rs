@@ -1,0 +1,198 @@
+//! Reductions: accumulating in a loop, and combining the accumulators of a team.
+//!
+//! A float sum adds blocks of a few steps, and adds the blocks up with Kahan's compensation, so that its error doesn't
+//! grow with its length.
+
+use frit_ir::{DType, Type, Value, Values, number};
+
+use super::loops::Walk;
+use super::{Lowering, Point};
+use crate::op::ordered;
+use crate::spec::TermOp;
+use crate::{ElementOp, ReduceOp};
+
+/// The steps in a block of a float sum. Two stages of it keep the error within (log2 n + 32) roundings.
+const BLOCK_STEPS: usize = 16;
+
+/// One reduction at one outer point. Its state is a value, and for an arg reduction that value's position.
+struct Accumulator {
+    term: usize,
+    point: usize,
+    op: ReduceOp,
+    /// The type of the values that are reduced.
+    dtype: DType,
+    /// Where its part of the loop's state starts.
+    slot: usize,
+}
+
+impl Accumulator {
+    fn state<'a>(&self, all: &'a [Value]) -> &'a [Value] {
+        &all[self.slot..][..1 + usize::from(self.op.gives_position())]
+    }
+
+    fn is_float_sum(&self) -> bool {
+        self.op == ReduceOp::Sum && self.dtype.is_float()
+    }
+}
+
+impl Lowering<'_> {
+    /// Computes reductions over one axis, in one loop.
+    pub(super) fn reduce(&self, ids: &[usize], axis: usize, outer: &mut [Point]) {
+        let (b, terms, outer_count) = (&self.b, &self.body.terms, outer.len());
+        let (mut accumulators, mut initial) = (Vec::new(), Values::new());
+        for (&term, point) in ids.iter().flat_map(|id| (0..outer_count).map(move |point| (id, point))) {
+            let TermOp::Reduce { op, .. } = terms[term].op else { unreachable!("only reductions are batched") };
+            let dtype = terms[terms[term].operands[0]].dtype;
+            accumulators.push(Accumulator { term, point, op, dtype, slot: initial.len() });
+            initial.push(self.identity(op, dtype));
+            // Position 0 can only win with the identity, when every element equals it, and is then the right one.
+            let position_type = if terms[term].operands.len() > 1 { Type::I64 } else { self.index_type };
+            initial.extend(op.gives_position().then(|| b.int(position_type, 0)));
+        }
+
+        let operands: Vec<usize> = ids.iter().flat_map(|&id| terms[id].operands.iter().copied()).collect();
+        let step = |points: &mut [Point], state: &[Value]| {
+            self.compute(&operands, points);
+            let each = points.len() / outer_count;
+            let next = |accumulator: &Accumulator| {
+                self.accumulate(
+                    accumulator,
+                    accumulator.state(state),
+                    axis,
+                    &mut points[accumulator.point * each..][..each],
+                )
+            };
+            accumulators.iter().flat_map(next).collect()
+        };
+        let walk = self.walk(axis, outer);
+        let sums: Vec<usize> = accumulators.iter().filter(|each| each.is_float_sum()).map(|sum| sum.slot).collect();
+        let state = if sums.is_empty() || walk.steps.is_some() {
+            self.run(walk, outer, &initial, &step)
+        } else {
+            self.in_blocks(walk, &initial, &sums, |block, state| self.run(block, outer, state, &step))
+        };
+
+        for accumulator in &accumulators {
+            let own = accumulator.state(&state);
+            let result = walk.team.map_or(own[own.len() - 1], |team| self.combine_team(accumulator, own, team));
+            let result = b.convert(Type::of(terms[accumulator.term].dtype), result);
+            outer[accumulator.point].terms[accumulator.term] = Some(result);
+        }
+    }
+
+    fn identity(&self, op: ReduceOp, dtype: DType) -> Value {
+        match op {
+            ReduceOp::Sum => self.b.constant(Type::of(dtype), 0),
+            ReduceOp::Prod => number::one(&self.b, dtype),
+            ReduceOp::Min | ReduceOp::ArgMin => number::extremes(&self.b, dtype)[1],
+            ReduceOp::Max | ReduceOp::ArgMax => number::extremes(&self.b, dtype)[0],
+        }
+    }
+
+    /// Runs a loop block by block. The slots in `sums` start each block from zero.
+    fn in_blocks(
+        &self,
+        walk: Walk,
+        initial: &[Value],
+        sums: &[usize],
+        run: impl FnOnce(Walk, &[Value]) -> Values,
+    ) -> Values {
+        let (b, block) = (&self.b, self.int(BLOCK_STEPS * walk.stride));
+        let with_errors: Values = initial.iter().copied().chain(sums.iter().map(|&slot| initial[slot])).collect();
+        b.for_loop([walk.start, walk.end, block], &with_errors, |start, carried| {
+            let (totals, errors) = carried.split_at(initial.len());
+            let mut state = Values::from_slice(totals);
+            sums.iter().for_each(|&slot| state[slot] = initial[slot]);
+            let mut state = run(Walk { start, end: b.min(b.add(start, block), walk.end), ..walk }, &state);
+            for (&slot, &error) in sums.iter().zip(errors) {
+                let added = b.sub(state[slot], error);
+                state[slot] = b.add(totals[slot], added);
+                let error = b.sub(b.sub(state[slot], totals[slot]), added);
+                // An infinite sum has no rounding error, and must not turn into NaN.
+                state.push(b.select(number::is_finite(b, error), error, initial[slot]));
+            }
+            state
+        })
+    }
+
+    /// Adds one step's points, which are in ascending order, to an accumulator.
+    fn accumulate(&self, accumulator: &Accumulator, state: &[Value], axis: usize, points: &mut [Point]) -> Values {
+        let (b, term, identity) =
+            (&self.b, &self.body.terms[accumulator.term], self.identity(accumulator.op, accumulator.dtype));
+        let value_at = |point: &Point| {
+            let value = point.term(term.operands[0]);
+            self.mask(point, 1 << axis, None).map_or(value, |mask| b.select(mask, value, identity))
+        };
+        if let (TermOp::Reduce { position, .. }, true) = (term.op, accumulator.op.gives_position()) {
+            return points.iter_mut().fold(state.into(), |best, point| {
+                let value = value_at(point);
+                let position =
+                    term.operands.get(1).map(|&id| point.term(id)).unwrap_or_else(|| self.linear(position, point));
+                let wins = self.beats(accumulator, value, best[0]);
+                Values::from_slice(&[b.select(wins, value, best[0]), b.select(wins, position, best[1])])
+            });
+        }
+        let mut values: Vec<Value> = points.iter().map(value_at).collect();
+        while values.len() > 1 {
+            values = values.chunks(2).map(|pair| self.combine(accumulator, &pair[..1], &pair[1..])[0]).collect();
+        }
+        self.combine(accumulator, state, &values)
+    }
+
+    /// Whether an arg reduction prefers `value` to `other`, wherever they are.
+    fn beats(&self, accumulator: &Accumulator, value: Value, other: Value) -> Value {
+        let b = &self.b;
+        let [value, other] = [value, other].map(|x| ordered(b, accumulator.dtype, x));
+        let (low, high) = if accumulator.op == ReduceOp::ArgMin { (value, other) } else { (other, value) };
+        if accumulator.dtype.is_float() { b.and(b.not(b.le(high, low)), b.eq(other, other)) } else { b.lt(low, high) }
+    }
+
+    /// Combines two states, with the same result either way round.
+    fn combine(&self, accumulator: &Accumulator, x: &[Value], y: &[Value]) -> Values {
+        let b = &self.b;
+        let op = match accumulator.op {
+            ReduceOp::Sum => ElementOp::Add,
+            ReduceOp::Prod => ElementOp::Mul,
+            ReduceOp::Min => ElementOp::Minimum,
+            ReduceOp::Max => ElementOp::Maximum,
+            ReduceOp::ArgMin | ReduceOp::ArgMax => {
+                let is_first_of_equals = b.and(b.not(self.beats(accumulator, y[0], x[0])), b.lt(x[1], y[1]));
+                let wins = b.or(self.beats(accumulator, x[0], y[0]), is_first_of_equals);
+                return x.iter().zip(y).map(|(&x, &y)| b.select(wins, x, y)).collect();
+            }
+        };
+        Values::from_elem(op.lower(b, accumulator.dtype, accumulator.dtype, &[x[0], y[0]]), 1)
+    }
+
+    /// The result of a whole team, in each of its work-items.
+    fn combine_team(&self, accumulator: &Accumulator, state: &[Value], team: u32) -> Value {
+        let (b, sub_group) = (&self.b, self.schedule.sub_group_size);
+        let exchange = |value: Value, how: &dyn Fn(Value) -> Value| {
+            let dtype = b.type_of(value).dtype();
+            let moved = how(ordered(b, dtype, value));
+            number::cast(b, b.type_of(moved).dtype(), dtype, moved)
+        };
+        let butterfly = |state: Values, lanes: u32| {
+            (0..lanes.ilog2()).rev().fold(state, |state, bit| {
+                let other: Values =
+                    state.iter().map(|&value| exchange(value, &|x| b.shuffle_xor(x, 1 << bit))).collect();
+                self.combine(accumulator, &state, &other)
+            })
+        };
+        let mut state = butterfly(state.into(), team.min(sub_group));
+        if team > sub_group {
+            let (count, (nth, lane)) = (team / sub_group, self.team_and_lane(sub_group));
+            let shared: Vec<_> = state.iter().map(|&value| b.local(b.type_of(value).dtype(), count)).collect();
+            shared
+                .iter()
+                .zip(&state)
+                .for_each(|(&memory, &value)| b.store(memory, nth, Some(b.eq(lane, self.int(0))), value));
+            b.barrier();
+            let index = b.and(lane, self.int(count as usize - 1));
+            state = butterfly(shared.iter().map(|&memory| b.load(memory, index, None)).collect(), count);
+        }
+        let result = state[state.len() - 1];
+        // What is provably uniform takes one register on a CPU.
+        if self.schedule.group_size == sub_group { exchange(result, &|x| b.broadcast_first(x)) } else { result }
+    }
+}

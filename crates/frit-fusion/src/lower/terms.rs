@@ -1,0 +1,83 @@
+//! Computes terms at points, each in the outermost loop that it can be in.
+
+use frit_ir::{Access, Value, Values, number};
+
+use super::{Lowering, Point};
+use crate::spec::TermOp;
+
+impl Lowering<'_> {
+    /// Computes as much of `roots` as depends only on the axes that the points have bound.
+    pub(super) fn compute(&self, roots: &[usize], points: &mut [Point]) {
+        let (terms, bound) = (&self.body.terms, points[0].bound());
+        let mut needed = vec![false; terms.len()];
+        roots.iter().for_each(|&root| needed[root] = true);
+        let mut ready = Vec::new();
+        for (id, term) in terms.iter().enumerate().rev() {
+            if needed[id] && points[0].terms[id].is_none() {
+                term.operands.iter().for_each(|&operand| needed[operand] = true);
+                ready.extend((term.axes & !bound == 0).then_some(id));
+            }
+        }
+        // The reductions of one phase need nothing of each other, so those over one axis share a loop.
+        let batch = |id: usize| match terms[id].op {
+            TermOp::Reduce { axis, .. } => (terms[id].phase, axis),
+            _ => (terms[id].phase, usize::MAX),
+        };
+        ready.sort_unstable_by_key(|&id| (batch(id), id));
+        for ids in ready.chunk_by(|&a, &b| batch(a) == batch(b)) {
+            match terms[ids[0]].op {
+                TermOp::Reduce { axis, .. } => self.reduce(ids, axis, points),
+                _ => ids.iter().for_each(|&id| self.compute_term(id, points)),
+            }
+        }
+    }
+
+    fn compute_term(&self, id: usize, points: &mut [Point]) {
+        let (b, term) = (&self.b, &self.body.terms[id]);
+        if let TermOp::Load { buffer, index } = term.op {
+            for run in points.chunks_mut(self.run_of(index)) {
+                let mask = self.mask(&run[0], term.axes, term.operands.first().map(|&guard| run[0].term(guard)));
+                let access = Access { memory: self.buffers[buffer], index: self.linear(index, &mut run[0]), mask };
+                let values = self.load(access, run.len());
+                run.iter_mut().zip(values).for_each(|(point, value)| point.terms[id] = Some(value));
+            }
+            return;
+        }
+        let mut previous: Option<(Values, Value)> = None;
+        for point in points {
+            point.terms[id] = Some(match term.op {
+                TermOp::Scalar(argument) => self.scalars[argument],
+                TermOp::Position(index) => {
+                    number::cast(b, self.index_type.dtype(), term.dtype, self.linear(index, point))
+                }
+                TermOp::Within(index, extent) => {
+                    let unsigned = |value| b.bitcast(self.index_type.unsigned(), value);
+                    b.lt(unsigned(self.linear(index, point)), unsigned(self.number(extent)))
+                }
+                TermOp::Element(op) => {
+                    let operands: Values = term.operands.iter().map(|&operand| point.term(operand)).collect();
+                    let dtype = self.body.terms[term.operands[operands.len() - 1]].dtype;
+                    // The builder shares arithmetic, but not the branches of a math function.
+                    let same = previous.take().filter(|(before, _)| *before == operands);
+                    let value = same.map_or_else(|| op.lower(b, dtype, term.dtype, &operands), |(_, value)| value);
+                    previous = Some((operands, value));
+                    value
+                }
+                TermOp::Load { .. } | TermOp::Reduce { .. } => unreachable!("computed for several points at once"),
+            });
+        }
+    }
+
+    fn load(&self, access: Access, len: usize) -> Values {
+        let Access { memory, index, mask } = access;
+        if len == 1 {
+            return Values::from_elem(self.b.load_invariant(memory, index, mask), 1);
+        }
+        let known = self.runs.borrow().get(&access).filter(|values| self.b.is_visible(values[0])).cloned();
+        known.unwrap_or_else(|| {
+            let values = self.b.load_run(memory, index, mask, len);
+            self.runs.borrow_mut().insert(access, values.clone());
+            values
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! The table of operations. A new element-wise operation is one row: its name, types, cost and definition in IR.
+
+use frit_ir::{Builder, DType, Value, math, number};
+
+/// The element types that an operation accepts.
+#[derive(Clone, Copy)]
+enum Accepts {
+    Any,
+    Numbers,
+    Floats,
+    Integers,
+    Bits,
+}
+
+struct Row {
+    name: &'static str,
+    accepts: Accepts,
+    gives_bool: bool,
+    cost: u32,
+}
+
+macro_rules! element_ops {
+    ($b:ident, $t:ident, $result:ident;
+     $($op:ident $name:literal $accepts:ident $(-> $bool:ident)?, $cost:literal, |$($x:ident),+| $definition:expr;)*) => {
+        /// An operation on the elements at one index. Its operands have one type, but for the condition of `Select`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum ElementOp {
+            $(#[doc = concat!("`", $name, "`")] $op,)*
+        }
+
+        const ROWS: &[Row] = &[$(Row {
+            name: $name,
+            accepts: Accepts::$accepts,
+            gives_bool: !stringify!($($bool)?).is_empty(),
+            cost: $cost,
+        },)*];
+
+        impl ElementOp {
+            /// Computes the operation on operands of type `$t`.
+            pub(crate) fn lower(self, $b: &Builder, $t: DType, $result: DType, operands: &[Value]) -> Value {
+                match (self, operands) {
+                    $((Self::$op, &[$($x),+]) => $definition,)*
+                    _ => panic!("{} got {} operands", self.name(), operands.len()),
+                }
+            }
+        }
+    };
+}
+
+element_ops! {
+    b, t, result;
+    Cast "cast" Any, 2, |x| number::cast(b, t, result, x);
+    Select "select" Any, 1, |c, x, y| b.select(c, x, y);
+
+    Neg "neg" Numbers, 1, |x| number::wrap(b, t, b.neg(x));
+    Abs "abs" Numbers, 1, |x| number::abs(b, t, x);
+    Sign "sign" Numbers, 4, |x| number::sign(b, t, x);
+    Add "add" Numbers, 1, |x, y| number::wrap(b, t, b.add(x, y));
+    Sub "sub" Numbers, 1, |x, y| number::wrap(b, t, b.sub(x, y));
+    Mul "mul" Numbers, 1, |x, y| number::wrap(b, t, b.mul(x, y));
+    Div "div" Numbers, 6, |x, y| number::div(b, t, x, y);
+    Rem "rem" Numbers, 40, |x, y| remainder(b, t, x, y);
+    FloorDiv "floor_div" Numbers, 60, |x, y| number::floor_div(b, t, x, y, remainder(b, t, x, y));
+    FloorRem "remainder" Numbers, 50, |x, y| number::floor_rem(b, t, y, remainder(b, t, x, y));
+    Pow "pow" Numbers, 100, |x, y| if t.is_float() { math::pow(b, x, y) } else { number::integer_pow(b, t, x, y) };
+    Minimum "minimum" Any, 3, |x, y| if t == DType::Bool { b.and(x, y) } else { b.min(x, y) };
+    Maximum "maximum" Any, 3, |x, y| if t == DType::Bool { b.or(x, y) } else { b.max(x, y) };
+    MulAdd "mul_add" Floats, 1, |x, y, z| b.mul_add(x, y, z);
+
+    Eq "eq" Any -> bool, 1, |x, y| b.eq(ordered(b, t, x), ordered(b, t, y));
+    Ne "ne" Any -> bool, 1, |x, y| b.ne(ordered(b, t, x), ordered(b, t, y));
+    Lt "lt" Any -> bool, 1, |x, y| b.lt(ordered(b, t, x), ordered(b, t, y));
+    Le "le" Any -> bool, 1, |x, y| b.le(ordered(b, t, x), ordered(b, t, y));
+    Gt "gt" Any -> bool, 1, |x, y| b.gt(ordered(b, t, x), ordered(b, t, y));
+    Ge "ge" Any -> bool, 1, |x, y| b.ge(ordered(b, t, x), ordered(b, t, y));
+
+    Not "not" Bits, 1, |x| number::wrap(b, t, b.not(x));
+    And "bitand" Bits, 1, |x, y| b.and(x, y);
+    Or "bitor" Bits, 1, |x, y| b.or(x, y);
+    Xor "bitxor" Bits, 1, |x, y| b.xor(x, y);
+    Shl "shl" Integers, 3, |x, y| number::shl(b, t, x, y);
+    Shr "shr" Integers, 3, |x, y| number::shr(b, t, x, y);
+
+    IsNan "is_nan" Floats -> bool, 1, |x| number::is_nan(b, x);
+    IsFinite "is_finite" Floats -> bool, 2, |x| number::is_finite(b, x);
+    IsInfinite "is_infinite" Floats -> bool, 2, |x| b.eq(b.abs(x), number::extremes(b, t)[1]);
+    SignBit "signbit" Floats -> bool, 1, |x| number::sign_bit(b, x);
+    CopySign "copysign" Floats, 3, |x, y| number::copy_sign(b, x, y);
+    Floor "floor" Floats, 1, |x| b.floor(x);
+    Ceil "ceil" Floats, 1, |x| b.ceil(x);
+    Trunc "trunc" Floats, 1, |x| b.trunc(x);
+    Round "round" Floats, 1, |x| b.round(x);
+    Sqrt "sqrt" Floats, 6, |x| b.sqrt(x);
+
+    Exp "exp" Floats, 20, |x| math::exp(b, x);
+    Exp2 "exp2" Floats, 20, |x| math::exp2(b, x);
+    Expm1 "expm1" Floats, 30, |x| math::expm1(b, x);
+    Log "log" Floats, 30, |x| math::log(b, x);
+    Log2 "log2" Floats, 30, |x| math::log2(b, x);
+    Log10 "log10" Floats, 30, |x| math::log10(b, x);
+    Log1p "log1p" Floats, 40, |x| math::log1p(b, x);
+    Sin "sin" Floats, 60, |x| math::sin(b, x);
+    Cos "cos" Floats, 60, |x| math::cos(b, x);
+    Tan "tan" Floats, 70, |x| math::tan(b, x);
+    Asin "asin" Floats, 35, |x| math::asin(b, x);
+    Acos "acos" Floats, 35, |x| math::acos(b, x);
+    Atan "atan" Floats, 35, |x| math::atan(b, x);
+    Atan2 "atan2" Floats, 50, |y, x| math::atan2(b, y, x);
+    Sinh "sinh" Floats, 45, |x| math::sinh(b, x);
+    Cosh "cosh" Floats, 35, |x| math::cosh(b, x);
+    Tanh "tanh" Floats, 35, |x| math::tanh(b, x);
+    Asinh "asinh" Floats, 60, |x| math::asinh(b, x);
+    Acosh "acosh" Floats, 60, |x| math::acosh(b, x);
+    Atanh "atanh" Floats, 50, |x| math::atanh(b, x);
+    Hypot "hypot" Floats, 25, |x, y| math::hypot(b, x, y);
+    Cbrt "cbrt" Floats, 40, |x| math::cbrt(b, x);
+    Erf "erf" Floats, 40, |x| math::erf(b, x);
+    Erfc "erfc" Floats, 60, |x| math::erfc(b, x);
+}
+
+fn remainder(b: &Builder, dtype: DType, x: Value, y: Value) -> Value {
+    if dtype.is_float() { math::fmod(b, x, y) } else { number::rem(b, dtype, x, y) }
+}
+
+/// The element in a type that the IR can compare and shuffle, which `Bool` isn't.
+pub(crate) fn ordered(b: &Builder, dtype: DType, x: Value) -> Value {
+    if dtype == DType::Bool { number::cast(b, dtype, DType::U32, x) } else { x }
+}
+
+impl ElementOp {
+    fn row(self) -> &'static Row {
+        &ROWS[self as usize]
+    }
+
+    /// The name in the API and in errors.
+    pub fn name(self) -> &'static str {
+        self.row().name
+    }
+
+    /// The result's type for operands of `dtype`, or the kinds of type that they should have had.
+    #[inline]
+    pub fn result_type(self, dtype: DType) -> Result<DType, &'static str> {
+        let (accepted, wanted) = match self.row().accepts {
+            Accepts::Any => (true, "any type"),
+            Accepts::Numbers => (dtype != DType::Bool, "numbers"),
+            Accepts::Floats => (dtype.is_float(), "floats"),
+            Accepts::Integers => (dtype.is_integer(), "integers"),
+            Accepts::Bits => (!dtype.is_float(), "integers or bool"),
+        };
+        if accepted { Ok(if self.row().gives_bool { DType::Bool } else { dtype }) } else { Err(wanted) }
+    }
+
+    /// Roughly the instructions that one element takes, as time and as code.
+    pub(crate) fn cost(self) -> u64 {
+        self.row().cost.into()
+    }
+}
+
+/// An operation that folds axes away. The operand has the result's type, except where the result is a position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ReduceOp {
+    /// The sum.
+    Sum,
+    /// The product.
+    Prod,
+    /// The least element; on `bool`, whether all hold.
+    Min,
+    /// The greatest element; on `bool`, whether any holds.
+    Max,
+    /// The row-major position, an `i64`, of the first NaN or else of the first least element.
+    ArgMin,
+    /// As `ArgMin`, for the greatest element.
+    ArgMax,
+}
+
+impl ReduceOp {
+    /// The name in the API and in errors.
+    pub fn name(self) -> &'static str {
+        ["sum", "prod", "min", "max", "argmin", "argmax"][self as usize]
+    }
+
+    /// Whether the result is a position.
+    pub fn gives_position(self) -> bool {
+        matches!(self, Self::ArgMin | Self::ArgMax)
+    }
+
+    /// The reduction that gives the element at this one's position; itself if it gives no position.
+    pub(crate) fn of_values(self) -> Self {
+        match self {
+            Self::ArgMin => Self::Min,
+            Self::ArgMax => Self::Max,
+            other => other,
+        }
+    }
+}

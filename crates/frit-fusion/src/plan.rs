@@ -1,0 +1,245 @@
+//! A plan: the launches that evaluate a tape, and the buffers that they need. It is plain data.
+
+use foldhash::HashMap;
+use frit_ir::{Capabilities, DType};
+
+use crate::cluster::{Definition, Memory};
+use crate::cut::cut;
+use crate::describe::{Access, Description};
+use crate::graph::{Graph, Input};
+use crate::schedule::schedule;
+use crate::spec::Schedule;
+use crate::{Dims, Spec, Tape};
+
+/// The arguments in one kernel, whatever the device allows: each load is also a stream for the caches to follow.
+const MOST_WORDS: usize = 448;
+/// A byte through memory takes about as long as this many instructions on one element.
+const WORK_PER_BYTE: u64 = 2;
+
+/// How to evaluate a tape.
+#[derive(Debug)]
+pub struct Plan {
+    /// The launches, in order.
+    pub steps: Vec<Step>,
+    /// The size in bytes of each buffer to allocate. Temporaries share those of their size.
+    pub slots: Vec<usize>,
+    /// The slot that holds each output in the end. Equal outputs share one.
+    pub outputs: Vec<usize>,
+    /// Pairs of a slot and an input whose buffer may serve as that slot, if it has the same size and nothing else
+    /// needs it. Only the last launch overwrites it.
+    pub reusable: Vec<(usize, usize)>,
+    /// What the last launch reads of the target's buffer.
+    pub target_reads: Vec<TargetRead>,
+}
+
+/// An input that is read while its buffer is written.
+#[derive(Debug)]
+pub struct TargetRead {
+    /// The input.
+    pub input: usize,
+    /// Whether, given the same offset as the target, each element is read only by the work-item that writes it.
+    pub in_step: bool,
+}
+
+/// One launch.
+#[derive(Debug)]
+pub struct Step {
+    /// The kernel.
+    pub spec: Spec,
+    /// The kernel's key in the cache.
+    pub key: Vec<u8>,
+    /// The number of work-groups.
+    pub groups: usize,
+    /// Roughly the instructions on one element that the launch amounts to.
+    pub work: u64,
+    /// The buffer arguments, with offsets in bytes.
+    pub buffers: Vec<(Place, isize)>,
+    /// The scalar arguments.
+    pub scalars: Vec<Argument>,
+    /// What to tell a person.
+    pub summary: Summary,
+}
+
+/// Where a buffer argument comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// The first element of the tape's input with this number.
+    Input(usize),
+    /// One of [`Plan::slots`].
+    Slot(usize),
+    /// The first element of the tape's target.
+    Target,
+}
+
+/// Where a scalar argument comes from.
+#[derive(Clone, Copy, Debug)]
+pub enum Argument {
+    /// These bits.
+    Bits(u64),
+    /// The tape's scalar with this number.
+    Scalar(usize),
+}
+
+/// What a launch does.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    /// The name of each operation in it.
+    pub operations: Vec<&'static str>,
+    /// The bytes that it reads, counting each buffer once.
+    pub bytes_read: usize,
+    /// What it writes, and why.
+    pub writes: Vec<(DType, Dims, &'static str)>,
+}
+
+/// A launch whose buffers have no places yet.
+struct Draft {
+    step: Step,
+    buffers: Vec<(Memory, isize)>,
+    /// The loads that may meet a store, and for each of them the stores that it is in step with.
+    loads: Vec<(Memory, Vec<Memory>)>,
+    stores: Vec<Memory>,
+}
+
+impl Plan {
+    /// Plans a tape for a device.
+    pub fn new(tape: &Tape, device: &Capabilities) -> Self {
+        let graph = Graph::new(tape, device);
+        let limit = device.argument_bytes / 8;
+        // The cut only estimates the arguments that divisions take, so the count is checked here.
+        let mut most_words = limit.min(MOST_WORDS);
+        let drafts = loop {
+            let draft = |mut cluster| Draft::new(&graph, schedule(&graph, &mut cluster, device));
+            let drafts: Vec<_> = cut(&graph, most_words).into_iter().map(draft).collect();
+            if most_words == 0 || drafts.iter().all(|draft| draft.buffers.len() + draft.step.scalars.len() <= limit) {
+                break drafts;
+            }
+            most_words /= 2;
+        };
+
+        let (slots, slot_of) = assign_slots(&graph, &drafts);
+        let last = drafts.last();
+        let reusable = last.map(|last| last.reusable(&drafts, &slot_of)).unwrap_or_default();
+        let target_reads = last.map(|last| last.target_reads(&graph)).unwrap_or_default();
+        let place = |(memory, offset)| match memory {
+            Memory::Input(input) => (Place::Input(input.id), offset),
+            Memory::Stored(node) => (Place::Slot(slot_of[&node]), offset),
+            Memory::Target(_) => (Place::Target, offset),
+        };
+        let steps = drafts
+            .into_iter()
+            .map(|draft| Step { buffers: draft.buffers.into_iter().map(place).collect(), ..draft.step });
+        let outputs = graph.outputs.iter().map(|output| slot_of[output]).collect();
+        Self { steps: steps.collect(), slots, outputs, reusable, target_reads }
+    }
+}
+
+/// The slots' sizes, and the slot of each stored node.
+fn assign_slots(graph: &Graph, drafts: &[Draft]) -> (Vec<usize>, HashMap<usize, usize>) {
+    let mut last_use = HashMap::default();
+    for (position, draft) in drafts.iter().enumerate() {
+        last_use.extend(draft.buffers.iter().filter_map(|(memory, _)| Some((memory.node()?, position))));
+    }
+    last_use.extend(graph.outputs.iter().map(|&output| (output, usize::MAX)));
+    let (mut sizes, mut busy_until, mut slot_of) = (Vec::new(), Vec::new(), HashMap::default());
+    for (position, draft) in drafts.iter().enumerate() {
+        for node in draft.stores.iter().filter_map(Memory::node) {
+            let bytes = graph.nodes[node].size() * graph.nodes[node].dtype.size();
+            let slot = (0..sizes.len())
+                .find(|&slot| sizes[slot] == bytes && busy_until[slot] < position)
+                .unwrap_or_else(|| {
+                    sizes.push(bytes);
+                    busy_until.push(0);
+                    sizes.len() - 1
+                });
+            busy_until[slot] = last_use[&node];
+            slot_of.insert(node, slot);
+        }
+    }
+    (sizes, slot_of)
+}
+
+impl Draft {
+    fn new(graph: &Graph, (kernel, schedule, groups): (Description, Schedule, usize)) -> Self {
+        let summary = summarise(graph, &kernel);
+        let written: usize =
+            summary.writes.iter().map(|(dtype, shape, _)| dtype.size() * shape.iter().product::<usize>()).sum();
+        let work =
+            kernel.cluster.work.saturating_add(WORK_PER_BYTE.saturating_mul((summary.bytes_read + written) as u64));
+
+        let (loads, stores): (Vec<&Access>, Vec<&Access>) =
+            kernel.accesses.iter().partition(|access| access.term.is_some());
+        // What a team stores before its sweep may be read by some of it afterwards.
+        let body = &kernel.body;
+        let has_sweep = body.stores.iter().any(|store| body.sweeps(store));
+        let innermost = || stores.iter().zip(&body.stores).filter(|(_, store)| body.sweeps(store) == has_sweep);
+        let in_step = |load: &Access| {
+            let same =
+                innermost().filter(|(store, _)| store.index == load.index && store.dtype.size() == load.dtype.size());
+            same.map(|(store, _)| store.memory.clone()).collect()
+        };
+        let loads = loads.iter().map(|load| (load.memory.clone(), in_step(load))).collect();
+        let stores = stores.iter().map(|store| store.memory.clone()).collect();
+
+        let spec = Spec { body: kernel.body, schedule };
+        let step =
+            Step { key: spec.key(), spec, groups, work, buffers: Vec::new(), scalars: kernel.arguments, summary };
+        Self { step, buffers: kernel.buffers, loads, stores }
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = (&Input, &[Memory])> {
+        self.loads.iter().filter_map(|(memory, in_step)| match memory {
+            Memory::Input(input) => Some((input, &in_step[..])),
+            _ => None,
+        })
+    }
+
+    fn reusable(&self, all: &[Self], slot_of: &HashMap<usize, usize>) -> Vec<(usize, usize)> {
+        let earlier = || all[..all.len() - 1].iter().flat_map(|draft| &draft.stores).filter_map(Memory::node);
+        let mut pairs = Vec::new();
+        for (input, in_step) in self.inputs() {
+            let always_in_step = |store: &&Memory| {
+                let mut same_buffer = self.inputs().filter(|(other, _)| other.buffer == input.buffer);
+                same_buffer.all(|(other, in_step)| other.id == input.id && in_step.contains(store))
+            };
+            let slots = in_step.iter().filter(always_in_step).filter_map(|store| Some(slot_of[&store.node()?]));
+            pairs.extend(
+                slots.filter(|&slot| earlier().all(|node| slot_of[&node] != slot)).map(|slot| (slot, input.id)),
+            );
+        }
+        pairs
+    }
+
+    fn target_reads(&self, graph: &Graph) -> Vec<TargetRead> {
+        let Some((_, region)) = &graph.target else { return Vec::new() };
+        let target = Memory::Target(region.clone());
+        let reads = self.inputs().filter(|(input, _)| input.buffer == region.buffer);
+        reads.map(|(input, in_step)| TargetRead { input: input.id, in_step: in_step.contains(&target) }).collect()
+    }
+}
+
+fn summarise(graph: &Graph, kernel: &Description) -> Summary {
+    let cluster = kernel.cluster;
+    let (mut operations, mut read) = (Vec::new(), HashMap::default());
+    for item in cluster.items.iter().rev() {
+        let node = &graph.nodes[item.node];
+        match &item.definition {
+            Definition::Element(op) => operations.push(op.name()),
+            Definition::Reduce(op, ..) => operations.push(op.name()),
+            Definition::Inside(_) => operations.push("assign"),
+            Definition::Load(memory, _) => {
+                let (buffer, len) = match memory {
+                    Memory::Input(input) => (Ok(input.buffer), graph.facts[item.node].source_size),
+                    _ => (Err(item.node), node.size()),
+                };
+                let bytes: &mut usize = read.entry(buffer).or_default();
+                *bytes = (*bytes).max(len.min(item.times as usize) * node.dtype.size());
+            }
+            _ => {}
+        }
+    }
+    let writes = cluster.outputs.iter().map(|output| {
+        let node = &graph.nodes[cluster.items[output.item].node];
+        (node.dtype, node.shape.clone(), output.reason)
+    });
+    Summary { operations, bytes_read: read.values().sum(), writes: writes.collect() }
+}

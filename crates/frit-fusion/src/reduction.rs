@@ -1,0 +1,142 @@
+//! Decides how a reduction runs: on one work-item or on a team of them, and in one stage or two.
+//!
+//! The choice depends on shapes, layouts and the device's capabilities, never on the number of threads.
+
+use frit_ir::{Capabilities, DeviceKind};
+
+use crate::graph::{Graph, Kind, Node};
+use crate::{Dims, ReduceOp};
+
+/// Reductions of at most this many elements are unrolled: a loop would cost more than their arithmetic.
+const SHORT: usize = 16;
+/// With fewer outputs than this, lanes that ran across the outputs would mostly be idle.
+const FEW_COLUMNS: usize = 16;
+/// With fewer rows than this, a CPU's cores could not share the work evenly.
+const FEW_ROWS: usize = 64;
+/// The elements in one CPU chunk: enough to hide its start, and few enough that a megabyte already has several.
+const CPU_CHUNK: usize = 1 << 16;
+/// A CPU's prefetcher follows about this many rows at a time.
+const CPU_STREAMS: usize = 32;
+/// The work-items that a GPU's compute unit holds at once.
+pub(crate) const RESIDENT_ITEMS: usize = 2048;
+/// A GPU chunk is a multiple of this, which is what a work-group reads in a few steps.
+const GPU_CHUNK: usize = 4096;
+
+/// Whether a reduction of `len` elements is done in the same order wherever it runs, so that it may be recomputed.
+pub fn has_fixed_order(len: usize) -> bool {
+    len <= SHORT
+}
+
+/// Who computes one output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Style {
+    /// One work-item, so that lanes run across the reduced axes.
+    Serial,
+    /// Several, whose lanes run along the reduced axes and are combined at the end.
+    Team,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Reduction {
+    pub op: ReduceOp,
+    /// The operand's axes that are reduced, slowest first.
+    pub axes: Dims,
+    /// The elements that go into one result, over all chunks.
+    pub len: usize,
+    pub style: Style,
+    /// Set in a first stage, which reduces this many elements at a time and counts the chunks on a new first axis.
+    pub chunk: Option<usize>,
+    /// Whether the result is large, and larger than anything that is read for it, as a table of distances is.
+    pub expands: bool,
+}
+
+impl Reduction {
+    pub fn new(op: ReduceOp, operand: &[usize], mask: u32) -> Self {
+        let axes: Dims = (0..operand.len()).filter(|axis| mask >> axis & 1 != 0).collect();
+        let len = axes.iter().map(|&axis| operand[axis]).product();
+        Self { op, axes, len, style: Style::Serial, chunk: None, expands: false }
+    }
+
+    /// The extents of the axes that stay.
+    pub fn kept(&self, operand: &[usize]) -> Dims {
+        (0..operand.len()).filter(|axis| !self.axes.contains(axis)).map(|axis| operand[axis]).collect()
+    }
+
+    /// The length of the loop.
+    pub fn steps(&self) -> usize {
+        self.chunk.unwrap_or(self.len)
+    }
+
+    pub fn is_short(&self) -> bool {
+        has_fixed_order(self.len)
+    }
+}
+
+/// Adds a reduction to the graph, as one node or as two stages.
+pub(crate) fn add(graph: &mut Graph, node: Node, device: &Capabilities) -> usize {
+    let reduction = styled(graph, &node, device);
+    let Some(chunk) = chunk_len(&reduction, node.size(), graph.facts[node.operands[0]].source_size, device) else {
+        return graph.add(Node { kind: Kind::Reduce(reduction), ..node });
+    };
+    let shape: Dims = std::iter::once(reduction.len.div_ceil(chunk)).chain(node.shape.iter().copied()).collect();
+    let mut first_stage = |op: ReduceOp| {
+        let dtype = if op.gives_position() { node.dtype } else { graph.nodes[node.operands[0]].dtype };
+        let kind = Kind::Reduce(Reduction { op, chunk: Some(chunk), expands: false, ..reduction.clone() });
+        graph.add(Node { kind, dtype, shape: shape.clone(), operands: node.operands.clone() })
+    };
+    // A position is chosen from the chunks' positions, by their values.
+    let mut operands = Dims::from_elem(first_stage(reduction.op.of_values()), 1);
+    operands.extend(reduction.op.gives_position().then(|| first_stage(reduction.op)));
+    let second = Node { kind: Kind::Reduce(Reduction::new(reduction.op, &shape, 1)), operands, ..node };
+    graph.add(Node { kind: Kind::Reduce(styled(graph, &second, device)), ..second })
+}
+
+/// The work-items that keep a device busy.
+fn enough_items(device: &Capabilities) -> usize {
+    match device.kind {
+        DeviceKind::Cpu => FEW_ROWS * FEW_COLUMNS,
+        _ => device.compute_units as usize * RESIDENT_ITEMS,
+    }
+}
+
+fn styled(graph: &Graph, node: &Node, device: &Capabilities) -> Reduction {
+    let Kind::Reduce(mut reduction) = node.kind.clone() else { unreachable!("only reductions are styled") };
+    let (facts, outputs) = (&graph.facts[node.operands[0]], node.size());
+    reduction.expands = facts.source_size < outputs && outputs >= enough_items(device);
+    if reduction.is_short() {
+        return reduction;
+    }
+    let stride = |axis: &usize| facts.source_strides[*axis].unsigned_abs();
+    let fastest = (0..facts.source_strides.len()).filter(|axis| stride(axis) != 0).min_by_key(stride);
+    // Where each element is read many times it comes from a cache, and its order in memory hardly matters.
+    let cached = facts.source_size < outputs * reduction.len / 8;
+    let along = match cached {
+        true => outputs < enough_items(device),
+        false => outputs < FEW_COLUMNS || fastest.is_none_or(|axis| reduction.axes.contains(&axis)),
+    };
+    reduction.style = if along { Style::Team } else { Style::Serial };
+    // What may run in several places keeps the one order that fits them all.
+    if !reduction.op.gives_position() && !reduction.expands {
+        reduction.axes.sort_by_key(|axis| std::cmp::Reverse(stride(axis)));
+    }
+    reduction
+}
+
+/// The length of the first stage's chunks, if there should be two stages.
+fn chunk_len(reduction: &Reduction, outputs: usize, source_size: usize, device: &Capabilities) -> Option<usize> {
+    let len = reduction.len;
+    let chunk = match (device.kind, reduction.style) {
+        // However long the reduction, the partial results stay small.
+        (DeviceKind::Cpu, Style::Team) if outputs < FEW_ROWS => CPU_CHUNK * len.div_ceil(CPU_CHUNK * CPU_CHUNK),
+        (DeviceKind::Cpu, Style::Serial) if source_size >= outputs * len / 8 => CPU_STREAMS.max(CPU_CHUNK / outputs),
+        (DeviceKind::Cpu, _) => return None,
+        // Four waves of work-groups of 256, so that the last wave's stragglers hardly count.
+        (_, Style::Team) => {
+            len.div_ceil((4 * enough_items(device) / 256).div_ceil(outputs)).next_multiple_of(GPU_CHUNK)
+        }
+        (_, Style::Serial) => len.div_ceil((4 * enough_items(device)).div_ceil(outputs)).max(2 * CPU_STREAMS),
+    };
+    // A GPU with fewer chunks than this is already a quarter full, and one stage lets the users of the result fuse.
+    let fewest_chunks = if device.kind == DeviceKind::Cpu { 2 } else { 4 };
+    (len > fewest_chunks * chunk).then_some(chunk)
+}

@@ -1,0 +1,112 @@
+//! Lays a cluster out on a device. This file merges its axes into rows and columns, and tiles what is transposed;
+//! `cpu` and `gpu` size the other schedules.
+
+mod cpu;
+mod gpu;
+
+use frit_ir::{Capabilities, DeviceKind};
+
+use crate::Dims;
+use crate::cluster::{Cluster, Definition};
+use crate::describe::Description;
+use crate::graph::Graph;
+use crate::index::AtomId;
+use crate::reduction::Style;
+use crate::spec::{BATCH, COLUMN, INNER, ROW, Schedule, WorkLayout};
+
+/// Below this extent on either axis, a transposed read stays within a few cache lines, and needs no tile.
+const LEAST_TILED_EXTENT: usize = 16;
+/// A transposed array with fewer elements than this stays in the first cache, and needs no tile either.
+const LEAST_TILED_SIZE: usize = 1 << 12;
+/// The transposed loads that go through local memory. More would leave room only for tiles too small to help.
+const MOST_STAGED: usize = 4;
+/// Rows shorter than this would leave most lanes of a CPU idle, so lanes run on from one row into the next.
+const LEAST_CPU_COLUMNS: usize = 16;
+
+/// The cluster's description, its schedule, and the number of work-groups to launch.
+pub(crate) fn schedule<'a>(
+    graph: &Graph,
+    cluster: &'a mut Cluster,
+    device: &Capabilities,
+) -> (Description<'a>, Schedule, usize) {
+    let is_cpu = device.kind == DeviceKind::Cpu;
+    let outer: Dims<AtomId> = cluster.outer().into();
+    if cluster.inner.as_ref().is_some_and(|inner| inner.style == Style::Team) {
+        let mut kernel = Description::new(graph, cluster, [&[], &outer, &[]], device);
+        let (schedule, groups) = if is_cpu { cpu::teams(&mut kernel, device) } else { gpu::teams(&mut kernel, device) };
+        return (kernel, schedule, groups);
+    }
+
+    let mut first_column = outer.len().saturating_sub(1);
+    let is_narrow = |columns: &[AtomId]| is_cpu && cluster.space.size(columns) < LEAST_CPU_COLUMNS;
+    while first_column > 0
+        && (merges_freely(cluster, outer[first_column - 1], outer[first_column]) || is_narrow(&outer[first_column..]))
+    {
+        first_column -= 1;
+    }
+    let (rows, columns) = outer.split_at(first_column);
+    if let Some(row) = transposed_axis(cluster, rows, columns) {
+        let batch: Dims<AtomId> = rows.iter().copied().filter(|&axis| axis != row).collect();
+        let mut kernel = Description::new(graph, cluster, [&batch, &[row], columns], device);
+        let (schedule, groups) = tiles(&mut kernel, device);
+        return (kernel, schedule, groups);
+    }
+    let mut kernel = Description::new(graph, cluster, [&[], rows, columns], device);
+    let (schedule, groups) = if is_cpu { cpu::strips(&mut kernel, device) } else { gpu::runs(&mut kernel, device) };
+    (kernel, schedule, groups)
+}
+
+/// Whether every index sees two neighbouring axes as one, so that merging them needs no division.
+fn merges_freely(cluster: &Cluster, slow: AtomId, fast: AtomId) -> bool {
+    let extent = cluster.space.extent(fast) as i64;
+    cluster.indices().all(|index| index.coefficient(slow) == index.coefficient(fast).wrapping_mul(extent))
+}
+
+/// An axis among `rows` along which some load is contiguous, though it isn't along the columns.
+fn transposed_axis(cluster: &Cluster, rows: &[AtomId], columns: &[AtomId]) -> Option<AtomId> {
+    let (space, &column) = (&cluster.space, columns.last()?);
+    if cluster.inner.is_some() || space.size(columns) < LEAST_TILED_EXTENT || cluster.size() < LEAST_TILED_SIZE {
+        return None;
+    }
+    cluster.items.iter().find_map(|item| {
+        let Definition::Load(_, index) = &item.definition else { return None };
+        let is_fast =
+            |&&row: &&AtomId| index.coefficient(row).unsigned_abs() == 1 && space.extent(row) >= LEAST_TILED_EXTENT;
+        let is_outer = space.axes_of([index]) & !cluster.set_of(&cluster.axes) == 0;
+        rows.iter().find(is_fast).copied().filter(|_| is_outer && index.coefficient(column).unsigned_abs() > 1)
+    })
+}
+
+fn tiles(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
+    let mut staged = Vec::new();
+    for access in &kernel.accesses {
+        let stride = |axis: usize| kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom).unsigned_abs());
+        let term = access.term.filter(|&term| kernel.body.terms[term].axes >> INNER == 0 && !staged.contains(&term));
+        staged.extend(term.filter(|_| stride(ROW) == 1 && stride(COLUMN) > 1 && staged.len() < MOST_STAGED));
+    }
+    let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
+    let is_cpu = device.kind == DeviceKind::Cpu;
+    let (group_size, sub_group_size, unroll, sides) = if is_cpu {
+        let lanes = cpu::lanes(kernel, rows.min(columns), device);
+        (lanes, lanes, 1, lanes as usize..=cpu::TILE_SIDE)
+    } else {
+        (gpu::GROUP_SIZE as u32, device.sub_group_sizes[0], gpu::points(kernel, 4), gpu::TILE_SIDES)
+    };
+    let bytes: usize = staged.iter().map(|&term| kernel.body.terms[term].dtype.size().max(4)).sum();
+    let mut side = *sides.end();
+    while side > *sides.start()
+        && (side * (side + 1) * bytes > device.local_memory_bytes / 2 || side >= 2 * rows.min(columns))
+    {
+        side /= 2;
+    }
+    let (across, down) = (columns.div_ceil(side), rows.div_ceil(side));
+    let layout = WorkLayout::Tiles {
+        side: side as u32,
+        staged,
+        rows: kernel.number(rows),
+        columns: kernel.number(columns),
+        across: kernel.divisor(across),
+        down: kernel.divisor(down),
+    };
+    (Schedule { group_size, sub_group_size, run: 1, unroll, layout }, across * down * kernel.extent(BATCH))
+}

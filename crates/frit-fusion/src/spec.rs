@@ -1,0 +1,190 @@
+//! A kernel without its numbers. Extents, strides, offsets and scalars are arguments, so a spec serves every launch
+//! of its class, and is the key of the compiled kernel.
+
+use std::hash::{Hash, Hasher};
+
+use frit_ir::{DType, Type};
+
+use crate::index::AxisSet;
+use crate::{Dims, ElementOp, ReduceOp};
+
+/// The axes that a schedule binds. All of a cluster's outer axes are merged into the first three.
+pub(crate) const BATCH: usize = 0;
+pub(crate) const ROW: usize = 1;
+pub(crate) const COLUMN: usize = 2;
+/// The axis of the loop that reductions share. The axes of serial loops follow it.
+pub(crate) const INNER: usize = 3;
+
+/// All that decides a kernel's code.
+#[derive(Clone, Debug, Hash)]
+pub struct Spec {
+    pub(crate) body: Body,
+    pub(crate) schedule: Schedule,
+}
+
+/// What a kernel computes. Each list refers only to its own earlier entries.
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct Body {
+    /// Whether indices need 64 bits.
+    pub wide: bool,
+    /// Each buffer argument's type, and whether it is written.
+    pub buffers: Vec<(DType, bool)>,
+    pub scalars: Vec<Type>,
+    pub linears: Vec<Linear>,
+    pub atoms: Vec<Atom>,
+    /// The loop over each axis from [`INNER`] on.
+    pub loops: Vec<Option<Loop>>,
+    pub terms: Vec<Term>,
+    pub stores: Vec<Store>,
+}
+
+/// A number of the index type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Number {
+    Fixed(i64),
+    Argument(usize),
+}
+
+/// `n / d` is `mul_high(2 * n, multiplier) >> shift`, for any `n` that isn't negative.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Divisor {
+    pub value: Number,
+    pub multiplier: Number,
+    pub shift: Number,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Linear {
+    pub constant: Number,
+    /// Atoms and their coefficients, those of outer loops first, so that partial sums leave the inner loops.
+    pub terms: Vec<(usize, Number)>,
+    pub axes: AxisSet,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) enum Atom {
+    Axis(usize),
+    Quotient(usize, Divisor),
+    Negative(usize),
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Loop {
+    /// A loop of fixed extent is unrolled.
+    pub extent: Number,
+    /// A linear that ends the loop sooner.
+    pub limit: Option<usize>,
+}
+
+/// A value.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Term {
+    pub op: TermOp,
+    pub dtype: DType,
+    pub operands: Dims,
+    /// The axes that it depends on.
+    pub axes: AxisSet,
+    /// The reductions that must finish, one after the other, before it can be computed.
+    pub phase: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum TermOp {
+    /// An operand, if there is one, says whether the index is valid.
+    Load {
+        buffer: usize,
+        index: usize,
+    },
+    Scalar(usize),
+    Position(usize),
+    /// Whether a linear lies between 0 and the number, which is left out.
+    Within(usize, Number),
+    Element(ElementOp),
+    /// An arg reduction reports its second operand, or without one the linear `position`.
+    Reduce {
+        op: ReduceOp,
+        axis: usize,
+        position: usize,
+    },
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Store {
+    pub term: usize,
+    pub buffer: usize,
+    pub index: usize,
+    pub streaming: bool,
+}
+
+/// How a kernel's points are given to work-items.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Schedule {
+    pub group_size: u32,
+    pub sub_group_size: u32,
+    /// The consecutive elements that one access takes, along the columns or a team's inner loop.
+    pub run: usize,
+    /// The runs that a work-item has in flight.
+    pub unroll: usize,
+    pub layout: WorkLayout,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) enum WorkLayout {
+    /// For a CPU: a work-group walks a strip of one row.
+    Strips {
+        columns: Number,
+        strip: Number,
+        /// The strips in a row, if there is more than one row.
+        per_row: Option<Divisor>,
+        /// The index of a store. Each row starts early by as much as aligns that store's vectors.
+        align: Option<usize>,
+    },
+    /// For a GPU: the runs of all rows are counted through, and a work-item takes a few.
+    Runs { count: Number, per_row: Option<Divisor> },
+    /// A work-group takes a square of rows and columns. It first reads the `staged` loads along the rows' axis, into
+    /// local memory.
+    Tiles { side: u32, staged: Vec<usize>, rows: Number, columns: Number, across: Divisor, down: Divisor },
+    /// A team of work-items shares each row's inner loop. A `resident` row takes one step, and stays in registers.
+    Teams { size: u32, rows: Number, resident: bool },
+}
+
+impl Body {
+    pub fn index_type(&self) -> Type {
+        if self.wide { Type::I64 } else { Type::I32 }
+    }
+
+    /// Whether a store is made inside the inner loop.
+    pub fn sweeps(&self, store: &Store) -> bool {
+        self.linears[store.index].axes >> INNER & 1 != 0
+    }
+}
+
+impl Spec {
+    /// The spec as bytes: equal keys mean equal kernels.
+    pub(crate) fn key(&self) -> Vec<u8> {
+        /// `Hash` writes lengths and variants too, so what it writes is unambiguous.
+        struct Bytes(Vec<u8>);
+        impl Hasher for Bytes {
+            fn write(&mut self, bytes: &[u8]) {
+                self.0.extend_from_slice(bytes);
+            }
+            fn finish(&self) -> u64 {
+                unreachable!("only the bytes are used")
+            }
+        }
+        let mut bytes = Bytes(Vec::new());
+        self.hash(&mut bytes);
+        bytes.0
+    }
+
+    /// What kind of kernel this is, in words.
+    pub fn kind(&self) -> &'static str {
+        match self.schedule.layout {
+            WorkLayout::Teams { .. } => "row reduction",
+            WorkLayout::Tiles { .. } => "tiled map",
+            _ if self.body.loops[0].is_some() => "column reduction",
+            WorkLayout::Strips { per_row: None, .. } | WorkLayout::Runs { per_row: None, .. } => "flat map",
+            _ => "strided map",
+        }
+    }
+}
