@@ -44,6 +44,13 @@ impl Window {
         Self { axes, start: Dims::from_elem(0, shape.len()) }
     }
 
+    /// This view, repeated along new leading axes and along its axes of extent 1 until it has `shape`.
+    pub fn broadcast(mut self, shape: &[usize]) -> Self {
+        self.axes.insert_many(0, std::iter::repeat_n(WindowAxis::repeat(1), shape.len() - self.axes.len()));
+        self.axes.iter_mut().zip(shape).for_each(|(axis, &extent)| axis.extent = extent);
+        self
+    }
+
     /// The view's shape.
     pub fn shape(&self) -> Dims {
         self.axes.iter().map(|axis| axis.extent).collect()

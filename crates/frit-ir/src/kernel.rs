@@ -28,7 +28,7 @@ pub struct MemoryId(pub u32);
 pub struct Kernel {
     /// ASCII letters, digits and `_`, starting with a letter.
     pub name: String,
-    /// The work-items in a work-group: a multiple of the sub-group size.
+    /// The work-items in a work-group: a multiple of the sub-group size, and at most 1024.
     pub group_size: u32,
     /// The work-items in a sub-group: a power of two, at most 64.
     pub sub_group_size: u32,
@@ -38,7 +38,7 @@ pub struct Kernel {
     pub memories: Vec<Memory>,
     /// The type of each value. Values that are never defined are allowed.
     pub types: Vec<Type>,
-    /// The code.
+    /// The code, whose blocks nest at most 128 deep.
     pub body: Vec<Stmt>,
 }
 
@@ -58,10 +58,10 @@ pub enum Memory {
     Local {
         /// The elements' type.
         dtype: DType,
-        /// The number of elements.
+        /// The number of elements, at least one.
         len: u32,
     },
-    /// Constants that are part of the kernel.
+    /// Constants that are part of the kernel: at least one, and never read as a run.
     Table {
         /// The elements' type, which isn't `Bool`.
         ty: Type,

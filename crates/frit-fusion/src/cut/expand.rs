@@ -26,7 +26,8 @@ impl Cluster {
     /// How the reduction `id` at a point joins the inner loop, if it can without any of it being computed twice.
     pub(super) fn inner_loop(&self, point: &Point, graph: &Graph, id: usize, reduction: &Reduction) -> Option<Fit> {
         let (node, used) = (&graph.nodes[id], self.axes_at(point));
-        let (outer, swept): (Dims<_>, Dims<_>) = self.axes.iter().copied().partition(|&axis| self.set_of(&[axis]) & used != 0);
+        let (outer, swept): (Dims<_>, Dims<_>) =
+            self.axes.iter().copied().partition(|&axis| self.set_of(&[axis]) & used != 0);
         if !point.guard.is_empty() || used != self.set_of(&outer) || self.space.size(&outer) > node.size() {
             return None;
         }

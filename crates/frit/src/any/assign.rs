@@ -1,0 +1,115 @@
+//! Writing to an array. A write makes a new value, so no other array sees it; the graph reuses the buffer if it can.
+
+use std::sync::{Arc, LazyLock};
+
+use frit_fusion::{ElementOp, Window};
+
+use super::create::filled;
+use super::elementwise::{apply, check_devices, conform};
+use super::view::{broadcast, reshaped};
+use crate::error::{Call, refuse};
+use crate::graph::{Node, Op, Operands, Source};
+use crate::operand::{Argument, Scalar};
+use crate::{AnyArray, Array, Element, Error, Operand, Result, Slice, shape, slice};
+
+/// A value with the type of `base` and the shape of a region of it.
+fn fitted(base: &Node, region: &[usize], value: Argument, call: Call) -> Result<Arc<Node>> {
+    let mut source = match value {
+        Argument::Scalar(Scalar { dtype, bits }) => Source::Scalar(dtype, bits),
+        Argument::Array(array) => Source::Node(array.into_node()?),
+    };
+    conform(&mut source, base.dtype, call)?;
+    match source {
+        Source::Scalar(dtype, bits) => filled(base.queue, region.into(), Scalar { dtype, bits }),
+        Source::Node(node) => {
+            check_devices(base, &node, call)?;
+            // As in NumPy, leading axes of extent 1 don't count.
+            let spare = node.shape.len().saturating_sub(region.len());
+            let spare = if node.shape[..spare].iter().all(|&extent| extent == 1) { spare } else { 0 };
+            broadcast(&reshaped(&node, node.shape[spare..].into())?, region, call)
+        }
+    }
+}
+
+impl AnyArray {
+    /// Replaces the array by a function of it. That owns the old value, so an evaluation in it may reuse the buffer.
+    fn replace(&mut self, change: impl FnOnce(Self) -> Self) {
+        static MOVED: LazyLock<AnyArray> =
+            LazyLock::new(|| AnyArray::new(Err(Error::Device("a write to this array was interrupted".into()))));
+        *self = change(std::mem::replace(self, MOVED.clone()));
+    }
+
+    pub(crate) fn write(&mut self, slices: &[Slice], value: Argument, call: Call) -> Result<()> {
+        let base = self.node()?;
+        let region = slice::window(slices, &base.shape, call)?;
+        shape::check_size(&region.shape(), base.dtype, call)?;
+        let source = fitted(base, &region.shape(), value, call)?;
+        let (queue, dtype, shape) = (base.queue, base.dtype, base.shape.clone());
+        if source.shape == shape && region == Window::whole(&shape) {
+            *self = Self::new(Ok(source));
+        } else if source.size() > 0 {
+            self.replace(|old| {
+                Self::new(old.into_node().and_then(|base| {
+                    let operands = Operands::from_buf([Source::Node(base), Source::Node(source)]);
+                    Node::pending(queue, dtype, shape, Op::Update(Box::new(region)), operands)
+                }))
+            });
+        }
+        Ok(())
+    }
+
+    /// As [`write`](Self::write), but the array carries any mistake.
+    pub(crate) fn write_or_carry(&mut self, slices: &[Slice], value: Argument, call: Call) {
+        if let Err(error) = self.write(slices, value, call) {
+            *self = Self::new(Err(error));
+        }
+    }
+
+    /// `self op= other`, which keeps the shape.
+    pub(crate) fn combine(&mut self, op: ElementOp, other: Argument, call: Call) {
+        let keeps_shape = |old: &Node, other: &Node| {
+            if old.shape != other.shape && shape::broadcast(&old.shape, &other.shape).as_ref() != Some(&old.shape) {
+                refuse!(call, Shape, "the shape {:?} doesn't broadcast to {:?}", other.shape, old.shape);
+            }
+            Ok(())
+        };
+        if let (Ok(old), Argument::Array(Self(Ok(other)))) = (self.node(), &other)
+            && let Err(error) = keeps_shape(old, other)
+        {
+            *self = Self::new(Err(error));
+        }
+        self.replace(|old| apply(op, [Argument::Array(old), other], call));
+    }
+}
+
+macro_rules! writes {
+    ([$($generics:tt)*] $array:ty, $element:ty, |$this:ident| $any:expr) => {
+        impl<$($generics)*> $array {
+            /// Writes `value`, broadcast, to the part that [`s!`](crate::s) chooses. The value may read this array,
+            /// and sees it as it was. No other array sees the write. After a mistake, this array carries it.
+            #[track_caller]
+            pub fn assign(&mut self, slices: impl AsRef<[Slice]>, value: impl Operand<$element>) {
+                let $this = self;
+                $any.write_or_carry(slices.as_ref(), value.into_argument(), Call::new("assign"));
+            }
+
+            /// As [`assign`](Self::assign), but a mistake is returned, and leaves the array as it was.
+            #[track_caller]
+            pub fn try_assign(&mut self, slices: impl AsRef<[Slice]>, value: impl Operand<$element>) -> Result<()> {
+                let $this = self;
+                $any.write(slices.as_ref(), value.into_argument(), Call::new("try_assign"))
+            }
+
+            /// Replaces a part of the array by a function of that part: NumPy's `a[part] += 1` is
+            /// `a.update(part, |x| x + 1)`.
+            #[track_caller]
+            pub fn update<V: Operand<$element>>(&mut self, slices: impl AsRef<[Slice]>, change: impl FnOnce(Self) -> V) {
+                let (value, $this) = (change(self.slice(&slices)).into_argument(), self);
+                $any.write_or_carry(slices.as_ref(), value, Call::new("update"));
+            }
+        }
+    };
+}
+
+writes!([] AnyArray, AnyArray, |array| array);
+writes!([T: Element] Array<T>, T, |array| array.as_any_mut());

@@ -1,0 +1,119 @@
+//! The array whose element type is known at run time. All operations are implemented on it; each file here holds
+//! one family, and gives [`Array`](crate::Array) the same methods where their signatures allow.
+
+mod assign;
+mod create;
+pub(crate) mod elementwise;
+mod read;
+mod reduce;
+mod view;
+
+use std::sync::Arc;
+
+use crate::graph::Node;
+use crate::{Array, DType, Device, Element, Error, Result};
+
+/// An array whose element type is known only at run time. It has the methods of [`Array`], and checks types when an
+/// expression is built instead of when the program is compiled. Types are never promoted: use [`cast`](Self::cast).
+///
+/// ```
+/// # use frit::prelude::*;
+/// # let device = Device::preferred()?;
+/// let bytes = AnyArray::from(Array::from_slice(&[1u8, 2, 3], [3], &device));
+/// let halves = bytes.cast(DType::F32) / 2;
+/// assert_eq!(halves.typed::<f32>().to_vec()?, [0.5, 1.0, 1.5]);
+/// # Ok::<(), frit::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "an array is a value, and computes nothing until it is used"]
+pub struct AnyArray(pub(crate) Result<Arc<Node>, Arc<Error>>);
+
+/// Defines methods on both array types. Their body is given a `&AnyArray` and returns a `Result<Arc<Node>>`.
+macro_rules! for_both {
+    (impl<T: $bound:ident> { $(
+        $(#[$doc:meta])*
+        fn $name:ident($this:ident, $call:ident $(, $parameter:ident: $ty:ty)*) -> $element:ty $body:block
+    )* }) => {
+        impl $crate::AnyArray {$(
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $name(&self $(, $parameter: $ty)*) -> Self {
+                let $call = $crate::error::Call::new(stringify!($name));
+                Self::new(self.node().and_then(|$this| $body))
+            }
+        )*}
+
+        impl<T: $crate::$bound> $crate::Array<T> {$(
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $name(&self $(, $parameter: $ty)*) -> $crate::Array<$element> {
+                $crate::Array::new(self.as_any().$name($($parameter),*))
+            }
+        )*}
+    };
+}
+use for_both;
+
+impl AnyArray {
+    #[inline]
+    pub(crate) fn new(node: Result<Arc<Node>>) -> Self {
+        Self(node.map_err(Arc::new))
+    }
+
+    #[inline]
+    pub(crate) fn node(&self) -> Result<&Arc<Node>> {
+        self.0.as_ref().map_err(|error| Error::clone(error))
+    }
+
+    #[inline]
+    fn into_node(self) -> Result<Arc<Node>> {
+        self.0.map_err(Arc::unwrap_or_clone)
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> Result<DType> {
+        Ok(self.node()?.dtype)
+    }
+
+    /// The array as one of `T`. If it has another type, the result carries that mistake.
+    #[track_caller]
+    pub fn typed<T: Element>(self) -> Array<T> {
+        let call = crate::error::Call::new("typed");
+        Array::new(Self::new(self.into_node().and_then(|node| match node.dtype == T::DTYPE {
+            true => Ok(node),
+            false => Err(call.error(Error::Type, format_args!("the array holds {}, not {}", node.dtype, T::DTYPE))),
+        })))
+    }
+}
+
+/// Defines methods on both array types that tell something, or the mistake that the array carries.
+macro_rules! questions {
+    ($($(#[$doc:meta])* fn $name:ident($node:pat_param) -> $answer:ty $body:block)*) => {
+        impl AnyArray {$(
+            $(#[$doc])*
+            pub fn $name(&self) -> Result<$answer> {
+                self.node().map(|$node| $body)
+            }
+        )*}
+
+        impl<T: Element> Array<T> {$(
+            $(#[$doc])*
+            pub fn $name(&self) -> Result<$answer> {
+                self.as_any().$name()
+            }
+        )*}
+    };
+}
+
+questions! {
+    /// The first mistake that was made in building this array, if there was one. It evaluates nothing.
+    fn check(_) -> () {}
+    /// The extent of each axis.
+    fn shape(node) -> Vec<usize> { node.shape.to_vec() }
+    /// The number of axes.
+    fn ndim(node) -> usize { node.shape.len() }
+    /// The number of elements.
+    fn size(node) -> usize { node.size() }
+    /// The device that the array is on.
+    fn device(node) -> Device { Device(node.queue) }
+}

@@ -1,0 +1,106 @@
+//! Getting values out of arrays, and from one device to another. Each of these evaluates, and waits.
+
+use super::for_both;
+use crate::error::{Call, refuse};
+use crate::graph::Node;
+use crate::{AnyArray, Array, Device, Element, Error, Float, Result};
+
+/// The bytes that go from one device to another at a time, so that a move needs no whole copy on the way.
+const PIECE_BYTES: usize = 1 << 24;
+
+impl AnyArray {
+    /// Copies elements, from the one at a row-major position on. `T` is the array's type.
+    pub(crate) fn read_from<T: Element>(&self, position: usize, elements: &mut [T]) -> Result<()> {
+        let node = self.node()?;
+        let (buffer, first) = node.queue.evaluator().storage(node)?;
+        T::fill(elements, |bytes| buffer.read((first + position) * size_of::<T>(), bytes).map_err(Error::of_device))
+    }
+
+    /// Whether both arrays have the same shape and equal elements. A NaN equals nothing.
+    #[track_caller]
+    pub fn array_equal(&self, other: &Self) -> Result<bool> {
+        Ok(self.shape()? == other.shape()? && self.eq(other).all(..).typed().item()?)
+    }
+
+    /// Whether all elements, broadcast, are equal or within `absolute + relative * |other|` of each other, as in NumPy.
+    #[track_caller]
+    pub fn allclose(&self, other: &Self, relative: f64, absolute: f64) -> Result<bool> {
+        let is_near = (self - other).abs().le(other.abs() * relative + absolute) & other.is_finite();
+        (is_near | self.eq(other)).all(..).typed().item()
+    }
+}
+
+for_both! { impl<T: Element> {
+    /// The same values on another device. This evaluates the array; a failure travels with the result.
+    fn to_device(node, _call, device: &Device) -> T {
+        if std::ptr::eq(node.queue, device.0) {
+            return Ok(node.clone());
+        }
+        let (source, first) = node.queue.evaluator().storage(node)?;
+        let mut buffer = device.0.device.allocate(node.bytes()).map_err(Error::of_device)?;
+        let mut piece = vec![0; node.bytes().min(PIECE_BYTES)];
+        for offset in (0..node.bytes()).step_by(PIECE_BYTES) {
+            let piece = &mut piece[..PIECE_BYTES.min(node.bytes() - offset)];
+            source.read(first * node.dtype.size() + offset, piece).and_then(|()| buffer.write(offset, piece)).map_err(Error::of_device)?;
+        }
+        Ok(Node::of_buffer(device.0, node.dtype, node.shape.clone(), buffer))
+    }
+}}
+
+impl<T: Element> Array<T> {
+    /// The elements, in row-major order.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let node = self.as_any().node()?;
+        // The device refuses an absurd size more gracefully than the allocator would.
+        node.queue.evaluator().storage(node)?;
+        let mut elements = bytemuck::allocation::try_zeroed_vec(node.size()).map_err(|()| {
+            let requested = node.bytes();
+            Error::OutOfMemory {
+                requested,
+                limit: 0,
+                message: format!("out of memory: a Vec of {requested} bytes was refused"),
+            }
+        })?;
+        self.as_any().read_from(0, &mut elements).map(|()| elements)
+    }
+
+    /// Copies the elements, in row-major order, to a slice of the same length.
+    #[track_caller]
+    pub fn copy_to(&self, elements: &mut [T]) -> Result<()> {
+        let node = self.as_any().node()?;
+        if node.size() != elements.len() {
+            refuse!(
+                Call::new("copy_to"),
+                Shape,
+                "the shape {:?} doesn't fit a slice of {}",
+                node.shape,
+                elements.len()
+            );
+        }
+        self.as_any().read_from(0, elements)
+    }
+
+    /// The element of an array that has exactly one.
+    #[track_caller]
+    pub fn item(&self) -> Result<T> {
+        let (node, mut element) = (self.as_any().node()?, [T::default()]);
+        if node.size() != 1 {
+            refuse!(Call::new("item"), Shape, "the shape {:?} doesn't have exactly one element", node.shape);
+        }
+        self.as_any().read_from(0, &mut element).map(|()| element[0])
+    }
+
+    /// Whether both arrays have the same shape and equal elements. A NaN equals nothing.
+    #[track_caller]
+    pub fn array_equal(&self, other: &Self) -> Result<bool> {
+        self.as_any().array_equal(other.as_any())
+    }
+}
+
+impl<T: Float> Array<T> {
+    /// Whether all elements, broadcast, are equal or within `absolute + relative * |other|` of each other, as in NumPy.
+    #[track_caller]
+    pub fn allclose(&self, other: &Self, relative: f64, absolute: f64) -> Result<bool> {
+        self.as_any().allclose(other.as_any(), relative, absolute)
+    }
+}

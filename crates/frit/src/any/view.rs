@@ -1,0 +1,139 @@
+//! Operations that only move indices. None costs a pass of its own: each fuses into the kernels that read it.
+
+use std::sync::Arc;
+
+use frit_fusion::{Dims, Window, WindowAxis};
+
+use super::for_both;
+use crate::axes::resolve;
+use crate::error::{Call, refuse};
+use crate::graph::{Node, Op, Operands, Source};
+use crate::{Axes, Index, Result, Shape, Slice, shape, slice};
+
+fn derived(node: &Arc<Node>, shape: Dims, op: Op) -> Result<Arc<Node>> {
+    Node::pending(node.queue, node.dtype, shape, op, Operands::from_elem(Source::Node(node.clone()), 1))
+}
+
+pub(super) fn view(node: &Arc<Node>, window: Window, call: Call) -> Result<Arc<Node>> {
+    let shape = window.shape();
+    if shape == node.shape && window == Window::whole(&shape) {
+        return Ok(node.clone());
+    }
+    shape::check_size(&shape, node.dtype, call)?;
+    derived(node, shape, Op::View(Box::new(window)))
+}
+
+/// The node with a shape of the same size.
+pub(super) fn reshaped(node: &Arc<Node>, shape: Dims) -> Result<Arc<Node>> {
+    if shape == node.shape { Ok(node.clone()) } else { derived(node, shape, Op::Reshape) }
+}
+
+pub(super) fn broadcast(node: &Arc<Node>, shape: &[usize], call: Call) -> Result<Arc<Node>> {
+    if node.shape[..] == *shape {
+        return Ok(node.clone());
+    } else if shape::broadcast(&node.shape, shape).as_deref() != Some(shape) {
+        refuse!(call, Shape, "the shape {:?} doesn't broadcast to {shape:?}", node.shape);
+    }
+    view(node, Window::whole(&node.shape).broadcast(shape), call)
+}
+
+/// A view that starts as the whole node, and that `change` edits.
+fn edited(node: &Arc<Node>, call: Call, change: impl FnOnce(&mut Window)) -> Result<Arc<Node>> {
+    let mut window = Window::whole(&node.shape);
+    change(&mut window);
+    view(node, window, call)
+}
+
+for_both! { impl<T: Element> {
+    /// A part of the array, chosen with [`s!`](crate::s). Like every array it is a value: to write to a part, use
+    /// [`assign`](Self::assign) on the whole.
+    fn slice(node, call, slices: impl AsRef<[Slice]>) -> T {
+        view(node, slice::window(slices.as_ref(), &node.shape, call)?, call)
+    }
+
+    /// The array with its axes in reverse order.
+    fn transpose(node, call) -> T {
+        edited(node, call, |window| window.axes.reverse())
+    }
+
+    /// The array whose axis `i` is this one's `axes[i]`.
+    fn permute_dims(node, call, axes: impl Shape) -> T {
+        let (choice, rank) = (crate::axes::sealed::Axes::choice(axes), node.shape.len());
+        let is_complete = choice.mask(&node.shape, call)?.count_ones() as usize == rank;
+        let axes = choice.axes.unwrap_or_default();
+        if !is_complete {
+            refuse!(call, Axis, "{axes:?} doesn't list every axis of the shape {:?}", node.shape);
+        }
+        let from_front = |&axis: &isize| axis.rem_euclid(rank as isize) as usize;
+        edited(node, call, |window| window.axes = axes.iter().map(|axis| window.axes[from_front(axis)]).collect())
+    }
+
+    /// The same elements, in row-major order, with another shape. One extent may be -1, and is then worked out.
+    fn reshape(node, call, shape: impl Shape) -> T {
+        let (given, size) = (shape.extents(), node.size());
+        let mut extents = given.clone();
+        if let Some(open) = extents.iter().position(|&extent| extent == -1) {
+            extents[open] = 1;
+            let rest: usize = shape::checked(&extents, node.dtype, call)?.iter().product();
+            let Some(extent) = size.checked_div(rest) else {
+                refuse!(call, Shape, "the -1 in the empty shape {given:?} could be any extent");
+            };
+            extents[open] = extent as isize;
+        }
+        let shape = shape::checked(&extents, node.dtype, call)?;
+        if shape.iter().product::<usize>() != size {
+            refuse!(call, Shape, "the shape {:?} can't become {given:?}", node.shape);
+        }
+        reshaped(node, shape)
+    }
+
+    /// The elements in row-major order, on one axis.
+    fn flatten(node, _call) -> T {
+        reshaped(node, Dims::from_elem(node.size(), 1))
+    }
+
+    /// The array repeated along new leading axes and along its axes of extent 1, until it has `shape`.
+    fn broadcast_to(node, call, shape: impl Shape) -> T {
+        broadcast(node, &shape::checked(&shape.extents(), node.dtype, call)?, call)
+    }
+
+    /// The array with a new axis of extent 1, which is the result's `axis`.
+    fn expand_dims(node, call, axis: impl Index) -> T {
+        let axis = resolve(axis.get(), node.shape.len() + 1, &node.shape, call)?;
+        edited(node, call, |window| window.axes.insert(axis, WindowAxis::repeat(1)))
+    }
+
+    /// The array without these axes, which must have extent 1. With `..`, without all that have.
+    fn squeeze(node, call, axes: impl Axes) -> T {
+        let choice = axes.choice();
+        let mask = choice.mask(&node.shape, call)?;
+        let is_chosen = |axis: usize| mask >> axis & 1 != 0;
+        if let Some(axis) = (0..node.shape.len()).find(|&axis| choice.axes.is_some() && is_chosen(axis) && node.shape[axis] != 1) {
+            refuse!(call, Shape, "axis {axis} of the shape {:?} doesn't have extent 1", node.shape);
+        }
+        edited(node, call, |window| {
+            let kept = window.axes.iter().enumerate().filter(|(axis, kept)| !is_chosen(*axis) || kept.extent != 1);
+            window.axes = kept.map(|(_, kept)| *kept).collect();
+        })
+    }
+
+    /// The array with its elements in reverse order along these axes.
+    fn flip(node, call, axes: impl Axes) -> T {
+        let mask = axes.choice().mask(&node.shape, call)?;
+        edited(node, call, |window| {
+            for axis in (0..node.shape.len()).filter(|axis| mask >> axis & 1 != 0) {
+                window.axes[axis].step *= -1;
+                window.start[axis] = node.shape[axis].saturating_sub(1);
+            }
+        })
+    }
+
+    /// The array with each element moved up by `shift` along an axis. Those that leave one end enter at the other.
+    fn roll(node, call, shift: impl Index, axis: impl Index) -> T {
+        let axis = resolve(axis.get(), node.shape.len(), &node.shape, call)?;
+        match shift.get().checked_rem_euclid(node.shape[axis] as isize) {
+            None | Some(0) => Ok(node.clone()),
+            Some(shift) => derived(node, node.shape.clone(), Op::Roll { axis: axis as u8, shift: shift as usize }),
+        }
+    }
+}}

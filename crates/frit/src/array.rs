@@ -1,0 +1,48 @@
+//! The typed face of an array. Its methods are with those of [`AnyArray`].
+
+use std::marker::PhantomData;
+
+use crate::{AnyArray, Element};
+
+/// An n-dimensional array on a device, row-major, with NumPy's broadcasting.
+///
+/// It is a value: cloning is cheap, and a write never shows through another array. Operations are recorded, and run
+/// fused when a result is needed. They never fail on the spot: a mistake travels with the array, and comes out of
+/// [`check`](Self::check), [`shape`](Self::shape), [`eval`](crate::eval) and every read.
+///
+/// ```
+/// # use frit::prelude::*;
+/// # let device = Device::preferred()?;
+/// let mut a = Array::<i32>::arange(0, 6, 1, &device).reshape([2, 3]);
+/// a.assign(s![.., 0], 10);
+/// assert_eq!((2 * &a + 1).sum(1).to_vec()?, [29, 41]);
+/// assert!((&a + a.transpose()).check().is_err());
+/// # Ok::<(), frit::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "an array is a value, and computes nothing until it is used"]
+pub struct Array<T>(AnyArray, PhantomData<T>);
+
+impl<T: Element> Array<T> {
+    /// `array` holds `T`, or carries a mistake.
+    #[inline]
+    pub(crate) fn new(array: AnyArray) -> Self {
+        Self(array, PhantomData)
+    }
+
+    /// The same array, with its type known only at run time.
+    pub fn as_any(&self) -> &AnyArray {
+        &self.0
+    }
+
+    pub(crate) fn as_any_mut(&mut self) -> &mut AnyArray {
+        &mut self.0
+    }
+}
+
+impl<T: Element> From<Array<T>> for AnyArray {
+    #[inline]
+    fn from(array: Array<T>) -> Self {
+        array.0
+    }
+}

@@ -1,0 +1,103 @@
+//! The handle on a device, and the settings that have a call.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+
+use crate::graph::Queue;
+use crate::{Capabilities, Error, Result, Stats};
+
+/// A handle on one in-order queue of a CPU or a GPU. Handles that are opened by the same name are equal.
+#[derive(Clone)]
+pub struct Device(pub(crate) &'static Queue);
+
+impl Device {
+    fn of(opened: Result<&'static frit_runtime::Device, frit_runtime::Error>) -> Result<Self> {
+        opened.map(|device| Self(Queue::of(device))).map_err(Error::of_device)
+    }
+
+    /// The device that `FRIT_DEVICE` names, else the best GPU, else the host.
+    pub fn preferred() -> Result<Self> {
+        Self::of(frit_runtime::Device::preferred())
+    }
+
+    /// The CPU, with the instruction set that `FRIT_HOST_ISA` names, else the best that it has.
+    pub fn host() -> Result<Self> {
+        Self::open("host")
+    }
+
+    /// A device by name: `host`, `host:avx512`, `host:avx2`, `host:portable`, `cuda`, `cuda:1` and so on.
+    pub fn open(name: &str) -> Result<Self> {
+        Self::of(frit_runtime::Device::open(name))
+    }
+
+    /// The host and every GPU.
+    pub fn all() -> Result<Vec<Self>> {
+        frit_runtime::Device::all().map_err(Error::of_device)?.into_iter().map(Ok).map(Self::of).collect()
+    }
+
+    /// The name that opens this very device, such as `host:avx512` or `cuda:0`.
+    pub fn name(&self) -> &str {
+        self.0.device.name()
+    }
+
+    /// The device's limits and traits.
+    pub fn capabilities(&self) -> &Capabilities {
+        self.0.device.capabilities()
+    }
+
+    /// Waits for all queued work. Reading an array waits by itself.
+    pub fn synchronize(&self) -> Result<()> {
+        self.0.device.synchronize().map_err(Error::of_device)
+    }
+
+    /// Counts of the device's work and memory so far.
+    pub fn stats(&self) -> Stats {
+        self.0.device.stats()
+    }
+
+    /// Starts [`Stats::peak_bytes`] anew, from the bytes in use now.
+    pub fn reset_peak(&self) {
+        self.0.device.reset_peak();
+    }
+
+    /// Caps the memory that frit takes on this device, as `FRIT_MEMORY_LIMIT` does; `None` lifts the cap.
+    pub fn set_memory_limit(&self, bytes: Option<usize>) {
+        self.0.device.set_memory_limit(bytes);
+    }
+
+    /// Gives the memory that is kept for reuse back to the system.
+    pub fn trim(&self) {
+        self.0.device.trim();
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.name()).finish()
+    }
+}
+
+/// The name and what the device is.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.name(), self.0.device.description())
+    }
+}
+
+/// Sets the number of threads that host kernels run on, as `FRIT_THREADS` does. No result depends on it.
+pub fn set_threads(threads: NonZeroUsize) {
+    frit_runtime::set_threads(threads);
+}
+
+/// The number of threads that host kernels run on.
+pub fn threads() -> Result<usize> {
+    frit_runtime::threads().map_err(Error::of_device)
+}

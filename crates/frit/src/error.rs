@@ -1,0 +1,123 @@
+//! Errors, and the call that a mistake is blamed on.
+
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+/// A result whose error is frit's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A mistake in a program, or a failure of a device or a file.
+///
+/// The message of a mistake names the operation and the caller's file and line. `Debug` shows the message too, so
+/// that it is what `main` prints when it returns an error.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Shapes that don't fit each other or the operation, or an empty axis where a value is needed.
+    #[error("{0}")]
+    Shape(String),
+    /// An axis that doesn't exist, or is given twice.
+    #[error("{0}")]
+    Axis(String),
+    /// An index out of range, or a slice that makes no sense.
+    #[error("{0}")]
+    Index(String),
+    /// Element types that don't fit each other or the operation.
+    #[error("{0}")]
+    Type(String),
+    /// An array with too many elements or axes.
+    #[error("{0}")]
+    Size(String),
+    /// Operands on different devices.
+    #[error("{0}")]
+    MixedDevices(String),
+    /// An allocation was refused. Existing arrays and the device are unharmed.
+    #[error("{message}")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The bytes asked for.
+        requested: usize,
+        /// The device's limit, in bytes.
+        limit: usize,
+        /// Both, in words.
+        message: String,
+    },
+    /// An environment variable that can't be read.
+    #[error("{0}")]
+    Setting(String),
+    /// A device that is missing or has failed.
+    #[error("{0}")]
+    Device(String),
+    /// A file that can't be read or written.
+    #[error("{}: {cause}", .path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: Arc<io::Error>,
+    },
+    /// A file that doesn't hold what it should.
+    #[error("{}: {reason}", .path.display())]
+    #[non_exhaustive]
+    Format {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        reason: String,
+    },
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Error {
+    pub(crate) fn of_device(error: frit_runtime::Error) -> Self {
+        let message = error.to_string();
+        match error {
+            frit_runtime::Error::OutOfMemory { requested, limit, .. } => {
+                Self::OutOfMemory { requested, limit, message }
+            }
+            frit_runtime::Error::Setting { .. } => Self::Setting(message),
+            _ => Self::Device(message),
+        }
+    }
+
+    pub(crate) fn of_file(path: &Path, cause: io::Error) -> Self {
+        Self::Io { path: path.into(), cause: Arc::new(cause) }
+    }
+}
+
+/// An operation, and where the user's program calls it.
+#[derive(Clone, Copy)]
+pub struct Call {
+    name: &'static str,
+    location: &'static Location<'static>,
+}
+
+impl Call {
+    #[track_caller]
+    #[inline]
+    pub(crate) fn new(name: &'static str) -> Self {
+        Self { name, location: Location::caller() }
+    }
+
+    /// An error of some `kind` that blames this call.
+    #[cold]
+    pub(crate) fn error(self, kind: fn(String) -> Error, what: fmt::Arguments<'_>) -> Error {
+        kind(format!("{what} in {} ({}:{})", self.name, self.location.file(), self.location.line()))
+    }
+}
+
+/// Returns an error of the given kind, blamed on a call.
+macro_rules! refuse {
+    ($call:expr, $kind:ident, $($what:tt)*) => {
+        return Err($call.error($crate::Error::$kind, format_args!($($what)*)))
+    };
+}
+pub(crate) use refuse;

@@ -1,0 +1,157 @@
+//! Bounds the laziness: a graph that grows too long, or keeps too much memory alive, is evaluated by itself.
+//!
+//! Each node carries upper bounds on both, which cost a few additions. Only when they pass a limit is the graph walked
+//! for the truth, so what is evaluated depends on the graph alone, and a loop settles on the same few kernels.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use super::node::{Node, Op, Source};
+use super::walk::Visit;
+use super::{Evaluator, Queue};
+
+/// The pending nodes behind one array. About two kernels' worth, and planned within a millisecond or so.
+const MOST_NODES: u32 = 1024;
+/// A graph may keep alive about this fraction of a device's memory,
+const PINNED_FRACTION: usize = 8;
+/// and at most this much: storing a result is cheap beside what it then frees.
+const MOST_PINNED_BYTES: usize = 1 << 30;
+/// The operations before a cut by which it is recognised in the next turn of a loop.
+const SIGNATURE_LEN: usize = 16;
+
+/// What is pending behind a node.
+pub(super) struct Backlog {
+    /// When the node was made, by its queue's clock.
+    born: u64,
+    /// The pending nodes, those that are shared counted at each use.
+    nodes: AtomicU32,
+    /// When the oldest of them was made: there can't be more of them than have been made since.
+    oldest: AtomicU64,
+    /// The bytes that the device had handed out by then. Only what came later can be piling up.
+    allocated: AtomicU64,
+    has_update: AtomicBool,
+}
+
+fn pinned_budget(queue: &Queue) -> usize {
+    (queue.device.memory_limit() / PINNED_FRACTION).min(MOST_PINNED_BYTES)
+}
+
+impl Backlog {
+    pub fn none() -> Self {
+        Self { born: 0, nodes: 0.into(), oldest: u64::MAX.into(), allocated: u64::MAX.into(), has_update: false.into() }
+    }
+
+    /// The backlog of a new node, and whether it may be past a limit.
+    #[inline]
+    pub fn after(queue: &Queue, op: &Op, operands: &[Source]) -> (Self, bool) {
+        let (born, allocated_now) = (queue.clock.load(Relaxed), queue.device.allocated_total());
+        queue.clock.store(born + 1, Relaxed);
+        let (mut nodes, mut oldest, mut allocated, mut has_update) =
+            (1u32, born, allocated_now, matches!(op, Op::Update(_)));
+        for backlog in operands.iter().filter_map(Source::node).map(|node| &node.backlog) {
+            nodes = nodes.saturating_add(backlog.nodes.load(Relaxed));
+            oldest = oldest.min(backlog.oldest.load(Relaxed));
+            allocated = allocated.min(backlog.allocated.load(Relaxed));
+            has_update |= backlog.has_update();
+        }
+        let is_long = nodes >= MOST_NODES && born - oldest + 1 >= MOST_NODES.into();
+        let is_heavy = allocated_now - allocated > pinned_budget(queue) as u64;
+        let (nodes, oldest, allocated, has_update) = (nodes.into(), oldest.into(), allocated.into(), has_update.into());
+        (Self { born, nodes, oldest, allocated, has_update }, is_long || is_heavy)
+    }
+
+    /// The same backlog, for a copy of its node.
+    pub fn copy(&self) -> Self {
+        Self { has_update: self.has_update().into(), ..Self::none() }
+    }
+
+    /// Whether an assignment may be pending.
+    #[inline]
+    pub fn has_update(&self) -> bool {
+        self.has_update.load(Relaxed)
+    }
+
+    pub fn clear(&self) {
+        self.set(0, u64::MAX, u64::MAX);
+        self.has_update.store(false, Relaxed);
+    }
+
+    fn set(&self, nodes: u32, oldest: u64, allocated: u64) {
+        self.nodes.store(nodes, Relaxed);
+        self.oldest.store(oldest, Relaxed);
+        self.allocated.store(allocated, Relaxed);
+    }
+}
+
+impl Evaluator {
+    /// Evaluates part of a new node's graph, if it really is past a limit. If that fails the graph stays pending, and
+    /// the failure comes out of the read that needs it.
+    #[cold]
+    pub(super) fn relieve(&mut self, node: &Arc<Node>) {
+        let queue = node.queue;
+        let visits = self.states.walk(&[node]);
+        let pending = visits.iter().filter(|visit| visit.op().is_some()).count();
+        let pinned =
+            visits.iter().filter(|visit| visit.op().is_none() && !visit.is_held()).map(|visit| visit.node.bytes());
+        let frees_much = pinned.sum::<usize>().saturating_sub(node.bytes()) >= pinned_budget(queue) / 2;
+        let is_stored_next = visits.last().and_then(Visit::op).is_some_and(|op| !op.is_free());
+
+        let (cut, left) = match pending >= MOST_NODES as usize {
+            _ if frees_much && is_stored_next => (vec![node.clone()], 0),
+            true => narrowest_cut(&visits),
+            false => (Vec::new(), pending),
+        };
+        let left = if cut.is_empty() || self.evaluate(&cut.iter().collect::<Vec<_>>()).is_ok() { left } else { 0 };
+        if !self.states.is_ready(node) {
+            // A view can't free anything itself, so it hands the matter on to its first user.
+            let allocated = if is_stored_next || !frees_much { queue.device.allocated_total() } else { 0 };
+            node.backlog.set(left as u32, (node.backlog.born + 1).saturating_sub(left as u64), allocated);
+        }
+    }
+}
+
+/// The values that cross the moment, in the later half of a graph's making, at which the fewest bytes do, and the
+/// number of nodes made after it. In a loop that is the end of a turn. Among equals the choice goes by the operations
+/// before the moment, so that it is the same place in every turn.
+fn narrowest_cut(visits: &[Visit]) -> (Vec<Arc<Node>>, usize) {
+    let mut order: Vec<usize> = (0..visits.len()).filter(|&place| visits[place].op().is_some()).collect();
+    order.sort_by_key(|&place| visits[place].node.backlog.born);
+    let is_value = |place: usize| visits[place].op().is_some_and(|op| !op.is_free());
+
+    // Views aren't stored, so what they show is needed for as long as they are.
+    let mut needed_until = vec![0; visits.len()];
+    needed_until[visits.len() - 1] = order.len();
+    let mut change = vec![0i128; order.len() + 1];
+    for (moment, &place) in order.iter().enumerate().rev() {
+        let until = needed_until[place].max(moment);
+        for operand in visits[place].operand_places() {
+            needed_until[operand] = needed_until[operand].max(if is_value(place) { moment } else { until });
+        }
+        let bytes = if is_value(place) { visits[place].node.bytes() as i128 } else { 0 };
+        change[moment] += bytes;
+        change[until] -= bytes;
+    }
+    let crossing = change.iter().scan(0, |bytes, change| {
+        *bytes += change;
+        Some(*bytes)
+    });
+    let signature = |moment: usize| {
+        let mut hasher = foldhash::fast::FixedState::default().build_hasher();
+        for op in order[moment + 1 - SIGNATURE_LEN..=moment].iter().filter_map(|&place| visits[place].op()) {
+            (std::mem::discriminant(op), if let Op::Element(op) = op { Some(op) } else { None }).hash(&mut hasher);
+        }
+        hasher.finish()
+    };
+    let moments = crossing.enumerate().take(order.len()).skip(order.len() / 2);
+    let best = moments.min_by_key(|&(moment, bytes)| (bytes, signature(moment), std::cmp::Reverse(moment)));
+    let moment = best.map_or(order.len() - 1, |(moment, _)| moment);
+    let mut cut: Vec<usize> =
+        order[..=moment].iter().copied().filter(|&place| is_value(place) && needed_until[place] > moment).collect();
+    if cut.is_empty() {
+        // A chain of nothing but views is cut at a view.
+        cut.push(order[moment]);
+    }
+    (cut.into_iter().map(|place| visits[place].node.clone()).collect(), order.len() - 1 - moment)
+}

@@ -1,0 +1,134 @@
+//! The lazy graph, and its evaluation.
+//!
+//! A node's value never changes; only its state does, from pending to ready. Making a node takes no lock. States are
+//! read and written under the lock of the node's queue, so each node is computed once, and reference counts tell the
+//! holder of that lock who else can still ask for a value.
+//!
+//! An evaluation goes through `walk` (the pending nodes in order), `keep` (which of them to store), `record` (the
+//! tape) and `execute` (plan, allocate, launch). `update` writes in place, and `backlog` bounds the laziness.
+
+mod backlog;
+mod execute;
+mod keep;
+mod node;
+mod record;
+mod rehearse;
+mod update;
+mod walk;
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use frit_fusion::{Layout, Summary, Tape};
+use frit_runtime::Buffer;
+use qcell::{QCellOwner, QCellOwnerID};
+
+pub(crate) use node::{Node, Op, Operands, Source};
+
+use crate::{Error, Result};
+use execute::Plans;
+use node::State;
+use record::Recording;
+
+/// A device, and the graph of the arrays on it.
+pub(crate) struct Queue {
+    pub device: &'static frit_runtime::Device,
+    owner: QCellOwnerID,
+    /// The nodes made so far. Racing threads may lose counts, which only loosens an estimate.
+    clock: AtomicU64,
+    evaluator: Mutex<Evaluator>,
+}
+
+/// The right to see and change the states of a queue's nodes.
+pub(crate) struct Evaluator {
+    device: &'static frit_runtime::Device,
+    states: walk::States,
+    tape: Tape,
+    plans: Plans,
+    /// While this is set, nothing is compiled or launched, and the kernels that would be are noted here.
+    rehearsal: Option<Vec<(&'static str, Summary)>>,
+}
+
+/// Locks a mutex whose contents stay consistent even if a holder panics.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Queue {
+    /// The queue of a device. Like the device it lives for ever, so nodes need not count references to it.
+    pub fn of(device: &'static frit_runtime::Device) -> &'static Self {
+        static QUEUES: Mutex<Vec<&'static Queue>> = Mutex::new(Vec::new());
+        let mut queues = lock(&QUEUES);
+        queues.iter().copied().find(|queue| std::ptr::eq(queue.device, device)).unwrap_or_else(|| {
+            let owner = QCellOwner::new();
+            let (id, states) = (owner.id(), walk::States::new(owner));
+            let evaluator = Evaluator { device, states, tape: Tape::default(), plans: Plans::new(), rehearsal: None };
+            let queue = &*Box::leak(Box::new(Self { device, owner: id, clock: 0.into(), evaluator: evaluator.into() }));
+            queues.push(queue);
+            queue
+        })
+    }
+
+    pub fn evaluator(&self) -> MutexGuard<'_, Evaluator> {
+        lock(&self.evaluator)
+    }
+}
+
+impl Evaluator {
+    /// Makes these nodes ready. If that fails, every node still has its value.
+    pub fn evaluate(&mut self, roots: &[&Arc<Node>]) -> Result<()> {
+        if roots.iter().any(|root| root.backlog.has_update()) {
+            self.settle_updates(roots)?;
+        }
+        self.compute(roots)
+    }
+
+    /// Makes these nodes ready with one plan, in which any pending assignment is a selection.
+    fn compute(&mut self, roots: &[&Arc<Node>]) -> Result<()> {
+        self.or_with_less_memory(|this, keep_held| {
+            let recording = Recording::of_roots(&this.states, &mut this.tape, roots, keep_held);
+            if recording.outputs.is_empty() {
+                recording.finish(&mut this.states, &[]);
+                return Ok(());
+            }
+            let planned = this.plans.get(&this.tape, this.device);
+            this.execute(&planned, recording)
+        })
+    }
+
+    /// Runs `attempt` storing the held values that are worth it, and if memory runs out, once more without.
+    fn or_with_less_memory<T>(&mut self, attempt: impl Fn(&mut Self, bool) -> Result<T>) -> Result<T> {
+        match attempt(self, true) {
+            Err(Error::OutOfMemory { .. }) => attempt(self, false),
+            result => result,
+        }
+    }
+
+    /// A buffer that holds a node's elements in row-major order, and the first one's place there.
+    pub fn storage(&mut self, node: &Arc<Node>) -> Result<(Arc<Buffer>, usize)> {
+        if let Some(stored) = self.already_stored(node) {
+            return Ok(stored);
+        }
+        self.evaluate(&[node])?;
+        Ok(self.already_stored(node).expect("an evaluated node is ready"))
+    }
+
+    /// The storage of a node that is ready, or is a contiguous part of one that is.
+    fn already_stored(&self, node: &Node) -> Option<(Arc<Buffer>, usize)> {
+        let (mut base, mut views) = (node, Vec::new());
+        loop {
+            match self.states.of(base) {
+                State::Pending(op @ (Op::View(_) | Op::Reshape), operands) => {
+                    views.push((base, op));
+                    base = operands[0].node()?;
+                }
+                State::Pending(..) => return None,
+                State::Ready(buffer) => {
+                    let whole = Layout::contiguous(&base.shape);
+                    let layout = views.iter().rev().try_fold(whole, |layout, (view, op)| op.fold(&layout, view))?;
+                    return layout.is_contiguous().then(|| (buffer.clone(), layout.offset));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Evaluates assignments, one at a time and in order, each in the cheapest way that is safe.
+//!
+//! | the base | the source reads it | how |
+//! |---|---|---|
+//! | dies | outside the region, or at the index written | in place |
+//! | dies | elsewhere in a small region | in place, from a temporary |
+//! | dies | elsewhere in a large region | one selection, into a second buffer |
+//! | is still in use | | a selection; or, for a region with steps, a copy and then in place |
+
+use std::sync::{Arc, Weak};
+
+use frit_fusion::Window;
+
+use super::backlog::Backlog;
+use super::node::{Node, Op, Source, State};
+use super::record::Recording;
+use super::{Evaluator, lock};
+use crate::Result;
+
+/// How an attempt to write in place ended.
+enum Attempt {
+    Written,
+    BaseInUse,
+    Overlaps,
+}
+
+impl Evaluator {
+    /// Evaluates every pending assignment that the roots need.
+    pub(super) fn settle_updates(&mut self, roots: &[&Arc<Node>]) -> Result<()> {
+        let visits = self.states.walk(roots);
+        let updates = visits.iter().filter(|visit| matches!(visit.op(), Some(Op::Update(_))));
+        let updates: Vec<Arc<Node>> = updates.map(|visit| visit.node.clone()).collect();
+        // Each is let go before the next, whose base it may be.
+        updates.into_iter().try_for_each(|update| self.settle(&update))
+    }
+
+    /// An assignment's base and source, and its region.
+    fn parts<'a>(states: &'a super::walk::States, update: &'a Node) -> ([&'a Arc<Node>; 2], &'a Window) {
+        match states.of(update) {
+            State::Pending(Op::Update(region), operands) => {
+                ([0, 1].map(|nth| operands[nth].node().expect("an assignment's operands are nodes")), region)
+            }
+            _ => unreachable!("an assignment stays pending until it is settled"),
+        }
+    }
+
+    /// Evaluates an assignment's base (0) or its source (1).
+    fn compute_operand(&mut self, update: &Node, nth: usize) -> Result<()> {
+        let operand = Self::parts(&self.states, update).0[nth];
+        if self.states.is_ready(operand) { Ok(()) } else { self.compute(&[&operand.clone()]) }
+    }
+
+    fn settle(&mut self, update: &Arc<Node>) -> Result<()> {
+        let ([base, source], region) = Self::parts(&self.states, update);
+        let can_select = region.axes.iter().all(|axis| axis.step.unsigned_abs() <= 1);
+        let should_select = can_select && source.size() > base.size() / 2;
+        if should_select && !self.states.is_ready(base) {
+            return self.compute(&[update]);
+        }
+        self.compute_operand(update, 0)?;
+        let mut attempt = self.write_in_place(update)?;
+        if matches!(attempt, Attempt::BaseInUse) && self.store_small_views(update)? {
+            attempt = self.write_in_place(update)?;
+        }
+        if matches!(attempt, Attempt::Overlaps) && !should_select {
+            self.compute_operand(update, 1)?;
+            attempt = self.write_in_place(update)?;
+        }
+        match attempt {
+            Attempt::Written => Ok(()),
+            _ if can_select => self.compute(&[update]),
+            _ => self.write_to_copy(update),
+        }
+    }
+
+    fn write_in_place(&mut self, update: &Node) -> Result<Attempt> {
+        self.or_with_less_memory(|this, keep_held| {
+            let (operands, region) = Self::parts(&this.states, update);
+            let recording = Recording::of_write(&this.states, &mut this.tape, operands, region, keep_held);
+            let target = recording.target.as_ref().expect("a write has a target");
+            if !recording.buffers[target.buffer].dies {
+                return Ok(Attempt::BaseInUse);
+            }
+            let planned = this.plans.get(&this.tape, this.device);
+            let is_safe = planned.plan.target_reads.iter().all(|read| {
+                let layout = &recording.inputs[read.input].layout;
+                (read.in_step && layout.offset == target.layout.offset) || layout.is_disjoint(&target.layout)
+            });
+            if !is_safe {
+                return Ok(Attempt::Overlaps);
+            }
+            let buffer = recording.buffers[target.buffer].buffer.clone();
+            this.execute(&planned, recording)?;
+            this.states.set_ready(update, buffer);
+            Ok(Attempt::Written)
+        })
+    }
+
+    /// Stores the pending small views of an assignment's base, if there are any and they are small together.
+    fn store_small_views(&mut self, update: &Node) -> Result<bool> {
+        let ([base, _], _) = Self::parts(&self.states, update);
+        let mut views: Vec<Arc<Node>> = lock(&base.small_views).iter().filter_map(Weak::upgrade).collect();
+        views.retain(|view| !self.states.is_ready(view));
+        if views.is_empty() || views.iter().map(|view| view.size()).sum::<usize>() > base.size() / 2 {
+            return Ok(false);
+        }
+        self.compute(&views.iter().collect::<Vec<_>>()).map(|()| true)
+    }
+
+    /// Makes the same assignment on a copy of the base, which nothing else refers to.
+    fn write_to_copy(&mut self, update: &Node) -> Result<()> {
+        let ([base, source], region) = Self::parts(&self.states, update);
+        let like_base = |op, operands: Vec<Arc<Node>>| {
+            let state = State::Pending(op, operands.into_iter().map(Source::Node).collect());
+            Node::new(update.queue, update.dtype, update.shape.clone(), state, Backlog::none())
+        };
+        let copy = like_base(Op::Element(frit_fusion::ElementOp::Cast), vec![base.clone()]);
+        let twin = like_base(Op::Update(Box::new(region.clone())), vec![copy, source.clone()]);
+        self.settle(&twin)?;
+        let (buffer, _) = self.storage(&twin)?;
+        self.states.set_ready(update, buffer);
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! What an operation takes as an operand: an array, a reference to one, or a scalar.
+
+use crate::element::sealed::Element as _;
+use crate::error::{Call, refuse};
+use crate::{AnyArray, Array, DType, Element, Float, Result};
+
+/// An element whose type is known at run time, with its bits as the IR holds them.
+#[derive(Clone, Copy)]
+pub struct Scalar {
+    pub(crate) dtype: DType,
+    pub(crate) bits: u64,
+}
+
+/// An operand of any type.
+pub enum Argument {
+    Array(AnyArray),
+    Scalar(Scalar),
+}
+
+/// An operand for an [`Array<T>`]: an array of `T`, a reference to one, or a `T`. An `f64` serves any float type, so
+/// that `a * 0.5` compiles in generic code.
+///
+/// An `Operand<AnyArray>` is an [`AnyArray`], a reference to one, or any scalar, which takes the arrays' type: an
+/// integer if it is in range, a float if that is a float type.
+pub trait Operand<T> {
+    #[doc(hidden)]
+    fn into_argument(self) -> Argument;
+}
+
+macro_rules! operands {
+    ($([$($generics:tt)*] $element:ty, $ty:ty: |$this:ident| $argument:expr;)*) => {$(
+        impl<$($generics)*> Operand<$element> for $ty {
+            #[inline]
+            fn into_argument(self) -> Argument {
+                let $this = self;
+                $argument
+            }
+        }
+    )*};
+    ($($ty:ty),*) => {
+        operands!($([] $ty, $ty: |scalar| Argument::Scalar(scalar.scalar());)*);
+    };
+}
+
+operands!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f32);
+
+operands! {
+    [T: Element] T, Array<T>: |array| Argument::Array(array.into());
+    [T: Element] T, &Array<T>: |array| Argument::Array(array.clone().into());
+    [T: Float] T, f64: |x| Argument::Scalar(Scalar::float(T::DTYPE, x));
+    [] AnyArray, AnyArray: |array| Argument::Array(array);
+    [] AnyArray, &AnyArray: |array| Argument::Array(array.clone());
+    [T: Element] AnyArray, T: |scalar| Argument::Scalar(scalar.scalar());
+}
+
+impl Scalar {
+    #[inline]
+    pub(crate) fn float(dtype: DType, value: f64) -> Self {
+        if dtype == DType::F32 { (value as f32).scalar() } else { value.scalar() }
+    }
+
+    /// The value of an integer or a `bool`.
+    pub(crate) fn as_integer(self) -> i128 {
+        match self.dtype {
+            DType::I64 => self.bits.cast_signed().into(),
+            _ if self.dtype.is_signed() => (self.bits as i32).into(),
+            _ => self.bits.into(),
+        }
+    }
+
+    pub(crate) fn as_float(self) -> f64 {
+        match self.dtype {
+            DType::F32 => f32::from_bits(self.bits as u32).into(),
+            DType::F64 => f64::from_bits(self.bits),
+            _ => self.as_integer() as f64,
+        }
+    }
+
+    /// 0 or 1 in any type.
+    pub(crate) fn zero_or_one(dtype: DType, one: bool) -> Self {
+        if dtype.is_float() { Self::float(dtype, u8::from(one).into()) } else { Self { dtype, bits: one.into() } }
+    }
+
+    /// The same number in another type, if it is one of that type's, or that type is a float.
+    pub(crate) fn to(self, dtype: DType, call: Call) -> Result<Self> {
+        if self.dtype == dtype {
+            return Ok(self);
+        } else if dtype.is_float() && self.dtype != DType::Bool {
+            return Ok(Self::float(dtype, self.as_float()));
+        } else if !dtype.is_integer() || !self.dtype.is_integer() {
+            refuse!(call, Type, "a scalar of {} doesn't go with an array of {dtype}", self.dtype);
+        }
+        let (value, count) = (self.as_integer(), 1i128 << (8 * dtype.size()));
+        let least = if dtype.is_signed() { -count / 2 } else { 0 };
+        if !(least..least + count).contains(&value) {
+            refuse!(call, Type, "the scalar {value} is out of range for an array of {dtype}");
+        }
+        Ok(Self { dtype, bits: value as u64 & frit_ir::Type::of(dtype).ones() })
+    }
+}

@@ -1,0 +1,88 @@
+//! Rust's operators on arrays, on references to them, and with a scalar on either side.
+
+use std::ops;
+
+use frit_fusion::ElementOp;
+
+use crate::any::elementwise::apply;
+use crate::error::Call;
+use crate::{AnyArray, Array, Bits, Integer, Number, Operand};
+
+/// One operator, for each left-hand side listed. The last expression wraps an `AnyArray` as the output.
+macro_rules! operator {
+    ($trait:ident $method:ident $op:ident; $([$($generics:tt)*] $left:ty, $($right:ty)?, $element:ty => $output:ty, $wrap:expr;)*) => {$(
+        impl<$($generics)*> ops::$trait$(<$right>)? for $left {
+            type Output = $output;
+
+            #[track_caller]
+            #[inline]
+            fn $method(self $(, other: $right)?) -> $output {
+                let arguments = [Operand::<$element>::into_argument(self) $(, <$right as Operand<$element>>::into_argument(other))?];
+                $wrap(apply(ElementOp::$op, arguments, Call::new(stringify!($method))))
+            }
+        }
+    )*};
+}
+
+macro_rules! unary {
+    ($($trait:ident $method:ident $op:ident $bound:ident;)*) => {$(
+        operator! {
+            $trait $method $op;
+            [T: $bound] Array<T>, , T => Array<T>, Array::new;
+            [T: $bound] &Array<T>, , T => Array<T>, Array::new;
+            [] AnyArray, , AnyArray => AnyArray, std::convert::identity;
+            [] &AnyArray, , AnyArray => AnyArray, std::convert::identity;
+        }
+    )*};
+}
+
+macro_rules! binary {
+    ($($trait:ident $method:ident $op:ident, $assign:ident $assign_method:ident, $bound:ident [$($scalar:ident)*];)*) => {$(
+        // With a scalar on the left the types are concrete: a generic impl would keep a literal's type from being found.
+        operator! {
+            $trait $method $op;
+            [T: $bound, R: Operand<T>] Array<T>, R, T => Array<T>, Array::new;
+            [T: $bound, R: Operand<T>] &Array<T>, R, T => Array<T>, Array::new;
+            [R: Operand<AnyArray>] AnyArray, R, AnyArray => AnyArray, std::convert::identity;
+            [R: Operand<AnyArray>] &AnyArray, R, AnyArray => AnyArray, std::convert::identity;
+            $(
+                [] $scalar, Array<$scalar>, $scalar => Array<$scalar>, Array::new;
+                [] $scalar, &Array<$scalar>, $scalar => Array<$scalar>, Array::new;
+                [] $scalar, AnyArray, AnyArray => AnyArray, std::convert::identity;
+                [] $scalar, &AnyArray, AnyArray => AnyArray, std::convert::identity;
+            )*
+        }
+
+        impl<T: $bound, R: Operand<T>> ops::$assign<R> for Array<T> {
+            #[track_caller]
+            fn $assign_method(&mut self, other: R) {
+                self.as_any_mut().combine(ElementOp::$op, other.into_argument(), Call::new(stringify!($assign_method)));
+            }
+        }
+
+        impl<R: Operand<Self>> ops::$assign<R> for AnyArray {
+            #[track_caller]
+            fn $assign_method(&mut self, other: R) {
+                self.combine(ElementOp::$op, other.into_argument(), Call::new(stringify!($assign_method)));
+            }
+        }
+    )*};
+}
+
+unary! {
+    Neg neg Neg Number;
+    Not not Not Bits;
+}
+
+binary! {
+    Add add Add, AddAssign add_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64];
+    Sub sub Sub, SubAssign sub_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64];
+    Mul mul Mul, MulAssign mul_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64];
+    Div div Div, DivAssign div_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64];
+    Rem rem Rem, RemAssign rem_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64];
+    BitAnd bitand And, BitAndAssign bitand_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64];
+    BitOr bitor Or, BitOrAssign bitor_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64];
+    BitXor bitxor Xor, BitXorAssign bitxor_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64];
+    Shl shl Shl, ShlAssign shl_assign, Integer [i8 i16 i32 i64 u8 u16 u32 u64];
+    Shr shr Shr, ShrAssign shr_assign, Integer [i8 i16 i32 i64 u8 u16 u32 u64];
+}
