@@ -21,6 +21,7 @@ use std::fmt::{self, Write};
 
 use frit_ir::{Expr, Kernel, Type, Value, Verified};
 
+use crate::Error;
 use register::Register;
 
 /// The oldest architecture that [`print()`] serves: the first whose warps' threads make progress independently.
@@ -28,17 +29,6 @@ pub const OLDEST_SM: u32 = 70;
 /// The first architecture with a minimum and a maximum in which NaN wins.
 const NAN_MIN_MAX_SM: u32 = 80;
 const WARP_SIZE: u32 = 32;
-
-/// Why a kernel has no PTX.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    /// This architecture is too old.
-    #[error("PTX needs sm_{OLDEST_SM} or later, not sm_{0}")]
-    Architecture(u32),
-    /// The kernel has sub-groups of this size, which isn't a warp's.
-    #[error("a warp has {WARP_SIZE} work-items, but the kernel's sub-groups have {0}")]
-    SubGroupSize(u32),
-}
 
 /// The name of a kernel's entry in its module. The prefix keeps it apart from PTX's own names.
 pub fn entry_name(kernel: &Kernel) -> String {
@@ -48,10 +38,10 @@ pub fn entry_name(kernel: &Kernel) -> String {
 /// A module with the kernel as its one entry, for the architecture `sm` (90 for compute capability 9.0).
 pub fn print(kernel: &Verified, sm: u32) -> Result<String, Error> {
     if sm < OLDEST_SM {
-        return Err(Error::Architecture(sm));
+        return Err(Error::Unsupported(format!("PTX needs sm_{OLDEST_SM} or later, not sm_{sm}")));
     }
     if kernel.sub_group_size != WARP_SIZE {
-        return Err(Error::SubGroupSize(kernel.sub_group_size));
+        return Err(Error::Unsupported(format!("a warp has {WARP_SIZE} work-items, not {}", kernel.sub_group_size)));
     }
     let mut printer = Printer {
         kernel,

@@ -4,16 +4,41 @@ use std::ptr::with_exposed_provenance_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-use frit_ir::{Buffers, DType, Verified};
+use frit_ir::{Buffers, Capabilities, DType, Verified};
 
-use super::workers;
+use super::{Target, workers};
 use crate::backend::Executable;
 use crate::{Binding, Error};
 
 /// About how many times longer the interpreter takes than machine code.
 const SLOWDOWN: u64 = 64;
 
-pub(super) struct Interpreted(pub Verified);
+pub(super) struct Portable;
+
+impl Target for Portable {
+    fn name(&self) -> &'static str {
+        "portable"
+    }
+
+    fn title(&self) -> &'static str {
+        "interpreted"
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::cpu(16, 32)
+    }
+
+    /// The interpreter runs the IR itself, so its binary is empty.
+    fn compile(&self, _: &Verified) -> Result<Vec<u8>, String> {
+        Ok(Vec::new())
+    }
+
+    unsafe fn load(&self, kernel: Verified, _: &[u8]) -> Result<Box<dyn Executable>, Error> {
+        Ok(Box::new(Interpreted(kernel)))
+    }
+}
+
+struct Interpreted(Verified);
 
 impl Executable for Interpreted {
     unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error> {

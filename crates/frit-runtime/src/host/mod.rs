@@ -3,6 +3,8 @@
 mod interpreted;
 mod machine;
 mod memory;
+#[cfg(target_arch = "x86_64")]
+mod native;
 mod workers;
 
 use frit_ir::{Capabilities, Verified};
@@ -12,26 +14,63 @@ use crate::{Error, settings};
 
 pub(crate) const FAMILY: Family = Family { name: "host", members, chosen, open };
 
+/// A way to run kernels on the CPU. The methods that [`Backend`] has too mean the same.
+trait Target: Sync {
+    /// The name in `host:name` and in `FRIT_HOST_ISA`.
+    fn name(&self) -> &'static str;
+
+    /// The name for people.
+    fn title(&self) -> &'static str;
+
+    /// A feature that this target needs, and that the CPU lacks.
+    fn lacking_feature(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Does what the first compilation would otherwise wait for.
+    fn warm_up(&self) {}
+
+    fn capabilities(&self) -> Capabilities;
+
+    fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String>;
+
+    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error>;
+}
+
+/// Best first.
+const TARGETS: &[&dyn Target] = &[
+    #[cfg(target_arch = "x86_64")]
+    &frit_codegen::x86::Isa::Avx512,
+    #[cfg(target_arch = "x86_64")]
+    &frit_codegen::x86::Isa::Avx2,
+    &interpreted::Portable,
+];
+
+/// The target with this name, or why it can't run here.
+fn find(name: &str) -> Result<&'static dyn Target, String> {
+    let Some(&target) = TARGETS.iter().find(|target| target.name() == name) else {
+        let names: Vec<&str> = TARGETS.iter().map(|target| target.name()).collect();
+        return Err(format!("the instruction sets on {} are {}", std::env::consts::ARCH, names.join(", ")));
+    };
+    target.lacking_feature().map_or(Ok(target), |feature| Err(format!("this CPU lacks {feature}")))
+}
+
 fn members() -> Result<Vec<String>, Missing> {
-    Ok(vec!["portable".into()])
+    Ok(TARGETS.iter().filter(|target| target.lacking_feature().is_none()).map(|target| target.name().into()).collect())
 }
 
 fn chosen() -> Result<Option<String>, Error> {
-    settings::read(
-        "FRIT_HOST_ISA",
-        |name| if name == "portable" { Ok(name.into()) } else { Err("expected portable".into()) },
-    )
+    settings::read("FRIT_HOST_ISA", |name| find(name).map(|target| target.name().into()))
 }
 
 fn open(member: &str) -> Result<Box<dyn Backend>, Missing> {
-    if member != "portable" {
-        return Err(Missing::Absent("the host's instruction set is portable".into()));
-    }
+    let target = find(member).map_err(Missing::Absent)?;
     crate::threads()?;
-    Ok(Box::new(Host))
+    target.warm_up();
+    Ok(Box::new(Host(target)))
 }
 
-struct Host;
+struct Host(&'static dyn Target);
 
 impl Allocator for Host {
     fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
@@ -43,11 +82,11 @@ impl Backend for Host {
     fn description(&self) -> String {
         let threads = crate::threads().expect("the setting was read when the device opened");
         let processor = machine::processor_name().unwrap_or_else(|| std::env::consts::ARCH.into());
-        format!("{processor}, interpreted, {threads} thread{}", if threads == 1 { "" } else { "s" })
+        format!("{processor}, {}, {threads} thread{}", self.0.title(), if threads == 1 { "" } else { "s" })
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities::cpu(16, 32)
+        self.0.capabilities()
     }
 
     fn total_memory(&self) -> usize {
@@ -64,12 +103,13 @@ impl Backend for Host {
         unsafe { memory::copy(handle as usize + offset, into.as_mut_ptr().expose_provenance(), into.len()) }
     }
 
-    fn compile(&self, _: &Verified) -> Result<Vec<u8>, String> {
-        Ok(Vec::new())
+    fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
+        self.0.compile(kernel)
     }
 
-    unsafe fn load(&self, kernel: Verified, _: &[u8]) -> Result<Box<dyn Executable>, Error> {
-        Ok(Box::new(interpreted::Interpreted(kernel)))
+    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.load(kernel, binary) }
     }
 
     fn synchronize(&self) -> Result<(), Error> {

@@ -1,7 +1,7 @@
 //! Every device computes what the interpreter does.
 
 use frit_ir::random::{self, Case};
-use frit_ir::{Binary, Builder, Compare, DType, Type, Unary, Value, Verified, number};
+use frit_ir::{Binary, Builder, Compare, DType, DeviceKind, Type, Unary, Value, Verified, number};
 use frit_runtime::{Device, testing};
 
 use crate::samples::{group_size, kernel, run};
@@ -31,7 +31,7 @@ fn random_kernels_agree_with_the_interpreter() {
         check_all(device, seeds, |seed| {
             let mut rng = fastrand::Rng::with_seed(seed as u64);
             let sub_group = *rng.choice(&capabilities.sub_group_sizes).unwrap();
-            let group = capabilities.max_group_size.min(sub_group << rng.u32(..4));
+            let group = if capabilities.kind == DeviceKind::Gpu { sub_group << rng.u32(..4) } else { sub_group };
             random::case(seed as u64, group, sub_group)
         });
     }

@@ -87,6 +87,6 @@ fn the_minimum_is_one_instruction_where_there_is_one() {
 #[test]
 fn what_no_gpu_can_run_is_refused() {
     let empty = |size| Verified::new(Builder::new("empty", size, size).finish()).unwrap();
-    assert_eq!(ptx::print(&empty(32), 61), Err(ptx::Error::Architecture(61)));
-    assert_eq!(ptx::print(&empty(16), 90), Err(ptx::Error::SubGroupSize(16)));
+    assert!(ptx::print(&empty(32), 61).unwrap_err().to_string().ends_with("not sm_61"));
+    assert!(ptx::print(&empty(16), 90).unwrap_err().to_string().ends_with("not 16"));
 }
