@@ -11,10 +11,11 @@ import struct
 import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from operator import mul
 from pathlib import Path
+from typing import TypeVar
 
 from mpmath import mp, mpf  # type: ignore[import-untyped]
 
@@ -25,7 +26,15 @@ DIGITS = 110
 POINTS_PER_UNKNOWN = 12
 LAWSON_STEPS = 30
 
+# Arguments are clamped to these, for f32 and f64. The fits round to exactly 1 there, and erfc to 0.
+TANH_LIMITS = (9.25, 20.0)
+ERF_LIMITS = (4.0, 5.9375)
+ERFC_LIMITS = (10.125, 27.25)
+# The middle of the interval to which tanh reduces an f64.
+TANH_SHIFT = 0.0859375
+
 Function = Callable[[mpf], mpf]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,9 @@ class Format:
     width: int
     precision: int
     max_exponent: int
+
+    def choose(self, narrow: T, wide: T) -> T:
+        return narrow if self.width == 32 else wide
 
     def round(self, value: mpf, rounding: str = "n") -> float:
         """The value in this type: the nearest for "n", the next below for "f"."""
@@ -52,26 +64,20 @@ FORMATS = (Format(32, 24, 127), Format(64, 53, 1023))
 
 
 @dataclass(frozen=True)
-class Shape:
-    """The interval of a fit in one format, and how many coefficients it may choose."""
-
-    start: float
-    end: float
-    terms: int
-    denominator_terms: int = 0
-
-
-@dataclass(frozen=True)
 class Fit:
-    """`function ≈ N / D`, with the least `weight * error`. N starts with `fixed`, and D with 1."""
+    """`function ≈ N / D` on an interval, with the least `weight * error`.
+
+    N starts with `fixed` and has `terms` more. D starts with 1. The weight is by default that of the relative error.
+    """
 
     name: str
     meaning: str
     function: Function
+    interval: tuple[float, float]
     fixed: Sequence[mpf]
-    shapes: tuple[Shape, Shape]
+    terms: int
+    denominator_terms: int = 0
     weight: Function | None = None
-    """By default, that of the relative error."""
 
 
 def horner(coefficients: Sequence[Decimal], x: Decimal) -> Decimal:
@@ -101,18 +107,19 @@ def least_squares(
     return solution
 
 
-def solve(fit: Fit, shape: Shape, form: Format) -> tuple[list[float], list[float], float]:
-    """The chosen coefficients of N, those of D after its 1, and the largest weighted error."""
-    count = POINTS_PER_UNKNOWN * (shape.terms + shape.denominator_terms)
-    grid = [shape.start + (shape.end - shape.start) * mp.sinpi(mpf(i + 0.5) / count / 2) ** 2 for i in range(count)]
+def solve(fit: Fit, form: Format) -> tuple[list[float], list[float], float]:
+    """The chosen coefficients of N, those of D after its 1, and the largest weighted error in units of 2^-precision."""
+    count = POINTS_PER_UNKNOWN * (fit.terms + fit.denominator_terms)
+    start, end = fit.interval
+    grid = [start + (end - start) * mp.sinpi(mpf(i + 0.5) / count / 2) ** 2 for i in range(count)]
     xs = [Decimal(str(x)) for x in grid]
     values = [Decimal(str(fit.function(x))) for x in grid]
     weights = [Decimal(str(fit.weight(x))) for x in grid] if fit.weight else [1 / abs(value) for value in values]
     fixed = [Decimal(str(value)) for value in fit.fixed]
 
     # An unknown is a power, in N or in D. The highest come first, so that they are rounded last.
-    unknowns = [(len(fixed) + i, False) for i in range(shape.terms)]
-    unknowns = sorted(unknowns + [(1 + i, True) for i in range(shape.denominator_terms)], reverse=True)
+    unknowns = [(len(fixed) + i, False) for i in range(fit.terms)]
+    unknowns = sorted(unknowns + [(1 + i, True) for i in range(fit.denominator_terms)], reverse=True)
     points = list(zip(xs, values, strict=True))
     columns = [[x**power * (-value if below else 1) for x, value in points] for power, below in unknowns]
     columns.append([value - horner(fixed, x) for x, value in points])
@@ -137,7 +144,7 @@ def solve(fit: Fit, shape: Shape, form: Format) -> tuple[list[float], list[float
             emphasis = list(map(mul, emphasis, errors))
     if min(denominators) <= 0:
         raise ArithmeticError(f"{fit.name} has a pole in its interval: choose other numbers of terms")
-    return [float(c) for c in numerator], [float(c) for c in denominator], float(max(errors))
+    return [float(c) for c in numerator], [float(c) for c in denominator], float(max(errors)) * 2**form.precision
 
 
 def over_root(function: Function) -> Function:
@@ -145,66 +152,99 @@ def over_root(function: Function) -> Function:
     return lambda z: function(mp.sqrt(z)) / mp.sqrt(z)
 
 
-def both(start: float, end: float, narrow: int, wide: int) -> tuple[Shape, Shape]:
-    return Shape(start, end, narrow), Shape(start, end, wide)
+def pinned(fit: Fit, form: Format) -> Fit:
+    """A fit on [0, 1] that is drawn, at 1 alone, to the float nearest to the function."""
+    gap = form.round(fit.function(mpf(1))) - fit.function(mpf(1))
+
+    def pull(x: mpf) -> mpf:
+        return x**1000
+
+    return replace(
+        fit, function=lambda x: fit.function(x) + gap * pull(x), weight=lambda x: (1 + 9 * pull(x)) / fit.function(x)
+    )
 
 
-def saturating(name: str, complement: Function, shapes: tuple[Shape, Shape], fixed: Sequence[mpf]) -> Fit:
-    """The fit for f = w - w²/4, where `complement` is 1 - f."""
+def saturation_weight(x: mpf, y: mpf, slope: mpf, form: Format) -> mpf:
+    """The weight of `w / x`, where `y` has this slope in `w` and levels off at 1."""
+    # Where the slope vanishes, the square of the error takes over.
+    slope = (slope + mp.sqrt(slope**2 + mpf(2) ** (2 - form.precision))) / 2
+    # Below 1/2 a rounding error of w can count twice, and leaves less room.
+    return x * slope / y * (1 if y < 0.5 else 0.6)
+
+
+def tanh_fit(form: Format) -> Fit:
+    def slope(a: mpf) -> mpf:
+        return mp.sqrt(1 - mp.tanh(a))
 
     def weight(a: mpf) -> mpf:
-        # Below 1/2 a rounding error of w can count twice, and leaves less room.
-        room = 1 if complement(a) > 0.5 else 2
-        return a * mp.sqrt(complement(a)) / (1 - complement(a)) / room
+        return saturation_weight(a, mp.tanh(a), slope(a), form)
 
-    meaning = f"`w / a - 1`, where `{name.lower()}(a) = w - w² / 4`"
-    return Fit(name, meaning, lambda a: 2 * (1 - mp.sqrt(complement(a))) / a - 1, fixed, shapes, weight)
+    meaning = "For `f32`, `w / a - 1` after `0`, where `tanh(a) = w - w² / 4`. For `f64`, `expm1(2r) / 2` after `r`"
+    return form.choose(
+        Fit("TANH", meaning, lambda a: 2 * (1 - slope(a)) / a - 1, (0, TANH_LIMITS[0]), [0], 7, 4, weight),
+        Fit("TANH", meaning, lambda r: mp.expm1(2 * r) / 2, (TANH_SHIFT - 0.1733, TANH_SHIFT + 0.1733), [0, 1], 10),
+    )
 
 
-def fits() -> Iterator[Fit]:
+def erf_fit(form: Format) -> Fit:
+    # The cubic's peak isn't quite 1, since its coefficient is rounded.
+    peak = mp.sqrt(mpf(4) / 27 / form.round(mpf(4) / 27))
+
+    def w(x: mpf) -> mpf:
+        return 3 * peak * mp.sin(mp.asin(mp.erf(x) / peak) / 3)
+
+    def weight(z: mpf) -> mpf:
+        x = mp.sqrt(z)
+        return saturation_weight(x, mp.erf(x), 1 - (w(x) / peak / 1.5) ** 2, form)
+
+    meaning = "`w / x - 1` in `z = x²`, where `erf(x) = w - 4 w³ / 27`"
+    interval = (0, form.choose(*ERF_LIMITS) ** 2)
+    return Fit("ERF", meaning, over_root(lambda x: w(x) - x), interval, [], 10, form.choose(0, 10), weight)
+
+
+def erfc_fit(form: Format) -> Fit:
+    def divisor(a: mpf) -> mpf:
+        return mp.exp(-a * a) / mp.erfc(a)
+
+    return Fit(
+        "ERFC",
+        "`g`, where `erfc(a) = exp(-a²) / (1 + a (1.75 - g))`",
+        lambda a: 1.75 - (divisor(a) - 1) / a,
+        (0, form.choose(*ERFC_LIMITS)),
+        [],
+        form.choose(5, 10),
+        form.choose(4, 10),
+        lambda a: a / divisor(a),
+    )
+
+
+def fits(form: Format) -> Iterator[Fit]:
+    def odd(name: str, function: Function, end: float, terms: int, denominator_terms: int = 0) -> Fit:
+        meaning = f"`{name}(x) / x` in `z = x²`, after `1`"
+        return Fit(name.upper(), meaning, over_root(function), (0, end**2), [1], terms, denominator_terms)
+
     # Intervals are a little wider than in theory, since reductions find their quotient with a rounded constant.
-    yield Fit("EXP", "`exp(r)`, after `1`", mp.exp, [1], both(-0.6932, 0.6932, 7, 13))
-    yield Fit("EXP2", "`2^r`, after `1`", lambda r: 2**r, [1], both(-0.5, 0.5, 5, 10))
-    yield Fit("EXPM1", "`exp(r) - 1`, after `r`", mp.expm1, [0, 1], both(-0.3467, 0.3467, 5, 10))
-    yield Fit("LOG", "`log(1 + f)`, after `f`", mp.log1p, [0, 1], both(-0.2929, 0.4143, 8, 20))
+    choose, near_one = form.choose, (-0.2929, 0.4143)
+    yield Fit("EXP", "`exp(r)`, after `1`", mp.exp, (-0.6932, 0.6932), [1], choose(7, 13))
+    yield Fit("EXP2", "`2^r`, after `1`", lambda r: 2**r, (-0.5, 0.5), [1], choose(5, 10))
+    yield Fit("EXPM1", "`exp(r) - 1`, after `r`", mp.expm1, (-0.3467, 0.3467), [0, 1], choose(5, 10))
+    yield Fit("LOG", "`log(1 + f)`, after `f`", mp.log1p, near_one, [0, 1], choose(8, 19))
     yield Fit(
         "POW_LOG",
         "`2 atanh(s / 2) / s` in `z = s²`, after `1 + z / 12`",
         over_root(lambda s: 2 * mp.atanh(s / 2)),
+        (0, 0.1178),
         [1, mpf(1) / 12],
-        both(0, 0.1178, 3, 7),
+        choose(3, 7),
     )
-    yield Fit("CBRT", "`(1 + f)^(-1/3)`", lambda f: 1 / mp.cbrt(1 + f), [], both(-0.2929, 0.4143, 6, 6))
-    yield Fit(
-        "SIN",
-        "`sin(r) / r` in `z = r²`, after `1`",
-        over_root(mp.sin),
-        [1],
-        (Shape(0, 1.577**2, 4), Shape(0, 1.571**2, 8)),
-    )
-    yield Fit(
-        "TAN",
-        "`tan(r) / r` in `z = r²`, after `1`",
-        over_root(mp.tan),
-        [1],
-        (Shape(0, 0.791**2, 1, 2), Shape(0, 0.7856**2, 3, 4)),
-    )
-    yield Fit("ASIN", "`asin(s) / s` in `z = s²`, after `1`", over_root(mp.asin), [1], both(0, 0.25, 5, 12))
-    yield Fit("ATAN", "`atan(q) / q` in `z = q²`, after `1`", over_root(mp.atan), [1], both(0, 1, 8, 19))
-    yield saturating("TANH", lambda a: 1 - mp.tanh(a), (Shape(0, 9.1, 5, 5), Shape(0, 19.1, 13, 14)), [0])
-    yield saturating("ERF", mp.erfc, (Shape(0, 3.95, 12), Shape(0, 5.95, 30)), [])
-
-    def inverse_erfcx(a: mpf) -> mpf:
-        return mp.exp(-a * a) / mp.erfc(a)
-
-    yield Fit(
-        "ERFC",
-        "`g`, where `erfc(a) = exp(-a²) / (1 + a (1.75 - g))`",
-        lambda a: 1.75 - (inverse_erfcx(a) - 1) / a,
-        [],
-        (Shape(0, 10.1, 5, 4), Shape(0, 27.3, 10, 10)),
-        lambda a: a / inverse_erfcx(a),
-    )
+    yield Fit("CBRT", "`(1 + f)^(-1/3)`, as a first guess", lambda f: 1 / mp.cbrt(1 + f), near_one, [], 6)
+    yield odd("sin", mp.sin, choose(1.577, 1.571), choose(4, 8))
+    yield odd("tan", mp.tan, choose(0.791, 0.7856), choose(1, 3), choose(2, 4))
+    yield odd("asin", mp.asin, 0.5, choose(4, 12))
+    yield pinned(odd("atan", mp.atan, 1, choose(7, 18)), form)
+    yield tanh_fit(form)
+    yield erf_fit(form)
+    yield erfc_fit(form)
 
 
 def parts(value: mpf, form: Format, count: int, rounding: str, first_precision: int | None = None) -> list[float]:
@@ -241,11 +281,10 @@ def floats(name: str, doc: str, values: Sequence[Sequence[float]]) -> str:
 
 
 def items() -> Iterator[str]:
-    for fit in fits():
-        solutions = [solve(fit, shape, form) for shape, form in zip(fit.shapes, FORMATS, strict=True)]
-        numerators, denominators, errors = zip(*solutions, strict=True)
-        units = " and ".join(f"{error * 2**form.precision:.2g}" for error, form in zip(errors, FORMATS, strict=True))
-        yield floats(fit.name, f"{fit.meaning}. Errors: {units}.", numerators)
+    for pair in zip(*map(fits, FORMATS), strict=True):
+        fit = pair[0]
+        numerators, denominators, errors = zip(*map(solve, pair, FORMATS), strict=True)
+        yield floats(fit.name, f"{fit.meaning}. Errors: {errors[0]:.2g} and {errors[1]:.2g}.", numerators)
         if any(denominators):
             yield floats(f"{fit.name}_DENOMINATOR", f"What divides [`{fit.name}`], after `1`.", denominators)
 
@@ -267,6 +306,9 @@ def items() -> Iterator[str]:
     ]
     for name, doc, values in constants:
         yield floats(name, doc, [values(form) for form in FORMATS])
+    for name, limits in [("tanh", TANH_LIMITS), ("erf", ERF_LIMITS), ("erfc", ERFC_LIMITS)]:
+        yield floats(f"{name.upper()}_LIMIT", f"Where `{name}` has levelled off.", [[limit] for limit in limits])
+    yield f"/// The middle of the interval of [`TANH`] for `f64`.\npub(super) const TANH_SHIFT: f64 = {TANH_SHIFT};\n"
     yield item(
         "INVERSE_PI",
         "Word `i` is `2^(8i - 16) / π` modulo 2, with one bit before the point.",

@@ -16,10 +16,6 @@ fn exp2_limit(format: Format) -> f64 {
     (format.bias + format.fraction + 8) as f64
 }
 
-fn clamp(x: Term, limit: f64) -> Term {
-    x.at_most(limit).at_least(-limit)
-}
-
 /// `k` and `r` with `x = k steps log(2) + r`.
 fn reduce(x: Term, steps: f64, offset: i64) -> (Rounded, Term) {
     let k = Rounded::product(x, LOG2_E / steps, offset);
@@ -45,13 +41,13 @@ impl<'a> Scale<'a> {
 
 pub(super) fn exp(x: Term) -> Term {
     // With an even `k`, both halves of the scale are the same. That saves three operations and costs two terms.
-    let (half_k, r) = reduce(clamp(x, exp_limit(x.format())), 2.0, x.format().bias);
+    let (half_k, r) = reduce(x.clamp(exp_limit(x.format())), 2.0, x.format().bias);
     let half = half_k.as_exponent();
     r.polynomial_after_one(&EXP) * half * half
 }
 
 pub(super) fn exp2(x: Term) -> Term {
-    let x = clamp(x, exp2_limit(x.format()));
+    let x = x.clamp(exp2_limit(x.format()));
     let scale = Scale::near(x, 1.0);
     let r = x - scale.0.whole;
     scale.apply(r.polynomial_after_one(&EXP2))
@@ -74,7 +70,7 @@ pub(super) fn expm1(x: Term) -> Term {
     // The last `2^k` would overflow, so this computes half the result.
     let (k, r) = reduce(clamped, 1.0, format.bias - 1);
     let half_scale = k.as_exponent();
-    let half = half_scale.mul_add((r * r).mul_add(r.polynomial(&EXPM1), r), half_scale - 0.5);
+    let half = half_scale.mul_add(r.near_identity(&EXPM1), half_scale - 0.5);
     (half + half).unless(x.abs().lt(power_of_two(-format.fraction - 2)), x)
 }
 

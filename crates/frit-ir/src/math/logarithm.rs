@@ -37,25 +37,20 @@ impl<'a> Split<'a> {
     }
 }
 
-/// `log(1 + f)`
-fn near_one(f: Term) -> Term {
-    (f * f).mul_add(f.polynomial(&LOG), f)
-}
-
 pub(super) fn log(x: Term) -> Term {
     let Split { exponent, f, .. } = Split::of(x);
-    exponent.mul_add(LN_2, near_one(f))
+    exponent.mul_add(LN_2, f.near_identity(&LOG))
 }
 
 pub(super) fn log2(x: Term) -> Term {
     let Split { exponent, f, .. } = Split::of(x);
-    near_one(f).mul_add(LOG2_E, exponent)
+    f.near_identity(&LOG).mul_add(LOG2_E, exponent)
 }
 
 pub(super) fn log10(x: Term) -> Term {
     let Split { exponent, f, .. } = Split::of(x);
     let [high, low] = x.format().parts(&LOG10_2);
-    exponent.mul_add(high, near_one(f).mul_add(LOG10_E, exponent * low))
+    exponent.mul_add(high, f.near_identity(&LOG).mul_add(LOG10_E, exponent * low))
 }
 
 pub(super) fn log1p(x: Term) -> Term {
@@ -66,7 +61,7 @@ pub(super) fn log1p(x: Term) -> Term {
     // matters, and its bits wrap to zero or a negative value.
     let scale = position.constant(format.bits(power_of_two(format.bias - 2))) - (position & !format.fraction_mask());
     let f = (x - (sum - 1.0)).mul_add(scale.float().at_least(0.0).unless(sum.eq(0.0), 0.0), f);
-    exponent.mul_add(LN_2, near_one(f)).unless(x.is_extreme(), x)
+    exponent.mul_add(LN_2, f.near_identity(&LOG)).unless(x.eq(0.0) | x.eq(f64::INFINITY), x)
 }
 
 /// `log(1 + argument)`, where that is `log(2a)` for a large `a`, whose square may have overflowed in `argument`.

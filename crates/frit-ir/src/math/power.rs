@@ -35,7 +35,7 @@ pub(super) fn pow<'a>(x: Term<'a>, y: Term<'a>) -> Term<'a> {
     let (high, low) = log.exact_product(y);
     let limit = exp_limit(x.format());
     let low = log_low.mul_add(y, low).unless(high.abs().gt(limit), 0.0);
-    let (factor, scale) = exp_of_sum(high.at_most(limit).at_least(-limit), low);
+    let (factor, scale) = exp_of_sum(high.clamp(limit), low);
     let magnitude = scale.apply(factor);
 
     let [result] = (x.gt(0.0) & magnitude.eq(magnitude)).not().rarely([magnitude], || {

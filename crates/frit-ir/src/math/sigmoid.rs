@@ -1,33 +1,53 @@
 //! Functions that level off: `tanh`, `erf` and `erfc`.
+//!
+//! `erf` and the `f32` `tanh` end with a polynomial in `w` whose peak is 1. The nearer the result is to 1, the less an error in `w`
+//! counts, so one short fit of `w` serves the whole range, with no exponential and no second case.
 
-use super::coefficients::{ERF, ERFC, ERFC_DENOMINATOR, TANH, TANH_DENOMINATOR};
+use std::f64::consts::{LN_2, LOG2_E};
+
+use super::coefficients::{
+    ERF, ERF_DENOMINATOR, ERF_LIMIT, ERFC, ERFC_DENOMINATOR, ERFC_LIMIT, TANH, TANH_DENOMINATOR, TANH_LIMIT, TANH_SHIFT,
+};
 use super::exponential::exp_of_sum;
-use super::term::Term;
-
-/// An odd function that has rounded to 1 at `limit`, as `w - w²/4` with `w = a + a excess(a)` and `a = |x|`.
-///
-/// That is `1 - (1 - w/2)²`: it never passes 1, and the nearer it comes, the less an error in `w` counts. So one fit
-/// serves the whole range, with no exponential.
-fn saturating<'a>(x: Term<'a>, limit: f64, excess: impl FnOnce(Term<'a>) -> Term<'a>) -> Term<'a> {
-    let a = x.abs().at_most(limit);
-    let w = a.mul_add(excess(a), a);
-    (w * -0.25).mul_add(w, w).flip(x.sign())
-}
+use super::term::{Rounded, Term};
 
 pub(super) fn tanh(x: Term) -> Term {
-    saturating(x, x.format().choose(9.1, 19.1), |a| a * a.polynomial(&TANH) / a.polynomial_after_one(&TANH_DENOMINATOR))
+    let [limit] = x.format().parts(&TANH_LIMIT);
+    let a = x.abs().at_most(limit);
+    x.format().choose::<fn(Term) -> Term>(tanh_by_fit, tanh_by_exponential)(a).flip(x.sign())
+}
+
+fn tanh_by_fit(a: Term) -> Term {
+    let w = a.mul_add(a * a.polynomial(&TANH) / a.polynomial_after_one(&TANH_DENOMINATOR), a);
+    (w * -0.25).mul_add(w, w)
+}
+
+/// `g / (g + 1)` with `g = expm1(2a) / 2`, for `f64`, whose fit would be longer than this.
+fn tanh_by_exponential(a: Term) -> Term {
+    // The shift keeps `k` at 0 for results below 1/4, where `g` would cancel.
+    let k = Rounded::product(a - TANH_SHIFT, 2.0 * LOG2_E, a.format().bias);
+    let (r, scale) = (k.whole.mul_add(-0.5 * LN_2, a), k.as_exponent());
+    let g = scale.mul_add(r.near_identity(&TANH), scale.mul_add(0.5, -0.5));
+    // The residual of a first estimate makes up for rounding the denominator.
+    let inverse = a.constant(1.0) / (g + 1.0);
+    let estimate = 1.0 - inverse;
+    g.mul_add(inverse, -estimate).mul_add(inverse, estimate)
 }
 
 pub(super) fn erf(x: Term) -> Term {
-    saturating(x, x.format().choose(3.95, 5.95), |a| a.polynomial(&ERF))
+    let [limit] = x.format().parts(&ERF_LIMIT);
+    let x = x.clamp(limit);
+    let w = x.mul_add((x * x).rational(&ERF, &ERF_DENOMINATOR), x);
+    // At the peak, the rounding errors of the cube and the constant come to less than the half ULP that it takes to pass 1.
+    w.add_cube(w.constant(-4.0 / 27.0))
 }
 
 pub(super) fn erfc(x: Term) -> Term {
-    // The result has vanished at these limits.
-    let a = x.abs().at_most(x.format().choose(10.1, 27.3));
+    let [limit] = x.format().parts(&ERFC_LIMIT);
+    let a = x.abs().at_most(limit);
     let (high, low) = (-a).exact_product(a);
     let (factor, scale) = exp_of_sum(high, low);
-    let slope = 1.75 - a.polynomial(&ERFC) / a.polynomial_after_one(&ERFC_DENOMINATOR);
+    let slope = 1.75 - a.rational(&ERFC, &ERFC_DENOMINATOR);
     let tail = scale.apply(factor / a.mul_add(slope, 1.0));
     tail.unless(x.lt(0.0), 2.0 - tail)
 }

@@ -129,6 +129,11 @@ impl<'a> Term<'a> {
         self.unless(self.lt(limit), limit)
     }
 
+    /// Brings a float within `±limit`, and keeps a NaN.
+    pub fn clamp(self, limit: f64) -> Self {
+        self.at_most(limit).at_least(-limit)
+    }
+
     pub fn is_sign_negative(self) -> Self {
         self.with(number::sign_bit(self.b, self.value))
     }
@@ -181,10 +186,29 @@ impl<'a> Term<'a> {
         self.polynomial(coefficients).mul_add(self, 1.0)
     }
 
-    /// `x + x³ polynomial(x²)`. It keeps the sign of zero if the first coefficient is negative.
+    /// `x + x² polynomial(x)`
+    pub fn near_identity(self, coefficients: &Floats) -> Self {
+        (self * self).mul_add(self.polynomial(coefficients), self)
+    }
+
+    /// A quotient of polynomials, of which the second starts with 1 and may end there.
+    pub fn rational(self, numerator: &Floats, denominator: &Floats) -> Self {
+        let above = self.polynomial(numerator);
+        if self.format().floats(denominator).is_empty() {
+            above
+        } else {
+            above / self.polynomial_after_one(denominator)
+        }
+    }
+
+    /// `x + x³ factor`. Adding +0 to the cube costs nothing, and keeps the sign of zero if the factor is negative.
+    pub fn add_cube(self, factor: Self) -> Self {
+        (self * self).mul_add(self, 0.0).mul_add(factor, self)
+    }
+
+    /// `x + x³ polynomial(x²)`
     pub fn odd_polynomial(self, coefficients: &Floats) -> Self {
-        let square = self * self;
-        square.mul_add(self, 0.0).mul_add(square.polynomial(coefficients), self)
+        self.add_cube((self * self).polynomial(coefficients))
     }
 
     /// `usual`, except where this condition holds: there, what `rare` gives. Its code is skipped if no lane needs it.

@@ -8,7 +8,7 @@ use super::term::Term;
 
 /// One polynomial covers half a turn, so no lane needs the cosine's. Its rounding errors could pass ±1.
 fn sine(Reduced { remainder, odd }: Reduced) -> Term {
-    remainder.odd_polynomial(&SIN).at_most(1.0).at_least(-1.0).flip(odd)
+    remainder.odd_polynomial(&SIN).clamp(1.0).flip(odd)
 }
 
 pub(super) fn sin(x: Term) -> Term {
