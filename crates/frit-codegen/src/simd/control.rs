@@ -230,7 +230,10 @@ impl<T: Target> Lowering<'_, T> {
         self.scopes.pop();
         let after = self.next_block();
         self.branch(tested, condition, [first, after]);
-        values
+        // The results get registers of their own, so that the variables don't seem to be needed throughout the body.
+        let blocks = &mut self.function().blocks;
+        blocks[tested].arguments = blocks[header].parameters.clone();
+        self.parameters(shapes)
     }
 
     fn open_scope(&mut self, is_loop: bool) -> BlockId {

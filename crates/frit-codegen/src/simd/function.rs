@@ -1,6 +1,7 @@
 //! Machine code in SSA form: blocks of instructions over virtual registers.
 //!
-//! A block comes after all that dominate it, and a loop's blocks are adjacent. No edge is critical.
+//! A block comes after all that dominate it, and a loop's blocks are adjacent. A branch's first successor is the
+//! next block, and neither has another predecessor. No block has more than two.
 
 use std::ops::Range;
 
@@ -46,6 +47,12 @@ pub(crate) enum Class {
 /// A virtual register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Reg(pub u32);
+
+impl Reg {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 pub(crate) type BlockId = usize;
 
@@ -141,7 +148,7 @@ pub(crate) struct Block<N> {
     /// The last instruction. It is kept apart so that `insts` can still grow once the block has ended.
     pub exit: Inst<N>,
     pub successors: SmallVec<[BlockId; 2]>,
-    /// What a jump passes to its successor's parameters.
+    /// What the exit passes to the parameters of the last successor.
     pub arguments: SmallVec<[Reg; 4]>,
     /// How deep in the kernel's regions the block is.
     pub depth: usize,
@@ -167,15 +174,30 @@ pub(crate) struct Function<N> {
     pub current: BlockId,
     /// The work-items in a sub-group.
     pub lanes: usize,
-    pub scratch_bytes: usize,
+    pub scratch: Scratch,
 }
 
-/// The alignment of scratch memory and of each piece of it: a cache line.
+/// The alignment of scratch memory: a cache line.
 const SCRATCH_ALIGNMENT: usize = 64;
+
+/// The memory that is private to a call.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Scratch {
+    pub bytes: usize,
+}
+
+impl Scratch {
+    /// Sets bytes aside, aligned to their size up to a cache line, and gives their offset.
+    pub fn reserve(&mut self, bytes: usize) -> u32 {
+        let offset = self.bytes.next_multiple_of(bytes.next_power_of_two().min(SCRATCH_ALIGNMENT));
+        self.bytes = offset + bytes;
+        offset as u32
+    }
+}
 
 impl<N> Function<N> {
     pub fn new(lanes: usize) -> Self {
-        Self { blocks: Vec::new(), slots: Vec::new(), regs: Vec::new(), current: 0, lanes, scratch_bytes: 0 }
+        Self { blocks: Vec::new(), slots: Vec::new(), regs: Vec::new(), current: 0, lanes, scratch: Scratch::default() }
     }
 
     /// Starts a block that returns until it is given another exit.
@@ -188,7 +210,7 @@ impl<N> Function<N> {
     }
 
     pub fn definition(&self, reg: Reg) -> Definition {
-        self.regs[reg.0 as usize]
+        self.regs[reg.index()]
     }
 
     /// A register for the current block to define.
@@ -224,13 +246,6 @@ impl<N> Function<N> {
         })
     }
 
-    /// Sets scratch memory aside, and gives its offset.
-    pub fn reserve(&mut self, bytes: usize) -> u32 {
-        let offset = self.scratch_bytes;
-        self.scratch_bytes += bytes.next_multiple_of(SCRATCH_ALIGNMENT);
-        offset as u32
-    }
-
     /// The type of a scalar that has a bit for each lane.
     pub fn bits_type(&self) -> Type {
         if self.lanes > 32 { Type::U64 } else { Type::U32 }
@@ -245,10 +260,10 @@ impl<N> Function<N> {
     pub fn remove_dead_code(&mut self) -> Vec<u32> {
         let mut reads = vec![0; self.regs.len()];
         for block in self.blocks.iter_mut().rev() {
-            block.arguments.iter().for_each(|reg| reads[reg.0 as usize] += 1);
+            block.arguments.iter().for_each(|reg| reads[reg.index()] += 1);
             let mut is_live = |inst: &Inst<N>| {
                 let slots = self.slots[inst.slots.clone()].iter();
-                let regs = slots.filter_map(|slot| Some((slot.role.is_def(), slot.operand.reg()?.0 as usize)));
+                let regs = slots.filter_map(|slot| Some((slot.role.is_def(), slot.operand.reg()?.index())));
                 let results = regs.clone().filter(|&(is_def, _)| is_def);
                 let live = results.map(|(_, reg)| reads[reg]).max() != Some(0);
                 regs.filter(|&(is_def, _)| live && !is_def).for_each(|(_, reg)| reads[reg] += 1);

@@ -15,7 +15,7 @@ impl<T: Target> Lowering<'_, T> {
     /// The address of a lane of the staged value with this number.
     fn staged(&mut self, number: usize, ty: Type, lane: Operand) -> Address {
         let stride = 8 * self.lane_count();
-        let offset = self.staging.unwrap_or_else(|| self.function().reserve(STAGED_VALUES * stride));
+        let offset = self.staging.unwrap_or_else(|| self.function().scratch.reserve(STAGED_VALUES * stride));
         self.staging = Some(offset);
         let element = Element { dtype: ty.dtype(), displacement: (number * stride) as i32 };
         Address { element, operands: [Operand::Scratch(offset), lane] }

@@ -46,7 +46,9 @@ impl<T: Target> Lowering<'_, T> {
         for memory in &self.kernel.memories {
             let base = match memory {
                 Memory::Buffer { .. } => Operand::Argument(buffers.next().expect("the range has no end")),
-                Memory::Local { dtype, len } => Operand::Scratch(self.function().reserve(dtype.size() * *len as usize)),
+                Memory::Local { dtype, len } => {
+                    Operand::Scratch(self.function().scratch.reserve(dtype.size() * *len as usize))
+                }
                 Memory::Table { ty, bits } => {
                     let bytes = bits.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(ty.dtype().size()));
                     self.target.constant(&bytes.collect::<Vec<u8>>())
@@ -54,7 +56,7 @@ impl<T: Target> Lowering<'_, T> {
             };
             self.bases.push(base);
         }
-        if self.function().scratch_bytes > LOCAL_BYTES_LIMIT {
+        if self.function().scratch.bytes > LOCAL_BYTES_LIMIT {
             return Err(Error::Unsupported(format!("kernel {} has over 1 GiB of local memory", self.kernel.name)));
         }
         Ok(())

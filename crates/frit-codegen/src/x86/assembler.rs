@@ -9,7 +9,7 @@ use iced_x86::{Encoder, Instruction, OpKind, Register};
 use super::Isa;
 use super::pool::Pool;
 use super::selection::Masking;
-use crate::simd::{Class, Operand, RegisterFile, Slot, Width};
+use crate::simd::{Class, Operand, RegisterFile, Scratch, Slot, Width};
 
 pub(super) const ARGUMENTS: Register = Register::RDI;
 pub(super) const SCRATCH: Register = Register::RCX;
@@ -29,7 +29,7 @@ pub(super) fn register_file(isa: Isa) -> RegisterFile {
     let general = fixed.iter().fold(0xffff, |set, &fixed| set & !(1 << (fixed as u32 - Register::RAX as u32)));
     // `k0` can't mask an instruction.
     let available = [general, 0b0111_1110, (1 << spare_vector(isa)) - 1];
-    RegisterFile { available, spare: [0, 7, spare_vector(isa)], vector_bytes: isa.vector_bytes() }
+    RegisterFile { available, spare: [0, 7, spare_vector(isa)], bytes: [8, 2, isa.vector_bytes()] }
 }
 
 #[derive(Clone, Copy)]
@@ -126,7 +126,7 @@ pub(super) struct Assembler {
     pub lanes: usize,
     pub all_lanes: (Operand, Width),
     pub pool: Pool,
-    pub scratch_bytes: usize,
+    pub scratch: Scratch,
     /// The arguments that must be in scratch memory as whole vectors, and their offsets.
     pub splat_arguments: foldhash::HashMap<(u32, Width), u32>,
     /// Where AVX2 lays out narrow elements for a masked access, once that is needed.
@@ -140,7 +140,7 @@ pub(super) struct Assembler {
 }
 
 impl Assembler {
-    pub fn new(isa: Isa, lanes: usize, all_lanes: (Operand, Width), pool: Pool, scratch_bytes: usize) -> Self {
+    pub fn new(isa: Isa, lanes: usize, all_lanes: (Operand, Width), pool: Pool, scratch: Scratch) -> Self {
         let (splat_arguments, staging, length, labels, jumps, out_of_line) = Default::default();
         let encoder = Encoder::new(64);
         Self {
@@ -148,7 +148,7 @@ impl Assembler {
             lanes,
             all_lanes,
             pool,
-            scratch_bytes,
+            scratch,
             splat_arguments,
             staging,
             encoder,
@@ -199,11 +199,6 @@ impl Assembler {
         self.length += bytes.len();
     }
 
-    pub fn reserve(&mut self, bytes: usize) -> u32 {
-        self.scratch_bytes = self.scratch_bytes.next_multiple_of(bytes) + bytes;
-        (self.scratch_bytes - bytes) as u32
-    }
-
     /// The low `bytes` of an allocated register. With 0, all of a vector or 32 bits of a general register.
     pub fn register(&self, operand: Operand, bytes: usize) -> Register {
         let Operand::Physical(class, number) = operand else { unreachable!("{operand:?} must be in a register") };
@@ -244,7 +239,7 @@ impl Assembler {
             Operand::SplatArgument(index, width) if broadcast == Some(width) => repeated(Memory::argument(index)),
             Operand::SplatArgument(index, width) => {
                 let known = self.splat_arguments.get(&(index, width)).copied();
-                let offset = known.unwrap_or_else(|| self.reserve(vector_bytes));
+                let offset = known.unwrap_or_else(|| self.scratch.reserve(vector_bytes));
                 self.splat_arguments.insert((index, width), offset);
                 Memory::scratch(offset)
             }
@@ -333,6 +328,6 @@ impl Assembler {
         let mut bytes = self.pool.finish();
         let entry = bytes.len();
         bytes.append(&mut code);
-        super::Code { bytes, entry, scratch_bytes: self.scratch_bytes }
+        super::Code { bytes, entry, scratch_bytes: self.scratch.bytes }
     }
 }

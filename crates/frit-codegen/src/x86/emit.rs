@@ -20,7 +20,7 @@ const MXCSR: u32 = 0x1f80;
 /// A loop's test is repeated at its end, which saves a jump, if it takes no more instructions than this.
 const REPEATED_TEST_INSTS: usize = 4;
 
-/// Loops start at a multiple of this, the size of the windows in which CPUs fetch and cache instructions.
+/// Innermost loops start at a multiple of this, the size of the windows in which CPUs fetch and cache instructions.
 const LOOP_ALIGNMENT: usize = 32;
 
 struct Layout<'a> {
@@ -30,7 +30,7 @@ struct Layout<'a> {
 
 pub(super) fn encode(isa: Isa, function: Function<Native>, pool: Pool) -> Code {
     let all_lanes = (function.all_lanes(), Width::of(function.bits_type()));
-    let mut asm = Assembler::new(isa, function.lanes, all_lanes, pool, function.scratch_bytes);
+    let mut asm = Assembler::new(isa, function.lanes, all_lanes, pool, function.scratch);
     // Which arguments need a whole vector is known only at the end, so the code that prepares them comes last.
     let (prepare, prepared) = (asm.label(), asm.label());
     asm.jump(None, prepare);
@@ -64,10 +64,15 @@ impl Layout<'_> {
 
     fn emit(&self, asm: &mut Assembler) {
         let blocks = &self.function.blocks;
-        let order: Vec<BlockId> = (0..blocks.len()).filter(|&id| self.destination(id) == id).collect();
+        let mut order: Vec<BlockId> = (0..blocks.len()).filter(|&id| self.destination(id) == id).collect();
+        order.sort_by_key(|&id| blocks[id].rare);
+        let mut is_outer = vec![false; blocks.len()];
+        (1..blocks.len())
+            .filter(|&id| blocks[id].loop_header == id)
+            .for_each(|id| is_outer[blocks[id - 1].loop_header] = true);
         for (position, &id) in order.iter().enumerate() {
             let header = blocks[id].loop_header;
-            if header != 0 && id == header + usize::from(self.is_repeated(header)) {
+            if !is_outer[header] && id == header + usize::from(self.is_repeated(header)) {
                 asm.align(LOOP_ALIGNMENT);
             }
             asm.bind(self.labels[id]);

@@ -174,7 +174,7 @@ impl Assembler {
 
     /// AVX2 can't mask narrow elements, so the active ones are copied one by one, to or from scratch memory.
     fn transfer_staged(&mut self, transfer: &Transfer, memory: Memory) {
-        let offset = self.staging.unwrap_or_else(|| self.reserve(STAGING_BYTES));
+        let offset = self.staging.unwrap_or_else(|| self.scratch.reserve(STAGING_BYTES));
         self.staging = Some(offset);
         let staging = Memory::scratch(offset);
         if transfer.stores {

@@ -12,15 +12,15 @@ pub(super) fn improve(function: &mut Function<Native>) {
 fn choose_destroyed_operands(function: &mut Function<Native>) {
     let mut read_later = vec![false; function.regs.len()];
     let mut is_parameter = read_later.clone();
-    function.blocks.iter().flat_map(|block| &block.parameters).for_each(|reg| is_parameter[reg.0 as usize] = true);
+    function.blocks.iter().flat_map(|block| &block.parameters).for_each(|reg| is_parameter[reg.index()] = true);
     for block in function.blocks.iter().rev() {
-        block.arguments.iter().for_each(|reg| read_later[reg.0 as usize] = true);
+        block.arguments.iter().for_each(|reg| read_later[reg.index()] = true);
         for inst in block.insts.iter().rev() {
             let slots = &mut function.slots[inst.slots.clone()];
             if let Op::Native(Native::MulAdd(_)) = inst.op {
                 // Overwriting a loop's variable keeps it in its register from one iteration to the next.
                 let merit = |&input: &usize| {
-                    let reg = slots[input].operand.reg()?.0 as usize;
+                    let reg = slots[input].operand.reg()?.index();
                     let dies = !read_later[reg] && function.regs[reg].block >= block.loop_header;
                     Some((dies, is_parameter[reg]))
                 };
@@ -30,7 +30,7 @@ fn choose_destroyed_operands(function: &mut Function<Native>) {
                 slots[destroyed].role = Role::Destroyed;
                 slots[in_memory].role = Role::Any;
             }
-            slots.iter().filter_map(|slot| slot.operand.reg()).for_each(|reg| read_later[reg.0 as usize] = true);
+            slots.iter().filter_map(|slot| slot.operand.reg()).for_each(|reg| read_later[reg.index()] = true);
         }
     }
 }
