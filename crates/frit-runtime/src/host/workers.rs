@@ -19,15 +19,17 @@ use smallvec::SmallVec;
 use crate::Error;
 use crate::fork::PerProcess;
 
-/// About five microseconds of work, which is what it costs the caller to wake a sleeping thread.
-const WORK_PER_THREAD: u64 = 1 << 18;
+/// A few microseconds of work, which is what it costs to bring in another thread.
+const WORK_PER_THREAD: u64 = 1 << 19;
 /// A share is taken in about this many chunks: few enough to keep streams long, enough to even out the finish.
 const CHUNKS_PER_SHARE: usize = 32;
 /// The least work in a chunk, against which taking it costs nothing.
 const WORK_PER_CHUNK: u64 = 1 << 16;
-/// How long a thread polls before it sleeps. The gaps between the launches of a loop are shorter.
-const PATIENCE: Duration = Duration::from_micros(200);
-/// The polls between two chances for other threads to run: a microsecond or two.
+/// How long a thread polls before it lets others run in between. The gaps between a loop's launches are shorter.
+const SPIN_TIME: Duration = Duration::from_micros(20);
+/// How long a worker polls before it sleeps: several times what it would take to wake it.
+const AWAKE_TIME: Duration = Duration::from_micros(200);
+/// The polls between two looks at the clock: a microsecond or two.
 const POLLS: u32 = 32;
 
 const IDLE: usize = 0;
@@ -59,8 +61,7 @@ struct Job<'a> {
     cursors: SmallVec<[Padded; 16]>,
     workers: &'a [Worker],
     /// The next worker to wake.
-    woken: AtomicUsize,
-    caller: Thread,
+    woken: Padded,
     /// The first error or panic.
     failure: Mutex<Option<Result<Error, Box<dyn Any + Send>>>>,
 }
@@ -73,7 +74,7 @@ impl Job<'_> {
     /// Runs chunks until none are left. It never unwinds, since other threads rely on the job's stack frame.
     fn work(&self, first_share: usize) {
         // Those who are awake share the system calls that wake the rest.
-        while let Some(worker) = self.workers.get(self.woken.fetch_add(1, Acquire)) {
+        while let Some(worker) = self.workers.get(self.woken.0.fetch_add(1, Acquire)) {
             if worker.mailbox.load(Relaxed) == self.address() {
                 worker.thread.unpark();
             }
@@ -97,37 +98,35 @@ impl Job<'_> {
     }
 }
 
-/// Polls for a while, and then sleeps until the thread is unparked.
-fn wait_until(ready: impl Fn() -> bool) {
+/// Polls until `ready` holds or `patience` runs out, and says if it holds.
+fn poll(patience: Duration, ready: impl Fn() -> bool) -> bool {
     let mut start = None;
     loop {
         for _ in 0..POLLS {
             if ready() {
-                return;
+                return true;
             }
             std::hint::spin_loop();
         }
-        if start.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
-            thread::yield_now();
-        } else {
-            // Whoever wakes us may have taken the offer back by then, and is likely to come again soon.
-            thread::park();
-            start = None;
+        match start.get_or_insert_with(Instant::now).elapsed() {
+            waited if waited >= patience => return false,
+            waited if waited >= SPIN_TIME => thread::yield_now(),
+            _ => {}
         }
     }
 }
 
 fn serve(mailbox: &AtomicUsize, share: usize) -> ! {
     loop {
-        wait_until(|| mailbox.load(Relaxed) != IDLE);
-        let offer = mailbox.fetch_update(Acquire, Relaxed, |offer| (offer != IDLE).then_some(offer + TAKEN));
-        let Ok(address) = offer else { continue };
-        // SAFETY: the caller keeps the job alive until the mailbox no longer says that we have taken it.
-        let job = unsafe { &*std::ptr::with_exposed_provenance::<Job<'_>>(address) };
-        job.work(share);
-        let caller = job.caller.clone();
-        mailbox.store(IDLE, Release);
-        caller.unpark();
+        // A worker that wakes too late for its offer polls afresh, since the next one is likely to come soon.
+        while !poll(AWAKE_TIME, || mailbox.load(Relaxed) != IDLE) {
+            thread::park();
+        }
+        if let Ok(address) = mailbox.fetch_update(Acquire, Relaxed, |offer| (offer != IDLE).then_some(offer + TAKEN)) {
+            // SAFETY: the caller keeps the job alive until the mailbox no longer says that we have taken it.
+            unsafe { &*std::ptr::with_exposed_provenance::<Job<'_>>(address) }.work(share);
+            mailbox.store(IDLE, Release);
+        }
     }
 }
 
@@ -163,20 +162,22 @@ fn spread_over(threads: usize, items: usize, work: u64, task: &Task<'_>) -> Resu
     let chunk = (share / CHUNKS_PER_SHARE).max(items.div_ceil((work / WORK_PER_CHUNK).min(items as u64) as usize));
     let cursors = (0..threads).map(|index| Padded((index * share).into())).collect();
     let (woken, failure) = Default::default();
-    let job = Job { task, items, share, chunk, cursors, workers, woken, caller: thread::current(), failure };
+    let job = Job { task, items, share, chunk, cursors, workers, woken, failure };
     let address = job.address();
 
     // A worker that takes the job early may pass over one that has no offer yet, so waking starts after the last offer.
-    job.woken.store(workers.len(), Relaxed);
+    job.woken.0.store(workers.len(), Relaxed);
     for worker in workers {
         // If this fails, the worker is busy with another caller's job.
         let _ = worker.mailbox.compare_exchange(IDLE, address, AcqRel, Relaxed);
     }
-    job.woken.store(0, Release);
+    job.woken.0.store(0, Release);
     job.work(0);
     for worker in workers {
-        if worker.mailbox.compare_exchange(address, IDLE, AcqRel, Acquire) == Err(address + TAKEN) {
-            wait_until(|| worker.mailbox.load(Acquire) != address + TAKEN);
+        let mailbox = worker.mailbox;
+        if mailbox.fetch_update(AcqRel, Acquire, |offer| (offer == address).then_some(IDLE)) == Err(address + TAKEN) {
+            // It is on its last chunk.
+            poll(Duration::MAX, || mailbox.load(Acquire) != address + TAKEN);
         }
     }
     match job.failure.into_inner().unwrap_or_else(PoisonError::into_inner) {

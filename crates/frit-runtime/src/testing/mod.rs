@@ -57,7 +57,8 @@ pub fn skip(what: &str, reason: &str) {
 }
 
 /// Assembles PTX for an architecture such as 90, with the `ptxas` that `PTXAS` names or the one on the path. Gives the
-/// cubin, or [skips](skip) if there is no assembler.
+/// cubin, or [skips](skip) `ptxas` if there is none. One that lacks the architecture skips `sm_70`, say: CUDA 13
+/// dropped that one.
 ///
 /// # Panics
 ///
@@ -72,6 +73,10 @@ pub fn assemble(ptx: &str, sm: u32) -> Option<Vec<u8>> {
     match command.output() {
         Ok(output) => {
             let log = String::from_utf8_lossy(&output.stderr);
+            if log.contains("is not defined for option 'gpu-name'") {
+                skip(&format!("sm_{sm}"), "this ptxas doesn't know it");
+                return None;
+            }
             assert!(output.status.success(), "ptxas refuses this for sm_{sm}:\n{ptx}\n{log}");
             Some(std::fs::read(cubin).expect("ptxas wrote its output"))
         }
