@@ -207,7 +207,7 @@ impl Cutter<'_> {
         let node = &self.graph.nodes[id];
         let level = uses.iter().map(|at| self.clusters[at.cluster].level + 1).max().unwrap_or(0);
         let joins = |cluster: &Cluster| {
-            let loops_fit = match &node.kind {
+            let loops_fit = || match &node.kind {
                 Kind::Reduce(reduction) if !reduction.is_short() => {
                     cluster.inner_loop(&cluster.identity, self.graph, id, reduction).is_some()
                 }
@@ -215,7 +215,7 @@ impl Cutter<'_> {
             };
             // Half of each budget is left for what the node's operands bring.
             let has_room = cluster.words <= self.most_words / 2 && cluster.cost <= MOST_COST / 2;
-            cluster.level == level && cluster.shape == node.shape && has_room && loops_fit
+            cluster.level == level && cluster.shape == node.shape && has_room && loops_fit()
         };
         let cluster = self.clusters.iter().position(joins).unwrap_or_else(|| {
             self.clusters.push(Cluster::new(&node.shape, level));
