@@ -80,6 +80,8 @@ pub(super) struct Lowering<'a, T> {
     /// Where lanes are laid out for scalar code, once that is needed.
     pub staging: Option<u32>,
     pub group_id: Operand,
+    /// The words of the argument block that come before the scalars.
+    buffer_count: u32,
 }
 
 impl<'a, T: Target> Lowering<'a, T> {
@@ -93,6 +95,7 @@ impl<'a, T: Target> Lowering<'a, T> {
             derived: HashMap::default(),
             bases: Vec::new(),
             staging: None,
+            buffer_count: kernel.buffers().count() as u32,
             group_id: Operand::Integer(0),
         }
     }
@@ -242,7 +245,7 @@ impl<'a, T: Target> Lowering<'a, T> {
     }
 
     fn argument(&mut self, ty: Type, index: u32) -> Value {
-        let word = self.kernel.buffers().count() as u32 + index;
+        let word = self.buffer_count + index;
         match ty {
             Type::Bool => {
                 let integer = self.argument(Type::U32, index);

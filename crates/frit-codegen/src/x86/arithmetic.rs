@@ -202,6 +202,11 @@ impl Selector {
                     a,
                 );
             }
+            Compare::Le if ty == Type::U32 => {
+                let (op, kept) = if a.reg().is_some() { (Min, a) } else { (Max, b) };
+                let extreme = self.arithmetic(op, ty, a, b);
+                return self.comparison(Compare::Eq, ty, extreme, kept);
+            }
             Compare::Ne => self.comparison(Compare::Eq, ty, a, b),
             Compare::Le => self.comparison(Compare::Lt, ty, b, a),
         };

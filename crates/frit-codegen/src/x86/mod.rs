@@ -59,6 +59,7 @@ impl Code {
         let options = formatter.options_mut();
         options.set_space_after_operand_separator(true);
         options.set_branch_leading_zeros(false);
+        options.set_show_branch_size(false);
         options.set_uppercase_hex(false);
         options.set_hex_prefix("0x");
         options.set_hex_suffix("");
@@ -77,7 +78,7 @@ pub fn compile(kernel: &Verified, isa: Isa) -> Result<Code, Error> {
     let mut selector = selection::Selector::new(isa, kernel.sub_group_size as usize);
     simd::lower(kernel, &mut selector)?;
     let selection::Selector { mut function, pool, .. } = selector;
-    peephole::improve(&mut function);
+    peephole::improve(isa, &mut function);
     simd::allocate(&mut function, &assembler::register_file(isa));
     Ok(emit::encode(isa, function, pool))
 }

@@ -17,7 +17,7 @@ pub fn targets() -> Vec<(Isa, u32)> {
         if present {
             targets.extend([1, 2, 4].map(|registers| (isa, registers * lanes)));
         } else {
-            eprintln!("{name}");
+            frit_runtime::testing::skip(name, "this CPU lacks its instructions");
         }
     }
     targets

@@ -2,5 +2,10 @@
 
 #![cfg(all(target_arch = "x86_64", unix))]
 
+mod calls;
 mod machine;
+mod memory;
+mod primitives;
+mod quality;
 mod random;
+mod registers;

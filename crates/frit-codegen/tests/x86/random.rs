@@ -10,7 +10,7 @@ use crate::machine::{Edge, check, targets};
 /// `FRIT_TEST_SEEDS` asks for more.
 const QUICK_SEEDS: u64 = 150;
 
-pub fn assert_within(isa: Isa, code: &Code) {
+fn assert_within(isa: Isa, code: &Code) {
     let everywhere =
         [INTEL8086, INTEL186, INTEL386, INTEL486, X64, CMOV, MULTIBYTENOP, SSE, AVX, AVX2, FMA, BMI1, BMI2];
     let extra: &[_] = if isa == Isa::Avx512 { &[AVX512F, AVX512DQ, AVX512BW, AVX512VL] } else { &[] };

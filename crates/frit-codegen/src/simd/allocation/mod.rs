@@ -11,8 +11,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use liveness::{Liveness, Position};
+use smallvec::SmallVec;
 
-use super::{Class, Function, Inst, Op, Operand, Reg, Role, Slot};
+use super::{Class, Function, Inst, Op, Operand, Reg, Role};
 
 /// The machine's registers, by number. Each table has an entry for each [`Class`].
 pub(crate) struct RegisterFile {
@@ -183,9 +184,18 @@ impl<N: Copy> Allocator<'_, N> {
 
     /// Rewrites an instruction's operands, after whatever copies it needs.
     fn operands(&mut self, inst: &Inst<N>) {
-        let slots = inst.slots.clone().map(|index| (index, self.function.slots[index]));
-        let regs = slots.filter_map(|(index, Slot { operand, role, .. })| Some((index, role, operand.reg()?)));
-        let regs: smallvec::SmallVec<[(usize, Role, Reg); 16]> = regs.collect();
+        let mut regs: SmallVec<[(usize, Role, Reg); 16]> = SmallVec::new();
+        for (index, slot) in inst.slots.clone().zip(&self.function.slots[inst.slots.clone()]) {
+            if let Operand::Reg(reg) = slot.operand {
+                regs.push((index, slot.role, reg));
+            }
+        }
+        // With one result, an input may be read again from the very register that is overwritten.
+        if regs.iter().filter(|&&(_, role, _)| role == Role::Reusing).count() == 1 {
+            let destroyed = regs.iter().find(|&&(_, role, _)| role == Role::Destroyed).map(|&(_, _, reg)| reg);
+            let again = regs.iter_mut().filter(|&&mut (_, role, reg)| role == Role::Any && Some(reg) == destroyed);
+            again.for_each(|(_, role, _)| *role = Role::Use);
+        }
         let with =
             |wanted| regs.iter().filter(move |&&(_, role, _)| role == wanted).map(|&(index, _, reg)| (index, reg));
 

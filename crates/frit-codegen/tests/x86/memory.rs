@@ -1,0 +1,76 @@
+//! Accesses touch their active elements and nothing else: every type, tail and stride, against guard pages.
+
+use fastrand::Rng;
+use frit_codegen::x86::compile;
+use frit_ir::random::{Case, element};
+use frit_ir::{Builder, DType, Type, Verified};
+
+use crate::machine::{Edge, check_code, targets};
+
+/// How a kernel learns its stride.
+#[derive(Clone, Copy, Debug)]
+enum Stride {
+    Constant(i64),
+    Argument,
+}
+
+/// Copies element `first + lane * stride` for the lanes in `low..high`. The scalars are those four.
+fn copy(dtype: DType, index_type: Type, stride: Stride, lanes: u32, streaming: bool) -> Verified {
+    let b = Builder::new("copy", lanes, lanes);
+    let (from, to) = (b.buffer(dtype, false), b.buffer(dtype, true));
+    let [first, argument, low, high] = [(); 4].map(|()| b.scalar(index_type));
+    let lane = b.convert(index_type, b.local_id());
+    let step = if let Stride::Constant(step) = stride { b.int(index_type, step) } else { argument };
+    let (index, mask) = (b.add(first, b.mul(lane, step)), Some(b.and(b.le(low, lane), b.lt(lane, high))));
+    b.store_run(to, index, mask, &[b.load(from, index, mask)], streaming);
+    Verified::new(b.finish()).expect("the kernel is valid")
+}
+
+fn check_every_tail(strides: &[(Stride, i64)]) {
+    let mut rng = Rng::with_seed(1);
+    for (isa, lanes) in targets() {
+        for (&dtype, &(stride, step)) in DType::ALL.iter().flat_map(|dtype| strides.iter().map(move |s| (dtype, s))) {
+            let index_type = if rng.bool() { Type::I32 } else { Type::I64 };
+            let kernel = copy(dtype, index_type, stride, lanes, rng.bool());
+            let code = compile(&kernel, isa).expect("the kernel is supported");
+            let mut case = Case { kernel, groups: 1, scalars: Vec::new(), buffers: Vec::new() };
+            let lanes = i64::from(lanes);
+            // The inactive lanes lie beyond one end of the buffers, which is where the guard page goes.
+            for (low, high) in (0..=lanes).flat_map(|count| [(0, count), (lanes - count, lanes)]) {
+                let ends = [low * step, (high - 1) * step];
+                let (least, len) = (ends[0].min(ends[1]), if low < high { ends[0].abs_diff(ends[1]) + 1 } else { 0 });
+                case.scalars = [-least, step, low, high].map(|scalar| scalar as u64 & index_type.ones()).into();
+                case.buffers = [(); 2].map(|()| (0..len).map(|_| element(&mut rng, dtype)).collect()).into();
+                check_code(&case, &code, if (low == 0) == (step >= 0) { Edge::End } else { Edge::Start });
+            }
+        }
+    }
+}
+
+#[test]
+fn constant_strides_stay_within_their_buffers() {
+    check_every_tail(&[0, 1, -1, 3].map(|step| (Stride::Constant(step), step)));
+}
+
+#[test]
+fn strides_given_at_the_launch_stay_within_their_buffers() {
+    check_every_tail(&[1, -2].map(|step| (Stride::Argument, step)));
+}
+
+#[test]
+fn streaming_stores_take_any_alignment() {
+    let mut rng = Rng::with_seed(2);
+    for (isa, lanes) in targets() {
+        for &dtype in DType::ALL {
+            let kernel = copy(dtype, Type::I32, Stride::Constant(1), lanes, true);
+            let code = compile(&kernel, isa).expect("the kernel is supported");
+            for first in 0..=16 {
+                let len = first + u64::from(lanes);
+                let buffers = [(); 2].map(|()| (0..len).map(|_| element(&mut rng, dtype)).collect()).into();
+                let case =
+                    Case { kernel: kernel.clone(), groups: 1, scalars: vec![first, 1, 0, lanes.into()], buffers };
+                check_code(&case, &code, Edge::Start);
+            }
+        }
+    }
+}
