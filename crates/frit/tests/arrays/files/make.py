@@ -1,0 +1,26 @@
+"""Writes, with NumPy, the .npy files beside this script that npy.rs reads."""
+
+from pathlib import Path
+
+import numpy as np
+
+counted = np.arange(24).reshape(2, 3, 4)
+arrays = {
+    code: np.array([0, 1, -2]).astype(code)
+    for code in "b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8".split()
+} | {
+    "c_order": counted.astype("<i2"),
+    "fortran_order": np.asfortranarray(counted, "<i2"),
+    "big_endian_i2": counted.astype(">i2"),
+    "big_endian_fortran_f8": np.asfortranarray(counted, ">f8"),
+    "no_axes": np.array(2.5, "<f4"),
+    "empty": np.zeros((3, 0), "<f4"),
+    "objects": np.array([None]),
+    "records": np.zeros(1, [("x", "<f4"), ("y", "<i4")]),
+    "strings": np.array(["frit"]),
+}
+for name, array in arrays.items():
+    np.save(Path(__file__).with_name(f"{name}.npy"), array)
+for version in (2, 3):
+    with Path(__file__).with_name(f"version_{version}.npy").open("wb") as file:
+        np.lib.format.write_array(file, arrays["c_order"], (version, 0))

@@ -1,0 +1,125 @@
+//! Graphs that look alike and aren't, and views that a fused kernel could index wrongly.
+
+use frit::prelude::*;
+
+use crate::harness::*;
+
+#[test]
+fn graphs_that_differ_in_one_edge_get_their_own_plans() {
+    on_each_device(|device| {
+        for n in [1, large(device)] {
+            let element = |first: i64, i: usize| first + first * first * i as i64;
+            let read = |last: usize| {
+                let [a, b, c] = [3, 5, 2].map(|first| tabulated(&[n], device, |i| element(first, i)));
+                let sums = [&a + b, a + c];
+                &sums[0] * &sums[1] - &sums[last]
+            };
+            for (last, first) in [(1, 35), (0, 32)] {
+                assert_eq!(read(last).to_vec().unwrap()[0], first);
+                assert_tabulates(&read(last), &[n], |i| {
+                    let sums = [5, 2].map(|other| element(3, i) + element(other, i));
+                    sums[0] * sums[1] - sums[last]
+                });
+            }
+        }
+    });
+}
+
+#[test]
+fn operands_that_were_equal_once_are_not_merged_for_good() {
+    on_each_device(|device| {
+        for n in [4, large(device)] {
+            let whole = positions(&[n + 1], device);
+            let other = tabulated(&[n], device, |i| 7 * i as i32);
+            for start in [0, 1] {
+                let (x, at) = (whole.slice(s![start..start + n]), |i| (start + i) as i32);
+                assert_tabulates(&(&x * 2 + &x * 2), &[n], |i| 4 * at(i));
+                assert_tabulates(&(&x * 2 + &x * 3), &[n], |i| 5 * at(i));
+                assert_tabulates(&(&x + &x), &[n], |i| 2 * at(i));
+                assert_tabulates(&(&x + &other), &[n], |i| at(i) + 7 * i as i32);
+                assert_tabulates(&(&x + whole.slice(s![..n])), &[n], |i| at(i) + i as i32);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_narrowing_cast_and_back_stays() {
+    on_each_device(|device| {
+        let x = vector(&[300.7f32], device);
+        assert_elements(&x.cast::<i32>().cast::<f32>(), [300.0]);
+        assert_elements(&x.cast::<u8>().cast::<f32>(), [255.0]);
+
+        let (n, element) = (large(device), |i| i as f32 * 0.37 - 300.7);
+        let x = tabulated(&[n], device, element);
+        assert_tabulates(&x.cast::<i32>().cast(), &[n], |i| element(i) as i32 as f32);
+        assert_tabulates(&x.cast::<u8>().cast(), &[n], |i| f32::from(element(i) as u8));
+        assert_tabulates(&positions(&[n], device).cast::<i8>().cast(), &[n], |i| i32::from(i as i8));
+    });
+}
+
+#[test]
+fn one_vector_serves_as_a_row_and_as_a_column() {
+    let squares = |v: Array<i32>| {
+        let (row, column) = (v.slice(s![NewAxis, ..]), v.slice(s![.., NewAxis]));
+        &row * &row + &column * &column
+    };
+    on_each_device(|device| {
+        assert_elements(&squares(vector(&[-1, 0, 1], device)), [2, 1, 2, 1, 0, 1, 2, 1, 2]);
+        let n = sized(device, 1001, 301);
+        for v in [positions(&[n], device), positions(&[n], device) + 1 - 1] {
+            assert_tabulates(&squares(v), &[n, n], |i| ((i / n).pow(2) + (i % n).pow(2)) as i32);
+        }
+    });
+}
+
+#[test]
+fn a_roll_is_the_same_in_two_evaluations() {
+    on_each_device(|device| {
+        for n in [4, large(device)] {
+            let rolled = positions(&[1, n], device).roll(1, 1);
+            let element = |i| ((i + n - 1) % n) as i32;
+            assert_tabulates(&(&rolled + 0), &[1, n], element);
+            assert_tabulates(&(&rolled * 1), &[1, n], element);
+            assert_tabulates(&rolled, &[1, n], element);
+        }
+    });
+}
+
+#[test]
+fn a_slice_of_a_reshaped_slice_keeps_its_offset() {
+    on_each_device(|device| {
+        for x in [positions(&[41], device), Array::arange(0, 41, 1, device)] {
+            let part = x.slice(s![1..]).reshape([2, 4, 5]).slice(s![.., ..2, ..3]);
+            assert_elements(&part, [1, 2, 3, 6, 7, 8, 21, 22, 23, 26, 27, 28]);
+        }
+        let n = sized(device, 101, 11) * 103 * 105 + 1;
+        for x in [positions(&[n], device), Array::arange(0, n as i32, 1, device)] {
+            let part = x.slice(s![1..]).reshape([-1, 103, 105]).slice(s![.., ..51, ..77]);
+            let element = |i| (1 + (i / (51 * 77) * 103 + i / 77 % 51) * 105 + i % 77) as i32;
+            assert_tabulates(&part, &[n / (103 * 105), 51, 77], element);
+        }
+    });
+}
+
+#[test]
+fn a_shift_onto_itself_reads_the_old_values() {
+    on_each_device(|device| {
+        for n in [5, large(device)] {
+            let mut x = positions(&[n], device);
+            x.assign(s![1..], x.slice(s![..-1]));
+            assert_tabulates(&x, &[n], |i| i.saturating_sub(1) as i32);
+        }
+    });
+}
+
+#[test]
+fn adding_its_own_reverse_reads_the_old_values() {
+    on_each_device(|device| {
+        for n in [5, large(device)] {
+            let mut v = positions(&[n], device);
+            v += v.flip(0);
+            assert_tabulates(&v, &[n], |_| n as i32 - 1);
+        }
+    });
+}

@@ -1,0 +1,17 @@
+//! The public API, on every device. The binary holds all its data, so it can be copied to another machine and run.
+
+mod devices;
+mod display;
+mod fusion;
+mod harness;
+mod laziness;
+mod long_graphs;
+mod methods;
+mod mistakes;
+mod npy;
+mod numbers;
+mod process;
+mod reductions;
+mod sizes;
+mod syntax;
+mod writes;

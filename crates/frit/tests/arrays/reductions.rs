@@ -1,0 +1,216 @@
+//! Reductions at their edges: NaN, signed zeros, ties, infinities, and the error of long sums along every axis.
+
+use std::num::NonZeroUsize;
+
+use frit::prelude::*;
+
+use crate::harness::*;
+
+/// Shapes that lead to each way of reducing, each with every set of its axes.
+fn layouts(device: &Device) -> Vec<(Vec<usize>, Vec<usize>)> {
+    let (n, side) = (large(device), sized(device, 1031, 211));
+    let shapes =
+        [vec![n], vec![n / 3, 3], vec![3, n / 3], vec![side, side + 2], vec![n / 67, 67], vec![19, n / 437, 23]];
+    let choices = |shape: Vec<usize>| {
+        let rank = shape.len();
+        (1..1 << rank).map(move |set| (shape.clone(), (0..rank).filter(|axis| set >> axis & 1 != 0).collect()))
+    };
+    shapes.into_iter().flat_map(choices).collect()
+}
+
+/// The elements that go into each result of a reduction, in row-major order.
+fn groups<T: Copy>(elements: &[T], shape: &[usize], axes: &[usize]) -> Vec<Vec<T>> {
+    let mut results = vec![0];
+    for (axis, &extent) in shape.iter().enumerate() {
+        let is_kept = !axes.contains(&axis);
+        let along = |outer: usize| (0..extent).map(move |index| if is_kept { outer * extent + index } else { outer });
+        results = results.into_iter().flat_map(along).collect();
+    }
+    let mut groups = vec![Vec::new(); results.last().unwrap() + 1];
+    results.iter().zip(elements).for_each(|(&result, &element)| groups[result].push(element));
+    groups
+}
+
+#[test]
+fn a_nan_wins_wherever_it_is() {
+    on_each_device(|device| {
+        let deep = large(device);
+        for (n, at) in [(3, 0), (3, 1), (3, 2), (deep, 0), (deep, deep * 7 / 9), (deep, deep - 1)] {
+            let is_nan = |i| i == at || (n > 3 && i > at && i % 1000 == 0);
+            let x = tabulated(&[n], device, |i| if is_nan(i) { f32::NAN } else { i as f32 + 1.0 });
+            for extreme in [x.max(..), x.min(..), x.sum(..), x.cast::<f64>().max(..).cast()] {
+                assert_elements(&extreme, [f32::NAN]);
+            }
+            for position in [x.argmax(..), x.argmin(..), x.cast::<f64>().argmax(..)] {
+                assert_elements(&position, [at as i64]);
+            }
+        }
+    });
+}
+
+#[test]
+fn the_first_of_equals_or_of_nans_wins_over_any_axes() {
+    on_each_device(|device| {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (shape, axes) in layouts(device) {
+            println!("{shape:?} over {axes:?}");
+            // Each result has a few of each extreme, and one in three has a NaN.
+            let len: usize = axes.iter().map(|&axis| shape[axis]).product();
+            let element = |_| match random.usize(..3 * len + 30) {
+                0 => f32::NAN,
+                1..12 => f32::INFINITY,
+                12..24 => f32::NEG_INFINITY,
+                other => [-0.0, 0.0, 1.0][other % 3],
+            };
+            let elements: Vec<f32> = (0..shape.iter().product()).map(element).collect();
+            let first = |group: &[f32], sign: f32| {
+                let greatest = group.iter().map(|x| sign * x).fold(f32::NEG_INFINITY, f32::max);
+                let nan = group.iter().position(|x| x.is_nan());
+                nan.or_else(|| group.iter().position(|x| sign * x == greatest)).unwrap() as i64
+            };
+            let (x, groups) = (Array::from_slice(&elements, &shape, device), groups(&elements, &shape, &axes));
+            assert_elements(&x.argmax(&axes), groups.iter().map(|group| first(group, 1.0)));
+            assert_elements(&x.argmin(&axes), groups.iter().map(|group| first(group, -1.0)));
+
+            let is_top = x.eq(f32::INFINITY);
+            let first_top = |group: &Vec<f32>| group.iter().position(|&x| x == f32::INFINITY).unwrap_or(0) as i64;
+            assert_elements(&is_top.argmax(&axes), groups.iter().map(first_top));
+        }
+    });
+}
+
+#[test]
+fn positions_count_through_the_view_and_not_through_memory() {
+    on_each_device(|device| {
+        let [rows, columns] = sized(device, [1031, 1033], [401, 403]);
+        let ones = [(2, columns - 3), (rows - 5, 7)];
+        let x = tabulated(&[rows, columns], device, |i| u8::from(ones.contains(&(i / columns, i % columns))));
+        assert_elements(&x.argmax([1, 0]), [(2 * columns + columns - 3) as i64]);
+        assert_elements(&x.transpose().argmax(..), [(7 * rows + rows - 5) as i64]);
+        assert_elements(&x.flip(0).argmax(..), [(4 * columns + 7) as i64]);
+        assert_elements(&Array::full([rows, columns], i64::MIN, device).argmax(..), [0]);
+        assert_elements(&Array::full([rows, columns], f32::INFINITY, device).argmin(0), vec![0; columns]);
+    });
+}
+
+#[test]
+fn negative_zero_is_below_zero_over_any_axes() {
+    on_each_device(|device| {
+        let mut random = fastrand::Rng::with_seed(2);
+        for (shape, axes) in layouts(device) {
+            println!("{shape:?} over {axes:?}");
+            let len: usize = axes.iter().map(|&axis| shape[axis]).product();
+            let zeros: Vec<f32> =
+                (0..shape.iter().product()).map(|_| if random.usize(..len) == 0 { -0.0 } else { 0.0 }).collect();
+            let least = groups(&zeros, &shape, &axes).into_iter().map(|group| group.into_iter().min_by(f32::total_cmp));
+            let (x, least) = (Array::from_slice(&zeros, &shape, device), Vec::from_iter(least.flatten()));
+            assert_elements(&(-&x).max(&axes), least.iter().map(|zero| -zero));
+            assert_elements(&x.min(&axes), least);
+        }
+    });
+}
+
+#[test]
+fn thirty_three_million_ones_add_up_exactly() {
+    alone_on_each_device(|device| {
+        let n = sized(device, 1 << 25, 1 << 18);
+        let ones = Array::<f32>::ones([n, 2], device);
+        // First as they are made, and then from memory.
+        for _ in 0..2 {
+            assert_elements(&ones.flatten().slice(s![..n]).sum(..), [n as f32]);
+            assert_elements(&ones.sum(0), [n as f32; 2]);
+            frit::eval(&ones).unwrap();
+        }
+    });
+}
+
+#[test]
+fn sums_keep_their_error_bound_over_any_axes() {
+    on_each_device(|device| {
+        let mut random = fastrand::Rng::with_seed(3);
+        for (shape, axes) in layouts(device) {
+            let size = shape.iter().product();
+            let last_of_first = axes.iter().map(|&axis| shape[axis + 1..].iter().product::<usize>()).min().unwrap();
+            // A running sum rounds each tenth the same way, and loses every small term after a large one.
+            let tenths = vec![0.1f32; size];
+            let lost = (0..size).map(|i| if i < last_of_first { 1.0 } else { 0.49 * f32::EPSILON }).collect();
+            let spread = (0..size).map(|_| (random.f32() - 0.3) * (1 << random.u32(..24)) as f32).collect();
+            for elements in [tenths, lost, spread] {
+                let sums = Array::from_slice(&elements, &shape, device).sum(&axes).to_vec().unwrap();
+                for (sum, group) in sums.into_iter().zip(groups(&elements, &shape, &axes)) {
+                    let [exact, magnitude] = [|x| x, f64::abs].map(|f| group.iter().map(|&x| f(x.into())).sum::<f64>());
+                    let error = (f64::from(sum) - exact).abs() / (f64::from(f32::EPSILON) * magnitude);
+                    assert!(error <= (group.len() as f64).log2() + 32.0, "{shape:?} over {axes:?}: {error} ε");
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn infinities_pass_through_long_sums() {
+    on_each_device(|device| {
+        let mut random = fastrand::Rng::with_seed(4);
+        for (shape, axes) in layouts(device) {
+            println!("{shape:?} over {axes:?}");
+            let len: usize = axes.iter().map(|&axis| shape[axis]).product();
+            let element = |i| match random.usize(..2 * len) {
+                _ if i == 5 => f64::INFINITY,
+                0 => f64::NEG_INFINITY,
+                _ => (i % 1000) as f64,
+            };
+            let elements: Vec<f64> = (0..shape.iter().product()).map(element).collect();
+            let sums = groups(&elements, &shape, &axes).into_iter().map(|group| group.iter().sum());
+            assert_elements(&Array::from_slice(&elements, &shape, device).sum(&axes), sums);
+        }
+        assert_elements(&Array::full([large(device)], 1e35f32, device).sum(..), [f32::INFINITY]);
+    });
+}
+
+#[test]
+fn integers_are_summed_and_multiplied_in_64_bits() {
+    on_each_device(|device| {
+        for (shape, axes) in layouts(device) {
+            println!("{shape:?} over {axes:?}");
+            let elements: Vec<i32> = (0..shape.iter().product()).map(|i: usize| i32::MIN + 2 * i as i32 + 1).collect();
+            let (x, groups) = (Array::from_slice(&elements, &shape, device), groups(&elements, &shape, &axes));
+            let (sums, products) = (x.sum(&axes), x.prod(&axes));
+            frit::eval((&sums, &products)).unwrap();
+            let wide = groups.iter().map(|group| group.iter().map(|&x| i64::from(x)));
+            assert_elements(&sums, wide.clone().map(Iterator::sum));
+            assert_elements(&products, wide.map(|group| group.fold(1, i64::wrapping_mul)));
+        }
+    });
+}
+
+#[test]
+fn a_variance_does_not_cancel() {
+    on_each_device(|device| {
+        let x = tabulated(&[large(device) + 1], device, |i| 1e9 + (i % 2) as f64);
+        assert_elements(&x.var(..), [0.25]);
+        assert_elements(&x.std(..), [0.5]);
+    });
+}
+
+#[test]
+fn sums_depend_neither_on_threads_nor_on_addresses() {
+    alone_on_each_device(|device| {
+        let usual = NonZeroUsize::new(frit::threads().unwrap()).unwrap();
+        let mut random = fastrand::Rng::with_seed(5);
+        for (shape, axes) in layouts(device) {
+            let elements: Vec<f32> = (0..shape.iter().product()).map(|_| random.f32() - 0.5).collect();
+            let sums = |threads: usize, offset: usize| {
+                frit::set_threads(NonZeroUsize::new(threads).unwrap());
+                assert_eq!(frit::threads().unwrap(), threads);
+                let x = vector(&[&vec![0.0; offset], &elements[..]].concat(), device);
+                x.slice(s![offset..]).reshape(&shape).sum(&axes)
+            };
+            let expected = sums(1, 0).to_vec().unwrap();
+            for (threads, offset) in [(2, 0), (7, 0), (3, 1)] {
+                println!("{shape:?} over {axes:?}, on {threads} threads, from {offset}");
+                assert_elements(&sums(threads, offset), expected.iter().copied());
+            }
+        }
+        frit::set_threads(usual);
+    });
+}
