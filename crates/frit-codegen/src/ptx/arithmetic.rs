@@ -1,4 +1,4 @@
-//! Expressions. Nothing flushes subnormals, and nothing traps: a GPU's integer division by zero gives some value.
+//! Expressions. Subnormals are kept, and nothing traps: a GPU's integer division by zero gives some value.
 
 use frit_ir::{Binary, Compare, Expr, Type, Unary, Value};
 
@@ -47,6 +47,7 @@ impl Printer<'_> {
             Unary::Neg => emit!(self, "neg.{ty} {out}, {a}"),
             Unary::Abs => emit!(self, "abs.{ty} {out}, {a}"),
             Unary::Not => emit!(self, "not.{bits} {out}, {a}"),
+            Unary::Sqrt if self.prefers_sequence(out.ty) => self.sqrt_f32(out, a),
             Unary::Sqrt => emit!(self, "sqrt.rn.{ty} {out}, {a}"),
             Unary::Floor => emit!(self, "cvt.rmi.{ty}.{ty} {out}, {a}"),
             Unary::Ceil => emit!(self, "cvt.rpi.{ty}.{ty} {out}, {a}"),
@@ -61,6 +62,7 @@ impl Printer<'_> {
             Binary::Add if float => ("add.rn", ty),
             Binary::Sub if float => ("sub.rn", ty),
             Binary::Mul if float => ("mul.rn", ty),
+            Binary::Div if self.prefers_sequence(out.ty) => return self.divide_f32(out, a, b),
             Binary::Div if float => ("div.rn", ty),
             Binary::Min if float => return self.float_extreme("min", out, a, b),
             Binary::Max if float => return self.float_extreme("max", out, a, b),

@@ -25,9 +25,11 @@ impl Printer<'_> {
                     let [start, end] = self.new_labels();
                     self.assign(carried, initial);
                     self.place(start);
+                    self.open_loops += 1;
                     self.block(head);
                     self.branch_unless(*condition, end);
                     self.region(body, carried);
+                    self.open_loops -= 1;
                     emit!(self, "bra $L{start}");
                     self.place(end);
                     self.assign(results, carried);
@@ -37,12 +39,14 @@ impl Printer<'_> {
         }
     }
 
-    fn new_labels(&mut self) -> [u32; 2] {
-        self.labels += 2;
-        [self.labels - 2, self.labels - 1]
+    pub(super) fn new_labels<const N: usize>(&mut self) -> [u32; N] {
+        [(); N].map(|()| {
+            self.labels += 1;
+            self.labels
+        })
     }
 
-    fn place(&mut self, label: u32) {
+    pub(super) fn place(&mut self, label: u32) {
         self.line(format_args!("$L{label}:"));
     }
 

@@ -13,6 +13,7 @@ macro_rules! emit {
 
 mod arithmetic;
 mod control;
+mod division;
 mod memory;
 mod nan_bits;
 mod register;
@@ -49,6 +50,7 @@ pub fn print(kernel: &Verified, sm: u32) -> Result<String, Error> {
         text: String::new(),
         registers: kernel.types.len() as u32,
         labels: 0,
+        open_loops: 0,
         bases: Vec::new(),
         definitions: vec![None; kernel.types.len()],
         nan_bits_matter: nan_bits::observed(kernel),
@@ -66,6 +68,7 @@ struct Printer<'a> {
     /// The registers in use: one for each value, and then the temporaries.
     registers: u32,
     labels: u32,
+    open_loops: u32,
     /// The address of each memory's element 0.
     bases: Vec<Register>,
     /// The expressions of the values that have been printed.

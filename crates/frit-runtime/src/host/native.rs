@@ -46,7 +46,7 @@ impl Target for Isa {
     fn lacking_feature(&self) -> Option<&'static str> {
         macro_rules! first_lacking {
         ($($feature:tt),*) => {
-            [$(($feature, is_x86_feature_detected!($feature))),*].into_iter().find(|(_, has)| !has).map(|(name, _)| name)
+            None$(.or((!is_x86_feature_detected!($feature)).then_some($feature)))*
         };
     }
         let avx2 = first_lacking!("avx2", "fma", "bmi1", "bmi2");

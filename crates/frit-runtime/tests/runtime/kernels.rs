@@ -37,6 +37,11 @@ fn random_kernels_agree_with_the_interpreter() {
     }
 }
 
+/// Puts a number in the place of a NaN, whose bits are unspecified.
+fn without_nan(b: &Builder, x: Value) -> Value {
+    b.select(number::is_nan(b, x), b.float(b.type_of(x), 12345.0), x)
+}
+
 /// Every primitive on two values of one type, with what is unspecified taken out.
 fn primitives(b: &Builder, x: Value, y: Value) -> Vec<Value> {
     use Binary::*;
@@ -53,7 +58,7 @@ fn primitives(b: &Builder, x: Value, y: Value) -> Vec<Value> {
         results.extend((!ty.is_signed()).then(|| b.binary(MulHigh, x, y)));
     }
     for result in results.iter_mut().filter(|result| b.type_of(**result).is_float()) {
-        *result = b.select(number::is_nan(b, *result), b.float(b.type_of(*result), 12345.0), *result);
+        *result = without_nan(b, *result);
     }
     // These keep a NaN's bits.
     results.extend([b.neg(x), number::abs(b, dtype, x), b.select(b.lt(x, y), y, b.neg(number::abs(b, dtype, x)))]);
@@ -96,6 +101,30 @@ fn primitives_agree_on_awkward_operands() {
     let variants: Vec<(Type, Option<u64>)> = types.into_iter().flat_map(with_constants).collect();
     for device in testing::devices() {
         check_all(device, variants.len(), |index| awkward_case(device, variants[index].0, variants[index].1));
+    }
+}
+
+/// Rounding the `f64` result to `f32` is correct for these two operations. A real GPU, where they are sequences of
+/// ours, tries every operand of the root and as many pairs.
+#[test]
+fn f32_quotients_and_roots_are_correctly_rounded() {
+    for device in testing::devices() {
+        let items: u64 = if device.name().starts_with("cuda") { 1 << 32 } else { 1 << 18 };
+        let kernel = kernel(device, |b, i| {
+            let word = |x| b.int(Type::U32, x);
+            let x = b.mul(b.bitcast(Type::U32, i), word(0x9e37_79b1));
+            let y = b.mul(b.xor(x, b.shr(x, word(15))), word(0x2c1b_3c6d));
+            let [x, y] = [x, y].map(|bits| b.bitcast(Type::F32, bits));
+            let [wide_x, wide_y] = [x, y].map(|operand| b.convert(Type::F64, operand));
+            for (found, wide) in [(b.div(x, y), b.div(wide_x, wide_y)), (b.sqrt(x), b.sqrt(wide_x))] {
+                let results = [found, b.convert(Type::F32, wide)];
+                let [found, expected] = results.map(|result| b.bitcast(Type::U32, without_nan(b, result)));
+                b.store(b.buffer(DType::F32, true), b.int(Type::I32, 0), Some(b.ne(found, expected)), x);
+            }
+        });
+        let (kernel, groups) = (Verified::new(kernel).unwrap(), (items / u64::from(group_size(device))) as u32);
+        let case = Case { kernel, groups, scalars: Vec::new(), buffers: vec![vec![1]; 2] };
+        assert_eq!(run(device, &case), case.buffers, "the left has operands that go wrong on {device:?}");
     }
 }
 

@@ -70,8 +70,8 @@ fn signs_use_bit_operations_only_where_a_nan_would_show_it() {
             b.store(x, i, None, use_it(b, b.neg(b.abs(b.load(x, i, None)))));
         })
     };
-    assert_has(&with(|b, x| b.sqrt(x)), &["neg.f32", "abs.f32"], &["xor", "and"]);
-    assert_has(&with(|b, x| b.select(b.lt(x, b.sqrt(x)), x, b.sqrt(x))), &["xor.b32", "and.b32"], &["neg", "abs"]);
+    assert_has(&with(|b, x| b.floor(x)), &["neg.f32", "abs.f32"], &["xor", "and"]);
+    assert_has(&with(|b, x| b.select(b.lt(x, b.floor(x)), x, b.floor(x))), &["xor.b32", "and.b32"], &["neg", "abs"]);
 }
 
 #[test]
@@ -82,6 +82,22 @@ fn the_minimum_is_one_instruction_where_there_is_one() {
     };
     assert_has(&print(80, minimum), &["min.NaN.f32"], &["setp"]);
     assert_has(&print(75, minimum), &["setp.nan.f32"], &["min.NaN"]);
+}
+
+#[test]
+fn only_loops_use_the_driver_s_division_and_root() {
+    let work = |b: &Builder, i| {
+        let x = b.buffer(DType::F32, true);
+        b.store(x, i, None, b.div(b.scalar(Type::F32), b.sqrt(b.load(x, i, None))));
+    };
+    let looped = print(90, |b, i| {
+        b.for_loop([i, b.scalar(Type::I32), b.int(Type::I32, 32)], &[], |i, _| {
+            work(b, i);
+            []
+        });
+    });
+    assert_has(&looped, &["div.rn.f32", "sqrt.rn.f32"], &["approx"]);
+    assert_has(&print(90, work), &["rcp.approx", "rsqrt.approx"], &["div.rn", "sqrt.rn"]);
 }
 
 #[test]
