@@ -4,7 +4,7 @@
 //! child therefore never touches its parent's locked state, and starts with fresh state instead.
 
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -28,7 +28,7 @@ pub(crate) fn start_counting() {
     if !REGISTERED.load(Acquire) {
         // SAFETY: the handler only changes an atomic, which a child may do.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-        REGISTERED.store(true, Release);
+        REGISTERED.store(true, std::sync::atomic::Ordering::Release);
     }
 }
 
