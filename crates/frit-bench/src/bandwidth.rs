@@ -37,7 +37,8 @@ impl Copier {
         if device.capabilities().kind == DeviceKind::Cpu {
             return Ok(Self::Host(host_buffer()?, host_buffer()?));
         }
-        let ordinal: c_int = device.name().strip_prefix("cuda:").ok_or("only a CUDA GPU's bandwidth can be measured")?.parse()?;
+        let ordinal: c_int =
+            device.name().strip_prefix("cuda:").ok_or("only a CUDA GPU's bandwidth can be measured")?.parse()?;
         // SAFETY: frit has loaded and initialised this library already.
         let driver = unsafe { Library::new(if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }) }?;
         let (mut handle, mut context, mut addresses) = (0, std::ptr::null_mut(), [0; 2]);

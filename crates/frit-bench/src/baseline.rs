@@ -11,7 +11,8 @@ const FLAGS: [&str; 5] = ["-O3", "-ffast-math", "-fopenmp", "-march=native", "-m
 pub struct Program(TempDir);
 
 fn output(command: &mut Command) -> Result<String> {
-    let output = command.output().map_err(|error| format!("the C baseline needs {:?}: {error}", command.get_program()))?;
+    let output =
+        command.output().map_err(|error| format!("the C baseline needs {:?}: {error}", command.get_program()))?;
     if !output.status.success() {
         return Err(format!("{command:?} failed: {}", String::from_utf8_lossy(&output.stderr)).into());
     }

@@ -34,10 +34,14 @@ fn main() -> Result<()> {
     let device = Device::preferred()?;
     let mut copier = bandwidth::Copier::new(&device)?;
     println!("{device}\n");
-    println!("| workload | kernels | first call, ms | compile, ms | warm, ms | GB/s | copy, GB/s | share of copy | peak memory |");
+    println!(
+        "| workload | kernels | first call, ms | compile, ms | warm, ms | GB/s | copy, GB/s | share of copy | peak memory |"
+    );
     println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     let mut notes = Vec::new();
-    for workload in WORKLOADS.iter().filter(|workload| chosen.is_empty() || chosen.iter().any(|name| name == workload.name)) {
+    for workload in
+        WORKLOADS.iter().filter(|workload| chosen.is_empty() || chosen.iter().any(|name| name == workload.name))
+    {
         notes.extend(measure(workload, &device, &mut copier)?);
     }
     notes.iter().for_each(|note| println!("\n{note}"));
@@ -61,7 +65,13 @@ fn measure(workload: &Workload, device: &Device, copier: &mut bandwidth::Copier)
     device.reset_peak();
     let (before, first) = (device.stats(), time(1)?);
     let after = device.stats();
-    let calls = if workload.name == "small" { 300 } else if is_gpu { 10 } else { 1 };
+    let calls = if workload.name == "small" {
+        300
+    } else if is_gpu {
+        10
+    } else {
+        1
+    };
     let c = (workload.name == "black_scholes" && !is_gpu).then(baseline::Program::build).transpose()?;
     let (mut warm, mut copy, mut in_c) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..SAMPLES {
@@ -87,5 +97,6 @@ fn measure(workload: &Workload, device: &Device, copier: &mut bandwidth::Copier)
         warm * 1e3,
         device.stats().peak_bytes as f64 / moved as f64,
     );
-    Ok(c.map(|_| median(in_c)).map(|c| format!("black_scholes in C takes {:.2} ms; frit takes {:.2} of that.", c * 1e3, warm / c)))
+    Ok(c.map(|_| median(in_c))
+        .map(|c| format!("black_scholes in C takes {:.2} ms; frit takes {:.2} of that.", c * 1e3, warm / c)))
 }

@@ -147,7 +147,7 @@ impl Graph {
             Kind::Element(op) => facts.cost = facts.cost.saturating_add(op.cost()),
             // Whether a reduction is recomputed is decided at the reduction, so to its users it is a load.
             Kind::Reduce(reduction) => {
-                facts.source_size = if reduction.expands { facts.source_size } else { node.size() };
+                facts.source_size = if reduction.expands { facts.source_size / reduction.len } else { node.size() };
                 (facts.cost, facts.follows_reduction) = (LOAD_COST, true);
             }
             _ => {}

@@ -28,7 +28,7 @@ macro_rules! element_ops {
             $(#[doc = concat!("`", $name, "`")] $op,)*
         }
 
-        const ROWS: &[Row] = &[$(Row {
+        static ROWS: &[Row] = &[$(Row {
             name: $name,
             accepts: Accepts::$accepts,
             gives_bool: !stringify!($($bool)?).is_empty(),
@@ -128,6 +128,7 @@ pub(crate) fn ordered(b: &Builder, dtype: DType, x: Value) -> Value {
 }
 
 impl ElementOp {
+    #[inline]
     fn row(self) -> &'static Row {
         &ROWS[self as usize]
     }

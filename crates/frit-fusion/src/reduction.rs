@@ -2,7 +2,7 @@
 //!
 //! The choice depends on shapes, layouts and the device's capabilities, never on the number of threads.
 
-use frit_ir::{Capabilities, DeviceKind};
+use frit_ir::Capabilities;
 
 use crate::graph::{Graph, Kind, Node};
 use crate::{Dims, ReduceOp};
@@ -93,10 +93,7 @@ pub(crate) fn add(graph: &mut Graph, node: Node, device: &Capabilities) -> usize
 
 /// The work-items that keep a device busy.
 fn enough_items(device: &Capabilities) -> usize {
-    match device.kind {
-        DeviceKind::Cpu => FEW_ROWS * FEW_COLUMNS,
-        _ => device.compute_units as usize * RESIDENT_ITEMS,
-    }
+    if device.is_simd() { FEW_ROWS * FEW_COLUMNS } else { device.compute_units as usize * RESIDENT_ITEMS }
 }
 
 fn styled(graph: &Graph, node: &Node, device: &Capabilities) -> Reduction {
@@ -125,18 +122,18 @@ fn styled(graph: &Graph, node: &Node, device: &Capabilities) -> Reduction {
 /// The length of the first stage's chunks, if there should be two stages.
 fn chunk_len(reduction: &Reduction, outputs: usize, source_size: usize, device: &Capabilities) -> Option<usize> {
     let len = reduction.len;
-    let chunk = match (device.kind, reduction.style) {
+    let chunk = match (device.is_simd(), reduction.style) {
         // However long the reduction, the partial results stay small.
-        (DeviceKind::Cpu, Style::Team) if outputs < FEW_ROWS => CPU_CHUNK * len.div_ceil(CPU_CHUNK * CPU_CHUNK),
-        (DeviceKind::Cpu, Style::Serial) if source_size >= outputs * len / 8 => CPU_STREAMS.max(CPU_CHUNK / outputs),
-        (DeviceKind::Cpu, _) => return None,
+        (true, Style::Team) if outputs < FEW_ROWS => CPU_CHUNK * len.div_ceil(CPU_CHUNK * CPU_CHUNK),
+        (true, Style::Serial) if source_size >= outputs * len / 8 => CPU_STREAMS.max(CPU_CHUNK / outputs),
+        (true, _) => return None,
         // Four waves of work-groups of 256, so that the last wave's stragglers hardly count.
-        (_, Style::Team) => {
+        (false, Style::Team) => {
             len.div_ceil((4 * enough_items(device) / 256).div_ceil(outputs)).next_multiple_of(GPU_CHUNK)
         }
-        (_, Style::Serial) => len.div_ceil((4 * enough_items(device)).div_ceil(outputs)).max(2 * CPU_STREAMS),
+        (false, Style::Serial) => len.div_ceil((4 * enough_items(device)).div_ceil(outputs)).max(2 * CPU_STREAMS),
     };
     // A GPU with fewer chunks than this is already a quarter full, and one stage lets the users of the result fuse.
-    let fewest_chunks = if device.kind == DeviceKind::Cpu { 2 } else { 4 };
+    let fewest_chunks = if device.is_simd() { 2 } else { 4 };
     (len > fewest_chunks * chunk).then_some(chunk)
 }

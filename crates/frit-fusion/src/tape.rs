@@ -50,6 +50,7 @@ enum Op {
 }
 
 impl Hash for Entry {
+    #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         let op = if let Op::Element(op) = self.op { op as u64 } else { 255 };
         let [a, b, _] = self.operands.map(u64::from);

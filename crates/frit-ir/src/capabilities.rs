@@ -1,6 +1,6 @@
 //! What a device can do. Algorithms are written once, against these facts and never against a back end's name.
 
-/// How a device gets its speed, which decides how work is laid out on it.
+/// What a device is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DeviceKind {
@@ -28,13 +28,20 @@ pub struct Capabilities {
     pub argument_bytes: usize,
     /// The multiprocessors of a GPU; 1 on a CPU.
     pub compute_units: u32,
-    /// The vector registers of a CPU core; 0 on a GPU.
+    /// The vector registers of a core, where frit allocates them; else 0.
     pub vector_registers: u32,
     /// The size from which an output is better written past the caches, if it ever is.
     pub streaming_bytes: Option<usize>,
 }
 
 impl Capabilities {
+    /// Whether frit itself puts work-items in vector registers, so that a work-group is best a single sub-group that
+    /// loops. On any other device, whatever its kind, work-groups are laid out as for a GPU.
+    #[doc(hidden)]
+    pub fn is_simd(&self) -> bool {
+        self.vector_registers > 0
+    }
+
     /// A CPU with `registers` vector registers of `lanes` `f32` each, of which a value may span one, two or four.
     #[doc(hidden)]
     pub fn cpu(lanes: u32, registers: u32) -> Self {

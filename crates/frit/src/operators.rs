@@ -37,8 +37,9 @@ macro_rules! unary {
 }
 
 macro_rules! binary {
-    ($($trait:ident $method:ident $op:ident, $assign:ident $assign_method:ident, $bound:ident [$($scalar:ident)*];)*) => {$(
-        // With a scalar on the left the types are concrete: a generic impl would keep a literal's type from being found.
+    ($($trait:ident $method:ident $op:ident, $assign:ident $assign_method:ident, $bound:ident [$($scalar:ident)*] [$($literal:ident)*];)*) => {$(
+        // With a scalar on the left the types are concrete, and an `AnyArray` takes one type for each kind of literal.
+        // Otherwise the compiler couldn't tell the literal's type.
         operator! {
             $trait $method $op;
             [T: $bound, R: Operand<T>] Array<T>, R, T => Array<T>, Array::new;
@@ -48,8 +49,10 @@ macro_rules! binary {
             $(
                 [] $scalar, Array<$scalar>, $scalar => Array<$scalar>, Array::new;
                 [] $scalar, &Array<$scalar>, $scalar => Array<$scalar>, Array::new;
-                [] $scalar, AnyArray, AnyArray => AnyArray, std::convert::identity;
-                [] $scalar, &AnyArray, AnyArray => AnyArray, std::convert::identity;
+            )*
+            $(
+                [] $literal, AnyArray, AnyArray => AnyArray, std::convert::identity;
+                [] $literal, &AnyArray, AnyArray => AnyArray, std::convert::identity;
             )*
         }
 
@@ -75,14 +78,14 @@ unary! {
 }
 
 binary! {
-    Add add Add, AddAssign add_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64];
-    Sub sub Sub, SubAssign sub_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64];
-    Mul mul Mul, MulAssign mul_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64];
-    Div div Div, DivAssign div_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64];
-    Rem rem Rem, RemAssign rem_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64];
-    BitAnd bitand And, BitAndAssign bitand_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64];
-    BitOr bitor Or, BitOrAssign bitor_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64];
-    BitXor bitxor Xor, BitXorAssign bitxor_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64];
-    Shl shl Shl, ShlAssign shl_assign, Integer [i8 i16 i32 i64 u8 u16 u32 u64];
-    Shr shr Shr, ShrAssign shr_assign, Integer [i8 i16 i32 i64 u8 u16 u32 u64];
+    Add add Add, AddAssign add_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64] [i64 f64];
+    Sub sub Sub, SubAssign sub_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64] [i64 f64];
+    Mul mul Mul, MulAssign mul_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64] [i64 f64];
+    Div div Div, DivAssign div_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64] [i64 f64];
+    Rem rem Rem, RemAssign rem_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64] [i64 f64];
+    BitAnd bitand And, BitAndAssign bitand_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64] [bool i64];
+    BitOr bitor Or, BitOrAssign bitor_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64] [bool i64];
+    BitXor bitxor Xor, BitXorAssign bitxor_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64] [bool i64];
+    Shl shl Shl, ShlAssign shl_assign, Integer [i8 i16 i32 i64 u8 u16 u32 u64] [i64];
+    Shr shr Shr, ShrAssign shr_assign, Integer [i8 i16 i32 i64 u8 u16 u32 u64] [i64];
 }

@@ -103,7 +103,7 @@ impl Lowering<'_> {
         if teams > 1 {
             point = point.masked(1 << ROW, b.lt(row, self.number(rows)));
         }
-        // A work-group that is one sub-group runs in lockstep, and stores a uniform value just once.
+        // On a CPU the work-group is one sub-group, which runs in lockstep and stores a uniform value just once.
         let leader = (self.schedule.group_size > self.schedule.sub_group_size).then(|| b.eq(lane, self.int(0)));
         self.finish_points(&mut [point], leader);
     }

@@ -10,7 +10,7 @@ use crate::spec::{COLUMN, INNER, ROW, Schedule, WorkLayout};
 use crate::tape::ACCESS_BYTES;
 
 /// Small enough that several work-groups share a compute unit, whatever their registers.
-pub(super) const GROUP_SIZE: usize = 256;
+const GROUP_SIZE: usize = 256;
 /// A tile's rows are at least a cache line, and a larger one leaves room for too few work-groups.
 pub(super) const TILE_SIDES: RangeInclusive<usize> = 32..=64;
 /// The instructions up to which a work-item takes several points. Longer code hides latency by itself.
@@ -19,6 +19,10 @@ const MOST_INSTRUCTIONS: u64 = 1024;
 const RESIDENT_POINTS: usize = 16;
 /// The fewest work-items in a team: together they read a whole 32-byte sector.
 const LEAST_TEAM: usize = 8;
+
+pub(super) fn group_size(device: &Capabilities) -> usize {
+    GROUP_SIZE.min(device.max_group_size as usize)
+}
 
 /// The points that a work-item takes at once: `wanted`, or a lower power of two for long code.
 pub(super) fn points(kernel: &Description, wanted: usize) -> usize {
@@ -56,16 +60,19 @@ pub(super) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule
     let count = rows * columns / run;
     let layout =
         WorkLayout::Runs { count: kernel.number(count), per_row: (rows > 1).then(|| kernel.divisor(columns / run)) };
-    let (group_size, sub_group_size, unroll) = (GROUP_SIZE as u32, device.sub_group_sizes[0], points / run);
-    (Schedule { group_size, sub_group_size, run, unroll, layout }, count.div_ceil(GROUP_SIZE * unroll))
+    let (size, sub_group_size, unroll) = (group_size(device), device.sub_group_sizes[0], points / run);
+    (Schedule { group_size: size as u32, sub_group_size, run, unroll, layout }, count.div_ceil(size * unroll))
 }
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, len, sub_group_size) = (kernel.extent(ROW), kernel.extent(INNER), device.sub_group_sizes[0]);
     let body = &kernel.body;
     let rereads = body.terms.iter().any(|term| term.phase > 1) || body.stores.iter().any(|store| body.sweeps(store));
-    let most_team =
-        if rereads || rows < device.compute_units as usize { device.max_group_size as usize } else { GROUP_SIZE };
+    let most_team = if rereads || rows < device.compute_units as usize {
+        device.max_group_size as usize
+    } else {
+        group_size(device)
+    };
     let size = len.div_ceil(RESIDENT_POINTS).next_power_of_two().clamp(LEAST_TEAM, most_team);
 
     let share = len.div_ceil(size).next_power_of_two();
@@ -74,7 +81,7 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
     let points = if resident { share } else { points(kernel, 8).min(share) };
     let run = run_along(kernel, INNER, points);
     // Teams that fit in a sub-group need no barrier, so several share a work-group.
-    let group_size = if size <= sub_group_size as usize { GROUP_SIZE } else { size };
+    let group_size = if size <= sub_group_size as usize { group_size(device) } else { size };
     let layout = WorkLayout::Teams { size: size as u32, rows: kernel.number(rows), resident };
     let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll: points / run, layout };
     (schedule, rows.div_ceil(group_size / size))

@@ -4,7 +4,7 @@
 mod cpu;
 mod gpu;
 
-use frit_ir::{Capabilities, DeviceKind};
+use frit_ir::Capabilities;
 
 use crate::Dims;
 use crate::cluster::{Cluster, Definition};
@@ -29,7 +29,7 @@ pub(crate) fn schedule<'a>(
     cluster: &'a mut Cluster,
     device: &Capabilities,
 ) -> (Description<'a>, Schedule, usize) {
-    let is_cpu = device.kind == DeviceKind::Cpu;
+    let is_cpu = device.is_simd();
     let outer: Dims<AtomId> = cluster.outer().into();
     if cluster.inner.as_ref().is_some_and(|inner| inner.style == Style::Team) {
         let mut kernel = Description::new(graph, cluster, [&[], &outer, &[]], device);
@@ -85,12 +85,12 @@ fn tiles(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
         staged.extend(term.filter(|_| stride(ROW) == 1 && stride(COLUMN) > 1 && staged.len() < MOST_STAGED));
     }
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
-    let is_cpu = device.kind == DeviceKind::Cpu;
+    let is_cpu = device.is_simd();
     let (group_size, sub_group_size, unroll, sides) = if is_cpu {
         let lanes = cpu::lanes(kernel, rows.min(columns), device);
         (lanes, lanes, 1, lanes as usize..=cpu::TILE_SIDE)
     } else {
-        (gpu::GROUP_SIZE as u32, device.sub_group_sizes[0], gpu::points(kernel, 4), gpu::TILE_SIDES)
+        (gpu::group_size(device) as u32, device.sub_group_sizes[0], gpu::points(kernel, 4), gpu::TILE_SIDES)
     };
     let bytes: usize = staged.iter().map(|&term| kernel.body.terms[term].dtype.size().max(4)).sum();
     let mut side = *sides.end();

@@ -8,7 +8,7 @@ use super::create::filled;
 use super::elementwise::{apply, check_devices, conform};
 use super::view::{broadcast, reshaped};
 use crate::error::{Call, refuse};
-use crate::graph::{Node, Op, Operands, Source};
+use crate::graph::{Node, Op, Source};
 use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, Array, Element, Error, Operand, Result, Slice, shape, slice};
 
@@ -50,7 +50,7 @@ impl AnyArray {
         } else if source.size() > 0 {
             self.replace(|old| {
                 Self::new(old.into_node().and_then(|base| {
-                    let operands = Operands::from_buf([Source::Node(base), Source::Node(source)]);
+                    let operands = [base, source].into_iter().map(Source::Node).collect();
                     Node::pending(queue, dtype, shape, Op::Update(Box::new(region)), operands)
                 }))
             });

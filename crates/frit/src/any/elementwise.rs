@@ -7,51 +7,56 @@ use frit_fusion::{Dims, ElementOp};
 use super::create::filled;
 use super::view::broadcast;
 use crate::error::{Call, refuse};
-use crate::graph::{Node, Op, Operands, Source};
+use crate::graph::{Node, Source};
 use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, Array, DType, Element, Float, Number, Operand, Result, shape};
 
 /// An operation on operands of which at least one is an array.
 #[inline]
 pub(crate) fn apply<const N: usize>(op: ElementOp, arguments: [Argument; N], call: Call) -> AnyArray {
-    let mut operands = Operands::new();
-    for argument in arguments {
-        operands.push(match argument {
-            Argument::Scalar(Scalar { dtype, bits }) => Source::Scalar(dtype, bits),
-            Argument::Array(AnyArray(Ok(node))) => Source::Node(node),
-            Argument::Array(failed) => return failed,
-        });
+    for argument in &arguments {
+        if let Argument::Array(failed @ AnyArray(Err(_))) = argument {
+            return failed.clone();
+        }
     }
+    let operands = arguments.map(|argument| match argument {
+        Argument::Scalar(Scalar { dtype, bits }) => Source::Scalar(dtype, bits),
+        Argument::Array(AnyArray(Ok(node))) => Source::Node(node),
+        Argument::Array(_) => unreachable!("a mistake has been returned"),
+    });
     AnyArray::new(element_node(op, operands, call))
 }
 
-fn element_node(op: ElementOp, mut operands: Operands, call: Call) -> Result<Arc<Node>> {
-    let first = operands.iter().find_map(Source::node).expect("one operand is the method's own array");
-    let (queue, mut shape, dtype) = (first.queue, Dims::from_slice(&first.shape), first.dtype);
+#[inline(always)]
+fn element_node<const N: usize>(op: ElementOp, mut operands: [Source; N], call: Call) -> Result<Arc<Node>> {
+    let mut nodes = operands.iter().enumerate().filter_map(|(position, operand)| Some((position, operand.node()?)));
+    let (position, first) = nodes.next().expect("one operand is the method's own array");
     let agrees = |operand: &Source| match operand {
-        Source::Node(node) => node.dtype == dtype && std::ptr::eq(node.queue, queue) && node.shape == shape,
-        Source::Scalar(of_scalar, _) => *of_scalar == dtype,
+        Source::Node(node) => {
+            node.dtype == first.dtype && std::ptr::eq(node.queue, first.queue) && node.shape.iter().eq(&first.shape)
+        }
+        Source::Scalar(dtype, _) => *dtype == first.dtype,
     };
-    let dtype = if op != ElementOp::Select && operands.iter().all(agrees) {
-        dtype
-    } else {
-        reconcile(op, &mut operands, &mut shape, call)?
+    let (dtype, like) = match op != ElementOp::Select && operands.iter().all(agrees) {
+        true => (first.dtype, position),
+        false => reconcile(op, &mut operands, call)?,
     };
     match op.result_type(dtype) {
-        Ok(result) => Node::pending(queue, result, shape, Op::Element(op), operands),
+        Ok(result) => Node::element(op, result, operands, like),
         Err(wanted) => refuse!(call, Type, "the operands must be {wanted}, not {dtype},"),
     }
 }
 
-/// Gives operands one type and one shape, or says why they can't have them. A selection's condition keeps its type.
-fn reconcile(op: ElementOp, operands: &mut [Source], shape: &mut Dims, call: Call) -> Result<DType> {
-    let nodes = || operands.iter().filter_map(Source::node);
-    for (before, node) in nodes().zip(nodes().skip(1)) {
-        check_devices(before, node, call)?;
-        let Some(both) = shape::broadcast(shape, &node.shape) else {
+/// Gives operands one type and one shape, or says why they can't have them. A selection's condition keeps its type,
+/// and an array without axes its shape. Returns the type, and an operand that has the shape.
+fn reconcile(op: ElementOp, operands: &mut [Source], call: Call) -> Result<(DType, usize)> {
+    let (mut shape, mut before) = (Dims::new(), None);
+    for node in operands.iter().filter_map(Source::node) {
+        check_devices(before.get_or_insert(node), node, call)?;
+        let Some(both) = shape::broadcast(&shape, &node.shape) else {
             refuse!(call, Shape, "shapes {shape:?} and {:?} don't broadcast", node.shape);
         };
-        *shape = both;
+        shape = both;
     }
     let (condition, values) = operands.split_at_mut(usize::from(op == ElementOp::Select));
     if let Some(condition) = condition.iter().filter_map(Source::node).find(|node| node.dtype != DType::Bool) {
@@ -64,15 +69,16 @@ fn reconcile(op: ElementOp, operands: &mut [Source], shape: &mut Dims, call: Cal
     for value in values {
         conform(value, dtype, call)?;
     }
-    shape::check_size(shape, dtype, call)?;
-    for operand in operands {
+    shape::check_size(&shape, dtype, call)?;
+    let mut like = 0;
+    for (position, operand) in operands.iter_mut().enumerate() {
         if let Source::Node(node) = operand
-            && !node.shape.is_empty()
+            && (shape.is_empty() || !node.shape.is_empty())
         {
-            *node = broadcast(node, shape, call)?;
+            (*node, like) = (broadcast(node, &shape, call)?, position);
         }
     }
-    Ok(dtype)
+    Ok((dtype, like))
 }
 
 pub(super) fn check_devices(a: &Node, b: &Node, call: Call) -> Result<()> {
@@ -102,8 +108,12 @@ pub(super) fn cast(node: &Arc<Node>, dtype: DType, call: Call) -> Result<Arc<Nod
         return Ok(node.clone());
     }
     shape::check_size(&node.shape, dtype, call)?;
-    let operands = Operands::from_elem(Source::Node(node.clone()), 1);
-    Node::pending(node.queue, dtype, node.shape.clone(), Op::Element(ElementOp::Cast), operands)
+    Node::element(ElementOp::Cast, dtype, [Source::Node(node.clone())], 0)
+}
+
+fn clip(array: &AnyArray, least: Argument, greatest: Argument, call: Call) -> AnyArray {
+    let raised = apply(ElementOp::Maximum, [Argument::Array(array.clone()), least], call);
+    apply(ElementOp::Minimum, [Argument::Array(raised), greatest], call)
 }
 
 /// A power. As in NumPy, a few scalar exponents become something simpler and exact.
@@ -277,7 +287,7 @@ impl AnyArray {
     /// See [`Array::clip`].
     #[track_caller]
     pub fn clip(&self, least: impl Operand<Self>, greatest: impl Operand<Self>) -> Self {
-        self.maximum(least).minimum(greatest)
+        clip(self, least.into_argument(), greatest.into_argument(), Call::new("clip"))
     }
 }
 
@@ -291,7 +301,7 @@ impl<T: Element> Array<T> {
     /// The elements brought within two bounds. A NaN wins.
     #[track_caller]
     pub fn clip(&self, least: impl Operand<T>, greatest: impl Operand<T>) -> Self {
-        self.maximum(least).minimum(greatest)
+        Self::new(clip(self.as_any(), least.into_argument(), greatest.into_argument(), Call::new("clip")))
     }
 }
 

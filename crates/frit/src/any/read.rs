@@ -1,9 +1,12 @@
 //! Getting values out of arrays, and from one device to another. Each of these evaluates, and waits.
 
+use frit_fusion::ElementOp;
+
+use super::elementwise::apply;
 use super::for_both;
 use crate::error::{Call, refuse};
 use crate::graph::Node;
-use crate::{AnyArray, Array, Device, Element, Error, Float, Result};
+use crate::{AnyArray, Array, Device, Element, Error, Float, Operand, Result};
 
 /// The bytes that go from one device to another at a time, so that a move needs no whole copy on the way.
 const PIECE_BYTES: usize = 1 << 24;
@@ -19,14 +22,19 @@ impl AnyArray {
     /// Whether both arrays have the same shape and equal elements. A NaN equals nothing.
     #[track_caller]
     pub fn array_equal(&self, other: &Self) -> Result<bool> {
-        Ok(self.shape()? == other.shape()? && self.eq(other).all(..).typed().item()?)
+        let call = Call::new("array_equal");
+        let equal = || apply(ElementOp::Eq, [self, other].map(Operand::into_argument), call);
+        Ok(self.shape()? == other.shape()? && equal().all(..).typed().item()?)
     }
 
     /// Whether all elements, broadcast, are equal or within `absolute + relative * |other|` of each other, as in NumPy.
     #[track_caller]
     pub fn allclose(&self, other: &Self, relative: f64, absolute: f64) -> Result<bool> {
-        let is_near = (self - other).abs().le(other.abs() * relative + absolute) & other.is_finite();
-        (is_near | self.eq(other)).all(..).typed().item()
+        // These two meet every mistake that the rest could.
+        let call = Call::new("allclose");
+        let equal = apply(ElementOp::Eq, [self, other].map(Operand::into_argument), call);
+        let finite = apply(ElementOp::IsFinite, [other.into_argument()], call);
+        (equal | (finite & (self - other).abs().le(other.abs() * relative + absolute))).all(..).typed().item()
     }
 }
 

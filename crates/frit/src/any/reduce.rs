@@ -10,7 +10,7 @@ use super::for_both;
 use super::view::reshaped;
 use crate::axes::Choice;
 use crate::error::{Call, refuse};
-use crate::graph::{Node, Op, Operands, Source};
+use crate::graph::{Node, Op, Source};
 use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, Axes, DType, Result, shape};
 
@@ -37,13 +37,7 @@ fn reduce(node: &Arc<Node>, op: ReduceOp, axes: &Choice, of_nothing: Option<bool
         (0, Some(one)) => filled(node.queue, extents(false), Scalar::zero_or_one(dtype, one)),
         (1, _) if op.gives_position() => filled(node.queue, extents(false), Scalar::zero_or_one(dtype, false)),
         (1, _) => Ok(node.clone()),
-        _ => Node::pending(
-            node.queue,
-            dtype,
-            extents(false),
-            Op::Reduce(op, mask),
-            Operands::from_elem(Source::Node(node.clone()), 1),
-        ),
+        _ => Node::pending(node.queue, dtype, extents(false), Op::Reduce(op, mask), Source::Node(node.clone()).alone()),
     };
     reshaped(&reduced?, extents(axes.keep))
 }

@@ -7,11 +7,11 @@ use frit_fusion::{Dims, Window, WindowAxis};
 use super::for_both;
 use crate::axes::resolve;
 use crate::error::{Call, refuse};
-use crate::graph::{Node, Op, Operands, Source};
+use crate::graph::{Node, Op, Source};
 use crate::{Axes, Index, Result, Shape, Slice, shape, slice};
 
 fn derived(node: &Arc<Node>, shape: Dims, op: Op) -> Result<Arc<Node>> {
-    Node::pending(node.queue, node.dtype, shape, op, Operands::from_elem(Source::Node(node.clone()), 1))
+    Node::pending(node.queue, node.dtype, shape, op, Source::Node(node.clone()).alone())
 }
 
 pub(super) fn view(node: &Arc<Node>, window: Window, call: Call) -> Result<Arc<Node>> {
@@ -71,19 +71,23 @@ for_both! { impl<T: Element> {
     /// The same elements, in row-major order, with another shape. One extent may be -1, and is then worked out.
     fn reshape(node, call, shape: impl Shape) -> T {
         let (given, size) = (shape.extents(), node.size());
-        let mut extents = given.clone();
-        if let Some(open) = extents.iter().position(|&extent| extent == -1) {
-            extents[open] = 1;
-            let rest: usize = shape::checked(&extents, node.dtype, call)?.iter().product();
+        let known: Dims = given.iter().filter_map(|&extent| usize::try_from(extent).ok()).collect();
+        let open = given.iter().position(|&extent| extent == -1);
+        if known.len() + usize::from(open.is_some()) < given.len() {
+            refuse!(call, Shape, "the shape {given:?} has a negative extent besides the one -1 that it may have");
+        }
+        let rest = known.iter().fold(1, |rest: usize, &extent| rest.saturating_mul(extent));
+        let mut shape = known;
+        if let Some(open) = open {
             let Some(extent) = size.checked_div(rest) else {
                 refuse!(call, Shape, "the -1 in the empty shape {given:?} could be any extent");
             };
-            extents[open] = extent as isize;
+            shape.insert(open, extent);
         }
-        let shape = shape::checked(&extents, node.dtype, call)?;
-        if shape.iter().product::<usize>() != size {
+        if rest.saturating_mul(open.map_or(1, |open| shape[open])) != size {
             refuse!(call, Shape, "the shape {:?} can't become {given:?}", node.shape);
         }
+        shape::check_size(&shape, node.dtype, call)?;
         reshaped(node, shape)
     }
 

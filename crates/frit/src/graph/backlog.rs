@@ -34,6 +34,7 @@ pub(super) struct Backlog {
     has_update: AtomicBool,
 }
 
+#[inline]
 fn pinned_budget(queue: &Queue) -> usize {
     (queue.device.memory_limit() / PINNED_FRACTION).min(MOST_PINNED_BYTES)
 }
@@ -44,12 +45,11 @@ impl Backlog {
     }
 
     /// The backlog of a new node, and whether it may be past a limit.
-    #[inline]
-    pub fn after(queue: &Queue, op: &Op, operands: &[Source]) -> (Self, bool) {
+    #[inline(always)]
+    pub fn after(queue: &Queue, is_update: bool, operands: &[Source]) -> (Self, bool) {
         let (born, allocated_now) = (queue.clock.load(Relaxed), queue.device.allocated_total());
         queue.clock.store(born + 1, Relaxed);
-        let (mut nodes, mut oldest, mut allocated, mut has_update) =
-            (1u32, born, allocated_now, matches!(op, Op::Update(_)));
+        let (mut nodes, mut oldest, mut allocated, mut has_update) = (1u32, born, allocated_now, is_update);
         for backlog in operands.iter().filter_map(Source::node).map(|node| &node.backlog) {
             nodes = nodes.saturating_add(backlog.nodes.load(Relaxed));
             oldest = oldest.min(backlog.oldest.load(Relaxed));

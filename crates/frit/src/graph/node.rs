@@ -2,9 +2,11 @@
 //!
 //! A ready node is row-major and fills its buffer. An empty node is always ready, and so is never an operand.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
 
+use arrayvec::ArrayVec;
 use frit_fusion::{Dims, ElementOp, Layout, ReduceOp, Window};
 use frit_runtime::Buffer;
 use qcell::QCell;
@@ -16,6 +18,13 @@ use crate::{DType, Error, Result};
 
 /// A view of at most this fraction of its base is cheaper to copy than the base is.
 const SMALL_VIEW_RATIO: usize = 4;
+
+/// The dead nodes that a thread keeps. Beyond a few of one size, the allocator takes as long as the rest of a node.
+const MOST_SPARE_NODES: usize = 256;
+
+thread_local! {
+    static SPARE_NODES: RefCell<Vec<Arc<Node>>> = const { RefCell::new(Vec::new()) };
+}
 
 pub struct Node {
     pub(crate) queue: &'static Queue,
@@ -36,7 +45,7 @@ pub(super) enum State {
     Pending(Op, Operands),
 }
 
-pub(crate) type Operands = SmallVec<[Source; 2]>;
+pub(crate) type Operands = ArrayVec<Source, 3>;
 
 /// An operand.
 #[derive(Clone)]
@@ -66,6 +75,11 @@ pub(crate) enum Op {
 }
 
 impl Source {
+    /// The operands of an operation that has only this one.
+    pub fn alone(self) -> Operands {
+        [self].into_iter().collect()
+    }
+
     #[inline]
     pub fn node(&self) -> Option<&Arc<Node>> {
         if let Self::Node(node) = self { Some(node) } else { None }
@@ -91,7 +105,6 @@ impl Op {
 }
 
 impl Node {
-    #[inline]
     pub(super) fn new(queue: &'static Queue, dtype: DType, shape: Dims, state: State, backlog: Backlog) -> Arc<Self> {
         let (state, (mark, computed, small_views)) = (queue.owner.cell(state), Default::default());
         Arc::new(Self { queue, dtype, shape, state, backlog, mark, computed, small_views })
@@ -110,7 +123,6 @@ impl Node {
     }
 
     /// A node that will be computed. If that makes its graph too large, part of the graph is evaluated now.
-    #[inline]
     pub(crate) fn pending(
         queue: &'static Queue,
         dtype: DType,
@@ -127,7 +139,7 @@ impl Node {
             }
             _ => None,
         };
-        let (backlog, is_large) = Backlog::after(queue, &op, &operands);
+        let (backlog, is_large) = Backlog::after(queue, matches!(op, Op::Update(_)), &operands);
         let node = Self::new(queue, dtype, shape, State::Pending(op, operands), backlog);
         if let Some(base) = viewed {
             let mut views = lock(&base.small_views);
@@ -144,6 +156,40 @@ impl Node {
         Ok(node)
     }
 
+    /// As [`pending`](Self::pending), for an element-wise operation whose result has the shape of the operand `like`.
+    /// Most nodes are of this kind, so it fills in a spare one, field by field.
+    #[inline(always)]
+    pub(crate) fn element<const N: usize>(
+        op: ElementOp,
+        dtype: DType,
+        operands: [Source; N],
+        like: usize,
+    ) -> Result<Arc<Self>> {
+        let model = operands[like].node().expect("a scalar gives no shape");
+        let queue = model.queue;
+        let spare = SPARE_NODES.try_with(|spares| spares.borrow_mut().pop()).ok().flatten();
+        let Some(mut node) = spare.filter(|spare| std::ptr::eq(spare.queue, queue) && !model.shape.contains(&0)) else {
+            return Self::pending(queue, dtype, model.shape.clone(), Op::Element(op), operands.into_iter().collect());
+        };
+        let blank = Arc::get_mut(&mut node).expect("nothing else refers to a spare node");
+        if !blank.shape.iter().eq(&model.shape) {
+            blank.shape = model.shape.clone();
+        }
+        let is_large;
+        (blank.backlog, is_large) = Backlog::after(queue, false, &operands);
+        (blank.dtype, *blank.computed.get_mut()) = (dtype, 0);
+        let State::Pending(Op::Element(its_op), its_operands) = blank.state.get_mut() else {
+            unreachable!("only element-wise nodes are kept as spares")
+        };
+        *its_op = op;
+        operands.into_iter().for_each(|operand| its_operands.push(operand));
+        if is_large {
+            queue.evaluator().relieve(&node);
+        }
+        Ok(node)
+    }
+
+    #[inline]
     pub(crate) fn size(&self) -> usize {
         self.shape.iter().product()
     }
@@ -153,17 +199,49 @@ impl Node {
     }
 }
 
+impl State {
+    /// Moves the operands that are nodes to a list.
+    #[inline(always)]
+    fn release_operands(&mut self, released: &mut SmallVec<[Arc<Node>; 8]>) {
+        while let Self::Pending(_, operands) = self
+            && let Some(operand) = operands.pop()
+        {
+            if let Source::Node(node) = operand {
+                released.push(node);
+            }
+        }
+    }
+
+    fn free_operands(&mut self) {
+        let mut released = SmallVec::new();
+        self.release_operands(&mut released);
+        while let Some(mut node) = released.pop() {
+            if Arc::strong_count(&node) == 1
+                && let Some(dead) = Arc::get_mut(&mut node)
+                && dead.small_views.get_mut().is_ok_and(|views| views.is_empty())
+                && let state @ Self::Pending(Op::Element(_), _) = dead.state.get_mut()
+            {
+                state.release_operands(&mut released);
+                // While its thread ends there is no list, and the node is simply freed.
+                let _ = SPARE_NODES.try_with(|spares| {
+                    let mut spares = spares.borrow_mut();
+                    if spares.len() < MOST_SPARE_NODES {
+                        spares.push(node);
+                    }
+                });
+            } else if let Some(mut dead) = Arc::into_inner(node) {
+                dead.state.get_mut().release_operands(&mut released);
+            }
+        }
+    }
+}
+
 /// Frees a chain of any length without recursion.
 impl Drop for State {
+    #[inline]
     fn drop(&mut self) {
-        let Self::Pending(_, operands) = self else { return };
-        while let Some(operand) = operands.pop() {
-            if let Source::Node(node) = operand
-                && let Some(mut node) = Arc::into_inner(node)
-                && let Self::Pending(_, theirs) = node.state.get_mut()
-            {
-                operands.extend(theirs.drain(..).filter(|source| source.node().is_some()));
-            }
+        if matches!(self, Self::Pending(_, operands) if !operands.is_empty()) {
+            self.free_operands();
         }
     }
 }
