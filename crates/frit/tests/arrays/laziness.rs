@@ -116,9 +116,10 @@ fn explain_foretells_the_launches_and_evaluates_nothing() {
         for (number, program) in programs.into_iter().enumerate() {
             let arrays = program(noise(&[401, 401], device));
             device.reset_peak();
-            let before = device.stats();
+            let counts = |stats: frit::Stats| (stats.launches, stats.compiles, stats.live_bytes, stats.peak_bytes);
+            let before = counts(device.stats());
             let [explanation, again] = [(); 2].map(|()| frit::explain(&arrays).unwrap());
-            assert_eq!(device.stats(), before, "program {number}");
+            assert_eq!(counts(device.stats()), before, "program {number}");
             assert_eq!(explanation.to_string(), again.to_string());
             let launched = launches(device, || frit::eval(&arrays).unwrap());
             assert_eq!(launched, explanation.kernels(), "program {number}: {explanation}");

@@ -65,7 +65,7 @@ fn three_outputs_of_many_buffers_are_evaluated_together() {
 fn repeated_rolls_take_linear_work() {
     alone_on_each_device(|device| {
         for n in [7, sized(device, 100_003, 1009)] {
-            let [short, long] = [24, 240].map(|steps| {
+            for steps in [24, 240] {
                 let mut expected: Vec<u64> = (0..n as u64).map(|i| i * i).collect();
                 let mut x = vector(&expected, device);
                 let launched = launches(device, || {
@@ -77,12 +77,12 @@ fn repeated_rolls_take_linear_work() {
                 });
                 assert_eq!(launched, 0, "the explanation covers every step");
                 let work = explained(&x);
-                assert!(work.kernels <= steps, "{work:?}");
+                // No worse than a kernel for each step, which reads the array twice and writes it once.
+                assert!(work.kernels <= steps && work.bytes <= steps * 3 * 8 * n, "{work:?}");
+                assert!(work.operations <= 8 * steps, "{work:?}");
                 assert!(extra_bytes(device, || frit::eval(&x).unwrap()) <= 4 * (8 * n).max(512));
                 assert_elements(&x, expected);
-                work
-            });
-            assert!(long.operations <= 12 * short.operations && long.bytes <= 12 * short.bytes, "{short:?} {long:?}");
+            }
         }
     });
 }

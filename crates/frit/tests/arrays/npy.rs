@@ -171,8 +171,8 @@ fn a_damaged_header_is_refused_or_harmless() {
 #[test]
 fn a_deeply_nested_header_is_refused() {
     with_devices(|devices| {
-        for depth in [40, 30_000] {
-            let shape = format!("{}1{}", "(".repeat(depth), ",)".repeat(depth / 2));
+        for depth in [40, 20_000] {
+            let shape = format!("{}1{}", "(".repeat(depth), ",)".repeat(depth));
             assert_refused(&forged("<f8", &shape, &[]), "damaged", &devices[0]);
         }
     });

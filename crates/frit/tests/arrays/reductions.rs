@@ -192,25 +192,37 @@ fn a_variance_does_not_cancel() {
     });
 }
 
+/// Checks that `sums` gives the same bits for all `variants`. It gets one of them, the elements, and their layout.
+fn assert_one_sum(device: &Device, variants: &[usize], sums: impl Fn(usize, &[f32], &[usize], &[usize]) -> Array<f32>) {
+    let mut random = fastrand::Rng::with_seed(5);
+    for (shape, axes) in layouts(device) {
+        println!("{shape:?} over {axes:?}");
+        let elements: Vec<f32> = (0..shape.iter().product()).map(|_| random.f32() - 0.5).collect();
+        let expected = sums(variants[0], &elements, &shape, &axes).to_vec().unwrap();
+        for &variant in &variants[1..] {
+            assert_elements(&sums(variant, &elements, &shape, &axes), expected.iter().copied());
+        }
+    }
+}
+
 #[test]
-fn sums_depend_neither_on_threads_nor_on_addresses() {
+fn sums_do_not_depend_on_threads() {
     alone_on_each_device(|device| {
         let usual = NonZeroUsize::new(frit::threads().unwrap()).unwrap();
-        let mut random = fastrand::Rng::with_seed(5);
-        for (shape, axes) in layouts(device) {
-            let elements: Vec<f32> = (0..shape.iter().product()).map(|_| random.f32() - 0.5).collect();
-            let sums = |threads: usize, offset: usize| {
-                frit::set_threads(NonZeroUsize::new(threads).unwrap());
-                assert_eq!(frit::threads().unwrap(), threads);
-                let x = vector(&[&vec![0.0; offset], &elements[..]].concat(), device);
-                x.slice(s![offset..]).reshape(&shape).sum(&axes)
-            };
-            let expected = sums(1, 0).to_vec().unwrap();
-            for (threads, offset) in [(2, 0), (7, 0), (3, 1)] {
-                println!("{shape:?} over {axes:?}, on {threads} threads, from {offset}");
-                assert_elements(&sums(threads, offset), expected.iter().copied());
-            }
-        }
+        assert_one_sum(device, &[1, 2, 7], |threads, elements, shape, axes| {
+            frit::set_threads(NonZeroUsize::new(threads).unwrap());
+            assert_eq!(frit::threads().unwrap(), threads);
+            Array::from_slice(elements, shape, device).sum(axes)
+        });
         frit::set_threads(usual);
+    });
+}
+
+#[test]
+fn sums_do_not_depend_on_addresses() {
+    on_each_device(|device| {
+        assert_one_sum(device, &[0, 1], |offset, elements, shape, axes| {
+            vector(&[&vec![0.0; offset], elements].concat(), device).slice(s![offset..]).reshape(shape).sum(axes)
+        });
     });
 }
