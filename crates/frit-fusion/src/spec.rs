@@ -139,13 +139,38 @@ pub(crate) enum WorkLayout {
         /// The index of a store. Each row starts early by as much as aligns that store's vectors.
         align: Option<usize>,
     },
-    /// For a GPU: the runs of all rows are counted through, and a work-item takes a few.
-    Runs { count: Number, per_row: Option<Divisor> },
-    /// A work-group takes a square of rows and columns. It first reads the `staged` loads along the rows' axis, into
-    /// local memory.
-    Tiles { side: u32, staged: Vec<usize>, rows: Number, columns: Number, across: Divisor, down: Divisor },
+    /// For a GPU: the runs of all rows are counted through, and a work-item takes a few. Each step of its inner
+    /// loop takes `depth` elements.
+    Runs {
+        count: Number,
+        depth: usize,
+        per_row: Option<Divisor>,
+    },
+    Tiles(Tiles),
     /// A team of work-items shares each row's inner loop. A `resident` row takes one step, and stays in registers.
-    Teams { size: u32, rows: Number, resident: bool },
+    /// Unless it is `aligned`, a run is accessed element by element: its length decides the order of a sum, which must
+    /// not depend on addresses.
+    Teams {
+        size: u32,
+        rows: Number,
+        resident: bool,
+        aligned: bool,
+    },
+}
+
+/// A work-group takes a square of rows and columns.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Tiles {
+    pub side: u32,
+    /// The loads that are contiguous down the rows, and go through local memory.
+    pub staged: Vec<usize>,
+    /// Whether they are transposed by shuffles on their way there.
+    pub in_registers: bool,
+    pub rows: Number,
+    pub columns: Number,
+    /// The tiles in a row of them, and in a column.
+    pub across: Divisor,
+    pub down: Divisor,
 }
 
 impl Body {
@@ -181,7 +206,7 @@ impl Spec {
     pub fn kind(&self) -> &'static str {
         match self.schedule.layout {
             WorkLayout::Teams { .. } => "row reduction",
-            WorkLayout::Tiles { .. } => "tiled map",
+            WorkLayout::Tiles(_) => "tiled map",
             _ if self.body.loops[0].is_some() => "column reduction",
             WorkLayout::Strips { per_row: None, .. } | WorkLayout::Runs { per_row: None, .. } => "flat map",
             _ => "strided map",

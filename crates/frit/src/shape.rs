@@ -12,8 +12,12 @@ const MOST_BYTES: usize = 1 << (usize::BITS - 8);
 
 pub(crate) mod sealed {
     pub trait Index: Copy {
+        fn exact(self) -> i128;
+
         /// The value, or the nearest that fits.
-        fn get(self) -> isize;
+        fn get(self) -> isize {
+            self.exact().clamp(isize::MIN as i128, isize::MAX as i128) as isize
+        }
     }
 
     pub trait Shape {
@@ -33,8 +37,8 @@ impl<S: sealed::Shape> Shape for S {}
 macro_rules! indices {
     ($($ty:ty),*) => {$(
         impl sealed::Index for $ty {
-            fn get(self) -> isize {
-                (self as i128).clamp(isize::MIN as i128, isize::MAX as i128) as isize
+            fn exact(self) -> i128 {
+                self as i128
             }
         }
 

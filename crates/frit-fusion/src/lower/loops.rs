@@ -27,6 +27,9 @@ impl Lowering<'_> {
         if let Number::Fixed(steps) = extent {
             walk.steps = Some(steps as usize);
         }
+        if let (INNER, WorkLayout::Runs { depth, .. }) = (axis, &self.schedule.layout) {
+            walk.stride = *depth;
+        }
         if let (INNER, WorkLayout::Teams { size, resident, .. }) = (axis, &self.schedule.layout) {
             walk.stride = *size as usize * self.schedule.run * self.schedule.unroll;
             (walk.steps, walk.team) = (resident.then_some(1), Some(*size));
@@ -37,8 +40,8 @@ impl Lowering<'_> {
         walk
     }
 
-    /// Runs `step` on each step's points, with the state that the step before it gave. Each of `outer` has the same
-    /// number of points in a step, and they follow each other.
+    /// Runs `step` on each step's points, with the state that the step before it gave. Each of the step's
+    /// elements has a point for each of `outer`, and these follow each other.
     pub(super) fn run(
         &self,
         walk: Walk,
@@ -57,14 +60,20 @@ impl Lowering<'_> {
         let (b, run) = (&self.b, self.schedule.run);
         let Some(team) = walk.team else {
             let limit = self.body.loops[walk.axis - INNER].and_then(|described| described.limit);
-            let at = |point: &Point| {
-                let mut point = point.clone().with(walk.axis, first);
-                match limit.map(|limit| b.lt(first, self.linear(limit, &mut point))) {
-                    Some(mask) => point.masked(1 << walk.axis, mask),
+            let at = |(skipped, point): (usize, &Point)| {
+                let counter = b.add(first, self.int(skipped));
+                let mut point = point.clone().with(walk.axis, counter);
+                let limit = limit.map(|limit| self.linear(limit, &mut point));
+                let ends = limit.into_iter().chain((skipped > 0).then_some(walk.end));
+                match ends.reduce(|limit, end| b.min(limit, end)) {
+                    Some(end) => point.masked(1 << walk.axis, b.lt(counter, end)),
                     None => point,
                 }
             };
-            return outer.iter().map(at).collect();
+            return (0..walk.stride)
+                .flat_map(|skipped| outer.iter().map(move |point| (skipped, point)))
+                .map(at)
+                .collect();
         };
         let lane = b.mul(self.team_and_lane(team).1, self.int(run));
         let mut points = Vec::new();
@@ -81,8 +90,10 @@ impl Lowering<'_> {
 
     /// Visits the points of the inner loop.
     pub(super) fn sweep(&self, outer: &mut [Point], visit: impl Fn(&mut [Point])) {
+        let is_resident = matches!(self.schedule.layout, WorkLayout::Teams { resident: true, .. });
         self.run(self.walk(INNER, outer), outer, &[], &|points, _| {
-            visit(points);
+            // A row in registers leaves few for anything else, so it is finished a run at a time.
+            points.chunks_mut(if is_resident { self.schedule.run } else { usize::MAX }).for_each(&visit);
             Values::new()
         });
     }

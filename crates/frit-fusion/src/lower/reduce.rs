@@ -11,7 +11,7 @@ use crate::op::ordered;
 use crate::spec::TermOp;
 use crate::{ElementOp, ReduceOp};
 
-/// The steps in a block of a float sum. Two stages of it keep the error within (log2 n + 32) roundings.
+/// The additions in a block of a float sum. Two stages of it keep the error within (log2 n + 32) roundings.
 const BLOCK_STEPS: usize = 16;
 
 /// One reduction at one outer point. Its state is a value, and for an arg reduction that value's position.
@@ -51,20 +51,15 @@ impl Lowering<'_> {
         }
 
         let operands: Vec<usize> = ids.iter().flat_map(|&id| terms[id].operands.iter().copied()).collect();
+        let walk = self.walk(axis, outer);
         let step = |points: &mut [Point], state: &[Value]| {
             self.compute(&operands, points);
-            let each = points.len() / outer_count;
             let next = |accumulator: &Accumulator| {
-                self.accumulate(
-                    accumulator,
-                    accumulator.state(state),
-                    axis,
-                    &mut points[accumulator.point * each..][..each],
-                )
+                let own = points[accumulator.point..].iter_mut().step_by(outer_count);
+                self.accumulate(accumulator, accumulator.state(state), walk, own)
             };
             accumulators.iter().flat_map(next).collect()
         };
-        let walk = self.walk(axis, outer);
         let sums: Vec<usize> = accumulators.iter().filter(|each| each.is_float_sum()).map(|sum| sum.slot).collect();
         let state = if sums.is_empty() || walk.steps.is_some() {
             self.run(walk, outer, &initial, &step)
@@ -97,7 +92,7 @@ impl Lowering<'_> {
         sums: &[usize],
         run: impl FnOnce(Walk, &[Value]) -> Values,
     ) -> Values {
-        let (b, block) = (&self.b, self.int(BLOCK_STEPS * walk.stride));
+        let (b, block) = (&self.b, self.int(BLOCK_STEPS * walk.team.map_or(1, |_| walk.stride)));
         let with_errors: Values = initial.iter().copied().chain(sums.iter().map(|&slot| initial[slot])).collect();
         b.for_loop([walk.start, walk.end, block], &with_errors, |start, carried| {
             let (totals, errors) = carried.split_at(initial.len());
@@ -116,15 +111,21 @@ impl Lowering<'_> {
     }
 
     /// Adds one step's points, which are in ascending order, to an accumulator.
-    fn accumulate(&self, accumulator: &Accumulator, state: &[Value], axis: usize, points: &mut [Point]) -> Values {
+    fn accumulate<'p>(
+        &self,
+        accumulator: &Accumulator,
+        state: &[Value],
+        walk: Walk,
+        points: impl Iterator<Item = &'p mut Point>,
+    ) -> Values {
         let (b, term, identity) =
             (&self.b, &self.body.terms[accumulator.term], self.identity(accumulator.op, accumulator.dtype));
         let value_at = |point: &Point| {
             let value = point.term(term.operands[0]);
-            self.mask(point, 1 << axis, None).map_or(value, |mask| b.select(mask, value, identity))
+            self.mask(point, 1 << walk.axis, None).map_or(value, |mask| b.select(mask, value, identity))
         };
         if let (TermOp::Reduce { position, .. }, true) = (term.op, accumulator.op.gives_position()) {
-            return points.iter_mut().fold(state.into(), |best, point| {
+            return points.fold(state.into(), |best, point| {
                 let value = value_at(point);
                 let position =
                     term.operands.get(1).map(|&id| point.term(id)).unwrap_or_else(|| self.linear(position, point));
@@ -132,11 +133,12 @@ impl Lowering<'_> {
                 Values::from_slice(&[b.select(wins, value, best[0]), b.select(wins, position, best[1])])
             });
         }
-        let mut values: Vec<Value> = points.iter().map(value_at).collect();
-        while values.len() > 1 {
+        let mut values: Vec<Value> = points.map(|point| value_at(point)).collect();
+        // A team adds a step's values in pairs. One work-item keeps the order that it has in every other kernel.
+        while walk.team.is_some() && values.len() > 1 {
             values = values.chunks(2).map(|pair| self.combine(accumulator, &pair[..1], &pair[1..])[0]).collect();
         }
-        self.combine(accumulator, state, &values)
+        values.iter().fold(state.into(), |state, &value| self.combine(accumulator, &state, &[value]))
     }
 
     /// Whether an arg reduction prefers `value` to `other`, wherever they are.
@@ -164,18 +166,20 @@ impl Lowering<'_> {
         Values::from_elem(op.lower(b, accumulator.dtype, accumulator.dtype, &[x[0], y[0]]), 1)
     }
 
+    /// A value from another work-item. `how` needs a type that can be shuffled, which `Bool` isn't.
+    pub(super) fn exchange(&self, value: Value, how: &dyn Fn(Value) -> Value) -> Value {
+        let (b, dtype) = (&self.b, self.b.type_of(value).dtype());
+        let moved = how(ordered(b, dtype, value));
+        number::cast(b, b.type_of(moved).dtype(), dtype, moved)
+    }
+
     /// The result of a whole team, in each of its work-items.
     fn combine_team(&self, accumulator: &Accumulator, state: &[Value], team: u32) -> Value {
         let (b, sub_group) = (&self.b, self.schedule.sub_group_size);
-        let exchange = |value: Value, how: &dyn Fn(Value) -> Value| {
-            let dtype = b.type_of(value).dtype();
-            let moved = how(ordered(b, dtype, value));
-            number::cast(b, b.type_of(moved).dtype(), dtype, moved)
-        };
         let butterfly = |state: Values, lanes: u32| {
             (0..lanes.ilog2()).rev().fold(state, |state, bit| {
                 let other: Values =
-                    state.iter().map(|&value| exchange(value, &|x| b.shuffle_xor(x, 1 << bit))).collect();
+                    state.iter().map(|&value| self.exchange(value, &|x| b.shuffle_xor(x, 1 << bit))).collect();
                 self.combine(accumulator, &state, &other)
             })
         };
@@ -193,6 +197,6 @@ impl Lowering<'_> {
         }
         let result = state[state.len() - 1];
         // What is provably uniform takes one register on a CPU.
-        if self.schedule.group_size == sub_group { exchange(result, &|x| b.broadcast_first(x)) } else { result }
+        if self.schedule.group_size == sub_group { self.exchange(result, &|x| b.broadcast_first(x)) } else { result }
     }
 }

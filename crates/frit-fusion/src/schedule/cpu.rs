@@ -16,7 +16,7 @@ const FUNCTION_VALUES: usize = 4;
 const MOST_INSTRUCTIONS: u64 = 2048;
 
 /// The widest sub-group whose values fit the registers. Its independent vectors hide each other's latency.
-pub(super) fn lanes(kernel: &Description, extent: usize, device: &Capabilities) -> u32 {
+fn lanes(kernel: &Description, extent: usize, device: &Capabilities) -> u32 {
     let (narrowest, live) = (device.sub_group_sizes[0], registers_alive(kernel));
     let fits = |&&lanes: &&u32| {
         let vectors = lanes / narrowest;
@@ -77,5 +77,5 @@ pub(super) fn strips(kernel: &mut Description, device: &Capabilities) -> (Schedu
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, size) = (kernel.extent(ROW), lanes(kernel, kernel.extent(INNER), device));
-    (one_sub_group(size, WorkLayout::Teams { size, rows: kernel.number(rows), resident: false }), rows)
+    (one_sub_group(size, WorkLayout::Teams { size, rows: kernel.number(rows), resident: false, aligned: true }), rows)
 }

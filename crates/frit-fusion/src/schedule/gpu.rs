@@ -6,15 +6,20 @@ use frit_ir::Capabilities;
 
 use crate::describe::Description;
 use crate::reduction::RESIDENT_ITEMS;
-use crate::spec::{COLUMN, INNER, ROW, Schedule, WorkLayout};
+use crate::spec::{COLUMN, INNER, Number, ROW, Schedule, WorkLayout};
 use crate::tape::ACCESS_BYTES;
 
 /// Small enough that several work-groups share a compute unit, whatever their registers.
 const GROUP_SIZE: usize = 256;
 /// A tile's rows are at least a cache line, and a larger one leaves room for too few work-groups.
 pub(super) const TILE_SIDES: RangeInclusive<usize> = 32..=64;
-/// The instructions up to which a work-item takes several points. Longer code hides latency by itself.
-const MOST_INSTRUCTIONS: u64 = 1024;
+/// The instructions up to which a work-item takes several points. Longer code hides latency by itself, and the
+/// driver takes about 0.07 ms to compile each instruction.
+const MOST_INSTRUCTIONS: u64 = 320;
+/// The same for a row in registers, which saves whole passes through memory.
+const MOST_RESIDENT_INSTRUCTIONS: u64 = 4096;
+/// The loads of one operand that a work-item keeps in flight in a serial loop. Drivers don't unroll it for us.
+const SERIAL_POINTS: usize = 16;
 /// The elements of a row that each work-item should hold in registers.
 const RESIDENT_POINTS: usize = 16;
 /// The fewest work-items in a team: together they read a whole 32-byte sector.
@@ -29,37 +34,46 @@ pub(super) fn points(kernel: &Description, wanted: usize) -> usize {
     1 << ((MOST_INSTRUCTIONS / kernel.cluster.cost.max(1)) as usize).clamp(1, wanted).ilog2()
 }
 
-/// The longest run along `axis`, up to `most`, that every access that moves along it can take in one piece.
-fn run_along(kernel: &Description, axis: usize, most: usize) -> usize {
-    let (Some(atom), space) = (kernel.axes[axis], &kernel.cluster.space) else { return 1 };
+/// The longest run along `axis`, up to `most`, that every access that moves along it could take in one piece, and
+/// whether their offsets let them.
+fn run_along(kernel: &Description, axis: usize, most: usize) -> (usize, bool) {
+    let (Some(atom), space) = (kernel.axes[axis], &kernel.cluster.space) else { return (1, true) };
     let along = space.axes_of_atom(atom);
     let moving = || kernel.accesses.iter().filter(|access| space.axes_of([&access.index]) & along != 0);
     let widest = moving().map(|access| access.dtype.size()).max().unwrap_or(1);
     let run = (ACCESS_BYTES / widest).min(most).min(4);
 
     let divides = |number: i64| number % run as i64 == 0;
-    let is_aligned = moving().all(|access| {
-        let terms_fit = access.index.terms.iter().all(|&(other, factor)| match other == atom {
+    let strides_fit = moving().all(|access| {
+        access.index.terms.iter().all(|&(other, factor)| match other == atom {
             true => factor == 1,
             false => space.axes_of_atom(other) & along == 0 && divides(factor),
-        });
-        access.memory.is_aligned() && divides(access.index.constant) && terms_fit
+        })
     });
     let terms = &kernel.body.terms;
     let mut guards = kernel.accesses.iter().filter_map(|access| terms[access.term?].operands.first());
     let limit = kernel.cluster.inner.as_ref().and_then(|inner| inner.limit.as_ref()).filter(|_| axis == INNER);
     let ends_evenly = divides(kernel.extent(axis) as i64) && limit.is_none_or(|limit| divides(limit.constant));
-    if is_aligned && ends_evenly && guards.all(|&guard| terms[guard].axes >> axis & 1 == 0) { run } else { 1 }
+    if !strides_fit || !ends_evenly || guards.any(|&guard| terms[guard].axes >> axis & 1 != 0) || run == 1 {
+        return (1, true);
+    }
+    (run, moving().all(|access| access.memory.is_aligned() && divides(access.index.constant)))
 }
 
 pub(super) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
     let fills_device = rows * columns >= device.compute_units as usize * RESIDENT_ITEMS;
-    let points = if fills_device { points(kernel, 4) } else { 1 };
-    let run = run_along(kernel, COLUMN, points);
+    let (points, in_flight) = (if fills_device { points(kernel, 4) } else { 1 }, points(kernel, SERIAL_POINTS));
+    let is_loop = kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)));
+    let depth = if is_loop { in_flight / points } else { 1 };
+    let (run, aligned) = run_along(kernel, COLUMN, points);
+    let run = if aligned { run } else { 1 };
     let count = rows * columns / run;
-    let layout =
-        WorkLayout::Runs { count: kernel.number(count), per_row: (rows > 1).then(|| kernel.divisor(columns / run)) };
+    let layout = WorkLayout::Runs {
+        count: kernel.number(count),
+        depth,
+        per_row: (rows > 1).then(|| kernel.divisor(columns / run)),
+    };
     let (size, sub_group_size, unroll) = (group_size(device), device.sub_group_sizes[0], points / run);
     (Schedule { group_size: size as u32, sub_group_size, run, unroll, layout }, count.div_ceil(size * unroll))
 }
@@ -77,12 +91,12 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
 
     let share = len.div_ceil(size).next_power_of_two();
     let resident =
-        rereads && share <= 2 * RESIDENT_POINTS && share as u64 * kernel.cluster.cost <= 4 * MOST_INSTRUCTIONS;
+        rereads && share <= 2 * RESIDENT_POINTS && share as u64 * kernel.cluster.cost <= MOST_RESIDENT_INSTRUCTIONS;
     let points = if resident { share } else { points(kernel, 8).min(share) };
-    let run = run_along(kernel, INNER, points);
+    let (run, aligned) = run_along(kernel, INNER, points);
     // Teams that fit in a sub-group need no barrier, so several share a work-group.
     let group_size = if size <= sub_group_size as usize { group_size(device) } else { size };
-    let layout = WorkLayout::Teams { size: size as u32, rows: kernel.number(rows), resident };
+    let layout = WorkLayout::Teams { size: size as u32, rows: kernel.number(rows), resident, aligned };
     let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll: points / run, layout };
     (schedule, rows.div_ceil(group_size / size))
 }

@@ -12,7 +12,7 @@ use crate::describe::Description;
 use crate::graph::Graph;
 use crate::index::AtomId;
 use crate::reduction::Style;
-use crate::spec::{BATCH, COLUMN, INNER, ROW, Schedule, WorkLayout};
+use crate::spec::{BATCH, COLUMN, INNER, ROW, Schedule, Tiles, WorkLayout};
 
 /// Below this extent on either axis, a transposed read stays within a few cache lines, and needs no tile.
 const LEAST_TILED_EXTENT: usize = 16;
@@ -87,7 +87,7 @@ fn tiles(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
     let is_cpu = device.is_simd();
     let (group_size, sub_group_size, unroll, sides) = if is_cpu {
-        let lanes = cpu::lanes(kernel, rows.min(columns), device);
+        let lanes = device.sub_group_sizes[0];
         (lanes, lanes, 1, lanes as usize..=cpu::TILE_SIDE)
     } else {
         (gpu::group_size(device) as u32, device.sub_group_sizes[0], gpu::points(kernel, 4), gpu::TILE_SIDES)
@@ -100,13 +100,14 @@ fn tiles(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
         side /= 2;
     }
     let (across, down) = (columns.div_ceil(side), rows.div_ceil(side));
-    let layout = WorkLayout::Tiles {
+    let layout = WorkLayout::Tiles(Tiles {
+        in_registers: is_cpu,
         side: side as u32,
         staged,
         rows: kernel.number(rows),
         columns: kernel.number(columns),
         across: kernel.divisor(across),
         down: kernel.divisor(down),
-    };
+    });
     (Schedule { group_size, sub_group_size, run: 1, unroll, layout }, across * down * kernel.extent(BATCH))
 }

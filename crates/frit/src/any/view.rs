@@ -135,7 +135,7 @@ for_both! { impl<T: Element> {
     /// The array with each element moved up by `shift` along an axis. Those that leave one end enter at the other.
     fn roll(node, call, shift: impl Index, axis: impl Index) -> T {
         let axis = resolve(axis.get(), node.shape.len(), &node.shape, call)?;
-        match shift.get().checked_rem_euclid(node.shape[axis] as isize) {
+        match shift.exact().checked_rem_euclid(node.shape[axis] as i128) {
             None | Some(0) => Ok(node.clone()),
             Some(shift) => derived(node, node.shape.clone(), Op::Roll { axis: axis as u8, shift: shift as usize }),
         }
