@@ -87,8 +87,8 @@ fn integer_operations() {
             a >> b => [-1, 0, 0];
             -a => [7, -2, -12];
             !a => [6, -3, -13];
-            10i32 - a => [17, 8, -2];
-            1i32 << b.clone() => [8, 4, 32];
+            10 - a => [17, 8, -2];
+            1 << b.clone() => [8, 4, 32];
             a.floor_div(b) => [-3, 1, 2];
             a.remainder(b) => [2, 0, 2];
             a.pow(b) => [-343, 4, 248_832];
@@ -165,7 +165,7 @@ fn exact_float_operations() {
         on_both! { a, b, special:
             (a + b) * b - a / b => [0.25, 1.0, -9.125];
             a % b => [-0.5, 0.5, 0.25];
-            1.0f64 / b => [0.5, -1.0, 2.0];
+            1.0 / b => [0.5, -1.0, 2.0];
             a.floor_div(b) => [-2.0, -2.0, 12.0];
             a.remainder(b) => [1.5, -0.5, 0.25];
             a.mul_add(b, 1.0) => [-4.0, -0.5, 4.125];
@@ -296,6 +296,6 @@ fn a_scalar_takes_the_type_of_an_any_array() {
         assert_elements(&(ones(DType::I64) * -3i8).typed(), [-3i64]);
         assert_elements(&(ones(DType::U64) + 7).typed(), [8u64]);
         assert_elements(&(ones(DType::F32) * 0.1).typed(), [0.1f32]);
-        assert_elements(&(2i32 - ones(DType::F64)).typed(), [1.0]);
+        assert_elements(&(2 - ones(DType::F64)).typed(), [1.0]);
     });
 }

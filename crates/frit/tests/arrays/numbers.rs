@@ -186,9 +186,10 @@ fn simple_scalar_exponents_are_exact() {
 
 #[test]
 fn math_has_the_same_bits_on_every_device_wherever_it_is_cut() {
+    type Step = fn(&Array<f32>) -> Array<f32>;
     with_devices(|devices| {
         let result = |device, is_cut: bool| {
-            let steps: [fn(&Array<f32>) -> Array<f32>; 5] =
+            let steps: [Step; 5] =
                 [|x| x.sin() * 3.0, |x| x.exp() + x, |x| x.abs().pow(1.7), |x| x.log1p().tanh(), |x| x.erf() / x];
             steps.iter().fold(tabulated(&[10_007], device, |i| (i as f32 - 5000.0) * 1.37), |x, step| {
                 if is_cut {

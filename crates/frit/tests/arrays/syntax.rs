@@ -7,6 +7,7 @@ use crate::harness::*;
 
 #[test]
 fn the_introductory_program_runs() {
+    #[expect(clippy::needless_borrows_for_generic_args, reason = "a borrowed temporary must compile too")]
     fn program(path: &std::path::Path, device: Device) -> frit::Result<()> {
         let x = Array::<f32>::load(path, &device)?;
         let w = Array::from_slice(&[1.0f32, 2.0, 3.0], [3], &device);
