@@ -90,7 +90,7 @@ def horner(coefficients: Sequence[Decimal], x: Decimal) -> Decimal:
 def least_squares(
     columns: list[list[Decimal]], weights: list[Decimal], rounded: Callable[[Decimal], Decimal]
 ) -> list[Decimal]:
-    """The combination of the other columns that is nearest to the last, each factor rounded before those ahead of it."""
+    """The combination of the other columns that is nearest to the last. Its factors are rounded from the back."""
     count = len(columns) - 1
     weighted = [list(map(mul, column, weights)) for column in columns[:count]]
     rows = [

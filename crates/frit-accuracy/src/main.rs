@@ -22,7 +22,7 @@ Measures the functions that are named, or all of them.
 /// A prime, so that a sweep meets all patterns of low bits.
 const QUICK_STEP: u32 = 1021;
 /// The samples of a full run, for which the references take about as long as for a sweep.
-const NARROW_SAMPLES: usize = 400_000_000;
+const NARROW_SAMPLES: usize = 200_000_000;
 const WIDE_SAMPLES: usize = 10_000_000;
 
 struct Options {

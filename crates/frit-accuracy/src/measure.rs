@@ -31,8 +31,17 @@ pub struct Worst {
 
 impl Worst {
     fn note(&mut self, error: f64, operands: [impl Float; 2]) {
-        if error > self.error {
-            *self = Self { error, operands: operands.map(Into::into) };
+        if error >= self.error {
+            *self = self.max(Self { error, operands: operands.map(Into::into) });
+        }
+    }
+
+    /// Most results are correctly rounded, which takes less time to see than to measure.
+    #[inline(always)]
+    fn note_narrow(&mut self, x: f32, result: f32, truth: f64) {
+        let is_nearest = result.to_bits() == (truth as f32).to_bits() || (result.is_nan() && truth.is_nan());
+        if !is_nearest || self.error <= 0.5 {
+            self.note(narrow_error(result, truth), [x; 2]);
         }
     }
 
@@ -55,14 +64,15 @@ fn in_batches<T: Float>(
     device: &'static Device,
     function: &Function,
     (count, batch_size): (usize, usize),
-    batch: impl Fn(&mut Runner<T>, usize, usize) -> Result<Worst, Error> + Sync,
+    batch: impl Fn(&mut Runner<T>, &mut Worst, usize, usize) -> Result<(), Error> + Sync,
 ) -> Result<Worst, Error> {
     let threads = frit_runtime::threads()?;
     let share = |thread: usize| {
-        let mut runner = Runner::new(device, function)?;
-        (thread * batch_size..count).step_by(threads * batch_size).try_fold(Worst::default(), |worst, start| {
-            Ok(worst.max(batch(&mut runner, start, batch_size.min(count - start))?))
-        })
+        let (mut runner, mut worst) = (Runner::new(device, function)?, Worst::default());
+        for start in (thread * batch_size..count).step_by(threads * batch_size) {
+            batch(&mut runner, &mut worst, start, batch_size.min(count - start))?;
+        }
+        Ok(worst)
     };
     thread::scope(|scope| {
         let shares: Vec<_> = (0..threads).map(|thread| scope.spawn(move || share(thread))).collect();
@@ -75,30 +85,28 @@ fn in_batches<T: Float>(
 
 fn sweep(device: &'static Device, function: &Function, bits: &RangeInclusive<u32>, step: u32) -> Result<Worst, Error> {
     let count = ((bits.end() - bits.start()) / step) as usize + 1;
-    in_batches(device, function, (count, BATCH / 2), |runner, start, len| {
+    in_batches(device, function, (count, BATCH / 2), |runner, worst, start, len| {
         let magnitudes = (start..start + len).map(|i| f32::from_bits(bits.start() + i as u32 * step));
         let operands: Vec<f32> = magnitudes.clone().chain(magnitudes.map(|x| -x)).collect();
         let (positive, negative) = runner.run(&operands, &[])?.split_at(len);
-        let mut worst = Worst::default();
         for ((&x, &positive), &negative) in operands.iter().zip(positive).zip(negative) {
             // The reference takes most of the time, so it serves both signs where it can.
             let truth = (function.double)(x.into(), 0.0);
             let mirrored = function.parity.map_or_else(|| (function.double)((-x).into(), 0.0), |sign| sign * truth);
-            worst.note(narrow_error(positive, truth), [x; 2]);
-            worst.note(narrow_error(negative, mirrored), [-x; 2]);
+            worst.note_narrow(x, positive, truth);
+            worst.note_narrow(-x, negative, mirrored);
         }
-        Ok(worst)
+        Ok(())
     })
 }
 
 fn samples<T: Float>(device: &'static Device, function: &Function, count: usize) -> Result<Worst, Error> {
-    in_batches(device, function, (count, BATCH), |runner, start, len| {
+    in_batches(device, function, (count, BATCH), |runner, worst, start, len| {
         let mut rng = Rng::with_seed(start as u64);
         let (first, second): (Vec<T>, Vec<T>) = (0..len).map(|_| <(T, T)>::from(sample(function, &mut rng))).unzip();
-        let mut worst = Worst::default();
         for ((&x, &y), &result) in first.iter().zip(&second).zip(runner.run(&first, &second)?) {
             worst.note(T::error(function, [x, y], result), [x, y]);
         }
-        Ok(worst)
+        Ok(())
     })
 }

@@ -2,7 +2,7 @@
 //!
 //! Over the whole range, [`exp`], [`log`], [`sin`], [`cos`], [`tanh`] and [`erf`] are within 2 ULP, [`fmod`] is exact,
 //! and the rest are within 4. Special values are those of C99's Annex F. The error budget is spent on speed: common
-//! paths have no branch, table or conversion, and `F32` functions use nothing wider.
+//! paths take no branch and use no table or conversion. `F32` functions use nothing wider.
 
 mod algebraic;
 #[rustfmt::skip]
