@@ -57,8 +57,8 @@ pub(super) fn log1p(x: Term) -> Term {
     let format = x.format();
     let sum = x + 1.0;
     let Split { exponent, f, position } = Split::of(sum);
-    // What the sum lost goes back into `f`, scaled by `2^-exponent`. Where that would be subnormal nothing was lost that
-    // matters, and its bits wrap to zero or a negative value.
+    // What the sum lost goes back into `f`, scaled by `2^-exponent`. Where that would be subnormal the loss doesn't
+    // matter, and its bits wrap to zero or a negative value.
     let scale = position.constant(format.bits(power_of_two(format.bias - 2))) - (position & !format.fraction_mask());
     let f = (x - (sum - 1.0)).mul_add(scale.float().at_least(0.0).unless(sum.eq(0.0), 0.0), f);
     exponent.mul_add(LN_2, f.near_identity(&LOG)).unless(x.eq(0.0) | x.eq(f64::INFINITY), x)

@@ -81,7 +81,7 @@ fn reduce_huge(a: Term, halvings: i64, add_half_period: bool) -> [Term; 2] {
     let (periods, error) = top.exact_sum(middle);
 
     let [pi, pi_low, _] = format.parts(&PI).map(|part| part * power_of_two(-halvings));
-    // `a - a` makes a NaN of infinity.
-    let remainder = periods.mul_add(pi, periods.mul_add(pi_low, (error + bottom).mul_add(pi, a - a)));
+    // `a * 0` makes a NaN of infinity.
+    let remainder = periods.mul_add(pi, periods.mul_add(pi_low, (error + bottom).mul_add(pi, a * 0.0)));
     [remainder, high & format.bits(-0.0)]
 }

@@ -1,7 +1,7 @@
 //! Functions that level off: `tanh`, `erf` and `erfc`.
 //!
-//! `erf` and the `f32` `tanh` end with a polynomial in `w` whose peak is 1. The nearer the result is to 1, the less an error in `w`
-//! counts, so one short fit of `w` serves the whole range, with no exponential and no second case.
+//! `erf` and the `f32` `tanh` end with a polynomial in `w` whose peak is 1. The nearer the result is to 1, the less an
+//! error in `w` counts, so one short fit of `w` serves the whole range, with no exponential and no second case.
 
 use std::f64::consts::{LN_2, LOG2_E};
 
@@ -38,7 +38,7 @@ pub(super) fn erf(x: Term) -> Term {
     let [limit] = x.format().parts(&ERF_LIMIT);
     let x = x.clamp(limit);
     let w = x.mul_add((x * x).rational(&ERF, &ERF_DENOMINATOR), x);
-    // At the peak, the rounding errors of the cube and the constant come to less than the half ULP that it takes to pass 1.
+    // At the peak, the rounding errors of the cube and the constant come to less than it takes to pass 1.
     w.add_cube(w.constant(-4.0 / 27.0))
 }
 

@@ -1,4 +1,4 @@
-//! Values with operators, so that formulas read as formulas. A number stands for a constant of the other operand's type.
+//! Values with operators, so that formulas read as formulas. A number is a constant of the other operand's type.
 
 use std::ops;
 
