@@ -28,7 +28,7 @@ macro_rules! element_ops {
             $(#[doc = concat!("`", $name, "`")] $op,)*
         }
 
-        static ROWS: &[Row] = &[$(Row {
+        const ROWS: &[Row] = &[$(Row {
             name: $name,
             accepts: Accepts::$accepts,
             gives_bool: !stringify!($($bool)?).is_empty(),
@@ -92,30 +92,30 @@ element_ops! {
     Round "round" Floats, 1, |x| b.round(x);
     Sqrt "sqrt" Floats, 6, |x| b.sqrt(x);
 
-    Exp "exp" Floats, 20, |x| math::exp(b, x);
-    Exp2 "exp2" Floats, 20, |x| math::exp2(b, x);
-    Expm1 "expm1" Floats, 30, |x| math::expm1(b, x);
-    Log "log" Floats, 30, |x| math::log(b, x);
-    Log2 "log2" Floats, 30, |x| math::log2(b, x);
-    Log10 "log10" Floats, 30, |x| math::log10(b, x);
-    Log1p "log1p" Floats, 40, |x| math::log1p(b, x);
-    Sin "sin" Floats, 60, |x| math::sin(b, x);
-    Cos "cos" Floats, 60, |x| math::cos(b, x);
-    Tan "tan" Floats, 70, |x| math::tan(b, x);
-    Asin "asin" Floats, 35, |x| math::asin(b, x);
-    Acos "acos" Floats, 35, |x| math::acos(b, x);
-    Atan "atan" Floats, 35, |x| math::atan(b, x);
-    Atan2 "atan2" Floats, 50, |y, x| math::atan2(b, y, x);
-    Sinh "sinh" Floats, 45, |x| math::sinh(b, x);
-    Cosh "cosh" Floats, 35, |x| math::cosh(b, x);
-    Tanh "tanh" Floats, 35, |x| math::tanh(b, x);
+    Exp "exp" Floats, 18, |x| math::exp(b, x);
+    Exp2 "exp2" Floats, 18, |x| math::exp2(b, x);
+    Expm1 "expm1" Floats, 22, |x| math::expm1(b, x);
+    Log "log" Floats, 25, |x| math::log(b, x);
+    Log2 "log2" Floats, 25, |x| math::log2(b, x);
+    Log10 "log10" Floats, 27, |x| math::log10(b, x);
+    Log1p "log1p" Floats, 38, |x| math::log1p(b, x);
+    Sin "sin" Floats, 40, |x| math::sin(b, x);
+    Cos "cos" Floats, 40, |x| math::cos(b, x);
+    Tan "tan" Floats, 45, |x| math::tan(b, x);
+    Asin "asin" Floats, 25, |x| math::asin(b, x);
+    Acos "acos" Floats, 28, |x| math::acos(b, x);
+    Atan "atan" Floats, 27, |x| math::atan(b, x);
+    Atan2 "atan2" Floats, 35, |y, x| math::atan2(b, y, x);
+    Sinh "sinh" Floats, 27, |x| math::sinh(b, x);
+    Cosh "cosh" Floats, 25, |x| math::cosh(b, x);
+    Tanh "tanh" Floats, 28, |x| math::tanh(b, x);
     Asinh "asinh" Floats, 60, |x| math::asinh(b, x);
-    Acosh "acosh" Floats, 60, |x| math::acosh(b, x);
+    Acosh "acosh" Floats, 55, |x| math::acosh(b, x);
     Atanh "atanh" Floats, 50, |x| math::atanh(b, x);
-    Hypot "hypot" Floats, 25, |x, y| math::hypot(b, x, y);
+    Hypot "hypot" Floats, 20, |x, y| math::hypot(b, x, y);
     Cbrt "cbrt" Floats, 40, |x| math::cbrt(b, x);
-    Erf "erf" Floats, 40, |x| math::erf(b, x);
-    Erfc "erfc" Floats, 60, |x| math::erfc(b, x);
+    Erf "erf" Floats, 22, |x| math::erf(b, x);
+    Erfc "erfc" Floats, 58, |x| math::erfc(b, x);
 }
 
 fn remainder(b: &Builder, dtype: DType, x: Value, y: Value) -> Value {
@@ -151,7 +151,8 @@ impl ElementOp {
         if accepted { Ok(if self.row().gives_bool { DType::Bool } else { dtype }) } else { Err(wanted) }
     }
 
-    /// Roughly the instructions that one element takes, as time and as code.
+    /// Roughly the instructions that one element takes, as time and as code. A division counts as six, and a
+    /// rare path as a part of its length.
     pub(crate) fn cost(self) -> u64 {
         self.row().cost.into()
     }

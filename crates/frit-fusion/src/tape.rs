@@ -14,6 +14,8 @@ use crate::{Dims, ElementOp, Layout, ReduceOp, Window, WindowAxis};
 /// The widest access that a kernel makes. Whether an input starts at a multiple of this is part of the tape.
 pub(crate) const ACCESS_BYTES: usize = 16;
 
+const NO_OPERAND: u32 = u32::MAX;
+
 /// An array on a [`Tape`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TapeId(pub u32);
@@ -30,7 +32,7 @@ pub struct Tape {
 struct Entry {
     op: Op,
     dtype: DType,
-    arity: u8,
+    /// Those that it doesn't have are [`NO_OPERAND`].
     operands: [u32; 3],
 }
 
@@ -84,10 +86,10 @@ impl Tape {
         self.entries.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, op: Op, dtype: DType, ids: &[TapeId]) -> TapeId {
-        let operands = std::array::from_fn(|position| ids.get(position).map_or(0, |id| id.0));
-        self.entries.push(Entry { op, dtype, arity: ids.len() as u8, operands });
+        let id = |position: usize| ids.get(position).map_or(NO_OPERAND, |id| id.0);
+        self.entries.push(Entry { op, dtype, operands: [id(0), id(1), id(2)] });
         TapeId(self.entries.len() as u32 - 1)
     }
 
@@ -183,7 +185,7 @@ impl Tape {
         let mut request = Request::default();
         let (mut inputs, mut scalars) = (0.., 0..);
         for entry in &self.entries {
-            let operands: Dims = entry.operands[..entry.arity.into()].iter().map(|&id| id as usize).collect();
+            let operands: Dims = entry.operands.iter().filter(|&&id| id != NO_OPERAND).map(|&id| id as usize).collect();
             let shapes = operands.iter().filter_map(|&id| request.nodes[id].as_ref()).map(|node| &node.shape);
             let source = shapes.rev().max_by_key(|shape| shape.len()).cloned().unwrap_or_default();
             let node = |kind, shape| Some(Node { kind, dtype: entry.dtype, shape, operands: operands.clone() });

@@ -10,6 +10,8 @@ use crate::spec::{COLUMN, INNER, ROW, Schedule, TermOp, WorkLayout};
 pub(super) const TILE_SIDE: usize = 256;
 /// The instructions that one work-group should take: enough to hide its start, few enough to share work evenly.
 const STRIP_WORK: u64 = 1 << 17;
+/// An operation that costs this much is a math function.
+const FUNCTION_COST: u64 = 16;
 /// A math function has about this many values of its own alive at once.
 const FUNCTION_VALUES: usize = 4;
 /// The most instructions, over all interleaved registers. More would gain little, and take long to compile.
@@ -46,7 +48,7 @@ fn registers_alive(kernel: &Description) -> usize {
         for &operand in &term.operands {
             alive += if std::mem::replace(&mut is_alive[operand], true) { 0 } else { registers(operand) };
         }
-        let is_function = matches!(term.op, TermOp::Element(op) if op.cost() >= 20);
+        let is_function = matches!(term.op, TermOp::Element(op) if op.cost() >= FUNCTION_COST);
         most = most.max(alive + if is_function { FUNCTION_VALUES * registers(id) } else { 0 });
     }
     most

@@ -15,7 +15,7 @@ const GROUP_SIZE: usize = 256;
 pub(super) const TILE_SIDES: RangeInclusive<usize> = 32..=64;
 /// The instructions up to which a work-item takes several points. Longer code hides latency by itself, and the
 /// driver takes about 0.07 ms to compile each instruction.
-const MOST_INSTRUCTIONS: u64 = 320;
+const MOST_INSTRUCTIONS: u64 = 224;
 /// The same for a row in registers, which saves whole passes through memory.
 const MOST_RESIDENT_INSTRUCTIONS: u64 = 4096;
 /// The loads of one operand that a work-item keeps in flight in a serial loop. Drivers don't unroll it for us.

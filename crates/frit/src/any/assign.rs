@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use frit_fusion::{ElementOp, Window};
 
 use super::create::filled;
-use super::elementwise::{apply, check_devices, conform};
+use super::elementwise::{apply, check_devices, conformed};
 use super::view::{broadcast, reshaped};
 use crate::error::{Call, refuse};
 use crate::graph::{Node, Op, Source};
@@ -14,13 +14,8 @@ use crate::{AnyArray, Array, Element, Error, Operand, Result, Slice, shape, slic
 
 /// A value with the type of `base` and the shape of a region of it.
 fn fitted(base: &Node, region: &[usize], value: Argument, call: Call) -> Result<Arc<Node>> {
-    let mut source = match value {
-        Argument::Scalar(Scalar { dtype, bits }) => Source::Scalar(dtype, bits),
-        Argument::Array(array) => Source::Node(array.into_node()?),
-    };
-    conform(&mut source, base.dtype, call)?;
-    match source {
-        Source::Scalar(dtype, bits) => filled(base.queue, region.into(), Scalar { dtype, bits }),
+    match conformed(value, base.dtype, call)? {
+        Source::Scalar(bits) => filled(base.queue, region.into(), Scalar { dtype: base.dtype, bits }),
         Source::Node(node) => {
             check_devices(base, &node, call)?;
             // As in NumPy, leading axes of extent 1 don't count.

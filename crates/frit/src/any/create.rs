@@ -12,7 +12,7 @@ use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, Array, DType, Device, Element, Float, Number, Result, Shape, shape};
 
 pub(super) fn filled(queue: &'static Queue, shape: Dims, value: Scalar) -> Result<Arc<Node>> {
-    Node::pending(queue, value.dtype, shape, Op::Fill, Source::Scalar(value.dtype, value.bits).alone())
+    Node::pending(queue, value.dtype, shape, Op::Fill, Source::Scalar(value.bits).alone())
 }
 
 fn full(shape: impl Shape, value: Scalar, device: &Device, call: Call) -> AnyArray {

@@ -7,78 +7,94 @@ use frit_fusion::{Dims, ElementOp};
 use super::create::filled;
 use super::view::broadcast;
 use crate::error::{Call, refuse};
-use crate::graph::{Node, Source};
+use crate::graph::{Node, Op, Operands, Queue, Source};
 use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, Array, DType, Element, Float, Number, Operand, Result, shape};
 
 /// An operation on operands of which at least one is an array.
-#[inline]
+#[inline(always)]
 pub(crate) fn apply<const N: usize>(op: ElementOp, arguments: [Argument; N], call: Call) -> AnyArray {
-    for argument in &arguments {
-        if let Argument::Array(failed @ AnyArray(Err(_))) = argument {
-            return failed.clone();
+    use Argument::{Array as Whole, Scalar as Lone};
+    let mut arguments = arguments.into_iter();
+    // Nearly all operations have one or two operands that agree already.
+    match (arguments.next(), arguments.next(), arguments.next()) {
+        (Some(Whole(AnyArray(Ok(a)))), None, None) => agreeing(op, Source::Node(a), None, call),
+        (Some(Whole(AnyArray(Ok(a)))), Some(Whole(AnyArray(Ok(b)))), None) if a.dtype == b.dtype && a.is_like(&b) => {
+            agreeing(op, Source::Node(a), Some(Source::Node(b)), call)
         }
+        (Some(Whole(AnyArray(Ok(a)))), Some(Lone(b)), None) if a.dtype == b.dtype => {
+            agreeing(op, Source::Node(a), Some(Source::Scalar(b.bits)), call)
+        }
+        (Some(Lone(a)), Some(Whole(AnyArray(Ok(b)))), None) if a.dtype == b.dtype => {
+            agreeing(op, Source::Scalar(a.bits), Some(Source::Node(b)), call)
+        }
+        (a, b, c) => AnyArray::new(reconciled(op, [a, b, c], call)),
     }
-    let operands = arguments.map(|argument| match argument {
-        Argument::Scalar(Scalar { dtype, bits }) => Source::Scalar(dtype, bits),
-        Argument::Array(AnyArray(Ok(node))) => Source::Node(node),
-        Argument::Array(_) => unreachable!("a mistake has been returned"),
-    });
-    AnyArray::new(element_node(op, operands, call))
 }
 
-#[inline(always)]
-fn element_node<const N: usize>(op: ElementOp, mut operands: [Source; N], call: Call) -> Result<Arc<Node>> {
-    let mut nodes = operands.iter().enumerate().filter_map(|(position, operand)| Some((position, operand.node()?)));
-    let (position, first) = nodes.next().expect("one operand is the method's own array");
-    let agrees = |operand: &Source| match operand {
-        Source::Node(node) => {
-            node.dtype == first.dtype && std::ptr::eq(node.queue, first.queue) && node.shape.iter().eq(&first.shape)
+fn agreeing(op: ElementOp, first: Source, second: Option<Source>, call: Call) -> AnyArray {
+    let model = first.node().or(second.as_ref().and_then(Source::node)).expect("one operand is an array");
+    let (queue, dtype) = (model.queue, model.dtype);
+    match (op.result_type(dtype), model.spare()) {
+        (Ok(result), Some(spare)) => AnyArray(Ok(spare.fill(op, [dtype, result], first, second))),
+        _ => {
+            let shape = model.shape.clone();
+            AnyArray::new(element(op, queue, dtype, shape, std::iter::once(first).chain(second).collect(), call))
         }
-        Source::Scalar(dtype, _) => *dtype == first.dtype,
-    };
-    let (dtype, like) = match op != ElementOp::Select && operands.iter().all(agrees) {
-        true => (first.dtype, position),
-        false => reconcile(op, &mut operands, call)?,
-    };
+    }
+}
+
+#[inline(never)]
+fn element(
+    op: ElementOp,
+    queue: &'static Queue,
+    dtype: DType,
+    shape: Dims,
+    operands: Operands,
+    call: Call,
+) -> Result<Arc<Node>> {
     match op.result_type(dtype) {
-        Ok(result) => Node::element(op, result, operands, like),
+        Ok(result) => Node::pending(queue, result, shape, Op::Element(op, dtype), operands),
         Err(wanted) => refuse!(call, Type, "the operands must be {wanted}, not {dtype},"),
     }
 }
 
-/// Gives operands one type and one shape, or says why they can't have them. A selection's condition keeps its type,
-/// and an array without axes its shape. Returns the type, and an operand that has the shape.
-fn reconcile(op: ElementOp, operands: &mut [Source], call: Call) -> Result<(DType, usize)> {
-    let (mut shape, mut before) = (Dims::new(), None);
-    for node in operands.iter().filter_map(Source::node) {
-        check_devices(before.get_or_insert(node), node, call)?;
+/// The operation, once its operands have been given one type and one shape; or why they can't have them. A selection's
+/// condition keeps its type, and an array without axes its shape.
+fn reconciled(op: ElementOp, arguments: [Option<Argument>; 3], call: Call) -> Result<Arc<Node>> {
+    let (mut shape, mut first, mut dtype) = (Dims::new(), None, None);
+    let is_condition = |position| op == ElementOp::Select && position == 0;
+    for (position, argument) in arguments.iter().flatten().enumerate() {
+        let Argument::Array(array) = argument else { continue };
+        let node = array.node()?;
+        check_devices(first.get_or_insert(node), node, call)?;
         let Some(both) = shape::broadcast(&shape, &node.shape) else {
             refuse!(call, Shape, "shapes {shape:?} and {:?} don't broadcast", node.shape);
         };
         shape = both;
-    }
-    let (condition, values) = operands.split_at_mut(usize::from(op == ElementOp::Select));
-    if let Some(condition) = condition.iter().filter_map(Source::node).find(|node| node.dtype != DType::Bool) {
-        refuse!(call, Type, "the condition must be bool, not {},", condition.dtype);
-    }
-    let dtype = match (values.iter().find_map(Source::node), &values[0]) {
-        (Some(node), _) | (None, Source::Node(node)) => node.dtype,
-        (None, Source::Scalar(dtype, _)) => *dtype,
-    };
-    for value in values {
-        conform(value, dtype, call)?;
-    }
-    shape::check_size(&shape, dtype, call)?;
-    let mut like = 0;
-    for (position, operand) in operands.iter_mut().enumerate() {
-        if let Source::Node(node) = operand
-            && (shape.is_empty() || !node.shape.is_empty())
-        {
-            (*node, like) = (broadcast(node, &shape, call)?, position);
+        if is_condition(position) && node.dtype != DType::Bool {
+            refuse!(call, Type, "the condition must be bool, not {},", node.dtype);
         }
+        dtype = dtype.or((!is_condition(position)).then_some(node.dtype));
     }
-    Ok((dtype, like))
+    let queue = first.expect("one operand is an array").queue;
+    let dtype = match (dtype, &arguments[1]) {
+        (Some(dtype), _) | (None, &Some(Argument::Scalar(Scalar { dtype, .. }))) => dtype,
+        _ => unreachable!("only a selection can have scalars alone for its values"),
+    };
+    shape::check_size(&shape, dtype, call)?;
+    let operand = |(position, argument)| match conformed(
+        argument,
+        if is_condition(position) { DType::Bool } else { dtype },
+        call,
+    )? {
+        Source::Node(node) if !node.shape.is_empty() && node.shape != shape => {
+            broadcast(&node, &shape, call).map(Source::Node)
+        }
+        source => Ok(source),
+    };
+    let operands = arguments.into_iter().flatten().enumerate().map(operand).collect::<Result<_>>()?;
+    element(op, queue, dtype, shape, operands, call)
 }
 
 pub(super) fn check_devices(a: &Node, b: &Node, call: Call) -> Result<()> {
@@ -89,18 +105,15 @@ pub(super) fn check_devices(a: &Node, b: &Node, call: Call) -> Result<()> {
     Ok(())
 }
 
-/// Checks that an array has `dtype`, or gives it to a scalar.
-pub(super) fn conform(operand: &mut Source, dtype: DType, call: Call) -> Result<()> {
-    match *operand {
-        Source::Node(ref node) if node.dtype != dtype => {
-            refuse!(call, Type, "the arrays hold {dtype} and {} (cast one to the other's type)", node.dtype)
-        }
-        Source::Node(_) => {}
-        Source::Scalar(from, bits) => {
-            *operand = Source::Scalar(dtype, Scalar { dtype: from, bits }.to(dtype, call)?.bits)
-        }
+/// An array that must have `dtype`, or a scalar that takes it.
+pub(super) fn conformed(argument: Argument, dtype: DType, call: Call) -> Result<Source> {
+    match argument {
+        Argument::Scalar(scalar) => Ok(Source::Scalar(scalar.to(dtype, call)?.bits)),
+        Argument::Array(array) => match array.into_node()? {
+            node if node.dtype == dtype => Ok(Source::Node(node)),
+            node => refuse!(call, Type, "the arrays hold {dtype} and {} (cast one to the other's type)", node.dtype),
+        },
     }
-    Ok(())
 }
 
 pub(super) fn cast(node: &Arc<Node>, dtype: DType, call: Call) -> Result<Arc<Node>> {
@@ -108,7 +121,8 @@ pub(super) fn cast(node: &Arc<Node>, dtype: DType, call: Call) -> Result<Arc<Nod
         return Ok(node.clone());
     }
     shape::check_size(&node.shape, dtype, call)?;
-    Node::element(ElementOp::Cast, dtype, [Source::Node(node.clone())], 0)
+    let (op, operands) = (Op::Element(ElementOp::Cast, node.dtype), Source::Node(node.clone()).alone());
+    Node::pending(node.queue, dtype, node.shape.clone(), op, operands)
 }
 
 fn clip(array: &AnyArray, least: Argument, greatest: Argument, call: Call) -> AnyArray {

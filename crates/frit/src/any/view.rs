@@ -84,10 +84,10 @@ for_both! { impl<T: Element> {
             };
             shape.insert(open, extent);
         }
-        if rest.saturating_mul(open.map_or(1, |open| shape[open])) != size {
+        shape::check_size(&shape, node.dtype, call)?;
+        if shape.iter().product::<usize>() != size {
             refuse!(call, Shape, "the shape {:?} can't become {given:?}", node.shape);
         }
-        shape::check_size(&shape, node.dtype, call)?;
         reshaped(node, shape)
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use super::node::{Node, Op, Source};
+use super::node::{Node, Op};
 use super::walk::Visit;
 use super::{Evaluator, Queue};
 
@@ -46,18 +46,18 @@ impl Backlog {
 
     /// The backlog of a new node, and whether it may be past a limit.
     #[inline(always)]
-    pub fn after(queue: &Queue, is_update: bool, operands: &[Source]) -> (Self, bool) {
+    pub fn after<'a>(queue: &Queue, is_update: bool, operands: impl Iterator<Item = &'a Arc<Node>>) -> (Self, bool) {
         let (born, allocated_now) = (queue.clock.load(Relaxed), queue.device.allocated_total());
         queue.clock.store(born + 1, Relaxed);
         let (mut nodes, mut oldest, mut allocated, mut has_update) = (1u32, born, allocated_now, is_update);
-        for backlog in operands.iter().filter_map(Source::node).map(|node| &node.backlog) {
+        for backlog in operands.map(|node| &node.backlog) {
             nodes = nodes.saturating_add(backlog.nodes.load(Relaxed));
             oldest = oldest.min(backlog.oldest.load(Relaxed));
             allocated = allocated.min(backlog.allocated.load(Relaxed));
             has_update |= backlog.has_update();
         }
-        let is_long = nodes >= MOST_NODES && born - oldest + 1 >= MOST_NODES.into();
-        let is_heavy = allocated_now - allocated > pinned_budget(queue) as u64;
+        let is_long = nodes >= MOST_NODES && born.saturating_sub(oldest) + 1 >= MOST_NODES.into();
+        let is_heavy = allocated_now.saturating_sub(allocated) > pinned_budget(queue) as u64;
         let (nodes, oldest, allocated, has_update) = (nodes.into(), oldest.into(), allocated.into(), has_update.into());
         (Self { born, nodes, oldest, allocated, has_update }, is_long || is_heavy)
     }
@@ -140,7 +140,7 @@ fn narrowest_cut(visits: &[Visit]) -> (Vec<Arc<Node>>, usize) {
     let signature = |moment: usize| {
         let mut hasher = foldhash::fast::FixedState::default().build_hasher();
         for op in order[moment + 1 - SIGNATURE_LEN..=moment].iter().filter_map(|&place| visits[place].op()) {
-            (std::mem::discriminant(op), if let Op::Element(op) = op { Some(op) } else { None }).hash(&mut hasher);
+            (std::mem::discriminant(op), if let Op::Element(op, _) = op { Some(op) } else { None }).hash(&mut hasher);
         }
         hasher.finish()
     };

@@ -1,6 +1,6 @@
 //! Runs a recording: finds its plan, then compiles and allocates everything, and only then launches.
 
-use std::num::NonZeroUsize;
+use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Mutex, Weak};
 
 use frit_fusion::{Argument, Place, Plan, Step, Tape};
@@ -8,14 +8,14 @@ use frit_runtime::{Binding, Buffer, Device, Function};
 use lru::LruCache;
 use smallvec::SmallVec;
 
-use super::record::Recording;
+use super::record::Leaf;
 use super::{Evaluator, lock};
 use crate::{Error, Result};
 
 /// The tape entries of all cached plans together. A plan takes a few hundred bytes for each.
 const MOST_ENTRIES: usize = 1 << 16;
 /// The plans that are kept, however short their tapes.
-const MOST_PLANS: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
+const MOST_PLANS: usize = 2048;
 
 pub(super) struct Planned {
     pub plan: Plan,
@@ -39,10 +39,11 @@ impl Plans {
             return planned.clone();
         }
         let plan = Plan::new(tape, device.capabilities());
-        let planned = Arc::new(Planned { functions: vec![Weak::new(); plan.steps.len()].into(), plan });
+        let planned =
+            Arc::new(Planned { functions: Mutex::new(plan.steps.iter().map(|_| Weak::new()).collect()), plan });
         self.cache.put(tape.clone(), planned.clone());
         self.entries += tape.len();
-        while (self.entries > MOST_ENTRIES || self.cache.len() > MOST_PLANS.get())
+        while (self.entries > MOST_ENTRIES || self.cache.len() > MOST_PLANS)
             && let Some((oldest, _)) = self.cache.pop_lru()
         {
             self.entries -= oldest.len();
@@ -52,35 +53,42 @@ impl Plans {
 }
 
 impl Planned {
-    fn functions(&self, device: &Device) -> Result<SmallVec<[Arc<Function>; 4]>> {
-        let compiled = |(known, step): (&mut Weak<Function>, &Step)| {
-            if step.groups > i32::MAX as usize {
-                let groups = step.groups;
-                return Err(Error::Size(format!("an evaluation needs {groups} work-groups; the most is {}", i32::MAX)));
-            }
-            known.upgrade().map(Ok).unwrap_or_else(|| {
-                let function = device.function(&step.key, || step.spec.lower()).map_err(Error::of_device)?;
-                *known = Arc::downgrade(&function);
-                Ok(function)
-            })
-        };
-        lock(&self.functions).iter_mut().zip(&self.plan.steps).map(compiled).collect()
+    fn functions(&self, device: &Device) -> Result<SmallVec<[Arc<Function>; 2]>> {
+        let mut functions = SmallVec::new();
+        for (known, step) in lock(&self.functions).iter_mut().zip(&self.plan.steps) {
+            functions.push(known.upgrade().map_or_else(|| compile(step, device, known), Ok)?);
+        }
+        Ok(functions)
     }
 }
 
+fn compile(step: &Step, device: &Device, known: &mut Weak<Function>) -> Result<Arc<Function>> {
+    if step.groups > i32::MAX as usize {
+        return Err(Error::Size(format!("a kernel needs {} work-groups, and the most is {}", step.groups, i32::MAX)));
+    }
+    let function = device.function(&step.key, || step.spec.lower()).map_err(Error::of_device)?;
+    *known = Arc::downgrade(&function);
+    Ok(function)
+}
+
 impl Evaluator {
-    pub(super) fn execute(&mut self, planned: &Planned, recording: Recording) -> Result<()> {
-        let plan = &planned.plan;
-        let slots = self.allocate(plan, &recording)?;
+    /// Runs the plan of the current recording.
+    pub(super) fn execute(&mut self, planned: &Planned) -> Result<()> {
+        // Other threads' reads of a buffer that was found to die come before our writes to it.
+        fence(Ordering::Acquire);
+        let (plan, mut slots) = (&planned.plan, SmallVec::<[Arc<Buffer>; 2]>::new());
+        for (slot, &bytes) in plan.slots.iter().enumerate() {
+            let reused = self.dying_input(plan, slot, &slots).cloned();
+            slots.push(reused.map_or_else(|| self.new_buffer(bytes), Ok)?);
+        }
         if let Some(kernels) = &mut self.rehearsal {
             kernels.extend(plan.steps.iter().map(|step| (step.spec.kind(), step.summary.clone())));
         } else {
             for (step, function) in plan.steps.iter().zip(&planned.functions(self.device)?) {
-                self.launch(step, function, &recording, &slots)?;
+                self.launch(step, function, &slots)?;
             }
         }
-        let outputs: SmallVec<[_; 2]> = plan.outputs.iter().map(|&slot| slots[slot].clone()).collect();
-        recording.finish(&mut self.states, &outputs);
+        self.recording.finish(&mut self.states, plan.outputs.iter().map(|&slot| &slots[slot]));
         Ok(())
     }
 
@@ -89,38 +97,36 @@ impl Evaluator {
         self.device.allocate(if self.rehearsal.is_some() { 0 } else { bytes }).map(Arc::new).map_err(Error::of_device)
     }
 
-    /// A buffer for each slot: that of an input which dies, where the plan allows it, or else a new one.
-    fn allocate(&self, plan: &Plan, recording: &Recording) -> Result<SmallVec<[Arc<Buffer>; 4]>> {
-        let mut slots = SmallVec::<[Arc<Buffer>; 4]>::new();
-        for (slot, &bytes) in plan.slots.iter().enumerate() {
-            let inputs = plan.reusable.iter().filter(|pair| pair.0 == slot).map(|pair| &recording.inputs[pair.1]);
-            let inputs = inputs.filter(|input| input.layout.offset == 0 && recording.target.is_none());
-            let reused = inputs.map(|input| &recording.buffers[input.buffer]).find(|stored| {
-                stored.dies && stored.bytes == bytes && !slots.iter().any(|taken| Arc::ptr_eq(taken, &stored.buffer))
-            });
-            slots.push(reused.map_or_else(|| self.new_buffer(bytes), |stored| Ok(stored.buffer.clone()))?);
-        }
-        Ok(slots)
+    /// The buffer of an input that dies, if the plan lets it serve as a slot and it isn't `taken`.
+    fn dying_input(&self, plan: &Plan, slot: usize, taken: &[Arc<Buffer>]) -> Option<&Arc<Buffer>> {
+        let recording = &self.recording;
+        let inputs = plan.reusable.iter().filter(|pair| pair.0 == slot).map(|pair| recording.input(pair.1));
+        let inputs = inputs.filter(|input| input.layout.offset == 0 && recording.target.is_none());
+        let fitting = inputs
+            .map(|input| &recording.buffers[input.buffer])
+            .filter(|stored| stored.dies && stored.bytes == plan.slots[slot]);
+        fitting.map(|stored| &stored.buffer).find(|buffer| !taken.iter().any(|other| Arc::ptr_eq(other, buffer)))
     }
 
-    fn launch(&self, step: &Step, function: &Function, recording: &Recording, slots: &[Arc<Buffer>]) -> Result<()> {
-        let binding = |&(place, offset): &(Place, isize)| {
-            let leaf = match place {
-                Place::Slot(slot) => return Binding { buffer: &slots[slot], offset },
-                Place::Input(input) => &recording.inputs[input],
-                Place::Target => recording.target.as_ref().expect("a plan with a target comes from a write"),
-            };
-            Binding { buffer: &recording.buffers[leaf.buffer].buffer, offset: leaf.start() + offset }
-        };
-        let scalar = |argument: &Argument| match *argument {
+    fn launch(&self, step: &Step, function: &Function, slots: &[Arc<Buffer>]) -> Result<()> {
+        let recording = &self.recording;
+        let (mut buffers, mut scalars) = (SmallVec::<[Binding; 8]>::new(), SmallVec::<[u64; 24]>::new());
+        for &(place, offset) in &step.buffers {
+            let of_leaf =
+                |leaf: &Leaf| Binding { buffer: &recording.buffers[leaf.buffer].buffer, offset: leaf.start() + offset };
+            buffers.push(match place {
+                Place::Slot(slot) => Binding { buffer: &slots[slot], offset },
+                Place::Input(input) => of_leaf(recording.input(input)),
+                Place::Target => of_leaf(recording.target.as_ref().expect("a plan with a target comes from a write")),
+            });
+        }
+        scalars.extend(step.scalars.iter().map(|argument| match *argument {
             Argument::Bits(bits) => bits,
             Argument::Scalar(scalar) => recording.scalars[scalar],
-        };
-        let buffers: SmallVec<[Binding; 8]> = step.buffers.iter().map(binding).collect();
-        let scalars: SmallVec<[u64; 24]> = step.scalars.iter().map(scalar).collect();
+        }));
         // SAFETY: the plan was made for this very tape, whose layouts lie within the recording's buffers, and its
         // kernels mask every access outside them. What they write is new, or has been found to have no other reader.
-        unsafe { self.device.launch(function, step.groups as u32, &buffers, &scalars, step.work) }
-            .map_err(Error::of_device)
+        let launched = unsafe { self.device.launch(function, step.groups as u32, &buffers, &scalars, step.work) };
+        launched.map_err(Error::of_device)
     }
 }

@@ -3,13 +3,13 @@
 //! A pending node that can still be asked for afterwards is stored once it has been computed in passing before, so that
 //! no loop takes quadratic time. A float reduction is stored at once: computed again, it might round differently.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use frit_fusion::{ReduceOp, has_fixed_order};
-use smallvec::SmallVec;
 
-use super::node::Op;
-use super::walk::Visit;
+use super::node::{Node, Op};
+use super::walk::{Visit, place};
 
 /// What an evaluation costs however little it computes, in elements. Reading a large pending array one element at a
 /// time thus soon stores it.
@@ -25,29 +25,34 @@ pub(super) enum Fate {
     Stored,
 }
 
-pub(super) type Fates = SmallVec<[Fate; 64]>;
-
-/// The fate of each node in a walk that stores `roots`. Held values are only stored if `keep_held`, or if they must be.
-pub(super) fn fates(visits: &[Visit], roots: impl Iterator<Item = usize>, keep_held: bool) -> Fates {
-    let mut fates: Fates =
-        visits.iter().map(|visit| if visit.is_held() { Fate::Survives } else { Fate::Dies }).collect();
+/// Decides the fates in a walk that stores `roots`. Held values are only stored if `keep_held`, or if they must be.
+/// Returns, for each pending node that survives, about how many of its elements the evaluation computes.
+pub(super) fn decide(visits: &mut [Visit], roots: &[&Arc<Node>], keep_held: bool) -> Vec<(Arc<Node>, usize)> {
     for root in roots {
-        fates[root] = if visits[root].op().is_some() { Fate::Stored } else { Fate::Survives };
+        let visit = &mut visits[place(root)];
+        visit.fate = if visit.op().is_some() { Fate::Stored } else { Fate::Survives };
     }
-    for (place, visit) in visits.iter().enumerate().rev() {
-        let (Fate::Survives, Some(op)) = (fates[place], visit.op()) else { continue };
-        let was_computed = !op.is_free() && visit.node.computed.load(Relaxed) >= visit.node.size();
-        if (keep_held && was_computed) || depends_on_order(visit) {
-            fates[place] = Fate::Stored;
+    let mut any_computed = false;
+    for place in (0..visits.len()).rev() {
+        let visit = &mut visits[place];
+        if visit.fate == Fate::Stored || (visit.fate == Fate::Dies && !visit.is_held()) {
             continue;
         }
+        let is_computed = visit.op().is_some_and(|op| !op.is_free());
+        let was_computed = is_computed && visit.node.computed.load(Relaxed) >= visit.node.size();
+        if (keep_held && was_computed) || depends_on_order(visit) {
+            visit.fate = Fate::Stored;
+            continue;
+        }
+        visit.fate = Fate::Survives;
+        any_computed |= is_computed;
         for operand in visit.operand_places() {
-            if fates[operand] == Fate::Dies {
-                fates[operand] = Fate::Survives;
+            if visits[operand].fate == Fate::Dies {
+                visits[operand].fate = Fate::Survives;
             }
         }
     }
-    fates
+    if any_computed { computed_in_passing(visits) } else { Vec::new() }
 }
 
 fn depends_on_order(visit: &Visit) -> bool {
@@ -57,22 +62,18 @@ fn depends_on_order(visit: &Visit) -> bool {
         && !has_fixed_order(reduced())
 }
 
-/// For each pending node that survives, about how many of its elements the evaluation computes.
-pub(super) fn computed_in_passing(visits: &[Visit], fates: &[Fate]) -> Vec<(usize, usize)> {
-    let is_counted =
-        |place: &usize| fates[*place] == Fate::Survives && visits[*place].op().is_some_and(|op| !op.is_free());
-    if !(0..visits.len()).any(|place| is_counted(&place)) {
-        return Vec::new();
-    }
+fn computed_in_passing(visits: &[Visit]) -> Vec<(Arc<Node>, usize)> {
     let mut needed = vec![0usize; visits.len()];
     for (place, visit) in visits.iter().enumerate().rev() {
         let size = visit.node.size();
-        let whole = fates[place] == Fate::Stored || needed[place] == 0;
+        let whole = visit.fate == Fate::Stored || needed[place] == 0;
         needed[place] = if whole { size } else { needed[place].min(size) };
         for operand in visit.operand_places() {
             let each = if matches!(visit.op(), Some(Op::Reduce(..))) { visits[operand].node.size() / size } else { 1 };
             needed[operand] = needed[operand].saturating_add(needed[place] * each);
         }
     }
-    (0..visits.len()).filter(is_counted).map(|place| (place, needed[place] + EVALUATION_COST)).collect()
+    let is_counted = |visit: &Visit| visit.fate == Fate::Survives && visit.op().is_some_and(|op| !op.is_free());
+    let counted = visits.iter().zip(needed).filter(|(visit, _)| is_counted(visit));
+    counted.map(|(visit, needed)| (visit.node.clone(), needed + EVALUATION_COST)).collect()
 }

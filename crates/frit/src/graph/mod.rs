@@ -19,7 +19,7 @@ mod walk;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use frit_fusion::{Layout, Summary, Tape};
+use frit_fusion::{Layout, Summary};
 use frit_runtime::Buffer;
 use qcell::{QCellOwner, QCellOwnerID};
 
@@ -43,7 +43,7 @@ pub(crate) struct Queue {
 pub(crate) struct Evaluator {
     device: &'static frit_runtime::Device,
     states: walk::States,
-    tape: Tape,
+    recording: Recording,
     plans: Plans,
     /// While this is set, nothing is compiled or launched, and the kernels that would be are noted here.
     rehearsal: Option<Vec<(&'static str, Summary)>>,
@@ -62,7 +62,8 @@ impl Queue {
         queues.iter().copied().find(|queue| std::ptr::eq(queue.device, device)).unwrap_or_else(|| {
             let owner = QCellOwner::new();
             let (id, states) = (owner.id(), walk::States::new(owner));
-            let evaluator = Evaluator { device, states, tape: Tape::default(), plans: Plans::new(), rehearsal: None };
+            let evaluator =
+                Evaluator { device, states, recording: Recording::default(), plans: Plans::new(), rehearsal: None };
             let queue = &*Box::leak(Box::new(Self { device, owner: id, clock: 0.into(), evaluator: evaluator.into() }));
             queues.push(queue);
             queue
@@ -86,20 +87,28 @@ impl Evaluator {
     /// Makes these nodes ready with one plan, in which any pending assignment is a selection.
     fn compute(&mut self, roots: &[&Arc<Node>]) -> Result<()> {
         self.or_with_less_memory(|this, keep_held| {
-            let recording = Recording::of_roots(&this.states, &mut this.tape, roots, keep_held);
-            if recording.outputs.is_empty() {
-                recording.finish(&mut this.states, &[]);
+            this.recording.record_roots(&this.states, roots, keep_held);
+            if this.recording.outputs.is_empty() {
+                this.recording.finish(&mut this.states, std::iter::empty());
                 return Ok(());
             }
-            let planned = this.plans.get(&this.tape, this.device);
-            this.execute(&planned, recording)
+            let planned = this.plans.get(&this.recording.tape, this.device);
+            this.execute(&planned)
         })
     }
 
-    /// Runs `attempt` storing the held values that are worth it, and if memory runs out, once more without.
+    /// Runs `attempt`, which makes a recording. It is told to store the held values that are worth it, and if memory
+    /// runs out, it runs once more without.
     fn or_with_less_memory<T>(&mut self, attempt: impl Fn(&mut Self, bool) -> Result<T>) -> Result<T> {
-        match attempt(self, true) {
-            Err(Error::OutOfMemory { .. }) => attempt(self, false),
+        let mut once = |keep_held| {
+            // A panic may have left the last recording behind.
+            self.recording.clear();
+            let result = attempt(self, keep_held);
+            self.recording.clear();
+            result
+        };
+        match once(true) {
+            Err(Error::OutOfMemory { .. }) => once(false),
             result => result,
         }
     }

@@ -10,7 +10,6 @@ use arrayvec::ArrayVec;
 use frit_fusion::{Dims, ElementOp, Layout, ReduceOp, Window};
 use frit_runtime::Buffer;
 use qcell::QCell;
-use smallvec::SmallVec;
 
 use super::backlog::Backlog;
 use super::{Queue, lock};
@@ -51,8 +50,8 @@ pub(crate) type Operands = ArrayVec<Source, 3>;
 #[derive(Clone)]
 pub(crate) enum Source {
     Node(Arc<Node>),
-    /// An element's bits, as the IR holds them.
-    Scalar(DType, u64),
+    /// An element's bits, as the IR holds them. Its type is in the operation, so that this fits two registers.
+    Scalar(u64),
 }
 
 #[derive(Clone)]
@@ -60,8 +59,8 @@ pub(crate) enum Op {
     /// The scalar operand at every index.
     Fill,
     Iota,
-    /// The operands have the node's shape, or no axes.
-    Element(ElementOp),
+    /// The operands have the node's shape, or no axes, and this type, but for a selection's condition.
+    Element(ElementOp, DType),
     View(Box<Window>),
     Reshape,
     Roll {
@@ -139,7 +138,8 @@ impl Node {
             }
             _ => None,
         };
-        let (backlog, is_large) = Backlog::after(queue, matches!(op, Op::Update(_)), &operands);
+        let (backlog, is_large) =
+            Backlog::after(queue, matches!(op, Op::Update(_)), operands.iter().filter_map(Source::node));
         let node = Self::new(queue, dtype, shape, State::Pending(op, operands), backlog);
         if let Some(base) = viewed {
             let mut views = lock(&base.small_views);
@@ -156,37 +156,21 @@ impl Node {
         Ok(node)
     }
 
-    /// As [`pending`](Self::pending), for an element-wise operation whose result has the shape of the operand `like`.
-    /// Most nodes are of this kind, so it fills in a spare one, field by field.
+    /// Whether two nodes are on one device and have one shape.
     #[inline(always)]
-    pub(crate) fn element<const N: usize>(
-        op: ElementOp,
-        dtype: DType,
-        operands: [Source; N],
-        like: usize,
-    ) -> Result<Arc<Self>> {
-        let model = operands[like].node().expect("a scalar gives no shape");
-        let queue = model.queue;
-        let spare = SPARE_NODES.try_with(|spares| spares.borrow_mut().pop()).ok().flatten();
-        let Some(mut node) = spare.filter(|spare| std::ptr::eq(spare.queue, queue) && !model.shape.contains(&0)) else {
-            return Self::pending(queue, dtype, model.shape.clone(), Op::Element(op), operands.into_iter().collect());
-        };
-        let blank = Arc::get_mut(&mut node).expect("nothing else refers to a spare node");
-        if !blank.shape.iter().eq(&model.shape) {
-            blank.shape = model.shape.clone();
-        }
-        let is_large;
-        (blank.backlog, is_large) = Backlog::after(queue, false, &operands);
-        (blank.dtype, *blank.computed.get_mut()) = (dtype, 0);
-        let State::Pending(Op::Element(its_op), its_operands) = blank.state.get_mut() else {
-            unreachable!("only element-wise nodes are kept as spares")
-        };
-        *its_op = op;
-        operands.into_iter().for_each(|operand| its_operands.push(operand));
-        if is_large {
-            queue.evaluator().relieve(&node);
-        }
-        Ok(node)
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.shape.as_slice(), other.shape.as_slice());
+        // The library's comparison of slices is a call, which takes longer than these few extents.
+        std::ptr::eq(self.queue, other.queue)
+            && ours.len() == theirs.len()
+            && (0..ours.len()).all(|axis| ours[axis] == theirs[axis])
+    }
+
+    /// A spare node like this one, if there is one at hand.
+    #[inline(always)]
+    pub(crate) fn spare(&self) -> Option<Spare> {
+        let spare = SPARE_NODES.try_with(|spares| spares.borrow_mut().pop()).ok()??;
+        spare.is_like(self).then_some(Spare(spare))
     }
 
     #[inline]
@@ -199,38 +183,81 @@ impl Node {
     }
 }
 
-impl State {
-    /// Moves the operands that are nodes to a list.
+/// A dead element-wise node without operands, which nothing else refers to. Most nodes are made from one.
+pub(crate) struct Spare(Arc<Node>);
+
+impl Spare {
+    /// As [`Node::pending`], for an element-wise operation on `operands` of `dtype`, with a `result` of some type.
     #[inline(always)]
-    fn release_operands(&mut self, released: &mut SmallVec<[Arc<Node>; 8]>) {
-        while let Self::Pending(_, operands) = self
-            && let Some(operand) = operands.pop()
-        {
-            if let Source::Node(node) = operand {
-                released.push(node);
+    pub fn fill(
+        mut self,
+        op: ElementOp,
+        [dtype, result]: [DType; 2],
+        first: Source,
+        second: Option<Source>,
+    ) -> Arc<Node> {
+        let blank = Arc::get_mut(&mut self.0).expect("nothing else refers to a spare node");
+        let nodes = [first.node(), second.as_ref().and_then(Source::node)];
+        let is_large;
+        (blank.backlog, is_large) = Backlog::after(blank.queue, false, nodes.into_iter().flatten());
+        (blank.dtype, *blank.computed.get_mut()) = (result, 0);
+        let State::Pending(Op::Element(its_op, its_dtype), operands) = blank.state.get_mut() else {
+            unreachable!("only element-wise nodes are kept as spares")
+        };
+        (*its_op, *its_dtype) = (op, dtype);
+        let pushed = operands.try_push(first).is_ok() && second.is_none_or(|second| operands.try_push(second).is_ok());
+        assert!(pushed, "a spare node has no operands");
+        if is_large {
+            self.0.queue.evaluator().relieve(&self.0);
+        }
+        self.0
+    }
+}
+
+impl State {
+    #[inline(always)]
+    pub fn operands(&self) -> &[Source] {
+        if let Self::Pending(_, operands) = self { operands } else { &[] }
+    }
+
+    /// Lets go of the operands, and lists those that nothing else refers to.
+    #[inline(always)]
+    fn release_operands(&mut self, dead: &mut Vec<Arc<Node>>) {
+        let Self::Pending(_, operands) = self else { return };
+        while let Some(operand) = operands.pop() {
+            if let Source::Node(node) = operand
+                && Arc::strong_count(&node) == 1
+            {
+                dead.push(node);
             }
         }
     }
 
-    fn free_operands(&mut self) {
-        let mut released = SmallVec::new();
-        self.release_operands(&mut released);
-        while let Some(mut node) = released.pop() {
-            if Arc::strong_count(&node) == 1
-                && let Some(dead) = Arc::get_mut(&mut node)
-                && dead.small_views.get_mut().is_ok_and(|views| views.is_empty())
-                && let state @ Self::Pending(Op::Element(_), _) = dead.state.get_mut()
-            {
-                state.release_operands(&mut released);
-                // While its thread ends there is no list, and the node is simply freed.
-                let _ = SPARE_NODES.try_with(|spares| {
-                    let mut spares = spares.borrow_mut();
-                    if spares.len() < MOST_SPARE_NODES {
-                        spares.push(node);
-                    }
-                });
-            } else if let Some(mut dead) = Arc::into_inner(node) {
-                dead.state.get_mut().release_operands(&mut released);
+    /// Frees the operands and theirs. The element-wise ones stay in `spares`.
+    fn free_operands(&mut self, spares: &mut Vec<Arc<Node>>) {
+        let mut next = spares.len();
+        self.release_operands(spares);
+        while next < spares.len() {
+            let mut node = spares.swap_remove(next);
+            let is_spare = match Arc::get_mut(&mut node) {
+                Some(dead) => {
+                    dead.state.get_mut().release_operands(spares);
+                    dead.small_views.get_mut().is_ok_and(|views| views.is_empty())
+                        && matches!(dead.state.get_mut(), Self::Pending(Op::Element(..), _))
+                }
+                None => {
+                    // It is a small view, which its base knows of.
+                    Arc::into_inner(node)
+                        .into_iter()
+                        .for_each(|mut dead| dead.state.get_mut().release_operands(spares));
+                    continue;
+                }
+            };
+            if is_spare && next < MOST_SPARE_NODES {
+                spares.push(node);
+                let last = spares.len() - 1;
+                spares.swap(next, last);
+                next += 1;
             }
         }
     }
@@ -240,8 +267,14 @@ impl State {
 impl Drop for State {
     #[inline]
     fn drop(&mut self) {
-        if matches!(self, Self::Pending(_, operands) if !operands.is_empty()) {
-            self.free_operands();
+        if self.operands().is_empty() {
+            return;
+        }
+        // There is no list while its thread ends, or while it is in use further up the stack.
+        let listed =
+            SPARE_NODES.try_with(|spares| spares.try_borrow_mut().map(|mut spares| self.free_operands(&mut spares)));
+        if !matches!(listed, Ok(Ok(()))) {
+            self.free_operands(&mut Vec::new());
         }
     }
 }

@@ -7,25 +7,28 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use frit_fusion::{Layout, Tape, TapeId, Window};
 use frit_runtime::Buffer;
-use smallvec::SmallVec;
 
 use super::keep::{self, Fate};
 use super::node::{Node, Op, Source, State};
 use super::walk::{States, Visit, place};
 use crate::DType;
 
-/// What goes with a tape.
+/// A tape, and what goes with it. It is used again and again, so that a warm evaluation allocates next to nothing.
 #[derive(Default)]
 pub(super) struct Recording {
-    pub buffers: SmallVec<[Stored; 4]>,
-    pub inputs: SmallVec<[Leaf; 4]>,
-    pub scalars: SmallVec<[u64; 16]>,
+    pub tape: Tape,
+    pub buffers: Vec<Stored>,
+    /// The leaves that are the tape's inputs.
+    inputs: Vec<(usize, TapeId)>,
+    pub scalars: Vec<u64>,
     /// The nodes that the tape's outputs are for.
-    pub outputs: SmallVec<[Arc<Node>; 2]>,
+    pub outputs: Vec<Arc<Node>>,
     pub target: Option<Leaf>,
     /// Nodes that are all of an existing buffer, and share it.
     shared: Vec<(Arc<Node>, usize)>,
     computed: Vec<(Arc<Node>, usize)>,
+    recorded: Vec<Recorded>,
+    leaves: Vec<Leaf>,
 }
 
 pub(super) struct Stored {
@@ -36,7 +39,7 @@ pub(super) struct Stored {
 }
 
 /// Elements in one of the recording's buffers.
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq)]
 pub(super) struct Leaf {
     pub buffer: usize,
     pub dtype: DType,
@@ -51,41 +54,44 @@ struct Recorded {
     leaf: Option<u32>,
 }
 
-struct Recorder<'a> {
-    tape: &'a mut Tape,
-    recording: Recording,
-    recorded: SmallVec<[Recorded; 40]>,
-    leaves: SmallVec<[Leaf; 4]>,
-    input_ids: SmallVec<[TapeId; 4]>,
-}
-
 impl Recording {
+    /// Lets go of all nodes and buffers.
+    pub fn clear(&mut self) {
+        self.tape.clear();
+        self.buffers.clear();
+        self.inputs.clear();
+        self.scalars.clear();
+        self.outputs.clear();
+        self.target = None;
+        self.shared.clear();
+        self.computed.clear();
+        self.recorded.clear();
+        self.leaves.clear();
+    }
+
     /// Records the evaluation of `roots`.
-    pub fn of_roots(states: &States, tape: &mut Tape, roots: &[&Arc<Node>], keep_held: bool) -> Self {
-        let visits = states.walk(roots);
-        let fates = keep::fates(&visits, roots.iter().map(|root| place(root)), keep_held);
-        Recorder::new(tape, &visits, &fates).recording
+    pub fn record_roots(&mut self, states: &States, roots: &[&Arc<Node>], keep_held: bool) {
+        self.record_all(&mut states.walk(roots), roots, keep_held);
     }
 
     /// Records writing `source` to a region of `base`, which is ready. Both are referred to by the assignment.
-    pub fn of_write(
-        states: &States,
-        tape: &mut Tape,
-        [base, source]: [&Arc<Node>; 2],
-        region: &Window,
-        keep_held: bool,
-    ) -> Self {
+    pub fn record_write(&mut self, states: &States, [base, source]: [&Arc<Node>; 2], region: &Window, keep_held: bool) {
         let mut visits = states.walk(&[base, source]);
         [base, source].iter().for_each(|operand| visits[place(operand)].references += 1);
-        let mut recorder = Recorder::new(tape, &visits, &keep::fates(&visits, std::iter::empty(), keep_held));
-        let target = Leaf { layout: recorder.leaves[0].layout.view(region), ..recorder.leaves[0] };
-        let source = recorder.id(place(source));
-        recorder.tape.target(source, target.buffer, &target.layout);
-        Self { target: Some(target), ..recorder.recording }
+        self.record_all(&mut visits, &[], keep_held);
+        let target = Leaf { layout: self.leaves[0].layout.view(region), ..self.leaves[0] };
+        let source = self.id(place(source));
+        self.tape.target(source, target.buffer, &target.layout);
+        self.target = Some(target);
+    }
+
+    /// The tape's input with this number.
+    pub fn input(&self, number: usize) -> &Leaf {
+        &self.leaves[self.inputs[number].0]
     }
 
     /// Gives the stored nodes their buffers, once the launches are queued.
-    pub fn finish(self, states: &mut States, outputs: &[Arc<Buffer>]) {
+    pub fn finish<'a>(&self, states: &mut States, outputs: impl Iterator<Item = &'a Arc<Buffer>>) {
         for (node, buffer) in self.outputs.iter().zip(outputs) {
             states.set_ready(node, buffer.clone());
         }
@@ -105,50 +111,43 @@ impl Leaf {
     }
 }
 
-impl<'a> Recorder<'a> {
-    #[inline]
-    fn new(tape: &'a mut Tape, visits: &[Visit], fates: &[Fate]) -> Self {
-        tape.clear();
-        let (recording, recorded, leaves, input_ids) = Default::default();
-        let mut this = Self { tape, recording, recorded, leaves, input_ids };
-        for (place, (visit, &fate)) in visits.iter().zip(fates).enumerate() {
-            this.record(visit, fate);
-            if fate == Fate::Stored {
-                this.store(visit.node, place);
+impl Recording {
+    fn record_all(&mut self, visits: &mut [Visit], roots: &[&Arc<Node>], keep_held: bool) {
+        self.computed = keep::decide(visits, roots, keep_held);
+        for (place, visit) in visits.iter().enumerate() {
+            let recorded = match visit.state {
+                State::Pending(op @ Op::Element(..), operands) => self.operation(visit.node, op, operands),
+                State::Pending(op, operands) => self.folded(visit.node, op, operands),
+                State::Ready(buffer) => {
+                    let (buffer, layout) =
+                        (self.buffer(buffer, visit.node, visit.fate), Layout::contiguous(&visit.node.shape));
+                    self.leaf(Leaf { buffer, dtype: visit.node.dtype, layout })
+                }
+            };
+            self.recorded.push(recorded);
+            if visit.fate == Fate::Stored {
+                self.store(visit.node, place);
             }
         }
-        let computed = keep::computed_in_passing(visits, fates).into_iter();
-        this.recording.computed = computed.map(|(place, elements)| (visits[place].node.clone(), elements)).collect();
-        this
     }
 
-    fn record(&mut self, visit: &Visit, fate: Fate) {
-        let node = visit.node;
-        let leaf = match visit.state {
-            State::Ready(buffer) => Leaf {
-                buffer: self.buffer(buffer, node, fate),
-                dtype: node.dtype,
-                layout: Layout::contiguous(&node.shape),
-            },
-            State::Pending(op, operands) => {
-                let operand =
-                    operands.first().and_then(Source::node).and_then(|operand| self.recorded[place(operand)].leaf);
-                let operand = operand.map(|leaf| &self.leaves[leaf as usize]);
-                match operand.and_then(|leaf| Some(Leaf { layout: op.fold(&leaf.layout, node)?, ..*leaf })) {
-                    Some(leaf) => leaf,
-                    None => {
-                        let id = self.operation(node, op, operands);
-                        return self.recorded.push(Recorded { id: Some(id), leaf: None });
-                    }
-                }
-            }
-        };
-        self.recorded.push(Recorded { id: None, leaf: Some(self.leaves.len() as u32) });
+    fn leaf(&mut self, leaf: Leaf) -> Recorded {
         self.leaves.push(leaf);
+        Recorded { id: None, leaf: Some(self.leaves.len() as u32 - 1) }
+    }
+
+    /// An operation, or a leaf if it is a view of one.
+    fn folded(&mut self, node: &Node, op: &Op, operands: &[Source]) -> Recorded {
+        let operand = operands.first().and_then(Source::node).and_then(|operand| self.recorded[place(operand)].leaf);
+        let operand = operand.map(|leaf| &self.leaves[leaf as usize]);
+        match operand.and_then(|leaf| Some(Leaf { layout: op.fold(&leaf.layout, node)?, ..*leaf })) {
+            Some(leaf) => self.leaf(leaf),
+            None => self.operation(node, op, operands),
+        }
     }
 
     fn buffer(&mut self, buffer: &Arc<Buffer>, node: &Node, fate: Fate) -> usize {
-        let (buffers, is_shared) = (&mut self.recording.buffers, Arc::strong_count(buffer) > 1);
+        let (buffers, is_shared) = (&mut self.buffers, Arc::strong_count(buffer) > 1);
         let known = is_shared.then(|| buffers.iter().position(|known| Arc::ptr_eq(&known.buffer, buffer)));
         known.flatten().unwrap_or_else(|| {
             buffers.push(Stored {
@@ -160,20 +159,20 @@ impl<'a> Recorder<'a> {
         })
     }
 
-    #[inline]
-    fn operation(&mut self, node: &Node, op: &Op, operands: &[Source]) -> TapeId {
+    #[inline(always)]
+    fn operation(&mut self, node: &Node, op: &Op, operands: &[Source]) -> Recorded {
         let mut ids = [TapeId(0); 3];
         for (id, operand) in ids.iter_mut().zip(operands) {
             *id = match *operand {
                 Source::Node(ref operand) => self.id(place(operand)),
-                Source::Scalar(dtype, bits) => {
-                    self.recording.scalars.push(bits);
-                    self.tape.scalar(dtype)
+                Source::Scalar(bits) => {
+                    self.scalars.push(bits);
+                    self.tape.scalar(if let Op::Element(_, dtype) = *op { dtype } else { node.dtype })
                 }
             };
         }
-        match *op {
-            Op::Element(op) => self.tape.element(op, node.dtype, &ids[..operands.len()]),
+        let id = match *op {
+            Op::Element(op, _) => self.tape.element(op, node.dtype, &ids[..operands.len()]),
             Op::Fill => self.tape.view(ids[0], &Window::whole(&[]).broadcast(&node.shape)),
             Op::Iota => self.tape.iota(node.dtype, node.size()),
             Op::View(ref window) => self.tape.view(ids[0], window),
@@ -181,21 +180,26 @@ impl<'a> Recorder<'a> {
             Op::Roll { axis, shift } => self.tape.roll(ids[0], axis.into(), shift),
             Op::Update(ref region) => self.tape.update(ids[0], region, ids[1]),
             Op::Reduce(op, axes) => self.tape.reduce(op, node.dtype, ids[0], axes),
+        };
+        Recorded { id: Some(id), leaf: None }
+    }
+
+    #[inline(always)]
+    fn id(&mut self, place: usize) -> TapeId {
+        match self.recorded[place].id {
+            Some(id) => id,
+            None => self.add_input(place),
         }
     }
 
-    #[inline]
-    fn id(&mut self, place: usize) -> TapeId {
-        self.recorded[place].id.unwrap_or_else(|| self.input(place))
-    }
-
-    fn input(&mut self, place: usize) -> TapeId {
-        let leaf = &self.leaves[self.recorded[place].leaf.expect("what isn't on the tape is a leaf") as usize];
-        let known = self.recording.inputs.iter().position(|input| input == leaf);
-        let id = known.map(|input| self.input_ids[input]).unwrap_or_else(|| {
+    #[inline(never)]
+    fn add_input(&mut self, place: usize) -> TapeId {
+        let number = self.recorded[place].leaf.expect("what isn't on the tape is a leaf") as usize;
+        let leaf = &self.leaves[number];
+        let known = self.inputs.iter().find(|(input, _)| self.leaves[*input] == *leaf).map(|&(_, id)| id);
+        let id = known.unwrap_or_else(|| {
             let id = self.tape.input(leaf.dtype, leaf.buffer, &leaf.layout);
-            self.recording.inputs.push(leaf.clone());
-            self.input_ids.push(id);
+            self.inputs.push((number, id));
             id
         });
         *self.recorded[place].id.insert(id)
@@ -203,17 +207,15 @@ impl<'a> Recorder<'a> {
 
     fn store(&mut self, node: &Arc<Node>, place: usize) {
         let leaf = self.recorded[place].leaf.map(|leaf| &self.leaves[leaf as usize]);
-        match leaf
-            .filter(|leaf| leaf.layout.is_contiguous() && node.bytes() == self.recording.buffers[leaf.buffer].bytes)
-        {
+        match leaf.filter(|leaf| leaf.layout.is_contiguous() && node.bytes() == self.buffers[leaf.buffer].bytes) {
             Some(whole) => {
-                self.recording.buffers[whole.buffer].dies = false;
-                self.recording.shared.push((node.clone(), whole.buffer));
+                self.buffers[whole.buffer].dies = false;
+                self.shared.push((node.clone(), whole.buffer));
             }
             None => {
                 let id = self.id(place);
                 self.tape.output(id);
-                self.recording.outputs.push(node.clone());
+                self.outputs.push(node.clone());
             }
         }
     }

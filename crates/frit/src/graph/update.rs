@@ -9,11 +9,11 @@
 
 use std::sync::{Arc, Weak};
 
-use frit_fusion::Window;
+use frit_fusion::{ElementOp, Window};
 
 use super::backlog::Backlog;
 use super::node::{Node, Op, Source, State};
-use super::record::Recording;
+use super::walk::States;
 use super::{Evaluator, lock};
 use crate::Result;
 
@@ -35,7 +35,7 @@ impl Evaluator {
     }
 
     /// An assignment's base and source, and its region.
-    fn parts<'a>(states: &'a super::walk::States, update: &'a Node) -> ([&'a Arc<Node>; 2], &'a Window) {
+    fn parts<'a>(states: &'a States, update: &'a Node) -> ([&'a Arc<Node>; 2], &'a Window) {
         match states.of(update) {
             State::Pending(Op::Update(region), operands) => {
                 ([0, 1].map(|nth| operands[nth].node().expect("an assignment's operands are nodes")), region)
@@ -76,21 +76,22 @@ impl Evaluator {
     fn write_in_place(&mut self, update: &Node) -> Result<Attempt> {
         self.or_with_less_memory(|this, keep_held| {
             let (operands, region) = Self::parts(&this.states, update);
-            let recording = Recording::of_write(&this.states, &mut this.tape, operands, region, keep_held);
+            this.recording.record_write(&this.states, operands, region, keep_held);
+            let recording = &this.recording;
             let target = recording.target.as_ref().expect("a write has a target");
             if !recording.buffers[target.buffer].dies {
                 return Ok(Attempt::BaseInUse);
             }
-            let planned = this.plans.get(&this.tape, this.device);
+            let planned = this.plans.get(&recording.tape, this.device);
             let is_safe = planned.plan.target_reads.iter().all(|read| {
-                let layout = &recording.inputs[read.input].layout;
+                let layout = &recording.input(read.input).layout;
                 (read.in_step && layout.offset == target.layout.offset) || layout.is_disjoint(&target.layout)
             });
             if !is_safe {
                 return Ok(Attempt::Overlaps);
             }
             let buffer = recording.buffers[target.buffer].buffer.clone();
-            this.execute(&planned, recording)?;
+            this.execute(&planned)?;
             this.states.set_ready(update, buffer);
             Ok(Attempt::Written)
         })
@@ -114,7 +115,7 @@ impl Evaluator {
             let state = State::Pending(op, operands.into_iter().map(Source::Node).collect());
             Node::new(update.queue, update.dtype, update.shape.clone(), state, Backlog::none())
         };
-        let copy = like_base(Op::Element(frit_fusion::ElementOp::Cast), vec![base.clone()]);
+        let copy = like_base(Op::Element(ElementOp::Cast, update.dtype), vec![base.clone()]);
         let twin = like_base(Op::Update(Box::new(region.clone())), vec![copy, source.clone()]);
         self.settle(&twin)?;
         let (buffer, _) = self.storage(&twin)?;

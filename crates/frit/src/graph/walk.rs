@@ -6,9 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use frit_runtime::Buffer;
 use qcell::QCellOwner;
-use smallvec::SmallVec;
 
+use super::keep::Fate;
 use super::node::{Node, Op, Source, State};
+
+/// Room for this many nodes is taken at the start. It is still small enough for the allocator's quickest path.
+pub(super) const USUAL_NODES: usize = 32;
 
 /// Access to the states of one queue's nodes.
 pub(super) struct States {
@@ -22,6 +25,8 @@ pub(super) struct Visit<'a> {
     pub state: &'a State,
     /// The references to it from the walk's nodes.
     pub references: usize,
+    /// What becomes of it, once `keep` has decided.
+    pub fate: Fate,
 }
 
 impl States {
@@ -49,24 +54,27 @@ impl States {
     pub fn walk<'a>(&'a self, roots: &[&'a Arc<Node>]) -> Vec<Visit<'a>> {
         let walk = self.walks.get() + 1;
         self.walks.set(walk);
-        let mut visits: Vec<Visit> = Vec::with_capacity(40);
-        let mut stack: SmallVec<[(Visit, std::slice::Iter<Source>); 24]> = SmallVec::new();
-        let enter = |node: &'a Arc<Node>, references| {
-            let visit = Visit { node, state: self.of(node), references };
-            let operands = visit.operands().iter();
-            (visit, operands)
-        };
-        for &root in roots {
-            stack.extend((root.mark.0.load(Relaxed) != walk).then(|| enter(root, 0)));
-            while let Some((_, operands)) = stack.last_mut() {
-                match operands.find_map(Source::node) {
-                    Some(operand) if operand.mark.0.load(Relaxed) == walk => visits[place(operand)].references += 1,
-                    Some(operand) => stack.push(enter(operand, 1)),
+        let mut visits: Vec<Visit> = Vec::with_capacity(USUAL_NODES);
+        let mut stack = Vec::with_capacity(USUAL_NODES);
+        for &root in roots.iter().filter(|root| root.mark.0.load(Relaxed) != walk) {
+            let (mut node, mut operands) = (root, self.of(root).operands().iter());
+            loop {
+                match operands.next() {
+                    Some(Source::Scalar(..)) => {}
+                    Some(Source::Node(seen)) if seen.mark.0.load(Relaxed) == walk => {
+                        visits[place(seen)].references += 1
+                    }
+                    Some(Source::Node(operand)) => {
+                        stack.push((node, operands));
+                        (node, operands) = (operand, self.of(operand).operands().iter());
+                    }
                     None => {
-                        let (visit, _) = stack.pop().expect("the loop saw it");
-                        visit.node.mark.0.store(walk, Relaxed);
-                        visit.node.mark.1.store(visits.len(), Relaxed);
-                        visits.push(visit);
+                        node.mark.0.store(walk, Relaxed);
+                        node.mark.1.store(visits.len(), Relaxed);
+                        let references = usize::from(!stack.is_empty());
+                        visits.push(Visit { node, state: self.of(node), references, fate: Fate::Dies });
+                        let Some(user) = stack.pop() else { break };
+                        (node, operands) = user;
                     }
                 }
             }
@@ -89,7 +97,7 @@ impl<'a> Visit<'a> {
 
     #[inline]
     pub fn operands(&self) -> &'a [Source] {
-        if let State::Pending(_, operands) = self.state { operands } else { &[] }
+        self.state.operands()
     }
 
     /// The places of the operands that are nodes.
