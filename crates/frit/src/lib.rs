@@ -57,4 +57,6 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../../docs/arrays.md")]
     struct Arrays;
+    #[doc = include_str!("../../../docs/devices.md")]
+    struct Devices;
 }
