@@ -139,12 +139,16 @@ pub(crate) enum WorkLayout {
         /// The index of a store. Each row starts early by as much as aligns that store's vectors.
         align: Option<usize>,
     },
-    /// For a GPU: the runs of all rows are counted through, and a work-item takes a few. Each step of its inner
-    /// loop takes `depth` elements.
+    /// For a GPU: the runs of all rows are counted through, and a work-item takes a few.
     Runs {
+        /// The runs; or if `stacked`, the rows.
         count: Number,
-        depth: usize,
+        /// The runs in a row, if there is more than one row.
         per_row: Option<Divisor>,
+        /// Whether a work-item's runs are in neighbouring rows, so that a stencil finds most of them in the cache.
+        stacked: bool,
+        /// The elements that each step of the inner loop takes.
+        depth: usize,
     },
     Tiles(Tiles),
     /// A team of work-items shares each row's inner loop. A `resident` row takes one step, and stays in registers.

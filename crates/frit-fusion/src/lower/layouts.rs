@@ -5,7 +5,7 @@
 use frit_ir::Value;
 
 use super::{Lowering, Point};
-use crate::spec::{COLUMN, Divisor, INNER, Number, ROW, WorkLayout};
+use crate::spec::{COLUMN, Divisor, INNER, Number, ROW, Schedule, WorkLayout};
 
 impl Lowering<'_> {
     pub(super) fn local_id(&self) -> Value {
@@ -44,7 +44,7 @@ impl Lowering<'_> {
             WorkLayout::Strips { columns, strip, per_row, align } => {
                 self.strips(origin, columns, strip, per_row, align)
             }
-            WorkLayout::Runs { count, per_row, .. } => self.runs(&origin, count, per_row),
+            WorkLayout::Runs { count, per_row, stacked, .. } => self.runs(&origin, count, per_row, stacked),
             WorkLayout::Tiles(ref tiles) => self.tiles(origin, tiles),
             WorkLayout::Teams { size, rows, .. } => self.teams(origin, size, rows),
         }
@@ -70,14 +70,19 @@ impl Lowering<'_> {
         });
     }
 
-    fn runs(&self, origin: &Point, count: Number, per_row: Option<Divisor>) {
-        let (b, group_size, run) = (&self.b, self.schedule.group_size as usize, self.schedule.run);
-        let first = b.add(b.mul(self.group_id(), self.int(group_size * self.schedule.unroll)), self.local_id());
+    fn runs(&self, origin: &Point, count: Number, per_row: Option<Divisor>, stacked: bool) {
+        let (b, &Schedule { run, unroll, .. }) = (&self.b, self.schedule);
+        let (group_size, counted) = (self.schedule.group_size as usize, if stacked { 1 } else { unroll });
+        let first = b.add(b.mul(self.group_id(), self.int(group_size * counted)), self.local_id());
         let mut points = Vec::new();
-        for step in 0..self.schedule.unroll {
-            let nth = b.add(first, self.int(step * group_size));
-            let (row, in_row) = per_row.map_or((self.int(0), nth), |per_row| self.divide(nth, per_row));
-            let point = origin.clone().with(ROW, row).masked(1 << ROW | 1 << COLUMN, b.lt(nth, self.number(count)));
+        for step in 0..unroll {
+            let nth = b.add(first, self.int(step % counted * group_size));
+            let (mut row, in_row) = per_row.map_or((self.int(0), nth), |per_row| self.divide(nth, per_row));
+            if stacked {
+                row = b.add(b.mul(row, self.int(unroll)), self.int(step));
+            }
+            let mask = b.lt(if stacked { row } else { nth }, self.number(count));
+            let point = origin.clone().with(ROW, row).masked(1 << ROW | 1 << COLUMN, mask);
             let column = |element| b.add(b.mul(in_row, self.int(run)), self.int(element));
             points.extend((0..run).map(|element| point.clone().with(COLUMN, column(element))));
         }

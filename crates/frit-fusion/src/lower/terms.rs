@@ -5,6 +5,9 @@ use frit_ir::{Access, Value, Values, number};
 use super::{Lowering, Point};
 use crate::spec::TermOp;
 
+/// More values than this, loaded ahead of their use, would take the registers that keep many work-items resident.
+const MOST_EARLY_LOADS: usize = 32;
+
 impl Lowering<'_> {
     /// Computes as much of `roots` as depends only on the axes that the points have bound.
     pub(super) fn compute(&self, roots: &[usize], points: &mut [Point]) {
@@ -23,7 +26,11 @@ impl Lowering<'_> {
             TermOp::Reduce { axis, .. } => (terms[id].phase, axis),
             _ => (terms[id].phase, usize::MAX),
         };
-        ready.sort_unstable_by_key(|&id| (batch(id), id));
+        // A GPU's compiler moves no load past a branch, and a division has one, so loads are written first.
+        let is_load = |id: usize| matches!(terms[id].op, TermOp::Load { .. }) && terms[id].operands.is_empty();
+        let is_gpu = self.schedule.group_size > self.schedule.sub_group_size;
+        let loads_first = is_gpu && ready.iter().filter(|&&id| is_load(id)).count() * points.len() <= MOST_EARLY_LOADS;
+        ready.sort_unstable_by_key(|&id| (batch(id), !(loads_first && is_load(id)), id));
         for ids in ready.chunk_by(|&a, &b| batch(a) == batch(b)) {
             match terms[ids[0]].op {
                 TermOp::Reduce { axis, .. } => self.reduce(ids, axis, points),

@@ -22,6 +22,8 @@ const MOST_RESIDENT_INSTRUCTIONS: u64 = 4096;
 const SERIAL_POINTS: usize = 16;
 /// The elements of a row that each work-item should hold in registers.
 const RESIDENT_POINTS: usize = 16;
+/// With fewer rows or columns than this, stacking a work-item's runs would leave lanes idle or scatter their accesses.
+const LEAST_STACKED: usize = 32;
 /// The fewest work-items in a team: together they read a whole 32-byte sector.
 const LEAST_TEAM: usize = 8;
 
@@ -68,14 +70,15 @@ pub(super) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule
     let depth = if is_loop { in_flight / points } else { 1 };
     let (run, aligned) = run_along(kernel, COLUMN, points);
     let run = if aligned { run } else { 1 };
-    let count = rows * columns / run;
-    let layout = WorkLayout::Runs {
-        count: kernel.number(count),
-        depth,
-        per_row: (rows > 1).then(|| kernel.divisor(columns / run)),
-    };
     let (size, sub_group_size, unroll) = (group_size(device), device.sub_group_sizes[0], points / run);
-    (Schedule { group_size: size as u32, sub_group_size, run, unroll, layout }, count.div_ceil(size * unroll))
+    let stacked = unroll > 1 && rows.min(columns) >= LEAST_STACKED;
+    let (count, groups) = match stacked {
+        true => (rows, (rows.div_ceil(unroll) * columns / run).div_ceil(size)),
+        false => (rows * columns / run, (rows * columns / run).div_ceil(size * unroll)),
+    };
+    let (count, per_row) = (kernel.number(count), (rows > 1).then(|| kernel.divisor(columns / run)));
+    let layout = WorkLayout::Runs { count, per_row, stacked, depth };
+    (Schedule { group_size: size as u32, sub_group_size, run, unroll, layout }, groups)
 }
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
