@@ -3,7 +3,7 @@
 //! Each node carries upper bounds on both, which cost a few additions. Only when they pass a limit is the graph walked
 //! for the truth, so what is evaluated depends on the graph alone, and a loop settles on the same few kernels.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -137,13 +137,12 @@ fn narrowest_cut(visits: &[Visit]) -> (Vec<Arc<Node>>, usize) {
         *bytes += change;
         Some(*bytes)
     });
-    let signature = |moment: usize| {
-        let mut hasher = foldhash::fast::FixedState::default().build_hasher();
-        for op in order[moment + 1 - SIGNATURE_LEN..=moment].iter().filter_map(|&place| visits[place].op()) {
-            (std::mem::discriminant(op), if let Op::Element(op, _) = op { Some(op) } else { None }).hash(&mut hasher);
-        }
-        hasher.finish()
+    let hasher = foldhash::fast::FixedState::default();
+    let code = |op: &Op| {
+        hasher.hash_one((std::mem::discriminant(op), if let Op::Element(op, _) = op { Some(op) } else { None }))
     };
+    let codes: Vec<u64> = order.iter().filter_map(|&place| visits[place].op().map(code)).collect();
+    let signature = |moment: usize| hasher.hash_one(&codes[moment + 1 - SIGNATURE_LEN..=moment]);
     let moments = crossing.enumerate().take(order.len()).skip(order.len() / 2);
     let best = moments.min_by_key(|&(moment, bytes)| (bytes, signature(moment), std::cmp::Reverse(moment)));
     let moment = best.map_or(order.len() - 1, |(moment, _)| moment);
