@@ -1,6 +1,6 @@
 //! Seeded random graphs give the reference's bits on every device, wherever `eval` is placed and whatever is held.
 //!
-//! `FRIT_TEST_SEEDS=first..end` runs other seeds than the usual few.
+//! `FRIT_TEST_GRAPHS=first..end` runs other seeds than the usual few.
 
 mod generate;
 mod naive;
@@ -15,8 +15,8 @@ use frit_runtime::testing;
 use generate::Program;
 
 fn seeds(usual: u64, rarity: u64) -> Range<u64> {
-    let Ok(text) = std::env::var("FRIT_TEST_SEEDS") else { return 0..usual };
-    let (first, end) = text.split_once("..").expect("FRIT_TEST_SEEDS is first..end");
+    let Ok(text) = std::env::var("FRIT_TEST_GRAPHS") else { return 0..usual };
+    let (first, end) = text.split_once("..").expect("FRIT_TEST_GRAPHS is first..end");
     first.parse::<u64>().unwrap() / rarity..end.parse::<u64>().unwrap().div_ceil(rarity)
 }
 
