@@ -31,6 +31,7 @@ fn main() -> Result<()> {
         let names: Vec<_> = WORKLOADS.iter().map(|workload| workload.name).collect();
         return Err(format!("there is no workload {unknown}; there are {}", names.join(", ")).into());
     }
+    frit::cache::set_size(0);
     let device = Device::preferred()?;
     let mut copier = bandwidth::Copier::new(&device)?;
     println!("{device}\n");

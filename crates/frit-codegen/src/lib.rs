@@ -13,3 +13,6 @@ pub enum Error {
     #[error("{0}")]
     Unsupported(String),
 }
+
+/// A hash of this build of the crate, for the keys of the disk cache.
+pub const FINGERPRINT: &str = env!("FRIT_FINGERPRINT");

@@ -24,7 +24,7 @@ pub type Values = SmallVec<[Value; 4]>;
 pub struct MemoryId(pub u32);
 
 /// A function that every work-item of a launch runs.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Kernel {
     /// ASCII letters, digits and `_`, starting with a letter.
     pub name: String,
@@ -83,7 +83,7 @@ pub struct Access {
 }
 
 /// One step of a work-item.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Stmt {
     /// Defines a value.
     Let(Value, Expr),
@@ -136,7 +136,7 @@ pub enum Stmt {
 }
 
 /// A block that hands values to the statement around it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Region {
     /// The code.
     pub stmts: Vec<Stmt>,

@@ -40,6 +40,10 @@ pub(crate) trait Allocator {
 pub(crate) trait Backend: Allocator + Send + Sync {
     fn description(&self) -> String;
 
+    /// All that decides a binary besides the kernel and our own code: the back end, the target with its features,
+    /// each option, and the driver's version. `None` where there is no binary to keep on disk.
+    fn identity(&self) -> Option<Vec<String>>;
+
     fn capabilities(&self) -> Capabilities;
 
     fn total_memory(&self) -> usize;
@@ -71,7 +75,8 @@ pub(crate) trait Backend: Allocator + Send + Sync {
     ///
     /// # Safety
     ///
-    /// The binary is what [`compile`](Self::compile) gives for this kernel.
+    /// The binary is what [`compile`](Self::compile) gives for this kernel, here or on a device with the same
+    /// [`identity`](Self::identity).
     unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error>;
 
     /// Waits for all queued work.

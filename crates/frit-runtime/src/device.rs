@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use frit_ir::{Capabilities, Kernel, Verified};
 
 use crate::backend::{Backend, Executable};
-use crate::cache::Cache;
+use crate::cache::disk::Disk;
+use crate::cache::{Cache, Key};
 use crate::pool::Pool;
 use crate::{Binding, Buffer, Error};
 
@@ -19,7 +20,9 @@ pub struct Device {
     capabilities: Capabilities,
     pub(crate) backend: Box<dyn Backend>,
     pub(crate) pool: Pool,
+    identity: Option<Vec<String>>,
     cache: Cache,
+    disk_hits: AtomicU64,
     launches: AtomicU64,
     compiles: AtomicU64,
     compile_nanos: AtomicU64,
@@ -42,8 +45,10 @@ pub struct Stats {
     pub launches: u64,
     /// The kernels compiled.
     pub compiles: u64,
-    /// The time taken to build, verify, generate and load them.
+    /// The time taken to build, verify, generate, load and store them.
     pub compile_time: Duration,
+    /// The kernels loaded from the disk cache instead.
+    pub disk_hits: u64,
     /// The bytes in buffers that are in use.
     pub live_bytes: usize,
     /// The most that `live_bytes` has been since the peak was last reset.
@@ -55,8 +60,9 @@ pub struct Stats {
 impl Device {
     pub(crate) fn new(name: String, backend: Box<dyn Backend>) -> Self {
         let (capabilities, pool) = (backend.capabilities(), Pool::new(name.clone(), backend.total_memory()));
-        let (launches, compiles, compile_nanos) = Default::default();
-        Self { name, capabilities, backend, pool, cache: Cache::new(), launches, compiles, compile_nanos }
+        let (identity, cache) = (backend.identity(), Cache::new());
+        let (disk_hits, launches, compiles, compile_nanos) = Default::default();
+        Self { name, capabilities, backend, pool, identity, cache, disk_hits, launches, compiles, compile_nanos }
     }
 
     /// The canonical name, such as `host:avx512` or `cuda:0`.
@@ -85,26 +91,45 @@ impl Device {
         Ok(buffer)
     }
 
-    /// The function that `key` stands for. `build` is called only if it isn't in the cache, and by one thread alone.
+    /// The function that `key` stands for. `build` is called only if it isn't in memory, and by one thread alone.
+    /// The disk cache goes by the kernel that it gives, so `key` need only be unique in this process.
     pub fn function(&self, key: &[u8], build: impl FnOnce() -> Kernel) -> Result<Arc<Function>, Error> {
         self.cache.get_or_compile(key, || {
             let start = Instant::now();
-            let function = self.compile(build())?;
-            self.compiles.fetch_add(1, Relaxed);
-            self.compile_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
-            Ok(function)
+            let kernel = build();
+            let (buffers, scalars) = (kernel.buffers().count(), kernel.scalars.len());
+            let executable = self.load_or_compile(kernel, start)?;
+            Ok(Function { executable, device: std::ptr::from_ref(self).addr(), buffers, scalars })
         })
     }
 
-    fn compile(&self, kernel: Kernel) -> Result<Function, Error> {
-        let (name, buffers, scalars) = (kernel.name.clone(), kernel.buffers().count(), kernel.scalars.len());
+    fn load_or_compile(&self, kernel: Kernel, start: Instant) -> Result<Box<dyn Executable>, Error> {
+        let name = kernel.name.clone();
         let refusal = |reason| Error::Compile { kernel: name.clone(), device: self.name.clone(), reason };
         let kernel = Verified::new(kernel).map_err(|error| refusal(error.to_string()))?;
         check_limits(&kernel, &self.capabilities).map_err(refusal)?;
+
+        let slot = match &self.identity {
+            Some(identity) => Disk::open()?.map(|disk| (disk, Key::new(identity, &kernel))),
+            None => None,
+        };
+        if let Some(binary) = slot.as_ref().and_then(|(disk, key)| disk.read(*key))
+            // SAFETY: the entry is this user's, is whole, and has the key of this kernel, identity and build.
+            && let Ok(executable) = unsafe { self.backend.load(kernel.clone(), &binary) }
+        {
+            self.disk_hits.fetch_add(1, Relaxed);
+            return Ok(executable);
+        }
+
         let binary = self.backend.compile(&kernel).map_err(refusal)?;
         // SAFETY: the binary was just compiled from this kernel.
         let executable = unsafe { self.backend.load(kernel, &binary) }?;
-        Ok(Function { executable, device: std::ptr::from_ref(self).addr(), buffers, scalars })
+        if let Some((disk, key)) = slot {
+            disk.write(key, &binary);
+        }
+        self.compiles.fetch_add(1, Relaxed);
+        self.compile_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        Ok(executable)
     }
 
     /// Queues `groups` work-groups of a function. `work` estimates their simple lane operations, a byte of memory
@@ -154,6 +179,7 @@ impl Device {
             launches: self.launches.load(Relaxed),
             compiles: self.compiles.load(Relaxed),
             compile_time: Duration::from_nanos(self.compile_nanos.load(Relaxed)),
+            disk_hits: self.disk_hits.load(Relaxed),
             live_bytes,
             peak_bytes,
             pooled_bytes,

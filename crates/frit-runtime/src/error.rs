@@ -33,6 +33,13 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
+    /// The disk cache has no folder that it can use. Kernels run all the same.
+    #[error("the kernel cache can't use {reason}; set FRIT_CACHE_DIR to another folder, or FRIT_CACHE_SIZE=0 for none")]
+    #[non_exhaustive]
+    Cache {
+        /// The folder, and what is wrong with it.
+        reason: String,
+    },
     /// A name stands for no device of this machine.
     #[error("there is no device {name:?}: {reason}; this machine has {}", .available.join(", "))]
     #[non_exhaustive]

@@ -18,6 +18,7 @@ mod settings;
 pub mod testing;
 
 pub use buffer::{Binding, Buffer};
+pub use cache::folder::{CacheUsage, cache_usage, clear_cache};
 pub use device::{Device, Function, Stats};
 pub use error::Error;
-pub use settings::{set_threads, threads};
+pub use settings::{set_cache_folder, set_cache_size, set_threads, threads};

@@ -33,6 +33,7 @@ fn open_once(name: &str, open: impl FnOnce() -> Result<Box<dyn Backend>, Missing
     if let Some(entry) = find() {
         return Ok(&entry.device);
     }
+    settings::cache_size()?;
     let limit = settings::memory_limit()?;
     let entry: &Entry = Box::leak(Box::new(Entry { device: Device::new(name.into(), open()?), older: newest() }));
     entry.device.set_memory_limit(limit);
@@ -87,6 +88,13 @@ impl Device {
             }
             Missing::Broken(error) => error,
         })
+    }
+
+    /// Every device by name, opened or with the reason why not. A back end without devices is listed by its own name.
+    pub fn survey() -> Vec<(String, Result<&'static Device, Error>)> {
+        let listed = |family: &Family| names(family).ok().filter(|names| !names.is_empty());
+        let names = families().flat_map(|family| listed(family).unwrap_or_else(|| vec![family.name.into()]));
+        names.map(|name| (name.clone(), Self::open(&name))).collect()
     }
 
     /// The device that `FRIT_DEVICE` names, else the best GPU, else the host. A GPU that fails to open is an error.

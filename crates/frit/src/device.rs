@@ -35,6 +35,12 @@ impl Device {
         frit_runtime::Device::all().map_err(Error::of_device)?.into_iter().map(Ok).map(Self::of).collect()
     }
 
+    /// Every device by name, opened or with the reason why not. A back end without devices is listed by its own name,
+    /// such as `cuda`.
+    pub fn survey() -> Vec<(String, Result<Self>)> {
+        frit_runtime::Device::survey().into_iter().map(|(name, opened)| (name, Self::of(opened))).collect()
+    }
+
     /// The name that opens this very device, such as `host:avx512` or `cuda:0`.
     pub fn name(&self) -> &str {
         self.0.device.name()

@@ -50,6 +50,9 @@ pub enum Error {
     /// A device that is missing or has failed.
     #[error("{0}")]
     Device(String),
+    /// A folder that the disk cache can't use. Only the calls in [`cache`](crate::cache) give this.
+    #[error("{0}")]
+    Cache(String),
     /// A file that can't be read or written.
     #[error("{}: {cause}", .path.display())]
     #[non_exhaustive]
@@ -84,6 +87,7 @@ impl Error {
                 Self::OutOfMemory { requested, limit, message }
             }
             frit_runtime::Error::Setting { .. } => Self::Setting(message),
+            frit_runtime::Error::Cache { .. } => Self::Cache(message),
             _ => Self::Device(message),
         }
     }

@@ -18,6 +18,7 @@
 mod any;
 mod array;
 mod axes;
+pub mod cache;
 mod device;
 mod display;
 mod element;

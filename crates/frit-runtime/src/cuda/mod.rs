@@ -41,6 +41,7 @@ struct Gpu {
     model: String,
     /// The compute capability, such as 90 for 9.0.
     sm: u32,
+    cuda_version: c_int,
     multiprocessors: u32,
     memory: usize,
 }
@@ -48,12 +49,13 @@ struct Gpu {
 impl Gpu {
     fn open(driver: &'static Driver, ordinal: c_int) -> Result<Self, Error> {
         let name = format!("{}:{ordinal}", FAMILY.name);
-        let (mut device, mut model, mut memory) = (0, [0u8; 256], 0);
+        let (mut device, mut model, mut memory, mut cuda_version) = (0, [0u8; 256], 0, 0);
         // SAFETY: the pointers are to locals, and the buffer is as long as we say.
         unsafe {
             call!(driver, &name, cuDeviceGet(&mut device, ordinal))?;
             call!(driver, &name, cuDeviceGetName(model.as_mut_ptr().cast(), model.len() as c_int, device))?;
             call!(driver, &name, cuDeviceTotalMem_v2(&mut memory, device))?;
+            call!(driver, &name, cuDriverGetVersion(&mut cuda_version))?;
         }
         let attribute = |attribute| {
             let mut value = 0;
@@ -68,7 +70,7 @@ impl Gpu {
                 format!("{model} is sm_{sm}, and frit needs sm_{} or later", ptx::OLDEST_SM),
             ));
         }
-        let gpu = Self { queue: Queue::open(driver, name, device)?, model, sm, multiprocessors, memory };
+        let gpu = Self { queue: Queue::open(driver, name, device)?, model, sm, cuda_version, multiprocessors, memory };
         gpu.start_compiler()?;
         Ok(gpu)
     }
@@ -114,6 +116,12 @@ impl Backend for Gpu {
     fn description(&self) -> String {
         let Self { model, sm, multiprocessors, memory, .. } = self;
         format!("{model}, sm_{sm}, {multiprocessors} multiprocessors, {:.1} GiB", *memory as f64 / f64::from(1 << 30))
+    }
+
+    fn identity(&self) -> Option<Vec<String>> {
+        // Several releases of the driver report one version of CUDA. Linux tells them apart.
+        let release = std::fs::read_to_string("/proc/driver/nvidia/version").unwrap_or_default();
+        Some(vec![FAMILY.name.into(), self.sm.to_string(), self.cuda_version.to_string(), release])
     }
 
     fn capabilities(&self) -> Capabilities {

@@ -24,6 +24,10 @@ impl Target for Portable {
         "interpreted"
     }
 
+    fn identity(&self) -> Option<Vec<String>> {
+        None
+    }
+
     fn capabilities(&self) -> Capabilities {
         Capabilities::cpu(16, 32)
     }

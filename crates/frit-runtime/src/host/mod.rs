@@ -30,6 +30,11 @@ trait Target: Sync {
     /// Does what the first compilation would otherwise wait for.
     fn warm_up(&self) {}
 
+    /// Code depends on the target alone, and on no other feature of the CPU.
+    fn identity(&self) -> Option<Vec<String>> {
+        Some(vec![FAMILY.name.into(), self.name().into()])
+    }
+
     fn capabilities(&self) -> Capabilities;
 
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String>;
@@ -83,6 +88,10 @@ impl Backend for Host {
         let threads = crate::threads().expect("the setting was read when the device opened");
         let processor = machine::processor_name().unwrap_or_else(|| std::env::consts::ARCH.into());
         format!("{processor}, {}, {threads} thread{}", self.0.title(), if threads == 1 { "" } else { "s" })
+    }
+
+    fn identity(&self) -> Option<Vec<String>> {
+        self.0.identity()
     }
 
     fn capabilities(&self) -> Capabilities {

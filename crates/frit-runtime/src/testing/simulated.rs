@@ -45,6 +45,10 @@ impl Backend for Simulated {
         format!("a simulated GPU on {}", self.0.description())
     }
 
+    fn identity(&self) -> Option<Vec<String>> {
+        None
+    }
+
     fn capabilities(&self) -> Capabilities {
         Capabilities::gpu(COMPUTE_UNITS)
     }

@@ -1,0 +1,107 @@
+//! What no real machine can show: other drivers, options and builds, and a driver that refuses a binary.
+
+use frit_ir::{Builder, Capabilities, Kernel, Verified};
+
+use super::Key;
+use crate::backend::{Allocation, Allocator, Backend, Executable};
+use crate::{Binding, Device, Error};
+
+/// A back end whose binaries are its `format`, and which loads no others. A launch fails, and tells the binary.
+struct Mock {
+    identity: &'static [&'static str],
+    format: &'static str,
+}
+
+impl Allocator for Mock {
+    fn allocate(&self, _: usize) -> Result<Option<Allocation>, Error> {
+        Ok(None)
+    }
+}
+
+impl Backend for Mock {
+    fn description(&self) -> String {
+        "a mock".into()
+    }
+
+    fn identity(&self) -> Option<Vec<String>> {
+        Some(self.identity.iter().map(|&part| part.into()).collect())
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::gpu(1)
+    }
+
+    fn total_memory(&self) -> usize {
+        0
+    }
+
+    unsafe fn write(&self, _: u64, _: usize, _: &[u8]) -> Result<(), Error> {
+        unreachable!("there is no memory")
+    }
+
+    unsafe fn read(&self, _: u64, _: usize, _: &mut [u8]) -> Result<(), Error> {
+        unreachable!("there is no memory")
+    }
+
+    fn compile(&self, _: &Verified) -> Result<Vec<u8>, String> {
+        Ok(self.format.into())
+    }
+
+    unsafe fn load(&self, _: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
+        let told = Error::Fault { reason: String::from_utf8_lossy(binary).into() };
+        if binary == self.format.as_bytes() { Ok(Box::new(told)) } else { Err(told) }
+    }
+
+    fn synchronize(&self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+impl Executable for Error {
+    unsafe fn launch(&self, _: u32, _: &[Binding<'_>], _: &[u64], _: u64) -> Result<(), Error> {
+        Err(self.clone())
+    }
+}
+
+fn empty() -> Kernel {
+    Builder::new("empty", 32, 32).finish()
+}
+
+/// Whether a new device, which has the same name as all the others, finds the kernel on disk.
+fn hits(identity: &'static [&'static str], format: &'static str) -> bool {
+    let device = Device::new("mock:0".into(), Box::new(Mock { identity, format }));
+    let function = device.function(b"empty", empty).unwrap();
+    // SAFETY: the kernel accesses nothing.
+    let ran = unsafe { device.launch(&function, 1, &[], &[], 0) }.unwrap_err();
+    assert_eq!(ran.to_string(), format, "each device runs its own module");
+    assert_eq!(device.stats().disk_hits + device.stats().compiles, 1);
+    device.stats().disk_hits == 1
+}
+
+#[test]
+fn another_target_option_or_driver_is_a_miss_and_so_is_a_refused_binary() {
+    let root = tempfile::tempdir().unwrap();
+    crate::set_cache_folder(root.path().join("cache"));
+    crate::set_cache_size(1 << 20);
+    let identities: [&[&str]; 6] = [
+        &["sm_90", "12.8", "-DA", "B"],
+        &["sm_90", "12.8", "-D", "AB"],
+        &["sm_90", "12.8", "-DAB"],
+        &["sm_90", "12.8", "-DAB", ""],
+        &["sm_90", "12.9", "-DA", "B"],
+        &["sm_80", "12.8", "-DA", "B"],
+    ];
+    assert_eq!(identities.map(|identity| hits(identity, "old")), [false; 6]);
+    assert_eq!(identities.map(|identity| hits(identity, "old")), [true; 6]);
+    assert_eq!([(); 2].map(|()| hits(identities[0], "new")), [false, true], "the refused entry is replaced");
+    assert_eq!(crate::cache_usage().unwrap().entries, 6);
+}
+
+#[test]
+fn another_build_of_any_crate_has_other_keys() {
+    let key = |build| Key::in_build(build, &[], &empty());
+    assert_eq!(key(["a", "b", "c"]), key(["a", "b", "c"]));
+    for other in [["x", "b", "c"], ["a", "x", "c"], ["a", "b", "x"], ["ab", "", "c"]] {
+        assert_ne!(key(other), key(["a", "b", "c"]));
+    }
+}
