@@ -3,6 +3,7 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -52,7 +53,13 @@ struct Arguments {
     output: PathBuf,
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run() -> Result<()> {
     let Arguments { spot, strike, years, rate, volatility, output } = Arguments::parse();
     ensure!(rate.is_finite(), "--rate must be a finite number, not {rate}");
     ensure!(volatility.is_finite() && volatility >= 0.0, "--volatility must be finite and 0 or more, not {volatility}");

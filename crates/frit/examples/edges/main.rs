@@ -5,6 +5,7 @@ mod picture;
 
 use std::io::{Write, stdout};
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -66,7 +67,13 @@ struct Arguments {
     output: PathBuf,
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run() -> Result<()> {
     let Arguments { input, output } = Arguments::parse();
     let is_png = output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
     ensure!(is_png, "the output is a PNG, so its name must end in .png, and {} doesn't", output.display());
