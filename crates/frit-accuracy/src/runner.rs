@@ -34,7 +34,7 @@ impl<T: Float> Runner<T> {
     pub fn new(device: &'static Device, function: &Function) -> Result<Self, Error> {
         let capabilities = device.capabilities();
         let sub_group_size = *capabilities.sub_group_sizes.last().expect("a device has a sub-group size");
-        let group_size = capabilities.max_group_size.min(256);
+        let group_size = if capabilities.is_simd() { sub_group_size } else { capabilities.max_group_size.min(256) };
         let key = format!("accuracy {} {}", function.name, T::DTYPE);
         let compiled = device.function(key.as_bytes(), || kernel::<T>(function, group_size, sub_group_size))?;
         let bytes = BATCH * size_of::<T>();

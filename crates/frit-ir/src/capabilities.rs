@@ -18,10 +18,14 @@ pub struct Capabilities {
     pub kind: DeviceKind,
     /// Whether element-wise results have the same bits as on every other exact device, a NaN's bits aside.
     pub exact: bool,
-    /// The sub-group sizes (SIMD widths) on offer, ascending. On a CPU the first fills one register with `f32`.
+    /// The sub-group sizes (SIMD widths) on offer, ascending.
     pub sub_group_sizes: Vec<u32>,
     /// The most work-items in a work-group.
     pub max_group_size: u32,
+    /// The most work-items along each axis of a work-group.
+    pub max_group_shape: [u32; 3],
+    /// Whether atomics take elements of 64 bits.
+    pub atomics_64: bool,
     /// The most local memory that a work-group may use.
     pub local_memory_bytes: usize,
     /// The most bytes of arguments that a kernel may take, counting eight for each buffer and each scalar.
@@ -30,6 +34,8 @@ pub struct Capabilities {
     pub compute_units: u32,
     /// The vector registers of a core, where frit allocates them; else 0.
     pub vector_registers: u32,
+    /// The `f32` that fill one of those registers; else 0.
+    pub register_lanes: u32,
     /// The size from which an output is better written past the caches, if it ever is.
     pub streaming_bytes: Option<usize>,
 }
@@ -42,18 +48,21 @@ impl Capabilities {
         self.vector_registers > 0
     }
 
-    /// A CPU with `registers` vector registers of `lanes` `f32` each, of which a value may span one, two or four.
+    /// A CPU with `registers` vector registers of `lanes` `f32` each, of which a value may span up to four.
     #[doc(hidden)]
     pub fn cpu(lanes: u32, registers: u32) -> Self {
         Self {
             kind: DeviceKind::Cpu,
             exact: true,
-            sub_group_sizes: vec![lanes, 2 * lanes, 4 * lanes],
-            max_group_size: 4 * lanes,
+            sub_group_sizes: [8, 16, 32, 64].into_iter().filter(|&size| size <= 4 * lanes).collect(),
+            max_group_size: 1024,
+            max_group_shape: [1024; 3],
+            atomics_64: true,
             local_memory_bytes: 1 << 20,
             argument_bytes: 1 << 15,
             compute_units: 1,
             vector_registers: registers,
+            register_lanes: lanes,
             streaming_bytes: None,
         }
     }
@@ -66,10 +75,13 @@ impl Capabilities {
             exact: true,
             sub_group_sizes: vec![32],
             max_group_size: 1024,
+            max_group_shape: [1024, 1024, 64],
+            atomics_64: true,
             local_memory_bytes: 48 << 10,
             argument_bytes: 4096,
             compute_units,
             vector_registers: 0,
+            register_lanes: 0,
             streaming_bytes: None,
         }
     }

@@ -1,6 +1,6 @@
 //! Removes values that nothing uses. Control flow and the values that it carries stay.
 
-use crate::{Kernel, Region, Stmt, Value};
+use crate::{Effect, Kernel, Region, Stmt, Value};
 
 pub(crate) fn remove(kernel: &mut Kernel) {
     Live(vec![false; kernel.types.len()]).sweep(&mut kernel.body);
@@ -31,6 +31,13 @@ impl Live {
             Stmt::Let(_, expr) => self.mark(expr.operands()),
             Stmt::LoadRun { access, .. } => self.mark(access.operands()),
             Stmt::Store { access, values, .. } => self.mark(access.operands().chain(values.iter().copied())),
+            Stmt::Atomic { access, effect, result } => {
+                result.take_if(|value| !self.0[value.index()]);
+                if *effect == Effect::Load && result.is_none() {
+                    return false;
+                }
+                self.mark(access.operands().chain(effect.operands()));
+            }
             Stmt::If { condition, then, otherwise, .. } => {
                 self.sweep_region(then);
                 self.sweep_region(otherwise);

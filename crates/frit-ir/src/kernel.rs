@@ -47,7 +47,8 @@ pub struct Kernel {
 pub enum Memory {
     /// A position in device memory, given at the launch, from which indices count in both directions.
     ///
-    /// Buffers may overlap, even those that aren't `writable`: a work-item's own accesses keep their order.
+    /// Buffers may overlap, even those that aren't `writable`: a work-item's own accesses keep their order. But a load
+    /// at a uniform index from one that isn't `writable` counts as uniform, so no other work-item may store there.
     Buffer {
         /// The elements' type.
         dtype: DType,
@@ -104,6 +105,16 @@ pub enum Stmt {
         /// A hint that the element won't be read soon, and need not enter the caches.
         streaming: bool,
     },
+    /// Accesses one element indivisibly, and orders no other access. The memory is writable, and its elements have 32
+    /// or 64 bits. Work-items take their turns in any order.
+    Atomic {
+        /// The element.
+        access: Access,
+        /// What happens to it.
+        effect: Effect,
+        /// What the element held before, or zero where the mask is false. `None` if nothing uses it, and for a store.
+        result: Option<Value>,
+    },
     /// Runs one of two regions.
     If {
         /// A `Bool`.
@@ -135,6 +146,43 @@ pub enum Stmt {
     Barrier,
 }
 
+/// What an atomic access does to its element. The values have the element's type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Effect {
+    /// Leaves it as it is. Unlike a plain load, it is never merged with another or moved out of a loop.
+    Load,
+    /// Replaces it.
+    Store(Value),
+    /// Combines it with a value.
+    Update(Atomic, Value),
+    /// Replaces an integer if it is the expected one.
+    CompareExchange {
+        /// What the element must hold.
+        expected: Value,
+        /// What it then becomes.
+        value: Value,
+    },
+}
+
+/// How an atomic update combines an element with a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Atomic {
+    /// On integers and floats. A device may treat subnormal `F32` operands and sums as zero.
+    Add,
+    /// On integers.
+    Min,
+    /// On integers.
+    Max,
+    /// On integers.
+    And,
+    /// On integers.
+    Or,
+    /// On integers.
+    Xor,
+    /// Takes the value. On integers and floats.
+    Exchange,
+}
+
 /// A block that hands values to the statement around it.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Region {
@@ -153,10 +201,16 @@ pub enum Expr {
     Scalar(u32),
     /// The work-item's index in its work-group, an `I32`.
     LocalId,
+    /// The sub-group's index in its work-group, an `I32`: `LocalId / sub_group_size`.
+    SubGroupId,
+    /// The work-item's index in its sub-group, an `I32`: `LocalId % sub_group_size`.
+    LaneId,
     /// The work-group's index in the launch, an `I32`.
     GroupId,
     /// An operation on one value, of the result's type.
     Unary(Unary, Value),
+    /// A function of an `F32`, as the device approximates it. [`fast`](crate::fast) gives the error and the domain.
+    Approximate(Approximate, Value),
     /// An operation on two values, of the result's type.
     Binary(Binary, Value, Value),
     /// A comparison of two integers or floats of one type, giving a `Bool`.
@@ -178,6 +232,34 @@ pub enum Expr {
     ShuffleXor(Value, u32),
     /// The value in the sub-group's first work-item. Not for `Bool`. Control must be uniform across the sub-group.
     BroadcastFirst(Value),
+    /// The first value in the work-item whose index in the sub-group is the second, an `I32` taken modulo the
+    /// sub-group size. Not for `Bool`. Control must be uniform across the sub-group.
+    Shuffle(Value, Value),
+    /// A `U64` whose bit `i` is this `Bool` in the sub-group's work-item `i`, and whose other bits are zero. Control
+    /// must be uniform across the sub-group.
+    Ballot(Value),
+    /// The same value, which must have the same bits in the whole work-group, and then counts as uniform. Control must
+    /// be uniform across the work-group.
+    AssumeUniform(Value),
+}
+
+/// The functions that hardware approximates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Approximate {
+    /// `1 / sqrt(x)`
+    Rsqrt,
+    /// `1 / x`
+    Recip,
+    /// The square root.
+    Sqrt,
+    /// `2^x`
+    Exp2,
+    /// The logarithm to base 2.
+    Log2,
+    /// The sine.
+    Sin,
+    /// The cosine.
+    Cos,
 }
 
 /// Operations on one value.
@@ -269,17 +351,54 @@ impl Access {
     }
 }
 
+impl Effect {
+    /// The values that it takes, in the order of their declaration.
+    pub fn operands(&self) -> impl Iterator<Item = Value> + use<> {
+        let operands = match *self {
+            Self::Load => [None; 2],
+            Self::Store(value) | Self::Update(_, value) => [Some(value), None],
+            Self::CompareExchange { expected, value } => [Some(expected), Some(value)],
+        };
+        operands.into_iter().flatten()
+    }
+}
+
+impl Atomic {
+    /// The operation that gives the element's new value, unless that is the operand itself.
+    pub fn as_binary(self) -> Option<Binary> {
+        Some(match self {
+            Self::Add => Binary::Add,
+            Self::Min => Binary::Min,
+            Self::Max => Binary::Max,
+            Self::And => Binary::And,
+            Self::Or => Binary::Or,
+            Self::Xor => Binary::Xor,
+            Self::Exchange => return None,
+        })
+    }
+}
+
 impl Expr {
+    /// Whether it reads the other work-items of the sub-group.
+    pub fn is_collective(&self) -> bool {
+        matches!(self, Self::ShuffleXor(..) | Self::BroadcastFirst(_) | Self::Shuffle(..) | Self::Ballot(_))
+    }
+
     /// The values that this one is computed from.
     pub fn operands(&self) -> impl Iterator<Item = Value> + use<> {
         let operands = match *self {
-            Self::Const(_) | Self::Scalar(_) | Self::LocalId | Self::GroupId => [None; 3],
+            Self::Const(_) | Self::Scalar(_) | Self::LocalId | Self::SubGroupId | Self::LaneId | Self::GroupId => {
+                [None; 3]
+            }
             Self::Unary(_, a)
+            | Self::Approximate(_, a)
+            | Self::Ballot(a)
+            | Self::AssumeUniform(a)
             | Self::Convert(a)
             | Self::Bitcast(a)
             | Self::ShuffleXor(a, _)
             | Self::BroadcastFirst(a) => [Some(a), None, None],
-            Self::Binary(_, a, b) | Self::Compare(_, a, b) => [Some(a), Some(b), None],
+            Self::Binary(_, a, b) | Self::Compare(_, a, b) | Self::Shuffle(a, b) => [Some(a), Some(b), None],
             Self::MulAdd(a, b, c) | Self::Select(a, b, c) => [Some(a), Some(b), Some(c)],
             Self::Load(access) => [Some(access.index), access.mask, None],
         };

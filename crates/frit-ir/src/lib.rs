@@ -8,6 +8,7 @@
 mod builder;
 mod capabilities;
 mod dead_code;
+pub mod fast;
 mod interpreter;
 pub mod kernel;
 pub mod math;
@@ -23,7 +24,10 @@ mod verify;
 pub use builder::Builder;
 pub use capabilities::{Capabilities, DeviceKind};
 pub use interpreter::{Buffers, Fault, interpret};
-pub use kernel::{Access, Binary, Compare, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary, Value, Values};
+pub use kernel::{
+    Access, Approximate, Atomic, Binary, Compare, Effect, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary, Value,
+    Values,
+};
 pub use text::ParseError;
 pub use types::{DType, Type};
 pub use uniformity::Uniformity;

@@ -2,7 +2,7 @@
 //!
 //! Each function picks the operation and the type once, and then loops over the lanes.
 
-use crate::{Binary, Compare, Type, Unary};
+use crate::{Approximate, Binary, Compare, Type, Unary};
 
 /// A Rust type that stands for a [`Type`], held in the low bits of a `u64`.
 trait Lane: Copy + PartialOrd {
@@ -90,6 +90,20 @@ pub(crate) fn unary(op: Unary, ty: Type, out: &mut [u64], a: &[u64]) {
             Unary::Not => ill_typed(op, ty),
         }
     )
+}
+
+/// As precisely as the standard library computes it.
+pub(crate) fn approximate(op: Approximate, out: &mut [u64], a: &[u64]) {
+    let function: fn(f32) -> f32 = match op {
+        Approximate::Rsqrt => |x| x.sqrt().recip(),
+        Approximate::Recip => f32::recip,
+        Approximate::Sqrt => f32::sqrt,
+        Approximate::Exp2 => f32::exp2,
+        Approximate::Log2 => f32::log2,
+        Approximate::Sin => f32::sin,
+        Approximate::Cos => f32::cos,
+    };
+    map(out, a, function);
 }
 
 pub(crate) fn binary(op: Binary, ty: Type, out: &mut [u64], a: &[u64], b: &[u64]) {

@@ -48,10 +48,13 @@ impl Analysis<'_> {
 
     fn expr(&self, expr: &Expr) -> Uniformity {
         match *expr {
-            Expr::LocalId => Uniformity::Varying,
+            Expr::LocalId | Expr::LaneId => Uniformity::Varying,
+            Expr::SubGroupId => self.sub_group,
             Expr::GroupId => Uniformity::Group,
             Expr::Load(access) => self.load(&access),
-            Expr::BroadcastFirst(a) => self.join([a]).min(self.sub_group),
+            Expr::BroadcastFirst(a) | Expr::Ballot(a) => self.join([a]).min(self.sub_group),
+            Expr::Shuffle(a, lane) => self.join([a]).min(self.join([lane]).max(self.sub_group)),
+            Expr::AssumeUniform(a) => self.join([a]).min(Uniformity::Group),
             _ => self.join(expr.operands()),
         }
     }
@@ -73,6 +76,9 @@ impl Analysis<'_> {
                 Stmt::LoadRun { results, access } => {
                     let uniformity = self.load(access);
                     results.iter().for_each(|result| self.values[result.index()] = uniformity);
+                }
+                Stmt::Atomic { result, .. } => {
+                    result.iter().for_each(|result| self.values[result.index()] = Uniformity::Varying);
                 }
                 Stmt::If { condition, then, otherwise, results } => {
                     for region in [then, otherwise] {

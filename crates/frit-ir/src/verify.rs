@@ -6,14 +6,18 @@
 //! - Every value, scalar and memory that is named exists. A value is defined once, and used only where it is visible.
 //! - Operands, results, indices, masks, conditions and yields have the right types and are the right number.
 //! - Stores go to writable memory. A run has 2 or 4 elements, at most 16 bytes, and isn't in a table.
-//! - Barriers are under control that is uniform across the work-group, and collectives across the sub-group.
+//! - Atomics go to writable memory with elements of 32 or 64 bits, and exist on that type.
+//! - Barriers and `AssumeUniform` are under control that is uniform across the work-group, and the other collectives
+//!   across the sub-group.
 //! - Blocks nest at most 128 deep.
 //!
 //! Bounds and alignment depend on values, so they are left to the kernel's author and to the interpreter.
 
 use std::ops::Deref;
 
-use crate::{Access, Binary, Expr, Kernel, Memory, Region, Stmt, Type, Unary, Uniformity, Value, uniformity};
+use crate::{
+    Access, Atomic, Binary, Effect, Expr, Kernel, Memory, Region, Stmt, Type, Unary, Uniformity, Value, uniformity,
+};
 
 const MAX_SUB_GROUP_SIZE: u32 = 64;
 /// The limit of every current GPU.
@@ -35,6 +39,14 @@ pub struct Verified {
 pub struct VerifyError {
     kernel: String,
     problem: String,
+    divergent_condition: Option<Value>,
+}
+
+impl VerifyError {
+    /// If a barrier or a collective is under control that isn't uniform enough, the outermost condition at fault.
+    pub fn divergent_condition(&self) -> Option<Value> {
+        self.divergent_condition
+    }
 }
 
 impl Verified {
@@ -42,7 +54,9 @@ impl Verified {
     pub fn new(kernel: Kernel) -> Result<Self, VerifyError> {
         match verify(&kernel) {
             Ok(uniformity) => Ok(Self { kernel, uniformity }),
-            Err(problem) => Err(VerifyError { kernel: kernel.name, problem }),
+            Err((problem, divergent_condition)) => {
+                Err(VerifyError { kernel: kernel.name, problem, divergent_condition })
+            }
         }
     }
 
@@ -70,12 +84,13 @@ macro_rules! ensure {
     };
 }
 
-fn verify(kernel: &Kernel) -> Checked<Vec<Uniformity>> {
-    check_header(kernel)?;
+fn verify(kernel: &Kernel) -> Result<Vec<Uniformity>, (String, Option<Value>)> {
     let states = vec![State::Undefined; kernel.types.len()];
-    Checker { kernel, states, visible: Vec::with_capacity(kernel.types.len()), depth: 0 }.block(&kernel.body)?;
+    let mut checker = Checker { kernel, states, visible: Vec::with_capacity(kernel.types.len()), depth: 0 };
+    check_header(kernel).and_then(|()| checker.block(&kernel.body)).map_err(|problem| (problem, None))?;
     let uniformity = uniformity::analyse(kernel);
-    check_control(&kernel.body, &uniformity, None)?;
+    check_control(&kernel.body, &uniformity, Divergence::default())
+        .map_err(|(problem, condition)| (problem, Some(condition)))?;
     Ok(uniformity)
 }
 
@@ -188,7 +203,8 @@ impl<'a> Checker<'a> {
             Expr::Scalar(index) => {
                 self.kernel.scalars.get(index as usize).copied().ok_or_else(|| format!("scalar {index} doesn't exist"))
             }
-            Expr::LocalId | Expr::GroupId => Ok(Type::I32),
+            Expr::LocalId | Expr::SubGroupId | Expr::LaneId | Expr::GroupId => Ok(Type::I32),
+            Expr::Approximate(_, a) => on(ty == Type::F32, ty, &[a]),
             Expr::Unary(op, a) => on(op.exists_on(ty), ty, &[a]),
             Expr::Binary(op, a, b) => on(op.exists_on(ty), ty, &[a, b]),
             Expr::Compare(_, a, b) => {
@@ -213,7 +229,23 @@ impl<'a> Checker<'a> {
                 on(ty != Type::Bool, ty, &[a])
             }
             Expr::BroadcastFirst(a) => on(ty != Type::Bool, ty, &[a]),
+            Expr::Shuffle(a, lane) => self.operands_of(Type::I32, &[lane]).and(on(ty != Type::Bool, ty, &[a])),
+            Expr::Ballot(a) => self.operands_of(Type::Bool, &[a]).map(|()| Type::U64),
+            Expr::AssumeUniform(a) => on(true, ty, &[a]),
         }
+    }
+
+    fn atomic(&mut self, access: &Access, effect: Effect, result: Option<Value>) -> Checked {
+        let (id, memory) = (access.memory, self.access(access, 1)?);
+        let (dtype, ty) = (memory.dtype(), Type::of(memory.dtype()));
+        ensure!(memory.is_writable(), "{id} is accessed atomically, but isn't writable");
+        let on_floats =
+            matches!(effect, Effect::Load | Effect::Store(_) | Effect::Update(Atomic::Add | Atomic::Exchange, _));
+        ensure!(dtype.size() >= 4 && (on_floats || ty.is_integer()), "the atomic on {id} doesn't exist on {dtype}");
+        effect.operands().try_for_each(|value| self.operands_of(ty, &[value]))?;
+        let Some(result) = result else { return Ok(()) };
+        ensure!(!matches!(effect, Effect::Store(_)), "{result} is the result of a store, which has none");
+        self.define(result, ty)
     }
 
     fn scope(&mut self, check: impl FnOnce(&mut Self) -> Checked) -> Checked {
@@ -251,6 +283,7 @@ impl<'a> Checker<'a> {
                 ensure!(memory.is_writable(), "{} is stored to, but isn't writable", access.memory);
                 self.operands_of(Type::of(memory.dtype()), values)
             }
+            Stmt::Atomic { access, effect, result } => self.atomic(access, *effect, *result),
             Stmt::If { condition, then, otherwise, results } => {
                 self.operands_of(Type::Bool, &[*condition])?;
                 self.scope(|checker| checker.region(then, results))?;
@@ -293,25 +326,36 @@ impl Binary {
     }
 }
 
-/// `control` is the least uniform of the conditions around the block.
-fn check_control(stmts: &[Stmt], uniformity: &[Uniformity], control: Option<Value>) -> Checked {
-    let of = |value: &Value| uniformity[value.index()];
-    let beyond = |limit| control.filter(|condition| of(condition) > limit);
+/// The outermost conditions around a block that may differ within a work-group, and within a sub-group.
+#[derive(Clone, Copy, Default)]
+struct Divergence {
+    group: Option<Value>,
+    sub_group: Option<Value>,
+}
+
+/// The error is a problem, and the condition that causes it.
+fn check_control(stmts: &[Stmt], uniformity: &[Uniformity], around: Divergence) -> Result<(), (String, Value)> {
+    let refuse = |what: &str, condition: Value, within: &str| {
+        Err((format!("{what} depends on {condition}, which may differ within a {within}"), condition))
+    };
     for stmt in stmts {
-        let (condition, blocks) = match (stmt, beyond(Uniformity::Group), beyond(Uniformity::SubGroup)) {
-            (Stmt::Barrier, Some(condition), _) => {
-                return Err(format!("a barrier depends on {condition}, which may differ within a work-group"));
+        let (condition, blocks) = match (stmt, around.group, around.sub_group) {
+            (Stmt::Barrier, Some(condition), _) => return refuse("a barrier", condition, "work-group"),
+            (Stmt::Let(value, Expr::AssumeUniform(_)), Some(condition), _) => {
+                return refuse(&format!("the collective {value}"), condition, "work-group");
             }
-            (Stmt::Let(value, Expr::ShuffleXor(..) | Expr::BroadcastFirst(_)), _, Some(condition)) => {
-                return Err(format!(
-                    "the collective {value} depends on {condition}, which may differ within a sub-group"
-                ));
+            (Stmt::Let(value, expr), _, Some(condition)) if expr.is_collective() => {
+                return refuse(&format!("the collective {value}"), condition, "sub-group");
             }
             (Stmt::If { condition, then, otherwise, .. }, ..) => (*condition, [&then.stmts, &otherwise.stmts]),
             (Stmt::Loop { condition, head, body, .. }, ..) => (*condition, [head, &body.stmts]),
             _ => continue,
         };
-        let inner = control.into_iter().chain([condition]).max_by_key(of);
+        let beyond = |limit| (uniformity[condition.index()] > limit).then_some(condition);
+        let inner = Divergence {
+            group: around.group.or(beyond(Uniformity::Group)),
+            sub_group: around.sub_group.or(beyond(Uniformity::SubGroup)),
+        };
         blocks.into_iter().try_for_each(|block| check_control(block, uniformity, inner))?;
     }
     Ok(())

@@ -150,3 +150,24 @@ fn a_counted_loop_visits_each_step() {
     interpret(&Verified::new(b.finish()).unwrap(), 0..1, &[], &mut buffers).unwrap();
     assert_eq!((sums.len(), &buffers[0][..]), (1, &[112, 108, 106, 100][..]));
 }
+
+#[test]
+fn an_unused_atomic_loses_its_result_and_an_unused_atomic_load_goes() {
+    let b = Builder::new("k", 8, 4);
+    let (memory, id) = (b.buffer(DType::I32, true), b.local_id());
+    b.atomic_load(memory, id, None);
+    b.atomic(Atomic::Add, memory, id, None, id);
+    assert!(matches!(b.finish().body[1..], [Stmt::Atomic { effect: Effect::Update(..), result: None, .. }]));
+}
+
+#[test]
+fn a_divergent_barrier_gives_its_condition() {
+    let b = Builder::new("k", 8, 4);
+    let condition = b.lt(b.sub_group_id(), b.scalar(Type::I32));
+    let wait = || {
+        b.barrier();
+        []
+    };
+    b.if_else(condition, wait, || []);
+    assert_eq!(Verified::new(b.finish()).unwrap_err().divergent_condition(), Some(condition));
+}

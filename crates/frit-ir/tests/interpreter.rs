@@ -139,3 +139,45 @@ fn an_i32_index_is_signed_and_limited() {
         assert_eq!(buffer.0, if allowed { index.into() } else { 0 });
     }
 }
+
+#[test]
+fn atomics_give_the_old_value_and_zero_where_masked() {
+    let code = "m0 = buffer mut i32
+        m1 = buffer mut i32
+        m2 = buffer mut i32
+        v0: i32 = local_id
+        v1: i32 = const 0
+        v2: i32 = const 1
+        v3: bool = ne v0, v2
+        v4: i32 = atomic add m0[v1] if v3 = v0
+        store m1[v0] = v4
+        v5: i32 = add v0, v2
+        v6: i32 = atomic compare_exchange m0[v2] = v0, v5
+        store m2[v0] = v6";
+    let found = run(code, &[], vec![vec![10, 2], vec![9; 4], vec![9; 4]]).unwrap();
+    assert_eq!(found, [vec![20, 4], vec![15, 0, 15, 17], vec![4; 4]]);
+}
+
+#[test]
+fn shuffles_and_ballots_stay_within_the_sub_group() {
+    let code = "m0 = buffer mut i32
+        m1 = buffer mut u64
+        v0: i32 = local_id
+        v1: i32 = lane_id
+        v2: i32 = sub_group_id
+        v3: i32 = sub v1, v2
+        v4: i32 = shuffle v0, v3
+        store m0[v0] = v4
+        v5: bool = eq v1, v2
+        v6: u64 = ballot v5
+        store m1[v0] = v6";
+    assert_eq!(run(code, &[], vec![vec![9; 4]; 2]).unwrap(), [[0, 1, 3, 2], [1, 1, 2, 2]]);
+}
+
+#[test]
+fn a_false_assumption_is_a_fault() {
+    let assume = |id| run(&format!("v0: i32 = {id}\nv1: i32 = assume_uniform v0"), &[], Vec::new());
+    assume("group_id").unwrap();
+    let message = "kernel k assumes that v0 is uniform, but it differs within work-group 5";
+    assert_eq!(assume("sub_group_id").unwrap_err(), message);
+}

@@ -27,6 +27,7 @@ impl Printer<'_> {
             Expr::Load(access) => self.load(&[value], &access),
             Expr::ShuffleXor(a, lanes) => self.shuffle("bfly", lanes, out, self.register(a)),
             Expr::BroadcastFirst(a) => self.shuffle("idx", 0, out, self.register(a)),
+            _ => unreachable!("it has been refused"),
         }
     }
 

@@ -34,6 +34,7 @@ impl Printer<'_> {
                     self.place(end);
                     self.assign(results, carried);
                 }
+                Stmt::Atomic { .. } => unreachable!("it has been refused"),
                 Stmt::Barrier => emit!(self, "bar.sync 0"),
             }
         }

@@ -24,12 +24,17 @@ fn visit(stmts: &[Stmt], observed: &mut [bool]) {
                 Expr::Bitcast(a) => mark(&[a], observed),
                 _ if !observed[value.index()] => {}
                 Expr::Select(_, a, b) => mark(&[a, b], observed),
-                Expr::Unary(Unary::Neg | Unary::Abs, a) | Expr::ShuffleXor(a, _) | Expr::BroadcastFirst(a) => {
+                Expr::Unary(Unary::Neg | Unary::Abs, a)
+                | Expr::ShuffleXor(a, _)
+                | Expr::BroadcastFirst(a)
+                | Expr::Shuffle(a, _)
+                | Expr::AssumeUniform(a) => {
                     mark(&[a], observed);
                 }
                 _ => {}
             },
             Stmt::Store { values, .. } => mark(values, observed),
+            Stmt::Atomic { effect, .. } => effect.operands().for_each(|value| mark(&[value], observed)),
             Stmt::If { then, otherwise, .. } => {
                 for region in [then, otherwise] {
                     mark(&region.yields, observed);

@@ -21,19 +21,13 @@ pub(super) const WORD: Shape = Shape { ty: Type::U64, uniform: true };
 
 type Regs = SmallVec<[Reg; 4]>;
 
-/// The most registers that a value of 32-bit lanes may span.
-const MAX_PARTS: usize = 4;
-
-/// Fills the target's function with a kernel's code.
+/// Fills the target's function with a kernel's code. A sub-group's 32-bit lanes fill one, two or four vectors.
 pub(crate) fn lower<T: Target>(kernel: &Verified, target: &mut T) -> Result<(), Error> {
-    let (lanes, least) = (kernel.sub_group_size as usize, target.vector_bytes() / 4);
     let refuse = |problem| Err(Error::Unsupported(format!("kernel {} {problem}", kernel.name)));
-    if !(least..=MAX_PARTS * least).contains(&lanes) {
-        return refuse(format!("has sub-groups of {lanes}; use a size from {least} to {}", MAX_PARTS * least));
-    }
     if kernel.group_size != kernel.sub_group_size {
         return refuse(format!("has work-groups of {}; on the host, use its sub-group size", kernel.group_size));
     }
+    crate::refuse_work_group_operations(&kernel.body)?;
     let mut lowering = Lowering::new(kernel, target);
     lowering.place_memories()?;
     lowering.all_groups();
@@ -125,6 +119,7 @@ impl<T: Target> Lowering<'_, T> {
                 };
                 self.bind_all(results, &last);
             }
+            Stmt::Atomic { .. } => unreachable!("it has been refused"),
             // A work-group is one sub-group, which runs in lockstep.
             Stmt::Barrier => {}
         }

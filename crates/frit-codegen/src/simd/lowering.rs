@@ -229,6 +229,7 @@ impl<'a, T: Target> Lowering<'a, T> {
             Expr::Load(access) => self.load(access, 0),
             Expr::ShuffleXor(a, lanes) => self.shuffle_xor(a, lanes as usize),
             Expr::BroadcastFirst(a) => self.broadcast_first(a),
+            _ => unreachable!("it has been refused"),
         }
     }
 

@@ -23,7 +23,7 @@ use crate::{Error, simd};
 pub enum Isa {
     /// AVX2 with FMA, BMI1 and BMI2, for sub-groups of 8, 16 or 32.
     Avx2,
-    /// All of the former with AVX-512 F, DQ, BW and VL, for sub-groups of 16, 32 or 64.
+    /// All of the former with AVX-512 F, DQ, BW and VL, for sub-groups of 64 too.
     Avx512,
 }
 
@@ -75,7 +75,16 @@ impl Code {
 
 /// Compiles a kernel whose work-groups are one sub-group each, of a size that the instruction set offers.
 pub fn compile(kernel: &Verified, isa: Isa) -> Result<Code, Error> {
-    let mut selector = selection::Selector::new(isa, kernel.sub_group_size as usize);
+    let (lanes, most) = (kernel.sub_group_size, isa.pick(32, 64));
+    if !(8..=most).contains(&lanes) {
+        let name = &kernel.name;
+        return Err(Error::Unsupported(format!(
+            "kernel {name} has sub-groups of {lanes}; use a size from 8 to {most}"
+        )));
+    }
+    // Half a register of AVX-512 is a whole one of AVX2.
+    let isa = if lanes == 8 { Isa::Avx2 } else { isa };
+    let mut selector = selection::Selector::new(isa, lanes as usize);
     simd::lower(kernel, &mut selector)?;
     let selection::Selector { mut function, pool, .. } = selector;
     peephole::improve(isa, &mut function);

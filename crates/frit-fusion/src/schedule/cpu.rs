@@ -19,14 +19,14 @@ const MOST_INSTRUCTIONS: u64 = 2048;
 
 /// The widest sub-group whose values fit the registers. Its independent vectors hide each other's latency.
 fn lanes(kernel: &Description, extent: usize, device: &Capabilities) -> u32 {
-    let (narrowest, live) = (device.sub_group_sizes[0], registers_alive(kernel));
+    let (narrowest, live) = (device.register_lanes, registers_alive(kernel));
     let fits = |&&lanes: &&u32| {
         let vectors = lanes / narrowest;
         vectors as usize * live <= device.vector_registers as usize
             && u64::from(vectors) * kernel.cluster.cost <= MOST_INSTRUCTIONS
             && (lanes as usize <= extent || kernel.axes[ROW].is_none())
     };
-    device.sub_group_sizes.iter().rev().find(fits).copied().unwrap_or(narrowest)
+    device.sub_group_sizes.iter().rev().filter(|&&lanes| lanes >= narrowest).find(fits).copied().unwrap_or(narrowest)
 }
 
 /// The most vector registers that the terms hold at once, at the narrowest width.

@@ -87,7 +87,7 @@ fn tiles(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
     let is_cpu = device.is_simd();
     let (group_size, sub_group_size, unroll, sides) = if is_cpu {
-        let lanes = device.sub_group_sizes[0];
+        let lanes = device.register_lanes;
         (lanes, lanes, 1, lanes as usize..=cpu::TILE_SIDE)
     } else {
         (gpu::group_size(device) as u32, device.sub_group_sizes[0], gpu::points(kernel, 4), gpu::TILE_SIDES)

@@ -1,7 +1,7 @@
 //! The builder's methods for constants, ids and arithmetic: one for each primitive.
 
 use super::Builder;
-use crate::{Binary, Compare, Expr, Type, Unary, Value};
+use crate::{Approximate, Binary, Compare, Expr, Type, Unary, Value};
 
 macro_rules! shorthands {
     ($method:ident $operands:tt $kind:ident: $($name:ident $op:ident),*) => {
@@ -43,6 +43,16 @@ impl Builder {
         self.expr(Type::I32, Expr::LocalId)
     }
 
+    /// See [`Expr::SubGroupId`].
+    pub fn sub_group_id(&self) -> Value {
+        self.expr(Type::I32, Expr::SubGroupId)
+    }
+
+    /// See [`Expr::LaneId`].
+    pub fn lane_id(&self) -> Value {
+        self.expr(Type::I32, Expr::LaneId)
+    }
+
     /// See [`Expr::GroupId`].
     pub fn group_id(&self) -> Value {
         self.expr(Type::I32, Expr::GroupId)
@@ -51,6 +61,11 @@ impl Builder {
     /// See [`Expr::Unary`].
     pub fn unary(&self, op: Unary, a: Value) -> Value {
         self.expr(self.type_of(a), Expr::Unary(op, a))
+    }
+
+    /// See [`Expr::Approximate`].
+    pub fn approximate(&self, op: Approximate, a: Value) -> Value {
+        self.expr(self.type_of(a), Expr::Approximate(op, a))
     }
 
     /// See [`Expr::Binary`].

@@ -8,7 +8,9 @@ use std::cell::RefCell;
 
 use foldhash::HashMap;
 
-use crate::{Access, DType, Expr, Kernel, Memory, MemoryId, Region, Stmt, Type, Value, Values, dead_code};
+use crate::{
+    Access, Atomic, DType, Effect, Expr, Kernel, Memory, MemoryId, Region, Stmt, Type, Value, Values, dead_code,
+};
 
 /// A kernel under construction. Methods take `&self`, so that calls can nest.
 pub struct Builder(RefCell<State>);
@@ -200,6 +202,43 @@ impl Builder {
         self.push(Stmt::Store { access: self.access(memory, index, mask), values: values.into(), streaming });
     }
 
+    fn atomic_with_result(&self, effect: Effect, memory: MemoryId, index: Value, mask: Option<Value>) -> Value {
+        let result = self.new_values([self.element_type(memory)])[0];
+        self.push(Stmt::Atomic { access: self.access(memory, index, mask), effect, result: Some(result) });
+        result
+    }
+
+    /// See [`Effect::Update`]. Gives the old value.
+    pub fn atomic(&self, op: Atomic, memory: MemoryId, index: Value, mask: Option<Value>, value: Value) -> Value {
+        self.atomic_with_result(Effect::Update(op, value), memory, index, mask)
+    }
+
+    /// See [`Effect::CompareExchange`]. Gives the old value.
+    pub fn compare_exchange(
+        &self,
+        memory: MemoryId,
+        index: Value,
+        mask: Option<Value>,
+        expected: Value,
+        value: Value,
+    ) -> Value {
+        self.atomic_with_result(Effect::CompareExchange { expected, value }, memory, index, mask)
+    }
+
+    /// See [`Effect::Load`].
+    pub fn atomic_load(&self, memory: MemoryId, index: Value, mask: Option<Value>) -> Value {
+        self.atomic_with_result(Effect::Load, memory, index, mask)
+    }
+
+    /// See [`Effect::Store`].
+    pub fn atomic_store(&self, memory: MemoryId, index: Value, mask: Option<Value>, value: Value) {
+        self.push(Stmt::Atomic {
+            access: self.access(memory, index, mask),
+            effect: Effect::Store(value),
+            result: None,
+        });
+    }
+
     /// See [`Stmt::Barrier`].
     pub fn barrier(&self) {
         self.push(Stmt::Barrier);
@@ -213,6 +252,21 @@ impl Builder {
     /// See [`Expr::BroadcastFirst`].
     pub fn broadcast_first(&self, value: Value) -> Value {
         self.pinned(self.type_of(value), Expr::BroadcastFirst(value))
+    }
+
+    /// See [`Expr::Shuffle`].
+    pub fn shuffle(&self, value: Value, lane: Value) -> Value {
+        self.pinned(self.type_of(value), Expr::Shuffle(value, lane))
+    }
+
+    /// See [`Expr::Ballot`].
+    pub fn ballot(&self, condition: Value) -> Value {
+        self.pinned(Type::U64, Expr::Ballot(condition))
+    }
+
+    /// See [`Expr::AssumeUniform`].
+    pub fn assume_uniform(&self, value: Value) -> Value {
+        self.pinned(self.type_of(value), Expr::AssumeUniform(value))
     }
 
     fn close(&self, yields: Values) -> Region {

@@ -2,7 +2,7 @@
 
 use super::Fault;
 use super::registers::Registers;
-use crate::{Access, DType, Kernel, Memory, Type, Value};
+use crate::{Access, DType, Effect, Kernel, Memory, Type, Value, primitive};
 
 /// What local memory holds when a work-group starts: conspicuous, and far from zero in every type.
 const POISON: u64 = 0xdead_beef_dead_beef;
@@ -17,6 +17,13 @@ pub trait Buffers {
 
     /// Writes an element, or gives `None` if it is out of bounds.
     fn store(&mut self, buffer: usize, index: i64, dtype: DType, bits: u64) -> Option<()>;
+
+    /// Replaces an element by a function of it and gives the old one, or `None` if it is out of bounds. Buffers that
+    /// other threads share must do so indivisibly.
+    fn update(&mut self, buffer: usize, index: i64, dtype: DType, new: &dyn Fn(u64) -> u64) -> Option<u64> {
+        let old = self.load(buffer, index, dtype)?;
+        self.store(buffer, index, dtype, new(old)).map(|()| old)
+    }
 
     /// Whether the run of `len` elements from `index` is aligned to its size. Buffers that can't tell say that it is.
     fn is_aligned(&self, _buffer: usize, _index: i64, _dtype: DType, _len: usize) -> bool {
@@ -173,6 +180,51 @@ impl<'a, B: Buffers> Memories<'a, B> {
             .map_err(|index| self.out_of_bounds(access, index))?;
         }
         Ok(())
+    }
+
+    /// The work-items take their turns in the order of their ids.
+    pub(super) fn atomic(
+        &mut self,
+        access: &Access,
+        effect: Effect,
+        result: Option<Value>,
+        registers: &mut Registers,
+        active: &[bool],
+    ) -> Result<(), Fault> {
+        let (place, dtype) = (self.places[access.memory.0 as usize], self.kernel.memory(access.memory).dtype());
+        let (lanes, mut olds) = (self.lanes(access, 1, |value| registers.get(value), active)?, vec![0; active.len()]);
+        let visited = lanes.visit(0, |lane, index| {
+            let new = |old| after(effect, Type::of(dtype), old & ones(dtype), |value| registers.get(value)[lane]);
+            let old = match place {
+                Place::Buffer(buffer) => self.buffers.update(buffer, index, dtype, &new),
+                Place::Local(local) => self.locals.update(local, index, dtype, &new),
+                Place::Table(_) => unreachable!("the verifier rejects atomics on tables"),
+            };
+            old.map(|old| olds[lane] = old & ones(dtype))
+        });
+        visited.map_err(|index| self.out_of_bounds(access, index))?;
+        result.into_iter().for_each(|result| registers.split(result).0.copy_from_slice(&olds));
+        Ok(())
+    }
+}
+
+/// What an element holds after an atomic access.
+fn after(effect: Effect, ty: Type, old: u64, get: impl Fn(Value) -> u64) -> u64 {
+    match effect {
+        Effect::Load => old,
+        Effect::Store(value) => get(value),
+        Effect::Update(op, value) => op.as_binary().map_or(get(value), |op| {
+            let mut new = [0];
+            primitive::binary(op, ty, &mut new, &[old], &[get(value)]);
+            new[0]
+        }),
+        Effect::CompareExchange { expected, value } => {
+            if old == get(expected) {
+                get(value)
+            } else {
+                old
+            }
+        }
     }
 }
 

@@ -27,6 +27,9 @@ pub enum Fault {
     /// An active run didn't start at a multiple of its size.
     #[error("kernel {kernel} accessed a run in {memory} at index {index}, which isn't aligned to the run's size")]
     Misaligned { kernel: String, memory: MemoryId, index: i64 },
+    /// The operand of an [`Expr::AssumeUniform`] differed within a work-group.
+    #[error("kernel {kernel} assumes that {value} is uniform, but it differs within work-group {group}")]
+    NotUniform { kernel: String, value: Value, group: u32 },
     /// The launch had the wrong number of scalars.
     #[error("kernel {kernel} takes {expected} scalars, but was given {found}")]
     ScalarCount { kernel: String, expected: usize, found: usize },
@@ -46,6 +49,7 @@ pub fn interpret(
         return Err(Fault::ScalarCount { kernel: kernel.name.clone(), expected, found });
     }
     let mut machine = Machine {
+        kernel,
         registers: Registers::new(kernel, scalars),
         memories: Memories::new(kernel, buffers),
         spare_masks: Vec::new(),
@@ -61,6 +65,7 @@ pub fn interpret(
 }
 
 struct Machine<'a, B> {
+    kernel: &'a Verified,
     registers: Registers<'a>,
     memories: Memories<'a, B>,
     /// Masks of blocks that have ended, kept for their allocations.
@@ -88,6 +93,14 @@ impl<B: Buffers> Machine<'_, B> {
                 Stmt::Let(_, Expr::Const(_) | Expr::Scalar(_) | Expr::LocalId) | Stmt::Barrier => {}
                 Stmt::Let(value, Expr::Load(access)) => {
                     self.memories.load(access, &[*value], &mut self.registers, active)?;
+                }
+                &Stmt::Let(_, Expr::AssumeUniform(value))
+                    if self.registers.get(value).windows(2).any(|pair| pair[0] != pair[1]) =>
+                {
+                    return Err(Fault::NotUniform { kernel: self.kernel.name.clone(), value, group: self.group });
+                }
+                Stmt::Atomic { access, effect, result } => {
+                    self.memories.atomic(access, *effect, *result, &mut self.registers, active)?;
                 }
                 Stmt::Let(value, expr) => self.registers.compute(*value, *expr, self.group),
                 Stmt::LoadRun { results, access } => {

@@ -29,6 +29,7 @@ impl<'a> Registers<'a> {
     }
 
     fn lay_out(&mut self, stmts: &[Stmt], scalars: &[u64]) {
+        let width = u64::from(self.kernel.sub_group_size);
         for stmt in stmts {
             match *stmt {
                 Stmt::Let(value, Expr::Const(bits)) => self.add(&[value], |_| bits),
@@ -37,6 +38,9 @@ impl<'a> Registers<'a> {
                     self.add(&[value], |_| bits);
                 }
                 Stmt::Let(value, Expr::LocalId) => self.add(&[value], |lane| lane),
+                Stmt::Let(value, Expr::SubGroupId) => self.add(&[value], |lane| lane / width),
+                Stmt::Let(value, Expr::LaneId) => self.add(&[value], |lane| lane % width),
+                Stmt::Atomic { result, .. } => self.add(result.as_slice(), |_| 0),
                 Stmt::Let(value, _) => self.add(&[value], |_| 0),
                 Stmt::LoadRun { ref results, .. } => self.add(results, |_| 0),
                 Stmt::If { ref then, ref otherwise, ref results, .. } => {
@@ -82,10 +86,11 @@ impl<'a> Registers<'a> {
     /// Evaluates anything but a load. Nothing traps, so the inactive lanes are computed along with the rest.
     pub(super) fn compute(&mut self, result: Value, expr: Expr, group: u32) {
         let kernel = self.kernel;
-        let ty = kernel.type_of(result);
+        let (ty, width) = (kernel.type_of(result), kernel.sub_group_size as usize);
         let (out, get) = self.split(result);
         match expr {
-            Expr::Const(_) | Expr::Scalar(_) | Expr::LocalId => {}
+            Expr::Const(_) | Expr::Scalar(_) | Expr::LocalId | Expr::SubGroupId | Expr::LaneId => {}
+            Expr::Approximate(op, a) => primitive::approximate(op, out, get(a)),
             Expr::GroupId => out.fill(group.into()),
             Expr::Unary(op, a) => primitive::unary(op, ty, out, get(a)),
             Expr::Binary(op, a, b) => primitive::binary(op, ty, out, get(a), get(b)),
@@ -97,9 +102,18 @@ impl<'a> Registers<'a> {
                 }
             }
             Expr::Convert(a) => primitive::convert(kernel.type_of(a), ty, out, get(a)),
-            Expr::Bitcast(a) => out.copy_from_slice(get(a)),
+            Expr::Bitcast(a) | Expr::AssumeUniform(a) => out.copy_from_slice(get(a)),
             Expr::ShuffleXor(a, lanes) => permute(out, get(a), |lane| lane ^ lanes as usize),
-            Expr::BroadcastFirst(a) => permute(out, get(a), |lane| lane & !(kernel.sub_group_size as usize - 1)),
+            Expr::BroadcastFirst(a) => permute(out, get(a), |lane| lane & !(width - 1)),
+            Expr::Shuffle(a, lanes) => {
+                let lanes = get(lanes);
+                permute(out, get(a), |lane| lane & !(width - 1) | lanes[lane] as usize & (width - 1));
+            }
+            Expr::Ballot(a) => {
+                for (out, votes) in out.chunks_mut(width).zip(get(a).chunks(width)) {
+                    out.fill(votes.iter().rev().fold(0, |bits, vote| bits << 1 | vote));
+                }
+            }
             Expr::Load(_) => unreachable!("loads go through memory"),
         }
     }

@@ -24,6 +24,7 @@
 //!     yield v8
 //! }
 //! barrier
+//! v10: f32 = atomic add m1[v1] = v9        // or `load`, `store`, `compare_exchange` and so on
 //! store m1[v0] if v2 = v9                  // or `stream`
 //! ```
 
@@ -32,7 +33,7 @@ mod print;
 
 pub use parse::ParseError;
 
-use crate::{Binary, Compare, Unary};
+use crate::{Approximate, Atomic, Binary, Compare, Unary};
 
 macro_rules! names {
     ($($kind:ident: $($op:ident $name:literal),*;)*) => {$(
@@ -52,5 +53,7 @@ names! {
     Unary: Neg "neg", Abs "abs", Not "not", Sqrt "sqrt", Floor "floor", Ceil "ceil", Trunc "trunc", Round "round";
     Binary: Add "add", Sub "sub", Mul "mul", MulHigh "mul_high", Div "div", Min "min", Max "max",
         And "and", Or "or", Xor "xor", Shl "shl", Shr "shr";
+    Approximate: Rsqrt "rsqrt", Recip "recip", Sqrt "sqrt", Exp2 "exp2", Log2 "log2", Sin "sin", Cos "cos";
+    Atomic: Add "add", Min "min", Max "max", And "and", Or "or", Xor "xor", Exchange "exchange";
     Compare: Eq "eq", Ne "ne", Lt "lt", Le "le";
 }

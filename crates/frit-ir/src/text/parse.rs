@@ -3,7 +3,10 @@
 use std::str::FromStr;
 
 use crate::verify::MAX_NESTING;
-use crate::{Access, Binary, Compare, DType, Expr, Kernel, Memory, MemoryId, Region, Stmt, Type, Unary, Value, Values};
+use crate::{
+    Access, Approximate, Atomic, Binary, Compare, DType, Effect, Expr, Kernel, Memory, MemoryId, Region, Stmt, Type,
+    Unary, Value, Values,
+};
 
 /// A value's number sizes the table of types, so a short text could otherwise ask for gigabytes.
 const MAX_VALUES: u32 = 1 << 22;
@@ -243,6 +246,8 @@ impl<'a> Parser<'a> {
             let (carried, initial, head) = (self.definitions()?, self.list(Self::value)?, self.nested()?);
             let condition = self.expect("}")?.expect("while")?.value()?;
             Ok(Stmt::Loop { carried, initial, head, condition, body: self.region()?, results })
+        } else if results.len() <= 1 && self.eat("atomic") {
+            self.atomic(results.first().copied())
         } else if let [value] = results[..] {
             Ok(Stmt::Let(value, self.expr(self.types[value.index()])?))
         } else if !results.is_empty() {
@@ -252,6 +257,20 @@ impl<'a> Parser<'a> {
         } else {
             self.take("a statement", |token| (token == "barrier").then_some(Stmt::Barrier))
         }
+    }
+
+    fn atomic(&mut self, result: Option<Value>) -> Parsed<Stmt> {
+        let update = self.operator(Atomic::ALL, Atomic::name);
+        let other = |token| ["load", "store", "compare_exchange"].contains(&token).then_some(token);
+        let name = if update.is_some() { "" } else { self.take("an atomic operation", other)? };
+        let access = self.access()?;
+        let effect = match (update, name) {
+            (Some(op), _) => Effect::Update(op, self.expect("=")?.value()?),
+            (_, "load") => Effect::Load,
+            (_, "store") => Effect::Store(self.expect("=")?.value()?),
+            _ => Effect::CompareExchange { expected: self.expect("=")?.value()?, value: self.next_value()? },
+        };
+        Ok(Stmt::Atomic { access, effect, result })
     }
 
     fn operator<T: Copy>(&mut self, all: &[T], name: fn(T) -> &'static str) -> Option<T> {
@@ -273,6 +292,15 @@ impl<'a> Parser<'a> {
             "const" => Expr::Const(self.constant(ty)?),
             "scalar" => Expr::Scalar(self.number()?),
             "local_id" => Expr::LocalId,
+            "sub_group_id" => Expr::SubGroupId,
+            "lane_id" => Expr::LaneId,
+            "approximate" => {
+                let op = self.operator(Approximate::ALL, Approximate::name);
+                Expr::Approximate(op.ok_or_else(|| self.error("a function to approximate"))?, self.value()?)
+            }
+            "shuffle" => Expr::Shuffle(self.value()?, self.next_value()?),
+            "ballot" => Expr::Ballot(self.value()?),
+            "assume_uniform" => Expr::AssumeUniform(self.value()?),
             "group_id" => Expr::GroupId,
             "mul_add" => Expr::MulAdd(self.value()?, self.next_value()?, self.next_value()?),
             "select" => Expr::Select(self.value()?, self.next_value()?, self.next_value()?),

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::{Access, Expr, Kernel, Memory, MemoryId, Region, Stmt, Type, Value};
+use crate::{Access, Effect, Expr, Kernel, Memory, MemoryId, Region, Stmt, Type, Value};
 
 impl Display for Value {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -68,6 +68,9 @@ fn expression(ty: Type, expr: Expr) -> String {
         Expr::Scalar(index) => return format!("scalar {index}"),
         Expr::Load(access) => return format!("load {access}"),
         Expr::ShuffleXor(a, lanes) => return format!("shuffle_xor {a}, {lanes}"),
+        Expr::Approximate(op, a) => return format!("approximate {} {a}", op.name()),
+        Expr::SubGroupId => "sub_group_id",
+        Expr::LaneId => "lane_id",
         Expr::LocalId => "local_id",
         Expr::GroupId => "group_id",
         Expr::Unary(op, _) => op.name(),
@@ -78,6 +81,9 @@ fn expression(ty: Type, expr: Expr) -> String {
         Expr::Convert(_) => "convert",
         Expr::Bitcast(_) => "bitcast",
         Expr::BroadcastFirst(_) => "broadcast_first",
+        Expr::Shuffle(..) => "shuffle",
+        Expr::Ballot(_) => "ballot",
+        Expr::AssumeUniform(_) => "assume_uniform",
     };
     format!("{name}{}", list(expr.operands()))
 }
@@ -129,6 +135,18 @@ impl Printer<'_, '_> {
             Stmt::LoadRun { results, access } => self.defining_line(results, format_args!("load {access}")),
             Stmt::Store { access, values, streaming } => {
                 self.line(format_args!("{} {access} ={}", if *streaming { "stream" } else { "store" }, list(values)))
+            }
+            Stmt::Atomic { access, effect, result } => {
+                let name = match effect {
+                    Effect::Load => return self.defining_line(result.as_slice(), format_args!("atomic load {access}")),
+                    Effect::Store(_) => "store",
+                    Effect::Update(op, _) => op.name(),
+                    Effect::CompareExchange { .. } => "compare_exchange",
+                };
+                self.defining_line(
+                    result.as_slice(),
+                    format_args!("atomic {name} {access} ={}", list(effect.operands())),
+                )
             }
             Stmt::If { condition, then, otherwise, results } => {
                 self.defining_line(results, format_args!("if {condition} {{"))?;

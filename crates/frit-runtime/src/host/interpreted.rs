@@ -95,6 +95,13 @@ impl Buffers for Checked<'_> {
         Some(())
     }
 
+    fn update(&mut self, buffer: usize, index: i64, dtype: DType, new: &dyn Fn(u64) -> u64) -> Option<u64> {
+        let address = self.locate(buffer, index, dtype.size())?;
+        Some(
+            with_element!(address, dtype.size(), element => element.update(Relaxed, Relaxed, |old| new(old.into()) as _).into()),
+        )
+    }
+
     fn is_aligned(&self, buffer: usize, index: i64, dtype: DType, len: usize) -> bool {
         let position = index.wrapping_mul(dtype.size() as i64).wrapping_add(self.0[buffer].offset as i64);
         position % (dtype.size() * len) as i64 == 0

@@ -10,7 +10,7 @@ use frit_runtime::{Binding, Buffer, Device, Function};
 pub const MUCH_WORK: u64 = 1 << 40;
 
 pub fn group_size(device: &Device) -> u32 {
-    device.capabilities().sub_group_sizes[0]
+    device.capabilities().sub_group_sizes[0].max(device.capabilities().register_lanes)
 }
 
 /// A kernel with one sub-group in each group. `body` gets the work-item's index in the launch.
