@@ -1,9 +1,10 @@
-//! `cargo run --release -p frit-bench -- [WORKLOAD...]`: times the workloads on the preferred device.
+//! `cargo run --release -p frit-bench -- [--start] [WORKLOAD...]`: times the workloads on the preferred device.
 //!
 //! A warm call builds the expression, allocates the result and waits for it; its time is the median of several.
 
 mod bandwidth;
 mod baseline;
+mod start;
 
 use std::time::Instant;
 
@@ -26,12 +27,21 @@ fn median(mut samples: Vec<f64>) -> f64 {
 }
 
 fn main() -> Result<()> {
-    let chosen: Vec<String> = std::env::args().skip(1).collect();
+    let mut arguments = std::env::args().skip(1).peekable();
+    let mode = arguments.next_if(|argument| argument.starts_with("--"));
+    let chosen: Vec<String> = arguments.collect();
     if let Some(unknown) = chosen.iter().find(|name| WORKLOADS.iter().all(|workload| workload.name != *name)) {
         let names: Vec<_> = WORKLOADS.iter().map(|workload| workload.name).collect();
         return Err(format!("there is no workload {unknown}; there are {}", names.join(", ")).into());
     }
-    frit::cache::set_size(0);
+    let mut workloads =
+        WORKLOADS.iter().filter(|workload| chosen.is_empty() || chosen.iter().any(|name| name == workload.name));
+    match mode.as_deref() {
+        None => frit::cache::set_size(0),
+        Some("--start") => return start::compare(workloads),
+        Some(start::CHILD) => return workloads.try_for_each(start::first_call),
+        Some(unknown) => return Err(format!("there is no option {unknown}; the only one is --start").into()),
+    }
     let device = Device::preferred()?;
     let mut copier = bandwidth::Copier::new(&device)?;
     println!("{device}\n");
@@ -40,9 +50,7 @@ fn main() -> Result<()> {
     );
     println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     let mut notes = Vec::new();
-    for workload in
-        WORKLOADS.iter().filter(|workload| chosen.is_empty() || chosen.iter().any(|name| name == workload.name))
-    {
+    for workload in workloads {
         notes.extend(measure(workload, &device, &mut copier)?);
     }
     notes.iter().for_each(|note| println!("\n{note}"));

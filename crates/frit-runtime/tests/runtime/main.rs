@@ -2,6 +2,8 @@
 
 mod cache;
 mod child;
+#[cfg(target_os = "linux")]
+mod disk;
 mod kernels;
 mod launches;
 mod memory;
