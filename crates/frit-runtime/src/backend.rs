@@ -2,7 +2,7 @@
 
 use frit_ir::{Capabilities, Verified};
 
-use crate::{Binding, Error};
+use crate::{Binding, Error, Limits};
 
 /// The devices of one back end, whose names are `family:member`.
 pub(crate) struct Family {
@@ -93,6 +93,11 @@ pub(crate) struct Allocation {
 
 /// A loaded kernel. It is unloaded when it is dropped, but not before the queued work is done.
 pub(crate) trait Executable: Send + Sync {
+    /// The limits that were foreseen from the IR, corrected by what the driver says of the compiled kernel.
+    fn limits(&self, foreseen: Limits) -> Result<Limits, Error> {
+        Ok(foreseen)
+    }
+
     /// Queues a launch of at least one group.
     ///
     /// # Safety

@@ -1,6 +1,7 @@
 //! A device: a back end's queue, with the pool, the kernel cache and the counters around it.
 
 use std::fmt;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +13,7 @@ use crate::backend::{Backend, Executable};
 use crate::cache::disk::Disk;
 use crate::cache::{Cache, Key};
 use crate::pool::Pool;
-use crate::{Binding, Buffer, Error};
+use crate::{Binding, Buffer, Error, Limits};
 
 /// A place where kernels run, in the order of their launches. Each is opened once, and lives as long as the process.
 pub struct Device {
@@ -31,6 +32,7 @@ pub struct Device {
 /// A kernel that is ready to launch on one device.
 pub struct Function {
     executable: Box<dyn Executable>,
+    limits: Limits,
     /// The device's address, to compare with.
     device: usize,
     buffers: usize,
@@ -97,39 +99,52 @@ impl Device {
         self.cache.get_or_compile(key, || {
             let start = Instant::now();
             let kernel = build();
+            let (name, group_size) = (kernel.name.clone(), kernel.group_size);
             let (buffers, scalars) = (kernel.buffers().count(), kernel.scalars.len());
-            let executable = self.load_or_compile(kernel, start)?;
-            Ok(Function { executable, device: std::ptr::from_ref(self).addr(), buffers, scalars })
+            let refusal = |reason| Error::Compile { kernel: name.clone(), device: self.name.clone(), reason };
+            let kernel = Verified::new(kernel).map_err(|error| refusal(error.to_string()))?;
+            let foreseen = Limits::foreseen(&kernel, &self.capabilities).map_err(refusal)?;
+            let executable = self.load_or_compile(
+                start,
+                self.disk_slot(&*kernel)?,
+                || self.backend.compile(&kernel).map_err(refusal),
+                // SAFETY: the binary was compiled from this kernel, now or under the same key.
+                |binary| unsafe { self.backend.load(kernel.clone(), binary) },
+            )?;
+            let limits = executable.limits(foreseen)?;
+            limits.check_group_size(group_size.into()).map_err(refusal)?;
+            Ok(Function { executable, limits, device: std::ptr::from_ref(self).addr(), buffers, scalars })
         })
     }
 
-    fn load_or_compile(&self, kernel: Kernel, start: Instant) -> Result<Box<dyn Executable>, Error> {
-        let name = kernel.name.clone();
-        let refusal = |reason| Error::Compile { kernel: name.clone(), device: self.name.clone(), reason };
-        let kernel = Verified::new(kernel).map_err(|error| refusal(error.to_string()))?;
-        check_limits(&kernel, &self.capabilities).map_err(refusal)?;
+    /// The place on disk of the binary that `code` gives on this device, if there is to be one.
+    pub(crate) fn disk_slot(&self, code: &impl Hash) -> Result<Option<(Disk, Key)>, Error> {
+        let Some(identity) = &self.identity else { return Ok(None) };
+        Ok(Disk::open()?.map(|disk| (disk, Key::new(identity, code))))
+    }
 
-        let slot = match &self.identity {
-            Some(identity) => Disk::open()?.map(|disk| (disk, Key::new(identity, &kernel))),
-            None => None,
-        };
+    /// Loads the binary in `slot`, if it is this user's and whole, and `load` takes it. Else compiles and stores it.
+    pub(crate) fn load_or_compile<T>(
+        &self,
+        start: Instant,
+        slot: Option<(Disk, Key)>,
+        compile: impl FnOnce() -> Result<Vec<u8>, Error>,
+        load: impl Fn(&[u8]) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         if let Some(binary) = slot.as_ref().and_then(|(disk, key)| disk.read(*key))
-            // SAFETY: the entry is this user's, is whole, and has the key of this kernel, identity and build.
-            && let Ok(executable) = unsafe { self.backend.load(kernel.clone(), &binary) }
+            && let Ok(loaded) = load(&binary)
         {
             self.disk_hits.fetch_add(1, Relaxed);
-            return Ok(executable);
+            return Ok(loaded);
         }
-
-        let binary = self.backend.compile(&kernel).map_err(refusal)?;
-        // SAFETY: the binary was just compiled from this kernel.
-        let executable = unsafe { self.backend.load(kernel, &binary) }?;
+        let binary = compile()?;
+        let loaded = load(&binary)?;
         if let Some((disk, key)) = slot {
             disk.write(key, &binary);
         }
         self.compiles.fetch_add(1, Relaxed);
         self.compile_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
-        Ok(executable)
+        Ok(loaded)
     }
 
     /// Queues `groups` work-groups of a function. `work` estimates their simple lane operations, a byte of memory
@@ -214,29 +229,11 @@ impl Device {
     }
 }
 
-/// Refuses a kernel that needs more than the device has, in the same words on every back end.
-fn check_limits(kernel: &Kernel, capabilities: &Capabilities) -> Result<(), String> {
-    let Capabilities { sub_group_sizes, max_group_size, local_memory_bytes, argument_bytes, .. } = capabilities;
-    if !sub_group_sizes.contains(&kernel.sub_group_size) {
-        return Err(format!(
-            "it needs sub-groups of {}, and the device has {sub_group_sizes:?}",
-            kernel.sub_group_size
-        ));
+impl Function {
+    /// What the compiled kernel takes and allows.
+    pub fn limits(&self) -> Limits {
+        self.limits
     }
-    let local_bytes = kernel.memories.iter().map(|memory| match *memory {
-        frit_ir::Memory::Local { dtype, len } => (dtype.size() * len as usize).next_multiple_of(16),
-        _ => 0,
-    });
-    for (what, needed, limit) in [
-        ("work-items in a group", kernel.group_size as usize, *max_group_size as usize),
-        ("bytes of local memory", local_bytes.sum(), *local_memory_bytes),
-        ("bytes of arguments", 8 * (kernel.buffers().count() + kernel.scalars.len()), *argument_bytes),
-    ] {
-        if needed > limit {
-            return Err(format!("it needs {needed} {what}, and the device allows {limit}"));
-        }
-    }
-    Ok(())
 }
 
 impl fmt::Debug for Device {

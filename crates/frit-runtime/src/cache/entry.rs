@@ -3,7 +3,6 @@
 use std::hash::{Hash, Hasher};
 use std::io::Read;
 
-use frit_ir::Kernel;
 use sha2::{Digest, Sha256};
 
 /// The builds of all our code between the IR and a loaded binary, this file's format included.
@@ -33,14 +32,15 @@ impl Hasher for Transcript {
 }
 
 impl Key {
-    /// The key of what a back end with this [identity](crate::backend::Backend::identity) makes of a kernel.
-    pub(crate) fn new(identity: &[String], kernel: &Kernel) -> Self {
-        Self::in_build(BUILD, identity, kernel)
+    /// The key of what a back end with this [identity](crate::backend::Backend::identity) makes of `code`.
+    pub(crate) fn new(identity: &[String], code: &impl Hash) -> Self {
+        Self::in_build(BUILD, identity, code)
     }
 
-    pub(super) fn in_build(build: [&str; 3], identity: &[String], kernel: &Kernel) -> Self {
+    pub(super) fn in_build(build: [&str; 3], identity: &[String], code: &impl Hash) -> Self {
         let mut transcript = Transcript(Vec::new());
-        (build, identity, kernel).hash(&mut transcript);
+        // Each type of code has keys of its own.
+        (build, identity, std::any::type_name_of_val(code), code).hash(&mut transcript);
         Self(Sha256::digest(transcript.0).into())
     }
 

@@ -75,3 +75,19 @@ fn a_kernel_beyond_the_device_s_limits_is_refused_with_both_numbers() {
         assert!(refusal(Builder::new("narrow", 2, 2).finish()).contains("sub-groups of 2"));
     }
 }
+
+#[test]
+fn a_compiled_kernel_tells_its_limits() {
+    for device in testing::devices() {
+        let through_local = kernel(device, |b, i| {
+            let local = b.local(DType::I32, 1000);
+            b.store(local, i, None, i);
+            b.barrier();
+            b.store(b.buffer(DType::I32, true), i, None, b.load(local, b.int(Type::I32, 1), None));
+        });
+        let limits = device.function(b"limits", || through_local).unwrap().limits();
+        assert!((group_size(device)..=device.capabilities().max_group_size).contains(&limits.max_group_size));
+        assert!((4000..8000).contains(&limits.local_memory_bytes), "{device:?}: {limits:?}");
+        assert_eq!(limits.registers.is_some_and(|count| count > 0), device.name().starts_with("cuda"));
+    }
+}
