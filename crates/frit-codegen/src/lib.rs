@@ -1,7 +1,10 @@
-//! Internal to frit: from kernel IR to x86-64 machine code and PTX.
+//! Internal to frit: from kernel IR to x86-64 machine code, PTX and OpenCL C.
 
 #![forbid(unsafe_code)]
 
+mod index;
+mod nan_bits;
+pub mod opencl;
 pub mod ptx;
 mod simd;
 pub mod x86;

@@ -1,20 +1,25 @@
 //! Expressions. Subnormals are kept, and nothing traps: a GPU's integer division by zero gives some value.
 
-use frit_ir::{Binary, Compare, Expr, Type, Unary, Value};
+use std::fmt::Display;
+
+use frit_ir::{Approximate, Binary, Compare, Expr, Type, Unary, Value};
 
 use super::register::{Register, typed, untyped};
 use super::{NAN_MIN_MAX_SM, Printer, WARP_SIZE};
 
 impl Printer<'_> {
     pub(super) fn define(&mut self, value: Value, expr: Expr) {
-        self.definitions[value.index()] = Some(expr);
+        self.definitions.record(value, expr);
         let out = self.register(value);
         match expr {
             Expr::Const(bits) => emit!(self, "mov.{} {out}, {bits:#x}", untyped(out.ty)),
             Expr::Scalar(index) => self.scalar(out, self.buffers + index as usize),
             Expr::LocalId => emit!(self, "mov.u32 {out}, %tid.x"),
+            Expr::SubGroupId => self.part_of_local_id("shr.u32", out, WARP_SIZE.ilog2()),
+            Expr::LaneId => self.part_of_local_id("and.b32", out, WARP_SIZE - 1),
             Expr::GroupId => emit!(self, "mov.u32 {out}, %ctaid.x"),
             Expr::Unary(op, a) => self.unary(op, out, self.register(a), self.nan_bits_matter[value.index()]),
+            Expr::Approximate(op, a) => self.approximate(op, out, self.register(a)),
             Expr::Binary(op, a, b) => self.binary(op, out, self.register(a), self.register(b)),
             Expr::Compare(op, a, b) => self.compare(op, out, self.register(a), self.register(b)),
             Expr::MulAdd(a, b, c) => {
@@ -23,12 +28,19 @@ impl Printer<'_> {
             }
             Expr::Select(condition, a, b) => self.select(out, [condition, a, b].map(|operand| self.register(operand))),
             Expr::Convert(a) => self.convert(out, self.register(a)),
-            Expr::Bitcast(a) => self.copy(out, self.register(a)),
+            Expr::Bitcast(a) | Expr::AssumeUniform(a) => self.copy(out, self.register(a)),
             Expr::Load(access) => self.load(&[value], &access),
             Expr::ShuffleXor(a, lanes) => self.shuffle("bfly", lanes, out, self.register(a)),
             Expr::BroadcastFirst(a) => self.shuffle("idx", 0, out, self.register(a)),
-            _ => unreachable!("it has been refused"),
+            Expr::Shuffle(a, lane) => self.shuffle("idx", self.register(lane), out, self.register(a)),
+            Expr::Ballot(vote) => self.ballot(out, self.register(vote)),
         }
+    }
+
+    fn part_of_local_id(&mut self, instruction: &str, out: Register, operand: u32) {
+        let id = self.temporary(Type::U32);
+        emit!(self, "mov.u32 {id}, %tid.x");
+        emit!(self, "{instruction} {out}, {id}, {operand}");
     }
 
     fn scalar(&mut self, out: Register, word: usize) {
@@ -55,6 +67,20 @@ impl Printer<'_> {
             Unary::Trunc => emit!(self, "cvt.rzi.{ty}.{ty} {out}, {a}"),
             Unary::Round => emit!(self, "cvt.rni.{ty}.{ty} {out}, {a}"),
         }
+    }
+
+    /// Subnormals are outside these functions' domain, and flushing them makes each a single instruction.
+    fn approximate(&mut self, op: Approximate, out: Register, a: Register) {
+        let name = match op {
+            Approximate::Rsqrt => "rsqrt",
+            Approximate::Recip => "rcp",
+            Approximate::Sqrt => "sqrt",
+            Approximate::Exp2 => "ex2",
+            Approximate::Log2 => "lg2",
+            Approximate::Sin => "sin",
+            Approximate::Cos => "cos",
+        };
+        emit!(self, "{name}.approx.ftz.f32 {out}, {a}");
     }
 
     fn binary(&mut self, op: Binary, out: Register, a: Register, mut b: Register) {
@@ -132,7 +158,14 @@ impl Printer<'_> {
         emit!(self, "cvt{rounding}.{}.{} {out}, {a}", typed(out.ty), typed(a.ty));
     }
 
-    fn shuffle(&mut self, mode: &str, lanes: u32, out: Register, a: Register) {
+    fn ballot(&mut self, out: Register, vote: Register) {
+        let votes = self.temporary(Type::U32);
+        emit!(self, "vote.sync.ballot.b32 {votes}, {vote}, 0xffffffff");
+        self.convert(out, votes);
+    }
+
+    /// The instruction looks only at the low five bits of `lanes`.
+    fn shuffle(&mut self, mode: &str, lanes: impl Display + Copy, out: Register, a: Register) {
         if out.ty.bits() == 32 {
             return emit!(self, "shfl.sync.{mode}.b32 {out}, {a}, {lanes}, {}, 0xffffffff", WARP_SIZE - 1);
         }

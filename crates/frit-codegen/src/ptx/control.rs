@@ -34,7 +34,7 @@ impl Printer<'_> {
                     self.place(end);
                     self.assign(results, carried);
                 }
-                Stmt::Atomic { .. } => unreachable!("it has been refused"),
+                Stmt::Atomic { access, effect, result } => self.atomic(access, *effect, *result),
                 Stmt::Barrier => emit!(self, "bar.sync 0"),
             }
         }

@@ -2,13 +2,10 @@
 //!
 //! Buffers may overlap, which rules out `ld.global.nc`.
 
-use frit_ir::{Access, Binary, DType, Expr, Memory, Type, Value};
+use frit_ir::{Access, Atomic, DType, Effect, Memory, Type, Value};
 
 use super::Printer;
 use super::register::{Register, Vector, typed, untyped};
-
-/// The constant terms of an index that may move into the address are smaller than this: see [`Access::index`].
-const FOLD_LIMIT: u64 = 1 << 16;
 
 /// What a load and a store have in common.
 struct Operand {
@@ -54,32 +51,9 @@ impl Printer<'_> {
         }
     }
 
-    fn small_constant(&self, value: Value) -> Option<i64> {
-        let Some(Expr::Const(bits)) = self.definitions[value.index()] else { return None };
-        let number = if self.kernel.type_of(value) == Type::I32 { i64::from(bits as i32) } else { bits.cast_signed() };
-        (number.unsigned_abs() < FOLD_LIMIT).then_some(number)
-    }
-
-    /// An index as a value and a small constant.
-    fn split_index(&self, mut index: Value) -> (Value, i64) {
-        let mut offset = 0;
-        loop {
-            let term = |rest, constant, sign: i64| Some((rest, offset + sign * self.small_constant(constant)?));
-            let split = match self.definitions[index.index()] {
-                Some(Expr::Binary(Binary::Add, a, b)) => term(a, b, 1).or_else(|| term(b, a, 1)),
-                Some(Expr::Binary(Binary::Sub, a, b)) => term(a, b, -1),
-                _ => None,
-            };
-            match split {
-                Some(split) if split.1.unsigned_abs() < FOLD_LIMIT => (index, offset) = split,
-                _ => return (index, offset),
-            }
-        }
-    }
-
     fn operand(&mut self, access: &Access, len: usize) -> Operand {
         let (memory, base) = (self.kernel.memory(access.memory), self.bases[access.memory.0 as usize]);
-        let (size, (index, offset)) = (memory.dtype().size() as i64, self.split_index(access.index));
+        let (size, (index, offset)) = (memory.dtype().size() as i64, self.definitions.split_index(access.index));
         let (mut index, address) = (self.register(index), self.temporary(base.ty));
         if index.ty.bits() > base.ty.bits() {
             let wide = std::mem::replace(&mut index, self.temporary(base.ty));
@@ -132,5 +106,35 @@ impl Printer<'_> {
         }
         let hint = if streaming && space == "global" { ".cs" } else { "" };
         emit!(self, "{guard}st.{space}{hint}.{shape} {address}, {}", Vector(&carriers));
+    }
+
+    pub(super) fn atomic(&mut self, access: &Access, effect: Effect, result: Option<Value>) {
+        let Operand { guard, space, address, .. } = self.operand(access, 1);
+        let ty = Type::of(self.kernel.memory(access.memory).dtype());
+        let reach = format!("relaxed.{}.{space}", if space == "shared" { "cta" } else { "gpu" });
+        let operands: String = effect.operands().map(|value| format!(", {}", self.register(value))).collect();
+        let (name, suffix) = match effect {
+            Effect::Load | Effect::Store(_) => ("", untyped(ty)),
+            Effect::Update(Atomic::Add, _) => ("add", typed(if ty.is_float() { ty } else { ty.unsigned() })),
+            Effect::Update(Atomic::Min, _) => ("min", typed(ty)),
+            Effect::Update(Atomic::Max, _) => ("max", typed(ty)),
+            Effect::Update(Atomic::And, _) => ("and", untyped(ty)),
+            Effect::Update(Atomic::Or, _) => ("or", untyped(ty)),
+            Effect::Update(Atomic::Xor, _) => ("xor", untyped(ty)),
+            Effect::Update(Atomic::Exchange, _) => ("exch", untyped(ty)),
+            Effect::CompareExchange { .. } => ("cas", untyped(ty)),
+        };
+        let old = result.map(|result| self.register(result)).unwrap_or_else(|| self.temporary(ty));
+        if access.mask.is_some() && result.is_some() {
+            emit!(self, "mov.{} {old}, 0", untyped(ty));
+        }
+        match effect {
+            Effect::Load => emit!(self, "{guard}ld.{reach}.{suffix} {old}, {address}"),
+            Effect::Store(_) => emit!(self, "{guard}st.{reach}.{suffix} {address}{operands}"),
+            Effect::Update(op, _) if result.is_none() && op != Atomic::Exchange => {
+                emit!(self, "{guard}red.{reach}.{name}.{suffix} {address}{operands}");
+            }
+            _ => emit!(self, "{guard}atom.{reach}.{name}.{suffix} {old}, {address}{operands}"),
+        }
     }
 }

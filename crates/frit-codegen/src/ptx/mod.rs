@@ -15,14 +15,14 @@ mod arithmetic;
 mod control;
 mod division;
 mod memory;
-mod nan_bits;
 mod register;
 
 use std::fmt::{self, Write};
 
-use frit_ir::{Expr, Kernel, Type, Value, Verified};
+use frit_ir::{Kernel, Type, Value, Verified};
 
-use crate::Error;
+use crate::index::Definitions;
+use crate::{Error, nan_bits};
 use register::Register;
 
 /// The oldest architecture that [`print()`] serves: the first whose warps' threads make progress independently.
@@ -44,7 +44,6 @@ pub fn print(kernel: &Verified, sm: u32) -> Result<String, Error> {
     if kernel.sub_group_size != WARP_SIZE {
         return Err(Error::Unsupported(format!("a warp has {WARP_SIZE} work-items, not {}", kernel.sub_group_size)));
     }
-    crate::refuse_work_group_operations(&kernel.body)?;
     let mut printer = Printer {
         kernel,
         sm,
@@ -53,7 +52,7 @@ pub fn print(kernel: &Verified, sm: u32) -> Result<String, Error> {
         labels: 0,
         open_loops: 0,
         bases: Vec::new(),
-        definitions: vec![None; kernel.types.len()],
+        definitions: Definitions::new(kernel),
         nan_bits_matter: nan_bits::observed(kernel),
         buffers: kernel.buffers().count(),
     };
@@ -72,8 +71,7 @@ struct Printer<'a> {
     open_loops: u32,
     /// The address of each memory's element 0.
     bases: Vec<Register>,
-    /// The expressions of the values that have been printed.
-    definitions: Vec<Option<Expr>>,
+    definitions: Definitions<'a>,
     nan_bits_matter: Vec<bool>,
     buffers: usize,
 }

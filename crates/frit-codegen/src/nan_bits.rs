@@ -6,7 +6,7 @@
 use frit_ir::{Expr, Kernel, Stmt, Unary, Value};
 
 /// For each value, whether its bits may reach memory or an integer unchanged.
-pub(super) fn observed(kernel: &Kernel) -> Vec<bool> {
+pub(crate) fn observed(kernel: &Kernel) -> Vec<bool> {
     let mut observed = vec![false; kernel.types.len()];
     visit(&kernel.body, &mut observed);
     observed
