@@ -22,15 +22,20 @@ pub struct Capabilities {
     pub sub_group_sizes: Vec<u32>,
     /// The most work-items in a work-group.
     pub max_group_size: u32,
+    /// The size that any kernel may have, whatever its registers: a power of two, and at most the square of the widest
+    /// sub-group.
+    pub sure_group_size: u32,
     /// The most work-items along each axis of a work-group.
     pub max_group_shape: [u32; 3],
+    /// Whether it computes in `f64`.
+    pub has_f64: bool,
     /// Whether atomics take elements of 64 bits.
     pub atomics_64: bool,
     /// The most local memory that a work-group may use.
     pub local_memory_bytes: usize,
     /// The most bytes of arguments that a kernel may take, counting eight for each buffer and each scalar.
     pub argument_bytes: usize,
-    /// The multiprocessors of a GPU; 1 on a CPU.
+    /// The multiprocessors of a GPU, or the compute units of an OpenCL device; 1 on the host.
     pub compute_units: u32,
     /// The vector registers of a core, where frit allocates them; else 0.
     pub vector_registers: u32,
@@ -56,7 +61,9 @@ impl Capabilities {
             exact: true,
             sub_group_sizes: [8, 16, 32, 64].into_iter().filter(|&size| size <= 4 * lanes).collect(),
             max_group_size: 1024,
+            sure_group_size: 1024,
             max_group_shape: [1024; 3],
+            has_f64: true,
             atomics_64: true,
             local_memory_bytes: 1 << 20,
             argument_bytes: 1 << 15,
@@ -75,7 +82,9 @@ impl Capabilities {
             exact: true,
             sub_group_sizes: vec![32],
             max_group_size: 1024,
+            sure_group_size: 1024,
             max_group_shape: [1024, 1024, 64],
+            has_f64: true,
             atomics_64: true,
             local_memory_bytes: 48 << 10,
             argument_bytes: 4096,

@@ -28,7 +28,13 @@ const LEAST_STACKED: usize = 32;
 const LEAST_TEAM: usize = 8;
 
 pub(super) fn group_size(device: &Capabilities) -> usize {
-    GROUP_SIZE.min(device.max_group_size as usize)
+    GROUP_SIZE.min(device.sure_group_size as usize)
+}
+
+/// The narrowest in which the sub-groups of the largest team can combine their results.
+pub(super) fn sub_group_size(device: &Capabilities) -> u32 {
+    let mut sizes = device.sub_group_sizes.iter().copied();
+    sizes.find(|size| size * size >= device.sure_group_size).expect("a sub-group has a lane for each sub-group")
 }
 
 /// The points that a work-item takes at once: `wanted`, or a lower power of two for long code.
@@ -70,7 +76,7 @@ pub(super) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule
     let depth = if is_loop { in_flight / points } else { 1 };
     let (run, aligned) = run_along(kernel, COLUMN, points);
     let run = if aligned { run } else { 1 };
-    let (size, sub_group_size, unroll) = (group_size(device), device.sub_group_sizes[0], points / run);
+    let (size, sub_group_size, unroll) = (group_size(device), sub_group_size(device), points / run);
     let stacked = unroll > 1 && rows.min(columns) >= LEAST_STACKED;
     let (count, groups) = match stacked {
         true => (rows, (rows.div_ceil(unroll) * columns / run).div_ceil(size)),
@@ -82,11 +88,11 @@ pub(super) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule
 }
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
-    let (rows, len, sub_group_size) = (kernel.extent(ROW), kernel.extent(INNER), device.sub_group_sizes[0]);
+    let (rows, len, sub_group_size) = (kernel.extent(ROW), kernel.extent(INNER), sub_group_size(device));
     let body = &kernel.body;
     let rereads = body.terms.iter().any(|term| term.phase > 1) || body.stores.iter().any(|store| body.sweeps(store));
     let most_team = if rereads || rows < device.compute_units as usize {
-        device.max_group_size as usize
+        device.sure_group_size as usize
     } else {
         group_size(device)
     };

@@ -90,12 +90,17 @@ fn tiles(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
         let lanes = device.register_lanes;
         (lanes, lanes, 1, lanes as usize..=cpu::TILE_SIDE)
     } else {
-        (gpu::group_size(device) as u32, device.sub_group_sizes[0], gpu::points(kernel, 4), gpu::TILE_SIDES)
+        (gpu::group_size(device) as u32, gpu::sub_group_size(device), gpu::points(kernel, 4), gpu::TILE_SIDES)
     };
-    let bytes: usize = staged.iter().map(|&term| kernel.body.terms[term].dtype.size().max(4)).sum();
+    let bytes = |staged: &[usize], side: usize| {
+        side * (side + 1) * staged.iter().map(|&term| kernel.body.terms[term].dtype.size().max(4)).sum::<usize>()
+    };
+    while bytes(&staged, *sides.start()) > device.local_memory_bytes {
+        staged.pop();
+    }
     let mut side = *sides.end();
     while side > *sides.start()
-        && (side * (side + 1) * bytes > device.local_memory_bytes / 2 || side >= 2 * rows.min(columns))
+        && (bytes(&staged, side) > device.local_memory_bytes / 2 || side >= 2 * rows.min(columns))
     {
         side /= 2;
     }
