@@ -37,8 +37,15 @@ impl Copier {
         if device.capabilities().kind == DeviceKind::Cpu {
             return Ok(Self::Host(host_buffer()?, host_buffer()?));
         }
-        let ordinal: c_int =
-            device.name().strip_prefix("cuda:").ok_or("only a CUDA GPU's bandwidth can be measured")?.parse()?;
+        // Through OpenCL, the same GPU is known by its model, with which both descriptions start.
+        let model = |device: &Device| {
+            device.to_string().split_once('(').and_then(|(_, text)| text.split(',').next()).map(str::to_owned)
+        };
+        let same = std::iter::once(device.clone()).chain(Device::all()?).filter(|other| model(other) == model(device));
+        let ordinal: c_int = same
+            .filter_map(|other| other.name().strip_prefix("cuda:")?.parse().ok())
+            .next()
+            .ok_or("a GPU's bandwidth is measured through CUDA, which doesn't have this one")?;
         // SAFETY: frit has loaded and initialised this library already.
         let driver = unsafe { Library::new(if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }) }?;
         let (mut handle, mut context, mut addresses) = (0, std::ptr::null_mut(), [0; 2]);

@@ -9,6 +9,8 @@ pub(crate) struct Family {
     pub name: &'static str,
     /// The members that this machine has, best first: at least one.
     pub members: fn() -> Result<Vec<String>, Missing>,
+    /// Whether the best member, if there is one, is a GPU.
+    pub has_gpu: fn() -> bool,
     /// The member that the family's name stands for when it is used alone, if the user chose one.
     pub chosen: fn() -> Result<Option<String>, Error>,
     /// Opens a member, or says why this machine doesn't have it.
@@ -32,6 +34,11 @@ impl From<Error> for Missing {
 
 /// Where a pool gets its memory.
 pub(crate) trait Allocator {
+    /// The most bytes in one allocation, however much is free.
+    fn largest(&self) -> usize {
+        usize::MAX
+    }
+
     /// Initialised memory, aligned to 64 bytes, or `None` if the device is full. `bytes` isn't zero.
     fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error>;
 }

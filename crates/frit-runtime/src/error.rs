@@ -9,7 +9,7 @@ pub enum Error {
     /// An allocation was refused. The device is still usable.
     #[error(
         "out of memory on {device}: asked for {} with {} in use, and the limit is {}; {}",
-        Size(*.requested), Size(*.live), Size(*.limit), memory_advice(*.requested, *.live, *.limit)
+        Size(*.requested), Size(*.live), Size(*.limit), memory_advice(*.requested, *.live, *.limit, *.largest)
     )]
     #[non_exhaustive]
     OutOfMemory {
@@ -19,6 +19,8 @@ pub enum Error {
         limit: usize,
         /// The bytes in use at the time.
         live: usize,
+        /// The most bytes that the device allows in one allocation.
+        largest: usize,
         /// The device's name.
         device: String,
     },
@@ -91,11 +93,13 @@ pub enum Error {
     },
 }
 
-fn memory_advice(requested: usize, live: usize, limit: usize) -> &'static str {
+fn memory_advice(requested: usize, live: usize, limit: usize, largest: usize) -> String {
     if requested > limit.saturating_sub(live) {
-        "drop arrays, work in smaller pieces, or raise FRIT_MEMORY_LIMIT if it is set"
+        "drop arrays, work in smaller pieces, or raise FRIT_MEMORY_LIMIT if it is set".into()
+    } else if requested > largest {
+        format!("the device allows at most {} in one array: work in smaller pieces", Size(largest))
     } else {
-        "the rest is taken, perhaps by other programs: free some, or work in smaller pieces"
+        "the rest is taken, perhaps by other programs: free some, or work in smaller pieces".into()
     }
 }
 

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::backend::{Backend, Family, Missing};
 use crate::fork::PerProcess;
-use crate::{Device, Error, cuda, host, settings};
+use crate::{Device, Error, cuda, host, opencl, settings};
 
-/// The back ends for GPUs, best first.
-const GPUS: &[Family] = &[cuda::FAMILY];
+/// The back ends that go through a driver, best first.
+const DRIVERS: &[Family] = &[cuda::FAMILY, opencl::FAMILY];
 
 struct Entry {
     device: Device,
@@ -42,7 +42,7 @@ fn open_once(name: &str, open: impl FnOnce() -> Result<Box<dyn Backend>, Missing
 }
 
 fn families() -> impl Iterator<Item = &'static Family> {
-    std::iter::once(&host::FAMILY).chain(GPUS)
+    std::iter::once(&host::FAMILY).chain(DRIVERS)
 }
 
 fn open_member(family: &Family, member: &str) -> Result<&'static Device, Missing> {
@@ -53,6 +53,10 @@ fn open_by_name(name: &str) -> Result<&'static Device, Missing> {
     #[cfg(feature = "testing")]
     if name == crate::testing::simulated::NAME {
         return open_once(name, crate::testing::simulated::open);
+    }
+    #[cfg(feature = "testing")]
+    if name == opencl::modest::NAME {
+        return open_once(name, opencl::modest::open);
     }
     let (prefix, member) = name.split_once(':').map_or((name, None), |(prefix, member)| (prefix, Some(member)));
     let Some(family) = families().find(|family| family.name == prefix) else {
@@ -78,8 +82,8 @@ fn names(family: &Family) -> Result<Vec<String>, Error> {
 }
 
 impl Device {
-    /// The device with this name: `host:avx512`, `host:avx2`, `host:portable` or `cuda:N`. `host` is the one that
-    /// `FRIT_HOST_ISA` names, or else the best, and `cuda` is `cuda:0`.
+    /// The device with this name: `host:avx512`, `host:avx2`, `host:portable`, `cuda:N` or `opencl:N`. `host` is the
+    /// one that `FRIT_HOST_ISA` names, or else the best. `cuda` is `cuda:0`, and `opencl` is `opencl:0`.
     pub fn open(name: &str) -> Result<&'static Device, Error> {
         open_by_name(name).map_err(|missing| match missing {
             Missing::Absent(reason) => {
@@ -106,7 +110,7 @@ impl Device {
         if let Some(outcome) = named {
             return outcome;
         }
-        for family in GPUS {
+        for family in DRIVERS.iter().filter(|family| (family.has_gpu)()) {
             if let Some(best) = names(family)?.first() {
                 return Self::open(best);
             }
@@ -114,10 +118,10 @@ impl Device {
         Self::open(host::FAMILY.name)
     }
 
-    /// The host, and then every GPU.
+    /// The host, every CUDA GPU, and every OpenCL device.
     pub fn all() -> Result<Vec<&'static Device>, Error> {
         let mut all = vec![host::FAMILY.name.to_owned()];
-        for family in GPUS {
+        for family in DRIVERS {
             all.extend(names(family)?);
         }
         all.iter().map(|name| Self::open(name)).collect()

@@ -25,12 +25,12 @@ impl Device {
         Self::open("host")
     }
 
-    /// A device by name: `host`, `host:avx512`, `host:avx2`, `host:portable`, `cuda`, `cuda:1` and so on.
+    /// A device by name: `host`, `host:avx512`, `host:avx2`, `host:portable`, `cuda`, `cuda:1`, `opencl:0` and so on.
     pub fn open(name: &str) -> Result<Self> {
         Self::of(frit_runtime::Device::open(name))
     }
 
-    /// The host and every GPU.
+    /// The host, every CUDA GPU, and every OpenCL device. One GPU may be there in both ways.
     pub fn all() -> Result<Vec<Self>> {
         frit_runtime::Device::all().map_err(Error::of_device)?.into_iter().map(Ok).map(Self::of).collect()
     }

@@ -2,13 +2,12 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 
 use libloading::Library;
 
+use crate::Error;
 use crate::backend::Missing;
-use crate::{Error, fork};
+use crate::library::Owner;
 
 const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 /// CUDA 11.0, the first that takes the PTX that we print.
@@ -41,56 +40,35 @@ pub(super) const JIT_INPUT_PTX: c_uint = 1;
 pub(super) const JIT_ERROR_LOG_BUFFER: c_uint = 5;
 pub(super) const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: c_uint = 6;
 
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*);)*) => {
-        #[expect(non_snake_case, reason = "the names are the driver's")]
-        pub(super) struct Driver {
-            $(pub $name: unsafe extern "system" fn($($argument),*) -> Status,)*
-            _library: Library,
-        }
-
-        impl Driver {
-            /// Fails with the name of a function that the library lacks.
-            fn bind(library: Library) -> Result<Self, &'static str> {
-                Ok(Self {
-                    // SAFETY: the signatures are those of `cuda.h`, and the library stays loaded beside them.
-                    $($name: *unsafe { library.get(stringify!($name)) }.map_err(|_| stringify!($name))?,)*
-                    _library: library,
-                })
-            }
-        }
-    };
-}
-
-functions! {
-    cuInit(c_uint);
-    cuDriverGetVersion(*mut c_int);
-    cuGetErrorName(Status, *mut *const c_char);
-    cuGetErrorString(Status, *mut *const c_char);
-    cuDeviceGetCount(*mut c_int);
-    cuDeviceGet(*mut c_int, c_int);
-    cuDeviceGetName(*mut c_char, c_int, c_int);
-    cuDeviceGetAttribute(*mut c_int, c_uint, c_int);
-    cuDeviceTotalMem_v2(*mut usize, c_int);
-    cuDevicePrimaryCtxRetain(*mut Handle, c_int);
-    cuCtxPushCurrent_v2(Handle);
-    cuCtxPopCurrent_v2(*mut Handle);
-    cuStreamCreate(*mut Handle, c_uint);
-    cuStreamSynchronize(Handle);
-    cuMemAlloc_v2(*mut u64, usize);
-    cuMemFree_v2(u64);
-    cuMemcpyHtoDAsync_v2(u64, *const u8, usize, Handle);
-    cuMemcpyDtoHAsync_v2(*mut u8, u64, usize, Handle);
-    cuLinkCreate_v2(c_uint, *mut c_uint, *mut *mut c_void, *mut Handle);
-    cuLinkAddData_v2(Handle, c_uint, *mut u8, usize, *const c_char, c_uint, *mut c_uint, *mut *mut c_void);
-    cuLinkComplete(Handle, *mut *const u8, *mut usize);
-    cuLinkDestroy(Handle);
-    cuModuleLoadData(*mut Handle, *const u8);
-    cuModuleGetFunction(*mut Handle, Handle, *const c_char);
-    cuModuleUnload(Handle);
+crate::library::functions! {
+    cuInit(c_uint) -> Status;
+    cuDriverGetVersion(*mut c_int) -> Status;
+    cuGetErrorName(Status, *mut *const c_char) -> Status;
+    cuGetErrorString(Status, *mut *const c_char) -> Status;
+    cuDeviceGetCount(*mut c_int) -> Status;
+    cuDeviceGet(*mut c_int, c_int) -> Status;
+    cuDeviceGetName(*mut c_char, c_int, c_int) -> Status;
+    cuDeviceGetAttribute(*mut c_int, c_uint, c_int) -> Status;
+    cuDeviceTotalMem_v2(*mut usize, c_int) -> Status;
+    cuDevicePrimaryCtxRetain(*mut Handle, c_int) -> Status;
+    cuCtxPushCurrent_v2(Handle) -> Status;
+    cuCtxPopCurrent_v2(*mut Handle) -> Status;
+    cuStreamCreate(*mut Handle, c_uint) -> Status;
+    cuStreamSynchronize(Handle) -> Status;
+    cuMemAlloc_v2(*mut u64, usize) -> Status;
+    cuMemFree_v2(u64) -> Status;
+    cuMemcpyHtoDAsync_v2(u64, *const u8, usize, Handle) -> Status;
+    cuMemcpyDtoHAsync_v2(*mut u8, u64, usize, Handle) -> Status;
+    cuLinkCreate_v2(c_uint, *mut c_uint, *mut *mut c_void, *mut Handle) -> Status;
+    cuLinkAddData_v2(Handle, c_uint, *mut u8, usize, *const c_char, c_uint, *mut c_uint, *mut *mut c_void) -> Status;
+    cuLinkComplete(Handle, *mut *const u8, *mut usize) -> Status;
+    cuLinkDestroy(Handle) -> Status;
+    cuModuleLoadData(*mut Handle, *const u8) -> Status;
+    cuModuleGetFunction(*mut Handle, Handle, *const c_char) -> Status;
+    cuModuleUnload(Handle) -> Status;
     cuLaunchKernel(
         Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut c_void, *mut *mut c_void
-    );
+    ) -> Status;
 }
 
 /// Calls a driver function for the device with this name. A failure becomes an error that names both.
@@ -101,23 +79,10 @@ macro_rules! call {
 }
 pub(super) use call;
 
-/// One more than the [generation](fork::generation) of the process that started the driver, or 0.
-static STARTED_IN: AtomicU32 = AtomicU32::new(0);
+pub(super) static OWNER: Owner = Owner::new("CUDA");
 
 pub(super) fn unusable(device: &str, reason: String) -> Error {
     Error::Unusable { device: device.into(), reason }
-}
-
-/// Fails in a forked child whose parent had started the driver: there, calls may hang on the parent's locks.
-#[inline]
-pub(super) fn check_process(device: &str) -> Result<(), Error> {
-    let started_in = STARTED_IN.load(Relaxed);
-    if started_in == 0 || started_in == fork::generation() + 1 {
-        return Ok(());
-    }
-    let reason = "this process was forked from one that had started CUDA, which doesn't survive a fork \
-                  (spawn the process instead, or fork earlier)";
-    Err(unusable(device, reason.into()))
 }
 
 impl Driver {
@@ -125,9 +90,7 @@ impl Driver {
     pub(super) fn get() -> Result<&'static Self, Missing> {
         static DRIVER: OnceLock<Result<Driver, Missing>> = OnceLock::new();
         if !matches!(DRIVER.get(), Some(Err(_))) {
-            check_process(super::FAMILY.name)?;
-            fork::start_counting();
-            STARTED_IN.store(fork::generation() + 1, Relaxed);
+            OWNER.claim(super::FAMILY.name)?;
         }
         DRIVER.get_or_init(Self::start).as_ref().map_err(Missing::clone)
     }
@@ -177,9 +140,4 @@ impl Driver {
         });
         text.zip(name).map_or_else(|| format!("error {}", status.0), |(text, name)| format!("{text} ({name})"))
     }
-}
-
-/// The text that the driver left in a buffer.
-pub(super) fn text_in(buffer: &[u8]) -> String {
-    String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or_default()).trim().into()
 }

@@ -15,7 +15,7 @@ use driver::{Driver, Status, call};
 use module::Module;
 use queue::Queue;
 
-pub(crate) const FAMILY: Family = Family { name: "cuda", members, chosen: || Ok(None), open };
+pub(crate) const FAMILY: Family = Family { name: "cuda", members, has_gpu: || true, chosen: || Ok(None), open };
 
 /// The driver numbers the fastest GPU first, unless the user has asked it for another order.
 fn members() -> Result<Vec<String>, Missing> {
@@ -63,7 +63,7 @@ impl Gpu {
             unsafe { call!(driver, &name, cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value as u32)
         };
         let sm = 10 * attribute(driver::COMPUTE_CAPABILITY_MAJOR)? + attribute(driver::COMPUTE_CAPABILITY_MINOR)?;
-        let (model, multiprocessors) = (driver::text_in(&model), attribute(driver::MULTIPROCESSOR_COUNT)?);
+        let (model, multiprocessors) = (crate::library::text_in(&model), attribute(driver::MULTIPROCESSOR_COUNT)?);
         if sm < ptx::OLDEST_SM {
             return Err(driver::unusable(
                 &name,

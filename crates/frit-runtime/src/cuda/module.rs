@@ -18,7 +18,7 @@ const LOG_BYTES: usize = 16 << 10;
 /// Has the driver compile PTX for the queue's GPU. A failure comes with the compiler's log.
 pub(super) fn assemble(queue: &Queue, ptx: String) -> Result<Vec<u8>, String> {
     let mut log = vec![0; LOG_BYTES];
-    link(queue, ptx, &mut log).map_err(|error| format!("{error}\n{}", driver::text_in(&log)).trim_end().into())
+    link(queue, ptx, &mut log).map_err(|error| format!("{error}\n{}", crate::library::text_in(&log)).trim_end().into())
 }
 
 fn link(queue: &Queue, ptx: String, log: &mut [u8]) -> Result<Vec<u8>, Error> {

@@ -39,7 +39,7 @@ impl Queue {
 
     #[inline]
     pub(super) fn enter(&self) -> Result<Entered<'static>, Error> {
-        driver::check_process(&self.name)?;
+        driver::OWNER.check(&self.name)?;
         // SAFETY: the context is retained for ever.
         unsafe { call!(self.driver, &self.name, cuCtxPushCurrent_v2(self.context)) }?;
         Ok(Entered(self.driver))

@@ -12,7 +12,7 @@ use frit_ir::{Capabilities, Verified};
 use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing};
 use crate::{Error, settings};
 
-pub(crate) const FAMILY: Family = Family { name: "host", members, chosen, open };
+pub(crate) const FAMILY: Family = Family { name: "host", members, has_gpu: || false, chosen, open };
 
 /// A way to run kernels on the CPU. The methods that [`Backend`] has too mean the same.
 trait Target: Sync {

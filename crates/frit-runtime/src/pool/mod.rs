@@ -113,7 +113,7 @@ impl Pool {
         let mut spares = self.spares.lock();
         let live = self.live.load(Relaxed);
         if bytes > self.limit().saturating_sub(live) {
-            return Err(self.out_of_memory(bytes));
+            return Err(self.out_of_memory(allocator, bytes));
         }
         // The bytes count from now on, so that another thread can't claim them while we allocate.
         self.live.store(live + bytes, Relaxed);
@@ -142,7 +142,7 @@ impl Pool {
             Ok(Some(_)) => self.record(bytes),
             _ => self.live.store(self.live.load(Relaxed) - bytes, Relaxed),
         }
-        outcome?.ok_or_else(|| self.out_of_memory(bytes))
+        outcome?.ok_or_else(|| self.out_of_memory(allocator, bytes))
     }
 
     #[inline]
@@ -154,9 +154,9 @@ impl Pool {
     }
 
     #[cold]
-    fn out_of_memory(&self, requested: usize) -> Error {
+    fn out_of_memory(&self, allocator: &dyn Allocator, requested: usize) -> Error {
         let (limit, live, device) = (self.limit(), self.live.load(Relaxed), self.device.clone());
-        Error::OutOfMemory { requested, limit, live, device }
+        Error::OutOfMemory { requested, limit, live, largest: allocator.largest(), device }
     }
 
     /// Takes back the block of a buffer of `bytes`.

@@ -73,7 +73,7 @@ fn a_full_device_gets_the_pool_back_and_then_an_exact_request() {
     let (requested, limit, live) = (64, 1024 * MIB, 64 * MIB + 1);
     assert_eq!(
         pool.take(&device, 64).err(),
-        Some(Error::OutOfMemory { requested, limit, live, device: "test".into() })
+        Some(Error::OutOfMemory { requested, limit, live, largest: usize::MAX, device: "test".into() })
     );
     pool.put(exact, live);
     assert_eq!(pool.usage(), [0, live, 0], "a block that is smaller than its class isn't kept");

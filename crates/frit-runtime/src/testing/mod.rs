@@ -14,7 +14,7 @@ pub use simulated::take_simulated_kernels;
 
 use crate::{Device, Error};
 
-const DEVICES: [&str; 5] = ["host:portable", "host:avx2", "host:avx512", simulated::NAME, "cuda:0"];
+const DEVICES: [&str; 6] = ["host:portable", "host:avx2", "host:avx512", simulated::NAME, "cuda:0", "opencl:0"];
 
 /// Whether the list in a variable has `what` or its family, if the variable is set.
 fn is_listed(variable: &str, what: &str) -> Option<bool> {
@@ -22,7 +22,8 @@ fn is_listed(variable: &str, what: &str) -> Option<bool> {
     Some(list.split(',').map(str::trim).any(|item| item == what || what.split(':').next() == Some(item)))
 }
 
-/// Every device that this machine has, of `host:portable`, `host:avx2`, `host:avx512`, `simulated-gpu` and `cuda:0`.
+/// Every device that this machine has, of `host:portable`, `host:avx2`, `host:avx512`, `simulated-gpu`, `cuda:0` and
+/// `opencl:0`.
 ///
 /// # Panics
 ///
@@ -40,6 +41,20 @@ pub fn devices() -> Vec<&'static Device> {
     let devices: Vec<_> = wanted.filter_map(open).collect();
     assert!(!devices.is_empty(), "FRIT_TEST_DEVICES leaves none of {DEVICES:?}");
     devices
+}
+
+/// `opencl:0` with the least that OpenCL 1.2 allows, if that device is tested: no `f64`, no atomics of 64 bits, no
+/// sub-groups of its own, 1,024 bytes of arguments, 32 KiB of local memory, and 128 MiB in one allocation. It allows
+/// 512 work-items in a group, and its compiled kernels 256.
+pub fn modest_opencl() -> Option<&'static Device> {
+    let is_tested = devices().iter().any(|device| device.name() == "opencl:0");
+    is_tested.then(|| Device::open(crate::opencl::modest::NAME).expect("the device behind it has opened"))
+}
+
+/// Whether each kernel goes through a C compiler, which takes a tenth of a second or more. Tests of random programs
+/// run fewer seeds there, unless they are given their seeds.
+pub fn compiles_slowly(name: &str) -> bool {
+    name.contains("opencl")
 }
 
 /// Says, once in each process, that the tests of `what` can't run here. Plain `cargo test` shows it.

@@ -1,7 +1,7 @@
 //! Every device computes what the interpreter does.
 
 use frit_ir::random::{self, Case};
-use frit_ir::{Binary, Builder, Compare, DType, DeviceKind, Type, Unary, Value, Verified, number};
+use frit_ir::{Binary, Builder, Compare, DType, Type, Unary, Value, Verified, number};
 use frit_runtime::{Device, testing};
 
 use crate::samples::{group_size, kernel, run};
@@ -22,18 +22,23 @@ fn check_all(device: &'static Device, count: usize, case: impl Fn(usize) -> Case
     assert!(failures.is_empty(), "{} of {count} differ on {device:?}. The smallest:\n{smallest}", failures.len());
 }
 
+/// The case for a seed, or for a later one where the kernel has more arguments than the device takes.
+fn random_case(device: &Device, seed: u64) -> Case {
+    let (capabilities, mut rng) = (device.capabilities(), fastrand::Rng::with_seed(seed));
+    let sub_group = *rng.choice(&capabilities.sub_group_sizes).unwrap();
+    let group = if capabilities.is_simd() { sub_group } else { sub_group << rng.u32(..4) };
+    let case = random::case(seed, group.min(capabilities.max_group_size), sub_group);
+    let fits = 8 * (case.buffers.len() + case.scalars.len()) <= capabilities.argument_bytes;
+    if fits { case } else { random_case(device, seed + (1 << 32)) }
+}
+
 /// `FRIT_TEST_SEEDS` asks for a longer run.
 #[test]
 fn random_kernels_agree_with_the_interpreter() {
-    let seeds = std::env::var("FRIT_TEST_SEEDS").map_or(200, |count| count.parse().unwrap());
     for device in testing::devices() {
-        let capabilities = device.capabilities();
-        check_all(device, seeds, |seed| {
-            let mut rng = fastrand::Rng::with_seed(seed as u64);
-            let sub_group = *rng.choice(&capabilities.sub_group_sizes).unwrap();
-            let group = if capabilities.kind == DeviceKind::Gpu { sub_group << rng.u32(..4) } else { sub_group };
-            random::case(seed as u64, group, sub_group)
-        });
+        let usual = if testing::compiles_slowly(device.name()) { 20 } else { 200 };
+        let seeds = std::env::var("FRIT_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap());
+        check_all(device, seeds, |seed| random_case(device, seed as u64));
     }
 }
 
@@ -75,9 +80,15 @@ fn awkward_case(device: &Device, ty: Type, constant: Option<u64>) -> Case {
     let kernel = kernel(device, |b, i| {
         let [x, y] = [(); 2].map(|()| b.load(b.buffer(ty.dtype(), false), i, None));
         let pairs = constant.map(|bits| b.constant(ty, bits)).map_or(vec![(x, y)], |c| vec![(x, c), (c, x)]);
-        for result in pairs.into_iter().flat_map(|(x, y)| primitives(b, x, y)) {
-            b.store(b.buffer(b.type_of(result).dtype(), true), i, None, result);
-            buffers.push(vec![0; len]);
+        // Results of one type share a buffer, since some devices take few arguments.
+        let mut results: Vec<Value> = pairs.into_iter().flat_map(|(x, y)| primitives(b, x, y)).collect();
+        results.sort_by_key(|&result| b.type_of(result) as u8);
+        for alike in results.chunk_by(|&x, &y| b.type_of(x) == b.type_of(y)) {
+            let output = b.buffer(b.type_of(alike[0]).dtype(), true);
+            for (start, &result) in (0..).step_by(len).zip(alike) {
+                b.store(output, b.add(i, b.int(Type::I32, start)), None, result);
+            }
+            buffers.push(vec![0; alike.len() * len]);
         }
     });
     let groups = len as u32 / group_size(device);

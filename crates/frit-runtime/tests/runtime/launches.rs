@@ -68,6 +68,26 @@ fn a_binding_may_point_outside_its_buffer() {
 }
 
 #[test]
+fn buffers_of_different_types_may_overlap() {
+    for device in testing::devices() {
+        let reread = || {
+            kernel(device, |b, i| {
+                let (words, floats) = (b.buffer(DType::U32, true), b.buffer(DType::F32, true));
+                let before = b.load(words, i, None);
+                b.store(floats, i, None, b.float(Type::F32, 2.0));
+                b.store(words, i, None, b.add(before, b.load(words, i, None)));
+            })
+        };
+        let function = device.function(b"overlap", reread).unwrap();
+        let len = group_size(device) as usize;
+        let buffer = upload(device, DType::U32, &vec![5; len]);
+        // SAFETY: there is an element for each work-item.
+        unsafe { device.launch(&function, 1, &[Binding { buffer: &buffer, offset: 0 }; 2], &[], 0) }.unwrap();
+        assert_eq!(download(&buffer, DType::U32), vec![0x4000_0005; len], "{device:?}");
+    }
+}
+
+#[test]
 fn the_interpreting_devices_report_bad_accesses() {
     for device in ["host:portable", "simulated-gpu"].map(|name| Device::open(name).unwrap()) {
         let pairs = || {

@@ -7,6 +7,7 @@ mod disk;
 mod kernels;
 mod launches;
 mod memory;
+mod opencl;
 mod process;
 mod ptx;
 mod samples;

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use frit_runtime::{Buffer, Device, testing};
 
 use crate::child::isolated;
-use crate::samples::{MUCH_WORK, check_steps, launch_step, step};
+use crate::samples::{MUCH_WORK, check_steps, launch_step, step, step_kernel};
 
 /// Runs `body` in a forked child, which is ended if it hangs, and says if it succeeded.
 #[cfg(unix)]
@@ -32,8 +32,10 @@ fn after_a_fork_the_host_works_and_a_used_gpu_refuses() {
             check_steps(device, 40);
             let (done, mut inherited) = (AtomicBool::new(false), device.allocate(1000).ok());
             let mut in_child = || {
-                if device.name().starts_with("cuda") {
-                    let errors = [device.allocate(64).err(), device.synchronize().err(), Device::all().err()];
+                if device.name().starts_with("cuda") || device.name().starts_with("opencl") {
+                    let mut errors = vec![device.allocate(64).err(), device.synchronize().err()];
+                    errors.push(device.function(b"in a child", || step_kernel(device, 0)).err());
+                    errors.extend(device.name().starts_with("cuda").then(|| Device::all().err()));
                     assert!(errors.into_iter().all(|error| error.unwrap().to_string().contains("forked")));
                     check_steps(Device::open("host").unwrap(), 40);
                 } else {
@@ -82,14 +84,18 @@ fn exit_is_quiet_with_buffers_held_and_work_queued() {
     });
 }
 
+/// The path of a library that loads, and has none of a driver's functions.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub fn c_library() -> String {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    maps.split_whitespace().find(|word| word.contains("/libc.so")).unwrap().into()
+}
+
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
 fn a_driver_that_lacks_a_function_is_an_error_and_the_host_works() {
-    // Any library but the driver lacks its functions.
-    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
-    let library = maps.split_whitespace().find(|word| word.contains("/libc.so")).unwrap();
     let folder = tempfile::tempdir().unwrap();
-    std::os::unix::fs::symlink(library, folder.path().join("libcuda.so.1")).unwrap();
+    std::os::unix::fs::symlink(c_library(), folder.path().join("libcuda.so.1")).unwrap();
     isolated(&[("LD_LIBRARY_PATH", folder.path().to_str().unwrap())], || {
         for error in [Device::open("cuda").err(), Device::preferred().err(), Device::all().err()] {
             let message = error.unwrap().to_string();

@@ -1,7 +1,7 @@
 //! The PTX that we print: NVIDIA's assembler takes it, and it has the forms that run fast.
 
 use frit_codegen::ptx;
-use frit_ir::{Builder, DType, Type, Value, Verified, random};
+use frit_ir::{Atomic, Builder, DType, Type, Value, Verified, random};
 use frit_runtime::{Device, testing};
 
 use crate::child::isolated;
@@ -98,6 +98,22 @@ fn only_loops_use_the_driver_s_division_and_root() {
     });
     assert_has(&looped, &["div.rn.f32", "sqrt.rn.f32"], &["approx"]);
     assert_has(&print(90, work), &["rcp.approx", "rsqrt.approx"], &["div.rn", "sqrt.rn"]);
+}
+
+#[test]
+fn an_atomic_whose_result_is_unused_is_a_reduction() {
+    let ptx = print(90, |b, i| {
+        for ty in [Type::I32, Type::U32, Type::F32, Type::I64, Type::U64, Type::F64] {
+            for memory in [b.buffer(ty.dtype(), true), b.local(ty.dtype(), 32)] {
+                let old = b.atomic(Atomic::Add, memory, i, None, b.atomic_load(memory, i, None));
+                b.atomic(if ty.is_float() { Atomic::Add } else { Atomic::Min }, memory, i, None, old);
+                b.atomic(Atomic::Exchange, memory, i, None, old);
+                b.atomic_store(memory, i, None, old);
+            }
+        }
+    });
+    let forms = ["atom.relaxed.gpu.global.add.u64", "red.relaxed.cta.shared.min.s32", "red.relaxed.gpu.global.add.f32"];
+    assert_has(&ptx, &forms, &["atom.relaxed.gpu.global.min", "cas"]);
 }
 
 #[test]

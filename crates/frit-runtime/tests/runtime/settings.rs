@@ -17,14 +17,14 @@ fn a_gpu_is_preferred_to_the_host() {
     isolated(&[("FRIT_DEVICE", "")], || {
         let all = Device::all().unwrap();
         assert!(std::ptr::eq(all[0], Device::open("host").unwrap()));
-        assert!(all[1..].iter().all(|device| device.capabilities().kind == DeviceKind::Gpu));
-        assert!(std::ptr::eq(Device::preferred().unwrap(), *all.get(1).unwrap_or(&all[0])));
+        let gpu = all.iter().find(|device| device.capabilities().kind == DeviceKind::Gpu);
+        assert!(std::ptr::eq(Device::preferred().unwrap(), *gpu.unwrap_or(&all[0])));
     });
 }
 
 #[test]
 fn an_unknown_name_lists_the_devices() {
-    for name in ["", "gpu", "host:", "host:sse2", "cuda:4096", "cuda:-1", "cuda:00", "HOST"] {
+    for name in ["", "gpu", "host:", "host:sse2", "cuda:4096", "cuda:-1", "cuda:00", "opencl:4096", "HOST"] {
         let error = Device::open(name).unwrap_err();
         assert!(matches!(error, Error::NoDevice { .. }) && error.to_string().contains("host:portable"), "{error}");
     }

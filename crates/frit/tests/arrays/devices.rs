@@ -63,3 +63,28 @@ fn freed_memory_is_pooled_until_it_is_trimmed() {
         assert_eq!(device.stats().pooled_bytes, 0);
     });
 }
+
+#[test]
+fn plans_fit_a_device_that_offers_the_least_that_opencl_allows() {
+    let Some(device) = frit_runtime::testing::modest_opencl() else { return };
+    let device = &Device::open(device.name()).unwrap();
+
+    let sum = (1..=200).map(|k| vector(&[k, -k], device)).reduce(|sum, x| sum + x).unwrap();
+    assert_elements(&sum, [20100, -20100]);
+
+    // Four tiles of this type would take more than its local memory.
+    let squares = [1, 2, 3, 4].map(|k| tabulated(&[100, 100], device, |i| k * i as i64).transpose());
+    let sum = squares.into_iter().fold(tabulated(&[100, 100], device, |i| i as i64), |sum, x| sum + x);
+    assert_tabulates(&sum, &[100, 100], |i| (i + 10 * (i % 100 * 100 + i / 100)) as i64);
+
+    let rows = positions(&[3, 20_000], device);
+    assert_tabulates(&(&rows - rows.max(keep(1))), &[3, 20_000], |i| (i % 20_000) as i32 - 19_999);
+
+    // Nothing on `f32` needs `f64`.
+    let program = |device: &Device| {
+        let x = Array::<f32>::linspace(1.0, 2.0, 100, device);
+        ((&x * 1e9).floor().min(..).sin() + x.pow(&x).log() / x.sqrt().erf()).mean(..).item().unwrap()
+    };
+    assert!((program(device) - program(&Device::host().unwrap())).abs() < 1e-5);
+    assert_says(&(vector(&[1.0f64], device) + 1.0).to_vec().unwrap_err(), &["f64, which the device lacks"]);
+}

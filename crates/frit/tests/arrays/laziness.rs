@@ -172,6 +172,10 @@ fn the_caches_forget_the_kernels_that_were_used_longest_ago() {
     const DIGITS: u32 = 6;
     const KERNELS: i32 = 2200;
     alone_on_each_device(|device| {
+        // The caches are the same code on every device, and this many kernels would take a C compiler minutes.
+        if frit_runtime::testing::compiles_slowly(device.name()) {
+            return;
+        }
         let x = positions(&[3], device);
         // Each digit of the number, in base 4, chooses an operation.
         let run = |number: i32| {

@@ -14,6 +14,9 @@ use frit_runtime::testing;
 
 use generate::Program;
 
+/// A device that compiles slowly takes one in this many of the usual seeds.
+const SLOW_SEED_STEP: u64 = 20;
+
 fn seeds(usual: u64, rarity: u64) -> Range<u64> {
     let Ok(text) = std::env::var("FRIT_TEST_GRAPHS") else { return 0..usual };
     let (first, end) = text.split_once("..").expect("FRIT_TEST_GRAPHS is first..end");
@@ -64,9 +67,10 @@ fn run(program: &Program, device: &Device, mut rng: Rng) -> Result<(), String> {
 fn check(seeds: Range<u64>, most_operations: usize, sizes: &[usize]) {
     let devices: Vec<Device> = testing::devices().iter().map(|device| Device::open(device.name()).unwrap()).collect();
     for seed in seeds {
+        let is_for_all = seed % SLOW_SEED_STEP == 0 || std::env::var_os("FRIT_TEST_GRAPHS").is_some();
         let mut rng = Rng::with_seed(seed);
         let program = Program::random(rng.u64(..), rng.usize(1..=most_operations), *rng.choice(sizes).unwrap());
-        for device in &devices {
+        for device in devices.iter().filter(|device| is_for_all || !testing::compiles_slowly(device.name())) {
             for placement in 0..2 {
                 let attempt = || run(&program, device, Rng::with_seed(2 * seed + placement));
                 let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt));

@@ -1,0 +1,201 @@
+//! The back end for OpenCL 1.2 and later, which needs only the loader and a driver.
+
+mod driver;
+mod hardware;
+#[cfg(feature = "testing")]
+pub(crate) mod modest;
+mod module;
+mod queue;
+
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+
+use frit_codegen::opencl;
+use frit_ir::{Capabilities, DeviceKind, Verified};
+
+use crate::Error;
+use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing};
+use crate::fork::PerProcess;
+use crate::library::Owner;
+use driver::{Driver, Handle, Status, call};
+use hardware::Hardware;
+use module::{Module, Program};
+use queue::Queue;
+
+pub(crate) const FAMILY: Family = Family { name: "opencl", members, has_gpu, chosen: || Ok(None), open };
+
+/// Drivers run a C compiler on the thread that calls them, whose own stack may be small.
+const COMPILER_STACK_BYTES: usize = 64 << 20;
+
+static OWNER: Owner = Owner::new("OpenCL");
+
+/// The loader and its devices. They are looked for once, so a forked child can list them without calling a driver.
+fn installation() -> Result<(&'static Driver, &'static [Hardware]), Missing> {
+    static FOUND: OnceLock<Result<(&Driver, Vec<Hardware>), String>> = OnceLock::new();
+    if FOUND.get().is_none() {
+        OWNER.claim(FAMILY.name)?;
+    }
+    let found = FOUND.get_or_init(|| {
+        let driver = &*Box::leak(Box::new(Driver::load()?));
+        Ok((driver, hardware::find(driver)?))
+    });
+    found.as_ref().map(|(driver, devices)| (*driver, &devices[..])).map_err(|reason| Missing::Absent(reason.clone()))
+}
+
+fn members() -> Result<Vec<String>, Missing> {
+    Ok((0..installation()?.1.len()).map(|number| number.to_string()).collect())
+}
+
+fn has_gpu() -> bool {
+    installation().is_ok_and(|(_, devices)| devices[0].capabilities.kind == DeviceKind::Gpu)
+}
+
+fn open(member: &str) -> Result<Box<dyn Backend>, Missing> {
+    let (driver, devices) = installation()?;
+    let Some(number) = members()?.iter().position(|known| known == member) else {
+        return Err(Missing::Absent(format!("OpenCL devices are numbered from 0, and there are {}", devices.len())));
+    };
+    OpenDevice::open(driver, &devices[number], format!("{}:{number}", FAMILY.name))
+}
+
+struct OpenDevice {
+    queue: &'static Queue,
+    /// The programs that are compiled and about to be loaded, with their binaries, so that none is built twice.
+    just_built: PerProcess<Vec<(Vec<u8>, Program)>>,
+}
+
+impl OpenDevice {
+    fn open(driver: &'static Driver, hardware: &'static Hardware, name: String) -> Result<Box<dyn Backend>, Missing> {
+        Ok(Box::new(Self { queue: Queue::open(driver, hardware, name)?, just_built: PerProcess::new() }))
+    }
+
+    fn on_compiler_thread<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+        let device = &self.queue.enter()?.name;
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, work);
+            let failure = |error| Error::Driver { call: "spawn", device: device.clone(), reason: format!("{error}") };
+            thread.map_err(failure)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+}
+
+struct Memory {
+    queue: &'static Queue,
+    handle: Handle,
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: no work on the memory is queued any more, and none can follow.
+        self.queue.retire(|driver| unsafe { (driver.clReleaseMemObject)(self.handle) });
+    }
+}
+
+impl Allocator for OpenDevice {
+    fn largest(&self) -> usize {
+        self.queue.hardware.largest_allocation
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
+        const ZEROS: [u8; 4] = [0; _];
+        let Queue { driver, name, context, commands, .. } = self.queue.enter()?;
+        let Some(bytes) = bytes.checked_next_multiple_of(ZEROS.len()).filter(|&bytes| bytes <= self.largest()) else {
+            return Ok(None);
+        };
+        let succeeded = |status: Status, call| match status.is_out_of_memory() {
+            true => Ok(false),
+            false => status.check(call, name).map(|()| true),
+        };
+        let mut status = Status::SUCCESS;
+        // SAFETY: the flags ask for no host pointer.
+        let handle =
+            unsafe { (driver.clCreateBuffer)(*context, driver::MEM_READ_WRITE, bytes, null_mut(), &mut status) };
+        if !succeeded(status, "clCreateBuffer")? {
+            return Ok(None);
+        }
+        let memory = Memory { queue: self.queue, handle };
+        // Many drivers allocate at the first use, so this also finds out now whether there is room.
+        // SAFETY: the range is the buffer, and the driver copies the pattern.
+        status =
+            unsafe { (driver.clEnqueueFillBuffer)(*commands, handle, ZEROS.as_ptr(), ZEROS.len(), 0, bytes, 0, 0, 0) };
+        if !succeeded(status, "clEnqueueFillBuffer")? {
+            return Ok(None);
+        }
+        self.queue.submit()?;
+        Ok(Some(Allocation { handle: handle.0 as u64, _owner: Box::new(memory) }))
+    }
+}
+
+impl Backend for OpenDevice {
+    fn description(&self) -> String {
+        let Hardware { model, software: [platform, version], capabilities, memory, .. } = self.queue.hardware;
+        let (units, size) = (capabilities.compute_units, *memory as f64 / f64::from(1 << 30));
+        format!("{model}, {platform} {version}, {units} compute units, {size:.1} GiB")
+    }
+
+    fn identity(&self) -> Option<Vec<String>> {
+        let Hardware { model, software, traits, target, .. } = self.queue.hardware;
+        let device = [FAMILY.name.into(), model.clone(), format!("{target:?}"), target.options()];
+        Some([&device[..], software, traits].concat())
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        self.queue.hardware.capabilities.clone()
+    }
+
+    fn total_memory(&self) -> usize {
+        self.queue.hardware.memory
+    }
+
+    unsafe fn write(&self, handle: u64, offset: usize, bytes: &[u8]) -> Result<(), Error> {
+        let Queue { driver, name, commands, .. } = self.queue.enter()?;
+        let (memory, wait, len, source) = (Handle(handle as usize), driver::BLOCKING, bytes.len(), bytes.as_ptr());
+        match len {
+            0 => Ok(()),
+            // SAFETY: the caller vouches for the destination, and we wait while the driver reads the source.
+            _ => unsafe {
+                call!(driver, name, clEnqueueWriteBuffer(*commands, memory, wait, offset, len, source, 0, 0, 0))
+            },
+        }
+    }
+
+    unsafe fn read(&self, handle: u64, offset: usize, into: &mut [u8]) -> Result<(), Error> {
+        let Queue { driver, name, commands, .. } = self.queue.enter()?;
+        let (memory, wait, len, target) = (Handle(handle as usize), driver::BLOCKING, into.len(), into.as_mut_ptr());
+        match len {
+            0 => self.synchronize(),
+            // SAFETY: the caller vouches for the source, and we wait while the driver writes the destination.
+            _ => unsafe {
+                call!(driver, name, clEnqueueReadBuffer(*commands, memory, wait, offset, len, target, 0, 0, 0))
+            },
+        }
+    }
+
+    fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
+        let source = opencl::print(kernel, self.queue.hardware.target).map_err(|error| error.to_string())?;
+        let built = self.on_compiler_thread(|| {
+            let program = Program::from_source(self.queue, &source)?;
+            Ok((program.binary()?, program))
+        });
+        let (binary, program) = built.map_err(|error| error.to_string())?;
+        self.just_built.lock().push((binary.clone(), program));
+        Ok(binary)
+    }
+
+    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
+        let built = self.just_built.lock().extract_if(.., |(built, _)| built == binary).next();
+        let program = match built {
+            Some((_, program)) => program,
+            // SAFETY: the caller's promise.
+            None => self.on_compiler_thread(|| unsafe { Program::from_binary(self.queue, binary) })?,
+        };
+        Ok(Box::new(Module::new(program, &kernel)?))
+    }
+
+    fn synchronize(&self) -> Result<(), Error> {
+        self.queue.synchronize()
+    }
+}
+
+#[cfg(test)]
+mod tests;
