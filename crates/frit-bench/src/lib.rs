@@ -3,6 +3,8 @@
 use frit::prelude::*;
 
 type A = Array<f32>;
+/// The shape of an input, and the range of its uniform values.
+type Input = (Vec<usize>, f64, f64);
 
 /// How large the workloads are.
 #[derive(Clone, Copy)]
@@ -33,8 +35,7 @@ pub struct Workload {
     pub kernels: u64,
     /// How often a call must take its inputs and outputs through memory; 0 where arithmetic or latency is the limit.
     pub passes: usize,
-    /// The shape of each input, and the range of its uniform values.
-    inputs: fn(Sizes) -> Vec<(Vec<usize>, f64, f64)>,
+    inputs: fn(Sizes) -> Vec<Input>,
     dtype: DType,
     /// Builds the outputs. `heat` also writes to its input.
     pub call: fn(&mut [AnyArray]) -> Vec<AnyArray>,
@@ -44,7 +45,7 @@ impl Workload {
     /// Seeded random inputs.
     pub fn inputs(&self, sizes: Sizes, device: &Device) -> Vec<AnyArray> {
         let mut rng = fastrand::Rng::with_seed(0);
-        let input = |(shape, low, high): (Vec<usize>, f64, f64)| {
+        let input = |(shape, low, high): Input| {
             let values = std::iter::repeat_with(|| low + (high - low) * rng.f64()).take(shape.iter().product());
             match self.dtype {
                 DType::F64 => Array::from_vec(values.collect(), shape.clone(), device).into(),

@@ -26,7 +26,7 @@ fn expect(command: &mut Command, code: i32, words: &[&str]) -> String {
 fn devices_and_check_cover_every_device() {
     let root = tempfile::tempdir().unwrap();
     let folder = &root.path().join("cache");
-    let text = expect(&mut frit("devices", folder), 0, &["), preferred", "sub-groups of [16, 32, 64]"]);
+    let text = expect(&mut frit("devices", folder), 0, &["), preferred", "sub-groups of [8, 16, 32, 64]"]);
     let json: serde_json::Value = expect(&mut frit("devices --json", folder), 0, &[]).parse().unwrap();
     let checked = expect(&mut frit("check", folder), 0, &["all checks passed"]);
     let find = |list: &str, name: &str| json[list].as_array().unwrap().iter().find(|item| item["name"] == name);
