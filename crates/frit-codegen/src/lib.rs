@@ -19,20 +19,3 @@ pub enum Error {
 
 /// A hash of this build of the crate, for the keys of the disk cache.
 pub const FINGERPRINT: &str = env!("FRIT_FINGERPRINT");
-
-/// Refuses a kernel with an operation that a back end doesn't have.
-fn refuse_work_group_operations(stmts: &[frit_ir::Stmt]) -> Result<(), Error> {
-    use frit_ir::Expr::*;
-    use frit_ir::{Region, Stmt};
-    stmts.iter().try_for_each(|stmt| match stmt {
-        Stmt::Atomic { .. }
-        | Stmt::Let(_, SubGroupId | LaneId | Approximate(..) | Shuffle(..) | Ballot(_) | AssumeUniform(_)) => {
-            Err(Error::Unsupported(format!("this back end can't compile {stmt:?}")))
-        }
-        Stmt::If { then: Region { stmts: first, .. }, otherwise: second, .. }
-        | Stmt::Loop { head: first, body: second, .. } => {
-            refuse_work_group_operations(first).and(refuse_work_group_operations(&second.stmts))
-        }
-        _ => Ok(()),
-    })
-}

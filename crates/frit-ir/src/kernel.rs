@@ -1,7 +1,8 @@
 //! The IR's specification: typed SSA for one work-item, with structured control flow.
 //!
-//! A launch runs a number of work-groups, in any order. Each has [`Kernel::group_size`] work-items, in sub-groups of
-//! [`Kernel::sub_group_size`] consecutive ones. A value is visible from its definition to the end of its block.
+//! A launch runs fewer than 2^31 work-groups, in any order. Each has [`Kernel::group_size`] work-items, in sub-groups
+//! of [`Kernel::sub_group_size`] consecutive ones. Only at a barrier can one work-item wait for another. A value is
+//! visible from its definition to the end of its block.
 //!
 //! The primitives are those that all hardware has. Floats follow IEEE 754: rounded to nearest at every operation,
 //! subnormals kept, nothing contracted or reordered, and the bits of a NaN made by arithmetic unspecified. Integers
@@ -167,7 +168,8 @@ pub enum Effect {
 /// How an atomic update combines an element with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Atomic {
-    /// On integers and floats. A device may treat subnormal `F32` operands and sums as zero.
+    /// On integers and floats. A device may treat subnormal `F32` operands and sums as zero, and, where the old value
+    /// isn't used, may sum the operands of several work-items first.
     Add,
     /// On integers.
     Min,

@@ -13,6 +13,7 @@ mod interpreter;
 pub mod kernel;
 pub mod math;
 pub mod number;
+mod optimize;
 mod primitive;
 #[cfg(feature = "testing")]
 pub mod random;
@@ -20,6 +21,7 @@ mod text;
 mod types;
 mod uniformity;
 mod verify;
+mod walk;
 
 pub use builder::Builder;
 pub use capabilities::{Capabilities, DeviceKind};
@@ -28,6 +30,7 @@ pub use kernel::{
     Access, Approximate, Atomic, Binary, Compare, Effect, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary, Value,
     Values,
 };
+pub use optimize::optimize;
 pub use text::ParseError;
 pub use types::{DType, Type};
 pub use uniformity::Uniformity;

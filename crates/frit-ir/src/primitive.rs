@@ -2,7 +2,7 @@
 //!
 //! Each function picks the operation and the type once, and then loops over the lanes.
 
-use crate::{Approximate, Binary, Compare, Type, Unary};
+use crate::{Approximate, Binary, Compare, Expr, Type, Unary, Value};
 
 /// A Rust type that stands for a [`Type`], held in the low bits of a `u64`.
 trait Lane: Copy + PartialOrd {
@@ -173,4 +173,25 @@ pub(crate) fn mul_add(ty: Type, out: &mut [u64], a: &[u64], b: &[u64], c: &[u64]
 #[allow(clippy::unnecessary_cast, reason = "every pair of types is spelled out, the equal ones too")]
 pub(crate) fn convert(from: Type, to: Type, out: &mut [u64], a: &[u64]) {
     by_type!(from, S, by_type!(to, T, map(out, a, |x: S| x as T)))
+}
+
+/// The bits of an exact operation's result, if those of its operands are known.
+pub(crate) fn evaluate(
+    ty: Type,
+    expr: Expr,
+    type_of: impl Fn(Value) -> Type,
+    bits: impl Fn(Value) -> Option<u64>,
+) -> Option<u64> {
+    let lane = |value| bits(value).map(|bits| [bits]);
+    let mut out = [0];
+    match expr {
+        Expr::Unary(op, a) => unary(op, ty, &mut out, &lane(a)?),
+        Expr::Binary(op, a, b) => binary(op, ty, &mut out, &lane(a)?, &lane(b)?),
+        Expr::Compare(op, a, b) => compare(op, type_of(a), &mut out, &lane(a)?, &lane(b)?),
+        Expr::MulAdd(a, b, c) => mul_add(ty, &mut out, &lane(a)?, &lane(b)?, &lane(c)?),
+        Expr::Convert(a) => convert(type_of(a), ty, &mut out, &lane(a)?),
+        Expr::Bitcast(a) => out = lane(a)?,
+        _ => return None,
+    }
+    Some(out[0])
 }

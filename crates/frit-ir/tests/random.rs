@@ -111,21 +111,25 @@ fn lockstep_agrees_with_running_each_work_item_alone() {
     for case in cases(1000) {
         let mut cooperates = false;
         let mut alone = rewrite(&case.kernel, |stmt, _| {
-            cooperates |= matches!(stmt, Stmt::Barrier | Stmt::Let(_, Expr::ShuffleXor(..) | Expr::BroadcastFirst(_)));
+            cooperates |= stmt == Stmt::Barrier || matches!(stmt, Stmt::Let(_, expr) if expr.is_collective());
+            let id = |value, number| vec![Stmt::Let(value, Expr::Scalar(case.scalars.len() as u32 + number))];
             match stmt {
-                Stmt::Let(value, Expr::LocalId) => vec![Stmt::Let(value, Expr::Scalar(case.scalars.len() as u32))],
+                Stmt::Let(value, Expr::LocalId) => id(value, 0),
+                Stmt::Let(value, Expr::SubGroupId) => id(value, 1),
+                Stmt::Let(value, Expr::LaneId) => id(value, 2),
                 _ => vec![stmt],
             }
         });
         if cooperates {
             continue;
         }
-        alone.scalars.push(Type::I32);
+        alone.scalars.extend([Type::I32; 3]);
         let alone = Verified::new(Kernel { group_size: 1, sub_group_size: 1, ..alone }).unwrap();
         let mut buffers = case.buffers.clone();
         for group in (0..case.groups).rev() {
             for local_id in (0..case.kernel.group_size).rev() {
-                let scalars = [&case.scalars[..], &[local_id.into()]].concat();
+                let ids = [local_id, local_id / case.kernel.sub_group_size, local_id % case.kernel.sub_group_size];
+                let scalars = [&case.scalars[..], &ids.map(u64::from)].concat();
                 interpret(&alone, group..group + 1, &scalars, &mut buffers).unwrap();
             }
         }
@@ -133,6 +137,14 @@ fn lockstep_agrees_with_running_each_work_item_alone() {
         compared += 1;
     }
     assert!(compared > 300, "only {compared} cases have no barrier or collective");
+}
+
+#[test]
+fn optimizing_keeps_every_bit() {
+    for case in cases(1500) {
+        let kernel = optimize(&optimize(&case.kernel, |_| true).unwrap(), |_| true).unwrap();
+        case.check(&Case { kernel, ..case.clone() }.expected()).unwrap();
+    }
 }
 
 /// Checks values as a kernel reports them: all active work-items store their id to one extra buffer, then their value

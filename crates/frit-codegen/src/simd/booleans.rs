@@ -4,7 +4,7 @@ use frit_ir::{Binary, Compare, Type, Value};
 
 use super::integers::Affine;
 use super::lowering::{Condition, Form, Held, Key, Lowering};
-use super::{Op, Operand, Parts, Target, Test, Width};
+use super::{Class, Op, Operand, Parts, Role, Target, Test, Width};
 
 /// A bound on the constant in `lane + constant`, under which the sum doesn't wrap in any type and fits an immediate.
 const LANE_OFFSET_LIMIT: i64 = 1 << 30;
@@ -45,14 +45,68 @@ impl<T: Target> Lowering<'_, T> {
         let offsets = if ty.is_signed() { -LANE_OFFSET_LIMIT } else { 0 }..LANE_OFFSET_LIMIT;
         let is_lane = |x: Affine| x.base.is_none() && x.stride == 1 && offsets.contains(&x.constant);
         let (limit, offset, inverted) = match op {
-            Compare::Eq | Compare::Ne => return None,
+            Compare::Eq | Compare::Ne => return self.compare_as_interval(op, ty, x, y),
             _ if is_lane(x) && y.stride == 0 => (y, x.constant + i64::from(op == Compare::Lt), false),
             _ if is_lane(y) && x.stride == 0 => (x, y.constant + i64::from(op == Compare::Le), true),
-            _ => return None,
+            _ => return self.compare_as_interval(op, ty, x, y),
         };
         let limit = self.first_of(ty, limit);
         let bits = self.scalar_op(Op::LaneRange { ty, offset: offset as i32, inverted }, &[limit]);
         Some(Form::Bits { bits, mostly_full: true })
+    }
+
+    /// Compares consecutive 64-bit integers, which would take many vectors, with a uniform limit. The values for which
+    /// that holds are an interval, which may wrap around.
+    fn compare_as_interval(&mut self, op: Compare, ty: Type, x: Affine, y: Affine) -> Option<Form> {
+        let (run, limit, limit_is_first) = match (x.stride, y.stride) {
+            _ if ty.bits() != 64 => return None,
+            (1, 0) => (x, y, false),
+            (0, 1) => (y, x, true),
+            _ => return None,
+        };
+        let least = Affine::uniform(Operand::Integer(if ty.is_signed() { i64::MIN } else { 0 }));
+        let above = Affine { constant: limit.constant.wrapping_add(1), ..limit };
+        let (start, end) = match (op, limit_is_first) {
+            (Compare::Eq, _) => (limit, above),
+            (Compare::Ne, _) => (above, limit),
+            (Compare::Lt, false) => (least, limit),
+            (Compare::Le, false) => (least, above),
+            (Compare::Lt, true) => (above, least),
+            (Compare::Le, true) => (limit, least),
+        };
+        let [first, start, end] =
+            [Affine { stride: 0, ..run }, start, end].map(|affine| self.affine_value(Type::U64, affine));
+        let [position, length] = [first, end].map(|value| self.binary(Binary::Sub, value, start));
+        let last = self.constant(Type::U64, self.lane_count() as u64 - 1);
+        let at_least_last = self.binary(Binary::Max, length, last);
+        let room = self.binary(Binary::Sub, at_least_last, last);
+
+        let inputs = [position, length, room].map(|value| Role::Any.of(self.scalar(value)));
+        let bits = Operand::Reg(self.function().new_reg(Class::General));
+        let slots = std::iter::once(Role::EarlyDef.of(bits)).chain(inputs);
+        self.function().push(Op::LaneInterval { zero_is_all: op == Compare::Le }, slots);
+        Some(Form::Bits { bits, mostly_full: op != Compare::Eq })
+    }
+
+    /// Whether a `Bool` nearly always holds in every lane.
+    pub fn is_mostly_full(&self, value: Value) -> bool {
+        matches!(self.held(value).form, Form::Bits { mostly_full: true, .. })
+    }
+
+    /// A `Bool`'s bits, as a uniform `U64`.
+    pub fn ballot(&mut self, value: Value) -> Value {
+        let (ty, bits) = (self.function().bits_type(), self.bits(value));
+        let bits = self.extend(ty, bits);
+        self.scalar_value(Type::U64, bits)
+    }
+
+    /// A value that is the same in every lane, held as such.
+    pub fn assume_uniform(&mut self, value: Value) -> Value {
+        if self.held(value).ty != Type::Bool {
+            return self.broadcast_first(value);
+        }
+        let bits = self.bits(value);
+        self.uniform_bool(bits)
     }
 
     /// The width of the masks that a `Bool` is computed as, unless scalar code computes it.
@@ -140,6 +194,14 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn not(&mut self, a: Value) -> Value {
+        if let (None, &Form::Compare(op, x, y)) = (self.mask_width(a), &self.held(a).form) {
+            return match op {
+                Compare::Eq => self.compare(Compare::Ne, x, y),
+                Compare::Ne => self.compare(Compare::Eq, x, y),
+                Compare::Lt => self.compare(Compare::Le, y, x),
+                Compare::Le => self.compare(Compare::Lt, y, x),
+            };
+        }
         let Some(width) = self.mask_width(a) else {
             let ones = self.constant(Type::Bool, 1);
             return self.logic(Binary::Xor, a, ones);
@@ -154,8 +216,7 @@ impl<T: Target> Lowering<'_, T> {
         let uniform = self.all_uniform(&[a, b]);
         let form = match [a, b].map(|value| self.mask_width(value)) {
             [None, None] => {
-                let is_full = |value| matches!(self.held(value).form, Form::Bits { mostly_full: true, .. });
-                let keeps_full = |value| is_full(value) || self.held(value).uniform;
+                let keeps_full = |value| self.is_mostly_full(value) || self.held(value).uniform;
                 let mostly_full = op == Binary::And && !uniform && keeps_full(a) && keeps_full(b);
                 let (ty, a, b) = (self.function().bits_type(), self.bits(a), self.bits(b));
                 Form::Bits { bits: self.scalar_binary(op, ty, a, b), mostly_full }

@@ -1,33 +1,30 @@
 //! Statements and control flow. A uniform condition is a branch; a divergent one narrows the active lanes, and its
 //! region is skipped when none is left. The outermost loop is over the work-groups.
 
-use frit_ir::{Binary, Compare, Expr, Region, Stmt, Type, Uniformity, Value, Values, Verified};
+use frit_ir::{Binary, Compare, Expr, Region, Stmt, Type, Value, Values, Verified};
 use smallvec::SmallVec;
 
 use super::integers::Affine;
 use super::lowering::{Condition, Form, Lowering, Scope};
+use super::patterns::Pattern;
 use super::{BlockId, Class, Op, Operand, Parts, Reg, Role, Target, Test, Width};
 use crate::Error;
 
 /// How a value crosses from one block to another.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Shape {
     pub ty: Type,
-    pub uniform: bool,
+    pub pattern: Pattern,
 }
 
 /// A value of a scalar loop.
-pub(super) const WORD: Shape = Shape { ty: Type::U64, uniform: true };
+pub(super) const WORD: Shape = Shape { ty: Type::U64, pattern: Pattern::Uniform };
 
 type Regs = SmallVec<[Reg; 4]>;
 
-/// Fills the target's function with a kernel's code. A sub-group's 32-bit lanes fill one, two or four vectors.
+/// Fills the target's function with a kernel's code. The kernel is [prepared](super::prepare), and its 32-bit lanes fill
+/// one, two or four vectors.
 pub(crate) fn lower<T: Target>(kernel: &Verified, target: &mut T) -> Result<(), Error> {
-    let refuse = |problem| Err(Error::Unsupported(format!("kernel {} {problem}", kernel.name)));
-    if kernel.group_size != kernel.sub_group_size {
-        return refuse(format!("has work-groups of {}; on the host, use its sub-group size", kernel.group_size));
-    }
-    crate::refuse_work_group_operations(&kernel.body)?;
     let mut lowering = Lowering::new(kernel, target);
     lowering.place_memories()?;
     lowering.all_groups();
@@ -79,8 +76,10 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn shapes(&self, values: &[Value]) -> Vec<Shape> {
-        let uniform = |value| self.kernel.uniformity(value) != Uniformity::Varying;
-        values.iter().map(|&value| Shape { ty: self.kernel.type_of(value), uniform: uniform(value) }).collect()
+        values
+            .iter()
+            .map(|&value| Shape { ty: self.kernel.type_of(value), pattern: self.patterns[value.index()] })
+            .collect()
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
@@ -88,6 +87,11 @@ impl<T: Target> Lowering<'_, T> {
             &Stmt::Let(value, expr) => {
                 let result = self.expr(self.kernel.type_of(value), expr);
                 self.bind(value, result);
+                let held = self.affine(value).map(|affine| affine.stride).or(self.held(value).uniform.then_some(0));
+                debug_assert!(
+                    self.patterns[value.index()].stride().is_none_or(|stride| held == Some(stride)),
+                    "{value}"
+                );
             }
             Stmt::LoadRun { results, access } => {
                 let loaded: Values = (0..results.len()).map(|offset| self.load(*access, offset)).collect();
@@ -106,20 +110,22 @@ impl<T: Target> Lowering<'_, T> {
                 };
                 self.bind_all(results, &merged);
             }
+            Stmt::Loop { condition, .. } if self.patterns[condition.index()] != Pattern::Uniform => {
+                self.divergent_loop(stmt)
+            }
             Stmt::Loop { carried, initial, head, condition, body, results } => {
-                let last = if self.kernel.uniformity(*condition) == Uniformity::Varying {
-                    self.divergent_loop(carried, initial, head, *condition, body)
-                } else {
-                    let head = |this: &mut Self, current: &[Value]| {
-                        this.bind_all(carried, current);
-                        this.stmts(head);
-                        this.any(*condition)
-                    };
-                    self.repeat(&self.shapes(carried), initial, head, |this, _| this.region(body))
+                let head = |this: &mut Self, current: &[Value]| {
+                    this.bind_all(carried, current);
+                    this.stmts(head);
+                    this.any(*condition)
                 };
+                let last = self.repeat(&self.shapes(carried), initial, head, |this, _| this.region(body));
                 self.bind_all(results, &last);
             }
-            Stmt::Atomic { .. } => unreachable!("it has been refused"),
+            &Stmt::Atomic { access, effect, result } => {
+                let old = self.atomic(access, effect, result.is_some());
+                self.bind_all(result.as_slice(), old.as_slice());
+            }
             // A work-group is one sub-group, which runs in lockstep.
             Stmt::Barrier => {}
         }
@@ -137,8 +143,8 @@ impl<T: Target> Lowering<'_, T> {
             let active = self.among_active(holds);
             let run = |this: &mut Self| {
                 this.scope().active = Some(active);
-                let first = this.scope().first;
-                this.function().blocks[first].rare = true;
+                let (first, is_usual) = (this.scope().first, this.is_mostly_full(holds));
+                this.function().blocks[first].rare |= !is_usual;
                 let yields = this.region(region);
                 if position + 1 < sides.len() {
                     return yields;
@@ -151,33 +157,51 @@ impl<T: Target> Lowering<'_, T> {
         merged
     }
 
-    /// Carries the lanes that are still in the loop as one more variable. Those that have left keep their values.
-    fn divergent_loop(
-        &mut self,
-        carried: &[Value],
-        initial: &[Value],
-        head: &[Stmt],
-        condition: Value,
-        body: &Region,
-    ) -> Values {
-        let mut shapes = self.shapes(carried);
-        shapes.push(Shape { ty: Type::Bool, uniform: false });
-        let entering = self.scope().active.unwrap_or_else(|| self.constant(Type::Bool, 1));
-        let initial: Values = initial.iter().copied().chain([entering]).collect();
+    fn is_used(&self, value: Value) -> bool {
+        let find = || {
+            let mut used = vec![false; self.kernel.types.len()];
+            self.kernel.body.iter().for_each(|stmt| stmt.visit_uses(&mut |value| used[value.index()] = true));
+            used
+        };
+        self.used.get_or_init(find)[value.index()]
+    }
+
+    /// Carries the lanes that are still in the loop as one more variable. Those that have left keep their values of the
+    /// results that are used: in the variable itself, or in one more if that is a scalar.
+    fn divergent_loop(&mut self, stmt: &Stmt) {
+        let Stmt::Loop { carried, initial, head, condition, body, results } = stmt else {
+            unreachable!("it is a loop")
+        };
+        let (mut shapes, mut initial, mut kept) = (self.shapes(carried), initial.clone(), Vec::new());
+        for (variable, result) in results.iter().enumerate().filter(|&(_, &result)| self.is_used(result)) {
+            let shape = self.shapes(&[*result])[0];
+            kept.push((variable, if shape == shapes[variable] { variable } else { shapes.len() }));
+            if shape != shapes[variable] {
+                shapes.push(shape);
+                initial.push(initial[variable]);
+            }
+        }
+        shapes.extend(self.shapes(&[*condition]));
+        initial.push(self.scope().active.unwrap_or_else(|| self.constant(Type::Bool, 1)));
         let head = |this: &mut Self, current: &[Value]| {
             this.bind_all(carried, current);
             this.scope().active = current.last().copied();
             this.stmts(head);
-            let staying = this.among_active(condition);
+            let staying = this.among_active(*condition);
             this.scope().active = Some(staying);
             this.any(staying)
         };
-        let body = |this: &mut Self, _: &[Value]| {
+        let body = |this: &mut Self, current: &[Value]| {
             let (yields, staying) = (this.region(body), this.scope().active.expect("the head has set it"));
-            let next = yields.iter().zip(carried).map(|(&next, &current)| this.select(staying, next, current));
-            next.chain([staying]).collect()
+            let mut next = yields.clone();
+            next.resize(current.len(), staying);
+            for &(variable, keeper) in &kept {
+                next[keeper] = this.select(staying, yields[variable], current[keeper]);
+            }
+            next
         };
-        self.repeat(&shapes, &initial, head, body)
+        let last = self.repeat(&shapes, &initial, head, body);
+        kept.iter().for_each(|&(variable, keeper)| self.bind(results[variable], last[keeper]));
     }
 
     /// Branches to one of two pieces of code, and gives the values that it returns.
@@ -266,9 +290,11 @@ impl<T: Target> Lowering<'_, T> {
     /// The class and the number of the registers that carry a value.
     fn carriers(&self, shape: Shape) -> (Class, usize) {
         match shape {
-            Shape { uniform: true, ty } => (if ty.is_float() { Class::Vector } else { Class::General }, 1),
-            Shape { ty: Type::Bool, .. } => (self.target.mask_class(), self.part_count(Width::W32)),
-            Shape { ty, .. } => (Class::Vector, self.part_count(Width::of(ty))),
+            Shape { ty: Type::Bool, pattern: Pattern::Varying } => {
+                (self.target.mask_class(), self.part_count(Width::W32))
+            }
+            Shape { ty, pattern: Pattern::Varying } => (Class::Vector, self.part_count(Width::of(ty))),
+            Shape { ty, .. } => (if ty.is_float() { Class::Vector } else { Class::General }, 1),
         }
     }
 
@@ -294,12 +320,14 @@ impl<T: Target> Lowering<'_, T> {
             let regs: Regs = (0..count).map(|_| function.new_reg(class)).collect();
             function.blocks[function.current].parameters.extend_from_slice(&regs);
             let parts: Parts = regs.into_iter().map(Operand::Reg).collect();
-            match (shape.ty, shape.uniform) {
-                (Type::Bool, true) => self.uniform_bool(parts[0]),
-                (Type::Bool, false) => self.value(Type::Bool, false, Form::Masks(Width::W32, parts)),
-                (ty @ (Type::F32 | Type::F64), true) => self.splat_value(ty, parts[0]),
-                (ty, true) => self.affine_value(ty, Affine::uniform(parts[0])),
-                (ty, false) => self.value(ty, false, Form::Lanes(parts)),
+            match (shape.ty, shape.pattern) {
+                (Type::Bool, Pattern::Uniform) => self.uniform_bool(parts[0]),
+                (Type::Bool, Pattern::Varying) => self.value(Type::Bool, false, Form::Masks(Width::W32, parts)),
+                (ty, Pattern::Bits) => self.value(ty, false, Form::Bits { bits: parts[0], mostly_full: true }),
+                (ty @ (Type::F32 | Type::F64), Pattern::Uniform) => self.splat_value(ty, parts[0]),
+                (ty, Pattern::Uniform) => self.scalar_value(ty, parts[0]),
+                (ty, Pattern::Stride(stride)) => self.affine_value(ty, Affine { stride, ..Affine::uniform(parts[0]) }),
+                (ty, Pattern::Varying) => self.value(ty, false, Form::Lanes(parts)),
             }
         };
         shapes.iter().map(parameter).collect()

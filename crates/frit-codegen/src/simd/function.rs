@@ -134,7 +134,8 @@ impl Slot {
     }
 }
 
-/// An operation, and where its operands are in [`Function::slots`]. One that defines a register has no other effect.
+/// An operation, and where its operands are in [`Function::slots`]. One that defines a register has no other effect,
+/// unless it is atomic.
 #[derive(Clone, Debug)]
 pub(crate) struct Inst<N> {
     pub op: Op<N>,
@@ -265,7 +266,8 @@ impl<N> Function<N> {
                 let slots = self.slots[inst.slots.clone()].iter();
                 let regs = slots.filter_map(|slot| Some((slot.role.is_def(), slot.operand.reg()?.index())));
                 let results = regs.clone().filter(|&(is_def, _)| is_def);
-                let live = results.map(|(_, reg)| reads[reg]).max() != Some(0);
+                let is_atomic = matches!(inst.op, Op::FetchAdd(_) | Op::CompareExchange(_));
+                let live = is_atomic || results.map(|(_, reg)| reads[reg]).max() != Some(0);
                 regs.filter(|&(is_def, _)| live && !is_def).for_each(|(_, reg)| reads[reg] += 1);
                 live
             };

@@ -49,6 +49,21 @@ impl<T: Target> Lowering<'_, T> {
         self.value(ty, stride == 0, Form::Affine(Affine { constant, stride, ..affine }))
     }
 
+    /// A uniform integer.
+    pub fn scalar_value(&mut self, ty: Type, scalar: Operand) -> Value {
+        self.affine_value(ty, Affine::uniform(scalar))
+    }
+
+    /// An integer as scalars, if it is uniform or held as such.
+    pub fn as_affine(&mut self, value: Value) -> Option<Affine> {
+        self.affine(value).or_else(|| self.held(value).uniform.then(|| Affine::uniform(self.scalar(value))))
+    }
+
+    /// Whether a value steps from lane to lane.
+    pub fn has_stride(&self, value: Value) -> bool {
+        self.affine(value).is_some_and(|affine| affine.stride != 0)
+    }
+
     /// Whether a value is uniform and at hand as a scalar.
     pub fn is_scalar(&self, value: Value) -> bool {
         self.affine(value).is_some_and(|affine| affine.stride == 0)
@@ -75,6 +90,9 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn scalar_binary(&mut self, op: Binary, ty: Type, a: Operand, b: Operand) -> Operand {
+        if let (Binary::Max, Type::U64, Operand::Integer(a), Operand::Integer(b)) = (op, ty, a, b) {
+            return Operand::Integer((a as u64).max(b as u64) as i64);
+        }
         let depth = self.depth_of(&[a, b]);
         self.derive_scalar(Key::Scalar(op, ty, a, b), depth, |this| {
             let less = Test::Scalar(frit_ir::Compare::Lt, ty);
@@ -111,7 +129,9 @@ impl<T: Target> Lowering<'_, T> {
 
     /// The result of an operation on integers, if it needs no vector.
     pub fn affine_binary(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
-        let (ty, x, y) = (self.held(a).ty, self.affine(a)?, self.affine(b)?);
+        let is_sum = matches!(op, Binary::Add | Binary::Sub) && (self.has_stride(a) || self.has_stride(b));
+        let [x, y] = [a, b].map(|value| if is_sum { self.as_affine(value) } else { self.affine(value) });
+        let (ty, x, y) = (self.held(a).ty, x?, y?);
         let affine = match (op, x.as_constant(), y.as_constant()) {
             (Binary::Add | Binary::Sub, ..) => {
                 let base = match (x.base, y.base) {

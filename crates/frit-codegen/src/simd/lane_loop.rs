@@ -3,17 +3,16 @@
 use frit_ir::{Binary, Type, Value, Values};
 
 use super::control::WORD;
-use super::integers::Affine;
 use super::lowering::{Form, Lowering};
 use super::memory::Address;
 use super::{Element, Op, Operand, Target};
 
-/// Two inputs and a result.
-const STAGED_VALUES: usize = 3;
+/// Three inputs and a result.
+pub(super) const STAGED_VALUES: usize = 4;
 
 impl<T: Target> Lowering<'_, T> {
     /// The address of a lane of the staged value with this number.
-    fn staged(&mut self, number: usize, ty: Type, lane: Operand) -> Address {
+    pub fn staged(&mut self, number: usize, ty: Type, lane: Operand) -> Address {
         let stride = 8 * self.lane_count();
         let offset = self.staging.unwrap_or_else(|| self.function().scratch.reserve(STAGED_VALUES * stride));
         self.staging = Some(offset);
@@ -35,8 +34,9 @@ impl<T: Target> Lowering<'_, T> {
         inputs: [Value; N],
         body: impl FnOnce(&mut Self, Operand, [Operand; N]),
     ) {
-        inputs.iter().enumerate().for_each(|(number, &input)| self.stage(number, input));
-        let bits = self.affine_value(WORD.ty, Affine::uniform(bits));
+        let uniform = inputs.map(|input| self.held(input).uniform.then(|| self.scalar(input)));
+        (0..N).filter(|&number| uniform[number].is_none()).for_each(|number| self.stage(number, inputs[number]));
+        let bits = self.scalar_value(WORD.ty, bits);
         let head = |this: &mut Self, left: &[Value]| {
             let left = this.scalar(left[0]);
             this.any_bit(left)
@@ -46,7 +46,7 @@ impl<T: Target> Lowering<'_, T> {
             let lane = this.scalar_op(Op::FirstLane, &[bits]);
             let scalars = std::array::from_fn(|number| {
                 let address = this.staged(number, this.held(inputs[number]).ty, lane);
-                this.load_scalar(address)
+                uniform[number].unwrap_or_else(|| this.load_scalar(address))
             });
             body(this, lane, scalars);
             let one = this.constant(WORD.ty, 1);

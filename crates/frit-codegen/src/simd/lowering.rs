@@ -3,10 +3,13 @@
 //! A derived form is made when it is first needed, before any loop that it doesn't depend on, and is shared until the
 //! region in which it was made ends.
 
+use std::cell::OnceCell;
+
 use foldhash::HashMap;
 use frit_ir::{Binary, Compare, Expr, Type, Value, Verified};
 
 use super::integers::Affine;
+use super::patterns::{self, Pattern};
 use super::{BlockId, Function, Operand, Parts, Target, Test, Width};
 
 /// How a value is held.
@@ -71,6 +74,10 @@ pub(super) struct Lowering<'a, T> {
     pub target: &'a mut T,
     /// The kernel's values, followed by those that lowering adds.
     values: Vec<Option<Held>>,
+    /// How each of the kernel's values runs across the lanes.
+    pub patterns: Vec<Pattern>,
+    /// Whether each of the kernel's values is used, once that is needed.
+    pub used: OnceCell<Vec<bool>>,
     /// The open regions, outermost first.
     pub scopes: Vec<Scope>,
     /// What has been derived, with the first block of the scope that holds it.
@@ -91,6 +98,8 @@ impl<'a, T: Target> Lowering<'a, T> {
             kernel,
             target,
             values: vec![None; kernel.types.len()],
+            patterns: patterns::analyse(kernel),
+            used: OnceCell::new(),
             scopes: vec![Scope { first, latest: first, is_loop: false, active: None }],
             derived: HashMap::default(),
             bases: Vec::new(),
@@ -215,7 +224,8 @@ impl<'a, T: Target> Lowering<'a, T> {
         match expr {
             Expr::Const(bits) => self.constant(ty, bits),
             Expr::Scalar(index) => self.argument(ty, index),
-            Expr::LocalId => self.affine_value(ty, Affine { base: None, constant: 0, stride: 1 }),
+            Expr::SubGroupId => self.constant(ty, 0),
+            Expr::LocalId | Expr::LaneId => self.affine_value(ty, Affine { base: None, constant: 0, stride: 1 }),
             Expr::GroupId => self.affine_value(ty, Affine::uniform(self.group_id)),
             Expr::Unary(_, a) if ty == Type::Bool => self.not(a),
             Expr::Unary(op, a) => self.unary(op, a),
@@ -229,7 +239,10 @@ impl<'a, T: Target> Lowering<'a, T> {
             Expr::Load(access) => self.load(access, 0),
             Expr::ShuffleXor(a, lanes) => self.shuffle_xor(a, lanes as usize),
             Expr::BroadcastFirst(a) => self.broadcast_first(a),
-            _ => unreachable!("it has been refused"),
+            Expr::Approximate(op, a) => self.approximate(op, a),
+            Expr::Shuffle(a, lane) => self.shuffle(a, lane),
+            Expr::Ballot(a) => self.ballot(a),
+            Expr::AssumeUniform(a) => self.assume_uniform(a),
         }
     }
 

@@ -6,6 +6,7 @@ use super::control::Shape;
 use super::integers::Affine;
 use super::lowering::{Form, Key, Lowering};
 use super::numbers::PARTS_PER_INST;
+use super::patterns::Pattern;
 use super::{Class, Element, Op, Operand, Parts, Role, Scattered, Slot, Target, Width};
 use crate::Error;
 
@@ -63,7 +64,7 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     /// The address of the element with index `offset`. A `Bool` is a byte.
-    fn origin(&mut self, access: Access, offset: usize) -> Address {
+    pub fn origin(&mut self, access: Access, offset: usize) -> Address {
         let mut base = self.bases[access.memory.0 as usize];
         if let Operand::Argument(_) = base {
             base = self.derive_scalar(Key::Copy(base), 0, |this| this.scalar_op(Op::Copy, &[base]));
@@ -74,7 +75,7 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     /// The address for the first lane of an index.
-    fn locate(&mut self, mut origin: Address, ty: Type, mut index: Affine) -> Address {
+    pub fn locate(&mut self, mut origin: Address, ty: Type, mut index: Affine) -> Address {
         if index.constant.unsigned_abs() < CONSTANT_LIMIT {
             origin = origin.advance(std::mem::take(&mut index.constant));
         }
@@ -84,15 +85,12 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     /// The index as scalars, if it is uniform or its stride is small.
-    fn regular(&mut self, index: Value) -> Option<Affine> {
-        match self.affine(index) {
-            None if self.held(index).uniform => Some(Affine::uniform(self.scalar(index))),
-            affine => affine.filter(|affine| affine.stride.unsigned_abs() <= STRIDE_LIMIT),
-        }
+    pub fn regular(&mut self, index: Value) -> Option<Affine> {
+        self.as_affine(index).filter(|affine| affine.stride.unsigned_abs() <= STRIDE_LIMIT)
     }
 
     /// The lanes that make an access.
-    fn active_bits(&mut self, mask: Option<Value>) -> Operand {
+    pub fn active_bits(&mut self, mask: Option<Value>) -> Operand {
         let ty = self.function().bits_type();
         match [self.scope().active, mask].map(|value| value.map(|value| self.bits(value))) {
             [Some(active), Some(mask)] => self.scalar_binary(Binary::And, ty, active, mask),
@@ -101,7 +99,7 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     /// Runs `code` if an access with this mask has an active lane, and otherwise gives zeros.
-    fn if_any(&mut self, mask: Option<Value>, shapes: &[Shape], code: impl FnOnce(&mut Self) -> Values) -> Values {
+    pub fn if_any(&mut self, mask: Option<Value>, shapes: &[Shape], code: impl FnOnce(&mut Self) -> Values) -> Values {
         let condition = match mask {
             None => return code(self),
             Some(mask) if self.held(mask).uniform => self.any(mask),
@@ -163,7 +161,8 @@ impl<T: Target> Lowering<'_, T> {
                     Values::from_elem(varying(this, parts), 1)
                 };
                 let other = |this: &mut Self| Values::from_elem(this.gather(origin, access.index, bits), 1);
-                self.by_stride((origin, access.index), &[Shape { ty, uniform: false }], consecutive, other)[0]
+                self.by_stride((origin, access.index), &[Shape { ty, pattern: Pattern::Varying }], consecutive, other)
+                    [0]
             }
         };
         if self.kernel.memory(access.memory).dtype() == DType::Bool { self.is_nonzero(loaded) } else { loaded }
@@ -171,7 +170,7 @@ impl<T: Target> Lowering<'_, T> {
 
     fn load_uniform(&mut self, address: Address, mask: Option<Value>) -> Value {
         let ty = Type::of(address.element.dtype);
-        let loaded = self.if_any(mask, &[Shape { ty, uniform: true }], |this| {
+        let loaded = self.if_any(mask, &[Shape { ty, pattern: Pattern::Uniform }], |this| {
             let value = if ty.is_float() {
                 let vector = this.function().define(Class::Vector, Op::LoadSplat(address.element), address.slots());
                 this.splat_value(ty, vector)
@@ -229,7 +228,7 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     /// Adds a scalar index of this type to an address.
-    fn offset_by(&mut self, mut address: Address, ty: Type, index: Operand) -> Address {
+    pub fn offset_by(&mut self, mut address: Address, ty: Type, index: Operand) -> Address {
         let index = self.extend(ty, index);
         address.operands[1] = match address.operands[1] {
             Operand::Integer(0) => index,

@@ -1,10 +1,13 @@
 //! The part of host code generation that holds for any SIMD instruction set: work-items become lanes.
 //!
+//! [`prepare`] makes each work-group a single sub-group, which loops where there were several.
+//!
 //! [`lower`] turns a kernel into a [`Function`] over virtual registers, asking a [`Target`] for the vector
 //! instructions. Uniform integers stay in general registers, consecutive indices become vector accesses, and
 //! divergence becomes masks. [`allocate`] then assigns registers.
 
 mod allocation;
+mod atomics;
 mod booleans;
 mod control;
 mod function;
@@ -14,10 +17,14 @@ mod lowering;
 mod memory;
 mod numbers;
 mod op;
+mod patterns;
+mod preparation;
+mod sub_group_loops;
 mod target;
 
 pub(crate) use allocation::{RegisterFile, allocate};
 pub(crate) use control::lower;
 pub(crate) use function::{BlockId, Class, Function, Inst, Operand, Parts, Reg, Role, Scratch, Slot, Width};
 pub(crate) use op::{Element, Op, Test};
+pub(crate) use preparation::prepare;
 pub(crate) use target::{Scattered, Target};

@@ -1,6 +1,6 @@
 //! Operations on numbers. Each is applied to all parts of a value before the next, so that their chains interleave.
 
-use frit_ir::{Binary, Compare, Type, Unary, Value};
+use frit_ir::{Approximate, Binary, Compare, Type, Unary, Value};
 
 use super::integers::Affine;
 use super::lowering::{Form, Held, Key, Lowering};
@@ -53,6 +53,10 @@ impl<T: Target> Lowering<'_, T> {
             }
             _ => self.map_lanes(ty, [a], false, |target, [a]| target.unary(op, ty, a)),
         }
+    }
+
+    pub fn approximate(&mut self, op: Approximate, a: Value) -> Value {
+        self.map_lanes(Type::F32, [a], false, |target, [a]| target.approximate(op, a))
     }
 
     pub fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
@@ -124,6 +128,37 @@ impl<T: Target> Lowering<'_, T> {
         self.value(ty, false, Form::Lanes(parts))
     }
 
+    pub fn shuffle(&mut self, a: Value, lane: Value) -> Value {
+        let Held { ty, uniform, .. } = *self.held(a);
+        if uniform {
+            return a;
+        }
+        if ty.bits() == 64 {
+            let (bits, half) = (self.bitcast(Type::U64, a), self.constant(Type::U64, 32));
+            let [low, high] = [bits, self.binary(Binary::Shr, bits, half)].map(|word| {
+                let word = self.convert(Type::U32, word);
+                let word = self.shuffle(word, lane);
+                self.convert(Type::U64, word)
+            });
+            let high = self.binary(Binary::Shl, high, half);
+            let bits = self.binary(Binary::Or, high, low);
+            return self.bitcast(ty, bits);
+        }
+        // Each part is shuffled by itself, and the high bits of the lane's index then choose among them.
+        let parts = self.lanes(a);
+        let from = |part| self.map_lanes(ty, [lane], false, |target, [sources]| target.shuffle(part, sources));
+        let mut candidates: Vec<Value> = parts.into_iter().map(from).collect();
+        let mut bit = self.lanes_per_part(Width::W32) as u64;
+        while candidates.len() > 1 {
+            let mask = self.constant(Type::I32, bit);
+            let high = self.binary(Binary::And, lane, mask);
+            let is_high = self.is_nonzero(high);
+            candidates = candidates.chunks(2).map(|pair| self.select(is_high, pair[1], pair[0])).collect();
+            bit *= 2;
+        }
+        candidates[0]
+    }
+
     pub fn broadcast_first(&mut self, a: Value) -> Value {
         match *self.held(a) {
             Held { uniform: true, .. } => a,
@@ -144,10 +179,12 @@ impl<T: Target> Lowering<'_, T> {
             let flips = self.logic(Binary::And, condition, difference);
             return self.logic(Binary::Xor, otherwise, flips);
         }
-        if uniform && self.is_scalar(then) && self.is_scalar(otherwise) {
+        if let (true, Some(x), Some(y)) = (self.held(condition).uniform, self.affine(then), self.affine(otherwise))
+            && x.stride == y.stride
+        {
             let (condition, then, otherwise) = (self.any(condition), self.scalar(then), self.scalar(otherwise));
-            let scalar = self.scalar_select(condition, then, otherwise);
-            return self.affine_value(ty, Affine::uniform(scalar));
+            let first = Affine::uniform(self.scalar_select(condition, then, otherwise));
+            return self.affine_value(ty, Affine { stride: x.stride, ..first });
         }
         match self.held(condition).form {
             Form::Compare(Compare::Lt, a, b) if ty.is_float() && [[a, b], [b, a]].contains(&[then, otherwise]) => {

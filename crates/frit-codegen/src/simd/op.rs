@@ -46,12 +46,22 @@ pub(crate) enum Op<N> {
         offset: i32,
         inverted: bool,
     },
+    /// `bits, position, length, room`: the lanes for which the wrapping sum `position + lane` is below `length`, both
+    /// being `U64`s. Quickest where `position < room`, which must mean all lanes.
+    LaneInterval {
+        /// Whether a length of 0 stands for 2^64.
+        zero_is_all: bool,
+    },
     /// `result, bits`: the lanes in the opposite order. Quickest where all are set.
     ReverseLanes,
     /// `result, base, index`: an element, in a general register.
     LoadScalar(Element),
     /// `value, base, index`
     StoreScalar(Element),
+    /// `old, base, index, value`: adds to an integer element, indivisibly.
+    FetchAdd(Element),
+    /// `old, base, index, value, expected`: replaces an element that has the expected bits, indivisibly.
+    CompareExchange(Element),
     /// `result, base, index`: an element of 32 or 64 bits, in every lane.
     LoadSplat(Element),
     /// `base, index, bits, results...`: consecutive elements, zero where `bits` aren't set. The address is that of

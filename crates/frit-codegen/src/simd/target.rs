@@ -1,6 +1,6 @@
 //! What lowering asks of an instruction set: its vector instructions, one register at a time.
 
-use frit_ir::{Binary, Compare, DType, Type, Unary};
+use frit_ir::{Approximate, Binary, Compare, DType, Type, Unary};
 
 use super::{Class, Element, Function, Operand, Parts, Width};
 
@@ -23,10 +23,14 @@ pub(crate) trait Target {
     fn first_lane(&mut self, width: Width, vector: Operand) -> Operand;
     /// Each lane from the one whose index is its own xor `lanes`.
     fn shuffle_xor(&mut self, width: Width, vector: Operand, lanes: usize) -> Operand;
+    /// Each 32 bits from the place that the same 32 bits of `sources` give, modulo their number.
+    fn shuffle(&mut self, vector: Operand, sources: Operand) -> Operand;
     /// The first lane in every lane.
     fn broadcast_first(&mut self, width: Width, vector: Operand) -> Operand;
 
     fn unary(&mut self, op: Unary, ty: Type, a: Operand) -> Operand;
+    /// One of the approximations that the target has.
+    fn approximate(&mut self, op: Approximate, a: Operand) -> Operand;
     /// Any operation but the division of integers.
     fn binary(&mut self, op: Binary, ty: Type, a: Operand, b: Operand) -> Operand;
     fn mul_add(&mut self, width: Width, operands: [Operand; 3]) -> Operand;

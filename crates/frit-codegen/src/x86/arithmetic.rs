@@ -1,7 +1,7 @@
 //! Selects arithmetic and comparisons on vectors, composing what an instruction set lacks.
 
 use frit_ir::Binary::{self, *};
-use frit_ir::{Compare, Type, Unary};
+use frit_ir::{Approximate, Compare, Type, Unary};
 use iced_x86::Code::*;
 
 use super::selection::{Native, Plain, Selector};
@@ -16,7 +16,40 @@ pub(super) fn sign_bit(width: Width) -> Operand {
     Operand::splat(width, width.pick(1 << 31, 1 << 63))
 }
 
+/// Whether there is an instruction that approximates a function.
+pub(super) fn approximates(op: Approximate) -> bool {
+    matches!(op, Approximate::Rsqrt | Approximate::Recip | Approximate::Sqrt)
+}
+
 impl Selector {
+    /// AVX-512's estimates have 14 bits. AVX2's have under 12, so they get a step of Newton's method.
+    pub fn approximation(&mut self, op: Approximate, a: Operand) -> Operand {
+        let constant = |number: f32| Operand::splat(Width::W32, number.to_bits().into());
+        let codes = match op {
+            Approximate::Rsqrt => [VEX_Vrsqrtps_ymm_ymmm256, EVEX_Vrsqrt14ps_zmm_k1z_zmmm512b32],
+            Approximate::Recip => [VEX_Vrcpps_ymm_ymmm256, EVEX_Vrcp14ps_zmm_k1z_zmmm512b32],
+            Approximate::Sqrt => {
+                // Zero then has a finite estimate.
+                let positive = self.first_if_extreme(Max, Width::W32, a, constant(f32::MIN_POSITIVE));
+                let inverse = self.approximation(Approximate::Rsqrt, positive);
+                return self.arithmetic(Mul, Type::F32, a, inverse);
+            }
+            _ => unreachable!("{op:?} has been expanded"),
+        };
+        let estimate = self.one(Plain::lanewise(codes[self.isa as usize], Width::W32), a);
+        if self.isa == Isa::Avx512 {
+            return estimate;
+        }
+        let product = self.arithmetic(Mul, Type::F32, a, estimate);
+        let factor = if op == Approximate::Recip {
+            self.arithmetic(Sub, Type::F32, constant(2.0), product)
+        } else {
+            let half = self.arithmetic(Mul, Type::F32, estimate, constant(-0.5));
+            self.mul_add(Width::W32, [product, half, constant(1.5)])
+        };
+        self.arithmetic(Mul, Type::F32, estimate, factor)
+    }
+
     pub fn float_unary(&mut self, op: Unary, ty: Type, a: Operand) -> Operand {
         let width = Width::of(ty);
         let rounding = match op {

@@ -154,6 +154,8 @@ impl Assembler {
             }
             Op::FirstLane => self.sized(Tzcnt_r64_rm64, Width::W64, [at(0), at(1)]),
             Op::LaneRange { ty, offset, inverted } => self.lane_range(ty, offset.into(), inverted, at(0), at(1)),
+            Op::LaneInterval { zero_is_all } => self.lane_interval(zero_is_all, at(0), [at(1), at(2), at(3)]),
+            Op::FetchAdd(element) | Op::CompareExchange(element) => self.locked(element, slots),
             Op::ReverseLanes => self.reverse_lanes(at(0), at(1)),
             Op::LoadScalar(element) => {
                 let memory = self.address(element, slots[1], slots[2]);

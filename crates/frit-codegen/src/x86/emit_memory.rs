@@ -74,6 +74,22 @@ impl Assembler {
         self.emit(code, &[Arg::Mem(memory), Arg::Reg(self.register(value, dtype.size()))]);
     }
 
+    /// An atomic addition or, with an operand for the expected value, a compare-and-exchange.
+    pub fn locked(&mut self, element: Element, slots: &[Slot]) {
+        const LOCK_PREFIX: u8 = 0xf0;
+        let (width, result, expected) = (lane_width(element.dtype), slots[0].operand, slots.get(4));
+        let memory = self.address(element, slots[1], slots[2]);
+        let args = [Arg::Mem(self.in_rdx(memory)), Arg::Reg(self.register(result, width.bytes()))];
+        self.copy_scalar(result, slots[3].operand);
+        expected.into_iter().for_each(|expected| self.copy_scalar(RAX, expected.operand));
+        self.write(&[LOCK_PREFIX]);
+        if expected.is_none() {
+            return self.emit(width.pick(Xadd_rm32_r32, Xadd_rm64_r64), &args);
+        }
+        self.emit(width.pick(Cmpxchg_rm32_r32, Cmpxchg_rm64_r64), &args);
+        self.copy_scalar(result, RAX);
+    }
+
     /// Sets the spare mask from the bits of the lanes from `first_lane` on, or from their opposites. On AVX2 that mask
     /// is the sign bits of the spare vector. Overwrites `rax`.
     fn set_spare_mask(&mut self, width: Width, bits: Operand, first_lane: usize, inverted: bool) {

@@ -218,6 +218,25 @@ impl Assembler {
         self.usually(if inverted { !less(ty) } else { less(ty) }, partial, |this| this.copy_scalar(result, all));
     }
 
+    /// The interval starts at lane `-position` and ends at lane `length - position`, and may wrap around.
+    pub fn lane_interval(&mut self, zero_is_all: bool, result: Operand, [position, length, room]: [Operand; 3]) {
+        let (all, zero, most) = (self.all_lanes.0, Operand::Integer(0), Operand::Integer(64));
+        let partial = move |this: &mut Self| {
+            this.scalar(Binary::Sub, Type::U64, RAX, length, position);
+            this.scalar(Binary::Sub, Type::U64, RDX, zero, position);
+            this.compare(Width::W64, RAX, RDX);
+            this.select(if zero_is_all { Flags::BELOW_OR_EQUAL } else { Flags::BELOW }, result, all, zero);
+            for bound in [RAX, RDX] {
+                this.compare(Width::W64, bound, most);
+                this.select(Flags::BELOW, bound, bound, most);
+                this.wide(VEX_Bzhi_r64_rm64_r64, [bound, all, bound]);
+                this.update(&XOR, result, bound);
+            }
+        };
+        self.compare(Width::W64, position, room);
+        self.usually(!Flags::BELOW, partial, |this| this.copy_scalar(result, all));
+    }
+
     pub fn reverse_lanes(&mut self, result: Operand, bits: Operand) {
         let reverse = move |this: &mut Self| {
             this.copy_scalar(RAX, bits);

@@ -73,7 +73,7 @@ impl Code {
     }
 }
 
-/// Compiles a kernel whose work-groups are one sub-group each, of a size that the instruction set offers.
+/// Compiles a kernel whose sub-groups have a size that the instruction set offers.
 pub fn compile(kernel: &Verified, isa: Isa) -> Result<Code, Error> {
     let (lanes, most) = (kernel.sub_group_size, isa.pick(32, 64));
     if !(8..=most).contains(&lanes) {
@@ -85,7 +85,7 @@ pub fn compile(kernel: &Verified, isa: Isa) -> Result<Code, Error> {
     // Half a register of AVX-512 is a whole one of AVX2.
     let isa = if lanes == 8 { Isa::Avx2 } else { isa };
     let mut selector = selection::Selector::new(isa, lanes as usize);
-    simd::lower(kernel, &mut selector)?;
+    simd::lower(&*simd::prepare(kernel, arithmetic::approximates)?, &mut selector)?;
     let selection::Selector { mut function, pool, .. } = selector;
     peephole::improve(isa, &mut function);
     simd::allocate(&mut function, &assembler::register_file(isa));

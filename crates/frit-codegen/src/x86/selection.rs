@@ -3,7 +3,7 @@
 //! On AVX-512 a mask is the low 16 or 8 bits of a mask register. On AVX2 it is a vector whose lanes are all ones or all
 //! zeros.
 
-use frit_ir::{Binary, Compare, DType, Type, Unary};
+use frit_ir::{Approximate, Binary, Compare, DType, Type, Unary};
 use iced_x86::Code::{self, *};
 
 use super::pool::Pool;
@@ -148,11 +148,7 @@ impl Selector {
     /// Each 32 bits from the place that `source` gives.
     fn permute(&mut self, vector: Operand, source: impl Fn(usize) -> u32) -> Operand {
         let sources = self.lanes(source);
-        self.two(
-            Plain::new(self.isa.pick(VEX_Vpermd_ymm_ymm_ymmm256, EVEX_Vpermd_zmm_k1z_zmm_zmmm512b32)),
-            sources,
-            vector,
-        )
+        self.shuffle(vector, sources)
     }
 
     fn mask_op<const N: usize>(&mut self, plain: Plain, masks: [Operand; N]) -> Operand {
@@ -240,12 +236,21 @@ impl Target for Selector {
         self.one(Plain::new(code).with(order), vector)
     }
 
+    fn shuffle(&mut self, vector: Operand, sources: Operand) -> Operand {
+        let code = self.isa.pick(VEX_Vpermd_ymm_ymm_ymmm256, EVEX_Vpermd_zmm_k1z_zmm_zmmm512b32);
+        self.two(Plain::new(code), sources, vector)
+    }
+
     fn broadcast_first(&mut self, width: Width, vector: Operand) -> Operand {
         self.plain(Class::Vector, Plain::new(opcodes::BROADCAST.code(self.isa, width)), [Any.of(vector).low(16)])
     }
 
     fn unary(&mut self, op: Unary, ty: Type, a: Operand) -> Operand {
         self.float_unary(op, ty, a)
+    }
+
+    fn approximate(&mut self, op: Approximate, a: Operand) -> Operand {
+        self.approximation(op, a)
     }
 
     fn binary(&mut self, op: Binary, ty: Type, a: Operand, b: Operand) -> Operand {

@@ -65,7 +65,6 @@ fn sizes_that_are_not_offered_are_refused() {
     for (isa, group_size, sub_group_size, message) in [
         (Isa::Avx2, 64, 64, "kernel empty has sub-groups of 64; use a size from 8 to 32"),
         (Isa::Avx512, 4, 4, "kernel empty has sub-groups of 4; use a size from 8 to 64"),
-        (Isa::Avx512, 32, 16, "kernel empty has work-groups of 32; on the host, use its sub-group size"),
     ] {
         let kernel = Verified::new(Builder::new("empty", group_size, sub_group_size).finish()).expect("it is valid");
         assert_eq!(compile(&kernel, isa), Err(Error::Unsupported(message.into())));

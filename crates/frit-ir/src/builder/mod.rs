@@ -77,6 +77,14 @@ impl Builder {
         Self(RefCell::new(state))
     }
 
+    /// Starts an empty kernel with another's name, sizes, arguments and memories.
+    pub(crate) fn like(kernel: &Kernel) -> Self {
+        let mut b = Self::new(&kernel.name, kernel.group_size, kernel.sub_group_size);
+        let own = &mut b.0.get_mut().kernel;
+        (own.scalars, own.memories) = (kernel.scalars.clone(), kernel.memories.clone());
+        b
+    }
+
     /// The kernel, without the values that nothing uses.
     pub fn finish(self) -> Kernel {
         let State { mut kernel, mut blocks, .. } = self.0.into_inner();
@@ -145,7 +153,7 @@ impl Builder {
     }
 
     /// The value of an expression that must run where it is written.
-    fn pinned(&self, ty: Type, expr: Expr) -> Value {
+    pub(crate) fn pinned(&self, ty: Type, expr: Expr) -> Value {
         let state = &mut *self.0.borrow_mut();
         state.define(ty, expr, state.depth())
     }
@@ -202,7 +210,13 @@ impl Builder {
         self.push(Stmt::Store { access: self.access(memory, index, mask), values: values.into(), streaming });
     }
 
-    fn atomic_with_result(&self, effect: Effect, memory: MemoryId, index: Value, mask: Option<Value>) -> Value {
+    pub(crate) fn atomic_with_result(
+        &self,
+        effect: Effect,
+        memory: MemoryId,
+        index: Value,
+        mask: Option<Value>,
+    ) -> Value {
         let result = self.new_values([self.element_type(memory)])[0];
         self.push(Stmt::Atomic { access: self.access(memory, index, mask), effect, result: Some(result) });
         result

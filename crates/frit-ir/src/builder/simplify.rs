@@ -4,7 +4,7 @@ use super::Builder;
 use crate::{Binary, Expr, Type, Unary, Value, primitive};
 
 impl Builder {
-    fn definition(&self, value: Value) -> Option<Expr> {
+    pub(crate) fn definition(&self, value: Value) -> Option<Expr> {
         self.0.borrow().definitions[value.index()].expr
     }
 
@@ -17,7 +17,8 @@ impl Builder {
     }
 
     pub(super) fn simplify(&self, ty: Type, expr: Expr) -> Option<Value> {
-        if let Some(bits) = self.fold(ty, expr) {
+        if let Some(bits) = primitive::evaluate(ty, expr, |value| self.type_of(value), |value| self.as_constant(value))
+        {
             return Some(self.constant(ty, bits));
         }
         match expr {
@@ -46,20 +47,5 @@ impl Builder {
             (And | Or | Min | Max, ..) if a == b => Some(a),
             _ => None,
         }
-    }
-
-    fn fold(&self, ty: Type, expr: Expr) -> Option<u64> {
-        let lane = |value| self.as_constant(value).map(|bits| [bits]);
-        let mut out = [0];
-        match expr {
-            Expr::Unary(op, a) => primitive::unary(op, ty, &mut out, &lane(a)?),
-            Expr::Binary(op, a, b) => primitive::binary(op, ty, &mut out, &lane(a)?, &lane(b)?),
-            Expr::Compare(op, a, b) => primitive::compare(op, self.type_of(a), &mut out, &lane(a)?, &lane(b)?),
-            Expr::MulAdd(a, b, c) => primitive::mul_add(ty, &mut out, &lane(a)?, &lane(b)?, &lane(c)?),
-            Expr::Convert(a) => primitive::convert(self.type_of(a), ty, &mut out, &lane(a)?),
-            Expr::Bitcast(a) => out = lane(a)?,
-            _ => return None,
-        }
-        Some(out[0])
     }
 }

@@ -7,7 +7,7 @@ use crate::{Access, DType, Effect, Kernel, Memory, Type, Value, primitive};
 /// What local memory holds when a work-group starts: conspicuous, and far from zero in every type.
 const POISON: u64 = 0xdead_beef_dead_beef;
 /// The greatest magnitude of an active `I32` index.
-const MAX_I32_INDEX: u64 = (1 << 31) - (1 << 16);
+pub(crate) const MAX_I32_INDEX: u64 = (1 << 31) - (1 << 16);
 
 /// The buffers of a launch. `buffer` counts the kernel's [`Memory::Buffer`] entries in order, `index` is in elements
 /// of `dtype`, and an element is its raw bits, extended with zeros.

@@ -9,6 +9,7 @@ mod registers;
 use std::ops::Range;
 
 pub use memory::Buffers;
+pub(crate) use memory::MAX_I32_INDEX;
 use memory::Memories;
 #[cfg(feature = "testing")]
 pub(crate) use memory::ones;

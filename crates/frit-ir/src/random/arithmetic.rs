@@ -82,11 +82,17 @@ impl Generator<'_> {
     }
 
     pub(super) fn collective(&mut self, ty: Type, level: Uniformity) {
-        if ty == Type::Bool || self.scope.control > Uniformity::SubGroup {
+        if self.scope.control > Uniformity::SubGroup {
             return self.operation(ty, level);
         }
         let a = self.operand(ty, level);
-        if self.one_in(3) {
+        if ty == Type::Bool {
+            self.offer(self.b.ballot(a.value), level.min(Uniformity::SubGroup), false);
+        } else if self.one_in(3) {
+            let lane = self.operand(Type::I32, Uniformity::Varying);
+            let level = level.min(lane.level.max(Uniformity::SubGroup));
+            self.offer(self.b.shuffle(a.value, lane.value), level, a.tainted);
+        } else if self.one_in(3) {
             self.offer(self.b.broadcast_first(a.value), level.min(Uniformity::SubGroup), a.tainted);
         } else {
             let lanes = self.rng.u32(..self.sub_group_size);

@@ -35,6 +35,13 @@ impl Generator<'_> {
         }
     }
 
+    /// A barrier that no access needs, but that the block's values must cross.
+    fn sometimes_wait(&mut self) {
+        if self.scope.control <= Uniformity::Group && self.one_in(3) {
+            self.b.barrier();
+        }
+    }
+
     /// Often several in a row are alike, so that a loop can swap them.
     fn variables(&mut self, control: Uniformity) -> Vec<Variable> {
         let mut variables = Vec::new();
@@ -63,6 +70,7 @@ impl Generator<'_> {
             let generator = &mut **shared.borrow_mut();
             let outer = generator.open(level);
             generator.statements(5);
+            generator.sometimes_wait();
             let yields = generator.operands(&variables);
             generator.close(outer);
             yields
@@ -95,6 +103,7 @@ impl Generator<'_> {
                 return counting;
             }
             generator.statements(3);
+            generator.sometimes_wait();
             b.and(counting, b.or(generator.condition(level), generator.condition(level)))
         };
         let body = |carried: &[Value]| {
@@ -103,6 +112,7 @@ impl Generator<'_> {
             // The increment may come before the counter's last use.
             let early = generator.rng.bool().then(|| b.add(carried[0], b.int(counter_type, 1)));
             generator.statements(6);
+            generator.sometimes_wait();
             let mut next = generator.next_values(&carried[1..], &variables[1..]);
             generator.close(outer);
             next.insert(0, early.unwrap_or_else(|| b.add(carried[0], b.int(counter_type, 1))));

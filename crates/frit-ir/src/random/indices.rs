@@ -13,20 +13,25 @@ impl Generator<'_> {
         self.choose(&[Type::I32, Type::I64])
     }
 
+    fn local_id(&mut self, ty: Type) -> Value {
+        let b = self.b;
+        if !self.one_in(3) {
+            return b.convert(ty, b.local_id());
+        }
+        let first = b.mul(b.sub_group_id(), b.int(Type::I32, self.sub_group_size.into()));
+        b.add(b.convert(ty, first), b.convert(ty, b.lane_id()))
+    }
+
     /// The work-item's index in the launch.
     pub(super) fn global_id(&mut self, ty: Type) -> Value {
         let (b, computed) = (self.b, self.choose(&[ty, ty, Type::I32, Type::U32]));
         let first = b.mul(b.convert(computed, b.group_id()), b.int(computed, self.group_size.into()));
-        b.convert(ty, b.add(first, b.convert(computed, b.local_id())))
+        b.convert(ty, b.add(first, self.local_id(computed)))
     }
 
     /// The local or the global id, and how many of them there are.
     pub(super) fn item_id(&mut self, ty: Type) -> (Value, u32) {
-        if self.rng.bool() {
-            (self.b.convert(ty, self.b.local_id()), self.group_size)
-        } else {
-            (self.global_id(ty), self.items())
-        }
+        if self.rng.bool() { (self.local_id(ty), self.group_size) } else { (self.global_id(ty), self.items()) }
     }
 
     /// A value from 0 to `end - 1`.
@@ -45,7 +50,8 @@ impl Generator<'_> {
                 let bits = self.rng.u32(..end);
                 return self.known(ty, bits.into());
             }
-            (_, Uniformity::Group | Uniformity::SubGroup) => scattered(b.group_id()),
+            (_, Uniformity::SubGroup) => scattered(b.add(b.group_id(), b.sub_group_id())),
+            (_, Uniformity::Group) => scattered(b.group_id()),
             (_, Uniformity::Varying) => scattered(self.global_id(Type::I32)),
         };
         let low_bits = b.and(b.convert(ty, source), b.int(ty, (end.next_power_of_two() - 1).into()));

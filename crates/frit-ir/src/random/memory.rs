@@ -13,9 +13,9 @@ const TABLE_LENS: [u32; 9] = [1, 3, 4, 8, 13, 16, 32, 33, 100];
 /// A run of elements that only one work-item touches.
 #[derive(Clone, Copy)]
 pub(super) struct Cell {
-    memory: MemoryId,
+    pub memory: MemoryId,
     dtype: DType,
-    index: Value,
+    pub index: Value,
     len: u32,
 }
 
@@ -49,12 +49,48 @@ impl Generator<'_> {
     }
 
     /// A new stretch of `count` runs of `len` in a writable buffer, and its first index.
-    fn stretch(&mut self, dtype: DType, count: u32, len: u32) -> (MemoryId, u32) {
+    pub(super) fn stretch(&mut self, dtype: DType, count: u32, len: u32) -> (MemoryId, u32) {
         let buffer = self.buffer(dtype, true);
         // Back ends can stream only whole aligned vectors, so half of the stretches start where one does.
         let alignment = if self.rng.bool() { 64 } else { len };
         let start = (self.buffers[buffer].elements.len() as u32 + self.rng.u32(..2)).next_multiple_of(alignment);
         (self.grow(buffer, start + count * len), start)
+    }
+
+    /// New local memory, if there is room.
+    pub(super) fn local(&mut self, dtype: DType, len: u32) -> Option<MemoryId> {
+        let bytes = self.local_bytes + (len as usize * dtype.size()).next_multiple_of(16);
+        (bytes <= MAX_LOCAL_BYTES).then(|| {
+            self.local_bytes = bytes;
+            self.b.local(dtype, len)
+        })
+    }
+
+    /// A load as the kernel language writes it: any `U64` is the index, under a test against the length.
+    pub(super) fn checked_load(&mut self, ty: Type) {
+        let (b, level, dtype) = (self.b, self.any_level(), self.dtype_of(ty));
+        let source = self.choose(&[Type::U64, Type::U64, Type::U32, Type::I32]);
+        let index = b.convert(Type::U64, self.id_function(source, level));
+        let len = self.rng.u32(..=self.input_len());
+        let len = self.choose(&[len, self.group_size, self.items() - 1]);
+        let inside = b.lt(index, self.known(Type::U64, len.into()));
+        let memory = self.input(dtype);
+        self.offer(b.load(memory, b.convert(Type::I64, index), Some(inside)), level, false);
+        self.offer(inside, level, false);
+    }
+
+    /// A loop in which the work-items step through an input together, and leave it one by one.
+    pub(super) fn strided_loop(&mut self) {
+        let (b, ty, level) = (self.b, self.choose(&[Type::U64, Type::U64, Type::I64, Type::I32]), Uniformity::Varying);
+        let ((first, count), input) = (self.item_id(ty), self.input(DType::U32));
+        let len = self.rng.u32(..=MAX_RUN * count);
+        let range = [first, self.known(ty, len.into()), self.known(ty, count.into())];
+        let [sum, trips] = [self.operand(Type::U32, level).value, b.int(ty, 0)];
+        let body = |index, state: &[Value]| {
+            [b.add(state[0], b.load(input, b.convert(ty.signed(), index), None)), b.add(state[1], b.int(ty, 1))]
+        };
+        let results = b.for_loop(range, &[sum, trips], body);
+        results[..self.choose(&[1, 2])].iter().for_each(|&result| self.offer(result, level, false));
     }
 
     fn run_len(&mut self, dtype: DType) -> u32 {
@@ -113,7 +149,7 @@ impl Generator<'_> {
         self.b.store_run(memory, index, mask, &values, self.one_in(4));
     }
 
-    fn own_cell(&mut self, dtype: DType, len: u32) -> Cell {
+    pub(super) fn own_cell(&mut self, dtype: DType, len: u32) -> Cell {
         let ty = self.index_type();
         let id = self.global_id(ty);
         let (run, count) = self.spread(id, self.items());
@@ -171,10 +207,10 @@ impl Generator<'_> {
         }
         let (b, dtype, ty) = (self.b, self.any_dtype(), self.index_type());
         let (len, size) = (self.run_len(dtype), self.group_size);
-        let bytes = ((size * len) as usize * dtype.size()).next_multiple_of(16);
-        let (memory, start) = if self.local_bytes + bytes <= MAX_LOCAL_BYTES && !self.one_in(5) {
-            self.local_bytes += bytes;
-            (b.local(dtype, size * len), b.int(Type::I32, 0))
+        let (memory, start) = if !self.one_in(5)
+            && let Some(local) = self.local(dtype, size * len)
+        {
+            (local, b.int(Type::I32, 0))
         } else {
             let (memory, start) = self.stretch(dtype, self.items(), len);
             (memory, self.locate(start, b.group_id(), size * len))
@@ -194,6 +230,10 @@ impl Generator<'_> {
             let run = self.any_index(level, size * len / read_len);
             let index = self.scale(run, read_len);
             self.read(cell(index, read_len), level.max(Uniformity::SubGroup));
+        }
+        if self.one_in(3) {
+            let Cell { index, .. } = cell(self.any_index(Uniformity::Group, size * len), 1);
+            self.offer(b.assume_uniform(b.load(memory, index, None)), Uniformity::Group, false);
         }
         if self.scope.in_loop {
             b.barrier();

@@ -4,6 +4,7 @@
 //! reach its buffers. So every correct back end leaves exactly the same bits there.
 
 mod arithmetic;
+mod atomics;
 mod control;
 mod elements;
 mod indices;
@@ -177,7 +178,7 @@ impl Generator<'_> {
     fn statement(&mut self) {
         self.budget = self.budget.saturating_sub(1);
         let (ty, level) = (self.any_type(), self.any_level());
-        match self.rng.u32(..40) {
+        match self.rng.u32(..46) {
             0..=2 => self.branch(level),
             3..=5 => self.repeat(level),
             6..=7 => self.load_run(level),
@@ -188,6 +189,10 @@ impl Generator<'_> {
             15..=16 => self.collective(ty, level),
             17 => self.store_unused(),
             18 if self.one_in(3) => self.crowd_registers(level),
+            19..=20 => self.atomic(),
+            21 => self.exchange(),
+            22 => self.checked_load(ty),
+            23 => self.strided_loop(),
             _ => self.operation(ty, level),
         }
     }

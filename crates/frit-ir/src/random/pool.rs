@@ -78,20 +78,38 @@ impl Generator<'_> {
         } else if ty == Type::Bool && level == Uniformity::Varying && self.rng.bool() {
             self.lane_test()
         } else if ty.is_integer() && level != Uniformity::Launch && self.one_in(3) {
-            self.affine(ty, level)
+            self.id_function(ty, level)
         } else {
             self.load(ty, level)
         }
     }
 
-    /// A linear function of an id, which may wrap within a sub-group.
+    /// A linear function of an id, which may wrap within a sub-group, or a quotient or a remainder of one.
+    pub(super) fn id_function(&mut self, ty: Type, level: Uniformity) -> Value {
+        let (b, linear, width) = (self.b, self.affine(ty, level), u64::from(self.sub_group_size));
+        let divisor = self.choose(&[2, 7, width, 2 * width, 3 * width]);
+        match self.rng.u32(..8) {
+            0 => number::div(b, ty.dtype(), linear, self.known(ty, divisor)),
+            1 => number::rem(b, ty.dtype(), linear, self.known(ty, divisor)),
+            2 => b.and(linear, b.constant(ty, divisor - 1)),
+            _ => linear,
+        }
+    }
+
     fn affine(&mut self, ty: Type, level: Uniformity) -> Value {
         let b = self.b;
-        let id = if level == Uniformity::Varying { self.item_id(ty).0 } else { b.convert(ty, b.group_id()) };
+        let id = match level {
+            Uniformity::Launch => return self.any_known(ty),
+            Uniformity::Group => b.convert(ty, b.group_id()),
+            Uniformity::SubGroup => b.convert(ty, b.sub_group_id()),
+            Uniformity::Varying if self.one_in(8) => b.convert(ty, b.lane_id()),
+            Uniformity::Varying => self.item_id(ty).0,
+        };
         let base = element(&mut self.rng, ty.dtype()).wrapping_sub(self.rng.u64(..4));
         let base = self.known(ty, base);
-        match self.rng.u32(..5) {
-            0 => id,
+        match self.rng.u32(..8) {
+            0 | 3 => id,
+            4 => b.sub(id, b.constant(ty, self.rng.u64(..=2 * u64::from(self.sub_group_size)))),
             1 => b.sub(base, id),
             2 => b.add(base, b.mul(id, self.any_known(ty))),
             _ => b.add(base, id),

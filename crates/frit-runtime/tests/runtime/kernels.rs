@@ -26,7 +26,7 @@ fn check_all(device: &'static Device, count: usize, case: impl Fn(usize) -> Case
 fn random_case(device: &Device, seed: u64) -> Case {
     let (capabilities, mut rng) = (device.capabilities(), fastrand::Rng::with_seed(seed));
     let sub_group = *rng.choice(&capabilities.sub_group_sizes).unwrap();
-    let group = if capabilities.is_simd() { sub_group } else { sub_group << rng.u32(..4) };
+    let group = sub_group << rng.u32(..4);
     let case = random::case(seed, group.min(capabilities.max_group_size), sub_group);
     let fits = 8 * (case.buffers.len() + case.scalars.len()) <= capabilities.argument_bytes;
     if fits { case } else { random_case(device, seed + (1 << 32)) }

@@ -1,0 +1,27 @@
+//! The passes on the IR that come before lowering.
+
+use std::borrow::Cow;
+
+use frit_ir::{Approximate, Expr, Stmt, Verified, optimize};
+
+use super::sub_group_loops;
+use crate::Error;
+
+/// An equivalent kernel whose work-groups are one sub-group each, with only the approximations that a target has.
+///
+/// One that is laid out for a single sub-group and needs nothing of these passes, as the planner's are, skips them.
+pub(crate) fn prepare(kernel: &Verified, has: fn(Approximate) -> bool) -> Result<Cow<'_, Verified>, Error> {
+    let mut needs_passes = |stmt: &Stmt| match *stmt {
+        Stmt::Let(_, Expr::Approximate(op, _)) => !has(op),
+        _ => matches!(stmt, Stmt::Let(_, Expr::SubGroupId | Expr::LaneId)),
+    };
+    let has_several = kernel.group_size > kernel.sub_group_size;
+    if !has_several && !kernel.body.iter().any(|stmt| stmt.contains(&mut needs_passes)) {
+        return Ok(Cow::Borrowed(kernel));
+    }
+    let mut prepared = optimize(kernel, has);
+    if has_several {
+        prepared = prepared.and_then(|kernel| optimize(&Verified::new(sub_group_loops::merge(&kernel))?, has));
+    }
+    prepared.map(Cow::Owned).map_err(|error| Error::Unsupported(format!("in loops over its sub-groups, {error}")))
+}
