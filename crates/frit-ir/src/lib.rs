@@ -25,7 +25,7 @@ mod walk;
 
 pub use builder::Builder;
 pub use capabilities::{Capabilities, DeviceKind};
-pub use interpreter::{Buffers, Fault, interpret};
+pub use interpreter::{BufferBytes, Buffers, Fault, Race, RaceKind, WorkItem, find_races, interpret};
 pub use kernel::{
     Access, Approximate, Atomic, Binary, Compare, Effect, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary, Value,
     Values,

@@ -147,6 +147,15 @@ fn optimizing_keeps_every_bit() {
     }
 }
 
+#[test]
+fn only_stores_that_agree_race() {
+    for Case { kernel, groups, scalars, mut buffers } in cases(300) {
+        let races = find_races(&kernel, 0..groups, &scalars, &mut buffers).unwrap();
+        let is_agreed = |race: &Race| race.kind == RaceKind::WriteWrite && race.items[0].group == race.items[1].group;
+        assert!(races.iter().all(is_agreed), "{}: {races:?}", kernel.name);
+    }
+}
+
 /// Checks values as a kernel reports them: all active work-items store their id to one extra buffer, then their value
 /// to a second one, at the index that says over how many work-items it should be equal.
 struct Reports {

@@ -46,6 +46,34 @@ impl Buffers for Vec<Vec<u64>> {
     }
 }
 
+/// A buffer as little-endian bytes.
+#[derive(Debug)]
+pub struct BufferBytes<'a> {
+    /// All that the kernel may access.
+    pub bytes: &'a mut [u8],
+    /// The byte at which the element with index 0 starts.
+    pub origin: usize,
+}
+
+impl BufferBytes<'_> {
+    fn element(&mut self, index: i64, dtype: DType) -> Option<&mut [u8]> {
+        let start = usize::try_from(self.origin as i128 + i128::from(index) * dtype.size() as i128).ok()?;
+        self.bytes.get_mut(start..)?.get_mut(..dtype.size())
+    }
+}
+
+impl Buffers for Vec<BufferBytes<'_>> {
+    fn load(&mut self, buffer: usize, index: i64, dtype: DType) -> Option<u64> {
+        let bytes = self.get_mut(buffer)?.element(index, dtype)?;
+        Some(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+    }
+
+    fn store(&mut self, buffer: usize, index: i64, dtype: DType, bits: u64) -> Option<()> {
+        self.get_mut(buffer)?.element(index, dtype)?.copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
+        Some(())
+    }
+}
+
 fn element(elements: &[u64], index: i64) -> Option<u64> {
     elements.get(usize::try_from(index).ok()?).copied()
 }
@@ -125,9 +153,8 @@ impl<'a, B: Buffers> Memories<'a, B> {
         get: impl Fn(Value) -> &'r [u64],
         active: &'r [bool],
     ) -> Result<Lanes<'r>, Fault> {
-        let narrow = self.kernel.type_of(access.index) == Type::I32;
-        let lanes = Lanes { indices: get(access.index), narrow, mask: access.mask.map(get), active };
-        if narrow {
+        let lanes = Lanes::new(self.kernel, access, get, active);
+        if lanes.narrow {
             let within = lanes.visit(0, |_, index| (index.unsigned_abs() <= MAX_I32_INDEX).then_some(()));
             within.map_err(|index| self.out_of_bounds(access, index))?;
         }
@@ -230,7 +257,7 @@ fn after(effect: Effect, ty: Type, old: u64, get: impl Fn(Value) -> u64) -> u64 
 
 /// The operands of an access in every work-item.
 #[derive(Clone, Copy)]
-struct Lanes<'r> {
+pub(super) struct Lanes<'r> {
     indices: &'r [u64],
     /// Whether the indices are `I32`.
     narrow: bool,
@@ -238,17 +265,26 @@ struct Lanes<'r> {
     active: &'r [bool],
 }
 
-impl Lanes<'_> {
+impl<'r> Lanes<'r> {
+    pub(super) fn new(kernel: &Kernel, access: &Access, get: impl Fn(Value) -> &'r [u64], active: &'r [bool]) -> Self {
+        let narrow = kernel.type_of(access.index) == Type::I32;
+        Self { indices: get(access.index), narrow, mask: access.mask.map(get), active }
+    }
+
+    /// Each active lane, with its index.
+    pub(super) fn indices(self) -> impl Iterator<Item = (usize, i64)> {
+        let lanes = self.indices.iter().zip(self.active).enumerate();
+        lanes.filter(move |&(lane, (_, &active))| active && self.mask.is_none_or(|mask| mask[lane] != 0)).map(
+            move |(lane, (&bits, _))| (lane, if self.narrow { i64::from(bits as i32) } else { bits.cast_signed() }),
+        )
+    }
+
     /// Calls `accept` with each active lane and its index plus `offset`. The error is the first index refused.
     fn visit(self, offset: i64, mut accept: impl FnMut(usize, i64) -> Option<()>) -> Result<(), i64> {
-        for (lane, (&index, &active)) in self.indices.iter().zip(self.active).enumerate() {
-            if active && self.mask.is_none_or(|mask| mask[lane] != 0) {
-                let first = if self.narrow { i64::from(index as i32) } else { index.cast_signed() };
-                let index = first.wrapping_add(offset);
-                accept(lane, index).ok_or(index)?;
-            }
-        }
-        Ok(())
+        self.indices().try_for_each(|(lane, first)| {
+            let index = first.wrapping_add(offset);
+            accept(lane, index).ok_or(index)
+        })
     }
 
     fn gather(self, offset: i64, out: &mut [u64], mut load: impl FnMut(i64) -> Option<u64>) -> Result<(), i64> {

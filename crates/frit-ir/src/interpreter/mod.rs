@@ -4,15 +4,18 @@
 //! used, which lets the interpreter check the back ends that rely on it.
 
 mod memory;
+mod races;
 mod registers;
 
 use std::ops::Range;
 
-pub use memory::Buffers;
 pub(crate) use memory::MAX_I32_INDEX;
 use memory::Memories;
 #[cfg(feature = "testing")]
 pub(crate) use memory::ones;
+pub use memory::{BufferBytes, Buffers};
+use races::Detector;
+pub use races::{Race, RaceKind, WorkItem};
 use registers::Registers;
 
 use crate::{Expr, MemoryId, Stmt, Value, Verified};
@@ -45,6 +48,28 @@ pub fn interpret(
     scalars: &[u64],
     buffers: &mut impl Buffers,
 ) -> Result<(), Fault> {
+    run(kernel, groups, scalars, buffers, None).map(drop)
+}
+
+/// Runs work-groups as [`interpret`] does, and gives the first race of each kind in each memory.
+///
+/// Each buffer counts as memory of its own, even where it overlaps another.
+pub fn find_races(
+    kernel: &Verified,
+    groups: Range<u32>,
+    scalars: &[u64],
+    buffers: &mut impl Buffers,
+) -> Result<Vec<Race>, Fault> {
+    run(kernel, groups, scalars, buffers, Some(Detector::new(kernel)))
+}
+
+fn run<'a>(
+    kernel: &'a Verified,
+    groups: Range<u32>,
+    scalars: &[u64],
+    buffers: &'a mut impl Buffers,
+    detector: Option<Detector<'a>>,
+) -> Result<Vec<Race>, Fault> {
     let (expected, found) = (kernel.scalars.len(), scalars.len());
     if found != expected {
         return Err(Fault::ScalarCount { kernel: kernel.name.clone(), expected, found });
@@ -55,14 +80,16 @@ pub fn interpret(
         memories: Memories::new(kernel, buffers),
         spare_masks: Vec::new(),
         group: 0,
+        detector,
     };
     let everyone = vec![true; kernel.group_size as usize];
     for group in groups {
         machine.group = group;
         machine.memories.poison_locals();
+        machine.detector.iter_mut().for_each(|detector| detector.start_group(group));
         machine.block(&kernel.body, &everyone)?;
     }
-    Ok(())
+    Ok(machine.detector.map(|detector| detector.races).unwrap_or_default())
 }
 
 struct Machine<'a, B> {
@@ -72,6 +99,7 @@ struct Machine<'a, B> {
     /// Masks of blocks that have ended, kept for their allocations.
     spare_masks: Vec<Vec<bool>>,
     group: u32,
+    detector: Option<Detector<'a>>,
 }
 
 impl<B: Buffers> Machine<'_, B> {
@@ -90,6 +118,9 @@ impl<B: Buffers> Machine<'_, B> {
 
     fn block(&mut self, stmts: &[Stmt], active: &[bool]) -> Result<(), Fault> {
         for stmt in stmts {
+            if let Some(detector) = &mut self.detector {
+                detector.watch(stmt, &self.registers, active);
+            }
             match stmt {
                 Stmt::Let(_, Expr::Const(_) | Expr::Scalar(_) | Expr::LocalId) | Stmt::Barrier => {}
                 Stmt::Let(value, Expr::Load(access)) => {
