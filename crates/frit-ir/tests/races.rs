@@ -3,9 +3,12 @@
 use frit_ir::RaceKind::*;
 use frit_ir::*;
 
+/// The kind, the element, and the group and local id of each work-item.
+type Report = (RaceKind, i64, [(u32, u32); 2]);
+
 /// What two groups of four report. `v0` is the local id, `v1` the group's, `v2` zero, `v3` the neighbour's local id,
 /// `v4` the global id, and `v5` holds in each group's first work-item.
-fn races(memory: &str, code: &str) -> Vec<(RaceKind, i64, [(u32, u32); 2])> {
+fn races(memory: &str, code: &str) -> Vec<Report> {
     let text = format!(
         "kernel k group 4 sub_group 2
         m0 = {memory}

@@ -26,11 +26,8 @@ fn random_kernels_agree_with_the_interpreter() {
     let seeds = std::env::var("FRIT_TEST_SEEDS").map_or(QUICK_SEEDS, |seeds| seeds.parse().expect("a number of seeds"));
     for seed in 0..seeds {
         for (isa, lanes) in targets() {
-            let case = random::case(
-                seed * 128 + u64::from(lanes) + isa as u64,
-                lanes * [1, 2, 1, 3, 8][seed as usize % 5],
-                lanes,
-            );
+            let size = if seed % 16 == 15 { 1024 } else { lanes * [1, 2, 1, 3, 8][seed as usize % 5] };
+            let case = random::case(seed * 128 + u64::from(lanes) + isa as u64, size, lanes);
             assert_within(isa, &check(&case, isa, if seed % 2 == 0 { Edge::End } else { Edge::Start }));
         }
     }

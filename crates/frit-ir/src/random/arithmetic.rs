@@ -1,7 +1,7 @@
 //! Random expressions: every primitive on every type that has it, kept clear of unspecified results.
 
 use super::{Generator, TYPES};
-use crate::{Binary, Compare, DType, Expr, Type, Unary, Uniformity, Value, number};
+use crate::{Approximate, Binary, Compare, DType, Expr, Type, Unary, Uniformity, Value, fast, number};
 
 impl Generator<'_> {
     /// Offers the result of an operation on operands of type `ty`.
@@ -79,6 +79,18 @@ impl Generator<'_> {
             Shl | Shr => b.binary(op, x, b.and(y, b.constant(ty, (ty.bits() - 1).into()))),
             _ => b.binary(op, x, y),
         }
+    }
+
+    /// An approximation's bits are the device's own, so only whether it is close enough is stored.
+    pub(super) fn approximation(&mut self, level: Uniformity) {
+        let (b, op, sixteenths) = (self.b, self.choose(Approximate::ALL), self.below(Type::I32, level, 1024));
+        let float = |number| b.float(Type::F32, number);
+        let x = b.mul_add(b.convert(Type::F32, sixteenths), float(1.0 / 16.0), float(0.01));
+        let exact = fast::precisely(b, op, x);
+        let is_relative = !matches!(op, Approximate::Log2 | Approximate::Sin | Approximate::Cos);
+        let scale = if is_relative { exact } else { b.max(b.abs(exact), float(1.0)) };
+        let error = b.abs(b.sub(b.approximate(op, x), exact));
+        self.offer(b.le(error, b.mul(scale, float(fast::ERROR))), level, false);
     }
 
     pub(super) fn collective(&mut self, ty: Type, level: Uniformity) {

@@ -193,6 +193,7 @@ impl Generator<'_> {
             21 => self.exchange(),
             22 => self.checked_load(ty),
             23 => self.strided_loop(),
+            24 if self.one_in(3) => self.approximation(level),
             _ => self.operation(ty, level),
         }
     }

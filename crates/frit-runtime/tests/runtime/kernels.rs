@@ -1,7 +1,7 @@
 //! Every device computes what the interpreter does.
 
 use frit_ir::random::{self, Case};
-use frit_ir::{Binary, Builder, Compare, DType, Type, Unary, Value, Verified, number};
+use frit_ir::{Approximate, Atomic, Binary, Builder, Compare, DType, Type, Unary, Value, Verified, fast, number};
 use frit_runtime::{Device, testing};
 
 use crate::samples::{group_size, kernel, run};
@@ -136,6 +136,69 @@ fn f32_quotients_and_roots_are_correctly_rounded() {
         let (kernel, groups) = (Verified::new(kernel).unwrap(), (items / u64::from(group_size(device))) as u32);
         let case = Case { kernel, groups, scalars: Vec::new(), buffers: vec![vec![1]; 2] };
         assert_eq!(run(device, &case), case.buffers, "the left has operands that go wrong on {device:?}");
+    }
+}
+
+#[test]
+fn approximations_keep_their_bound() {
+    use Approximate::*;
+    const COUNT: usize = 1 << 14;
+    let spread = |low: f64, high: f64| (0..COUNT).map(move |i| low + (high - low) * i as f64 / (COUNT - 1) as f64);
+    for device in testing::devices() {
+        for op in [Rsqrt, Recip, Sqrt, Exp2, Log2, Sin, Cos] {
+            let operands: Vec<f64> = match op {
+                Exp2 => spread(-125.0, 125.0).collect(),
+                Sin | Cos => spread(-314.0, 314.0).collect(),
+                _ => spread(-125.0, 125.0).map(f64::exp2).collect(),
+            };
+            let (function, least_scale): (fn(f64) -> f64, f64) = match op {
+                Rsqrt => (|x| x.sqrt().recip(), 0.0),
+                Recip => (f64::recip, 0.0),
+                Sqrt => (f64::sqrt, 0.0),
+                Exp2 => (f64::exp2, 0.0),
+                Log2 => (f64::log2, 1.0),
+                Sin => (f64::sin, 1.0),
+                Cos => (f64::cos, 1.0),
+            };
+            let kernel = kernel(device, |b, i| {
+                let x = b.buffer(DType::F32, true);
+                b.store(x, i, None, b.approximate(op, b.load(x, i, None)));
+            });
+            let (kernel, groups) = (Verified::new(kernel).unwrap(), COUNT as u32 / group_size(device));
+            let buffers = vec![operands.iter().map(|&x| (x as f32).to_bits().into()).collect()];
+            let found = run(device, &Case { kernel, groups, scalars: Vec::new(), buffers }).remove(0);
+            for (x, found) in operands.into_iter().map(|x| x as f32).zip(found) {
+                let (found, exact) = (f64::from(f32::from_bits(found as u32)), function(x.into()));
+                let is_close = (found - exact).abs() <= fast::ERROR * exact.abs().max(least_scale);
+                assert!(is_close, "{op:?}({x}) is {found} instead of {exact} on {device:?}");
+            }
+        }
+    }
+}
+
+/// Each group fills its local memory and reads it backwards, and all groups add what they read to a few totals.
+#[test]
+fn the_largest_groups_share_much_local_memory() {
+    for device in testing::devices() {
+        let capabilities = device.capabilities();
+        let (size, len) = (capabilities.sure_group_size, capabilities.local_memory_bytes.min(128 << 10) as u32 / 4);
+        for &width in &capabilities.sub_group_sizes {
+            let b = Builder::new("largest", size, width);
+            let (local, totals) = (b.local(DType::I32, len), b.buffer(DType::I32, true));
+            let int = |number: u32| b.int(Type::I32, number.into());
+            let steps = [b.local_id(), int(len), int(size)];
+            b.for_loop(steps, &[], |i, _| {
+                b.store(local, i, None, b.mul(i, b.add(i, b.group_id())));
+                []
+            });
+            b.barrier();
+            let read = |i| b.mul(i, b.load(local, b.sub(int(len - 1), i), None));
+            let sum = b.for_loop(steps, &[int(0)], |i, sum| [b.add(sum[0], read(i))])[0];
+            b.atomic(Atomic::Add, totals, b.and(b.local_id(), int(3)), None, sum);
+            let kernel = Verified::new(b.finish()).unwrap();
+            let case = Case { kernel, groups: 16, scalars: Vec::new(), buffers: vec![vec![0; 4]] };
+            assert_eq!(case.check(&run(device, &case)), Ok(()), "sub-groups of {width} on {device:?}");
+        }
     }
 }
 
