@@ -3,7 +3,7 @@
 use frit_ir::{Access, Atomic, Binary, Compare, Effect, Memory, Type, Value, Values};
 
 use super::control::Shape;
-use super::lane_loop::STAGED_VALUES;
+use super::lane_loop::{STAGED_VALUES, Turns};
 use super::lowering::{Condition, Form, Lowering};
 use super::memory::Address;
 use super::patterns::Pattern;
@@ -67,10 +67,11 @@ impl<T: Target> Lowering<'_, T> {
                 _ => this.compare_exchange(place, expected, value),
             }
         };
+        let turns = Turns { bits, is_unrolled: !is_shared };
         if wants_old {
-            return Some(self.map_each_lane(ty, bits, inputs, apply));
+            return Some(self.map_each_lane(ty, turns, inputs, apply));
         }
-        self.for_each_lane(bits, inputs, |this, _, scalars| _ = apply(this, scalars));
+        self.for_each_lane(turns, inputs, |this, _, scalars| _ = apply(this, scalars));
         None
     }
 
@@ -99,7 +100,7 @@ impl<T: Target> Lowering<'_, T> {
                 // The lanes' turns are played again on a copy of the element.
                 let copy = Place { address: this.staged(STAGED_VALUES - 1, ty, Operand::Integer(0)), is_shared: false };
                 this.store_scalar(copy.address, old);
-                this.map_each_lane(ty, bits, [value], |this, [value]| this.update(copy, op, value))
+                this.map_each_lane(ty, Turns::in_loop(bits), [value], |this, [value]| this.update(copy, op, value))
             });
             replay.into_iter().collect()
         });

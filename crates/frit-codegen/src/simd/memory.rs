@@ -1,9 +1,10 @@
-//! Loads and stores, by the way their indices run across the lanes. No byte of an inactive lane is touched.
+//! Loads and stores, by the way their indices run across the lanes. Nothing is touched beyond the active lanes' span.
 
 use frit_ir::{Access, Binary, Compare, DType, Memory, Type, Value, Values};
 
 use super::control::Shape;
 use super::integers::Affine;
+use super::lane_loop::Turns;
 use super::lowering::{Form, Key, Lowering};
 use super::numbers::PARTS_PER_INST;
 use super::patterns::Pattern;
@@ -27,12 +28,12 @@ pub(super) struct Address {
 }
 
 impl Address {
-    fn advance(mut self, elements: i64) -> Self {
+    pub fn advance(mut self, elements: i64) -> Self {
         self.element.displacement += elements as i32 * self.element.dtype.size() as i32;
         self
     }
 
-    fn width(self) -> Width {
+    pub fn width(self) -> Width {
         Width::of(Type::of(self.element.dtype))
     }
 
@@ -150,10 +151,7 @@ impl<T: Target> Lowering<'_, T> {
                 let backwards = varying(self, parts);
                 self.shuffle_xor(backwards, self.lane_count() - 1)
             }
-            Some((address, stride)) => {
-                let steps = self.affine_value(Type::I32, Affine { base: None, constant: 0, stride });
-                self.gather(address, steps, bits)
-            }
+            Some((address, stride)) => self.load_strided(address, stride, bits),
             None if matches!(origin.operands[0], Operand::Constant(_)) => self.gather(origin, access.index, bits),
             None => {
                 let consecutive = |this: &mut Self, address| {
@@ -197,7 +195,7 @@ impl<T: Target> Lowering<'_, T> {
         results
     }
 
-    fn transfer(
+    pub fn transfer(
         &mut self,
         address: Address,
         bits: Operand,
@@ -237,10 +235,10 @@ impl<T: Target> Lowering<'_, T> {
         address
     }
 
-    fn gather(&mut self, address: Address, index: Value, bits: Operand) -> Value {
+    pub fn gather(&mut self, address: Address, index: Value, bits: Operand) -> Value {
         let (ty, index_type) = (Type::of(address.element.dtype), self.held(index).ty);
         if address.element.dtype.size() < 4 {
-            return self.map_each_lane(ty, bits, [index], |this, [index]| {
+            return self.map_each_lane(ty, Turns::in_loop(bits), [index], |this, [index]| {
                 let address = this.offset_by(address, index_type, index);
                 this.load_scalar(address)
             });
@@ -270,10 +268,7 @@ impl<T: Target> Lowering<'_, T> {
                 let backwards = self.shuffle_xor(value, self.lane_count() - 1);
                 consecutive(self, address, bits, backwards);
             }
-            Some((address, stride)) => {
-                let steps = self.affine_value(Type::I32, Affine { base: None, constant: 0, stride });
-                self.scatter(address, steps, bits, value);
-            }
+            Some((address, stride)) => self.store_strided(address, stride, bits, value),
             None => {
                 let consecutive = |this: &mut Self, address| {
                     consecutive(this, address, bits, value);
@@ -290,7 +285,8 @@ impl<T: Target> Lowering<'_, T> {
     fn store_uniform(&mut self, address: Address, mask: Option<Value>, bits: Operand, value: Value) {
         let first_is_active = matches!(bits, Operand::Integer(bits) if bits & 1 == 1);
         if !(first_is_active || self.held(value).uniform) {
-            return self.for_each_lane(bits, [value], |this, _, [value]| this.store_scalar(address, value));
+            return self
+                .for_each_lane(Turns::in_loop(bits), [value], |this, _, [value]| this.store_scalar(address, value));
         }
         self.if_any(mask.filter(|_| !first_is_active), &[], |this| {
             let scalar = this.scalar(value);
@@ -314,12 +310,12 @@ impl<T: Target> Lowering<'_, T> {
         });
     }
 
-    fn scatter(&mut self, address: Address, index: Value, bits: Operand, value: Value) {
+    pub fn scatter(&mut self, address: Address, index: Value, bits: Operand, value: Value) {
         if address.element.dtype.size() >= 4 && self.target.can_scatter() {
             let (access, values) = (self.scattered(address, index, bits), self.lanes(value));
             return self.target.scatter(access, &values);
         }
-        self.for_each_lane(bits, [index, value], |this, _, [scalar_index, value]| {
+        self.for_each_lane(Turns::in_loop(bits), [index, value], |this, _, [scalar_index, value]| {
             let address = this.offset_by(address, this.held(index).ty, scalar_index);
             this.store_scalar(address, value);
         });

@@ -19,6 +19,7 @@ mod numbers;
 mod op;
 mod patterns;
 mod preparation;
+mod short_strides;
 mod sub_group_loops;
 mod target;
 

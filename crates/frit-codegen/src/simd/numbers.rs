@@ -3,6 +3,7 @@
 use frit_ir::{Approximate, Binary, Compare, Type, Unary, Value};
 
 use super::integers::Affine;
+use super::lane_loop::Turns;
 use super::lowering::{Form, Held, Key, Lowering};
 use super::{Class, Op, Operand, Parts, Role, Slot, Target, Width};
 
@@ -82,7 +83,7 @@ impl<T: Target> Lowering<'_, T> {
             let quotient = self.binary(Binary::Div, a, b);
             self.convert(ty, quotient)
         } else {
-            let all = self.function().all_lanes();
+            let all = Turns::in_loop(self.function().all_lanes());
             self.map_each_lane(ty, all, [a, b], |this, [a, b]| this.scalar_binary(Binary::Div, ty, a, b))
         }
     }

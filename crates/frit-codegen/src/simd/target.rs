@@ -25,6 +25,8 @@ pub(crate) trait Target {
     fn shuffle_xor(&mut self, width: Width, vector: Operand, lanes: usize) -> Operand;
     /// Each 32 bits from the place that the same 32 bits of `sources` give, modulo their number.
     fn shuffle(&mut self, vector: Operand, sources: Operand) -> Operand;
+    /// Each 32 bits from the vector, and the place in it, that `source` gives for their own place.
+    fn pick(&mut self, vectors: &[Operand], source: &dyn Fn(usize) -> (usize, usize)) -> Operand;
     /// The first lane in every lane.
     fn broadcast_first(&mut self, width: Width, vector: Operand) -> Operand;
 
@@ -60,6 +62,7 @@ pub(crate) trait Target {
     fn pack(&mut self, dtype: DType, vector: Operand) -> Operand;
     /// Loads elements of 32 or 64 bits, giving all the vectors of a value.
     fn gather(&mut self, access: Scattered) -> Parts;
+    /// Whether it has scatters, and stores under a mask that are as quick as others.
     fn can_scatter(&self) -> bool;
     /// Stores elements of 32 or 64 bits.
     fn scatter(&mut self, access: Scattered, values: &[Operand]);

@@ -133,6 +133,9 @@ impl Assembler {
         };
         let done = self.label();
         if transfer.bits != self.all_lanes.0 {
+            if let Operand::Integer(_) = transfer.bits {
+                return self.transfer_masked(&transfer);
+            }
             let (partial, transfer) = (self.test_partial(transfer.bits), transfer.clone());
             self.rarely(partial, done, move |this| this.transfer_masked(&transfer));
         }

@@ -241,6 +241,30 @@ impl Target for Selector {
         self.two(Plain::new(code), sources, vector)
     }
 
+    fn pick(&mut self, vectors: &[Operand], source: &dyn Fn(usize) -> (usize, usize)) -> Operand {
+        let (words, place) = (self.isa.vector_bytes() / 4, |word| source(word).1 as u32);
+        let is_permuted_first = self.isa == Isa::Avx2 || vectors.len() == 1;
+        let mut picked = if is_permuted_first { self.permute(vectors[0], place) } else { vectors[0] };
+        for (number, &vector) in vectors.iter().enumerate().skip(1) {
+            let is_own = |word| source(word).0 == number;
+            if self.isa == Isa::Avx2 {
+                let (own, taken) = (self.permute(vector, place), (0..words).map(|word| u8::from(is_own(word)) << word));
+                picked = self.two(Plain::new(VEX_Vpblendd_ymm_ymm_ymmm256_imm8).with(taken.sum()), picked, own);
+                continue;
+            }
+            let sources = self.lanes(|word| match number {
+                _ if is_own(word) => words as u32 + place(word),
+                1 => place(word),
+                _ => word as u32,
+            });
+            let (sources, earlier) = (self.register(sources), self.register(picked));
+            picked = Operand::Reg(self.function.new_reg(Class::Vector));
+            let slots = [Role::Reusing.of(picked), Role::Destroyed.of(sources), Use.of(earlier), Any.of(vector)];
+            self.function.push(Op::Native(Native::Plain(Plain::new(EVEX_Vpermi2d_zmm_k1z_zmm_zmmm512b32))), slots);
+        }
+        picked
+    }
+
     fn broadcast_first(&mut self, width: Width, vector: Operand) -> Operand {
         self.plain(Class::Vector, Plain::new(opcodes::BROADCAST.code(self.isa, width)), [Any.of(vector).low(16)])
     }

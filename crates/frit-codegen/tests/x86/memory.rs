@@ -49,7 +49,7 @@ fn check_every_tail(strides: &[(Stride, i64)]) {
 
 #[test]
 fn constant_strides_stay_within_their_buffers() {
-    check_every_tail(&[0, 1, -1, 3].map(|step| (Stride::Constant(step), step)));
+    check_every_tail(&[0, 1, -1, 2, 3, 4, 7, 8, 9].map(|step| (Stride::Constant(step), step)));
 }
 
 #[test]
