@@ -29,7 +29,7 @@ impl Live {
             Stmt::Let(value, _) if !self.0[value.index()] => return false,
             Stmt::LoadRun { results, .. } if !results.iter().any(|value| self.0[value.index()]) => return false,
             Stmt::Let(_, expr) => self.mark(expr.operands()),
-            Stmt::LoadRun { access, .. } => self.mark(access.operands()),
+            Stmt::LoadRun { access, .. } | Stmt::Prefetch(access) => self.mark(access.operands()),
             Stmt::Store { access, values, .. } => self.mark(access.operands().chain(values.iter().copied())),
             Stmt::Atomic { access, effect, result } => {
                 result.take_if(|value| !self.0[value.index()]);

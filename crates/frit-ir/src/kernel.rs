@@ -106,6 +106,9 @@ pub enum Stmt {
         /// A hint that the element won't be read soon, and need not enter the caches.
         streaming: bool,
     },
+    /// A hint that an element will be loaded soon. It has no effect, so the index may be out of bounds, and a back end
+    /// may ignore the mask or the whole statement.
+    Prefetch(Access),
     /// Accesses one element indivisibly, and orders no other access. The memory is writable, and its elements have 32
     /// or 64 bits. Work-items take their turns in any order.
     Atomic {

@@ -283,6 +283,7 @@ impl<'a> Checker<'a> {
                 ensure!(memory.is_writable(), "{} is stored to, but isn't writable", access.memory);
                 self.operands_of(Type::of(memory.dtype()), values)
             }
+            Stmt::Prefetch(access) => self.access(access, 1).map(drop),
             Stmt::Atomic { access, effect, result } => self.atomic(access, *effect, *result),
             Stmt::If { condition, then, otherwise, results } => {
                 self.operands_of(Type::Bool, &[*condition])?;

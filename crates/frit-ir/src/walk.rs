@@ -50,11 +50,11 @@ impl Stmt {
             Self::Let(value, _) => std::slice::from_ref(value),
             Self::Atomic { result, .. } => result.as_slice(),
             Self::LoadRun { results, .. } | Self::If { results, .. } | Self::Loop { results, .. } => results,
-            Self::Store { .. } | Self::Barrier => &[],
+            Self::Store { .. } | Self::Prefetch(_) | Self::Barrier => &[],
         }
     }
 
-    /// Its own access to memory, if it makes one.
+    /// Its own access to memory, if it makes one. A prefetch makes none.
     pub fn access(&self) -> Option<&Access> {
         match self {
             Self::Let(_, Expr::Load(access))
@@ -90,7 +90,7 @@ impl Stmt {
     pub fn visit_uses(&self, see: &mut impl FnMut(Value)) {
         self.visit(&mut |stmt| match stmt {
             Self::Let(_, expr) => expr.operands().for_each(&mut *see),
-            Self::LoadRun { access, .. } => access.operands().for_each(&mut *see),
+            Self::LoadRun { access, .. } | Self::Prefetch(access) => access.operands().for_each(&mut *see),
             Self::Store { access, values, .. } => access.operands().chain(values.iter().copied()).for_each(&mut *see),
             Self::Atomic { access, effect, .. } => access.operands().chain(effect.operands()).for_each(&mut *see),
             Self::If { condition, then, otherwise, .. } => {
@@ -107,7 +107,7 @@ impl Stmt {
     pub fn rename_uses(&mut self, new: &mut impl FnMut(Value) -> Value) {
         let (blocks, lists, condition) = match self {
             Self::Let(_, expr) => return *expr = expr.renamed(new),
-            Self::LoadRun { access, .. } => return access.rename(new),
+            Self::LoadRun { access, .. } | Self::Prefetch(access) => return access.rename(new),
             Self::Store { access, values, .. } => {
                 access.rename(new);
                 return values.iter_mut().for_each(|value| *value = new(*value));

@@ -213,7 +213,11 @@ fn values_are_as_uniform_as_the_analysis_says() {
         let mut reporting = rewrite(&kernel, |stmt, types| {
             let mut patch = Patch(vec![stmt.clone()], types);
             match stmt {
-                Stmt::Let(_, Expr::Const(_)) | Stmt::Store { .. } | Stmt::Atomic { .. } | Stmt::Barrier => {}
+                Stmt::Let(_, Expr::Const(_))
+                | Stmt::Store { .. }
+                | Stmt::Atomic { .. }
+                | Stmt::Prefetch(_)
+                | Stmt::Barrier => {}
                 Stmt::Let(value, _) => report(&mut patch, value),
                 Stmt::LoadRun { results, .. } | Stmt::If { results, .. } | Stmt::Loop { results, .. } => {
                     results.into_iter().for_each(|value| report(&mut patch, value));

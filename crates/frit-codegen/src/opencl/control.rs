@@ -58,6 +58,7 @@ impl Printer<'_> {
                     }
                     results.iter().zip(carried).for_each(|(&result, last)| self.declare(result, last));
                 }
+                Stmt::Prefetch(_) => {}
                 Stmt::Barrier => emit!(self, "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"),
             }
         }

@@ -35,6 +35,7 @@ impl Printer<'_> {
                     self.assign(results, carried);
                 }
                 Stmt::Atomic { access, effect, result } => self.atomic(access, *effect, *result),
+                Stmt::Prefetch(_) => {}
                 Stmt::Barrier => emit!(self, "bar.sync 0"),
             }
         }

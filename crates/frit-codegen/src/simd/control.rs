@@ -97,6 +97,7 @@ impl<T: Target> Lowering<'_, T> {
                 let loaded: Values = (0..results.len()).map(|offset| self.load(*access, offset)).collect();
                 self.bind_all(results, &loaded);
             }
+            &Stmt::Prefetch(access) => self.prefetch(access),
             Stmt::Store { access, values, streaming } => {
                 values.iter().enumerate().for_each(|(offset, &value)| self.store(*access, offset, value, *streaming));
             }

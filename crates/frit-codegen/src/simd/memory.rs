@@ -16,6 +16,9 @@ use crate::Error;
 const CONSTANT_LIMIT: u64 = 1 << 15;
 const STRIDE_LIMIT: u64 = 1 << 8;
 
+/// The bytes that one prefetch brings.
+const CACHE_LINE: usize = 64;
+
 /// A bound on local memory, so that every offset in scratch memory fits an instruction.
 const LOCAL_BYTES_LIMIT: usize = 1 << 30;
 
@@ -164,6 +167,18 @@ impl<T: Target> Lowering<'_, T> {
             }
         };
         if self.kernel.memory(access.memory).dtype() == DType::Bool { self.is_nonzero(loaded) } else { loaded }
+    }
+
+    /// Prefetches the lines that the lanes cover, if their indices are equal or consecutive.
+    pub fn prefetch(&mut self, access: Access) {
+        let Some(index) = self.regular(access.index).filter(|index| index.stride.abs() <= 1) else { return };
+        let origin = self.origin(access, 0);
+        let address = self.locate(origin, self.held(access.index).ty, index);
+        let lanes = if index.stride == 0 { 1 } else { self.lane_count() };
+        for lane in (0..lanes).step_by(CACHE_LINE / address.element.dtype.size()) {
+            let line = address.advance(lane as i64 * index.stride);
+            self.function().push(Op::Prefetch(line.element), line.slots());
+        }
     }
 
     fn load_uniform(&mut self, address: Address, mask: Option<Value>) -> Value {

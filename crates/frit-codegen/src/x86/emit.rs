@@ -161,6 +161,10 @@ impl Assembler {
                 let memory = self.address(element, slots[1], slots[2]);
                 self.load_scalar(element.dtype, at(0), memory);
             }
+            Op::Prefetch(element) => {
+                let memory = self.address(element, slots[0], slots[1]);
+                self.emit(Prefetcht1_m8, &[Arg::Mem(memory)]);
+            }
             Op::StoreScalar(element) => {
                 let memory = self.address(element, slots[1], slots[2]);
                 self.store_scalar(element.dtype, at(0), memory);

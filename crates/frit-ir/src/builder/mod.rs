@@ -210,6 +210,11 @@ impl Builder {
         self.push(Stmt::Store { access: self.access(memory, index, mask), values: values.into(), streaming });
     }
 
+    /// See [`Stmt::Prefetch`].
+    pub fn prefetch(&self, memory: MemoryId, index: Value) {
+        self.push(Stmt::Prefetch(Access { memory, index, mask: None }));
+    }
+
     pub(crate) fn atomic_with_result(
         &self,
         effect: Effect,

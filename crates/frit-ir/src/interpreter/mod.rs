@@ -122,7 +122,7 @@ impl<B: Buffers> Machine<'_, B> {
                 detector.watch(stmt, &self.registers, active);
             }
             match stmt {
-                Stmt::Let(_, Expr::Const(_) | Expr::Scalar(_) | Expr::LocalId) | Stmt::Barrier => {}
+                Stmt::Let(_, Expr::Const(_) | Expr::Scalar(_) | Expr::LocalId) | Stmt::Prefetch(_) | Stmt::Barrier => {}
                 Stmt::Let(value, Expr::Load(access)) => {
                     self.memories.load(access, &[*value], &mut self.registers, active)?;
                 }

@@ -86,6 +86,7 @@ impl Rewriter<'_> {
                 let initial = self.get_all(initial);
                 self.unrolled(shape, &initial).unwrap_or_else(|| self.repeat(shape, &initial))
             }
+            (Stmt::Prefetch(access), _) => return b.prefetch(access.memory, self.get(access.index)),
             _ => return b.barrier(),
         };
         self.bind(stmt.results(), &results);

@@ -122,6 +122,10 @@ impl Generator<'_> {
         };
         let (index, mask) = (self.any_index(level, len), self.any_mask(level));
         let index = self.wild_where_masked(b.add(index, b.int(b.type_of(index), start.into())), mask);
+        // The index may be wild, which a hint has to survive.
+        if mask.is_some() {
+            b.prefetch(memory, index);
+        }
         if self.rng.bool() { b.load_invariant(memory, index, mask) } else { b.load(memory, index, mask) }
     }
 

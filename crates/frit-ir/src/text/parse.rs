@@ -254,6 +254,8 @@ impl<'a> Parser<'a> {
             Ok(Stmt::LoadRun { results, access: self.expect("load")?.access()? })
         } else if self.eat("store") || self.eat("stream") {
             Ok(Stmt::Store { access: self.access()?, values: self.expect("=")?.list(Self::value)?, streaming })
+        } else if self.eat("prefetch") {
+            Ok(Stmt::Prefetch(self.access()?))
         } else {
             self.take("a statement", |token| (token == "barrier").then_some(Stmt::Barrier))
         }

@@ -161,6 +161,7 @@ impl Printer<'_, '_> {
                 self.nested(head, &[], format_args!("}} while {condition} {{"))?;
                 self.nested(&body.stmts, &body.yields, "}")
             }
+            Stmt::Prefetch(access) => self.line(format_args!("prefetch {access}")),
             Stmt::Barrier => self.line("barrier"),
         }
     }
