@@ -255,12 +255,13 @@ impl<'a> Description<'a> {
         self.arguments.len() - 1
     }
 
-    fn signed(&mut self, value: i64) -> Number {
+    /// A new argument with this value.
+    pub fn signed(&mut self, value: i64) -> Number {
         let ty = self.body.index_type();
         Number::Argument(self.argument(ty, Argument::Bits(value as u64 & ty.ones())))
     }
 
-    /// A new argument with this value.
+    /// Likewise.
     pub fn number(&mut self, value: usize) -> Number {
         self.signed(value as i64)
     }

@@ -36,6 +36,9 @@ pub(crate) struct Body {
     pub loops: Vec<Option<Loop>>,
     pub terms: Vec<Term>,
     pub stores: Vec<Store>,
+    pub prefetches: Vec<Prefetch>,
+    /// The terms that one pass of the inner loop leaves in local memory for later ones.
+    pub kept: Vec<usize>,
 }
 
 /// A number of the index type.
@@ -114,6 +117,30 @@ pub(crate) struct Store {
     pub buffer: usize,
     pub index: usize,
     pub streaming: bool,
+}
+
+/// The longest inner loop whose terms can be kept. Such a row stays in a CPU's second cache.
+pub(crate) const MOST_KEPT_LEN: usize = 1 << 16;
+
+/// A place in a kernel where points are visited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Pass {
+    /// The filling of a tile.
+    Staging,
+    /// Outside the inner loop.
+    Outer,
+    /// The inner loop, for the reductions of this phase.
+    Reduction(u32),
+    /// The inner loop, for the stores.
+    Sweep,
+}
+
+/// At each point of a pass, asks for the element that lies `ahead` of a load's.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Prefetch {
+    pub pass: Pass,
+    pub load: usize,
+    pub ahead: Number,
 }
 
 /// How a kernel's points are given to work-items.

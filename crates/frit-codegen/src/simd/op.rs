@@ -56,7 +56,7 @@ pub(crate) enum Op<N> {
     ReverseLanes,
     /// `result, base, index`: an element, in a general register.
     LoadScalar(Element),
-    /// `base, index`: starts to bring an element's cache line into the second cache. It never faults.
+    /// `base, index`: starts to bring an element's cache line into the first cache. It never faults.
     Prefetch(Element),
     /// `value, base, index`
     StoreScalar(Element),

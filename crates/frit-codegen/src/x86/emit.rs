@@ -163,7 +163,7 @@ impl Assembler {
             }
             Op::Prefetch(element) => {
                 let memory = self.address(element, slots[0], slots[1]);
-                self.emit(Prefetcht1_m8, &[Arg::Mem(memory)]);
+                self.emit(Prefetcht0_m8, &[Arg::Mem(memory)]);
             }
             Op::StoreScalar(element) => {
                 let memory = self.address(element, slots[1], slots[2]);

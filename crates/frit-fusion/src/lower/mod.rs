@@ -16,7 +16,7 @@ use foldhash::HashMap;
 use frit_ir::{Access, Builder, Kernel, MemoryId, Type, Value, Values};
 
 use crate::index::AxisSet;
-use crate::spec::{Atom, Body, Divisor, INNER, Number, Schedule, Spec, Store};
+use crate::spec::{Atom, Body, Divisor, INNER, Number, Pass, Schedule, Spec, Store, TermOp};
 
 struct Lowering<'a> {
     b: Builder,
@@ -27,6 +27,8 @@ struct Lowering<'a> {
     scalars: Vec<Value>,
     /// The runs loaded so far, which the builder doesn't share by itself.
     runs: RefCell<HashMap<Access, Values>>,
+    /// The local memory of each kept term that a pass has computed.
+    kept: RefCell<HashMap<usize, MemoryId>>,
 }
 
 /// One place in the loop nest, and what has been computed there.
@@ -66,8 +68,8 @@ impl Spec {
         let b = Builder::new(&self.kind().replace(' ', "_"), schedule.group_size, schedule.sub_group_size);
         let buffers = body.buffers.iter().map(|&(dtype, writable)| b.buffer(dtype, writable)).collect();
         let scalars = body.scalars.iter().map(|&ty| b.scalar(ty)).collect();
-        let lowering =
-            Lowering { b, body, schedule, index_type: body.index_type(), buffers, scalars, runs: RefCell::default() };
+        let (runs, kept) = Default::default();
+        let lowering = Lowering { b, body, schedule, index_type: body.index_type(), buffers, scalars, runs, kept };
         lowering.lay_out(Point {
             axes: vec![None; INNER + body.loops.len()],
             masks: Vec::new(),
@@ -138,13 +140,27 @@ impl Lowering<'_> {
         let (swept, outer): (Vec<&Store>, Vec<&Store>) =
             self.body.stores.iter().partition(|store| self.body.sweeps(store));
         let roots = |stores: &[&Store]| stores.iter().map(|store| store.term).collect::<Vec<_>>();
+        self.prefetch(Pass::Outer, points);
         self.compute(&[roots(&outer), roots(&swept)].concat(), points);
         self.store(&outer, points, leader);
         if !swept.is_empty() {
             self.sweep(points, |points| {
+                self.prefetch(Pass::Sweep, points);
                 self.compute(&roots(&swept), points);
                 self.store(&swept, points, None);
             });
+        }
+    }
+
+    fn prefetch(&self, pass: Pass, points: &mut [Point]) {
+        for prefetch in self.body.prefetches.iter().filter(|prefetch| prefetch.pass == pass) {
+            let TermOp::Load { buffer, index } = self.body.terms[prefetch.load].op else {
+                unreachable!("it is a load")
+            };
+            for point in &mut *points {
+                self.b
+                    .prefetch(self.buffers[buffer], self.b.add(self.linear(index, point), self.number(prefetch.ahead)));
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use frit_ir::{DType, Type, Value, Values, number};
 use super::loops::Walk;
 use super::{Lowering, Point};
 use crate::op::ordered;
-use crate::spec::TermOp;
+use crate::spec::{INNER, Pass, TermOp};
 use crate::{ElementOp, ReduceOp};
 
 /// The additions in a block of a float sum. Two stages of it keep the error within (log2 n + 32) roundings.
@@ -53,6 +53,9 @@ impl Lowering<'_> {
         let operands: Vec<usize> = ids.iter().flat_map(|&id| terms[id].operands.iter().copied()).collect();
         let walk = self.walk(axis, outer);
         let step = |points: &mut [Point], state: &[Value]| {
+            if axis == INNER {
+                self.prefetch(Pass::Reduction(terms[ids[0]].phase), points);
+            }
             self.compute(&operands, points);
             let next = |accumulator: &Accumulator| {
                 let own = points[accumulator.point..].iter_mut().step_by(outer_count);

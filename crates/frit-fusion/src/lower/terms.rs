@@ -1,9 +1,9 @@
 //! Computes terms at points, each in the outermost loop that it can be in.
 
-use frit_ir::{Access, Value, Values, number};
+use frit_ir::{Access, Type, Value, Values, number};
 
 use super::{Lowering, Point};
-use crate::spec::TermOp;
+use crate::spec::{INNER, MOST_KEPT_LEN, TermOp};
 
 /// More values than this, loaded ahead of their use, would take the registers that keep many work-items resident.
 const MOST_EARLY_LOADS: usize = 32;
@@ -17,7 +17,9 @@ impl Lowering<'_> {
         let mut ready = Vec::new();
         for (id, term) in terms.iter().enumerate().rev() {
             if needed[id] && points[0].terms[id].is_none() {
-                term.operands.iter().for_each(|&operand| needed[operand] = true);
+                if !self.kept.borrow().contains_key(&id) {
+                    term.operands.iter().for_each(|&operand| needed[operand] = true);
+                }
                 ready.extend((term.axes & !bound == 0).then_some(id));
             }
         }
@@ -34,9 +36,24 @@ impl Lowering<'_> {
         for ids in ready.chunk_by(|&a, &b| batch(a) == batch(b)) {
             match terms[ids[0]].op {
                 TermOp::Reduce { axis, .. } => self.reduce(ids, axis, points),
-                _ => ids.iter().for_each(|&id| self.compute_term(id, points)),
+                _ => ids.iter().for_each(|&id| match self.body.kept.contains(&id) {
+                    true => self.compute_once(id, points),
+                    false => self.compute_term(id, points),
+                }),
             }
         }
+    }
+
+    /// Computes a kept term and stores it, or loads what an earlier pass stored. Its memory has room for whole steps.
+    fn compute_once(&self, id: usize, points: &mut [Point]) {
+        let place = |point: &Point| point.axes[INNER].expect("a kept term is computed in the inner loop");
+        if let Some(&memory) = self.kept.borrow().get(&id) {
+            return points.iter_mut().for_each(|point| point.terms[id] = Some(self.b.load(memory, place(point), None)));
+        }
+        self.compute_term(id, points);
+        let memory = self.b.local(Type::of(self.body.terms[id].dtype).dtype(), MOST_KEPT_LEN as u32);
+        points.iter().for_each(|point| self.b.store(memory, place(point), None, point.term(id)));
+        self.kept.borrow_mut().insert(id, memory);
     }
 
     fn compute_term(&self, id: usize, points: &mut [Point]) {

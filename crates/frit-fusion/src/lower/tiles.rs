@@ -3,7 +3,7 @@
 use frit_ir::{MemoryId, Type, Value};
 
 use super::{Lowering, Point};
-use crate::spec::{BATCH, COLUMN, ROW, Tiles};
+use crate::spec::{BATCH, COLUMN, Pass, ROW, Tiles};
 
 /// A tile's start on one axis, and the elements from there to the axis's end or the tile's.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ impl Lowering<'_> {
         let at = |[row, column]: [Value; 2]| b.add(b.mul(row, self.int(pitch as usize)), column);
 
         if tiles.in_registers {
-            self.stage_by_squares(&origin, &staged, [rows, columns], &at);
+            self.stage_by_squares(&origin, &staged, side, [rows, columns], &at);
         } else {
             self.walk_tile(&origin, side, [columns, rows], |points, places| {
                 self.compute(&tiles.staged, points);
@@ -84,12 +84,19 @@ impl Lowering<'_> {
         &self,
         origin: &Point,
         staged: &[Staged],
+        side: u32,
         [rows, columns]: [Span; 2],
         at: &dyn Fn([Value; 2]) -> Value,
     ) {
         let (b, lane, lanes) = (&self.b, self.local_id(), self.schedule.group_size as usize);
         b.for_loop([self.int(0), columns.len, self.int(lanes)], &[], |column, _| {
             b.for_loop([self.int(0), rows.len, self.int(lanes)], &[], |row, _| {
+                // The squares read across their lines, but memory is faster along them, so that is how the prefetches go.
+                let in_line = |nth| {
+                    let (line, first) = self.split(b.mul(b.add(row, self.int(nth)), self.int(lanes)), side);
+                    self.point_in_tile(origin, [columns, rows], b.add(column, line), first, lane)
+                };
+                self.prefetch(Pass::Staging, &mut (0..lanes).map(in_line).collect::<Vec<_>>());
                 let point = |nth| self.point_in_tile(origin, [columns, rows], b.add(column, self.int(nth)), row, lane);
                 let mut points: Vec<Point> = (0..lanes).map(point).collect();
                 for &(term, tile) in staged {

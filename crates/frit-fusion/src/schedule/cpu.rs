@@ -2,6 +2,7 @@
 
 use frit_ir::{Capabilities, Type};
 
+use super::{passes, prefetch};
 use crate::describe::Description;
 use crate::graph::LOAD_COST;
 use crate::spec::{COLUMN, INNER, ROW, Schedule, TermOp, WorkLayout};
@@ -11,7 +12,7 @@ pub(super) const TILE_SIDE: usize = 256;
 /// The instructions that one work-group should take: enough to hide its start, few enough to share work evenly.
 const STRIP_WORK: u64 = 1 << 17;
 /// An operation that costs this much is a math function.
-const FUNCTION_COST: u64 = 16;
+pub(super) const FUNCTION_COST: u64 = 16;
 /// A math function has about this many values of its own alive at once.
 const FUNCTION_VALUES: usize = 4;
 /// The most instructions, over all interleaved registers. More would gain little, and take long to compile.
@@ -68,6 +69,7 @@ pub(super) fn strips(kernel: &mut Description, device: &Capabilities) -> (Schedu
     let streamed = kernel.body.stores.iter().find(|store| store.streaming && !kernel.body.sweeps(store));
     let align = streamed.map(|store| store.index).filter(|_| rows > 1 && !columns.is_multiple_of(lanes as usize));
     let per_row = (columns + if align.is_some() { lanes as usize - 1 } else { 0 }).div_ceil(strip);
+    prefetch::in_strips(kernel, device);
     let layout = WorkLayout::Strips {
         columns: kernel.number(columns),
         strip: kernel.number(strip),
@@ -79,5 +81,7 @@ pub(super) fn strips(kernel: &mut Description, device: &Capabilities) -> (Schedu
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, size) = (kernel.extent(ROW), lanes(kernel, kernel.extent(INNER), device));
+    let passes = passes::plan(kernel, device);
+    prefetch::in_teams(kernel, &passes, device);
     (one_sub_group(size, WorkLayout::Teams { size, rows: kernel.number(rows), resident: false, aligned: true }), rows)
 }

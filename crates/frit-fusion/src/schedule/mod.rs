@@ -3,6 +3,8 @@
 
 mod cpu;
 mod gpu;
+mod passes;
+mod prefetch;
 
 use frit_ir::Capabilities;
 
@@ -104,6 +106,7 @@ fn tiles(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     {
         side /= 2;
     }
+    prefetch::in_tiles(kernel, &staged, side, device);
     let (across, down) = (columns.div_ceil(side), rows.div_ceil(side));
     let layout = WorkLayout::Tiles(Tiles {
         in_registers: is_cpu,

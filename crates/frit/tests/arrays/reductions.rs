@@ -192,6 +192,24 @@ fn a_variance_does_not_cancel() {
     });
 }
 
+#[test]
+fn a_function_that_several_passes_over_a_row_need_has_the_bits_of_a_stored_one() {
+    on_each_device(|device| {
+        for len in [17, 1000, 65_535, 65_536, 65_537] {
+            let x = tabulated(&[sized(device, 70, 3), len], device, |i| (i * 7919 % 1009) as f32 / 100.0);
+            let functions = || ((&x - x.max(keep(1))).exp(), x.cast::<f64>().sin(), x.tanh().lt(0.9));
+            let scaled = |(e, s, small): (Array<f32>, Array<f64>, Array<bool>)| {
+                let gap = (&e - e.min(keep(1))).cast::<f64>() * (&s - s.max(keep(1)));
+                (&gap - gap.min(keep(1))).cast::<f32>() + small.ne(small.any(keep(1))).select(&e, 2.0)
+            };
+            let stored = functions();
+            frit::eval((&stored.0, &stored.1, &stored.2)).unwrap();
+            let fused = scaled(functions());
+            assert_elements(&fused, scaled(stored).to_vec().unwrap());
+        }
+    });
+}
+
 /// Checks that `sums` gives the same bits for all `variants`. It gets one of them, the elements, and their layout.
 fn assert_one_sum(device: &Device, variants: &[usize], sums: impl Fn(usize, &[f32], &[usize], &[usize]) -> Array<f32>) {
     let mut random = fastrand::Rng::with_seed(5);

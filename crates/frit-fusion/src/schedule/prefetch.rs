@@ -1,0 +1,105 @@
+//! Chooses what a CPU's kernel prefetches. The hardware's own prefetcher stops at each page, and rests while a kernel
+//! computes or reads from the caches, so loads from arrays too large for the caches are asked for ahead of time.
+
+use frit_ir::Capabilities;
+
+use crate::cluster::Memory;
+use crate::describe::Description;
+use crate::spec::{COLUMN, INNER, Pass, Prefetch, ROW};
+
+/// The bytes between a load and its prefetch: what one core reads while it waits for memory, with some to spare.
+/// Several arrays are each read more slowly, and take half of it.
+const DISTANCE: usize = 4096;
+/// With more loads than this, their prefetched lines would push each other out of the first cache.
+const MOST_STREAMS: usize = 8;
+/// A longer row and the one after it don't both stay in the second cache.
+const LONGEST_ROW_BYTES: usize = 128 << 10;
+
+/// A load that goes through a large array element by element.
+struct Stream {
+    load: usize,
+    element_bytes: usize,
+    /// The elements between it and its prefetch.
+    distance: usize,
+    /// The elements that it moves by along each axis.
+    steps: [i64; INNER + 1],
+}
+
+impl Stream {
+    /// How far ahead to look, where runs of `len` elements go along one axis, and follow each other along another.
+    fn ahead(&self, along: usize, len: usize, next: usize) -> i64 {
+        let distance = self.distance;
+        let gap = (self.steps[next] - self.steps[along] * len as i64).unsigned_abs() as usize;
+        if self.steps[next] == 0 || gap < len / 8 || len >= 8 * distance {
+            self.steps[along] * distance as i64
+        } else {
+            self.steps[next] * distance.div_ceil(len) as i64
+        }
+    }
+}
+
+fn streams(kernel: &Description, along: usize, device: &Capabilities) -> Vec<Stream> {
+    let (mut streams, mut arrays): (Vec<Stream>, Vec<_>) = Default::default();
+    for access in &kernel.accesses {
+        let Some(load) = access.term.filter(|&load| kernel.body.terms[load].axes >> INNER <= 1) else { continue };
+        let steps = std::array::from_fn(|axis| kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom)));
+        let moving = (0..=INNER).filter(|&axis| steps[axis] != 0);
+        let bytes = moving.fold(access.dtype.size(), |bytes, axis| bytes.saturating_mul(kernel.extent(axis)));
+        let is_large = device.streaming_bytes.is_some_and(|least| bytes >= least);
+        if is_large && steps[along].unsigned_abs() == 1 && streams.iter().all(|stream| stream.load != load) {
+            let element_bytes = access.dtype.size();
+            streams.push(Stream { load, element_bytes, distance: DISTANCE / element_bytes, steps });
+            arrays.push(if let Memory::Input(input) = &access.memory { Ok(input.buffer) } else { Err(&access.memory) });
+        }
+    }
+    streams.truncate(MOST_STREAMS);
+    if arrays.iter().any(|array| *array != arrays[0]) {
+        streams.iter_mut().for_each(|stream| stream.distance /= 2);
+    }
+    streams
+}
+
+fn add(kernel: &mut Description, pass: Pass, stream: &Stream, ahead: i64) {
+    let ahead = kernel.signed(ahead);
+    kernel.body.prefetches.push(Prefetch { pass, load: stream.load, ahead });
+}
+
+pub(super) fn in_strips(kernel: &mut Description, device: &Capabilities) {
+    for stream in streams(kernel, COLUMN, device) {
+        if kernel.body.terms[stream.load].axes >> INNER == 0 {
+            add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, kernel.extent(COLUMN), ROW));
+        }
+    }
+}
+
+/// Only the first pass over a row reads memory, and only the last writes it. So the next row is fetched during the
+/// busiest of those between, if there are any.
+pub(super) fn in_teams(kernel: &mut Description, passes: &[(Pass, u64)], device: &Capabilities) {
+    let [first, later @ ..] = passes else { return };
+    let between = later.iter().filter(|(pass, _)| *pass != Pass::Sweep);
+    let (busiest, _) = *between.max_by_key(|(_, cost)| cost).or(later.last()).unwrap_or(first);
+    let len = kernel.extent(INNER);
+    for stream in streams(kernel, INNER, device) {
+        let (ahead, next_row) = (stream.ahead(INNER, len, ROW), stream.steps[ROW]);
+        if len * stream.element_bytes > LONGEST_ROW_BYTES {
+            passes.iter().for_each(|&(pass, _)| add(kernel, pass, &stream, ahead));
+        } else {
+            add(
+                kernel,
+                busiest,
+                &stream,
+                if passes.len() > 1 && next_row.abs() > ahead.abs() { next_row } else { ahead },
+            );
+        }
+    }
+}
+
+/// A staged load looks one band of squares ahead, and any other a few rows.
+pub(super) fn in_tiles(kernel: &mut Description, staged: &[usize], side: usize, device: &Capabilities) {
+    for stream in streams(kernel, ROW, device).iter().filter(|stream| staged.contains(&stream.load)) {
+        add(kernel, Pass::Staging, stream, stream.steps[COLUMN] * i64::from(device.register_lanes));
+    }
+    for stream in streams(kernel, COLUMN, device) {
+        add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, side.min(kernel.extent(COLUMN)), ROW));
+    }
+}
