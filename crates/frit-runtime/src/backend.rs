@@ -2,6 +2,7 @@
 
 use frit_ir::{Capabilities, Verified};
 
+use crate::foreign::Toolchain;
 use crate::{Binding, Error, Limits};
 
 /// The devices of one back end, whose names are `family:member`.
@@ -85,6 +86,11 @@ pub(crate) trait Backend: Allocator + Send + Sync {
     /// The binary is what [`compile`](Self::compile) gives for this kernel, here or on a device with the same
     /// [`identity`](Self::identity).
     unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error>;
+
+    /// What compiles and loads other people's kernels, if anything does.
+    fn toolchain(&self) -> Option<&dyn Toolchain> {
+        None
+    }
 
     /// Waits for all queued work.
     fn synchronize(&self) -> Result<(), Error>;

@@ -22,7 +22,8 @@ pub struct Device {
     pub(crate) backend: Box<dyn Backend>,
     pub(crate) pool: Pool,
     identity: Option<Vec<String>>,
-    cache: Cache,
+    cache: Cache<Function>,
+    pub(crate) modules: Cache<crate::foreign::Module>,
     disk_hits: AtomicU64,
     launches: AtomicU64,
     compiles: AtomicU64,
@@ -62,9 +63,21 @@ pub struct Stats {
 impl Device {
     pub(crate) fn new(name: String, backend: Box<dyn Backend>) -> Self {
         let (capabilities, pool) = (backend.capabilities(), Pool::new(name.clone(), backend.total_memory()));
-        let (identity, cache) = (backend.identity(), Cache::new());
+        let (identity, cache, modules) = (backend.identity(), Cache::new(), Cache::new());
         let (disk_hits, launches, compiles, compile_nanos) = Default::default();
-        Self { name, capabilities, backend, pool, identity, cache, disk_hits, launches, compiles, compile_nanos }
+        Self {
+            name,
+            capabilities,
+            backend,
+            pool,
+            identity,
+            cache,
+            modules,
+            disk_hits,
+            launches,
+            compiles,
+            compile_nanos,
+        }
     }
 
     /// The canonical name, such as `host:avx512` or `cuda:0`.
@@ -177,9 +190,14 @@ impl Device {
         if groups == 0 {
             return Ok(());
         }
-        self.launches.fetch_add(1, Relaxed);
+        self.count_launch();
         // SAFETY: the caller's promises, and the checks above.
         unsafe { function.executable.launch(groups, buffers, scalars, work) }
+    }
+
+    #[inline]
+    pub(crate) fn count_launch(&self) {
+        self.launches.fetch_add(1, Relaxed);
     }
 
     /// Waits for the work that is queued.

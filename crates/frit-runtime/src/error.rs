@@ -73,6 +73,17 @@ pub enum Error {
         /// The compiler's message.
         reason: String,
     },
+    /// A compiled function can't run as it is declared or launched.
+    #[error("kernel {kernel} can't run on {device}: {reason}")]
+    #[non_exhaustive]
+    Refused {
+        /// The kernel's name.
+        kernel: String,
+        /// The device's name.
+        device: String,
+        /// What it needs, and what there is.
+        reason: String,
+    },
     /// A kernel did something undefined on a device that checks for it.
     #[error("{reason}")]
     #[non_exhaustive]

@@ -5,6 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::{Error, fork};
 
+/// Drivers run a C compiler on the thread that calls them, whose own stack may be small.
+const COMPILER_STACK_BYTES: usize = 64 << 20;
+
 /// Defines `Driver`, which has these functions as fields. Their signatures must be those of the library's header.
 macro_rules! functions {
     ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {
@@ -31,6 +34,18 @@ pub(crate) use functions;
 /// The text that a driver left in a buffer.
 pub(crate) fn text_in(buffer: &[u8]) -> String {
     String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or_default()).trim().into()
+}
+
+/// Calls a driver's compiler for a device, on a stack that is large enough.
+pub(crate) fn on_compiler_thread<T: Send>(
+    device: &str,
+    work: impl FnOnce() -> Result<T, Error> + Send,
+) -> Result<T, Error> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, work);
+        let failure = |error| Error::Driver { call: "spawn", device: device.into(), reason: format!("{error}") };
+        thread.map_err(failure)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// The process that started a driver. In its forked children, calls may hang on its locks.

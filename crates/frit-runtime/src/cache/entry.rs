@@ -14,7 +14,7 @@ const HEADER_BYTES: usize = DIGEST_BYTES + size_of::<u64>() + DIGEST_BYTES;
 pub(super) const LARGEST_BYTES: u64 = 256 << 20;
 
 /// A hash of all that decides a binary.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Key([u8; DIGEST_BYTES]);
 
 /// Gathers what [`Hash`] feeds it. That is prefix-free, so two values of a type never give the same bytes, and it
@@ -44,7 +44,11 @@ impl Key {
         Self(Sha256::digest(transcript.0).into())
     }
 
-    pub(super) fn to_hex(self) -> String {
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub(crate) fn to_hex(self) -> String {
         format!("{:x}", sha2::digest::Output::<Sha256>::from(self.0))
     }
 

@@ -1,30 +1,30 @@
-//! A device's loaded functions, by key. The least recently used go first, and a failure is never kept.
+//! A device's loaded functions or modules, by key. The least recently used go first, and a failure is never kept.
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 
 use lru::LruCache;
 
+use crate::Error;
 use crate::fork::PerProcess;
-use crate::{Error, Function};
 
 /// Far more kernels than a program's loop uses, and at some tens of kilobytes each, little memory.
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
 
 /// A function, or the place where threads wait for the one that compiles it.
-type Slot = Arc<OnceLock<Result<Arc<Function>, Error>>>;
+type Slot<T> = Arc<OnceLock<Result<Arc<T>, Error>>>;
 
-struct Slots(LruCache<Box<[u8]>, Slot, foldhash::fast::RandomState>);
+struct Slots<T>(LruCache<Box<[u8]>, Slot<T>, foldhash::fast::RandomState>);
 
-impl Default for Slots {
+impl<T> Default for Slots<T> {
     fn default() -> Self {
         Self(LruCache::with_hasher(CAPACITY, Default::default()))
     }
 }
 
-pub(crate) struct Cache(PerProcess<Slots>);
+pub(crate) struct Cache<T>(PerProcess<Slots<T>>);
 
-impl Cache {
+impl<T> Cache<T> {
     pub(crate) const fn new() -> Self {
         Self(PerProcess::new())
     }
@@ -33,8 +33,8 @@ impl Cache {
     pub(crate) fn get_or_compile(
         &self,
         key: &[u8],
-        compile: impl FnOnce() -> Result<Function, Error>,
-    ) -> Result<Arc<Function>, Error> {
+        compile: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<Arc<T>, Error> {
         let mut slots = self.0.lock();
         let (slot, evicted) = match slots.0.get(key) {
             Some(slot) => match slot.get() {

@@ -35,6 +35,11 @@ pub(super) struct Handle(usize);
 pub(super) const MULTIPROCESSOR_COUNT: c_uint = 16;
 pub(super) const COMPUTE_CAPABILITY_MAJOR: c_uint = 75;
 pub(super) const COMPUTE_CAPABILITY_MINOR: c_uint = 76;
+pub(super) const MAX_SHARED_BYTES_PER_BLOCK_OPT_IN: c_uint = 97;
+pub(super) const FUNCTION_MAX_THREADS_PER_BLOCK: c_uint = 0;
+pub(super) const FUNCTION_SHARED_BYTES: c_uint = 1;
+pub(super) const FUNCTION_REGISTERS: c_uint = 4;
+pub(super) const FUNCTION_MAX_DYNAMIC_SHARED_BYTES: c_uint = 8;
 pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
 pub(super) const JIT_INPUT_PTX: c_uint = 1;
 pub(super) const JIT_ERROR_LOG_BUFFER: c_uint = 5;
@@ -66,6 +71,8 @@ crate::library::functions! {
     cuModuleLoadData(*mut Handle, *const u8) -> Status;
     cuModuleGetFunction(*mut Handle, Handle, *const c_char) -> Status;
     cuModuleUnload(Handle) -> Status;
+    cuFuncGetAttribute(*mut c_int, c_uint, Handle) -> Status;
+    cuFuncSetAttribute(Handle, c_uint, c_int) -> Status;
     cuLaunchKernel(
         Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut c_void, *mut *mut c_void
     ) -> Status;

@@ -1,8 +1,13 @@
 //! The back end for NVIDIA's GPUs, which needs only the driver.
 
+mod cubin;
 mod driver;
+mod foreign;
 mod module;
+mod nvrtc;
 mod queue;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::c_int;
 
@@ -44,6 +49,8 @@ struct Gpu {
     cuda_version: c_int,
     multiprocessors: u32,
     memory: usize,
+    /// The most local memory that a kernel can ask for.
+    most_local_bytes: usize,
 }
 
 impl Gpu {
@@ -70,7 +77,9 @@ impl Gpu {
                 format!("{model} is sm_{sm}, and frit needs sm_{} or later", ptx::OLDEST_SM),
             ));
         }
-        let gpu = Self { queue: Queue::open(driver, name, device)?, model, sm, cuda_version, multiprocessors, memory };
+        let most_local_bytes = attribute(driver::MAX_SHARED_BYTES_PER_BLOCK_OPT_IN)? as usize;
+        let queue = Queue::open(driver, name, device)?;
+        let gpu = Self { queue, model, sm, cuda_version, multiprocessors, memory, most_local_bytes };
         gpu.start_compiler()?;
         Ok(gpu)
     }
@@ -153,12 +162,16 @@ impl Backend for Gpu {
     }
 
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
-        module::assemble(self.queue, ptx::print(kernel, self.sm).map_err(|error| error.to_string())?)
+        module::assemble(self.queue, ptx::print(kernel, self.sm).map_err(|error| error.to_string())?.into())
     }
 
     unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         // SAFETY: the caller's promise.
         Ok(Box::new(unsafe { Module::load(self.queue, &kernel, binary) }?))
+    }
+
+    fn toolchain(&self) -> Option<&dyn crate::foreign::Toolchain> {
+        Some(self)
     }
 
     fn synchronize(&self) -> Result<(), Error> {

@@ -10,18 +10,18 @@ use super::driver::{self, Handle, call};
 use super::queue::Queue;
 use crate::backend::Executable;
 use crate::buffer::{Arguments, pack};
-use crate::{Binding, Error};
+use crate::{Binding, Error, Limits};
 
 /// Room for the compiler's first hundred or so errors.
 const LOG_BYTES: usize = 16 << 10;
 
 /// Has the driver compile PTX for the queue's GPU. A failure comes with the compiler's log.
-pub(super) fn assemble(queue: &Queue, ptx: String) -> Result<Vec<u8>, String> {
+pub(super) fn assemble(queue: &Queue, ptx: Vec<u8>) -> Result<Vec<u8>, String> {
     let mut log = vec![0; LOG_BYTES];
     link(queue, ptx, &mut log).map_err(|error| format!("{error}\n{}", crate::library::text_in(&log)).trim_end().into())
 }
 
-fn link(queue: &Queue, ptx: String, log: &mut [u8]) -> Result<Vec<u8>, Error> {
+fn link(queue: &Queue, ptx: Vec<u8>, log: &mut [u8]) -> Result<Vec<u8>, Error> {
     let Queue { driver, name, .. } = queue;
     let mut ptx = CString::new(ptx).expect("PTX has no zero bytes").into_bytes_with_nul();
     let mut options = [driver::JIT_ERROR_LOG_BUFFER, driver::JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
@@ -41,9 +41,59 @@ fn link(queue: &Queue, ptx: String, log: &mut [u8]) -> Result<Vec<u8>, Error> {
     }
 }
 
-pub(super) struct Module {
-    queue: &'static Queue,
+/// A loaded cubin.
+pub(super) struct Image {
+    pub queue: &'static Queue,
     module: Handle,
+}
+
+impl Image {
+    /// # Safety
+    ///
+    /// The cubin is whole: the driver finds its end by its headers.
+    pub(super) unsafe fn load(queue: &'static Queue, cubin: &[u8]) -> Result<Self, Error> {
+        let (_entered, mut module) = (queue.enter()?, Handle::default());
+        // SAFETY: the caller's promise. The driver copies the image.
+        unsafe { call!(queue.driver, &queue.name, cuModuleLoadData(&mut module, cubin.as_ptr())) }?;
+        Ok(Self { queue, module })
+    }
+
+    /// A kernel, which lives as long as the image.
+    pub(super) fn function(&self, symbol: &str) -> Result<Handle, Error> {
+        let (Queue { driver, name, .. }, symbol) =
+            (self.queue, CString::new(symbol).expect("a symbol has no zero bytes"));
+        let (_entered, mut function) = (self.queue.enter()?, Handle::default());
+        // SAFETY: the module is loaded, and the name is a C string.
+        unsafe { call!(driver, name, cuModuleGetFunction(&mut function, self.module, symbol.as_ptr())) }?;
+        Ok(function)
+    }
+
+    /// The limits of one of its kernels.
+    pub(super) fn limits(&self, function: Handle) -> Result<Limits, Error> {
+        let (Queue { driver, name, .. }, _entered) = (self.queue, self.queue.enter()?);
+        let attribute = |attribute| {
+            let mut value = 0;
+            // SAFETY: the pointer is to a local.
+            unsafe { call!(driver, name, cuFuncGetAttribute(&mut value, attribute, function)) }.map(|()| value as u32)
+        };
+        Ok(Limits {
+            max_group_size: attribute(driver::FUNCTION_MAX_THREADS_PER_BLOCK)?,
+            local_memory_bytes: attribute(driver::FUNCTION_SHARED_BYTES)? as usize,
+            registers: Some(attribute(driver::FUNCTION_REGISTERS)?),
+        })
+    }
+}
+
+impl Drop for Image {
+    fn drop(&mut self) {
+        // SAFETY: no launch of the module is queued any more, and none can follow.
+        self.queue.retire(|driver| unsafe { (driver.cuModuleUnload)(self.module) });
+    }
+}
+
+/// A kernel of ours.
+pub(super) struct Module {
+    image: Image,
     function: Handle,
     group_size: u32,
 }
@@ -53,26 +103,23 @@ impl Module {
     ///
     /// `cubin` was assembled from this kernel.
     pub(super) unsafe fn load(queue: &'static Queue, kernel: &Kernel, cubin: &[u8]) -> Result<Self, Error> {
-        let Queue { driver, name, .. } = queue;
-        let entry = CString::new(ptx::entry_name(kernel)).expect("a kernel's name is an identifier");
-        let (mut module, function) = Default::default();
-        let _entered = queue.enter()?;
-        // SAFETY: the image is a whole cubin, which the driver copies.
-        unsafe { call!(driver, name, cuModuleLoadData(&mut module, cubin.as_ptr())) }?;
-        let mut loaded = Self { queue, module, function, group_size: kernel.group_size };
-        // SAFETY: the module is loaded, and the name is a C string.
-        unsafe { call!(driver, name, cuModuleGetFunction(&mut loaded.function, module, entry.as_ptr())) }?;
-        Ok(loaded)
+        // SAFETY: the caller's promise.
+        let image = unsafe { Image::load(queue, cubin) }?;
+        Ok(Self { function: image.function(&ptx::entry_name(kernel))?, image, group_size: kernel.group_size })
     }
 }
 
 impl Executable for Module {
+    fn limits(&self, _: Limits) -> Result<Limits, Error> {
+        self.image.limits(self.function)
+    }
+
     unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], _work: u64) -> Result<(), Error> {
-        let &Self { queue: Queue { driver, name, stream, .. }, function, group_size, .. } = self;
+        let &Self { image: Image { queue: Queue { driver, name, stream, .. }, .. }, function, group_size } = self;
         let mut arguments = Arguments::new();
         pack(&mut arguments, buffers, scalars);
         let parameters = &mut arguments.as_mut_ptr().cast::<c_void>();
-        let _entered = self.queue.enter()?;
+        let _entered = self.image.queue.enter()?;
         // SAFETY: the entry's one parameter is an array of these words, which the driver copies before it returns.
         unsafe {
             call!(
@@ -81,12 +128,5 @@ impl Executable for Module {
                 cuLaunchKernel(function, groups, 1, 1, group_size, 1, 1, 0, *stream, parameters, null_mut())
             )
         }
-    }
-}
-
-impl Drop for Module {
-    fn drop(&mut self) {
-        // SAFETY: no launch of the module is queued any more, and none can follow.
-        self.queue.retire(|driver| unsafe { (driver.cuModuleUnload)(self.module) });
     }
 }

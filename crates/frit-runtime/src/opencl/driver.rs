@@ -120,6 +120,8 @@ crate::library::functions! {
     clGetProgramBuildInfo(Handle, Handle, u32, usize, *mut u8, *mut usize) -> Status;
     clReleaseProgram(Handle) -> Status;
     clCreateKernel(Handle, *const c_char, *mut Status) -> Handle;
+    clGetKernelInfo(Handle, u32, usize, *mut u8, *mut usize) -> Status;
+    clGetKernelArgInfo(Handle, u32, u32, usize, *mut u8, *mut usize) -> Status;
     clGetKernelWorkGroupInfo(Handle, Handle, u32, usize, *mut u8, *mut usize) -> Status;
     clSetKernelArg(Handle, u32, usize, *const c_void) -> Status;
     clReleaseKernel(Handle) -> Status;

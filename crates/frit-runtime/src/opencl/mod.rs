@@ -1,6 +1,7 @@
 //! The back end for OpenCL 1.2 and later, which needs only the loader and a driver.
 
 mod driver;
+mod foreign;
 mod hardware;
 #[cfg(feature = "testing")]
 pub(crate) mod modest;
@@ -23,9 +24,6 @@ use module::{Module, Program};
 use queue::Queue;
 
 pub(crate) const FAMILY: Family = Family { name: "opencl", members, has_gpu, chosen: || Ok(None), open };
-
-/// Drivers run a C compiler on the thread that calls them, whose own stack may be small.
-const COMPILER_STACK_BYTES: usize = 64 << 20;
 
 static OWNER: Owner = Owner::new("OpenCL");
 
@@ -70,12 +68,7 @@ impl OpenDevice {
     }
 
     fn on_compiler_thread<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
-        let device = &self.queue.enter()?.name;
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, work);
-            let failure = |error| Error::Driver { call: "spawn", device: device.clone(), reason: format!("{error}") };
-            thread.map_err(failure)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        crate::library::on_compiler_thread(&self.queue.enter()?.name, work)
     }
 }
 
@@ -174,7 +167,7 @@ impl Backend for OpenDevice {
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
         let source = opencl::print(kernel, self.queue.hardware.target).map_err(|error| error.to_string())?;
         let built = self.on_compiler_thread(|| {
-            let program = Program::from_source(self.queue, &source)?;
+            let program = Program::from_source(self.queue, source.as_bytes(), &self.queue.hardware.target.options())?;
             Ok((program.binary()?, program))
         });
         let (binary, program) = built.map_err(|error| error.to_string())?;
@@ -187,9 +180,15 @@ impl Backend for OpenDevice {
         let program = match built {
             Some((_, program)) => program,
             // SAFETY: the caller's promise.
-            None => self.on_compiler_thread(|| unsafe { Program::from_binary(self.queue, binary) })?,
+            None => self.on_compiler_thread(|| unsafe {
+                Program::from_binary(self.queue, binary, &self.queue.hardware.target.options())
+            })?,
         };
         Ok(Box::new(Module::new(program, &kernel)?))
+    }
+
+    fn toolchain(&self) -> Option<&dyn crate::foreign::Toolchain> {
+        Some(self)
     }
 
     fn synchronize(&self) -> Result<(), Error> {

@@ -15,34 +15,34 @@ use crate::{Binding, Error, Limits};
 /// A program that is built for one device.
 pub(super) struct Program {
     queue: &'static Queue,
-    handle: Handle,
+    pub handle: Handle,
 }
 
 impl Program {
-    pub(super) fn from_source(queue: &'static Queue, source: &str) -> Result<Self, Error> {
+    pub(super) fn from_source(queue: &'static Queue, source: &[u8], options: &str) -> Result<Self, Error> {
         let Queue { driver, name, context, .. } = queue.enter()?;
         let (text, len) = (source.as_ptr(), source.len());
         // SAFETY: there is one string, of this length, which the driver copies.
         let handle = unsafe { create!(driver, name, clCreateProgramWithSource(*context, 1, &text, &len)) }?;
-        Self { queue, handle }.build()
+        Self { queue, handle }.build(options)
     }
 
     /// # Safety
     ///
     /// The binary is what [`binary`](Self::binary) gave, though perhaps for another driver.
-    pub(super) unsafe fn from_binary(queue: &'static Queue, binary: &[u8]) -> Result<Self, Error> {
+    pub(super) unsafe fn from_binary(queue: &'static Queue, binary: &[u8], options: &str) -> Result<Self, Error> {
         let Queue { driver, name, context, hardware, .. } = queue.enter()?;
         let (device, bytes, len) = (&hardware.device, binary.as_ptr(), binary.len());
         // SAFETY: there is one device and one binary, of this length, which the driver copies.
         let handle =
             unsafe { create!(driver, name, clCreateProgramWithBinary(*context, 1, device, &len, &bytes, null_mut())) }?;
-        Self { queue, handle }.build()
+        Self { queue, handle }.build(options)
     }
 
     /// A failure comes with the compiler's log.
-    fn build(self) -> Result<Self, Error> {
+    fn build(self, options: &str) -> Result<Self, Error> {
         let Self { queue: Queue { driver, name, hardware, .. }, handle } = self;
-        let options = CString::new(hardware.target.options()).expect("options have no zero bytes");
+        let options = CString::new(options).expect("options have no zero bytes");
         // SAFETY: there is one device, and the options are a C string.
         let mut outcome =
             unsafe { call!(driver, name, clBuildProgram(handle, 1, &hardware.device, options.as_ptr(), 0, 0)) };

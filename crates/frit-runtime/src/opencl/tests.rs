@@ -14,7 +14,7 @@ fn a_failed_build_gives_the_driver_s_log() {
     if device().is_some() {
         let (driver, devices) = installation().unwrap();
         let queue = Queue::open(driver, &devices[0], "opencl:0".into()).unwrap();
-        let message = Program::from_source(queue, "__kernel void f() { abacus = 1; }").err().unwrap().to_string();
+        let message = Program::from_source(queue, b"__kernel void f() { abacus = 1; }", "").err().unwrap().to_string();
         assert!(message.contains("clBuildProgram") && message.contains("abacus"), "{message}");
     }
 }

@@ -12,7 +12,7 @@ use std::sync::Mutex;
 
 pub use simulated::take_simulated_kernels;
 
-use crate::{Device, Error};
+use crate::{Device, Error, Language};
 
 const DEVICES: [&str; 6] = ["host:portable", "host:avx2", "host:avx512", simulated::NAME, "cuda:0", "opencl:0"];
 
@@ -55,6 +55,12 @@ pub fn modest_opencl() -> Option<&'static Device> {
 /// run fewer seeds there, unless they are given their seeds.
 pub fn compiles_slowly(name: &str) -> bool {
     name.contains("opencl")
+}
+
+/// The dialect of C that a device can compile, if any. A CUDA device without NVRTC [skips](skip) `nvrtc`.
+pub fn c_dialect(device: &Device) -> Option<Language> {
+    let language = [Language::CudaCpp, Language::OpenClC].into_iter().find(|&language| device.takes(language))?;
+    device.backend.toolchain()?.version(language).inspect_err(|reason| skip("nvrtc", reason)).ok().map(|_| language)
 }
 
 /// Says, once in each process, that the tests of `what` can't run here. Plain `cargo test` shows it.

@@ -4,6 +4,7 @@ mod cache;
 mod child;
 #[cfg(target_os = "linux")]
 mod disk;
+mod foreign;
 mod kernels;
 mod launches;
 mod memory;
