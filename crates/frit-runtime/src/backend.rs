@@ -92,6 +92,25 @@ pub(crate) trait Backend: Allocator + Send + Sync {
         None
     }
 
+    /// Whether an address can be the device's memory, as far as it can tell. `None` where handles aren't addresses.
+    fn reaches(&self, _address: u64) -> Option<bool> {
+        None
+    }
+
+    /// The queue's `CUstream`, if it is one.
+    fn stream(&self) -> Option<usize> {
+        None
+    }
+
+    /// The same device with another `CUstream` for its queue, and this name.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Device::on_cuda_stream`](crate::Device::on_cuda_stream).
+    unsafe fn on_stream(&self, _stream: usize, _name: &str) -> Result<Box<dyn Backend>, String> {
+        Err("only a CUDA device works on a CUDA stream".into())
+    }
+
     /// Waits for all queued work.
     fn synchronize(&self) -> Result<(), Error>;
 }

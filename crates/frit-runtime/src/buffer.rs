@@ -42,6 +42,12 @@ impl Buffer {
         self.len == 0
     }
 
+    /// Whether the memory is [someone else's](Device::wrap).
+    #[inline]
+    pub fn is_wrapped(&self) -> bool {
+        self.block.capacity == 0
+    }
+
     pub(crate) fn handle(&self) -> u64 {
         self.block.allocation.handle
     }
@@ -77,8 +83,12 @@ impl Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
+        let is_pooled = !self.is_wrapped();
         // SAFETY: the block isn't used again.
-        self.device.pool.put(unsafe { ManuallyDrop::take(&mut self.block) }, self.len);
+        let block = unsafe { ManuallyDrop::take(&mut self.block) };
+        if is_pooled {
+            self.device.pool.put(block, self.len);
+        }
     }
 }
 

@@ -84,6 +84,15 @@ pub enum Error {
         /// What it needs, and what there is.
         reason: String,
     },
+    /// The application's memory or stream can't be used, or ours can't be lent.
+    #[error("{device} can't share: {reason}")]
+    #[non_exhaustive]
+    Sharing {
+        /// The device's name.
+        device: String,
+        /// What stands in the way.
+        reason: String,
+    },
     /// A kernel did something undefined on a device that checks for it.
     #[error("{reason}")]
     #[non_exhaustive]

@@ -18,6 +18,7 @@ mod opencl;
 mod pool;
 mod registry;
 mod settings;
+mod sharing;
 #[cfg(feature = "testing")]
 pub mod testing;
 

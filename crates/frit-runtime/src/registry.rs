@@ -24,7 +24,10 @@ fn newest() -> Option<&'static Entry> {
     unsafe { NEWEST.load(Acquire).as_ref() }
 }
 
-fn open_once(name: &str, open: impl FnOnce() -> Result<Box<dyn Backend>, Missing>) -> Result<&'static Device, Missing> {
+pub(crate) fn open_once(
+    name: &str,
+    open: impl FnOnce() -> Result<Box<dyn Backend>, Missing>,
+) -> Result<&'static Device, Missing> {
     let find = || std::iter::successors(newest(), |entry| entry.older).find(|entry| entry.device.name() == name);
     if let Some(entry) = find() {
         return Ok(&entry.device);

@@ -11,7 +11,7 @@ use crate::{Capabilities, Error, Result, Stats};
 pub struct Device(pub(crate) &'static Queue);
 
 impl Device {
-    fn of(opened: Result<&'static frit_runtime::Device, frit_runtime::Error>) -> Result<Self> {
+    pub(crate) fn of(opened: Result<&'static frit_runtime::Device, frit_runtime::Error>) -> Result<Self> {
         opened.map(|device| Self(Queue::of(device))).map_err(Error::of_device)
     }
 

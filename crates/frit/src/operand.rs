@@ -46,10 +46,10 @@ operands!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f32);
 
 operands! {
     [T: Element] T, Array<T>: |array| Argument::Array(array.into());
-    [T: Element] T, &Array<T>: |array| Argument::Array(array.clone().into());
+    [T: Element] T, &Array<T>: |array| array.as_any().operand();
     [T: Float] T, f64: |x| Argument::Scalar(Scalar::float(T::DTYPE, x));
     [] AnyArray, AnyArray: |array| Argument::Array(array);
-    [] AnyArray, &AnyArray: |array| Argument::Array(array.clone());
+    [] AnyArray, &AnyArray: |array| array.operand();
     [T: Element] AnyArray, T: |scalar| Argument::Scalar(scalar.scalar());
 }
 

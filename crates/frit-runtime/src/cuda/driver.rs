@@ -30,7 +30,7 @@ impl Status {
 /// A context, stream, module, function or linker. The driver lets any thread use them.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
-pub(super) struct Handle(usize);
+pub(super) struct Handle(pub usize);
 
 pub(super) const MULTIPROCESSOR_COUNT: c_uint = 16;
 pub(super) const COMPUTE_CAPABILITY_MAJOR: c_uint = 75;
@@ -40,6 +40,8 @@ pub(super) const FUNCTION_MAX_THREADS_PER_BLOCK: c_uint = 0;
 pub(super) const FUNCTION_SHARED_BYTES: c_uint = 1;
 pub(super) const FUNCTION_REGISTERS: c_uint = 4;
 pub(super) const FUNCTION_MAX_DYNAMIC_SHARED_BYTES: c_uint = 8;
+pub(super) const POINTER_ON_DEVICE: c_uint = 3;
+pub(super) const STREAM_PER_THREAD: Handle = Handle(2);
 pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
 pub(super) const JIT_INPUT_PTX: c_uint = 1;
 pub(super) const JIT_ERROR_LOG_BUFFER: c_uint = 5;
@@ -59,9 +61,11 @@ crate::library::functions! {
     cuCtxPushCurrent_v2(Handle) -> Status;
     cuCtxPopCurrent_v2(*mut Handle) -> Status;
     cuStreamCreate(*mut Handle, c_uint) -> Status;
+    cuStreamGetCtx(Handle, *mut Handle) -> Status;
     cuStreamSynchronize(Handle) -> Status;
     cuMemAlloc_v2(*mut u64, usize) -> Status;
     cuMemFree_v2(u64) -> Status;
+    cuPointerGetAttribute(*mut u64, c_uint, u64) -> Status;
     cuMemcpyHtoDAsync_v2(u64, *const u8, usize, Handle) -> Status;
     cuMemcpyDtoHAsync_v2(*mut u8, u64, usize, Handle) -> Status;
     cuLinkCreate_v2(c_uint, *mut c_uint, *mut *mut c_void, *mut Handle) -> Status;

@@ -16,7 +16,7 @@ use frit_ir::{Builder, Capabilities, Verified};
 
 use crate::Error;
 use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing};
-use driver::{Driver, Status, call};
+use driver::{Driver, Handle, Status, call};
 use module::Module;
 use queue::Queue;
 
@@ -41,6 +41,7 @@ fn open(member: &str) -> Result<Box<dyn Backend>, Missing> {
     Ok(Box::new(Gpu::open(Driver::get()?, ordinal as c_int)?))
 }
 
+#[derive(Clone)]
 struct Gpu {
     queue: &'static Queue,
     model: String,
@@ -172,6 +173,23 @@ impl Backend for Gpu {
 
     fn toolchain(&self) -> Option<&dyn crate::foreign::Toolchain> {
         Some(self)
+    }
+
+    fn reaches(&self, address: u64) -> Option<bool> {
+        let (Ok(_entered), mut on_device) = (self.queue.enter(), 0) else { return Some(false) };
+        // SAFETY: this attribute is one address, and the driver only looks the other up.
+        let status =
+            unsafe { (self.queue.driver.cuPointerGetAttribute)(&mut on_device, driver::POINTER_ON_DEVICE, address) };
+        Some(status == Status::SUCCESS && on_device == address)
+    }
+
+    fn stream(&self) -> Option<usize> {
+        Some(self.queue.stream.0)
+    }
+
+    unsafe fn on_stream(&self, stream: usize, name: &str) -> Result<Box<dyn Backend>, String> {
+        // SAFETY: the caller's promise.
+        Ok(Box::new(Self { queue: unsafe { self.queue.on_stream(Handle(stream), name) }?, ..self.clone() }))
     }
 
     fn synchronize(&self) -> Result<(), Error> {

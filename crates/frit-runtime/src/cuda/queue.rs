@@ -37,6 +37,24 @@ impl Queue {
         Ok(Box::leak(Box::new(Self { stream, ..queue })))
     }
 
+    /// A queue in the same context, on the caller's stream.
+    ///
+    /// # Safety
+    ///
+    /// The stream is valid whenever the queue is used.
+    pub(super) unsafe fn on_stream(&self, stream: Handle, name: &str) -> Result<&'static Self, String> {
+        if stream == driver::STREAM_PER_THREAD {
+            return Err("the per-thread default stream is another one on each thread; create a stream instead".into());
+        }
+        let (_entered, mut context) = (self.enter().map_err(|error| error.to_string())?, Handle::default());
+        // SAFETY: the caller vouches for the stream, and the pointer is to a local.
+        unsafe { call!(self.driver, name, cuStreamGetCtx(stream, &mut context)) }.map_err(|error| error.to_string())?;
+        if context != self.context {
+            return Err("the stream doesn't belong to this GPU's primary context, which frit works in".into());
+        }
+        Ok(Box::leak(Box::new(Self { driver: self.driver, name: name.into(), stream, context })))
+    }
+
     #[inline]
     pub(super) fn enter(&self) -> Result<Entered<'static>, Error> {
         driver::OWNER.check(&self.name)?;
@@ -47,7 +65,7 @@ impl Queue {
 
     pub(super) fn synchronize(&self) -> Result<(), Error> {
         let _entered = self.enter()?;
-        // SAFETY: the stream is never destroyed.
+        // SAFETY: our own stream is never destroyed, and the caller vouched for any other.
         unsafe { call!(self.driver, &self.name, cuStreamSynchronize(self.stream)) }
     }
 

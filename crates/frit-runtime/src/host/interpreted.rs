@@ -103,7 +103,8 @@ impl Buffers for Checked<'_> {
     }
 
     fn is_aligned(&self, buffer: usize, index: i64, dtype: DType, len: usize) -> bool {
-        let position = index.wrapping_mul(dtype.size() as i64).wrapping_add(self.0[buffer].offset as i64);
+        let start = self.0[buffer].offset as i64 + self.0[buffer].buffer.misalignment() as i64;
+        let position = index.wrapping_mul(dtype.size() as i64).wrapping_add(start);
         position % (dtype.size() * len) as i64 == 0
     }
 }

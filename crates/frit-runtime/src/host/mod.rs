@@ -121,6 +121,10 @@ impl Backend for Host {
         unsafe { self.0.load(kernel, binary) }
     }
 
+    fn reaches(&self, _: u64) -> Option<bool> {
+        Some(true)
+    }
+
     fn synchronize(&self) -> Result<(), Error> {
         Ok(())
     }

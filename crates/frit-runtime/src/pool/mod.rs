@@ -35,7 +35,8 @@ fn size_class(bytes: usize) -> (usize, usize) {
 
 pub(crate) struct Block {
     pub allocation: Allocation,
-    capacity: usize,
+    /// 0 for memory that isn't the pool's.
+    pub capacity: usize,
 }
 
 /// The blocks that nobody is using.

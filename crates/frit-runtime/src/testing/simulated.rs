@@ -81,6 +81,10 @@ impl Backend for Simulated {
         unsafe { self.0.load(kernel, binary) }
     }
 
+    fn reaches(&self, address: u64) -> Option<bool> {
+        self.0.reaches(address)
+    }
+
     fn synchronize(&self) -> Result<(), Error> {
         self.0.synchronize()
     }

@@ -5,10 +5,10 @@ use std::sync::{Arc, LazyLock};
 use frit_fusion::{ElementOp, Window};
 
 use super::create::filled;
-use super::elementwise::{apply, check_devices, conformed};
+use super::elementwise::{apply, check_devices, conformed, reconciled};
 use super::view::{broadcast, reshaped};
 use crate::error::{Call, refuse};
-use crate::graph::{Node, Op, Source};
+use crate::graph::{Node, Op, Source, write_through};
 use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, Array, Element, Error, Operand, Result, Slice, shape, slice};
 
@@ -40,6 +40,10 @@ impl AnyArray {
         shape::check_size(&region.shape(), base.dtype, call)?;
         let source = fitted(base, &region.shape(), value, call)?;
         let (queue, dtype, shape) = (base.queue, base.dtype, base.shape.clone());
+        if base.is_shared() {
+            return if source.size() > 0 { write_through(base, &region, source) } else { Ok(()) };
+        }
+        let source = if source.may_be_shared() { Self::of(source).into_node()? } else { source };
         if source.shape == shape && region == Window::whole(&shape) {
             *self = Self::new(Ok(source));
         } else if source.size() > 0 {
@@ -72,6 +76,10 @@ impl AnyArray {
             && let Err(error) = keeps_shape(old, other)
         {
             *self = Self::new(Err(error));
+        }
+        if self.0.as_ref().is_ok_and(Node::is_shared) {
+            let value = AnyArray::owning(reconciled(op, [Some(self.operand()), Some(other), None], call));
+            return self.write_or_carry(&[], Argument::Array(value), call);
         }
         self.replace(|old| apply(op, [Argument::Array(old), other], call));
     }

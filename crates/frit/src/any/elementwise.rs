@@ -36,7 +36,7 @@ fn agreeing(op: ElementOp, first: Source, second: Option<Source>, call: Call) ->
     let model = first.node().or(second.as_ref().and_then(Source::node)).expect("one operand is an array");
     let (queue, dtype) = (model.queue, model.dtype);
     match (op.result_type(dtype), model.spare()) {
-        (Ok(result), Some(spare)) => AnyArray(Ok(spare.fill(op, [dtype, result], first, second))),
+        (Ok(result), Some(spare)) => AnyArray::of(spare.fill(op, [dtype, result], first, second)),
         _ => {
             let shape = model.shape.clone();
             AnyArray::new(element(op, queue, dtype, shape, std::iter::once(first).chain(second).collect(), call))
@@ -61,7 +61,7 @@ fn element(
 
 /// The operation, once its operands have been given one type and one shape; or why they can't have them. A selection's
 /// condition keeps its type, and an array without axes its shape.
-fn reconciled(op: ElementOp, arguments: [Option<Argument>; 3], call: Call) -> Result<Arc<Node>> {
+pub(super) fn reconciled(op: ElementOp, arguments: [Option<Argument>; 3], call: Call) -> Result<Arc<Node>> {
     let (mut shape, mut first, mut dtype) = (Dims::new(), None, None);
     let is_condition = |position| op == ElementOp::Select && position == 0;
     for (position, argument) in arguments.iter().flatten().enumerate() {
@@ -126,13 +126,13 @@ pub(super) fn cast(node: &Arc<Node>, dtype: DType, call: Call) -> Result<Arc<Nod
 }
 
 fn clip(array: &AnyArray, least: Argument, greatest: Argument, call: Call) -> AnyArray {
-    let raised = apply(ElementOp::Maximum, [Argument::Array(array.clone()), least], call);
+    let raised = apply(ElementOp::Maximum, [array.operand(), least], call);
     apply(ElementOp::Minimum, [Argument::Array(raised), greatest], call)
 }
 
 /// A power. As in NumPy, a few scalar exponents become something simpler and exact.
 fn power(base: &AnyArray, exponent: Argument, call: Call) -> AnyArray {
-    let this = || Argument::Array(base.clone());
+    let this = || base.operand();
     if let (Ok(node), Argument::Scalar(scalar)) = (base.node(), &exponent)
         && let (Ok(scalar), Ok(dtype)) = (scalar.to(node.dtype, call), ElementOp::Pow.result_type(node.dtype))
     {
@@ -155,7 +155,7 @@ macro_rules! methods {
             $(#[$doc])*
             #[track_caller]
             pub fn $name(&self $(, $operand: impl Operand<Self>)*) -> Self {
-                let arguments = [Argument::Array(self.clone()) $(, $operand.into_argument())*];
+                let arguments = [self.operand() $(, $operand.into_argument())*];
                 apply(ElementOp::$op, arguments, Call::new(stringify!($name)))
             }
         )*}
@@ -285,11 +285,7 @@ impl AnyArray {
     /// See [`Array::select`]. If both choices are scalars, the result has the type of the first.
     #[track_caller]
     pub fn select(&self, then: impl Operand<Self>, otherwise: impl Operand<Self>) -> Self {
-        apply(
-            ElementOp::Select,
-            [Argument::Array(self.clone()), then.into_argument(), otherwise.into_argument()],
-            Call::new("select"),
-        )
+        apply(ElementOp::Select, [self.operand(), then.into_argument(), otherwise.into_argument()], Call::new("select"))
     }
 
     /// See [`Array::pow`].

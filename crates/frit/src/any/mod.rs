@@ -10,7 +10,8 @@ mod view;
 
 use std::sync::Arc;
 
-use crate::graph::Node;
+use crate::graph::{Node, detach};
+use crate::operand::Argument;
 use crate::{Array, DType, Device, Element, Error, Result};
 
 /// An array whose element type is known only at run time. It has the methods of [`Array`], and checks types when an
@@ -24,7 +25,6 @@ use crate::{Array, DType, Device, Element, Error, Result};
 /// assert_eq!(halves.typed::<f32>().to_vec()?, [0.5, 1.0, 1.5]);
 /// # Ok::<(), frit::Error>(())
 /// ```
-#[derive(Clone)]
 #[must_use = "an array is a value, and computes nothing until it is used"]
 pub struct AnyArray(pub(crate) Result<Arc<Node>, Arc<Error>>);
 
@@ -54,10 +54,35 @@ macro_rules! for_both {
 }
 use for_both;
 
+/// The clone of a [shared](Array::from_raw) array is a copy of its values.
+impl Clone for AnyArray {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.0.clone().map_or_else(|error| Self(Err(error)), Self::of)
+    }
+}
+
 impl AnyArray {
     #[inline]
     pub(crate) fn new(node: Result<Arc<Node>>) -> Self {
+        node.map_or_else(|error| Self(Err(Arc::new(error))), Self::of)
+    }
+
+    /// Every result passes through here, and so none depends on shared memory.
+    #[inline(always)]
+    fn of(node: Arc<Node>) -> Self {
+        if node.may_be_shared() { Self::owning(detach(node)) } else { Self(Ok(node)) }
+    }
+
+    /// The one array of a node that may be shared.
+    pub(crate) fn owning(node: Result<Arc<Node>>) -> Self {
         Self(node.map_err(Arc::new))
+    }
+
+    /// The same node, even if it is shared, as an operand for the call in progress.
+    #[inline]
+    pub(crate) fn operand(&self) -> Argument {
+        Argument::Array(Self(self.0.clone()))
     }
 
     #[inline]
@@ -79,7 +104,7 @@ impl AnyArray {
     #[track_caller]
     pub fn typed<T: Element>(self) -> Array<T> {
         let call = crate::error::Call::new("typed");
-        Array::new(Self::new(self.into_node().and_then(|node| match node.dtype == T::DTYPE {
+        Array::new(Self::owning(self.into_node().and_then(|node| match node.dtype == T::DTYPE {
             true => Ok(node),
             false => Err(call.error(Error::Type, format_args!("the array holds {}, not {}", node.dtype, T::DTYPE))),
         })))

@@ -59,7 +59,7 @@ fn widened(node: &Arc<Node>, call: Call) -> Result<Arc<Node>> {
 }
 
 fn operand(node: &Arc<Node>) -> Argument {
-    Argument::Array(AnyArray::new(Ok(node.clone())))
+    Argument::Array(AnyArray(Ok(node.clone())))
 }
 
 /// The sum, divided by the number of its elements less `correction`.

@@ -6,7 +6,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use super::node::{Node, Op};
 use super::walk::Visit;
@@ -21,6 +21,10 @@ const MOST_PINNED_BYTES: usize = 1 << 30;
 /// The operations before a cut by which it is recognised in the next turn of a loop.
 const SIGNATURE_LEN: usize = 16;
 
+/// The marks that a node inherits from its operands.
+const UPDATE: u8 = 1;
+const SHARED: u8 = 2;
+
 /// What is pending behind a node.
 pub(super) struct Backlog {
     /// When the node was made, by its queue's clock.
@@ -31,7 +35,7 @@ pub(super) struct Backlog {
     oldest: AtomicU64,
     /// The bytes that the device had handed out by then. Only what came later can be piling up.
     allocated: AtomicU64,
-    has_update: AtomicBool,
+    marks: AtomicU8,
 }
 
 #[inline]
@@ -41,7 +45,11 @@ fn pinned_budget(queue: &Queue) -> usize {
 
 impl Backlog {
     pub fn none() -> Self {
-        Self { born: 0, nodes: 0.into(), oldest: u64::MAX.into(), allocated: u64::MAX.into(), has_update: false.into() }
+        Self { born: 0, nodes: 0.into(), oldest: u64::MAX.into(), allocated: u64::MAX.into(), marks: 0.into() }
+    }
+
+    pub fn shared() -> Self {
+        Self { marks: SHARED.into(), ..Self::none() }
     }
 
     /// The backlog of a new node, and whether it may be past a limit.
@@ -49,33 +57,45 @@ impl Backlog {
     pub fn after<'a>(queue: &Queue, is_update: bool, operands: impl Iterator<Item = &'a Arc<Node>>) -> (Self, bool) {
         let (born, allocated_now) = (queue.clock.load(Relaxed), queue.device.allocated_total());
         queue.clock.store(born + 1, Relaxed);
-        let (mut nodes, mut oldest, mut allocated, mut has_update) = (1u32, born, allocated_now, is_update);
+        let (mut nodes, mut oldest, mut allocated, mut marks) =
+            (1u32, born, allocated_now, UPDATE * u8::from(is_update));
         for backlog in operands.map(|node| &node.backlog) {
             nodes = nodes.saturating_add(backlog.nodes.load(Relaxed));
             oldest = oldest.min(backlog.oldest.load(Relaxed));
             allocated = allocated.min(backlog.allocated.load(Relaxed));
-            has_update |= backlog.has_update();
+            marks |= backlog.marks.load(Relaxed);
         }
         let is_long = nodes >= MOST_NODES && born.saturating_sub(oldest) + 1 >= MOST_NODES.into();
         let is_heavy = allocated_now.saturating_sub(allocated) > pinned_budget(queue) as u64;
-        let (nodes, oldest, allocated, has_update) = (nodes.into(), oldest.into(), allocated.into(), has_update.into());
-        (Self { born, nodes, oldest, allocated, has_update }, is_long || is_heavy)
+        // What reads shared memory is about to be evaluated anyway.
+        let is_large = (is_long || is_heavy) && marks & SHARED == 0;
+        let (nodes, oldest, allocated, marks) = (nodes.into(), oldest.into(), allocated.into(), marks.into());
+        (Self { born, nodes, oldest, allocated, marks }, is_large)
     }
 
     /// The same backlog, for a copy of its node.
     pub fn copy(&self) -> Self {
-        Self { has_update: self.has_update().into(), ..Self::none() }
+        Self { marks: (self.marks.load(Relaxed) & UPDATE).into(), ..Self::none() }
     }
 
     /// Whether an assignment may be pending.
     #[inline]
     pub fn has_update(&self) -> bool {
-        self.has_update.load(Relaxed)
+        self.marks.load(Relaxed) & UPDATE != 0
+    }
+
+    #[inline(always)]
+    pub fn reads_shared(&self) -> bool {
+        self.marks.load(Relaxed) & SHARED != 0
+    }
+
+    pub fn unshare(&self) {
+        self.marks.fetch_and(!SHARED, Relaxed);
     }
 
     pub fn clear(&self) {
         self.set(0, u64::MAX, u64::MAX);
-        self.has_update.store(false, Relaxed);
+        self.marks.store(0, Relaxed);
     }
 
     fn set(&self, nodes: u32, oldest: u64, allocated: u64) {

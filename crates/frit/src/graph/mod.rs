@@ -6,6 +6,7 @@
 //!
 //! An evaluation goes through `walk` (the pending nodes in order), `keep` (which of them to store), `record` (the
 //! tape) and `execute` (plan, allocate, launch). `update` writes in place, and `backlog` bounds the laziness.
+//! `shared` is about the one exception: memory that the application can change.
 
 mod backlog;
 mod execute;
@@ -13,6 +14,7 @@ mod keep;
 mod node;
 mod record;
 mod rehearse;
+mod shared;
 mod update;
 mod walk;
 
@@ -24,6 +26,7 @@ use frit_runtime::Buffer;
 use qcell::{QCellOwner, QCellOwnerID};
 
 pub(crate) use node::{Node, Op, Operands, Source};
+pub(crate) use shared::{detach, share, write_through};
 
 use crate::{Error, Result};
 use execute::Plans;

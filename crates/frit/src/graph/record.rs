@@ -2,6 +2,7 @@
 //!
 //! Views of a ready array become inputs of their own, so that a slice which moves doesn't change the tape.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -36,6 +37,8 @@ pub(super) struct Stored {
     pub bytes: usize,
     /// Whether nothing can read it after this evaluation.
     pub dies: bool,
+    /// Whether the application can reach it, so that it serves no other node.
+    is_pinned: bool,
 }
 
 /// Elements in one of the recording's buffers.
@@ -81,7 +84,7 @@ impl Recording {
         self.record_all(&mut visits, &[], keep_held);
         let target = Leaf { layout: self.leaves[0].layout.view(region), ..self.leaves[0] };
         let source = self.id(place(source));
-        self.tape.target(source, target.buffer, &target.layout);
+        self.tape.target(source, target.buffer, &target.placed(&self.buffers));
         self.target = Some(target);
     }
 
@@ -105,6 +108,17 @@ impl Recording {
 }
 
 impl Leaf {
+    /// The layout, with an offset that tells the alignment even in the application's memory.
+    #[inline]
+    fn placed(&self, buffers: &[Stored]) -> Cow<'_, Layout> {
+        match buffers[self.buffer].buffer.misalignment() {
+            0 => Cow::Borrowed(&self.layout),
+            bytes => {
+                Cow::Owned(Layout { offset: self.layout.offset + bytes / self.dtype.size(), ..self.layout.clone() })
+            }
+        }
+    }
+
     /// The first element's place in the buffer, in bytes.
     pub fn start(&self) -> isize {
         (self.layout.offset * self.dtype.size()) as isize
@@ -153,7 +167,8 @@ impl Recording {
             buffers.push(Stored {
                 buffer: buffer.clone(),
                 bytes: node.bytes(),
-                dies: fate == Fate::Dies && !is_shared,
+                dies: fate == Fate::Dies && !is_shared && !node.may_be_shared(),
+                is_pinned: node.may_be_shared(),
             });
             buffers.len() - 1
         })
@@ -198,7 +213,7 @@ impl Recording {
         let leaf = &self.leaves[number];
         let known = self.inputs.iter().find(|(input, _)| self.leaves[*input] == *leaf).map(|&(_, id)| id);
         let id = known.unwrap_or_else(|| {
-            let id = self.tape.input(leaf.dtype, leaf.buffer, &leaf.layout);
+            let id = self.tape.input(leaf.dtype, leaf.buffer, &leaf.placed(&self.buffers));
             self.inputs.push((number, id));
             id
         });
@@ -207,7 +222,8 @@ impl Recording {
 
     fn store(&mut self, node: &Arc<Node>, place: usize) {
         let leaf = self.recorded[place].leaf.map(|leaf| &self.leaves[leaf as usize]);
-        match leaf.filter(|leaf| leaf.layout.is_contiguous() && node.bytes() == self.buffers[leaf.buffer].bytes) {
+        let serves = |stored: &Stored| node.bytes() == stored.bytes && !stored.is_pinned;
+        match leaf.filter(|leaf| leaf.layout.is_contiguous() && serves(&self.buffers[leaf.buffer])) {
             Some(whole) => {
                 self.buffers[whole.buffer].dies = false;
                 self.shared.push((node.clone(), whole.buffer));

@@ -13,12 +13,13 @@ use frit_fusion::{ElementOp, Window};
 
 use super::backlog::Backlog;
 use super::node::{Node, Op, Source, State};
+use super::record::Stored;
 use super::walk::States;
 use super::{Evaluator, lock};
 use crate::Result;
 
 /// How an attempt to write in place ended.
-enum Attempt {
+pub(super) enum Attempt {
     Written,
     BaseInUse,
     Overlaps,
@@ -58,13 +59,13 @@ impl Evaluator {
             return self.compute(&[update]);
         }
         self.compute_operand(update, 0)?;
-        let mut attempt = self.write_in_place(update)?;
+        let mut attempt = self.write_in_place(update, false)?;
         if matches!(attempt, Attempt::BaseInUse) && self.store_small_views(update)? {
-            attempt = self.write_in_place(update)?;
+            attempt = self.write_in_place(update, false)?;
         }
         if matches!(attempt, Attempt::Overlaps) && !should_select {
             self.compute_operand(update, 1)?;
-            attempt = self.write_in_place(update)?;
+            attempt = self.write_in_place(update, false)?;
         }
         match attempt {
             Attempt::Written => Ok(()),
@@ -73,14 +74,19 @@ impl Evaluator {
         }
     }
 
-    fn write_in_place(&mut self, update: &Node) -> Result<Attempt> {
+    /// A base that `is_shared` is overwritten though it lives on.
+    pub(super) fn write_in_place(&mut self, update: &Node, is_shared: bool) -> Result<Attempt> {
         self.or_with_less_memory(|this, keep_held| {
             let (operands, region) = Self::parts(&this.states, update);
             this.recording.record_write(&this.states, operands, region, keep_held);
             let recording = &this.recording;
             let target = recording.target.as_ref().expect("a write has a target");
-            if !recording.buffers[target.buffer].dies {
+            let base = &recording.buffers[target.buffer];
+            let is_alias = |other: &Stored| !std::ptr::eq(other, base) && other.buffer.overlaps(&base.buffer);
+            if !base.dies && !is_shared {
                 return Ok(Attempt::BaseInUse);
+            } else if is_shared && recording.buffers.iter().any(is_alias) {
+                return Ok(Attempt::Overlaps);
             }
             let planned = this.plans.get(&recording.tape, this.device);
             let is_safe = planned.plan.target_reads.iter().all(|read| {

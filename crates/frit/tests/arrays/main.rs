@@ -1,9 +1,11 @@
 //! The public API, on every device. The binary holds all its data, so it can be copied to another machine and run.
 
+mod cuda_application;
 mod devices;
 mod display;
 mod fusion;
 mod harness;
+mod interop;
 mod laziness;
 mod long_graphs;
 mod methods;

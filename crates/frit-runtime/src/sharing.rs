@@ -1,0 +1,93 @@
+//! Memory and streams that belong to the application around frit.
+
+use std::sync::Mutex;
+
+use crate::backend::{Allocation, Missing};
+use crate::pool::Block;
+use crate::{Buffer, Device, Error, registry};
+
+/// Someone else's memory, which is let go once the queued work is done.
+struct Borrowed<T> {
+    device: &'static Device,
+    /// The mutex is only there so that the owner needn't be `Sync`.
+    _owner: Mutex<T>,
+}
+
+impl<T> Drop for Borrowed<T> {
+    fn drop(&mut self) {
+        // This fails after a fault, in a forked child or during exit, where no work goes on.
+        let _ = self.device.synchronize();
+    }
+}
+
+impl Device {
+    fn can_t_share(&self, reason: String) -> Error {
+        Error::Sharing { device: self.name().into(), reason }
+    }
+
+    fn reaches(&self, address: u64) -> Result<bool, Error> {
+        let reason = || self.can_t_share("its memory has no addresses; use the host or a CUDA device".into());
+        self.backend.reaches(address).ok_or_else(reason)
+    }
+
+    /// A buffer in memory that isn't the pool's, and counts in no statistic. Dropping it waits for the queued work,
+    /// and then drops `owner`.
+    ///
+    /// # Safety
+    ///
+    /// The bytes are initialised, and stay valid until `owner` is dropped. Whenever the buffer is read or written,
+    /// nothing else writes to them or, during a write, reads them.
+    pub unsafe fn wrap(&'static self, address: u64, bytes: usize, owner: impl Send + 'static) -> Result<Buffer, Error> {
+        let last = address.checked_add(bytes.saturating_sub(1) as u64).filter(|_| address != 0);
+        if !self.reaches(address)? || !last.map_or(Ok(false), |last| self.reaches(last))? {
+            return Err(self.can_t_share(format!("the {bytes} bytes at {address:#x} aren't memory that it can reach")));
+        }
+        let _owner = Box::new(Borrowed { device: self, _owner: Mutex::new(owner) });
+        Ok(Buffer::new(self, Block { allocation: Allocation { handle: address, _owner }, capacity: 0 }, bytes))
+    }
+
+    /// The `CUstream` on which the work is queued, if this is a CUDA device.
+    pub fn cuda_stream(&self) -> Option<usize> {
+        self.backend.stream()
+    }
+
+    /// The same GPU, with its work queued on the caller's stream. It is a device of its own, whose pool therefore
+    /// reuses memory in that stream's order alone. Each stream gives the same one every time.
+    ///
+    /// # Safety
+    ///
+    /// `stream` is a `CUstream`, which stays valid for as long as the device, its buffers or its functions are used
+    /// or dropped, and is waited for before it is destroyed.
+    pub unsafe fn on_cuda_stream(&'static self, stream: usize) -> Result<&'static Device, Error> {
+        let own = Self::open(self.name().split('@').next().unwrap_or_default())?;
+        if own.cuda_stream() == Some(stream) {
+            return Ok(own);
+        }
+        let name = format!("{}@{stream:#x}", own.name());
+        // SAFETY: the caller's promise.
+        let open = || unsafe { own.backend.on_stream(stream, &name) }.map_err(Missing::Absent);
+        registry::open_once(&name, open).map_err(|missing| match missing {
+            Missing::Absent(reason) => self.can_t_share(reason),
+            Missing::Broken(error) => error,
+        })
+    }
+}
+
+impl Buffer {
+    /// The address of the first byte, on a device that has addresses.
+    pub fn address(&self) -> Result<u64, Error> {
+        self.device.reaches(self.handle()).map(|_| self.handle())
+    }
+
+    /// How far the first byte is past an address that every access of ours may count on: 0 unless it is wrapped.
+    #[inline]
+    pub fn misalignment(&self) -> usize {
+        if self.is_wrapped() { self.handle() as usize % 64 } else { 0 }
+    }
+
+    /// Whether two buffers of one device have a byte in common, as only a wrapped one can with another.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let starts_before_end = |a: &Self, b: &Self| a.handle() < b.handle() + b.len() as u64;
+        (self.is_wrapped() || other.is_wrapped()) && starts_before_end(self, other) && starts_before_end(other, self)
+    }
+}

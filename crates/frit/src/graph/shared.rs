@@ -1,0 +1,132 @@
+//! Memory that the application can reach too, and may change at any time between two calls of ours.
+//!
+//! A shared node is ready, is marked in its backlog, and belongs to one array alone. Nodes made from it inherit the
+//! mark, and are [detached](detach) before they become arrays, so no pending node outlives a call with a shared
+//! operand. The sharing has ended once the buffer is the pool's and no loan refers to it.
+
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use frit_fusion::{Dims, ElementOp, Window};
+use frit_runtime::Buffer;
+
+use super::backlog::Backlog;
+use super::node::{Node, Op, Source, State};
+use super::update::Attempt;
+use super::{Evaluator, Queue};
+use crate::{DType, Result};
+
+impl Node {
+    /// A shared node whose elements fill `buffer`, row-major.
+    pub(crate) fn shared(queue: &'static Queue, dtype: DType, shape: Dims, buffer: Arc<Buffer>) -> Arc<Self> {
+        Self::new(queue, dtype, shape, State::Ready(buffer), Backlog::shared())
+    }
+
+    /// Whether this node may be shared, or be made from one that is.
+    #[inline(always)]
+    pub(crate) fn may_be_shared(&self) -> bool {
+        self.backlog.reads_shared()
+    }
+
+    /// Whether an array's node is shared now.
+    #[inline]
+    pub(crate) fn is_shared(self: &Arc<Self>) -> bool {
+        self.may_be_shared() && !self.queue.evaluator().shared_leaves(self).is_empty()
+    }
+
+    /// A pending node with the same value, and no buffer in common.
+    fn copy(self: &Arc<Self>) -> Result<Arc<Self>> {
+        let (op, operand) = (Op::Element(ElementOp::Cast, self.dtype), Source::Node(self.clone()).alone());
+        Self::pending(self.queue, self.dtype, self.shape.clone(), op, operand)
+    }
+}
+
+/// A node with the value that this one has now, whatever becomes of the shared memory.
+#[cold]
+pub(crate) fn detach(node: Arc<Node>) -> Result<Arc<Node>> {
+    // Dropping a leaf may run its owner's code, so the leaves outlive the lock.
+    let leaves = node.queue.evaluator().shared_leaves(&node);
+    if leaves.is_empty() {
+        return Ok(node);
+    }
+    let repeated = match node.queue.evaluator().states.of(&node) {
+        State::Pending(op @ Op::View(_), operands) => {
+            operands[0].node().filter(|base| base.size() < node.size()).map(|base| (op.clone(), base.clone()))
+        }
+        _ => None,
+    };
+    if let Some((op, base)) = repeated {
+        // A broadcast may be far too large to store.
+        return Node::pending(node.queue, node.dtype, node.shape.clone(), op, Source::Node(detach(base)?).alone());
+    }
+    let node = if Arc::ptr_eq(&leaves[0], &node) { node.copy()? } else { node };
+    node.queue.evaluator().evaluate(&[&node])?;
+    Ok(node)
+}
+
+/// Writes `source`, which has the shape of the region, into the memory of a shared node.
+pub(crate) fn write_through(base: &Arc<Node>, region: &Window, source: Arc<Node>) -> Result<()> {
+    let _leaves = base.queue.evaluator().shared_leaves(&source);
+    let attempt = |source: &Arc<Node>| {
+        let operands = [base, source].into_iter().cloned().map(Source::Node).collect();
+        let state = State::Pending(Op::Update(Box::new(region.clone())), operands);
+        let update = Node::new(base.queue, base.dtype, base.shape.clone(), state, Backlog::none());
+        let mut evaluator = base.queue.evaluator();
+        if source.backlog.has_update() {
+            evaluator.settle_updates(&[source])?;
+        }
+        evaluator.write_in_place(&update, true).map(|attempt| matches!(attempt, Attempt::Written))
+    };
+    if !attempt(&source)? {
+        let copy = source.copy()?;
+        base.queue.evaluator().evaluate(&[&copy])?;
+        assert!(attempt(&copy)?, "a new buffer overlaps nothing");
+    }
+    Ok(())
+}
+
+/// Makes an array's node a shared one, and gives the reference to its buffer that keeps it so. That takes a copy if
+/// anything else can still read the value.
+pub(crate) fn share(node: &mut Arc<Node>) -> Result<Arc<Buffer>> {
+    let queue = node.queue;
+    if node.is_shared() {
+        return Ok(queue.evaluator().storage(node)?.0);
+    }
+    let buffer = |node: &Arc<Node>| {
+        let mut evaluator = queue.evaluator();
+        evaluator.evaluate(&[node])?;
+        let (buffer, _) = evaluator.storage(node)?;
+        Ok((Arc::strong_count(node) == 1 && Arc::strong_count(&buffer) == 2).then_some(buffer))
+    };
+    let buffer = match buffer(node)? {
+        Some(own) => own,
+        None if node.size() == 0 => Arc::new(queue.device.allocate(0).map_err(crate::Error::of_device)?),
+        None => buffer(&node.copy()?)?.expect("nothing else refers to a new copy"),
+    };
+    // Other threads' reads of the buffer come before the application's writes.
+    fence(Ordering::Acquire);
+    *node = Node::shared(queue, node.dtype, node.shape.clone(), buffer.clone());
+    Ok(buffer)
+}
+
+impl Evaluator {
+    /// The shared nodes that a node is or is made from. Marks that are out of date are taken off.
+    fn shared_leaves(&self, node: &Arc<Node>) -> Vec<Arc<Node>> {
+        if !node.may_be_shared() {
+            return Vec::new();
+        }
+        let (visits, mut leaves) = (self.states.walk(&[node]), Vec::new());
+        for visit in visits.iter().filter(|visit| visit.node.may_be_shared()) {
+            match visit.state {
+                State::Ready(buffer) if buffer.is_wrapped() || Arc::strong_count(buffer) > 1 => {
+                    leaves.push(visit.node.clone());
+                }
+                State::Pending(..) if !leaves.is_empty() => {}
+                _ => visit.node.backlog.unshare(),
+            }
+        }
+        // What was written before a loan was dropped comes before our reads.
+        fence(Ordering::Acquire);
+        leaves
+    }
+}
