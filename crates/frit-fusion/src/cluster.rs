@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use crate::graph::Input;
 use crate::index::{AtomId, AxisSet, Index, Space};
 use crate::reduction::Style;
-use crate::{Dims, ElementOp, ReduceOp};
+use crate::{Callee, Dims, ElementOp, ReduceOp};
 
 /// Which element of a node a work-item needs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -48,6 +48,8 @@ pub(crate) enum Definition {
     /// An index, as a number.
     Position(Index),
     Element(ElementOp),
+    /// A call, under the point's guard.
+    Call(Callee),
     /// The operand's value.
     Same,
     /// The second operand where the bounds hold, else the first.
@@ -175,6 +177,7 @@ impl Cluster {
         let of_items = self.items.iter().flat_map(|item| {
             let (index, bounds) = match &item.definition {
                 Definition::Load(_, index) => (Some(index), &item.point.guard[..]),
+                Definition::Call(_) => (None, &item.point.guard[..]),
                 Definition::Position(index) | Definition::Reduce(_, _, index) => (Some(index), &[][..]),
                 Definition::Inside(bounds) => (None, &bounds[..]),
                 _ => (None, &[][..]),

@@ -134,6 +134,10 @@ impl<'a> Description<'a> {
                     self.term(TermOp::Position(index), dtype, operands)
                 }
                 Definition::Element(op) => self.term(TermOp::Element(*op), dtype, operands),
+                Definition::Call(callee) => {
+                    let guard = self.all_hold(&item.point.guard);
+                    self.term(TermOp::Call(*callee), dtype, operands.into_iter().chain(guard).collect())
+                }
                 Definition::Inside(bounds) => self.all_hold(bounds).map_or(operands[1], |inside| {
                     self.term(
                         TermOp::Element(ElementOp::Select),
@@ -166,7 +170,7 @@ impl<'a> Description<'a> {
                     axes &= !(1 << axis);
                     phase += 1;
                 }
-                TermOp::Scalar(_) | TermOp::Element(_) => {}
+                TermOp::Scalar(_) | TermOp::Element(_) | TermOp::Call(_) => {}
             }
             body.terms.push(Term { op, dtype, operands, axes, phase });
             body.terms.len() - 1

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use frit_ir::{Capabilities, DType};
 
 use crate::reduction::{self, Reduction};
-use crate::{Dims, ElementOp, Layout, Tape, Window};
+use crate::{Callee, Dims, ElementOp, Layout, Tape, Window};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Node {
@@ -21,6 +21,7 @@ pub(crate) enum Kind {
     Scalar(usize),
     Iota,
     Element(ElementOp),
+    Call(Callee),
     View(Window),
     Reshape,
     Roll { axis: usize, shift: usize },
@@ -130,7 +131,7 @@ impl Graph {
             source_strides: match &node.kind {
                 Kind::Input(input) => input.layout.strides.clone(),
                 Kind::View(window) => window.strides(&self.facts[node.operands[0]].source_strides),
-                Kind::Element(_) | Kind::Roll { .. } => {
+                Kind::Element(_) | Kind::Call(_) | Kind::Roll { .. } => {
                     let largest = full_rank.max_by_key(|facts| facts.source_size);
                     largest.map_or_else(row_major, |facts| facts.source_strides.clone())
                 }
@@ -145,6 +146,7 @@ impl Graph {
                 facts.cost = LOAD_COST;
             }
             Kind::Element(op) => facts.cost = facts.cost.saturating_add(op.cost()),
+            Kind::Call(callee) => facts.cost = facts.cost.saturating_add(callee.work()),
             // Whether a reduction is recomputed is decided at the reduction, so to its users it is a load.
             Kind::Reduce(reduction) => {
                 facts.source_size = if reduction.expands { facts.source_size / reduction.len } else { node.size() };

@@ -11,6 +11,7 @@
 
 #![forbid(unsafe_code)]
 
+mod call;
 mod cluster;
 mod cut;
 mod describe;
@@ -25,6 +26,7 @@ mod spec;
 mod tape;
 mod window;
 
+pub use call::{Callee, Effort, ScalarFunction};
 pub use op::{ElementOp, ReduceOp};
 pub use plan::{Argument, Place, Plan, Step, Summary, TargetRead};
 pub use reduction::has_fixed_order;

@@ -224,6 +224,7 @@ fn summarise(graph: &Graph, kernel: &Description) -> Summary {
         let node = &graph.nodes[item.node];
         match &item.definition {
             Definition::Element(op) => operations.push(op.name()),
+            Definition::Call(callee) => operations.push(callee.function.name()),
             Definition::Reduce(op, ..) => operations.push(op.name()),
             Definition::Inside(_) => operations.push("assign"),
             Definition::Load(memory, _) => {

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use frit_ir::{DType, Type};
 
 use crate::index::AxisSet;
-use crate::{Dims, ElementOp, ReduceOp};
+use crate::{Callee, Dims, ElementOp, ReduceOp};
 
 /// The axes that a schedule binds. All of a cluster's outer axes are merged into the first three.
 pub(crate) const BATCH: usize = 0;
@@ -103,6 +103,8 @@ pub(crate) enum TermOp {
     /// Whether a linear lies between 0 and the number, which is left out.
     Within(usize, Number),
     Element(ElementOp),
+    /// An operand after the arguments, if there is one, says whether they are valid.
+    Call(Callee),
     /// An arg reduction reports its second operand, or without one the linear `position`.
     Reduce {
         op: ReduceOp,

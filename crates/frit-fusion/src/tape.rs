@@ -9,7 +9,7 @@ use frit_ir::DType;
 
 use crate::graph::{Input, Kind, Node};
 use crate::reduction::Reduction;
-use crate::{Dims, ElementOp, Layout, ReduceOp, Window, WindowAxis};
+use crate::{Callee, Dims, ElementOp, Layout, ReduceOp, Window, WindowAxis};
 
 /// The widest access that a kernel makes. Whether an input starts at a multiple of this is part of the tape.
 pub(crate) const ACCESS_BYTES: usize = 16;
@@ -26,6 +26,8 @@ pub struct Tape {
     entries: Vec<Entry>,
     /// The shapes and other parameters of the entries, one after the other.
     numbers: Vec<isize>,
+    /// What each call calls.
+    callees: Vec<Callee>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +44,8 @@ enum Op {
     Scalar,
     Iota,
     Element(ElementOp),
+    /// Its operands are among the numbers.
+    Call,
     View,
     Reshape,
     Roll,
@@ -74,6 +78,7 @@ impl Tape {
     pub fn clear(&mut self) {
         self.entries.clear();
         self.numbers.clear();
+        self.callees.clear();
     }
 
     /// The number of entries.
@@ -139,6 +144,14 @@ impl Tape {
         self.push(Op::Element(op), dtype, operands)
     }
 
+    /// A result of a function, of `dtype`. Its operands have one shape, or no axes.
+    pub fn call(&mut self, callee: Callee, dtype: DType, operands: &[TapeId]) -> TapeId {
+        self.numbers.push(operands.len() as isize);
+        self.numbers.extend(operands.iter().map(|id| id.0 as isize));
+        self.callees.push(callee);
+        self.push(Op::Call, dtype, &[])
+    }
+
     /// A view of an array.
     pub fn view(&mut self, source: TapeId, window: &Window) -> TapeId {
         self.push_window(window);
@@ -183,9 +196,12 @@ impl Tape {
     pub(crate) fn read(&self) -> Request {
         let mut numbers = Numbers(self.numbers.iter());
         let mut request = Request::default();
-        let (mut inputs, mut scalars) = (0.., 0..);
+        let (mut inputs, mut scalars, mut callees) = (0.., 0.., self.callees.iter());
         for entry in &self.entries {
-            let operands: Dims = entry.operands.iter().filter(|&&id| id != NO_OPERAND).map(|&id| id as usize).collect();
+            let operands: Dims = match entry.op {
+                Op::Call => numbers.shape(),
+                _ => entry.operands.iter().filter(|&&id| id != NO_OPERAND).map(|&id| id as usize).collect(),
+            };
             let shapes = operands.iter().filter_map(|&id| request.nodes[id].as_ref()).map(|node| &node.shape);
             let source = shapes.rev().max_by_key(|shape| shape.len()).cloned().unwrap_or_default();
             let node = |kind, shape| Some(Node { kind, dtype: entry.dtype, shape, operands: operands.clone() });
@@ -198,6 +214,7 @@ impl Tape {
                 Op::Scalar => node(Kind::Scalar(scalars.next().unwrap_or_default()), Dims::new()),
                 Op::Iota => node(Kind::Iota, numbers.shape()),
                 Op::Element(op) => node(Kind::Element(op), source),
+                Op::Call => node(Kind::Call(*callees.next().expect("a callee is pushed with its call")), source),
                 Op::View => {
                     let window = numbers.window();
                     let shape = window.shape();

@@ -1,9 +1,10 @@
 //! The Rust types that arrays hold, and the traits that group them. All are sealed.
 
-use std::fmt::{Debug, Display};
+use std::fmt::Display;
 
+use crate::kernel::scalar::{Extremes, FloatArithmetic, IntegerArithmetic, NumberArithmetic};
 use crate::operand::Scalar;
-use crate::{DType, Operand};
+use crate::{DType, Operand, kernel};
 
 pub(crate) mod sealed {
     /// What frit needs of an element, and users don't.
@@ -17,7 +18,7 @@ pub(crate) mod sealed {
 
 /// A type that an [`Array`](crate::Array) can hold: `bool`, the integers of 8 to 64 bits, `f32` and `f64`.
 pub trait Element:
-    sealed::Element + Operand<Self> + Copy + Default + PartialOrd + Debug + Display + Send + Sync + 'static
+    sealed::Element + kernel::Scalar<Stored = Self> + Operand<Self> + Default + Display + Send + Sync
 {
     /// This type, as a value.
     const DTYPE: DType;
@@ -25,17 +26,17 @@ pub trait Element:
     type Sum: Number;
 }
 
-/// An integer or a float.
-pub trait Number: Element {}
+/// An integer or a float. Like the traits below, it brings the operators and [methods](mod@kernel) that kernels use.
+pub trait Number: Element + NumberArithmetic + Extremes {}
 
 /// An integer or `bool`: what the bit operators take.
 pub trait Bits: Element {}
 
 /// An integer of 8 to 64 bits.
-pub trait Integer: Number + Bits {}
+pub trait Integer: Number + Bits + IntegerArithmetic {}
 
 /// `f32` or `f64`.
-pub trait Float: Number + Element<Sum = Self> {}
+pub trait Float: Number + Element<Sum = Self> + FloatArithmetic {}
 
 macro_rules! numbers {
     ($($ty:ident $dtype:ident $sum:ident $bits:expr => $($kind:ident),+;)*) => {$(

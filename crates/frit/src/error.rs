@@ -33,6 +33,12 @@ pub enum Error {
     /// Operands on different devices.
     #[error("{0}")]
     MixedDevices(String),
+    /// A kernel that can't be built, or can't run on this device or in this grid.
+    #[error("{0}")]
+    Kernel(String),
+    /// Races that [`Function::check`](crate::Function::check) has found.
+    #[error("{0}")]
+    Race(String),
     /// An allocation was refused. Existing arrays and the device are unharmed.
     #[error("{message}")]
     #[non_exhaustive]

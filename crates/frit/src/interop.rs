@@ -67,7 +67,7 @@ impl AnyArray {
     ///
     /// As for [`Array::lend`].
     pub unsafe fn lend(&mut self) -> Result<Loan> {
-        let buffer = graph::share(self.0.as_mut().map_err(|error| Error::clone(error))?)?;
+        let buffer = graph::share(self.node_mut()?)?;
         Ok(Loan { address: buffer.address().map_err(Error::of_device)? as usize, _buffer: buffer })
     }
 }

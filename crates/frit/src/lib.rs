@@ -27,9 +27,11 @@ mod evaluate;
 mod explain;
 mod graph;
 mod interop;
+pub mod kernel;
 mod npy;
 mod operand;
 mod operators;
+mod program;
 mod shape;
 mod slice;
 
@@ -42,15 +44,69 @@ pub use error::{Error, Result};
 pub use evaluate::{Arrays, eval};
 pub use explain::{Explanation, explain};
 pub use frit_ir::{Capabilities, DType, DeviceKind};
+/// Makes a function callable from kernels and other funcs. It stays a plain Rust function too.
+///
+/// One that takes and returns scalars also gets `name::map(arrays...)`, which applies it to each element, broadcast,
+/// and fuses like any operator. A tuple or an array that it returns becomes one of arrays.
+///
+/// ```
+/// # use frit::prelude::*;
+/// #[frit::func]
+/// fn collatz_steps(mut n: u64) -> u32 {
+///     let mut steps = 0;
+///     while n != 1 {
+///         n = if n % 2 == 0 { n / 2 } else { 3 * n + 1 };
+///         steps += 1;
+///     }
+///     steps
+/// }
+///
+/// let starts = Array::<u64>::arange(1, 1000, 1, &Device::preferred()?);
+/// assert_eq!(collatz_steps::map(&starts).max(..).item()?, collatz_steps(871));
+/// # Ok::<(), frit::Error>(())
+/// ```
+pub use frit_macros::func;
+/// Makes a function a work-group kernel, in the language of [`mod@kernel`].
+///
+/// The options `local_size = 256` (or `[16, 16]`) and `simd_width = 32` are requirements, and may use const generics.
+/// In place of the function there is then a type of its name, with these functions and the same generics:
+///
+/// | function | what it does |
+/// |---|---|
+/// | `launch(grid, arguments...)`, `launch_unchecked`, `check` | as [`Function::launch`] and its kin, with types that rustc checks |
+/// | `def()` | gives the kernel, for [`ProgramBuilder::add`] |
+///
+/// ```
+/// # use frit::prelude::*;
+/// #[frit::kernel(local_size = 256)]
+/// fn saxpy<T: Float>(a: T, x: &[T], y: &mut [T]) {
+///     let i = global_id(0);
+///     if i < y.len() {
+///         y[i] = a * x[i] + y[i];
+///     }
+/// }
+///
+/// let x = Array::from_slice(&[1.0f32, 2.0, 3.0], [3], &Device::preferred()?);
+/// let mut y = &x + 1.0;
+/// saxpy::launch(Grid::items(3), 2.0f32, &x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [4.0, 7.0, 10.0]);
+/// # Ok::<(), frit::Error>(())
+/// ```
+pub use frit_macros::kernel;
 pub use frit_runtime::Stats;
 pub use interop::Loan;
+#[doc(hidden)]
+pub use kernel::expansion as __private;
 pub use operand::Operand;
+pub use program::{Devices, Function, Grid, Limits, Program, ProgramBuilder, SliceMut};
 pub use shape::{Index, Shape};
 pub use slice::{NewAxis, Slice};
 
 /// What most programs need: `use frit::prelude::*;`
 pub mod prelude {
-    pub use crate::{AnyArray, Array, DType, Device, Element, Float, Integer, NewAxis, Number, keep, s};
+    pub use crate::kernel::{Atomic, Fold, Scalar, View, barrier, fast, local, sub_group, work_group};
+    pub use crate::kernel::{global_id, global_size, group_count, group_id, local_id, local_size};
+    pub use crate::{AnyArray, Array, DType, Device, Element, Float, Grid, Integer, NewAxis, Number, Program, keep, s};
 }
 
 /// The README's and the manual's code, as tests.

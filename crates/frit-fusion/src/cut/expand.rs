@@ -60,10 +60,12 @@ impl Cutter<'_> {
         let item = &self.clusters[at.cluster].items[at.item];
         let (id, point, mut times, mut copies) = (item.node, item.point.clone(), item.times, item.copies);
         let (graph, words, cost) = (self.graph, self.words(id, &point), self.code_size(id, copies));
-        let work = self.code_size(id, 1).saturating_mul(times);
         let node = &graph.nodes[id];
+        let each = if let Kind::Call(callee) = node.kind { callee.work() } else { self.code_size(id, 1) };
+        let work = each.saturating_mul(times);
         let source = node.operands.first().map_or(&[][..], |&operand| &graph.nodes[operand].shape);
         let moved = |map| Point { map, guard: point.guard.clone() };
+        let alike = |&operand: &usize| moved(point.map[..graph.nodes[operand].shape.len()].to_vec());
         let space = &mut self.clusters[at.cluster].space;
 
         let (definition, points) = match &node.kind {
@@ -72,10 +74,8 @@ impl Cutter<'_> {
             }
             Kind::Scalar(scalar) => (Definition::Scalar(*scalar), vec![]),
             Kind::Iota => (Definition::Position(point.map[0].clone()), vec![]),
-            Kind::Element(op) => {
-                let at = |&operand: &usize| moved(point.map[..graph.nodes[operand].shape.len()].to_vec());
-                (Definition::Element(*op), node.operands.iter().map(at).collect())
-            }
+            Kind::Element(op) => (Definition::Element(*op), node.operands.iter().map(alike).collect()),
+            Kind::Call(callee) => (Definition::Call(*callee), node.operands.iter().map(alike).collect()),
             Kind::View(window) => {
                 let mut map: Vec<_> = window.start.iter().map(|&start| Index::constant(start as i64)).collect();
                 for (position, axis) in window.moving() {

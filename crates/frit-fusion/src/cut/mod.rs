@@ -176,6 +176,7 @@ impl Cutter<'_> {
     fn code_size(&self, id: usize, copies: u64) -> u64 {
         match &self.graph.nodes[id].kind {
             Kind::Element(op) => copies * op.cost(),
+            Kind::Call(callee) => copies * callee.size(),
             Kind::Reduce(reduction) if reduction.is_short() => copies * reduction.len as u64 * (1 + LOAD_COST),
             Kind::Input(_) | Kind::Update(_) | Kind::Reduce(_) => copies * LOAD_COST,
             _ => 0,

@@ -29,6 +29,8 @@ struct Lowering<'a> {
     runs: RefCell<HashMap<Access, Values>>,
     /// The local memory of each kept term that a pass has computed.
     kept: RefCell<HashMap<usize, MemoryId>>,
+    /// The same for the results of functions, by their addresses, their arguments and their masks.
+    calls: RefCell<HashMap<(usize, Values), Values>>,
 }
 
 /// One place in the loop nest, and what has been computed there.
@@ -68,8 +70,8 @@ impl Spec {
         let b = Builder::new(&self.kind().replace(' ', "_"), schedule.group_size, schedule.sub_group_size);
         let buffers = body.buffers.iter().map(|&(dtype, writable)| b.buffer(dtype, writable)).collect();
         let scalars = body.scalars.iter().map(|&ty| b.scalar(ty)).collect();
-        let (runs, kept) = Default::default();
-        let lowering = Lowering { b, body, schedule, index_type: body.index_type(), buffers, scalars, runs, kept };
+        let (index_type, (runs, kept, calls)) = (body.index_type(), Default::default());
+        let lowering = Lowering { b, body, schedule, index_type, buffers, scalars, runs, kept, calls };
         lowering.lay_out(Point {
             axes: vec![None; INNER + body.loops.len()],
             masks: Vec::new(),

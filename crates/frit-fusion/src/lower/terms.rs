@@ -3,7 +3,8 @@
 use frit_ir::{Access, Type, Value, Values, number};
 
 use super::{Lowering, Point};
-use crate::spec::{INNER, MOST_KEPT_LEN, TermOp};
+use crate::Callee;
+use crate::spec::{INNER, MOST_KEPT_LEN, Term, TermOp};
 
 /// More values than this, loaded ahead of their use, would take the registers that keep many work-items resident.
 const MOST_EARLY_LOADS: usize = 32;
@@ -87,9 +88,25 @@ impl Lowering<'_> {
                     previous = Some((operands, value));
                     value
                 }
+                TermOp::Call(callee) => self.call(callee, term, point),
                 TermOp::Load { .. } | TermOp::Reduce { .. } => unreachable!("computed for several points at once"),
             });
         }
+    }
+
+    fn call(&self, callee: Callee, term: &Term, point: &Point) -> Value {
+        let (b, function) = (&self.b, callee.function);
+        let operands: Values = term.operands.iter().map(|&operand| point.term(operand)).collect();
+        let (arguments, guard) = operands.split_at(function.parameters().len());
+        // A masked point has zeros for its loads, on which the user's loop may never end.
+        let mask = function.effort().has_loop.then(|| self.mask(point, term.axes, guard.first().copied())).flatten();
+        let key = (callee.address(), arguments.iter().copied().chain(mask).collect());
+        let known = self.calls.borrow().get(&key).map(|results| results[callee.result]);
+        known.filter(|&result| b.is_visible(result)).unwrap_or_else(|| {
+            let lower = || function.lower(b, arguments);
+            let results = mask.map_or_else(lower, |mask| b.or_zeros(mask, lower));
+            self.calls.borrow_mut().entry(key).insert_entry(results).get()[callee.result]
+        })
     }
 
     fn load(&self, access: Access, len: usize) -> Values {

@@ -49,7 +49,11 @@ fn registers_alive(kernel: &Description) -> usize {
         for &operand in &term.operands {
             alive += if std::mem::replace(&mut is_alive[operand], true) { 0 } else { registers(operand) };
         }
-        let is_function = matches!(term.op, TermOp::Element(op) if op.cost() >= FUNCTION_COST);
+        let is_function = match term.op {
+            TermOp::Element(op) => op.cost() >= FUNCTION_COST,
+            TermOp::Call(callee) => callee.size() >= FUNCTION_COST,
+            _ => false,
+        };
         most = most.max(alive + if is_function { FUNCTION_VALUES * registers(id) } else { 0 });
     }
     most

@@ -292,10 +292,17 @@ impl Builder {
         Region { stmts: self.0.borrow_mut().blocks.pop().expect("a block is open").stmts, yields }
     }
 
-    fn branch<Y: IntoIterator<Item = Value>>(&self, code: impl FnOnce() -> Y) -> Region {
+    /// What `code` writes, as one side of a [`join`](Self::join) that yields nothing yet, and what it returns.
+    pub fn region<R>(&self, code: impl FnOnce() -> R) -> (Region, R) {
         let depth = self.0.borrow().depth();
         self.0.borrow_mut().open(depth + 1);
-        self.close(code().into_iter().collect())
+        let returned = code();
+        (self.close(Values::new()), returned)
+    }
+
+    fn branch<Y: IntoIterator<Item = Value>>(&self, code: impl FnOnce() -> Y) -> Region {
+        let (region, yields) = self.region(|| code().into_iter().collect());
+        Region { yields, ..region }
     }
 
     /// Runs one of two pieces of code, and gives the values that it returns.
@@ -305,13 +312,25 @@ impl Builder {
         then: impl FnOnce() -> T,
         otherwise: impl FnOnce() -> E,
     ) -> Values {
-        let (then, otherwise) = (self.branch(then), self.branch(otherwise));
+        self.join(condition, self.branch(then), self.branch(otherwise))
+    }
+
+    /// The values that `code` returns where a condition holds. Elsewhere it doesn't run, and they are zeros.
+    pub fn or_zeros(&self, condition: Value, code: impl FnOnce() -> Values) -> Values {
+        let then = self.branch(code);
+        let yields = then.yields.iter().map(|&value| self.constant(self.type_of(value), 0)).collect();
+        self.join(condition, then, Region { yields, ..Region::default() })
+    }
+
+    /// Runs one of two regions, and gives the values that it yields.
+    pub fn join(&self, condition: Value, then: Region, otherwise: Region) -> Values {
         let results = self.values_like(&then.yields);
         self.push(Stmt::If { condition, then, otherwise, results: results.clone() });
         results
     }
 
     /// Runs `body` on the variables, which start as `initial`, while `condition` holds. Gives their last values.
+    /// Any more that the body yields start as zero.
     pub fn while_loop<Y: IntoIterator<Item = Value>>(
         &self,
         initial: &[Value],
@@ -323,13 +342,17 @@ impl Builder {
             (state.depth() + 1, state.blocks[state.depth()].ceiling)
         };
         self.0.borrow_mut().open(ceiling);
-        let carried = self.values_like(initial);
+        let mut carried = self.values_like(initial);
         let condition = condition(&carried);
         // The head and the body are one block here, so that nothing moves from the body to the head.
         let head = std::mem::take(&mut self.0.borrow_mut().blocks[depth].stmts);
-        let body = self.close(body(&carried).into_iter().collect());
-        let results = self.values_like(initial);
-        self.push(Stmt::Loop { carried, initial: initial.into(), head, condition, body, results: results.clone() });
+        let yields: Values = body(&carried).into_iter().collect();
+        let mut initial = Values::from_slice(initial);
+        initial.extend(yields.iter().skip(carried.len()).map(|&more| self.constant(self.type_of(more), 0)));
+        carried.extend(self.values_like(&initial[carried.len()..]));
+        let body = self.close(yields);
+        let results = self.values_like(&initial);
+        self.push(Stmt::Loop { carried, initial, head, condition, body, results: results.clone() });
         results
     }
 

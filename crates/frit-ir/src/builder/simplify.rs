@@ -4,7 +4,8 @@ use super::Builder;
 use crate::{Binary, Expr, Type, Unary, Value, primitive};
 
 impl Builder {
-    pub(crate) fn definition(&self, value: Value) -> Option<Expr> {
+    /// The expression that defines a value, if one does.
+    pub fn definition(&self, value: Value) -> Option<Expr> {
         self.0.borrow().definitions[value.index()].expr
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use frit_fusion::{Dims, ElementOp};
+use smallvec::SmallVec;
 
 use super::create::filled;
 use super::view::broadcast;
@@ -62,22 +63,19 @@ fn element(
 /// The operation, once its operands have been given one type and one shape; or why they can't have them. A selection's
 /// condition keeps its type, and an array without axes its shape.
 pub(super) fn reconciled(op: ElementOp, arguments: [Option<Argument>; 3], call: Call) -> Result<Arc<Node>> {
-    let (mut shape, mut first, mut dtype) = (Dims::new(), None, None);
+    let (mut nodes, mut dtype) = (SmallVec::<[&Arc<Node>; 3]>::new(), None);
     let is_condition = |position| op == ElementOp::Select && position == 0;
     for (position, argument) in arguments.iter().flatten().enumerate() {
         let Argument::Array(array) = argument else { continue };
         let node = array.node()?;
-        check_devices(first.get_or_insert(node), node, call)?;
-        let Some(both) = shape::broadcast(&shape, &node.shape) else {
-            refuse!(call, Shape, "shapes {shape:?} and {:?} don't broadcast", node.shape);
-        };
-        shape = both;
+        nodes.push(node);
         if is_condition(position) && node.dtype != DType::Bool {
             refuse!(call, Type, "the condition must be bool, not {},", node.dtype);
         }
         dtype = dtype.or((!is_condition(position)).then_some(node.dtype));
     }
-    let queue = first.expect("one operand is an array").queue;
+    let (queue, shape) = (nodes[0].queue, common_shape(&nodes, call)?);
+    drop(nodes);
     let dtype = match (dtype, &arguments[1]) {
         (Some(dtype), _) | (None, &Some(Argument::Scalar(Scalar { dtype, .. }))) => dtype,
         _ => unreachable!("only a selection can have scalars alone for its values"),
@@ -88,16 +86,31 @@ pub(super) fn reconciled(op: ElementOp, arguments: [Option<Argument>; 3], call: 
         if is_condition(position) { DType::Bool } else { dtype },
         call,
     )? {
-        Source::Node(node) if !node.shape.is_empty() && node.shape != shape => {
-            broadcast(&node, &shape, call).map(Source::Node)
-        }
+        Source::Node(node) => spread(node, &shape, call),
         source => Ok(source),
     };
     let operands = arguments.into_iter().flatten().enumerate().map(operand).collect::<Result<_>>()?;
     element(op, queue, dtype, shape, operands, call)
 }
 
-pub(super) fn check_devices(a: &Node, b: &Node, call: Call) -> Result<()> {
+/// The shape that arrays of one device broadcast to.
+pub(crate) fn common_shape(nodes: &[&Arc<Node>], call: Call) -> Result<Dims> {
+    nodes.iter().try_fold(Dims::new(), |shape, node| {
+        check_devices(nodes[0], node, call)?;
+        match shape::broadcast(&shape, &node.shape) {
+            Some(both) => Ok(both),
+            None => refuse!(call, Shape, "shapes {shape:?} and {:?} don't broadcast", node.shape),
+        }
+    })
+}
+
+/// An operand with the shape of its operation, or with no axes.
+pub(crate) fn spread(node: Arc<Node>, shape: &[usize], call: Call) -> Result<Source> {
+    let fits = node.shape.is_empty() || node.shape[..] == *shape;
+    if fits { Ok(node) } else { broadcast(&node, shape, call) }.map(Source::Node)
+}
+
+pub(crate) fn check_devices(a: &Node, b: &Node, call: Call) -> Result<()> {
     if !std::ptr::eq(a.queue, b.queue) {
         let [a, b] = [a, b].map(|node| node.queue.device.name());
         refuse!(call, MixedDevices, "the arrays are on {a} and {b} (move one with to_device)");

@@ -90,6 +90,10 @@ impl AnyArray {
         self.0.as_ref().map_err(|error| Error::clone(error))
     }
 
+    pub(crate) fn node_mut(&mut self) -> Result<&mut Arc<Node>> {
+        self.0.as_mut().map_err(|error| Error::clone(error))
+    }
+
     #[inline]
     fn into_node(self) -> Result<Arc<Node>> {
         self.0.map_err(Arc::unwrap_or_clone)
@@ -117,7 +121,8 @@ macro_rules! questions {
         impl AnyArray {$(
             $(#[$doc])*
             pub fn $name(&self) -> Result<$answer> {
-                self.node().map(|$node| $body)
+                let $node = self.node()?;
+                Ok($body)
             }
         )*}
 
@@ -131,8 +136,9 @@ macro_rules! questions {
 }
 
 questions! {
-    /// The first mistake that was made in building this array, if there was one. It evaluates nothing.
-    fn check(_) -> () {}
+    /// The first mistake that was made in building this array, if there was one. It evaluates nothing, but waits for
+    /// the kernel launches behind it that may have met a bad index.
+    fn check(node) -> () { node.verdict()? }
     /// The extent of each axis.
     fn shape(node) -> Vec<usize> { node.shape.to_vec() }
     /// The number of axes.

@@ -6,9 +6,12 @@
 //!
 //! An evaluation goes through `walk` (the pending nodes in order), `keep` (which of them to store), `record` (the
 //! tape) and `execute` (plan, allocate, launch). `update` writes in place, and `backlog` bounds the laziness.
+//! `exclusive` hands buffers to users' kernels, and `doubt` reports their bad indices.
 //! `shared` is about the one exception: memory that the application can change.
 
 mod backlog;
+mod doubt;
+mod exclusive;
 mod execute;
 mod keep;
 mod node;
@@ -25,6 +28,8 @@ use frit_fusion::{Layout, Summary};
 use frit_runtime::Buffer;
 use qcell::{QCellOwner, QCellOwnerID};
 
+pub(crate) use doubt::Doubt;
+pub(crate) use exclusive::make_exclusive;
 pub(crate) use node::{Node, Op, Operands, Source};
 pub(crate) use shared::{detach, share, write_through};
 
@@ -48,12 +53,13 @@ pub(crate) struct Evaluator {
     states: walk::States,
     recording: Recording,
     plans: Plans,
+    ledgers: doubt::Ledgers,
     /// While this is set, nothing is compiled or launched, and the kernels that would be are noted here.
     rehearsal: Option<Vec<(&'static str, Summary)>>,
 }
 
 /// Locks a mutex whose contents stay consistent even if a holder panics.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -65,8 +71,8 @@ impl Queue {
         queues.iter().copied().find(|queue| std::ptr::eq(queue.device, device)).unwrap_or_else(|| {
             let owner = QCellOwner::new();
             let (id, states) = (owner.id(), walk::States::new(owner));
-            let evaluator =
-                Evaluator { device, states, recording: Recording::default(), plans: Plans::new(), rehearsal: None };
+            let (recording, ledgers, rehearsal) = Default::default();
+            let evaluator = Evaluator { device, states, recording, plans: Plans::new(), ledgers, rehearsal };
             let queue = &*Box::leak(Box::new(Self { device, owner: id, clock: 0.into(), evaluator: evaluator.into() }));
             queues.push(queue);
             queue
@@ -116,17 +122,23 @@ impl Evaluator {
         }
     }
 
-    /// A buffer that holds a node's elements in row-major order, and the first one's place there.
+    /// For a read: a buffer that holds a node's elements in row-major order, and the first one's place there.
     pub fn storage(&mut self, node: &Arc<Node>) -> Result<(Arc<Buffer>, usize)> {
-        if let Some(stored) = self.already_stored(node) {
-            return Ok(stored);
-        }
-        self.evaluate(&[node])?;
-        Ok(self.already_stored(node).expect("an evaluated node is ready"))
+        let (buffer, layout) = self.placed(node, true)?;
+        node.verdict().map(|()| (buffer, layout.offset))
     }
 
-    /// The storage of a node that is ready, or is a contiguous part of one that is.
-    fn already_stored(&self, node: &Node) -> Option<(Arc<Buffer>, usize)> {
+    /// A buffer that holds a node's elements, `by_rows` with no gaps or in any layout.
+    pub fn placed(&mut self, node: &Arc<Node>, by_rows: bool) -> Result<(Arc<Buffer>, Layout)> {
+        if let Some(placed) = self.already_placed(node, by_rows) {
+            return Ok(placed);
+        }
+        self.evaluate(&[node])?;
+        Ok(self.already_placed(node, by_rows).expect("an evaluated node is ready"))
+    }
+
+    /// The place of a node that is ready, or is a view of one that is.
+    pub fn already_placed(&self, node: &Node, by_rows: bool) -> Option<(Arc<Buffer>, Layout)> {
         let (mut base, mut views) = (node, Vec::new());
         loop {
             match self.states.of(base) {
@@ -138,7 +150,7 @@ impl Evaluator {
                 State::Ready(buffer) => {
                     let whole = Layout::contiguous(&base.shape);
                     let layout = views.iter().rev().try_fold(whole, |layout, (view, op)| op.fold(&layout, view))?;
-                    return layout.is_contiguous().then(|| (buffer.clone(), layout.offset));
+                    return (!by_rows || layout.is_contiguous()).then(|| (buffer.clone(), layout));
                 }
             }
         }

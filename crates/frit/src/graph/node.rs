@@ -6,13 +6,13 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
 
-use arrayvec::ArrayVec;
-use frit_fusion::{Dims, ElementOp, Layout, ReduceOp, Window};
+use frit_fusion::{Callee, Dims, ElementOp, Layout, ReduceOp, Window};
 use frit_runtime::Buffer;
 use qcell::QCell;
+use smallvec::SmallVec;
 
 use super::backlog::Backlog;
-use super::{Queue, lock};
+use super::{Doubt, Queue, lock};
 use crate::{DType, Error, Result};
 
 /// A view of at most this fraction of its base is cheaper to copy than the base is.
@@ -29,6 +29,8 @@ pub struct Node {
     pub(crate) queue: &'static Queue,
     pub(crate) dtype: DType,
     pub(crate) shape: Dims,
+    /// The launches behind it that may have met a bad index.
+    pub(crate) doubt: Option<Arc<Doubt>>,
     pub(super) state: QCell<State>,
     pub(super) backlog: Backlog,
     /// The last walk that met this node, and its place in that walk.
@@ -44,7 +46,7 @@ pub(super) enum State {
     Pending(Op, Operands),
 }
 
-pub(crate) type Operands = ArrayVec<Source, 3>;
+pub(crate) type Operands = SmallVec<[Source; 3]>;
 
 /// An operand.
 #[derive(Clone)]
@@ -61,6 +63,8 @@ pub(crate) enum Op {
     Iota,
     /// The operands have the node's shape, or no axes, and this type, but for a selection's condition.
     Element(ElementOp, DType),
+    /// As an element-wise operation, on operands of the function's types.
+    Call(Box<Callee>),
     View(Box<Window>),
     Reshape,
     Roll {
@@ -105,8 +109,20 @@ impl Op {
 
 impl Node {
     pub(super) fn new(queue: &'static Queue, dtype: DType, shape: Dims, state: State, backlog: Backlog) -> Arc<Self> {
+        let doubt = doubt_of(state.operands().iter().filter_map(Source::node));
         let (state, (mark, computed, small_views)) = (queue.owner.cell(state), Default::default());
-        Arc::new(Self { queue, dtype, shape, state, backlog, mark, computed, small_views })
+        Arc::new(Self { queue, dtype, shape, doubt, state, backlog, mark, computed, small_views })
+    }
+
+    /// A new node, with this doubt.
+    pub(super) fn doubting(mut self: Arc<Self>, doubt: Option<Arc<Doubt>>) -> Arc<Self> {
+        Arc::get_mut(&mut self).expect("nothing else refers to a new node").doubt = doubt;
+        self
+    }
+
+    /// The bad index that a launch behind this node has met. It may wait for the device.
+    pub(crate) fn verdict(&self) -> Result<()> {
+        self.doubt.as_ref().map_or(Ok(()), |doubt| doubt.verdict())
     }
 
     /// A node with these bytes, row-major.
@@ -130,7 +146,8 @@ impl Node {
         operands: Operands,
     ) -> Result<Arc<Self>> {
         if shape.contains(&0) {
-            return Self::ready(queue, dtype, shape, &[]);
+            let doubt = doubt_of(operands.iter().filter_map(Source::node));
+            return Self::ready(queue, dtype, shape, &[]).map(|empty| empty.doubting(doubt));
         }
         let viewed = match (&op, operands.first().and_then(Source::node)) {
             (Op::View(_), Some(base)) if shape.iter().product::<usize>() <= base.size() / SMALL_VIEW_RATIO => {
@@ -183,6 +200,11 @@ impl Node {
     }
 }
 
+#[inline(always)]
+fn doubt_of<'a>(operands: impl Iterator<Item = &'a Arc<Node>>) -> Option<Arc<Doubt>> {
+    operands.fold(None, |doubt, operand| Doubt::either(doubt, &operand.doubt))
+}
+
 /// A dead element-wise node without operands, which nothing else refers to. Most nodes are made from one.
 pub(crate) struct Spare(Arc<Node>);
 
@@ -200,13 +222,15 @@ impl Spare {
         let nodes = [first.node(), second.as_ref().and_then(Source::node)];
         let is_large;
         (blank.backlog, is_large) = Backlog::after(blank.queue, false, nodes.into_iter().flatten());
-        (blank.dtype, *blank.computed.get_mut()) = (result, 0);
+        (blank.dtype, blank.doubt, *blank.computed.get_mut()) = (result, doubt_of(nodes.into_iter().flatten()), 0);
         let State::Pending(Op::Element(its_op, its_dtype), operands) = blank.state.get_mut() else {
             unreachable!("only element-wise nodes are kept as spares")
         };
         (*its_op, *its_dtype) = (op, dtype);
-        let pushed = operands.try_push(first).is_ok() && second.is_none_or(|second| operands.try_push(second).is_ok());
-        assert!(pushed, "a spare node has no operands");
+        operands.push(first);
+        if let Some(second) = second {
+            operands.push(second);
+        }
         if is_large {
             self.0.queue.evaluator().relieve(&self.0);
         }
@@ -242,6 +266,7 @@ impl State {
             let is_spare = match Arc::get_mut(&mut node) {
                 Some(dead) => {
                     dead.state.get_mut().release_operands(spares);
+                    dead.doubt = None;
                     dead.small_views.get_mut().is_ok_and(|views| views.is_empty())
                         && matches!(dead.state.get_mut(), Self::Pending(Op::Element(..), _))
                 }

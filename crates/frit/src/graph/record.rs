@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use frit_fusion::{Layout, Tape, TapeId, Window};
+use frit_fusion::{Callee, Layout, Tape, TapeId, Window};
 use frit_runtime::Buffer;
 
 use super::keep::{self, Fate};
@@ -131,6 +131,7 @@ impl Recording {
         for (place, visit) in visits.iter().enumerate() {
             let recorded = match visit.state {
                 State::Pending(op @ Op::Element(..), operands) => self.operation(visit.node, op, operands),
+                State::Pending(Op::Call(callee), operands) => self.call(visit.node, **callee, operands),
                 State::Pending(op, operands) => self.folded(visit.node, op, operands),
                 State::Ready(buffer) => {
                     let (buffer, layout) =
@@ -178,13 +179,7 @@ impl Recording {
     fn operation(&mut self, node: &Node, op: &Op, operands: &[Source]) -> Recorded {
         let mut ids = [TapeId(0); 3];
         for (id, operand) in ids.iter_mut().zip(operands) {
-            *id = match *operand {
-                Source::Node(ref operand) => self.id(place(operand)),
-                Source::Scalar(bits) => {
-                    self.scalars.push(bits);
-                    self.tape.scalar(if let Op::Element(_, dtype) = *op { dtype } else { node.dtype })
-                }
-            };
+            *id = self.operand(operand, if let Op::Element(_, dtype) = *op { dtype } else { node.dtype });
         }
         let id = match *op {
             Op::Element(op, _) => self.tape.element(op, node.dtype, &ids[..operands.len()]),
@@ -195,8 +190,27 @@ impl Recording {
             Op::Roll { axis, shift } => self.tape.roll(ids[0], axis.into(), shift),
             Op::Update(ref region) => self.tape.update(ids[0], region, ids[1]),
             Op::Reduce(op, axes) => self.tape.reduce(op, node.dtype, ids[0], axes),
+            Op::Call(_) => unreachable!("a call may have more operands, and is recorded by itself"),
         };
         Recorded { id: Some(id), leaf: None }
+    }
+
+    fn call(&mut self, node: &Node, callee: Callee, operands: &[Source]) -> Recorded {
+        let typed = operands.iter().zip(callee.function.parameters());
+        let ids: Vec<TapeId> = typed.map(|(operand, &dtype)| self.operand(operand, dtype)).collect();
+        Recorded { id: Some(self.tape.call(callee, node.dtype, &ids)), leaf: None }
+    }
+
+    /// An operand, which has `dtype` if it is a scalar.
+    #[inline(always)]
+    fn operand(&mut self, operand: &Source, dtype: DType) -> TapeId {
+        match *operand {
+            Source::Node(ref operand) => self.id(place(operand)),
+            Source::Scalar(bits) => {
+                self.scalars.push(bits);
+                self.tape.scalar(dtype)
+            }
+        }
     }
 
     #[inline(always)]

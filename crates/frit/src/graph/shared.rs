@@ -13,7 +13,7 @@ use frit_runtime::Buffer;
 use super::backlog::Backlog;
 use super::node::{Node, Op, Source, State};
 use super::update::Attempt;
-use super::{Evaluator, Queue};
+use super::{Evaluator, Queue, make_exclusive};
 use crate::{DType, Result};
 
 impl Node {
@@ -35,7 +35,7 @@ impl Node {
     }
 
     /// A pending node with the same value, and no buffer in common.
-    fn copy(self: &Arc<Self>) -> Result<Arc<Self>> {
+    pub(super) fn copy(self: &Arc<Self>) -> Result<Arc<Self>> {
         let (op, operand) = (Op::Element(ElementOp::Cast, self.dtype), Source::Node(self.clone()).alone());
         Self::pending(self.queue, self.dtype, self.shape.clone(), op, operand)
     }
@@ -88,24 +88,9 @@ pub(crate) fn write_through(base: &Arc<Node>, region: &Window, source: Arc<Node>
 /// Makes an array's node a shared one, and gives the reference to its buffer that keeps it so. That takes a copy if
 /// anything else can still read the value.
 pub(crate) fn share(node: &mut Arc<Node>) -> Result<Arc<Buffer>> {
-    let queue = node.queue;
-    if node.is_shared() {
-        return Ok(queue.evaluator().storage(node)?.0);
-    }
-    let buffer = |node: &Arc<Node>| {
-        let mut evaluator = queue.evaluator();
-        evaluator.evaluate(&[node])?;
-        let (buffer, _) = evaluator.storage(node)?;
-        Ok((Arc::strong_count(node) == 1 && Arc::strong_count(&buffer) == 2).then_some(buffer))
-    };
-    let buffer = match buffer(node)? {
-        Some(own) => own,
-        None if node.size() == 0 => Arc::new(queue.device.allocate(0).map_err(crate::Error::of_device)?),
-        None => buffer(&node.copy()?)?.expect("nothing else refers to a new copy"),
-    };
-    // Other threads' reads of the buffer come before the application's writes.
-    fence(Ordering::Acquire);
-    *node = Node::shared(queue, node.dtype, node.shape.clone(), buffer.clone());
+    make_exclusive(node)?;
+    let (buffer, _) = node.queue.evaluator().storage(node)?;
+    *node = Node::shared(node.queue, node.dtype, node.shape.clone(), buffer.clone());
     Ok(buffer)
 }
 

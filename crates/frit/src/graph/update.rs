@@ -60,7 +60,9 @@ impl Evaluator {
         }
         self.compute_operand(update, 0)?;
         let mut attempt = self.write_in_place(update, false)?;
-        if matches!(attempt, Attempt::BaseInUse) && self.store_small_views(update)? {
+        if matches!(attempt, Attempt::BaseInUse)
+            && self.store_views(self.small_views(Self::parts(&self.states, update).0[0]))?
+        {
             attempt = self.write_in_place(update, false)?;
         }
         if matches!(attempt, Attempt::Overlaps) && !should_select {
@@ -103,15 +105,16 @@ impl Evaluator {
         })
     }
 
-    /// Stores the pending small views of an assignment's base, if there are any and they are small together.
-    fn store_small_views(&mut self, update: &Node) -> Result<bool> {
-        let ([base, _], _) = Self::parts(&self.states, update);
+    /// The pending small views of a node, if they are small together.
+    pub(super) fn small_views(&self, base: &Node) -> Vec<Arc<Node>> {
         let mut views: Vec<Arc<Node>> = lock(&base.small_views).iter().filter_map(Weak::upgrade).collect();
         views.retain(|view| !self.states.is_ready(view));
-        if views.is_empty() || views.iter().map(|view| view.size()).sum::<usize>() > base.size() / 2 {
-            return Ok(false);
-        }
-        self.compute(&views.iter().collect::<Vec<_>>()).map(|()| true)
+        if views.iter().map(|view| view.size()).sum::<usize>() > base.size() / 2 { Vec::new() } else { views }
+    }
+
+    /// Says whether there were any.
+    pub(super) fn store_views(&mut self, views: Vec<Arc<Node>>) -> Result<bool> {
+        if views.is_empty() { Ok(false) } else { self.compute(&views.iter().collect::<Vec<_>>()).map(|()| true) }
     }
 
     /// Makes the same assignment on a copy of the base, which nothing else refers to.
@@ -124,7 +127,7 @@ impl Evaluator {
         let copy = like_base(Op::Element(ElementOp::Cast, update.dtype), vec![base.clone()]);
         let twin = like_base(Op::Update(Box::new(region.clone())), vec![copy, source.clone()]);
         self.settle(&twin)?;
-        let (buffer, _) = self.storage(&twin)?;
+        let (buffer, _) = self.placed(&twin, true)?;
         self.states.set_ready(update, buffer);
         Ok(())
     }

@@ -1,0 +1,45 @@
+//! Buffers that a user's kernel or the application writes to. Nothing else may be able to read their old values.
+
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use frit_runtime::Buffer;
+
+use super::backlog::Backlog;
+use super::node::{Node, State};
+use super::{Doubt, Evaluator};
+use crate::Result;
+
+/// Makes an array's node ready, in a buffer that nothing else refers to but the application, if it is shared. That
+/// takes a copy if anything else can still read the value.
+pub(crate) fn make_exclusive(node: &mut Arc<Node>) -> Result<()> {
+    if !node.is_shared() && !node.queue.evaluator().is_exclusive(node)? {
+        let copy = node.copy()?;
+        node.queue.evaluator().evaluate(&[&copy])?;
+        *node = copy;
+    }
+    // Other threads' reads of the buffer come before the writes.
+    fence(Ordering::Acquire);
+    Ok(())
+}
+
+impl Evaluator {
+    fn is_exclusive(&mut self, node: &Arc<Node>) -> Result<bool> {
+        if !self.states.is_ready(node) {
+            self.evaluate(&[node])?;
+        }
+        if Arc::strong_count(node) > 1 {
+            self.store_views(self.small_views(node))?;
+        }
+        let has_own_buffer = matches!(self.states.of(node), State::Ready(buffer) if Arc::strong_count(buffer) == 1);
+        Ok(has_own_buffer && Arc::strong_count(node) == 1)
+    }
+}
+
+impl Node {
+    /// The node that takes an exclusive one's place once a kernel has been queued on its buffer.
+    pub(crate) fn overwritten(&self, buffer: Arc<Buffer>, doubt: Option<Arc<Doubt>>) -> Arc<Self> {
+        let backlog = if self.may_be_shared() { Backlog::shared() } else { Backlog::none() };
+        Self::new(self.queue, self.dtype, self.shape.clone(), State::Ready(buffer), backlog).doubting(doubt)
+    }
+}

@@ -1,0 +1,141 @@
+//! What the code that `#[kernel]` and `#[func]` write refers to. None of it is public interface.
+
+use std::any::{Any, TypeId};
+use std::fmt::Display;
+use std::sync::{LazyLock, Mutex, OnceLock};
+
+use foldhash::HashMap;
+pub use frit_lang::syntax::{Callee, Constant, Definition, Kind, Node, Pattern};
+
+pub use super::map::map;
+use super::{Argument, Atomic, AtomicElement, Def, Fold, Parameter, ParameterKind, Scalar, View};
+use crate::element::sealed::Element as _;
+use crate::graph::lock;
+pub use crate::program::arguments::Passed;
+pub use crate::program::def::Kernel;
+use crate::{DType, Element};
+
+/// What `make` gives, made once for each `Key`, which is the type of one instance of a generic function or closure.
+pub(super) fn interned<Key: 'static, T: Any + Send + Sync>(make: impl FnOnce() -> T) -> &'static T {
+    static KNOWN: LazyLock<Mutex<HashMap<TypeId, &'static (dyn Any + Send + Sync)>>> = LazyLock::new(Mutex::default);
+    let known = lock(&KNOWN).get(&TypeId::of::<Key>()).copied();
+    let known = known.unwrap_or_else(|| {
+        // Making it runs the user's constant expressions, so that happens outside the lock.
+        let made = Box::new(make());
+        *lock(&KNOWN).entry(TypeId::of::<Key>()).or_insert_with(|| Box::leak(made))
+    });
+    (known as &dyn Any).downcast_ref().expect("a key has one type of value")
+}
+
+pub fn kernel<F: FnOnce() -> Kernel + 'static>(describe: F) -> Def {
+    Def(interned::<F, _>(describe))
+}
+
+pub fn func(define: fn() -> Definition) -> Callee {
+    Callee::Func(define, OnceLock::new())
+}
+
+pub fn pass<'a>(argument: impl Argument + 'a) -> Passed<'a> {
+    argument.passed()
+}
+
+pub fn dtype<T: Scalar>() -> DType {
+    T::Stored::DTYPE
+}
+
+pub fn instance_name(name: &str, generics: &[&dyn Display]) -> String {
+    let generics: Vec<String> = generics.iter().map(ToString::to_string).collect();
+    if generics.is_empty() { name.into() } else { format!("{name}<{}>", generics.join(", ")) }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "a kernel can't use a value of the type `{Self}` from outside it",
+    label = "write a `const` that is a number, a `bool`, or a tuple or an array of those"
+)]
+pub trait KernelConstant {
+    fn constant(&self) -> Constant;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Scalar> KernelConstant for T {
+    fn constant(&self) -> Constant {
+        let scalar = self.cast::<T::Stored>().scalar();
+        Constant::Scalar(scalar.dtype, scalar.bits)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl KernelConstant for Fold {
+    fn constant(&self) -> Constant {
+        (*self as u32).constant()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: KernelConstant, const N: usize> KernelConstant for [T; N] {
+    fn constant(&self) -> Constant {
+        Constant::List(self.iter().map(T::constant).collect())
+    }
+}
+
+macro_rules! tuple_constants {
+    ($(($($ty:ident $item:ident),+))*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($ty: KernelConstant),+> KernelConstant for ($($ty,)+) {
+            fn constant(&self) -> Constant {
+                let ($($item,)+) = self;
+                Constant::List(vec![$($item.constant()),+])
+            }
+        }
+    )*};
+}
+
+tuple_constants!((A a) (A a, B b) (A a, B b, C c) (A a, B b, C c, D d) (A a, B b, C c, D d, E e) (A a, B b, C c, D d, E e, F f));
+
+#[diagnostic::on_unimplemented(
+    message = "a kernel can't take `{Self}`",
+    label = "write a number, a `bool`, `&[T]`, `&mut [T]`, `&View<T, N>` or `&mut View<T, N>`",
+    note = "`T` is an array's element, such as `f32` or `u64`, or behind `&` an `Atomic` of one"
+)]
+pub trait KernelParameter {
+    fn parameter(name: &str) -> Parameter;
+}
+
+macro_rules! parameters {
+    ($([$($generics:tt)*] $ty:ty: $kind:expr, $writable:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> KernelParameter for $ty {
+            fn parameter(name: &str) -> Parameter {
+                Parameter::new(name, dtype::<T>(), $kind, $writable)
+            }
+        }
+    )*};
+}
+
+parameters! {
+    [T: Scalar] T: ParameterKind::Scalar, false;
+    [T: Element] &[T]: ParameterKind::Slice, false;
+    [T: Element] &mut [T]: ParameterKind::Slice, true;
+    [T: AtomicElement] &[Atomic<T>]: ParameterKind::Slice, true;
+    [T: Element, const N: usize] &View<T, N>: ParameterKind::View(N), false;
+    [T: Element, const N: usize] &mut View<T, N>: ParameterKind::View(N), true;
+    [T: AtomicElement, const N: usize] &View<Atomic<T>, N>: ParameterKind::View(N), true;
+}
+
+/// Stands in for the type that a plain function lacks.
+pub enum PlainFunction {}
+
+#[diagnostic::on_unimplemented(
+    message = "a kernel can't call a plain function",
+    label = "put `#[frit::func]` on this function, or see `frit::kernel` for what is built in"
+)]
+pub trait Func {}
+
+impl PlainFunction {
+    pub fn callee<F>() -> (F, Callee)
+    where
+        for<'a> &'a Self: Func,
+    {
+        unreachable!("nothing implements `Func`")
+    }
+}

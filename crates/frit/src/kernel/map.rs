@@ -1,0 +1,133 @@
+//! `map`: a scalar function as an element-wise operation, with a node for each scalar that it returns.
+
+use std::sync::Arc;
+
+use frit_fusion::{Callee, Dims, Effort, ScalarFunction};
+use frit_ir::{Builder, Type, Value, Values};
+use frit_lang::Definition;
+
+use super::Scalar;
+use super::expansion::{Passed, dtype, interned};
+use crate::any::elementwise::{common_shape, spread};
+use crate::error::{Call, refuse};
+use crate::graph::{Node, Op, Operands, Source};
+use crate::{AnyArray, Array, DType, Error, Result, shape};
+
+/// What a `#[func]` can return to `map`: a scalar, or tuples and arrays of scalars. Each becomes an [`Array`].
+#[diagnostic::on_unimplemented(message = "a func can't return `{Self}`: return numbers, or tuples and arrays of them")]
+pub trait Mapped {
+    /// The same structure, of arrays.
+    type Arrays;
+
+    #[doc(hidden)]
+    fn arrays(next: &mut dyn FnMut(DType) -> AnyArray) -> Self::Arrays;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Scalar> Mapped for T {
+    type Arrays = Array<T::Stored>;
+
+    fn arrays(next: &mut dyn FnMut(DType) -> AnyArray) -> Self::Arrays {
+        Array::new(next(dtype::<T>()))
+    }
+}
+
+impl<M: Mapped, const N: usize> Mapped for [M; N] {
+    type Arrays = [M::Arrays; N];
+
+    fn arrays(next: &mut dyn FnMut(DType) -> AnyArray) -> Self::Arrays {
+        std::array::from_fn(|_| M::arrays(next))
+    }
+}
+
+impl Mapped for () {
+    type Arrays = ();
+
+    fn arrays(_: &mut dyn FnMut(DType) -> AnyArray) {}
+}
+
+macro_rules! tuples {
+    ($(($($ty:ident)+))*) => {$(
+        impl<$($ty: Mapped),+> Mapped for ($($ty,)+) {
+            type Arrays = ($($ty::Arrays,)+);
+
+            fn arrays(next: &mut dyn FnMut(DType) -> AnyArray) -> Self::Arrays {
+                ($($ty::arrays(next),)+)
+            }
+        }
+    )*};
+}
+
+tuples!((A) (A B) (A B C) (A B C D) (A B C D E) (A B C D E F) (A B C D E F G) (A B C D E F G H));
+
+/// A func that is known to lower.
+struct Func {
+    definition: Definition,
+    parameters: Vec<DType>,
+    effort: Effort,
+}
+
+impl Func {
+    fn new(definition: Definition, parameters: Vec<DType>) -> Result<Self, String> {
+        let b = Builder::new("trial", 1, 1);
+        let arguments: Vec<_> = parameters.iter().map(|&dtype| (dtype, b.scalar(Type::of(dtype)))).collect();
+        let called = definition.call(&b, &arguments);
+        let called = called.map_err(|reason| format!("{} can't be mapped: {reason},", definition.name))?;
+        let effort = Effort { size: called.size, work: called.work, has_loop: called.has_loop };
+        Ok(Self { definition, parameters, effort })
+    }
+}
+
+impl ScalarFunction for Func {
+    fn name(&self) -> &str {
+        &self.definition.name
+    }
+
+    fn parameters(&self) -> &[DType] {
+        &self.parameters
+    }
+
+    fn effort(&self) -> Effort {
+        self.effort
+    }
+
+    fn lower(&self, b: &Builder, arguments: &[Value]) -> Values {
+        let arguments: Vec<_> = self.parameters.iter().copied().zip(arguments.iter().copied()).collect();
+        self.definition.call(b, &arguments).expect("it lowered with arguments of which nothing was known").results
+    }
+}
+
+#[track_caller]
+#[doc(hidden)]
+pub fn map<M: Mapped, F: FnOnce() -> Definition + 'static>(define: F, arguments: &[Passed<'_>]) -> M::Arrays {
+    let call = Call::new("map");
+    let prepared = operands(arguments, call).and_then(|(model, shape, operands)| {
+        let parameters = || arguments.iter().filter_map(|argument| argument.dtype().ok()).collect();
+        match interned::<F, _>(|| Func::new(define(), parameters())) {
+            Ok(func) => Ok((model.queue, shape, operands, func)),
+            Err(reason) => refuse!(call, Kernel, "{reason}"),
+        }
+    });
+    let mut results = 0..;
+    M::arrays(&mut |dtype| {
+        let result = results.next().unwrap_or_default();
+        AnyArray::new(prepared.as_ref().map_err(Error::clone).and_then(|(queue, shape, operands, func)| {
+            shape::check_size(shape, dtype, call)?;
+            let op = Op::Call(Box::new(Callee { function: *func, result }));
+            Node::pending(queue, dtype, shape.clone(), op, operands.clone())
+        }))
+    })
+}
+
+/// One of the arrays, their common shape, and all the arguments with that shape or with no axes.
+fn operands<'a>(arguments: &'a [Passed<'_>], call: Call) -> Result<(&'a Arc<Node>, Dims, Operands)> {
+    let nodes: Vec<&Arc<Node>> = arguments.iter().filter_map(Passed::node).collect::<Result<_>>()?;
+    let Some(&model) = nodes.first() else { refuse!(call, Type, "at least one argument must be an array") };
+    let shape = common_shape(&nodes, call)?;
+    let operand = |argument: &Passed| match argument {
+        Passed::Scalar(scalar) => Ok(Source::Scalar(scalar.bits)),
+        array => spread(array.node().expect("what isn't a scalar is an array")?.clone(), &shape, call),
+    };
+    let operands = arguments.iter().map(operand).collect::<Result<_>>()?;
+    Ok((model, shape, operands))
+}

@@ -1,0 +1,13 @@
+//! Hand-written kernels, on every device.
+
+mod bounds;
+mod collectives;
+mod examples;
+#[allow(dead_code, reason = "the tests of arrays use the rest")]
+#[path = "../arrays/harness.rs"]
+mod harness;
+mod language;
+mod launches;
+mod map;
+mod methods;
+mod programs;
