@@ -12,14 +12,15 @@ use super::nvrtc::Nvrtc;
 use super::queue::Queue;
 use super::{Gpu, cubin};
 use crate::Error;
-use crate::buffer::Arguments;
+use crate::buffer::{Arguments, pack};
 use crate::foreign::{
     Argument, Binary, Class, Geometry, Language, Launcher, Loaded, Parameter, Passing, Slot, Toolchain, Unit,
     no_such_function,
 };
 
 /// The same on every GPU that we support.
-const LARGEST: Geometry = Geometry { groups: [i32::MAX as u64, 65_535, 65_535], group_size: [1024, 1024, 64] };
+const LARGEST: Geometry = Geometry { rank: 3, groups: [i32::MAX as u64, 65_535, 65_535], group_size: [1024, 1024, 64] };
+const WARP: u32 = 32;
 /// A function must ask for more local memory than this.
 const USUAL_LOCAL_BYTES: usize = 48 << 10;
 
@@ -46,7 +47,15 @@ impl Toolchain for Gpu {
             let limits = image.limits(function)?;
             let (image, own_local_bytes) = (image.clone(), limits.local_memory_bytes);
             let launcher = Box::new(Kernel { image, function, own_local_bytes, local_capacity });
-            Ok(Loaded { launcher, limits, largest: LARGEST, local_capacity, passes_local: false })
+            Ok(Loaded {
+                launcher,
+                limits,
+                simd_width: WARP,
+                largest: LARGEST,
+                local_capacity,
+                passes_local: false,
+                has_addresses: true,
+            })
         });
         loaded.collect()
     }
@@ -131,7 +140,7 @@ impl Launcher for Kernel {
         for argument in arguments {
             match *argument {
                 Argument::Scalar(bits) => words.push(bits),
-                Argument::Buffer(buffer) => words.push(buffer.handle()),
+                Argument::Buffer(binding) => pack(&mut words, &[binding], &[]),
                 Argument::Local(bytes) => local = bytes,
             }
         }

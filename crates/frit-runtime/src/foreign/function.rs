@@ -4,14 +4,18 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Entry, Parameter, check_signature};
-use crate::{Buffer, Device, Error, Limits};
+use crate::{Binding, Device, Error, Limits};
 
 /// Each piece of a launch's local memory may be padded to this many bytes, the size of most vector types.
 const LOCAL_ALIGNMENT: usize = 16;
+/// A kernel may read an array as vectors, and CUDA's widest has this many bytes.
+const POINTER_ALIGNMENT: isize = 32;
 
 /// The work-groups of a launch. Axis 0 varies fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
+    /// The axes that count, from 1 to 3. Along the others, both numbers are 1.
+    pub rank: usize,
     /// Their number along each axis.
     pub groups: [u64; 3],
     /// The work-items of each, along each axis.
@@ -23,8 +27,8 @@ pub struct Geometry {
 pub enum Argument<'a> {
     /// A number, in the low bits.
     Scalar(u64),
-    /// A buffer, from its start.
-    Buffer(&'a Buffer),
+    /// A buffer, from an offset that the function [takes](ForeignFunction::takes_offset).
+    Buffer(Binding<'a>),
     /// This many bytes of local memory.
     Local(usize),
 }
@@ -33,12 +37,15 @@ pub enum Argument<'a> {
 pub(crate) struct Loaded {
     pub launcher: Box<dyn Launcher>,
     pub limits: Limits,
+    pub simd_width: u32,
     /// The most along each axis.
     pub largest: Geometry,
     /// The most local memory that a work-group may have, the function's own included.
     pub local_capacity: usize,
     /// Whether local memory is among the compiled function's parameters.
     pub passes_local: bool,
+    /// Whether a pointer can be into the middle of a buffer.
+    pub has_addresses: bool,
 }
 
 /// It is unloaded when it is dropped, but not before the queued work is done.
@@ -68,14 +75,25 @@ impl ForeignFunction {
         let function = Self { device, name: name.into(), parameters: parameters.into(), compiled: compiled.clone() };
         let (entry, loaded) = &**compiled;
         let agreement = check_signature(parameters, entry.parameters.as_deref(), loaded.passes_local);
-        agreement.map_err(|reason| function.refusal(reason))?;
-        function.check(Geometry { groups: [1; 3], group_size: entry.required_group_size.unwrap_or([1; 3]) }, [])?;
+        agreement.map_err(|reason| Error::Compile { kernel: name.into(), device: device.name().into(), reason })?;
+        let group_size = entry.required_group_size.unwrap_or([1; 3]);
+        function.check(Geometry { rank: 3, groups: [1; 3], group_size }, [])?;
         Ok(function)
     }
 
     /// What the compiled function takes and allows.
     pub fn limits(&self) -> Limits {
         self.compiled.1.limits
+    }
+
+    /// A warp on CUDA. On OpenCL, the multiple of work-items that the driver prefers in a group.
+    pub fn simd_width(&self) -> u32 {
+        self.compiled.1.simd_width
+    }
+
+    /// Whether an argument can start this many bytes into its buffer.
+    pub fn takes_offset(&self, bytes: isize) -> bool {
+        bytes == 0 || self.compiled.1.has_addresses && bytes % POINTER_ALIGNMENT == 0
     }
 
     /// The only size that its work-groups may have, if its source gives one.
@@ -94,7 +112,7 @@ impl ForeignFunction {
 
     /// Whether it can be launched in these work-groups, with pieces of local memory of these sizes.
     pub fn check(&self, geometry: Geometry, local_bytes: impl IntoIterator<Item = usize>) -> Result<(), Error> {
-        let (Geometry { groups, group_size }, Loaded { limits, largest, local_capacity, .. }) =
+        let (Geometry { groups, group_size, .. }, Loaded { limits, largest, local_capacity, .. }) =
             (geometry, &self.compiled.1);
         let refuse = |reason| Err(self.refusal(reason));
         if let Some(required) = self.required_group_size().filter(|&required| required != group_size) {
@@ -138,10 +156,12 @@ impl ForeignFunction {
     ///
     /// # Panics
     ///
-    /// If the arguments aren't those declared, or a buffer belongs to another device.
+    /// If the arguments aren't those declared, or a buffer is another device's or at an offset that it doesn't take.
     pub unsafe fn launch(&self, geometry: Geometry, arguments: &[Argument<'_>]) -> Result<(), Error> {
         let agrees = |pair: (&Parameter, &Argument)| match pair {
-            (Parameter::Buffer(_), Argument::Buffer(buffer)) => std::ptr::eq(buffer.device, self.device),
+            (Parameter::Buffer(_), Argument::Buffer(binding)) => {
+                std::ptr::eq(binding.buffer.device, self.device) && self.takes_offset(binding.offset)
+            }
             (Parameter::Scalar(_), Argument::Scalar(_)) | (Parameter::Local(_), Argument::Local(_)) => true,
             _ => false,
         };

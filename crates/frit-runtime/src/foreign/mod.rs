@@ -59,6 +59,9 @@ impl Device {
     }
 
     /// Compiles a source, and gives each of these functions, or the reason why that one can't run as it is declared.
+    ///
+    /// A mistake in the source or in a declaration is an [`Error::Compile`], and what the device or the machine lacks is
+    /// another error.
     pub fn foreign_functions(
         &'static self,
         source: &Source,
@@ -72,11 +75,12 @@ impl Device {
 
     fn module(&self, source: &Source, names: &[&str]) -> Result<Arc<Module>, Error> {
         let refusal = |reason| Error::Compile { kernel: names.join(", "), device: self.name().into(), reason };
+        let lack = |reason| Error::Refused { kernel: names.join(", "), device: self.name().into(), reason };
         let Some(toolchain) = self.backend.toolchain().filter(|toolchain| toolchain.takes(source.language)) else {
-            return Err(refusal(format!("it is {}, which needs {}", source.language, source.language.home())));
+            return Err(lack(format!("it is {}, which needs {}", source.language, source.language.home())));
         };
         let unit = Unit::new(source, names).map_err(refusal)?;
-        let version = toolchain.version(source.language).map_err(refusal)?;
+        let version = toolchain.version(source.language).map_err(lack)?;
         let unsteady = refusal("a file that it includes keeps changing while it is compiled".into());
 
         for _ in 0..ATTEMPTS {

@@ -23,7 +23,11 @@ pub enum Language {
 }
 
 impl Language {
-    pub(super) fn home(self) -> &'static str {
+    /// Every language.
+    pub const ALL: [Self; 4] = [Self::CudaCpp, Self::Ptx, Self::Cubin, Self::OpenClC];
+
+    /// The kind of device that runs it, for messages.
+    pub fn home(self) -> &'static str {
         if self == Self::OpenClC { "an OpenCL device" } else { "a CUDA device" }
     }
 

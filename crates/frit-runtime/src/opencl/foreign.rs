@@ -24,6 +24,7 @@ const KERNEL_ARG_TYPE_NAME: u32 = 0x1198;
 const KERNEL_ARG_ADDRESS_LOCAL: u64 = 0x119c;
 const KERNEL_ARG_ADDRESS_PRIVATE: u64 = 0x119e;
 const KERNEL_COMPILE_WORK_GROUP_SIZE: u32 = 0x11b1;
+const KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE: u32 = 0x11b3;
 
 impl Toolchain for OpenDevice {
     fn takes(&self, language: Language) -> bool {
@@ -68,7 +69,7 @@ impl Toolchain for OpenDevice {
         let local_capacity = ask(driver::DEVICE_LOCAL_MEM_SIZE)?.size();
         let device_group_size = ask(driver::DEVICE_MAX_WORK_GROUP_SIZE)?.number();
         // OpenCL states no limit on the groups, and drivers count them in 32 bits.
-        let largest = Geometry { groups: [u32::MAX.into(); 3], group_size };
+        let largest = Geometry { rank: 3, groups: [u32::MAX.into(); 3], group_size };
 
         let loaded = binary.entries.iter().map(|entry| {
             let kernel = Kernel::new(queue, &program, &entry.symbol)?;
@@ -82,7 +83,17 @@ impl Toolchain for OpenDevice {
                 local_memory_bytes: kernel.ask(driver::KERNEL_LOCAL_MEM_SIZE)?.size(),
                 registers: None,
             };
-            Ok(Loaded { launcher: Box::new(kernel), limits, largest, local_capacity, passes_local: true })
+            let simd_width = kernel.ask(KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE)?.number() as u32;
+            let launcher = Box::new(kernel);
+            Ok(Loaded {
+                launcher,
+                limits,
+                simd_width,
+                largest,
+                local_capacity,
+                passes_local: true,
+                has_addresses: false,
+            })
         });
         loaded.collect()
     }
@@ -187,7 +198,7 @@ impl Launcher for Kernel {
             let (Parameter::Scalar(dtype) | Parameter::Buffer(dtype) | Parameter::Local(dtype)) = parameter;
             let (word, bytes) = match argument {
                 Argument::Scalar(bits) => (Some(bits), dtype.size()),
-                Argument::Buffer(buffer) => (Some(buffer.handle()), size_of::<Handle>()),
+                Argument::Buffer(binding) => (Some(binding.buffer.handle()), size_of::<Handle>()),
                 // OpenCL refuses local memory of no bytes.
                 Argument::Local(bytes) => (None, bytes.max(1)),
             };
@@ -196,10 +207,10 @@ impl Launcher for Kernel {
             // SAFETY: the value has at least these bytes, which the driver copies, and `launching` is held.
             unsafe { call!(driver, name, clSetKernelArg(self.handle, index as u32, bytes, value)) }?;
         }
-        let (items, group) = (items.as_ptr(), group.as_ptr());
+        let (rank, items, group) = (geometry.rank.min(3) as u32, items.as_ptr(), group.as_ptr());
         // SAFETY: both lists have three sizes, and the caller vouches for the accesses.
         unsafe {
-            call!(driver, name, clEnqueueNDRangeKernel(*commands, self.handle, 3, null(), items, group, 0, 0, 0))
+            call!(driver, name, clEnqueueNDRangeKernel(*commands, self.handle, rank, null(), items, group, 0, 0, 0))
         }?;
         drop(launching);
         queue.submit()

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use frit_ir::DType::{F32, F64, I16, U32};
 use frit_runtime::Parameter::{Buffer, Local, Scalar};
-use frit_runtime::{Argument, Device, Error, ForeignFunction, Geometry, Language, Parameter, Source, testing};
+use frit_runtime::{Argument, Binding, Device, Error, ForeignFunction, Geometry, Language, Parameter, Source, testing};
 
 use crate::child::isolated;
 use crate::samples::{download, upload};
 
-const ONE: Geometry = Geometry { groups: [1; 3], group_size: [1; 3] };
+const ONE: Geometry = Geometry { rank: 1, groups: [1; 3], group_size: [1; 3] };
 const SCRATCH: &str = "FRIT_TEST_SCRATCH";
 
 fn devices() -> impl Iterator<Item = (&'static Device, Language)> {
@@ -28,11 +28,15 @@ fn function(device: &'static Device, source: &Source, parameters: &[Parameter]) 
     device.foreign_functions(source, &[("f", parameters)])?.remove(0)
 }
 
+fn whole(buffer: &frit_runtime::Buffer) -> Argument<'_> {
+    Argument::Buffer(Binding { buffer, offset: 0 })
+}
+
 /// What a source's `f(unsigned *out)` stores.
 fn value(device: &'static Device, source: &Source) -> Result<u64, Error> {
     let out = upload(device, U32, &[0]);
     // SAFETY: one work-item stores one element.
-    unsafe { function(device, source, &[Buffer(U32)])?.launch(ONE, &[Argument::Buffer(&out)]) }?;
+    unsafe { function(device, source, &[Buffer(U32)])?.launch(ONE, &[whole(&out)]) }?;
     Ok(download(&out, U32)[0])
 }
 
@@ -214,11 +218,11 @@ fn launches_have_three_axes_and_local_memory_and_are_checked() {
         let limits = mirror.limits();
         assert!((400..1000).contains(&limits.local_memory_bytes), "{device:?}: {limits:?}");
 
-        let geometry = Geometry { groups: [3, 2, 5], group_size: [4, 3, 2] };
+        let geometry = Geometry { rank: 3, groups: [3, 2, 5], group_size: [4, 3, 2] };
         let out = upload(device, U32, &[0; 720]);
         let launch = |geometry, end: u64| {
             let more = Argument::Scalar(-3i32 as u64);
-            let arguments = [Argument::Buffer(&out), more, Argument::Local(4 * end as usize), Argument::Scalar(end)];
+            let arguments = [whole(&out), more, Argument::Local(4 * end as usize), Argument::Scalar(end)];
             // SAFETY: what isn't refused has a work-item for each element, and local memory for its group.
             unsafe { mirror.launch(geometry, &arguments) }
         };
