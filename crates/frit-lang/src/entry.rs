@@ -126,6 +126,7 @@ impl Lowering<'_> {
             ParameterKind::Scalar => return Held::scalar(dtype, b.scalar(Type::of(dtype))),
             ParameterKind::Slice => 1,
             ParameterKind::View(rank) => rank,
+            ParameterKind::Local => unreachable!("a kernel in Rust declares its local memory in its body"),
         };
         let extents: Vec<Value> = (0..rank).map(|_| b.scalar(Type::U64)).collect();
         extents.iter().for_each(|&extent| self.bound(extent, (0, i64::MAX.into())));

@@ -155,6 +155,8 @@ pub enum ParameterKind {
     Slice,
     /// An array with this many axes.
     View(usize),
+    /// Local memory of a kernel in another language. A launch gives the number of its elements.
+    Local,
 }
 
 impl Parameter {
@@ -172,6 +174,7 @@ impl fmt::Display for Parameter {
             ParameterKind::Scalar => write!(f, "{name}: {dtype}"),
             ParameterKind::Slice => write!(f, "{name}: {borrow}[{dtype}]"),
             ParameterKind::View(rank) => write!(f, "{name}: {borrow}View<{dtype}, {rank}>"),
+            ParameterKind::Local => write!(f, "{name}: Local<[{dtype}]>"),
         }
     }
 }

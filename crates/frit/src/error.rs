@@ -94,6 +94,7 @@ impl Error {
             }
             frit_runtime::Error::Setting { .. } => Self::Setting(message),
             frit_runtime::Error::Cache { .. } => Self::Cache(message),
+            frit_runtime::Error::Compile { .. } | frit_runtime::Error::Refused { .. } => Self::Kernel(message),
             _ => Self::Device(message),
         }
     }

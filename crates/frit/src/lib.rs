@@ -1,4 +1,4 @@
-//! Array expressions, fused into a few kernels and compiled at run time for the CPU and for CUDA.
+//! Array expressions, fused into a few kernels and compiled at run time for the CPU, CUDA and OpenCL.
 //!
 //! ```
 //! use frit::prelude::*;
@@ -98,7 +98,7 @@ pub use interop::Loan;
 #[doc(hidden)]
 pub use kernel::expansion as __private;
 pub use operand::Operand;
-pub use program::{Devices, Function, Grid, Limits, Program, ProgramBuilder, SliceMut};
+pub use program::{Devices, Function, Grid, Limits, Program, ProgramBuilder, SliceMut, Source};
 pub use shape::{Index, Shape};
 pub use slice::{NewAxis, Slice};
 
@@ -118,4 +118,8 @@ mod manual {
     struct Arrays;
     #[doc = include_str!("../../../docs/devices.md")]
     struct Devices;
+    #[doc = include_str!("../../../docs/foreign-kernels.md")]
+    struct ForeignKernels;
+    #[doc = include_str!("../../../docs/interop.md")]
+    struct Interop;
 }

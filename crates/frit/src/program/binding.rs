@@ -30,19 +30,31 @@ pub(crate) struct Placed {
 }
 
 impl Bound {
-    /// The buffer from the array's first element, unless this is a scalar.
+    /// The array's binding, unless this is a scalar.
     pub fn binding(&self) -> Option<Binding<'_>> {
-        let Self::Array(Placed { buffer, layout, dtype }) = self else { return None };
-        let offset = if layout.shape.contains(&0) { 0 } else { layout.offset * dtype.size() };
-        Some(Binding { buffer, offset: offset as isize })
+        if let Self::Array(placed) = self { Some(placed.binding()) } else { None }
     }
+}
+
+impl Placed {
+    /// The buffer from the array's first element.
+    pub fn binding(&self) -> Binding<'_> {
+        Binding { buffer: &self.buffer, offset: start(&self.layout, self.dtype) }
+    }
+}
+
+/// How many bytes into its buffer an array starts.
+fn start(layout: &Layout, dtype: DType) -> isize {
+    if layout.shape.contains(&0) { 0 } else { (layout.offset * dtype.size()) as isize }
 }
 
 /// Arguments that fit a kernel's parameters, and are on one device.
 pub(crate) struct Launch<'l, 'a> {
     pub queue: &'static Queue,
-    parameters: &'l [Parameter],
+    pub parameters: &'l [Parameter],
     arguments: &'l mut [Passed<'a>],
+    /// Whether the kernel can take an array that starts so many bytes into its buffer.
+    takes_offset: &'l dyn Fn(isize) -> bool,
     call: Call,
 }
 
@@ -68,6 +80,10 @@ impl<'l, 'a> Launch<'l, 'a> {
             };
             let layout = node.map(|node| region(node, slices, call)).transpose()?;
             match (parameter.kind, layout.as_ref().map(|layout| &layout.shape)) {
+                (ParameterKind::Local, None) if dtype == DType::U64 => {}
+                (ParameterKind::Local, _) => {
+                    refuse!(call, Type, "{name} takes `{parameter}`, so pass the number of its elements as a usize,")
+                }
                 _ if dtype != parameter.dtype => refuse!(call, Type, "{name} takes `{parameter}`, not {dtype},"),
                 (ParameterKind::Scalar, None) => {}
                 (_, None) => refuse!(call, Type, "{name} takes `{parameter}`, not a scalar,"),
@@ -88,17 +104,23 @@ impl<'l, 'a> Launch<'l, 'a> {
             }
         }
         let Some(first) = first else { refuse!(call, Type, "{name} needs an array, to tell the device,") };
-        Ok(Self { queue: first.queue, parameters, arguments, call })
+        Ok(Self { queue: first.queue, parameters, arguments, takes_offset: &|_| true, call })
+    }
+
+    /// Has each array copied whose offset the kernel can't take.
+    pub fn with_offsets(self, takes_offset: &'l dyn Fn(isize) -> bool) -> Self {
+        Self { takes_offset, ..self }
     }
 
     /// Gives `queue_kernel` the arguments, under the device's lock. It answers with the doubt that its kernel raises.
     pub fn run(self, queue_kernel: impl FnOnce(&mut Evaluator, &[Bound]) -> Result<Option<Arc<Doubt>>>) -> Result<()> {
-        let Self { queue, parameters, arguments, call } = self;
+        let Self { queue, parameters, arguments, takes_offset, call } = self;
         // A part with gaps reaches a slice as a copy, which is assigned back afterwards.
         let mut copies = SmallVec::<[(usize, AnyArray); 1]>::new();
         for (nth, argument) in arguments.iter().enumerate() {
             if let (Passed::Write(array, Some(slices)), ParameterKind::Slice) = (argument, parameters[nth].kind)
-                && !region(array.node()?, Some(slices), call)?.is_contiguous()
+                && let part = region(array.node()?, Some(slices), call)?
+                && !(part.is_contiguous() && takes_offset(start(&part, parameters[nth].dtype)))
             {
                 copies.push((nth, array.slice(slices)));
             }
@@ -112,7 +134,7 @@ impl<'l, 'a> Launch<'l, 'a> {
             Passed::Read(array) => Operand::Read(array),
             Passed::Scalar(scalar) => Operand::Scalar(scalar.bits),
         });
-        run(queue, parameters, reborrowed.collect(), call, queue_kernel)?;
+        run(queue, parameters, reborrowed.collect(), takes_offset, call, queue_kernel)?;
         copies.into_iter().try_for_each(|(nth, copy)| match &mut arguments[nth] {
             Passed::Write(array, Some(slices)) => array.write(slices, Argument::Array(copy), call),
             _ => unreachable!("only a part is copied"),
@@ -131,6 +153,7 @@ fn run(
     queue: &'static Queue,
     parameters: &[Parameter],
     mut operands: SmallVec<[Operand; 8]>,
+    takes_offset: &dyn Fn(isize) -> bool,
     call: Call,
     queue_kernel: impl FnOnce(&mut Evaluator, &[Bound]) -> Result<Option<Arc<Doubt>>>,
 ) -> Result<()> {
@@ -169,7 +192,11 @@ fn run(
             Operand::Read(array) => (array.node()?, None),
             Operand::Write(array, slices) => (array.node()?, *slices),
         };
-        let (buffer, layout) = evaluator.placed(node, needs_rows(parameter))?;
+        let (mut buffer, mut layout) = evaluator.placed(node, needs_rows(parameter))?;
+        if !takes_offset(start(&layout, node.dtype)) {
+            evaluator.evaluate(&[node])?;
+            (buffer, layout) = evaluator.placed(node, true)?;
+        }
         let layout = if slices.is_some() { region(node, slices, call)? } else { layout };
         bound.push(Bound::Array(Placed { buffer, layout, dtype: node.dtype }));
     }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::arguments::Passed;
 use super::binding::{Bound, Launch};
-use super::grid::{LocalSize, Sides};
+use super::grid::{LocalSize, Sides, USUAL_GROUP_SIZE};
 use super::{Grid, Limits};
 use crate::error::Call;
 use crate::graph::lock;
@@ -23,8 +23,6 @@ use crate::{Error, Result, Shape};
 const MOST_PARAMETERS: usize = u64::BITS as usize;
 /// The variants of a kernel that are kept in IR. A program uses a few for each device.
 const MOST_VARIANTS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
-/// The work-items in a group where nobody asks for a size: every GPU keeps several such groups on a multiprocessor.
-const USUAL_GROUP_SIZE: u32 = 256;
 
 /// One instance of a [`#[kernel]`](macro@crate::kernel), as `saxpy::def::<f32>()` gives it for a [`Program`](super::Program).
 #[derive(Clone, Copy)]

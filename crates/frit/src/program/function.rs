@@ -7,6 +7,7 @@ use frit_ir::Capabilities;
 use super::Grid;
 use super::arguments::Passed;
 use super::binding::Launch;
+use super::foreign::{self, Foreign};
 use super::grid::LocalSize;
 use crate::error::{Call, refuse};
 use crate::kernel::{Arguments, Def, Parameter};
@@ -15,10 +16,16 @@ use crate::{Device, Error, Result};
 /// A kernel of a [`Program`](super::Program). It is shown as its signature, with what it requires.
 #[derive(Clone, Debug)]
 pub struct Function {
-    def: Def,
+    code: Code,
     local_size: Option<[u32; 3]>,
     local_memory_bytes: usize,
     limits: Vec<(Device, Result<Limits>)>,
+}
+
+#[derive(Clone, Debug)]
+enum Code {
+    Rust(Def),
+    Foreign(Foreign),
 }
 
 /// What a function takes and allows on one device, once it is compiled.
@@ -48,30 +55,46 @@ impl Limits {
 }
 
 impl Function {
-    pub(super) fn new(def: Def, devices: &[Device]) -> Result<Self> {
+    pub(super) fn in_rust(def: Def, devices: &[Device]) -> Result<Self> {
         let (local_size, local_memory_bytes) = (def.0.required_size()?, def.0.nominal()?.local_memory_bytes);
         let limits = devices.iter().map(|device| (device.clone(), def.0.limits(device.0.device))).collect();
-        Ok(Self { def, local_size, local_memory_bytes, limits })
+        Ok(Self { code: Code::Rust(def), local_size, local_memory_bytes, limits })
+    }
+
+    pub(super) fn foreign(function: Foreign, devices: &[Device]) -> Self {
+        let first = function.built.iter().flatten().next();
+        let local_size = first.and_then(|first| first.required_group_size());
+        let local_memory_bytes = first.map_or(0, |first| first.limits().local_memory_bytes);
+        let limits = devices.iter().zip(&function.built).map(|(device, built)| {
+            (device.clone(), built.as_ref().map(|built| foreign::limits(built, device)).map_err(Error::clone))
+        });
+        Self { local_size, local_memory_bytes, limits: limits.collect(), code: Code::Foreign(function) }
     }
 
     /// Its name, with its generic arguments.
     pub fn name(&self) -> &str {
-        self.def.0.name()
+        match &self.code {
+            Code::Rust(def) => def.0.name(),
+            Code::Foreign(function) => &function.name,
+        }
     }
 
     /// What it takes, in order.
     pub fn parameters(&self) -> &[Parameter] {
-        &self.def.0.parameters
+        match &self.code {
+            Code::Rust(def) => &def.0.parameters,
+            Code::Foreign(function) => &function.parameters,
+        }
     }
 
-    /// The local size that it requires.
+    /// The local size that it requires. For a [`Source`](super::Source), that on the first device that can run it.
     pub fn local_size(&self) -> Option<[u32; 3]> {
         self.local_size
     }
 
     /// The SIMD width that it requires.
     pub fn simd_width(&self) -> Option<u32> {
-        self.def.0.simd_width
+        if let Code::Rust(def) = self.code { def.0.simd_width } else { None }
     }
 
     /// The local memory that it declares. A device may add to that: see [`Limits`].
@@ -90,13 +113,22 @@ impl Function {
         format!("the program of {} was built for {built:?}, not for {}", self.name(), device.name())
     }
 
-    fn prepare<'l, 'a>(&'l self, arguments: &'l mut [Passed<'a>], call: Call) -> Result<Launch<'l, 'a>> {
+    /// The launch, and its device's place in the program.
+    fn prepare<'l, 'a>(&'l self, arguments: &'l mut [Passed<'a>], call: Call) -> Result<(Launch<'l, 'a>, usize)> {
         let launch = Launch::new(self.name(), self.parameters(), arguments, call)?;
         let device = Device(launch.queue);
-        if !self.limits.iter().any(|(known, _)| *known == device) {
-            refuse!(call, Kernel, "{},", self.not_built_for(&device));
+        match self.limits.iter().position(|(known, _)| *known == device) {
+            Some(nth) => Ok((launch, nth)),
+            None => refuse!(call, Kernel, "{},", self.not_built_for(&device)),
         }
-        Ok(launch)
+    }
+
+    /// The kernel, if frit can check it.
+    fn checkable(&self, call: Call) -> Result<Def> {
+        let Code::Rust(def) = self.code else {
+            refuse!(call, Kernel, "{} isn't in Rust, so frit can't check it: use `launch_unchecked`,", self.name())
+        };
+        Ok(def)
     }
 
     /// Queues the kernel on the arrays' device, with bounds checks. A launch that is refused leaves them as they were.
@@ -106,26 +138,36 @@ impl Function {
     pub fn launch(&self, grid: Grid, arguments: impl Arguments) -> Result<()> {
         let (call, mut arguments) = (Call::new("launch"), arguments.all_passed());
         // SAFETY: it is checked.
-        unsafe { self.def.0.launch(self.prepare(&mut arguments, call)?, grid, true, call) }
+        unsafe { self.checkable(call)?.0.launch(self.prepare(&mut arguments, call)?.0, grid, true, call) }
     }
 
-    /// As [`launch`](Self::launch), without bounds checks.
+    /// As [`launch`](Self::launch), without bounds checks. This is the only launch for a function of a
+    /// [`Source`](super::Source).
     ///
     /// # Safety
     ///
-    /// Every index is in bounds.
+    /// Every index is in bounds. A kernel in another language also has the parameters that were declared, writes only
+    /// to those that are `&mut`, and does nothing else that its language leaves undefined.
     #[track_caller]
     pub unsafe fn launch_unchecked(&self, grid: Grid, arguments: impl Arguments) -> Result<()> {
         let (call, mut arguments) = (Call::new("launch_unchecked"), arguments.all_passed());
-        // SAFETY: the caller's promise.
-        unsafe { self.def.0.launch(self.prepare(&mut arguments, call)?, grid, false, call) }
+        let (launch, device) = self.prepare(&mut arguments, call)?;
+        match &self.code {
+            // SAFETY: the caller's promise.
+            Code::Rust(def) => unsafe { def.0.launch(launch, grid, false, call) },
+            Code::Foreign(function) => {
+                let built = function.built[device].as_ref().map_err(Error::clone)?;
+                // SAFETY: the caller's promise.
+                unsafe { foreign::launch(built, &function.name, launch, grid, call) }
+            }
+        }
     }
 
     /// Runs the kernel slowly, in an interpreter and on copies of the arrays, and reports its races and bad indices.
     #[track_caller]
     pub fn check(&self, grid: Grid, arguments: impl Arguments) -> Result<()> {
         let (call, mut arguments) = (Call::new("check"), arguments.all_passed());
-        self.def.0.check(self.prepare(&mut arguments, call)?, grid, call)
+        self.checkable(call)?.0.check(self.prepare(&mut arguments, call)?.0, grid, call)
     }
 }
 

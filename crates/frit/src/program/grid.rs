@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::Shape;
 
+/// The work-items in a group where nobody asks for a size: every GPU keeps several such groups on a multiprocessor.
+pub(super) const USUAL_GROUP_SIZE: u32 = 256;
+
 /// The work-items that a launch runs, in one to three dimensions. Dimension 0 varies fastest, so it belongs with an
 /// array's last axis.
 ///

@@ -1,20 +1,25 @@
 //! Hand-written kernels on devices: programs, their functions, and launches.
 //!
-//! A launch goes through `arguments` (the types), `binding` (arrays to buffers and back), `grid`, and `def`.
+//! A launch goes through `arguments` (the types), `binding` (arrays to buffers and back), `grid`, and `def`
+//! or `foreign`.
 
 pub(crate) mod arguments;
 mod binding;
 mod check;
 pub(crate) mod def;
+mod foreign;
 mod function;
 mod grid;
+mod source;
 
 pub use arguments::SliceMut;
 pub use function::{Function, Limits};
 pub use grid::Grid;
+pub use source::Source;
 
 use crate::kernel::Def;
 use crate::{Device, Error, Result};
+use foreign::Foreign;
 
 /// Kernels that are built together, for any set of devices.
 ///
@@ -48,6 +53,7 @@ pub struct Program {
 #[must_use]
 pub struct ProgramBuilder {
     defs: Vec<Def>,
+    sources: Vec<Source>,
 }
 
 /// The devices of a program: a reference to a [`Device`], to a list of them, or to what [`Device::all`] gives.
@@ -81,7 +87,7 @@ impl Program {
         ProgramBuilder::default()
     }
 
-    /// Each function once, in the order in which they were added.
+    /// Each function once, in the order in which they were added: first those in Rust, then those of sources.
     pub fn functions(&self) -> &[Function] {
         &self.functions
     }
@@ -111,6 +117,13 @@ impl ProgramBuilder {
         self
     }
 
+    /// Adds the functions that a source in another language declares. One with the name and the parameters of a
+    /// function for other devices joins that one.
+    pub fn add_source(mut self, source: Source) -> Self {
+        self.sources.push(source);
+        self
+    }
+
     /// Compiles every kernel for every device. A mistake in a kernel fails the build. One that only can't run on some
     /// device doesn't: [`Function::on`] tells why.
     pub fn build(self, devices: &(impl Devices + ?Sized)) -> Result<Program> {
@@ -120,11 +133,15 @@ impl ProgramBuilder {
                 program.devices.push(device.clone());
             }
         }
-        for def in self.defs {
-            if program.function(def.0.name()).is_ok() {
-                return Err(Error::Kernel(format!("a program can't have two kernels named {}", def.0.name())));
+        let (devices, mut foreign) = (program.devices.clone(), Vec::new());
+        self.sources.iter().try_for_each(|source| Foreign::add_all(&mut foreign, source, &devices))?;
+        let in_rust = self.defs.into_iter().map(|def| Function::in_rust(def, &devices));
+        for function in in_rust.chain(foreign.into_iter().map(|foreign| Ok(Function::foreign(foreign, &devices)))) {
+            let function = function?;
+            if program.function(function.name()).is_ok() {
+                return Err(Error::Kernel(format!("a program can't have two kernels named {}", function.name())));
             }
-            program.functions.push(Function::new(def, &program.devices)?);
+            program.functions.push(function);
         }
         Ok(program)
     }

@@ -3,6 +3,7 @@
 mod bounds;
 mod collectives;
 mod examples;
+mod foreign;
 #[allow(dead_code, reason = "the tests of arrays use the rest")]
 #[path = "../arrays/harness.rs"]
 mod harness;
