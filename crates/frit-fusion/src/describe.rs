@@ -99,6 +99,7 @@ impl<'a> Description<'a> {
             let described = (axis != INNER || inner.is_some()).then(|| Loop {
                 extent: if unrolled { Number::Fixed(extent as i64) } else { self.number(extent) },
                 limit: inner.and_then(|inner| inner.limit.as_ref()).map(|limit| self.merged_linear(limit)),
+                align: None,
             });
             self.body.loops.push(described);
         }

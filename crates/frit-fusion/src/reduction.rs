@@ -15,8 +15,8 @@ const FEW_COLUMNS: usize = 16;
 const FEW_ROWS: usize = 64;
 /// The elements in one CPU chunk: enough to hide its start, and few enough that a megabyte already has several.
 const CPU_CHUNK: usize = 1 << 16;
-/// A CPU's prefetcher follows about this many rows at a time.
-const CPU_STREAMS: usize = 32;
+/// The fewest rows in a chunk of a column reduction, whose partial results are then a small part of its traffic.
+const CHUNK_ROWS: usize = 32;
 /// The work-items that a GPU's compute unit holds at once.
 pub(crate) const RESIDENT_ITEMS: usize = 2048;
 /// A GPU chunk is a multiple of this, which is what a work-group reads in a few steps.
@@ -125,13 +125,16 @@ fn chunk_len(reduction: &Reduction, outputs: usize, source_size: usize, device: 
     let chunk = match (device.is_simd(), reduction.style) {
         // However long the reduction, the partial results stay small.
         (true, Style::Team) if outputs < FEW_ROWS => CPU_CHUNK * len.div_ceil(CPU_CHUNK * CPU_CHUNK),
-        (true, Style::Serial) if source_size >= outputs * len / 8 => CPU_STREAMS.max(CPU_CHUNK / outputs),
+        (true, Style::Serial) if source_size >= outputs * len / 8 => {
+            // Longer chunks leave fewer partial results, as long as there are enough of them to share.
+            (len / FEW_ROWS).clamp(CHUNK_ROWS, 4 * CHUNK_ROWS).next_multiple_of(CHUNK_ROWS).max(CPU_CHUNK / outputs)
+        }
         (true, _) => return None,
         // Four waves of work-groups of 256, so that the last wave's stragglers hardly count.
         (false, Style::Team) => {
             len.div_ceil((4 * enough_items(device) / 256).div_ceil(outputs)).next_multiple_of(GPU_CHUNK)
         }
-        (false, Style::Serial) => len.div_ceil((4 * enough_items(device)).div_ceil(outputs)).max(2 * CPU_STREAMS),
+        (false, Style::Serial) => len.div_ceil((4 * enough_items(device)).div_ceil(outputs)).max(2 * CHUNK_ROWS),
     };
     // A GPU with fewer chunks than this is already a quarter full, and one stage lets the users of the result fuse.
     let fewest_chunks = if device.is_simd() { 2 } else { 4 };

@@ -77,6 +77,8 @@ pub(crate) struct Loop {
     pub extent: Number,
     /// A linear that ends the loop sooner.
     pub limit: Option<usize>,
+    /// For a CPU's team: the index of a store. The pass that makes it starts early by as much as aligns its vectors.
+    pub align: Option<usize>,
 }
 
 /// A value.
@@ -129,6 +131,8 @@ pub(crate) const MOST_KEPT_LEN: usize = 1 << 16;
 pub(crate) enum Pass {
     /// The filling of a tile.
     Staging,
+    /// The crossing of a band, at points that are already ahead of its loads.
+    Band,
     /// Outside the inner loop.
     Outer,
     /// The inner loop, for the reductions of this phase.
@@ -159,15 +163,7 @@ pub(crate) struct Schedule {
 
 #[derive(Clone, Debug, Hash)]
 pub(crate) enum WorkLayout {
-    /// For a CPU: a work-group walks a strip of one row.
-    Strips {
-        columns: Number,
-        strip: Number,
-        /// The strips in a row, if there is more than one row.
-        per_row: Option<Divisor>,
-        /// The index of a store. Each row starts early by as much as aligns that store's vectors.
-        align: Option<usize>,
-    },
+    Strips(Strips),
     /// For a GPU: the runs of all rows are counted through, and a work-item takes a few.
     Runs {
         /// The runs; or if `stacked`, the rows.
@@ -190,6 +186,22 @@ pub(crate) enum WorkLayout {
         aligned: bool,
     },
 }
+
+/// For a CPU: a work-group walks a strip of one row.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Strips {
+    pub columns: Number,
+    pub strip: Number,
+    /// The strips in a row, if there is more than one row.
+    pub per_row: Option<Divisor>,
+    /// The index of a store. Each row starts early by as much as aligns that store's vectors.
+    pub align: Option<usize>,
+    /// Set if the strip is crossed once for every so many steps of the inner loop, which is the only loop.
+    pub band: Option<usize>,
+}
+
+/// The longest strip that is crossed in bands. Its accumulators stay in the first cache.
+pub(crate) const MOST_BAND_COLUMNS: usize = 4096;
 
 /// A work-group takes a square of rows and columns.
 #[derive(Clone, Debug, Hash)]
@@ -241,7 +253,7 @@ impl Spec {
             WorkLayout::Teams { .. } => "row reduction",
             WorkLayout::Tiles(_) => "tiled map",
             _ if self.body.loops[0].is_some() => "column reduction",
-            WorkLayout::Strips { per_row: None, .. } | WorkLayout::Runs { per_row: None, .. } => "flat map",
+            WorkLayout::Strips(Strips { per_row: None, .. }) | WorkLayout::Runs { per_row: None, .. } => "flat map",
             _ => "strided map",
         }
     }

@@ -17,7 +17,7 @@ pub(super) struct Fit {
 
 impl Reduction {
     /// Whether it may run as a loop of its own inside any kernel. For one that reads much, that would be slow.
-    pub(super) fn nests(&self) -> bool {
+    pub(crate) fn nests(&self) -> bool {
         self.is_short() || (self.expands && self.style == Style::Serial)
     }
 }

@@ -41,33 +41,11 @@ impl Lowering<'_> {
 
     pub(super) fn lay_out(&self, origin: Point) {
         match self.schedule.layout {
-            WorkLayout::Strips { columns, strip, per_row, align } => {
-                self.strips(origin, columns, strip, per_row, align)
-            }
+            WorkLayout::Strips(ref strips) => self.strips(origin, strips),
             WorkLayout::Runs { count, per_row, stacked, .. } => self.runs(&origin, count, per_row, stacked),
             WorkLayout::Tiles(ref tiles) => self.tiles(origin, tiles),
             WorkLayout::Teams { size, rows, .. } => self.teams(origin, size, rows),
         }
-    }
-
-    fn strips(&self, origin: Point, columns: Number, strip: Number, per_row: Option<Divisor>, align: Option<usize>) {
-        let (b, lane, lanes) = (&self.b, self.local_id(), self.schedule.group_size as usize);
-        let (row, nth) =
-            per_row.map_or((self.int(0), self.group_id()), |per_row| self.divide(self.group_id(), per_row));
-        let origin = origin.with(ROW, row);
-        let early = align.map_or(self.int(0), |index| {
-            b.and(self.linear(index, &mut origin.clone().with(COLUMN, self.int(0))), self.int(lanes - 1))
-        });
-        let start = b.sub(b.mul(nth, self.number(strip)), early);
-        let end = b.min(b.add(start, self.number(strip)), self.number(columns));
-        b.for_loop([start, end, self.int(lanes)], &[], |first, _| {
-            let mut mask = b.lt(lane, b.sub(end, first));
-            if align.is_some() {
-                mask = b.and(mask, b.le(b.neg(first), lane));
-            }
-            self.finish_points(&mut [origin.with(COLUMN, b.add(first, lane)).masked(1 << COLUMN, mask)], None);
-            []
-        });
     }
 
     fn runs(&self, origin: &Point, count: Number, per_row: Option<Divisor>, stacked: bool) {

@@ -17,13 +17,23 @@ pub(super) struct Walk {
     pub steps: Option<usize>,
     /// The work-items that share it, if several do.
     pub team: Option<u32>,
+    /// Whether `start` may be negative.
+    pub starts_early: bool,
 }
 
 impl Lowering<'_> {
     /// The loop over an axis at these points. A limit may differ among them, so it becomes a mask.
     pub(super) fn walk(&self, axis: usize, points: &mut [Point]) -> Walk {
-        let Loop { extent, limit } = self.body.loops[axis - INNER].expect("an axis in use has a loop");
-        let mut walk = Walk { axis, start: self.int(0), end: self.number(extent), stride: 1, steps: None, team: None };
+        let Loop { extent, limit, .. } = self.body.loops[axis - INNER].expect("an axis in use has a loop");
+        let mut walk = Walk {
+            axis,
+            start: self.int(0),
+            end: self.number(extent),
+            stride: 1,
+            steps: None,
+            team: None,
+            starts_early: false,
+        };
         if let Number::Fixed(steps) = extent {
             walk.steps = Some(steps as usize);
         }
@@ -56,7 +66,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn points_of_step(&self, walk: Walk, outer: &[Point], first: Value) -> Vec<Point> {
+    pub(super) fn points_of_step(&self, walk: Walk, outer: &[Point], first: Value) -> Vec<Point> {
         let (b, run) = (&self.b, self.schedule.run);
         let Some(team) = walk.team else {
             let limit = self.body.loops[walk.axis - INNER].and_then(|described| described.limit);
@@ -78,8 +88,11 @@ impl Lowering<'_> {
         let lane = b.mul(self.team_and_lane(team).1, self.int(run));
         let mut points = Vec::new();
         for skipped in (0..walk.stride).step_by(team as usize * run) {
-            let point =
+            let mut point =
                 outer[0].clone().masked(1 << INNER, b.lt(lane, b.sub(b.sub(walk.end, first), self.int(skipped))));
+            if walk.starts_early {
+                point = point.masked(1 << INNER, b.le(b.neg(first), lane));
+            }
             points.extend(
                 (0..run)
                     .map(|element| point.clone().with(INNER, b.add(b.add(first, lane), self.int(skipped + element)))),
@@ -91,7 +104,11 @@ impl Lowering<'_> {
     /// Visits the points of the inner loop.
     pub(super) fn sweep(&self, outer: &mut [Point], visit: impl Fn(&mut [Point])) {
         let is_resident = matches!(self.schedule.layout, WorkLayout::Teams { resident: true, .. });
-        self.run(self.walk(INNER, outer), outer, &[], &|points, _| {
+        let mut walk = self.walk(INNER, outer);
+        if let Some(index) = self.body.loops[0].and_then(|inner| inner.align) {
+            (walk.start, walk.starts_early) = (self.b.neg(self.misalignment(index, &outer[0], INNER)), true);
+        }
+        self.run(walk, outer, &[], &|points, _| {
             // A row in registers leaves few for anything else, so it is finished a run at a time.
             points.chunks_mut(if is_resident { self.schedule.run } else { usize::MAX }).for_each(&visit);
             Values::new()

@@ -1,5 +1,5 @@
-//! Lowers a spec to IR. `layouts` and `tiles` give each work-item its points, `terms` computes values at them, and
-//! `loops` and `reduce` supply the loops between.
+//! Lowers a spec to IR. `layouts`, `strips` and `tiles` give each work-item its points, `terms` computes values at
+//! them, and `loops` and `reduce` supply the loops between.
 //!
 //! Each term is computed for all of a work-item's points before the next, so that all loads come before any store:
 //! they are in flight together, and an output may take an input's buffer.
@@ -7,6 +7,7 @@
 mod layouts;
 mod loops;
 mod reduce;
+mod strips;
 mod terms;
 mod tiles;
 

@@ -35,10 +35,48 @@ impl Accumulator {
     }
 }
 
+/// The reductions that share a loop, at each of some outer points.
+pub(super) struct Batch {
+    accumulators: Vec<Accumulator>,
+    outer_count: usize,
+    /// The terms that each step needs.
+    pub operands: Vec<usize>,
+    initial: Values,
+    /// The slots of the float sums.
+    sums: Vec<usize>,
+}
+
+impl Batch {
+    /// What the first block starts from: the state, and then each float sum's rounding error.
+    pub fn before_blocks(&self) -> Values {
+        self.initial.iter().copied().chain(self.sums.iter().map(|&slot| self.initial[slot])).collect()
+    }
+}
+
 impl Lowering<'_> {
     /// Computes reductions over one axis, in one loop.
     pub(super) fn reduce(&self, ids: &[usize], axis: usize, outer: &mut [Point]) {
-        let (b, terms, outer_count) = (&self.b, &self.body.terms, outer.len());
+        let (b, batch, walk) = (&self.b, self.batch(ids, outer.len()), self.walk(axis, outer));
+        let step = |points: &mut [Point], state: &[Value]| {
+            if axis == INNER {
+                self.prefetch(Pass::Reduction(self.body.terms[ids[0]].phase), points);
+            }
+            self.step(&batch, walk, points, state)
+        };
+        let state = if batch.sums.is_empty() || walk.steps.is_some() {
+            self.run(walk, outer, &batch.initial, &step)
+        } else {
+            let len = self.int(BLOCK_STEPS * walk.team.map_or(1, |_| walk.stride));
+            b.for_loop([walk.start, walk.end, len], &batch.before_blocks(), |start, carried| {
+                let block = Walk { start, end: b.min(b.add(start, len), walk.end), ..walk };
+                self.block(&batch, carried, |state| self.run(block, outer, state, &step))
+            })
+        };
+        self.conclude(&batch, walk.team, &state, outer);
+    }
+
+    pub(super) fn batch(&self, ids: &[usize], outer_count: usize) -> Batch {
+        let (b, terms) = (&self.b, &self.body.terms);
         let (mut accumulators, mut initial) = (Vec::new(), Values::new());
         for (&term, point) in ids.iter().flat_map(|id| (0..outer_count).map(move |point| (id, point))) {
             let TermOp::Reduce { op, .. } = terms[term].op else { unreachable!("only reductions are batched") };
@@ -49,31 +87,27 @@ impl Lowering<'_> {
             let position_type = if terms[term].operands.len() > 1 { Type::I64 } else { self.index_type };
             initial.extend(op.gives_position().then(|| b.int(position_type, 0)));
         }
+        let operands = ids.iter().flat_map(|&id| terms[id].operands.iter().copied()).collect();
+        let sums = accumulators.iter().filter(|each| each.is_float_sum()).map(|sum| sum.slot).collect();
+        Batch { accumulators, outer_count, operands, initial, sums }
+    }
 
-        let operands: Vec<usize> = ids.iter().flat_map(|&id| terms[id].operands.iter().copied()).collect();
-        let walk = self.walk(axis, outer);
-        let step = |points: &mut [Point], state: &[Value]| {
-            if axis == INNER {
-                self.prefetch(Pass::Reduction(terms[ids[0]].phase), points);
-            }
-            self.compute(&operands, points);
-            let next = |accumulator: &Accumulator| {
-                let own = points[accumulator.point..].iter_mut().step_by(outer_count);
-                self.accumulate(accumulator, accumulator.state(state), walk, own)
-            };
-            accumulators.iter().flat_map(next).collect()
+    /// The state after one step's points.
+    pub(super) fn step(&self, batch: &Batch, walk: Walk, points: &mut [Point], state: &[Value]) -> Values {
+        self.compute(&batch.operands, points);
+        let next = |accumulator: &Accumulator| {
+            let own = points[accumulator.point..].iter_mut().step_by(batch.outer_count);
+            self.accumulate(accumulator, accumulator.state(state), walk, own)
         };
-        let sums: Vec<usize> = accumulators.iter().filter(|each| each.is_float_sum()).map(|sum| sum.slot).collect();
-        let state = if sums.is_empty() || walk.steps.is_some() {
-            self.run(walk, outer, &initial, &step)
-        } else {
-            self.in_blocks(walk, &initial, &sums, |block, state| self.run(block, outer, state, &step))
-        };
+        batch.accumulators.iter().flat_map(next).collect()
+    }
 
-        for accumulator in &accumulators {
-            let own = accumulator.state(&state);
-            let result = walk.team.map_or(own[own.len() - 1], |team| self.combine_team(accumulator, own, team));
-            let result = b.convert(Type::of(terms[accumulator.term].dtype), result);
+    /// Gives the outer points their results.
+    pub(super) fn conclude(&self, batch: &Batch, team: Option<u32>, state: &[Value], outer: &mut [Point]) {
+        for accumulator in &batch.accumulators {
+            let own = accumulator.state(state);
+            let result = team.map_or(own[own.len() - 1], |team| self.combine_team(accumulator, own, team));
+            let result = self.b.convert(Type::of(self.body.terms[accumulator.term].dtype), result);
             outer[accumulator.point].terms[accumulator.term] = Some(result);
         }
     }
@@ -87,30 +121,21 @@ impl Lowering<'_> {
         }
     }
 
-    /// Runs a loop block by block. The slots in `sums` start each block from zero.
-    fn in_blocks(
-        &self,
-        walk: Walk,
-        initial: &[Value],
-        sums: &[usize],
-        run: impl FnOnce(Walk, &[Value]) -> Values,
-    ) -> Values {
-        let (b, block) = (&self.b, self.int(BLOCK_STEPS * walk.team.map_or(1, |_| walk.stride)));
-        let with_errors: Values = initial.iter().copied().chain(sums.iter().map(|&slot| initial[slot])).collect();
-        b.for_loop([walk.start, walk.end, block], &with_errors, |start, carried| {
-            let (totals, errors) = carried.split_at(initial.len());
-            let mut state = Values::from_slice(totals);
-            sums.iter().for_each(|&slot| state[slot] = initial[slot]);
-            let mut state = run(Walk { start, end: b.min(b.add(start, block), walk.end), ..walk }, &state);
-            for (&slot, &error) in sums.iter().zip(errors) {
-                let added = b.sub(state[slot], error);
-                state[slot] = b.add(totals[slot], added);
-                let error = b.sub(b.sub(state[slot], totals[slot]), added);
-                // An infinite sum has no rounding error, and must not turn into NaN.
-                state.push(b.select(number::is_finite(b, error), error, initial[slot]));
-            }
-            state
-        })
+    /// Runs one block, in which the float sums start from zero, and gives what the next one starts from.
+    pub(super) fn block(&self, batch: &Batch, carried: &[Value], run: impl FnOnce(&[Value]) -> Values) -> Values {
+        let (b, Batch { initial, sums, .. }) = (&self.b, batch);
+        let (totals, errors) = carried.split_at(initial.len());
+        let mut state = Values::from_slice(totals);
+        sums.iter().for_each(|&slot| state[slot] = initial[slot]);
+        let mut state = run(&state);
+        for (&slot, &error) in sums.iter().zip(errors) {
+            let added = b.sub(state[slot], error);
+            state[slot] = b.add(totals[slot], added);
+            let error = b.sub(b.sub(state[slot], totals[slot]), added);
+            // An infinite sum has no rounding error, and must not turn into NaN.
+            state.push(b.select(number::is_finite(b, error), error, initial[slot]));
+        }
+        state
     }
 
     /// Adds one step's points, which are in ascending order, to an accumulator.

@@ -45,15 +45,20 @@ impl Lowering<'_> {
         }
     }
 
-    /// Computes a kept term and stores it, or loads what an earlier pass stored. Its memory has room for whole steps.
+    /// Computes a kept term and stores it, or loads what an earlier pass stored.
     fn compute_once(&self, id: usize, points: &mut [Point]) {
         let place = |point: &Point| point.axes[INNER].expect("a kept term is computed in the inner loop");
         if let Some(&memory) = self.kept.borrow().get(&id) {
-            return points.iter_mut().for_each(|point| point.terms[id] = Some(self.b.load(memory, place(point), None)));
+            for point in points {
+                point.terms[id] = Some(self.b.load(memory, place(point), self.mask(point, 1 << INNER, None)));
+            }
+            return;
         }
         self.compute_term(id, points);
         let memory = self.b.local(Type::of(self.body.terms[id].dtype).dtype(), MOST_KEPT_LEN as u32);
-        points.iter().for_each(|point| self.b.store(memory, place(point), None, point.term(id)));
+        points
+            .iter()
+            .for_each(|point| self.b.store(memory, place(point), self.mask(point, 1 << INNER, None), point.term(id)));
         self.kept.borrow_mut().insert(id, memory);
     }
 

@@ -3,9 +3,10 @@
 use frit_ir::{Capabilities, Type};
 
 use super::{passes, prefetch};
-use crate::describe::Description;
-use crate::graph::LOAD_COST;
-use crate::spec::{COLUMN, INNER, ROW, Schedule, TermOp, WorkLayout};
+use crate::cluster::Definition;
+use crate::describe::{Access, Description};
+use crate::graph::{Graph, Kind, LOAD_COST};
+use crate::spec::{COLUMN, INNER, MOST_BAND_COLUMNS, Number, ROW, Schedule, Strips, TermOp, WorkLayout};
 
 /// The largest tile. Its rows are long enough for the prefetcher, and it fits the second cache.
 pub(super) const TILE_SIDE: usize = 256;
@@ -17,6 +18,15 @@ pub(super) const FUNCTION_COST: u64 = 16;
 const FUNCTION_VALUES: usize = 4;
 /// The most instructions, over all interleaved registers. More would gain little, and take long to compile.
 const MOST_INSTRUCTIONS: u64 = 2048;
+/// The rows in a band: enough that its accumulators' loads and stores hardly count, and few enough to share a set of
+/// the first cache.
+const BAND_ROWS: u64 = 4;
+/// A band is unrolled, and has fewer rows where they would take more instructions than this.
+const BAND_INSTRUCTIONS: u64 = 512;
+/// A strip in bands takes this many times the usual work, since memory is read faster in long runs.
+const BAND_STRIPS: u64 = 16;
+/// Aligning a team's stores takes one more step, which a row of this many steps hardly feels.
+const LEAST_ALIGNED_STEPS: usize = 4;
 
 /// The widest sub-group whose values fit the registers. Its independent vectors hide each other's latency.
 fn lanes(kernel: &Description, extent: usize, device: &Capabilities) -> u32 {
@@ -63,28 +73,65 @@ fn one_sub_group(lanes: u32, layout: WorkLayout) -> Schedule {
     Schedule { group_size: lanes, sub_group_size: lanes, run: 1, unroll: 1, layout }
 }
 
-pub(super) fn strips(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
+/// The rows in a band, if the kernel is one pass down the columns of an array that it reads once.
+fn band(graph: &Graph, kernel: &Description, lanes: u32, device: &Capabilities) -> Option<usize> {
+    let body = &kernel.body;
+    let [Some(inner)] = body.loops[..] else { return None };
+    let is_read_once = |access: &Access| {
+        let step = |axis: usize| kernel.axes[axis].map(|atom| access.index.coefficient(atom).unsigned_abs());
+        step(COLUMN) == Some(1) && step(INNER) > Some(1) && step(ROW) != Some(0)
+    };
+    // Bands have an order of their own, so they take no reduction that another kernel may repeat.
+    let may_nest = |node: usize| matches!(&graph.nodes[node].kind, Kind::Reduce(reduction) if reduction.nests());
+    let mut computed = kernel.cluster.items.iter().filter(|item| matches!(item.definition, Definition::Reduce(..)));
+    // A reduction's state is at most two values of eight bytes.
+    let bytes = computed.clone().count() * 16 * MOST_BAND_COLUMNS;
+    let fits = matches!(inner.extent, Number::Argument(_))
+        && passes::passes(body).len() == 1
+        && bytes <= device.local_memory_bytes
+        && kernel.accesses.iter().any(is_read_once)
+        && !computed.any(|item| may_nest(item.node));
+    let per_row = u64::from(lanes / device.register_lanes) * kernel.cluster.cost;
+    fits.then(|| (BAND_INSTRUCTIONS / per_row.max(1)).clamp(1, BAND_ROWS) as usize)
+}
+
+pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
     let lanes = lanes(kernel, columns, device);
     let work = kernel.cluster.work / (rows * columns) as u64 + LOAD_COST;
-    let strip = ((STRIP_WORK / work) as usize).max(1).next_multiple_of(lanes as usize);
+    let band = band(graph, kernel, lanes, device);
+    let strip = match band {
+        None => ((STRIP_WORK / work) as usize).max(1),
+        Some(_) => {
+            let longest = ((BAND_STRIPS * STRIP_WORK / work) as usize).clamp(1, MOST_BAND_COLUMNS);
+            columns.div_ceil(columns.div_ceil(longest))
+        }
+    };
+    let strip = strip.next_multiple_of(lanes as usize);
 
     // Streaming stores must be aligned, which rows of an odd length are not.
     let streamed = kernel.body.stores.iter().find(|store| store.streaming && !kernel.body.sweeps(store));
     let align = streamed.map(|store| store.index).filter(|_| rows > 1 && !columns.is_multiple_of(lanes as usize));
     let per_row = (columns + if align.is_some() { lanes as usize - 1 } else { 0 }).div_ceil(strip);
-    prefetch::in_strips(kernel, device);
-    let layout = WorkLayout::Strips {
+    prefetch::in_strips(kernel, band.is_some(), device);
+    let layout = WorkLayout::Strips(Strips {
         columns: kernel.number(columns),
         strip: kernel.number(strip),
         per_row: (rows > 1).then(|| kernel.divisor(per_row)),
         align,
-    };
+        band,
+    });
     (one_sub_group(lanes, layout), rows * per_row)
 }
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, size) = (kernel.extent(ROW), lanes(kernel, kernel.extent(INNER), device));
+    let (len, body) = (kernel.extent(INNER), &mut kernel.body);
+    let streamed = body.stores.iter().find(|store| store.streaming && body.sweeps(store)).map(|store| store.index);
+    if let Some(inner) = &mut body.loops[0] {
+        let is_odd = rows > 1 && !len.is_multiple_of(size as usize);
+        inner.align = streamed.filter(|_| is_odd && len >= LEAST_ALIGNED_STEPS * size as usize);
+    }
     let passes = passes::plan(kernel, device);
     prefetch::in_teams(kernel, &passes, device);
     (one_sub_group(size, WorkLayout::Teams { size, rows: kernel.number(rows), resident: false, aligned: true }), rows)

@@ -54,7 +54,8 @@ pub(crate) fn schedule<'a>(
         return (kernel, schedule, groups);
     }
     let mut kernel = Description::new(graph, cluster, [&[], rows, columns], device);
-    let (schedule, groups) = if is_cpu { cpu::strips(&mut kernel, device) } else { gpu::runs(&mut kernel, device) };
+    let (schedule, groups) =
+        if is_cpu { cpu::strips(graph, &mut kernel, device) } else { gpu::runs(&mut kernel, device) };
     (kernel, schedule, groups)
 }
 

@@ -5,7 +5,7 @@ use frit_ir::Capabilities;
 
 use crate::cluster::Memory;
 use crate::describe::Description;
-use crate::spec::{COLUMN, INNER, Pass, Prefetch, ROW};
+use crate::spec::{COLUMN, INNER, Number, Pass, Prefetch, ROW};
 
 /// The bytes between a load and its prefetch: what one core reads while it waits for memory, with some to spare.
 /// Several arrays are each read more slowly, and take half of it.
@@ -64,10 +64,12 @@ fn add(kernel: &mut Description, pass: Pass, stream: &Stream, ahead: i64) {
     kernel.body.prefetches.push(Prefetch { pass, load: stream.load, ahead });
 }
 
-pub(super) fn in_strips(kernel: &mut Description, device: &Capabilities) {
+pub(super) fn in_strips(kernel: &mut Description, has_bands: bool, device: &Capabilities) {
     for stream in streams(kernel, COLUMN, device) {
         if kernel.body.terms[stream.load].axes >> INNER == 0 {
             add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, kernel.extent(COLUMN), ROW));
+        } else if has_bands {
+            kernel.body.prefetches.push(Prefetch { pass: Pass::Band, load: stream.load, ahead: Number::Fixed(0) });
         }
     }
 }

@@ -210,6 +210,39 @@ fn a_function_that_several_passes_over_a_row_need_has_the_bits_of_a_stored_one()
     });
 }
 
+#[test]
+fn rows_of_odd_length_too_many_for_the_caches_are_all_written() {
+    alone_on_each_device(|device| {
+        let (rows, len) = (sized(device, 8400, 70), 1001);
+        let x = tabulated(&[rows, len], device, |i| (i * 7919 % 1009) as f32 / 100.0);
+        let [stored, fused] = [(); 2].map(|()| x.sin());
+        let sines = stored.to_vec().unwrap();
+        let result = &fused - fused.max(keep(1));
+        let expected = sines.chunks(len).flat_map(|row| {
+            let greatest = row.iter().copied().fold(f32::MIN, f32::max);
+            row.iter().map(move |sine| sine - greatest)
+        });
+        assert_elements(&result, expected);
+    });
+}
+
+#[test]
+fn sibling_reductions_go_down_columns_of_any_length() {
+    on_each_device(|device| {
+        for [rows, columns] in [[17, 4097], [63, 16], [66, 8200], [sized(device, 4099, 131), 530]] {
+            let element = |row: usize, column: usize| ((row * columns + column) * 7919 % 1009) as f64;
+            let x = tabulated(&[rows, columns], device, |i| element(i / columns, i % columns));
+            let [down, across] = [[rows, 1], [1, columns]].map(|shape| tabulated(&shape, device, |i| (i % 5) as f64));
+            let (sums, least) = ((&x * &down + &across).sum(0), x.argmin(0));
+            frit::eval((&sums, &least)).unwrap();
+            let term = |row, column| element(row, column) * (row % 5) as f64 + (column % 5) as f64;
+            assert_tabulates(&sums, &[columns], |column| (0..rows).map(|row| term(row, column)).sum());
+            let first_least = |column| (0..rows).min_by_key(|&row| element(row, column) as u64).unwrap() as i64;
+            assert_tabulates(&least, &[columns], first_least);
+        }
+    });
+}
+
 /// Checks that `sums` gives the same bits for all `variants`. It gets one of them, the elements, and their layout.
 fn assert_one_sum(device: &Device, variants: &[usize], sums: impl Fn(usize, &[f32], &[usize], &[usize]) -> Array<f32>) {
     let mut random = fastrand::Rng::with_seed(5);

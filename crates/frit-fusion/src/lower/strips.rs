@@ -1,0 +1,106 @@
+//! A CPU's strips: a work-group walks a part of one row, a sub-group at a time.
+//!
+//! A column reduction in bands turns its loops inside out. It crosses the strip once for every few steps of the inner
+//! loop, with the accumulators in local memory, and so reads memory along its rows.
+
+use frit_ir::{Value, Values};
+
+use super::loops::Walk;
+use super::{Lowering, Point};
+use crate::spec::{COLUMN, INNER, MOST_BAND_COLUMNS, Pass, ROW, Strips, TermOp};
+
+/// The columns between a band's loads and its prefetches.
+const BAND_LOOKAHEAD: usize = 512;
+
+/// The columns of one work-group.
+struct Strip {
+    origin: Point,
+    start: Value,
+    end: Value,
+    /// Whether `start` may be negative.
+    starts_early: bool,
+}
+
+impl Lowering<'_> {
+    pub(super) fn strips(&self, origin: Point, &Strips { columns, strip, per_row, align, band }: &Strips) {
+        let b = &self.b;
+        let (row, nth) =
+            per_row.map_or((self.int(0), self.group_id()), |per_row| self.divide(self.group_id(), per_row));
+        let origin = origin.with(ROW, row);
+        let early = align.map_or(self.int(0), |index| self.misalignment(index, &origin, COLUMN));
+        let start = b.sub(b.mul(nth, self.number(strip)), early);
+        let end = b.min(b.add(start, self.number(strip)), self.number(columns));
+        let strip = Strip { origin, start, end, starts_early: align.is_some() };
+        match band {
+            None => self.cross(&strip, |point, _| self.finish_points(point, None)),
+            Some(steps) => self.reduce_in_bands(&strip, steps),
+        }
+    }
+
+    /// How far an index is past a multiple of the lanes, at the start of an axis.
+    pub(super) fn misalignment(&self, index: usize, point: &Point, axis: usize) -> Value {
+        let first = self.linear(index, &mut point.clone().with(axis, self.int(0)));
+        self.b.and(first, self.int(self.schedule.group_size as usize - 1))
+    }
+
+    /// Visits a strip. `visit` gets the point, and its first lane's distance from the start.
+    fn cross(&self, strip: &Strip, visit: impl FnOnce(&mut [Point], Value)) {
+        let (b, lane) = (&self.b, self.local_id());
+        b.for_loop([strip.start, strip.end, self.int(self.schedule.group_size as usize)], &[], |first, _| {
+            let mut mask = b.lt(lane, b.sub(strip.end, first));
+            if strip.starts_early {
+                mask = b.and(mask, b.le(b.neg(first), lane));
+            }
+            let point = strip.origin.clone().with(COLUMN, b.add(first, lane)).masked(1 << COLUMN, mask);
+            visit(&mut [point], b.sub(first, strip.start));
+            []
+        });
+    }
+
+    /// Each band is one block of a float sum.
+    fn reduce_in_bands(&self, strip: &Strip, steps: usize) {
+        let (b, terms) = (&self.b, &self.body.terms);
+        let ids: Vec<usize> = (0..terms.len()).filter(|&id| matches!(terms[id].op, TermOp::Reduce { .. })).collect();
+        let (batch, walk) = (self.batch(&ids, 1), Walk { stride: steps, ..self.walk(INNER, &mut []) });
+        let initial = batch.before_blocks();
+        let memories: Vec<_> =
+            initial.iter().map(|&value| b.local(b.type_of(value).dtype(), MOST_BAND_COLUMNS as u32)).collect();
+        let place = |done| b.add(done, self.local_id());
+        let load = |done| memories.iter().map(|&memory| b.load(memory, place(done), None)).collect::<Values>();
+        let store = |done, state: &[Value]| {
+            memories.iter().zip(state).for_each(|(&memory, &value)| b.store(memory, place(done), None, value));
+        };
+
+        self.cross(strip, |_, done| store(done, &initial));
+        b.for_loop([walk.start, walk.end, self.int(steps)], &[], |first, _| {
+            self.cross(strip, |outer, done| {
+                self.compute(&batch.operands, outer);
+                let ahead = self.ahead_in_bands(strip, steps, first, done);
+                let points = self.points_of_step(walk, outer, first).into_iter().zip(ahead);
+                let next = self.block(&batch, &load(done), |state| {
+                    points.fold(state.into(), |state, (point, ahead)| {
+                        self.prefetch(Pass::Band, &mut [ahead]);
+                        self.step(&batch, walk, &mut [point], &state)
+                    })
+                });
+                store(done, &next);
+            });
+            []
+        });
+        self.cross(strip, |outer, done| {
+            self.conclude(&batch, None, &load(done), outer);
+            self.finish_points(outer, None);
+        });
+    }
+
+    /// The points that will be visited soon: further along this band, or near the start of the next.
+    fn ahead_in_bands(&self, strip: &Strip, steps: usize, first: Value, done: Value) -> Vec<Point> {
+        let (b, len) = (&self.b, self.b.sub(strip.end, strip.start));
+        let further = b.add(done, b.min(self.int(BAND_LOOKAHEAD), len));
+        let wraps = b.le(len, further);
+        let column = b.add(strip.start, b.select(wraps, b.sub(further, len), further));
+        let first = b.select(wraps, b.add(first, self.int(steps)), first);
+        let point = strip.origin.clone().with(COLUMN, b.add(column, self.local_id()));
+        (0..steps).map(|step| point.clone().with(INNER, b.add(first, self.int(step)))).collect()
+    }
+}
