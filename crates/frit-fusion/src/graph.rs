@@ -37,6 +37,8 @@ pub(crate) struct Input {
     pub buffer: usize,
     /// Whether the offset allows the widest accesses.
     pub aligned: bool,
+    /// The earlier inputs that lie a row away, each with its offset less this one's.
+    pub neighbours: Vec<(usize, isize)>,
 }
 
 /// Estimates that guide the planner. None decides a result.
@@ -66,6 +68,12 @@ pub(crate) struct Graph {
 }
 
 impl Input {
+    /// The other's offset less this one's, if that is known.
+    pub fn distance_to(&self, other: &Self) -> Option<isize> {
+        let listed = |from: &Self, to: &Self| Some(from.neighbours.iter().find(|(id, _)| *id == to.id)?.1);
+        listed(self, other).or_else(|| Some(-listed(other, self)?))
+    }
+
     /// The distance from the lowest element to the highest.
     pub fn span(&self) -> usize {
         let (low, high) = self.layout.bounds();

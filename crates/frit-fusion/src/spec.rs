@@ -166,12 +166,13 @@ pub(crate) enum WorkLayout {
     Strips(Strips),
     /// For a GPU: the runs of all rows are counted through, and a work-item takes a few.
     Runs {
-        /// The runs; or if `stacked`, the rows.
+        /// The runs; or with a `stack`, the rows.
         count: Number,
         /// The runs in a row, if there is more than one row.
         per_row: Option<Divisor>,
-        /// Whether a work-item's runs are in neighbouring rows, so that a stencil finds most of them in the cache.
-        stacked: bool,
+        /// Set if a work-item's runs are in neighbouring rows. In each pair of loads that it lists, the first finds
+        /// what the second found a row earlier, so a stencil loads each row once.
+        stack: Option<Vec<[usize; 2]>>,
         /// The elements that each step of the inner loop takes.
         depth: usize,
     },

@@ -120,9 +120,26 @@ impl Tape {
             .extend(window.axes.iter().flat_map(|axis| [axis.extent as isize, axis.source as isize, axis.step]));
     }
 
-    /// The next input. Inputs in the same buffer have the same `buffer`.
-    pub fn input(&mut self, dtype: DType, buffer: usize, layout: &Layout) -> TapeId {
+    /// The next input. Inputs in the same buffer have the same `buffer`. `peers` are the earlier ones with its buffer,
+    /// type and strides, each with its offset less this one's. The tape keeps those that lie a row away, as in a stencil.
+    pub fn input(
+        &mut self,
+        dtype: DType,
+        buffer: usize,
+        layout: &Layout,
+        peers: impl Iterator<Item = (usize, isize)>,
+    ) -> TapeId {
         self.push_layout(dtype, buffer, layout);
+        if let [rows @ .., _] = &layout.strides[..]
+            && !rows.is_empty()
+        {
+            for (number, distance) in peers {
+                if distance != 0 && rows.iter().any(|stride| stride.abs() == distance.abs()) {
+                    self.numbers.extend([distance, number as isize]);
+                }
+            }
+        }
+        self.numbers.push(0);
         self.push(Op::Input, dtype, &[])
     }
 
@@ -207,7 +224,8 @@ impl Tape {
             let node = |kind, shape| Some(Node { kind, dtype: entry.dtype, shape, operands: operands.clone() });
             let node = match entry.op {
                 Op::Input => {
-                    let input = numbers.input(inputs.next().unwrap_or_default());
+                    let mut input = numbers.input(inputs.next().unwrap_or_default());
+                    input.neighbours.extend(std::iter::from_fn(|| numbers.neighbour()));
                     let shape = input.layout.shape.clone();
                     node(Kind::Input(input), shape)
                 }
@@ -271,6 +289,12 @@ impl Numbers<'_> {
     fn input(&mut self, id: usize) -> Input {
         let shape = self.shape();
         let strides = shape.iter().map(|_| self.signed()).collect();
-        Input { id, layout: Layout { shape, strides, offset: 0 }, buffer: self.count(), aligned: self.signed() != 0 }
+        let layout = Layout { shape, strides, offset: 0 };
+        Input { id, layout, buffer: self.count(), aligned: self.signed() != 0, neighbours: Vec::new() }
+    }
+
+    fn neighbour(&mut self) -> Option<(usize, isize)> {
+        let distance = self.signed();
+        (distance != 0).then(|| (self.count(), distance))
     }
 }

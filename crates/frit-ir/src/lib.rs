@@ -34,7 +34,7 @@ pub use optimize::optimize;
 pub use text::ParseError;
 pub use types::{DType, Type};
 pub use uniformity::Uniformity;
-pub use verify::{Verified, VerifyError};
+pub use verify::{MAX_GROUP_SIZE, Verified, VerifyError};
 
 /// A hash of this build of the crate, for the keys of the disk cache.
 pub const FINGERPRINT: &str = env!("FRIT_FINGERPRINT");

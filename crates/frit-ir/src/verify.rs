@@ -20,8 +20,8 @@ use crate::{
 };
 
 const MAX_SUB_GROUP_SIZE: u32 = 64;
-/// The limit of every current GPU.
-const MAX_GROUP_SIZE: u32 = 1024;
+/// The most work-items in a work-group: the limit of every current GPU.
+pub const MAX_GROUP_SIZE: u32 = 1024;
 const MAX_RUN_BYTES: usize = 16;
 /// Passes recurse over blocks. This keeps them well within a thread's stack.
 pub(crate) const MAX_NESTING: usize = 128;

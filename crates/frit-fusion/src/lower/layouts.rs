@@ -5,7 +5,11 @@
 use frit_ir::Value;
 
 use super::{Lowering, Point};
-use crate::spec::{COLUMN, Divisor, INNER, Number, ROW, Schedule, WorkLayout};
+use crate::index::AxisSet;
+use crate::spec::{BATCH, COLUMN, Divisor, INNER, Number, ROW, Schedule, WorkLayout};
+
+/// The axes of a mask that holds back stores and users' loops, and no load: runs have no batch, so nothing else depends on it.
+pub(super) const NO_LOADS: AxisSet = 1 << BATCH;
 
 impl Lowering<'_> {
     pub(super) fn local_id(&self) -> Value {
@@ -42,29 +46,50 @@ impl Lowering<'_> {
     pub(super) fn lay_out(&self, origin: Point) {
         match self.schedule.layout {
             WorkLayout::Strips(ref strips) => self.strips(origin, strips),
-            WorkLayout::Runs { count, per_row, stacked, .. } => self.runs(&origin, count, per_row, stacked),
+            WorkLayout::Runs { count, per_row: Some(per_row), stack: Some(_), .. } => {
+                self.stacks(&origin, count, per_row)
+            }
+            WorkLayout::Runs { count, per_row, .. } => self.runs(&origin, count, per_row),
             WorkLayout::Tiles(ref tiles) => self.tiles(origin, tiles),
             WorkLayout::Teams { size, rows, .. } => self.teams(origin, size, rows),
         }
     }
 
-    fn runs(&self, origin: &Point, count: Number, per_row: Option<Divisor>, stacked: bool) {
-        let (b, &Schedule { run, unroll, .. }) = (&self.b, self.schedule);
-        let (group_size, counted) = (self.schedule.group_size as usize, if stacked { 1 } else { unroll });
-        let first = b.add(b.mul(self.group_id(), self.int(group_size * counted)), self.local_id());
+    fn runs(&self, origin: &Point, count: Number, per_row: Option<Divisor>) {
+        let (b, &Schedule { unroll, .. }, group_size) = (&self.b, self.schedule, self.schedule.group_size as usize);
+        let first = b.add(b.mul(self.group_id(), self.int(group_size * unroll)), self.local_id());
         let mut points = Vec::new();
         for step in 0..unroll {
-            let nth = b.add(first, self.int(step % counted * group_size));
-            let (mut row, in_row) = per_row.map_or((self.int(0), nth), |per_row| self.divide(nth, per_row));
-            if stacked {
-                row = b.add(b.mul(row, self.int(unroll)), self.int(step));
-            }
-            let mask = b.lt(if stacked { row } else { nth }, self.number(count));
-            let point = origin.clone().with(ROW, row).masked(1 << ROW | 1 << COLUMN, mask);
-            let column = |element| b.add(b.mul(in_row, self.int(run)), self.int(element));
-            points.extend((0..run).map(|element| point.clone().with(COLUMN, column(element))));
+            let nth = b.add(first, self.int(step * group_size));
+            let (row, in_row) = per_row.map_or((self.int(0), nth), |per_row| self.divide(nth, per_row));
+            let point = origin.clone().with(ROW, row).masked(1 << ROW | 1 << COLUMN, b.lt(nth, self.number(count)));
+            points.extend(self.points_of_run(point, in_row));
         }
         self.finish_points(&mut points, None);
+    }
+
+    /// In place of the rows past the end a work-item reads the last one, which is its own, so no load needs a mask.
+    fn stacks(&self, origin: &Point, rows: Number, per_row: Divisor) {
+        let (b, &Schedule { group_size, unroll, .. }, rows) = (&self.b, self.schedule, self.number(rows));
+        let nth = b.add(b.mul(self.group_id(), self.int(group_size as usize)), self.local_id());
+        let (stack, in_row) = self.divide(nth, per_row);
+        let first = b.mul(stack, self.int(unroll));
+        let work = || {
+            let mut points: Vec<_> = self.points_of_run(origin.clone().with(ROW, first), in_row).collect();
+            for row in (1..unroll).map(|step| b.add(first, self.int(step))) {
+                let point = origin.clone().with(ROW, b.min(row, b.sub(rows, self.int(1))));
+                points.extend(self.points_of_run(point.masked(NO_LOADS, b.lt(row, rows)), in_row));
+            }
+            self.finish_points(&mut points, None);
+            []
+        };
+        b.if_else(b.lt(first, rows), work, || []);
+    }
+
+    /// The points of the `nth` run in a point's row.
+    fn points_of_run(&self, point: Point, nth: Value) -> impl Iterator<Item = Point> {
+        let first = self.b.mul(nth, self.int(self.schedule.run));
+        (0..self.schedule.run).map(move |element| point.clone().with(COLUMN, self.b.add(first, self.int(element))))
     }
 
     fn teams(&self, origin: Point, size: u32, rows: Number) {

@@ -2,9 +2,10 @@
 
 use frit_ir::{Access, Type, Value, Values, number};
 
+use super::layouts::NO_LOADS;
 use super::{Lowering, Point};
 use crate::Callee;
-use crate::spec::{INNER, MOST_KEPT_LEN, Term, TermOp};
+use crate::spec::{INNER, MOST_KEPT_LEN, Term, TermOp, WorkLayout};
 
 /// More values than this, loaded ahead of their use, would take the registers that keep many work-items resident.
 const MOST_EARLY_LOADS: usize = 32;
@@ -64,12 +65,10 @@ impl Lowering<'_> {
 
     fn compute_term(&self, id: usize, points: &mut [Point]) {
         let (b, term) = (&self.b, &self.body.terms[id]);
-        if let TermOp::Load { buffer, index } = term.op {
-            for run in points.chunks_mut(self.run_of(index)) {
-                let mask = self.mask(&run[0], term.axes, term.operands.first().map(|&guard| run[0].term(guard)));
-                let access = Access { memory: self.buffers[buffer], index: self.linear(index, &mut run[0]), mask };
-                let values = self.load(access, run.len());
-                run.iter_mut().zip(values).for_each(|(point, value)| point.terms[id] = Some(value));
+        if let TermOp::Load { index, .. } = term.op {
+            for first in (0..points.len()).step_by(self.run_of(index)) {
+                let values = self.load_term(id, points, first);
+                points[first..].iter_mut().zip(values).for_each(|(point, value)| point.terms[id] = Some(value));
             }
             return;
         }
@@ -104,7 +103,11 @@ impl Lowering<'_> {
         let operands: Values = term.operands.iter().map(|&operand| point.term(operand)).collect();
         let (arguments, guard) = operands.split_at(function.parameters().len());
         // A masked point has zeros for its loads, on which the user's loop may never end.
-        let mask = function.effort().has_loop.then(|| self.mask(point, term.axes, guard.first().copied())).flatten();
+        let mask = function
+            .effort()
+            .has_loop
+            .then(|| self.mask(point, term.axes | NO_LOADS, guard.first().copied()))
+            .flatten();
         let key = (callee.address(), arguments.iter().copied().chain(mask).collect());
         let known = self.calls.borrow().get(&key).map(|results| results[callee.result]);
         known.filter(|&result| b.is_visible(result)).unwrap_or_else(|| {
@@ -112,6 +115,21 @@ impl Lowering<'_> {
             let results = mask.map_or_else(lower, |mask| b.or_zeros(mask, lower));
             self.calls.borrow_mut().entry(key).insert_entry(results).get()[callee.result]
         })
+    }
+
+    /// A load's values in the run that starts at the point `first`.
+    fn load_term(&self, id: usize, points: &mut [Point], first: usize) -> Values {
+        if let WorkLayout::Runs { stack: Some(repeats), .. } = &self.schedule.layout
+            && let Some(&[_, earlier]) = repeats.iter().find(|&&[later, _]| later == id)
+            && let Some(above) = first.checked_sub(self.schedule.run)
+        {
+            return self.load_term(earlier, points, above);
+        }
+        let (term, point) = (&self.body.terms[id], &mut points[first]);
+        let TermOp::Load { buffer, index } = term.op else { unreachable!("the term is a load") };
+        let mask = self.mask(point, term.axes, term.operands.first().map(|&guard| point.term(guard)));
+        let access = Access { memory: self.buffers[buffer], index: self.linear(index, point), mask };
+        self.load(access, self.run_of(index))
     }
 
     fn load(&self, access: Access, len: usize) -> Values {

@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use frit_ir::Capabilities;
 
-use crate::describe::Description;
+use crate::cluster::Memory;
+use crate::describe::{Access, Description};
 use crate::reduction::RESIDENT_ITEMS;
 use crate::spec::{COLUMN, INNER, Number, ROW, Schedule, WorkLayout};
 use crate::tape::ACCESS_BYTES;
@@ -24,6 +25,8 @@ const SERIAL_POINTS: usize = 16;
 const RESIDENT_POINTS: usize = 16;
 /// With fewer rows or columns than this, stacking a work-item's runs would leave lanes idle or scatter their accesses.
 const LEAST_STACKED: usize = 32;
+/// The points of a work-item that keeps loaded rows for the next ones. Each stack loads its outer rows again.
+const STENCIL_POINTS: usize = 8;
 /// The fewest work-items in a team: together they read a whole 32-byte sector.
 const LEAST_TEAM: usize = 8;
 
@@ -68,6 +71,33 @@ fn run_along(kernel: &Description, axis: usize, most: usize) -> (usize, bool) {
     (run, moving().all(|access| access.memory.is_aligned() && divides(access.index.constant)))
 }
 
+/// The pairs of loads in which the first finds what the second found a row earlier.
+fn repeated_loads(kernel: &Description) -> Vec<[usize; 2]> {
+    let (Some(row), space) = (kernel.axes[ROW], &kernel.cluster.space) else { return Vec::new() };
+    let is_plain = |access: &&Access| {
+        let mut atoms = access.index.terms.iter().map(|&(atom, _)| atom);
+        let term = access.term.map(|term| &kernel.body.terms[term]);
+        term.is_some_and(|term| term.operands.is_empty() && term.axes >> INNER == 0)
+            && access.index.coefficient(row) != 0
+            && atoms.all(|atom| atom == row || space.axes_of_atom(atom) & space.axes_of_atom(row) == 0)
+    };
+    let loads = || kernel.accesses.iter().filter(is_plain);
+    let distance = |from: &Access, to: &Access| {
+        let offsets = match (&from.memory, &to.memory) {
+            (from, to) if from == to => 0,
+            (Memory::Input(from), Memory::Input(to)) => from.distance_to(to)? as i64,
+            _ => return None,
+        };
+        let constants = to.index.constant.checked_sub(from.index.constant)?;
+        offsets.checked_add(constants).filter(|_| from.index.terms == to.index.terms)
+    };
+    let pair = |later: &Access| {
+        let earlier = loads().find(|earlier| distance(later, earlier) == Some(later.index.coefficient(row)))?;
+        Some([later.term?, earlier.term?])
+    };
+    loads().filter_map(pair).collect()
+}
+
 pub(super) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
     let fills_device = rows * columns >= device.compute_units as usize * RESIDENT_ITEMS;
@@ -78,12 +108,14 @@ pub(super) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule
     let run = if aligned { run } else { 1 };
     let (size, sub_group_size, unroll) = (group_size(device), sub_group_size(device), points / run);
     let stacked = unroll > 1 && rows.min(columns) >= LEAST_STACKED;
+    let repeats = if stacked { repeated_loads(kernel) } else { Vec::new() };
+    let unroll = if repeats.is_empty() || is_loop { unroll } else { self::points(kernel, STENCIL_POINTS) / run };
     let (count, groups) = match stacked {
         true => (rows, (rows.div_ceil(unroll) * columns / run).div_ceil(size)),
         false => (rows * columns / run, (rows * columns / run).div_ceil(size * unroll)),
     };
     let (count, per_row) = (kernel.number(count), (rows > 1).then(|| kernel.divisor(columns / run)));
-    let layout = WorkLayout::Runs { count, per_row, stacked, depth };
+    let layout = WorkLayout::Runs { count, per_row, stack: stacked.then_some(repeats), depth };
     (Schedule { group_size: size as u32, sub_group_size, run, unroll, layout }, groups)
 }
 

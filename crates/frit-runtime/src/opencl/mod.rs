@@ -25,6 +25,9 @@ use queue::Queue;
 
 pub(crate) const FAMILY: Family = Family { name: "opencl", members, has_gpu, chosen: || Ok(None), open };
 
+/// Some of NVIDIA's drivers hang or fault on a fill of 2 GiB or more.
+const MOST_FILL_BYTES: usize = 1 << 30;
+
 static OWNER: Owner = Owner::new("OpenCL");
 
 /// The loader and its devices. They are looked for once, so a forked child can list them without calling a driver.
@@ -108,11 +111,14 @@ impl Allocator for OpenDevice {
         }
         let memory = Memory { queue: self.queue, handle };
         // Many drivers allocate at the first use, so this also finds out now whether there is room.
-        // SAFETY: the range is the buffer, and the driver copies the pattern.
-        status =
-            unsafe { (driver.clEnqueueFillBuffer)(*commands, handle, ZEROS.as_ptr(), ZEROS.len(), 0, bytes, 0, 0, 0) };
-        if !succeeded(status, "clEnqueueFillBuffer")? {
-            return Ok(None);
+        for start in (0..bytes).step_by(MOST_FILL_BYTES) {
+            let (zeros, len) = (ZEROS.as_ptr(), MOST_FILL_BYTES.min(bytes - start));
+            // SAFETY: the range is in the buffer, and the driver copies the pattern.
+            status =
+                unsafe { (driver.clEnqueueFillBuffer)(*commands, handle, zeros, ZEROS.len(), start, len, 0, 0, 0) };
+            if !succeeded(status, "clEnqueueFillBuffer")? {
+                return Ok(None);
+            }
         }
         self.queue.submit()?;
         Ok(Some(Allocation { handle: handle.0 as u64, _owner: Box::new(memory) }))

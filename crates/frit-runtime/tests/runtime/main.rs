@@ -13,3 +13,4 @@ mod process;
 mod ptx;
 mod samples;
 mod settings;
+mod work_groups;

@@ -227,7 +227,12 @@ impl Recording {
         let leaf = &self.leaves[number];
         let known = self.inputs.iter().find(|(input, _)| self.leaves[*input] == *leaf).map(|&(_, id)| id);
         let id = known.unwrap_or_else(|| {
-            let id = self.tape.input(leaf.dtype, leaf.buffer, &leaf.placed(&self.buffers));
+            let earlier = self.inputs.iter().map(|&(input, _)| &self.leaves[input]).enumerate();
+            let peers = earlier.filter_map(|(number, Leaf { buffer, dtype, layout })| {
+                let is_peer = (*buffer, *dtype) == (leaf.buffer, leaf.dtype) && layout.strides == leaf.layout.strides;
+                is_peer.then(|| (number, layout.offset as isize - leaf.layout.offset as isize))
+            });
+            let id = self.tape.input(leaf.dtype, leaf.buffer, &leaf.placed(&self.buffers), peers);
             self.inputs.push((number, id));
             id
         });

@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
-use frit_ir::{Capabilities, DeviceKind};
+use frit_ir::{Capabilities, DeviceKind, MAX_GROUP_SIZE};
 use frit_lang::{Definition, Lowered, Variant};
 use frit_runtime::Binding;
 use lru::LruCache;
@@ -123,7 +123,9 @@ impl Kernel {
         let required = self.required_size()?;
         let lowered = |rank: usize| {
             let rank = rank.max(required.map_or(1, |size| LocalSize(size).rank()));
-            let local_size = required.unwrap_or_else(|| LocalSize::usual(rank, USUAL_GROUP_SIZE));
+            // A size that no device allows is each device's refusal, and no mistake.
+            let possible = required.filter(|size| size.iter().product::<u32>() <= MAX_GROUP_SIZE);
+            let local_size = possible.unwrap_or_else(|| LocalSize::usual(rank, USUAL_GROUP_SIZE));
             let simd_width = self.simd_width.unwrap_or(32);
             self.lowered(&Variant { local_size, simd_width, rank, indirect: 0, checked: true, is_simd: false })
         };

@@ -26,17 +26,22 @@ impl Foreign {
     pub fn add_all(known: &mut Vec<Self>, source: &Source, devices: &[Device]) -> Result<()> {
         let language = source.code.language;
         if source.functions.is_empty() {
-            return Err(Error::Kernel(format!("a source in {language} declares no function: name one with `function`")));
+            return Err(Error::Kernel(format!(
+                "a source in {language} declares no function: name one with `function`"
+            )));
         }
-        let declared = source.functions.iter().map(|declaration| declaration.parameters()).collect::<Result<Vec<_>>>()?;
+        let declared =
+            source.functions.iter().map(|declaration| declaration.parameters()).collect::<Result<Vec<_>>>()?;
         let passed: Vec<Vec<_>> = declared.iter().map(|parameters| parameters.iter().map(passed).collect()).collect();
         let wanted: Vec<_> =
             source.functions.iter().zip(&passed).map(|(function, passed)| (&*function.kernel, &**passed)).collect();
-        let modules: Vec<_> = devices.iter().map(|device| device.0.device.foreign_functions(&source.code, &wanted)).collect();
+        let modules: Vec<_> =
+            devices.iter().map(|device| device.0.device.foreign_functions(&source.code, &wanted)).collect();
         let is_home: Vec<bool> = devices.iter().map(|device| device.0.device.takes(language)).collect();
 
         for (nth, (declaration, parameters)) in source.functions.iter().zip(declared).enumerate() {
-            let outcomes: Vec<Outcome> = modules.iter().map(|module| module.as_ref().map_err(Clone::clone)?[nth].clone()).collect();
+            let outcomes: Vec<Outcome> =
+                modules.iter().map(|module| module.as_ref().map_err(Clone::clone)?[nth].clone()).collect();
             let mut at_home = outcomes.iter().zip(&is_home).filter_map(|(outcome, is_home)| is_home.then_some(outcome));
             let is_mistake = |outcome: &Outcome| matches!(outcome, Err(frit_runtime::Error::Compile { .. }));
             if let Some(Err(mistake)) = at_home.clone().next().filter(|_| at_home.all(is_mistake)) {
@@ -55,13 +60,19 @@ impl Foreign {
     fn merge(&mut self, other: Self, is_home: &[bool]) -> Result<()> {
         let (name, language) = (&self.name, other.languages[0]);
         if self.languages.iter().any(|known| known.home() == language.home()) {
-            return Err(Error::Kernel(format!("a program can't have two kernels named {name} for {}", language.home())));
+            return Err(Error::Kernel(format!(
+                "a program can't have two kernels named {name} for {}",
+                language.home()
+            )));
         } else if self.parameters != other.parameters {
             let first = self.languages[0];
-            return Err(Error::Kernel(format!("{name} is declared with other parameters in {language} than in {first}")));
+            return Err(Error::Kernel(format!(
+                "{name} is declared with other parameters in {language} than in {first}"
+            )));
         }
         self.languages.push(language);
-        for ((ours, theirs), _) in self.built.iter_mut().zip(other.built).zip(is_home).filter(|(_, is_home)| **is_home) {
+        for ((ours, theirs), _) in self.built.iter_mut().zip(other.built).zip(is_home).filter(|(_, is_home)| **is_home)
+        {
             *ours = theirs;
         }
         Ok(())
@@ -90,7 +101,13 @@ pub(super) fn limits(function: &ForeignFunction, device: &Device) -> Limits {
 /// # Safety
 ///
 /// The kernel is as it is declared, and does nothing undefined with these arguments.
-pub(super) unsafe fn launch(function: &ForeignFunction, name: &str, launch: Launch, grid: Grid, call: Call) -> Result<()> {
+pub(super) unsafe fn launch(
+    function: &ForeignFunction,
+    name: &str,
+    launch: Launch,
+    grid: Grid,
+    call: Call,
+) -> Result<()> {
     let (parameters, device) = (launch.parameters, launch.queue.device.name());
     let refusal = |reason| call.error(Error::Kernel, format_args!("kernel {name} can't run on {device}: {reason},"));
     let (rank, size) = grid.resolve(function.required_group_size()).map_err(refusal)?;

@@ -63,12 +63,14 @@ impl Source {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let refusal = |reason: &str| Error::Format { path: path.into(), reason: reason.into() };
-        let is_its = |language: &Language| path.extension().is_some_and(|end| end.eq_ignore_ascii_case(language.extension()));
+        let is_its =
+            |language: &Language| path.extension().is_some_and(|end| end.eq_ignore_ascii_case(language.extension()));
         let language = Language::ALL.into_iter().find(is_its);
         let language = language.ok_or_else(|| refusal("the name of a source ends with .cu, .ptx, .cubin or .cl"))?;
         let mut source = Self::new(language, &std::fs::read(path).map_err(|cause| Error::of_file(path, cause))?);
         let absolute = std::path::absolute(path).map_err(|cause| Error::of_file(path, cause))?;
-        source.code.path = Some(absolute.to_str().ok_or_else(|| refusal("a compiler takes only paths in UTF-8"))?.into());
+        source.code.path =
+            Some(absolute.to_str().ok_or_else(|| refusal("a compiler takes only paths in UTF-8"))?.into());
         Ok(source)
     }
 

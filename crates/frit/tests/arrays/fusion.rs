@@ -123,3 +123,24 @@ fn adding_its_own_reverse_reads_the_old_values() {
         }
     });
 }
+
+/// A GPU's work-item takes several rows, and keeps what it has loaded for one for the next.
+#[test]
+fn rows_that_a_stencil_shares_are_the_right_ones() {
+    on_each_device(|device| {
+        let columns = sized(device, 8204, 260);
+        for (rows, left, step) in (37..45).flat_map(|rows| [(rows, 0, 1), (rows, 1, 1), (rows, 1, -1)]) {
+            let [x, other] = [1, 7].map(|k| tabulated(&[rows, columns], device, |i| k * i as i32));
+            let (height, width) = (rows - 4, columns - 4);
+            let part = |x: &Array<i32>, down: usize, right: usize| {
+                x.slice(s![..;step]).slice(s![down..down + height, right..right + width])
+            };
+            let mixed = (part(&x, 1, 0) ^ part(&x, 0, 0)) + part(&x, 2, 0) * part(&x, 3, left) - part(&other, 4, left);
+            assert_tabulates(&mixed, &[height, width], |i| {
+                let row = |down| if step > 0 { i / width + down } else { rows - 1 - i / width - down };
+                let at = |down, right| (row(down) * columns + i % width + right) as i32;
+                (at(1, 0) ^ at(0, 0)).wrapping_add(at(2, 0).wrapping_mul(at(3, left))).wrapping_sub(7 * at(4, left))
+            });
+        }
+    });
+}

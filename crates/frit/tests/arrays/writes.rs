@@ -169,3 +169,20 @@ fn a_write_that_runs_out_of_memory_loses_nothing() {
         }
     });
 }
+
+/// A GPU's work-item takes several runs, and the last ones have some past the end.
+#[test]
+fn an_update_in_place_with_a_ragged_end_happens_once() {
+    on_each_device(|device| {
+        let columns = sized(device, 8204, 260);
+        for (rows, skipped) in (33..41).flat_map(|rows| [(rows, 0), (rows, 1), (rows, 4)]) {
+            let (mut x, mut wide) =
+                (positions(&[rows, columns], device), tabulated(&[rows, columns], device, |i| i as i64));
+            x.update(s![.., skipped..], |part| part * 3);
+            wide.update(s![.., skipped..], |part| part * 3);
+            let element = |i| if i % columns < skipped { i } else { 3 * i };
+            assert_tabulates(&x, &[rows, columns], |i| element(i) as i32);
+            assert_tabulates(&wide, &[rows, columns], |i| element(i) as i64);
+        }
+    });
+}

@@ -25,7 +25,9 @@ fn source(language: Language, code: &str) -> Source {
     ];
     let is_cuda = language == Language::CudaCpp;
     let source = if is_cuda { Source::cuda(code) } else { Source::opencl(code) };
-    words.into_iter().fold(source, |source, (word, cuda, opencl)| source.define(word, if is_cuda { cuda } else { opencl }))
+    words
+        .into_iter()
+        .fold(source, |source, (word, cuda, opencl)| source.define(word, if is_cuda { cuda } else { opencl }))
 }
 
 fn build(source: Source, device: &Device) -> frit::Result<Function> {
@@ -56,7 +58,8 @@ fn arrays_arrive_by_rows_however_they_lie() {
 fn a_grid_has_its_dimensions() {
     on_each_c_device(|device, source| {
         let code = "KERNEL f(GLOBAL int *y) { if (X < 70 && Y < 19) y[Y * 70 + X] = 1000 * Y + X; }";
-        let (f, mut y) = (build(source(code).function("f", "y: &mut [i32]"), device).unwrap(), positions(&[19, 70], device));
+        let (f, mut y) =
+            (build(source(code).function("f", "y: &mut [i32]"), device).unwrap(), positions(&[19, 70], device));
         // SAFETY: the kernel stays within the shape.
         unsafe { f.launch_unchecked(Grid::items([70, 19]), &mut y) }.unwrap();
         assert_tabulates(&y, &[19, 70], |i| (i / 70 * 1000 + i % 70) as i32);
@@ -145,7 +148,10 @@ fn a_mistake_in_a_source_fails_the_build() {
 fn a_declaration_that_makes_no_sense_fails_on_any_machine() {
     let host = Device::host().unwrap();
     for text in ["x", "x: float", "x: &[f32", ": f32", "x y: f32", "x: f32,, y: f32", "x: &View<f32, 2>", "n: usize"] {
-        assert_says(&build(Source::opencl("").function("f", text), &host).unwrap_err(), &["of f can't be read", "&mut [T]"]);
+        assert_says(
+            &build(Source::opencl("").function("f", text), &host).unwrap_err(),
+            &["of f can't be read", "&mut [T]"],
+        );
     }
     assert_says(&build(Source::ptx(""), &host).unwrap_err(), &["declares no function"]);
     let builder = Program::builder().add_source(Source::cuda("").function("f", "x: &[f32]"));
