@@ -1,9 +1,10 @@
-//! `cargo run --release -p frit-bench -- [--start] [WORKLOAD...]`: times the workloads on the preferred device.
+//! `cargo run --release -p frit-bench -- [--start | --kernels] [WORKLOAD...]`: times the workloads on the preferred device.
 //!
 //! A warm call builds the expression, allocates the result and waits for it; its time is the median of several.
 
 mod bandwidth;
 mod baseline;
+mod kernels;
 mod start;
 
 use std::time::Instant;
@@ -39,8 +40,9 @@ fn main() -> Result<()> {
     match mode.as_deref() {
         None => frit::cache::set_size(0),
         Some("--start") => return start::compare(workloads),
+        Some("--kernels") => return kernels::compare(),
         Some(start::CHILD) => return workloads.try_for_each(start::first_call),
-        Some(unknown) => return Err(format!("there is no option {unknown}; the only one is --start").into()),
+        Some(unknown) => return Err(format!("there is no option {unknown}; there are --start and --kernels").into()),
     }
     let device = Device::preferred()?;
     let mut copier = bandwidth::Copier::new(&device)?;
