@@ -40,7 +40,10 @@ fn main() -> Result<()> {
     match mode.as_deref() {
         None => frit::cache::set_size(0),
         Some("--start") => return start::compare(workloads),
-        Some("--kernels") => return kernels::compare(),
+        Some("--kernels") => {
+            frit::cache::set_size(0);
+            return kernels::compare();
+        }
         Some(start::CHILD) => return workloads.try_for_each(start::first_call),
         Some(unknown) => return Err(format!("there is no option {unknown}; there are --start and --kernels").into()),
     }

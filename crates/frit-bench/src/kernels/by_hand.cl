@@ -2,6 +2,12 @@
 
 #define KERNEL(x, y) __kernel __attribute__((reqd_work_group_size(x, y, 1))) void
 
+// As `fast::rsqrt`. The bare estimate has 12 to 14 bits on a CPU, too few for the example's check against plain Rust.
+float fast_rsqrt(float x) {
+    float estimate = native_rsqrt(x);
+    return estimate * fma(x * estimate, -0.5f * estimate, 1.5f);
+}
+
 KERNEL(256, 1) nbody(__global const float4 *restrict bodies, __global float *restrict out, uint n) {
     __local float4 tile[256];
     size_t i = get_global_id(0), item = get_local_id(0);
@@ -12,7 +18,7 @@ KERNEL(256, 1) nbody(__global const float4 *restrict bodies, __global float *res
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int j = 0; j < 256; j++) {
             float dx = tile[j].x - own.x, dy = tile[j].y - own.y, dz = tile[j].z - own.z;
-            float inverse = native_rsqrt(fma(dx, dx, fma(dy, dy, fma(dz, dz, 0.01f))));
+            float inverse = fast_rsqrt(fma(dx, dx, fma(dy, dy, fma(dz, dz, 0.01f))));
             float strength = tile[j].w * inverse * inverse * inverse;
             x = fma(dx, strength, x), y = fma(dy, strength, y), z = fma(dz, strength, z);
         }

@@ -183,9 +183,9 @@ fn measure(case: &Case, n: usize, mut runners: Vec<Runner>, launches: usize) -> 
     let grid = (case.grid)(n);
     runners.iter_mut().try_for_each(|runner| runner.launch(grid, n as u32))?;
     let ours = runners[0].result()?;
-    // A device's `native_rsqrt` may have as few as 11 bits.
+    // Only the approximate roots differ between devices.
     let largest = ours.iter().fold(0.0, |largest: f64, x| largest.max(x.abs()));
-    let tolerance = if case.name == "nbody" { largest * 2e-3 } else { 0.0 };
+    let tolerance = if case.name == "nbody" { largest * 1e-5 } else { 0.0 };
     for runner in &runners[1..] {
         if !runner.result()?.iter().zip(&ours).all(|(theirs, ours)| (theirs - ours).abs() <= tolerance) {
             return Err(format!("the results of {} differ on {}", case.name, runner.device).into());

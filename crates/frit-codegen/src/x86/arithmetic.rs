@@ -22,7 +22,7 @@ pub(super) fn approximates(op: Approximate) -> bool {
 }
 
 impl Selector {
-    /// AVX-512's estimates have 14 bits. AVX2's have under 12, so they get a step of Newton's method.
+    /// The estimates have 14 bits at most. A step of Newton's method makes them about as good as a GPU's.
     pub fn approximation(&mut self, op: Approximate, a: Operand) -> Operand {
         let constant = |number: f32| Operand::splat(Width::W32, number.to_bits().into());
         let codes = match op {
@@ -37,9 +37,6 @@ impl Selector {
             _ => unreachable!("{op:?} has been expanded"),
         };
         let estimate = self.one(Plain::lanewise(codes[self.isa as usize], Width::W32), a);
-        if self.isa == Isa::Avx512 {
-            return estimate;
-        }
         let product = self.arithmetic(Mul, Type::F32, a, estimate);
         let factor = if op == Approximate::Recip {
             self.arithmetic(Sub, Type::F32, constant(2.0), product)
