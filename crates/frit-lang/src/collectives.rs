@@ -7,6 +7,9 @@ use crate::held::{Held, Scalar};
 use crate::syntax::Fold;
 use crate::work_item::WorkItem;
 
+/// So few totals of sub-groups are two vector loads, which are quicker than the shuffles that would share them out.
+const MOST_READ_BY_ALL: u32 = 8;
+
 /// A reduction or a scan.
 struct Folding<'a> {
     b: &'a frit_ir::Builder,
@@ -32,7 +35,7 @@ impl Lowering<'_> {
                 let (slot, first) = (self.scratch(moved, 1)?, b.int(Type::I32, 0));
                 let source = self.low_half(b.min(arguments[1].value, self.size(item.count as usize - 1)));
                 b.store(slot, first, Some(b.eq(item.linear, source)), sent);
-                Ok(received(b.assume_uniform(between_barriers(b, || b.load(slot, first, None)))))
+                Ok(received(b.assume_uniform(self.once_written(|| b.load(slot, first, None)))))
             }
             _ => self.fold(item, name, x.value, arguments[1]),
         }
@@ -59,20 +62,22 @@ impl Lowering<'_> {
         let totals = self.scratch(x.dtype, sub_groups)?;
         b.store(totals, b.sub_group_id(), Some(b.eq(b.lane_id(), folding.int(item.width - 1))), within);
         let end = if what == "reduce" { folding.int(sub_groups) } else { b.sub_group_id() };
-        let others = between_barriers(b, || folding.gather(totals, sub_groups, end));
+        let others = self.once_written(|| folding.gather(totals, sub_groups, end));
         Ok(Held::scalar(
             x.dtype,
             if what == "reduce" { b.assume_uniform(others) } else { folding.combine(others, result) },
         ))
     }
-}
 
-/// Reads local memory after all have written it, and before any can write it again.
-fn between_barriers(b: &frit_ir::Builder, read: impl FnOnce() -> Value) -> Value {
-    b.barrier();
-    let value = read();
-    b.barrier();
-    value
+    /// Reads a call's local memory after all have written it, and before any can write it again in a loop's next turn.
+    fn once_written(&self, read: impl FnOnce() -> Value) -> Value {
+        self.b.barrier();
+        let value = read();
+        if self.open_loops > 0 {
+            self.b.barrier();
+        }
+        value
+    }
 }
 
 impl Folding<'_> {
@@ -117,6 +122,10 @@ impl Folding<'_> {
     /// The fold of the elements before `end` of local memory that has `len`, in all lanes.
     fn gather(&self, memory: MemoryId, len: u32, end: Value) -> Value {
         let (b, width) = (self.b, self.item.width);
+        if len <= MOST_READ_BY_ALL {
+            let each = |nth| b.select(b.lt(self.int(nth), end), b.load(memory, self.int(nth), None), self.identity());
+            return (0..len).map(each).reduce(|x, y| self.combine(x, y)).expect("there is a sub-group");
+        }
         let chunks = (0..len).step_by(width as usize).map(|start| {
             let index = b.add(b.lane_id(), self.int(start));
             let counts = b.lt(index, end);

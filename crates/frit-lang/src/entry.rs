@@ -23,6 +23,9 @@ pub struct Variant {
     pub checked: bool,
     /// Whether work-items are a CPU's SIMD lanes.
     pub is_simd: bool,
+    /// Whether each side of the grid, each extent and each buffer's length is at most [`Self::NARROW`]. A GPU then
+    /// computes indices in 32 bits, with half the instructions.
+    pub is_narrow: bool,
 }
 
 /// A kernel in IR.
@@ -58,6 +61,9 @@ pub struct Called {
 }
 
 impl Variant {
+    /// A number of this size can take any usual step, and stay an `i32`.
+    pub const NARROW: u64 = 1 << 30;
+
     /// The work-items in a group, once it is filled up to whole sub-groups.
     pub fn group_size(&self) -> u32 {
         self.local_size.iter().product::<u32>().next_multiple_of(self.simd_width)
@@ -79,7 +85,7 @@ impl Definition {
         let b =
             Builder::new(&format!("kernel_{}", name.trim_end_matches('_')), variant.group_size(), variant.simd_width);
         let mut lowering = Lowering::new(&b);
-        lowering.checks.trusting = !variant.checked;
+        (lowering.checks.trusting, lowering.has_narrow_sizes) = (!variant.checked, variant.is_narrow);
         let argument = |(nth, parameter)| lowering.argument(parameter, variant.indirect >> nth & 1 != 0);
         let arguments = parameters.iter().enumerate().map(argument).collect();
         lowering.start_work_item(variant);
@@ -129,7 +135,8 @@ impl Lowering<'_> {
             ParameterKind::Local => unreachable!("a kernel in Rust declares its local memory in its body"),
         };
         let extents: Vec<Value> = (0..rank).map(|_| b.scalar(Type::U64)).collect();
-        extents.iter().for_each(|&extent| self.bound(extent, (0, i64::MAX.into())));
+        let longest = if self.has_narrow_sizes { Variant::NARROW.into() } else { i64::MAX.into() };
+        extents.iter().for_each(|&extent| self.bound(extent, (0, longest)));
         let axes = extents.into_iter().enumerate().map(|(axis, extent)| {
             let given = (parameter.kind != ParameterKind::Slice).then(|| b.scalar(Type::U64));
             Axis { extent, stride: given.filter(|_| is_indirect || axis + 1 < rank).unwrap_or(self.size(1)) }

@@ -84,6 +84,10 @@ pub(crate) struct Lowering<'a> {
     pub work: u64,
     /// Whether a loop has been lowered as a loop.
     pub has_loop: bool,
+    /// The loops around the code that is being lowered, unrolled or not.
+    pub open_loops: usize,
+    /// See [`Variant::is_narrow`](crate::Variant::is_narrow).
+    pub has_narrow_sizes: bool,
     /// The dimensions up to the last that an id or a size was asked of.
     pub dimensions: usize,
 }
@@ -107,6 +111,8 @@ impl<'a> Lowering<'a> {
             steps,
             work,
             has_loop,
+            open_loops: 0,
+            has_narrow_sizes: false,
             dimensions,
         }
     }

@@ -69,6 +69,7 @@ impl Lowering<'_> {
             _ => None,
         };
         let the_loop = Loop { node, counter };
+        self.open_loops += 1;
         let outcome = self.proceed(false, |this| {
             if !(this.can_unroll(&the_loop)? && this.unroll(&the_loop)?) {
                 this.roll(&the_loop)?;
@@ -76,6 +77,7 @@ impl Lowering<'_> {
             let has_left = matches!(node.kind, Kind::Loop) || this.b.as_constant(this.running()) == Some(0);
             if has_left { Err(Stop::Unreachable) } else { Ok(UNIT) }
         });
+        self.open_loops -= 1;
         self.variables.truncate(variables);
         outcome
     }

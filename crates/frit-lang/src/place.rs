@@ -176,7 +176,8 @@ impl Lowering<'_> {
     /// The memory, the index and the mask of an element.
     pub fn access(&self, part: &Part) -> (MemoryId, Value, Option<Value>) {
         let (b, memory) = (self.b, &self.memories[part.memory]);
-        let index = if memory.owner.is_some() { self.low_half(part.offset) } else { b.bitcast(Type::I64, part.offset) };
+        let is_narrow = memory.owner.is_some() || self.has_narrow_sizes;
+        let index = if is_narrow { self.low_half(part.offset) } else { b.bitcast(Type::I64, part.offset) };
         let real = self.padding().filter(|_| memory.writable).unwrap_or(b.bool(true));
         (memory.id, index, Some(b.and(b.and(part.valid, real), self.running())))
     }

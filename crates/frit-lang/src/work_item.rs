@@ -45,7 +45,9 @@ impl Lowering<'_> {
         let sub_group = if padded == width { int(0) } else { sub_group };
         let counts: [Value; 3] =
             std::array::from_fn(|axis| if axis < variant.rank { b.scalar(Type::I32) } else { int(1) });
-        counts.iter().for_each(|&count| self.bound(count, (1, i32::MAX.into())));
+        let most_groups =
+            |side: u32| if variant.is_narrow { (Variant::NARROW / u64::from(side)).into() } else { i32::MAX.into() };
+        counts.iter().zip(local_size).for_each(|(&count, side)| self.bound(count, (1, most_groups(side))));
 
         // On a CPU the first id has to be a scalar plus the lane, for its accesses to be vectors.
         let last = local_size.iter().rposition(|&size| size > 1).unwrap_or(0);
@@ -56,7 +58,9 @@ impl Lowering<'_> {
             local_id[0] = b.add(local_id[0], wide(lane));
             self.bound(local_id[0], (0, i128::from(if last == 0 { padded } else { local_size[0] }) - 1));
         }
-        let (group_id, group_count) = (self.digits(group, counts, variant.rank - 1).map(wide), counts.map(wide));
+        let group_id = self.digits(group, counts, variant.rank - 1);
+        group_id.iter().zip(local_size).for_each(|(&id, side)| self.bound(id, (0, most_groups(side) - 1)));
+        let (group_id, group_count) = (group_id.map(wide), counts.map(wide));
         let real = self.less(linear, int(count));
         self.work_item =
             Some(WorkItem { count, width, is_simd, real, linear, local_size, local_id, group_id, group_count });

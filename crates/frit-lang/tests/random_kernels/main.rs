@@ -37,7 +37,15 @@ fn check(device: &'static Device, seed: u64) {
     let has = device.capabilities();
     let simd_width = rng.choice(has.sub_group_sizes.iter().copied()).unwrap();
     let checked = faults.contains(&true) || rng.bool();
-    let variant = Variant { local_size, simd_width, rank: 2, indirect: 0, checked, is_simd: has.is_simd() };
+    let variant = Variant {
+        local_size,
+        simd_width,
+        rank: 2,
+        indirect: 0,
+        checked,
+        is_simd: has.is_simd(),
+        is_narrow: rng.bool(),
+    };
     let parameters = [
         Parameter::new("table", DType::U32, ParameterKind::Slice, false),
         Parameter::new("out", DType::U64, ParameterKind::Slice, true),

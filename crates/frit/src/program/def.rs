@@ -11,7 +11,7 @@ use lru::LruCache;
 use smallvec::SmallVec;
 
 use super::arguments::Passed;
-use super::binding::{Bound, Launch};
+use super::binding::{Bound, Launch, Placed};
 use super::grid::{LocalSize, Sides, USUAL_GROUP_SIZE};
 use super::{Grid, Limits};
 use crate::error::Call;
@@ -104,7 +104,8 @@ impl Kernel {
         let fitting = || widths.iter().copied().rev().filter(|&width| width <= best.min(items.next_power_of_two()));
         let chosen = fitting().find(|&width| shown.rank() == 1 || local_size[0].is_multiple_of(width));
         let simd_width = self.simd_width.or(chosen).or(fitting().next()).unwrap_or(widths[0]);
-        Ok(Variant { local_size, simd_width, rank, indirect: 0, checked: true, is_simd: device.is_simd() })
+        let is_simd = device.is_simd();
+        Ok(Variant { local_size, simd_width, rank, indirect: 0, checked: true, is_simd, is_narrow: !is_simd })
     }
 
     pub(super) fn lowered(&self, variant: &Variant) -> Result<Arc<Lowered>> {
@@ -127,7 +128,15 @@ impl Kernel {
             let possible = required.filter(|size| size.iter().product::<u32>() <= MAX_GROUP_SIZE);
             let local_size = possible.unwrap_or_else(|| LocalSize::usual(rank, USUAL_GROUP_SIZE));
             let simd_width = self.simd_width.unwrap_or(32);
-            self.lowered(&Variant { local_size, simd_width, rank, indirect: 0, checked: true, is_simd: false })
+            self.lowered(&Variant {
+                local_size,
+                simd_width,
+                rank,
+                indirect: 0,
+                checked: true,
+                is_simd: false,
+                is_narrow: true,
+            })
         };
         lowered(lowered(1)?.dimensions)
     }
@@ -138,10 +147,10 @@ impl Kernel {
         variant: &Variant,
         lowered: &Lowered,
     ) -> Result<Arc<frit_runtime::Function>> {
-        let Variant { local_size: [x, y, z], simd_width, rank, indirect, checked, is_simd: _ } = *variant;
+        let Variant { local_size: [x, y, z], simd_width, rank, indirect, checked, is_simd: _, is_narrow } = *variant;
         // The key of a fused kernel starts with a `bool`, so none starts like this.
-        let (address, checked) = (std::ptr::from_ref(self).addr() as u64, checked.into());
-        let key = [u64::MAX, address, x.into(), y.into(), z.into(), simd_width.into(), rank as u64, indirect, checked];
+        let (address, flags) = (std::ptr::from_ref(self).addr() as u64, u64::from(checked) | u64::from(is_narrow) << 1);
+        let key = [u64::MAX, address, x.into(), y.into(), z.into(), simd_width.into(), rank as u64, indirect, flags];
         device.function(bytemuck::cast_slice(&key), || lowered.kernel.clone()).map_err(|error| match error {
             frit_runtime::Error::Compile { reason, .. } => Error::Kernel(self.refusal(device, reason)),
             error => Error::of_device(error),
@@ -161,8 +170,9 @@ impl Kernel {
     pub(super) fn shaped(&self, device: &frit_runtime::Device, grid: Grid, call: Call) -> Result<Shaped> {
         let refusal = |reason| call.error(Error::Kernel, format_args!("{},", self.refusal(device, reason)));
         let (rank, size) = grid.resolve(self.required_size()?).map_err(refusal)?;
-        let variant = self.variant(device.capabilities(), rank, size).map_err(refusal)?;
+        let mut variant = self.variant(device.capabilities(), rank, size).map_err(refusal)?;
         let counts = grid.group_counts(variant.local_size);
+        variant.is_narrow &= (0..3).all(|axis| counts[axis] <= Variant::NARROW / u64::from(variant.local_size[axis]));
         match i32::try_from(counts.iter().fold(1u64, |groups, &count| groups.saturating_mul(count))) {
             Ok(groups) => Ok(Shaped { variant, counts, groups: groups.cast_unsigned() }),
             Err(_) => Err(refusal(format!("{:?} work-groups are more than {} in all", &counts[..rank], i32::MAX))),
@@ -173,13 +183,15 @@ impl Kernel {
     pub(super) fn scalars(&self, shaped: &mut Shaped, arguments: &[Bound]) -> SmallVec<[u64; 24]> {
         let mut scalars = SmallVec::new();
         for (nth, (argument, parameter)) in arguments.iter().zip(&self.parameters).enumerate() {
-            let layout = match argument {
+            let Placed { buffer, layout, dtype } = match argument {
                 Bound::Scalar(bits) => {
                     scalars.push(*bits);
                     continue;
                 }
-                Bound::Array(placed) => &placed.layout,
+                Bound::Array(placed) => placed,
             };
+            let mut sizes = layout.shape.iter().copied().chain([buffer.len() / dtype.size()]);
+            shaped.variant.is_narrow &= sizes.all(|size| size as u64 <= Variant::NARROW);
             let is_indirect = match parameter.kind {
                 ParameterKind::Slice => {
                     scalars.push(layout.shape.iter().product::<usize>() as u64);

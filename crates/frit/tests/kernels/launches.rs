@@ -4,7 +4,7 @@ use frit::prelude::*;
 
 use crate::harness::{
     MIB, alone_on_each_device, assert_elements, assert_says, compiles, extra_bytes, launches, on_each_device,
-    positions, vector, with_devices,
+    positions, sized, vector, with_devices,
 };
 
 #[frit::kernel]
@@ -152,5 +152,32 @@ fn threads_launch_at_once() {
                 });
             }
         });
+    });
+}
+
+#[test]
+fn indices_past_32_bits_are_whole() {
+    #[frit::kernel]
+    fn probe(x: &View<u32, 2>, row: usize, out: &mut [u64]) {
+        out[0] = x.shape()[0] as u64;
+        out[1] = u64::from(x[[row, 2]]);
+    }
+    #[frit::kernel(local_size = 256)]
+    fn last_item(out: &mut [u64]) {
+        if global_id(0) + 1 == global_size(0) {
+            out[0] = (global_id(0) / 3) as u64;
+        }
+    }
+    on_each_device(|device| {
+        let (x, mut out) = (vector(&[5u32, 6, 7], device), Array::<u64>::zeros([2], device));
+        for rows in [1usize << 30, (1 << 30) + 1, 1 << 33] {
+            probe::launch(Grid::groups(1).local_size(1), x.broadcast_to([rows, 3]), rows - 1, &mut out).unwrap();
+            assert_elements(&out, [rows as u64, 7]);
+        }
+        let items = sized(device, (1usize << 32) + 256, 512);
+        last_item::launch(Grid::items(items), &mut out).unwrap();
+        assert_elements(&out, [(items as u64 - 1) / 3, 7]);
+        probe::launch(Grid::groups(1).local_size(1), x.reshape([1, 3]), 1usize << 32, &mut out).unwrap();
+        assert_says(&out.to_vec().unwrap_err(), &["`x` out of bounds"]);
     });
 }
