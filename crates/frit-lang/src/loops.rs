@@ -14,6 +14,9 @@ use crate::work_item::is_collective;
 /// The turns of a loop that is unrolled, and its nodes when it is: about a thousand instructions.
 const MOST_UNROLLED_TURNS: usize = 32;
 const MOST_UNROLLED_STEPS: usize = 2048;
+/// The turns that a GPU takes at once in a longer loop, and their nodes. Its driver unrolls nothing for us.
+const MOST_JOINED_TURNS: u64 = 8;
+const MOST_JOINED_STEPS: usize = 1024;
 /// The turns that a loop counts for where they aren't known. Too many costs no more than waking the threads.
 const USUAL_TURNS: u64 = 64;
 
@@ -280,13 +283,28 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// Lowers a turn, and lists what it hands to the next.
+    /// How many turns, of so many nodes each, can follow each other with no test between.
+    fn joined_turns(&self, the_loop: &Loop, steps: usize) -> u64 {
+        let Some(counter) = the_loop.counter.as_ref().filter(|counter| counter.is_plain) else { return 1 };
+        let bounds = [counter.start.value, counter.end.value, counter.step];
+        let is_fixed = bounds.iter().all(|&bound| self.b.as_constant(bound).is_some())
+            && !the_loop.body().any(&|node| matches!(node.kind, Kind::Jump(_)));
+        if !is_fixed || self.work_item.is_none_or(|item| item.is_simd) {
+            return 1;
+        }
+        let most = MOST_JOINED_TURNS.min((MOST_JOINED_STEPS / steps) as u64);
+        (1..=most).rfind(|&turns| self.turns(counter).is_multiple_of(turns)).unwrap_or(1)
+    }
+
+    /// Lowers a turn, or a few, and lists what it hands to the next.
     fn carry(&mut self, the_loop: &Loop, [carried, fresh]: [&[usize]; 2], yields: &mut Values) -> Outcome<()> {
         let before = self.variables.clone();
         for scope in self.frame.scopes.clone() {
             self.variables[scope] = Some(self.boolean(false));
         }
+        let steps = self.steps;
         self.turn(the_loop)?;
+        (1..self.joined_turns(the_loop, self.steps - steps)).try_for_each(|_| self.turn(the_loop))?;
         for &variable in carried.iter().chain(fresh) {
             let Some(now) = &self.variables[variable] else { continue };
             self.zipped(before[variable].as_ref().unwrap_or(now), now, &mut |_, value| {

@@ -209,7 +209,12 @@ impl Generator<'_> {
     fn for_loop(&mut self, dtype: DType, depth: u32) -> Node {
         let (first, counter) = (self.declare(1), self.declare(1));
         let start = if self.rng.bool() { self.literal(dtype) } else { self.integer(dtype, 1) };
-        let end = binary(variable(first), "+", binary(self.integer(dtype, 0), "&", constant(dtype, 7)));
+        let span = match self.rng.u32(..4) {
+            // Too long to unroll whole.
+            0 if depth == 0 => constant(dtype, self.pick(&[34, 37, 40])),
+            _ => binary(self.integer(dtype, 0), "&", constant(dtype, 7)),
+        };
+        let end = binary(variable(first), "+", span);
         let step =
             binary(binary(self.integer(U64, 0), "&", constant(U64, self.pick(&[0, 0, 3]))), "+", constant(U64, 1));
         let [inclusive, reversed] = [(); 2].map(|()| self.rng.u32(..4) == 0);

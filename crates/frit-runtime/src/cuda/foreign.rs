@@ -38,9 +38,15 @@ impl Toolchain for Gpu {
         crate::library::on_compiler_thread(&self.queue.name, || Ok(compile())).map_err(|error| error.to_string())?
     }
 
-    unsafe fn load(&self, _: &Unit, binary: &Binary) -> Result<Vec<Loaded>, Error> {
+    unsafe fn load(&self, unit: &Unit, binary: &Binary) -> Result<Vec<Loaded>, Error> {
         // SAFETY: `compile` found the cubin whole.
-        let image = Arc::new(unsafe { Image::load(self.queue, &binary.image) }?);
+        let image = Arc::new(unsafe { Image::load(self.queue, &binary.image) }.map_err(|error| match error {
+            Error::Driver { device, reason, .. } if reason.contains("NO_BINARY_FOR_GPU") => {
+                let reason = format!("its cubin is for another architecture; build it with -arch=sm_{}", self.sm);
+                Error::Refused { kernel: unit.functions.join(", "), device, reason }
+            }
+            error => error,
+        })?);
         let local_capacity = self.most_local_bytes;
         let loaded = binary.entries.iter().map(|entry| {
             let function = image.function(&entry.symbol)?;

@@ -81,6 +81,8 @@ pub(crate) struct Unit {
     pub path: Option<String>,
     /// It starts with the defines.
     pub code: Vec<u8>,
+    /// The lines that the defines take.
+    pub added_lines: usize,
     pub options: Vec<String>,
     /// Their names are distinct, and paths that stay inside a folder.
     pub headers: Vec<(String, Vec<u8>)>,
@@ -103,6 +105,7 @@ impl Unit {
             language: *language,
             path: path.clone(),
             code: Vec::new(),
+            added_lines: 0,
             options: options.clone(),
             headers: Vec::new(),
             functions: functions.iter().map(|&name| name.into()).collect(),
@@ -120,6 +123,7 @@ impl Unit {
             // The empty line keeps a value that ends with a backslash from swallowing what follows.
             unit.code.extend(format!("#define {name} {value}\n\n#line 1\n").bytes());
         }
+        unit.added_lines = unit.code.iter().filter(|&&byte| byte == b'\n').count();
         match language {
             Language::Cubin => unit.code.clone_from(code),
             _ => unit.code.extend(plain_text(&unit.name(), code)?),

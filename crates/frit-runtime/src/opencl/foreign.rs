@@ -44,7 +44,7 @@ impl Toolchain for OpenDevice {
 
         let (queue, describe) = (self.queue, |error: Error| error.to_string());
         let build = || Program::from_source(queue, &unit.code, &options.join(" "));
-        let program = on_compiler_thread(&queue.name, build).map_err(describe)?;
+        let program = on_compiler_thread(&queue.name, build).map_err(|error| renumbered(&describe(error), unit))?;
         // SAFETY: `query` passes a buffer of the length that it says.
         let names =
             unsafe { query!(queue.driver, &queue.name, clGetProgramInfo(program.handle, PROGRAM_KERNEL_NAMES)) };
@@ -97,6 +97,18 @@ impl Toolchain for OpenDevice {
         });
         loaded.collect()
     }
+}
+
+/// A log with the user's own line numbers. NVIDIA's compiler, which calls the source `<kernel>`, ignores `#line`.
+fn renumbered(log: &str, unit: &Unit) -> String {
+    let corrected = |line: &str| {
+        let (number, rest) = line.strip_prefix("<kernel>:")?.split_once(':')?;
+        Some(match number.parse::<usize>().ok()?.saturating_sub(unit.added_lines) {
+            0 => format!("in a define:{rest}"),
+            number => format!("{}:{number}:{rest}", unit.name()),
+        })
+    };
+    log.lines().map(|line| corrected(line).unwrap_or_else(|| line.into())).collect::<Vec<_>>().join("\n")
 }
 
 /// A private folder with the unit's headers in `headers`, so that `../x.h` isn't a file that others could write.

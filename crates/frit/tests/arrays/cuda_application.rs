@@ -62,8 +62,11 @@ fn the_current_context_stays_as_it_was() {
         let other = CudaContext::new_non_primary(0, 0).unwrap();
         let foreign_stream = other.new_stream().unwrap();
         for current in [other.cu_ctx(), std::ptr::null_mut()] {
-            // SAFETY: the context is alive, or null.
-            unsafe { sys::cuCtxSetCurrent(current) }.result().unwrap();
+            // Null only takes the top context off the thread's stack.
+            while result::ctx::get_current().unwrap().unwrap_or_default() != current {
+                // SAFETY: the context is alive, or null.
+                unsafe { sys::cuCtxSetCurrent(current) }.result().unwrap();
+            }
             for device in [gpu, &device] {
                 let mut x = positions(&[77], device) * 5;
                 // SAFETY: the loan isn't used.

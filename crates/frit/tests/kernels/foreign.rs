@@ -104,8 +104,10 @@ fn one_function_spans_both_languages_beside_those_in_rust() {
                 assert!(matches!(launch(64), Err(Error::Kernel(_))));
                 continue;
             }
-            assert_eq!(reverse.on(device).unwrap().local_size, [256, 1, 1]);
-            assert_says(&launch(1 << 30).unwrap_err(), &["4294967296 bytes of local memory", file!()]);
+            let limits = reverse.on(device).unwrap();
+            assert_eq!(limits.local_size, [256, 1, 1]);
+            let needed = (4 << 30) + limits.local_memory_bytes.next_multiple_of(16);
+            assert_says(&launch(1 << 30).unwrap_err(), &[&format!("{needed} bytes of local memory"), file!()]);
             assert_says(&launch(usize::MAX).unwrap_err(), &["bytes of local memory"]);
             launch(64).unwrap();
             assert_elements(&x, (0..64).rev());
