@@ -287,9 +287,13 @@ impl Lowering<'_> {
     fn joined_turns(&self, the_loop: &Loop, steps: usize) -> u64 {
         let Some(counter) = the_loop.counter.as_ref().filter(|counter| counter.is_plain) else { return 1 };
         let bounds = [counter.start.value, counter.end.value, counter.step];
-        let is_fixed = bounds.iter().all(|&bound| self.b.as_constant(bound).is_some())
-            && !the_loop.body().any(&|node| matches!(node.kind, Kind::Jump(_)));
-        if !is_fixed || self.work_item.is_none_or(|item| item.is_simd) {
+        let is_fixed = bounds.iter().all(|&bound| self.b.as_constant(bound).is_some());
+        // Turns that branch can't overlap, and would only take more registers.
+        let branches = the_loop.body().any(&|node| match node.kind {
+            Kind::If => !is_flat(&node.operands[1..]),
+            _ => matches!(node.kind, Kind::Jump(_)),
+        });
+        if !is_fixed || branches || self.work_item.is_none_or(|item| item.is_simd) {
             return 1;
         }
         let most = MOST_JOINED_TURNS.min((MOST_JOINED_STEPS / steps) as u64);

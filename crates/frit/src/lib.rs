@@ -118,6 +118,8 @@ mod manual {
     struct Arrays;
     #[doc = include_str!("../../../docs/devices.md")]
     struct Devices;
+    #[doc = include_str!("../../../docs/kernels.md")]
+    struct Kernels;
     #[doc = include_str!("../../../docs/foreign-kernels.md")]
     struct ForeignKernels;
     #[doc = include_str!("../../../docs/interop.md")]

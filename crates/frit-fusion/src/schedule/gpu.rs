@@ -25,8 +25,6 @@ const SERIAL_POINTS: usize = 16;
 const RESIDENT_POINTS: usize = 16;
 /// With fewer rows or columns than this, stacking a work-item's runs would leave lanes idle or scatter their accesses.
 const LEAST_STACKED: usize = 32;
-/// The points of a work-item that keeps loaded rows for the next ones. Each stack loads its outer rows again.
-const STENCIL_POINTS: usize = 8;
 /// The fewest work-items in a team: together they read a whole 32-byte sector.
 const LEAST_TEAM: usize = 8;
 
@@ -109,7 +107,6 @@ pub(super) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule
     let (size, sub_group_size, unroll) = (group_size(device), sub_group_size(device), points / run);
     let stacked = unroll > 1 && rows.min(columns) >= LEAST_STACKED;
     let repeats = if stacked { repeated_loads(kernel) } else { Vec::new() };
-    let unroll = if repeats.is_empty() || is_loop { unroll } else { self::points(kernel, STENCIL_POINTS) / run };
     let (count, groups) = match stacked {
         true => (rows, (rows.div_ceil(unroll) * columns / run).div_ceil(size)),
         false => (rows * columns / run, (rows * columns / run).div_ceil(size * unroll)),

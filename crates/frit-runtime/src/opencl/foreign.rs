@@ -40,18 +40,27 @@ impl Toolchain for OpenDevice {
         let folders = folders.map(|folder| folder.display().to_string()).map(|folder| {
             if folder.contains(char::is_whitespace) { format!("-I \"{folder}\"") } else { format!("-I {folder}") }
         });
-        let options: Vec<_> = folders.chain(unit.options.clone()).chain(["-cl-kernel-arg-info".into()]).collect();
+        let options: Vec<_> = folders.chain(unit.options.clone()).collect();
 
         let (queue, describe) = (self.queue, |error: Error| error.to_string());
-        let build = || Program::from_source(queue, &unit.code, &options.join(" "));
-        let program = on_compiler_thread(&queue.name, build).map_err(|error| renumbered(&describe(error), unit))?;
+        let build = |extra: &str| {
+            let build = || Program::from_source(queue, &unit.code, &format!("{} {extra}", options.join(" ")));
+            on_compiler_thread(&queue.name, build).map_err(|error| renumbered(&describe(error), unit))
+        };
+        let (program, has_types) = match build("-cl-kernel-arg-info") {
+            // NVIDIA's compiler can't describe a kernel that has no parameters: it writes PTX that doesn't parse.
+            Err(log) if log.contains("ptxas") && log.contains("Parsing error") => (build("")?, false),
+            program => (program?, true),
+        };
         // SAFETY: `query` passes a buffer of the length that it says.
         let names =
             unsafe { query!(queue.driver, &queue.name, clGetProgramInfo(program.handle, PROGRAM_KERNEL_NAMES)) };
         let names = names.map_err(describe)?.text();
         let present = || names.split(';').filter(|name| !name.is_empty());
         let entries = unit.functions.iter().map(|name| match present().any(|known| known == name) {
-            true => Kernel::new(queue, &program, name).and_then(|kernel| kernel.entry(name)).map_err(describe),
+            true => {
+                Kernel::new(queue, &program, name).and_then(|kernel| kernel.entry(name, has_types)).map_err(describe)
+            }
             false => Err(no_such_function(name, present())),
         });
         let entries = entries.collect::<Result<_, _>>()?;
@@ -182,7 +191,7 @@ impl Kernel {
         unsafe { query!(driver, name, clGetKernelWorkGroupInfo(self.handle, hardware.device, what)) }
     }
 
-    fn entry(&self, symbol: &str) -> Result<Entry, Error> {
+    fn entry(&self, symbol: &str, has_types: bool) -> Result<Entry, Error> {
         let Queue { driver, name, .. } = self.queue;
         // SAFETY: `query` passes a buffer of the length that it says.
         let count = unsafe { query!(driver, name, clGetKernelInfo(self.handle, KERNEL_NUM_ARGS)) }?.number() as u32;
@@ -194,7 +203,7 @@ impl Kernel {
         let required = sides(&self.ask(KERNEL_COMPILE_WORK_GROUP_SIZE)?);
         Ok(Entry {
             symbol: symbol.into(),
-            parameters: Some((0..count).map(parameter).collect::<Result<_, Error>>()?),
+            parameters: has_types.then(|| (0..count).map(parameter).collect::<Result<_, Error>>()).transpose()?,
             required_group_size: (!required.contains(&0)).then_some(required),
         })
     }

@@ -78,6 +78,7 @@ macro_rules! arithmetic {
     };
     (@trait $name:ident [$($bounds:tt)*] [$($constant:ident = $value:expr),*]
         { $($method:ident($($parameter:ident: $ty:ty),*) -> $result:ty;)* }) => {
+        #[allow(clippy::wrong_self_convention, reason = "the methods are those of the primitive types")]
         pub trait $name: Sized $($bounds)* {
             $(const $constant: Self;)*
             $(fn $method(self $(, $parameter: $ty)*) -> $result;)*

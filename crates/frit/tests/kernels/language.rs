@@ -78,7 +78,7 @@ same_as_rust! {
             let n = n / 3;
             late = if n > 25 { n } else { 0 };
         }
-        late + u32::from(!(n < 30) ^ (n & 1 == 1))
+        late + u32::from(!((n < 30) ^ (n & 1 == 1)))
     }
 
     fn while_loops(mut n: u32) -> u32 {
