@@ -32,10 +32,11 @@ mod npy;
 mod operand;
 mod operators;
 mod program;
+mod random;
 mod shape;
 mod slice;
 
-pub use any::AnyArray;
+pub use any::{AnyArray, Padding};
 pub use array::Array;
 pub use axes::{Axes, Keep, keep};
 pub use device::{Device, set_threads, threads};
@@ -99,6 +100,7 @@ pub use interop::Loan;
 pub use kernel::expansion as __private;
 pub use operand::Operand;
 pub use program::{Devices, Function, Grid, Limits, Program, ProgramBuilder, SliceMut, Source};
+pub use random::Random;
 pub use shape::{Index, Shape};
 pub use slice::{NewAxis, Slice};
 

@@ -1,7 +1,10 @@
 //! What an operation takes as an operand: an array, a reference to one, or a scalar.
 
+use std::sync::Arc;
+
 use crate::element::sealed::Element as _;
 use crate::error::{Call, refuse};
+use crate::graph::Node;
 use crate::{AnyArray, Array, DType, Element, Float, Result};
 
 /// An element whose type is known at run time, with its bits as the IR holds them.
@@ -15,6 +18,12 @@ pub struct Scalar {
 pub enum Argument {
     Array(AnyArray),
     Scalar(Scalar),
+}
+
+impl Argument {
+    pub(crate) fn node(node: &Arc<Node>) -> Self {
+        Self::Array(AnyArray(Ok(node.clone())))
+    }
 }
 
 /// An operand for an [`Array<T>`]: an array of `T`, a reference to one, or a `T`. An `f64` serves any float type, so

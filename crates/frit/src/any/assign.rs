@@ -13,7 +13,7 @@ use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, Array, Element, Error, Operand, Result, Slice, shape, slice};
 
 /// A value with the type of `base` and the shape of a region of it.
-fn fitted(base: &Node, region: &[usize], value: Argument, call: Call) -> Result<Arc<Node>> {
+pub(super) fn fitted(base: &Node, region: &[usize], value: Argument, call: Call) -> Result<Arc<Node>> {
     match conformed(value, base.dtype, call)? {
         Source::Scalar(bits) => filled(base.queue, region.into(), Scalar { dtype: base.dtype, bits }),
         Source::Node(node) => {
@@ -64,6 +64,11 @@ impl AnyArray {
         }
     }
 
+    fn write_where(&mut self, mask: Argument, value: Argument, call: Call) {
+        let chosen = reconciled(ElementOp::Select, [mask, value, self.operand()].map(Some), call);
+        self.write_or_carry(&[], Argument::Array(Self::owning(chosen)), call);
+    }
+
     /// `self op= other`, which keeps the shape.
     pub(crate) fn combine(&mut self, op: ElementOp, other: Argument, call: Call) {
         let keeps_shape = |old: &Node, other: &Node| {
@@ -86,7 +91,7 @@ impl AnyArray {
 }
 
 macro_rules! writes {
-    ([$($generics:tt)*] $array:ty, $element:ty, |$this:ident| $any:expr) => {
+    ([$($generics:tt)*] $array:ty, $element:ty, $mask:ty, |$this:ident| $any:expr) => {
         impl<$($generics)*> $array {
             /// Writes `value`, broadcast, to the part that [`s!`](crate::s) chooses. The value may read this array,
             /// and sees it as it was. No other array sees the write. After a mistake, this array carries it.
@@ -103,6 +108,13 @@ macro_rules! writes {
                 $any.write(slices.as_ref(), value.into_argument(), Call::new("try_assign"))
             }
 
+            /// Writes `value` where `mask` holds. Both are broadcast to this array's shape.
+            #[track_caller]
+            pub fn assign_where(&mut self, mask: impl Operand<$mask>, value: impl Operand<$element>) {
+                let $this = self;
+                $any.write_where(mask.into_argument(), value.into_argument(), Call::new("assign_where"));
+            }
+
             /// Replaces a part of the array by a function of that part: NumPy's `a[part] += 1` is
             /// `a.update(part, |x| x + 1)`.
             #[track_caller]
@@ -114,5 +126,5 @@ macro_rules! writes {
     };
 }
 
-writes!([] AnyArray, AnyArray, |array| array);
-writes!([T: Element] Array<T>, T, |array| array.as_any_mut());
+writes!([] AnyArray, AnyArray, AnyArray, |array| array);
+writes!([T: Element] Array<T>, T, bool, |array| array.as_any_mut());

@@ -19,7 +19,7 @@ fn full(shape: impl Shape, value: Scalar, device: &Device, call: Call) -> AnyArr
     AnyArray::new(shape::checked(&shape.extents(), value.dtype, call).and_then(|shape| filled(device.0, shape, value)))
 }
 
-fn counting(dtype: DType, len: usize, device: &Device, call: Call) -> AnyArray {
+pub(crate) fn counting(dtype: DType, len: usize, device: &Device, call: Call) -> AnyArray {
     let node = |()| Node::pending(device.0, dtype, Dims::from_elem(len, 1), Op::Iota, Operands::new());
     AnyArray::new(shape::check_size(&[len], dtype, call).and_then(node))
 }

@@ -4,11 +4,18 @@
 mod assign;
 mod create;
 pub(crate) mod elementwise;
+mod join;
+mod pattern;
 mod read;
 mod reduce;
+mod skip_nan;
 mod view;
 
 use std::sync::Arc;
+
+pub(crate) use create::counting;
+pub use join::Padding;
+pub(crate) use view::reshaped;
 
 use crate::graph::{Node, detach};
 use crate::operand::Argument;

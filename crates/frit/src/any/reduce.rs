@@ -12,7 +12,7 @@ use crate::axes::Choice;
 use crate::error::{Call, refuse};
 use crate::graph::{Node, Op, Source};
 use crate::operand::{Argument, Scalar};
-use crate::{AnyArray, Axes, DType, Result, shape};
+use crate::{Axes, DType, Result, shape};
 
 /// The number of elements that go into each result.
 fn count(node: &Node, axes: &Choice, call: Call) -> Result<usize> {
@@ -21,7 +21,13 @@ fn count(node: &Node, axes: &Choice, call: Call) -> Result<usize> {
 }
 
 /// A reduction. `of_nothing` says whether that of no elements is 1 or 0, if it has a value.
-fn reduce(node: &Arc<Node>, op: ReduceOp, axes: &Choice, of_nothing: Option<bool>, call: Call) -> Result<Arc<Node>> {
+pub(super) fn reduce(
+    node: &Arc<Node>,
+    op: ReduceOp,
+    axes: &Choice,
+    of_nothing: Option<bool>,
+    call: Call,
+) -> Result<Arc<Node>> {
     let mask = axes.mask(&node.shape, call)?;
     let extents = |keep: bool| -> Dims {
         let extent =
@@ -58,10 +64,6 @@ fn widened(node: &Arc<Node>, call: Call) -> Result<Arc<Node>> {
     )
 }
 
-fn operand(node: &Arc<Node>) -> Argument {
-    Argument::Array(AnyArray(Ok(node.clone())))
-}
-
 /// The sum, divided by the number of its elements less `correction`.
 fn average(node: &Arc<Node>, axes: &Choice, correction: f64, call: Call) -> Result<Arc<Node>> {
     if !node.dtype.is_float() {
@@ -69,19 +71,19 @@ fn average(node: &Arc<Node>, axes: &Choice, correction: f64, call: Call) -> Resu
     }
     let divisor = Scalar::float(node.dtype, (count(node, axes, call)? as f64 - correction).max(0.0));
     let sum = reduce(node, ReduceOp::Sum, axes, Some(false), call)?;
-    apply(ElementOp::Div, [operand(&sum), Argument::Scalar(divisor)], call).into_node()
+    apply(ElementOp::Div, [Argument::node(&sum), Argument::Scalar(divisor)], call).into_node()
 }
 
 /// In two passes, which one kernel makes where it can: the mean first, so that nothing cancels.
 fn variance(node: &Arc<Node>, axes: &Choice, correction: f64, call: Call) -> Result<Arc<Node>> {
     let mean = average(node, &Choice { keep: true, ..axes.clone() }, 0.0, call)?;
-    let deviation = apply(ElementOp::Sub, [operand(node), operand(&mean)], call).into_node()?;
-    let squares = apply(ElementOp::Mul, [operand(&deviation), operand(&deviation)], call).into_node()?;
+    let deviation = apply(ElementOp::Sub, [Argument::node(node), Argument::node(&mean)], call).into_node()?;
+    let squares = apply(ElementOp::Mul, [Argument::node(&deviation), Argument::node(&deviation)], call).into_node()?;
     average(&squares, axes, correction, call)
 }
 
 fn deviation(node: &Arc<Node>, axes: &Choice, correction: f64, call: Call) -> Result<Arc<Node>> {
-    apply(ElementOp::Sqrt, [operand(&variance(node, axes, correction, call)?)], call).into_node()
+    apply(ElementOp::Sqrt, [Argument::node(&variance(node, axes, correction, call)?)], call).into_node()
 }
 
 for_both! { impl<T: Element> {

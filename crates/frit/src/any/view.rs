@@ -24,7 +24,7 @@ pub(super) fn view(node: &Arc<Node>, window: Window, call: Call) -> Result<Arc<N
 }
 
 /// The node with a shape of the same size.
-pub(super) fn reshaped(node: &Arc<Node>, shape: Dims) -> Result<Arc<Node>> {
+pub(crate) fn reshaped(node: &Arc<Node>, shape: Dims) -> Result<Arc<Node>> {
     if shape == node.shape { Ok(node.clone()) } else { derived(node, shape, Op::Reshape) }
 }
 
@@ -38,10 +38,22 @@ pub(super) fn broadcast(node: &Arc<Node>, shape: &[usize], call: Call) -> Result
 }
 
 /// A view that starts as the whole node, and that `change` edits.
-fn edited(node: &Arc<Node>, call: Call, change: impl FnOnce(&mut Window)) -> Result<Arc<Node>> {
+pub(super) fn edited(node: &Arc<Node>, call: Call, change: impl FnOnce(&mut Window)) -> Result<Arc<Node>> {
     let mut window = Window::whole(&node.shape);
     change(&mut window);
     view(node, window, call)
+}
+
+/// So many elements along an axis, from `start` on, which must all exist.
+pub(super) fn along(
+    node: &Arc<Node>,
+    axis: usize,
+    start: usize,
+    count: usize,
+    step: isize,
+    call: Call,
+) -> Result<Arc<Node>> {
+    edited(node, call, |window| (window.start[axis], window.axes[axis]) = (start, WindowAxis::new(count, axis, step)))
 }
 
 for_both! { impl<T: Element> {

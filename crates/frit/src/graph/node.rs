@@ -73,6 +73,8 @@ pub(crate) enum Op {
     },
     /// The first operand, with the second in a region.
     Update(Box<Window>),
+    /// The same, as a value that fuses and never as a write. The region has no step but 1.
+    Overlay(Box<Window>),
     /// Drops the axes whose bits are set.
     Reduce(ReduceOp, u32),
 }

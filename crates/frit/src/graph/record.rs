@@ -188,7 +188,7 @@ impl Recording {
             Op::View(ref window) => self.tape.view(ids[0], window),
             Op::Reshape => self.tape.reshape(ids[0], &node.shape),
             Op::Roll { axis, shift } => self.tape.roll(ids[0], axis.into(), shift),
-            Op::Update(ref region) => self.tape.update(ids[0], region, ids[1]),
+            Op::Update(ref region) | Op::Overlay(ref region) => self.tape.update(ids[0], region, ids[1]),
             Op::Reduce(op, axes) => self.tape.reduce(op, node.dtype, ids[0], axes),
             Op::Call(_) => unreachable!("a call may have more operands, and is recorded by itself"),
         };

@@ -202,7 +202,24 @@ impl Program {
 
     fn view(&mut self, a: usize) -> usize {
         let (mut shape, size) = (self.expected[a].shape.clone(), self.expected[a].cells.len());
-        let step = match self.rng.u8(..10) {
+        let has_room = !shape.is_empty() && shape.len() < 6 && size <= self.most_elements;
+        let step = match self.rng.u8(..15) {
+            10 | 11 if has_room => {
+                let (axis, dtype) = (self.rng.usize(..shape.len()), self.expected[a].dtype);
+                let mut parts = vec![a];
+                for _ in 0..self.pick(&[1, 1, 2, 3]) {
+                    let other = self.partner(dtype, &shape, true);
+                    let whole = self.push(Step::Broadcast(other, shape.clone()));
+                    let mut region: Vec<Stride> = shape.iter().map(|&extent| (0, 1, Some(extent))).collect();
+                    region[axis] = self.stride(shape[axis], None);
+                    parts.push(self.push(Step::Slice(whole, region)));
+                }
+                self.rng.shuffle(&mut parts);
+                Step::Concat(parts, axis)
+            }
+            12 if has_room => Step::Repeat(a, self.rng.usize(2..4), self.rng.usize(..shape.len())),
+            13 if has_room => Step::Windows(a, self.rng.usize(2..5).min(shape[shape.len() - 1])),
+            14 if shape.len() > 1 => Step::Diagonal(a),
             0 | 1 => {
                 let mut axes: Vec<usize> = (0..shape.len()).collect();
                 self.rng.shuffle(&mut axes);

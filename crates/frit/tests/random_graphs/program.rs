@@ -23,6 +23,13 @@ pub enum Step {
     Reshape(usize, Vec<usize>),
     Broadcast(usize, Vec<usize>),
     Roll(usize, isize, usize),
+    /// Arrays, and the axis along which they are joined.
+    Concat(Vec<usize>, usize),
+    /// An array, a count and an axis.
+    Repeat(usize, usize, usize),
+    /// Windows of this size along the last axis.
+    Windows(usize, usize),
+    Diagonal(usize),
     Reduce(&'static str, usize, Vec<usize>, bool),
     /// A copy of the first array, with the second in a region.
     Assign(usize, Vec<Stride>, usize),
@@ -137,11 +144,12 @@ impl Step {
     pub fn operands(&self) -> Vec<usize> {
         match *self {
             Self::Upload(_) | Self::Full(..) | Self::Count(_) => vec![],
-            Self::Element(_, ref operands) => operands.clone(),
+            Self::Element(_, ref operands) | Self::Concat(ref operands, _) => operands.clone(),
             Self::Assign(base, _, source) => vec![base, source],
             Self::WithScalar(_, a, _) | Self::Math(_, a) | Self::Reduce(_, a, ..) => vec![a],
             Self::Cast(a, _) | Self::Slice(a, _) | Self::Permute(a, _) | Self::Reshape(a, _) => vec![a],
-            Self::Broadcast(a, _) | Self::Roll(a, ..) => vec![a],
+            Self::Broadcast(a, _) | Self::Roll(a, ..) | Self::Repeat(a, ..) => vec![a],
+            Self::Windows(a, _) | Self::Diagonal(a) => vec![a],
         }
     }
 
@@ -190,6 +198,34 @@ impl Step {
                 let from = (index[rolled] as isize - shift).rem_euclid(shape[rolled] as isize) as usize;
                 operands[0].cells[operands[0].position(|axis| if axis == rolled { from } else { index[axis] })]
             }),
+            &Self::Concat(_, joined) => {
+                let parts = operands.iter().flat_map(|part| (0..part.shape[joined]).map(move |nth| (part, nth)));
+                let (parts, mut shape): (Vec<_>, _) = (parts.collect(), shape.to_vec());
+                shape[joined] = parts.len();
+                Dense::from_fn(dtype, &shape, |index| {
+                    let (part, nth) = parts[index[joined]];
+                    part.cells[part.position(|axis| if axis == joined { nth } else { index[axis] })]
+                })
+            }
+            &Self::Repeat(_, count, repeated) => {
+                let each = |axis| if axis == repeated { count } else { 1 };
+                let shape: Vec<_> = (0..shape.len()).map(|axis| shape[axis] * each(axis)).collect();
+                Dense::from_fn(dtype, &shape, |index| {
+                    operands[0].cells[operands[0].position(|axis| index[axis] / each(axis))]
+                })
+            }
+            &Self::Windows(_, size) => {
+                let last = shape.len() - 1;
+                Dense::from_fn(dtype, &[&shape[..last], &[shape[last] + 1 - size, size]].concat(), |index| {
+                    operands[0].cells[operands[0].position(|axis| index[axis]) + index[last + 1]]
+                })
+            }
+            Self::Diagonal(_) => {
+                let last = shape.len() - 2;
+                Dense::from_fn(dtype, &[&shape[..last], &[shape[last].min(shape[last + 1])]].concat(), |index| {
+                    operands[0].cells[operands[0].position(|axis| index[axis.min(last)])]
+                })
+            }
             Self::Reduce(name, _, axes, keep) => operands[0].reduce(name, axes, *keep),
             Self::Assign(_, region, _) => {
                 let mut result = operands[0].clone();
@@ -224,6 +260,10 @@ impl Step {
             (Self::Reshape(_, shape), [a]) => a.reshape(shape),
             (Self::Broadcast(_, shape), [a]) => a.broadcast_to(shape),
             (Self::Roll(_, shift, axis), [a]) => a.roll(*shift, *axis),
+            (Self::Concat(_, axis), parts) => AnyArray::concat(&*parts, *axis),
+            (Self::Repeat(_, count, axis), [a]) => a.repeat(*count, *axis),
+            (Self::Windows(_, size), [a]) => a.sliding_windows(*size),
+            (Self::Diagonal(_), [a]) => a.diagonal(0),
             (Self::Reduce(name, _, axes, true), [a]) => reduce(name, a, frit::keep(axes)),
             (Self::Reduce(name, _, axes, false), [a]) => reduce(name, a, axes),
             (Self::Assign(_, region, _), [base, source]) => {

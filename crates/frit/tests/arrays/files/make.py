@@ -6,7 +6,7 @@ import numpy as np
 
 integers = [f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)]
 counted = np.arange(24).reshape(2, 3, 4)
-arrays = {code: np.array([0, 1, -2]).astype(code) for code in ["b1", "f2", "f4", "f8", "c8"] + integers} | {
+arrays = {code: np.array([0, 1, -2]).astype(code) for code in ["b1", "f2", "f4", "f8", "c8", *integers]} | {
     "c_order": counted.astype("<i2"),
     "fortran_order": np.asfortranarray(counted, "<i2"),
     "big_endian_i2": counted.astype(">i2"),

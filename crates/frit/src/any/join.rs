@@ -1,0 +1,166 @@
+//! Operations that put arrays side by side: each element comes from one of the parts, so they fuse like a selection.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+
+use frit_fusion::{Dims, Window, WindowAxis};
+
+use super::assign::fitted;
+use super::create::filled;
+use super::elementwise::{check_devices, conformed};
+use super::for_both;
+use super::view::{along, edited};
+use crate::axes::resolve;
+use crate::error::{Call, refuse};
+use crate::graph::{Node, Op, Source};
+use crate::operand::{Argument, Scalar};
+use crate::{AnyArray, Array, Element, Index, Operand, Result, shape};
+
+/// A fused join tries every part at each element. More parts than this are each written to their place instead.
+const MOST_FUSED_PARTS: usize = 16;
+
+/// How [`pad_with`](Array::pad_with) continues an axis, shown for `1 2 3` with two more on each side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Padding {
+    /// `1 1 | 1 2 3 | 3 3`
+    Edge,
+    /// `3 2 | 1 2 3 | 2 1`
+    Reflect,
+    /// `2 3 | 1 2 3 | 1 2`
+    Wrap,
+}
+
+/// `base`, with `part` from the index `start` on.
+fn overlaid(base: Arc<Node>, part: &Arc<Node>, start: Dims, is_fused: bool) -> Result<Arc<Node>> {
+    if part.size() == 0 {
+        return Ok(base);
+    } else if part.shape == base.shape {
+        return Ok(part.clone());
+    }
+    let region = Box::new(Window { start, ..Window::whole(&part.shape) });
+    let op = if is_fused { Op::Overlay(region) } else { Op::Update(region) };
+    let (queue, dtype, shape) = (base.queue, base.dtype, base.shape.clone());
+    Node::pending(queue, dtype, shape, op, [base, part.clone()].into_iter().map(Source::Node).collect())
+}
+
+fn concat(parts: &[Arc<Node>], axis: isize, call: Call) -> Result<Arc<Node>> {
+    let Some(first) = parts.first() else { refuse!(call, Shape, "there must be at least one array") };
+    let (axis, mut shape) = (resolve(axis, first.shape.len(), &first.shape, call)?, first.shape.clone());
+    for part in &parts[1..] {
+        check_devices(first, part, call)?;
+        conformed(Argument::node(part), first.dtype, call)?;
+        let differs = |other| other != axis && part.shape[other] != shape[other];
+        if part.shape.len() != shape.len() || (0..shape.len()).any(differs) {
+            refuse!(call, Shape, "shapes {:?} and {:?} don't join along axis {axis}", first.shape, part.shape);
+        }
+        shape[axis] = shape[axis].saturating_add(part.shape[axis]);
+    }
+    shape::check_size(&shape, first.dtype, call)?;
+
+    let is_fused = parts.len() <= MOST_FUSED_PARTS;
+    let mut start = Dims::from_elem(0, shape.len());
+    parts.iter().try_fold(filled(first.queue, shape, Scalar::zero_or_one(first.dtype, false))?, |joined, part| {
+        // A write must not wait on memory that the application may change.
+        let part = if is_fused { part.clone() } else { AnyArray::of(part.clone()).into_node()? };
+        let here = start.clone();
+        start[axis] += part.shape[axis];
+        overlaid(joined, &part, here, is_fused)
+    })
+}
+
+fn stack(parts: &[Arc<Node>], axis: isize, call: Call) -> Result<Arc<Node>> {
+    let expanded = |part: &Arc<Node>| {
+        if part.shape != parts[0].shape {
+            refuse!(call, Shape, "shapes {:?} and {:?} differ", parts[0].shape, part.shape);
+        }
+        let axis = resolve(axis, part.shape.len() + 1, &part.shape, call)?;
+        edited(part, call, |window| window.axes.insert(axis, WindowAxis::repeat(1)))
+    };
+    concat(&parts.iter().map(expanded).collect::<Result<Vec<_>>>()?, axis, call)
+}
+
+/// The shape of a node with so many more elements before and after it on each axis.
+fn padded_shape(node: &Node, widths: &[(usize, usize)], call: Call) -> Result<Dims> {
+    if widths.len() != node.shape.len() {
+        refuse!(call, Shape, "the shape {:?} needs a pair of widths for each axis, not {widths:?},", node.shape);
+    }
+    let grown =
+        node.shape.iter().zip(widths).map(|(extent, width)| extent.saturating_add(width.0).saturating_add(width.1));
+    let shape: Dims = grown.collect();
+    shape::check_size(&shape, node.dtype, call).map(|()| shape)
+}
+
+fn pad(node: &Arc<Node>, widths: &[(usize, usize)], value: Argument, call: Call) -> Result<Arc<Node>> {
+    let surround = fitted(node, &padded_shape(node, widths, call)?, value, call)?;
+    overlaid(surround, node, widths.iter().map(|width| width.0).collect(), true)
+}
+
+fn pad_axis(mut node: Arc<Node>, axis: usize, mut left: (usize, usize), how: Padding, call: Call) -> Result<Arc<Node>> {
+    let extent = node.shape[axis];
+    let how = if extent == 1 { Padding::Edge } else { how };
+    // Each round adds whole periods, but for the last, and so can at least double the length.
+    while left != (0, 0) {
+        let len = node.shape[axis];
+        let most = match how {
+            _ if extent == 0 => refuse!(call, Shape, "the empty axis {axis} of {:?} can't be continued", node.shape),
+            Padding::Edge => usize::MAX,
+            Padding::Reflect => (len - 1) / (extent - 1) * (extent - 1),
+            Padding::Wrap => len / extent * extent,
+        };
+        let (before, after) = (left.0.min(most), left.1.min(most));
+        let (starts, step) = match how {
+            Padding::Edge => ([0, len - 1], 0),
+            Padding::Reflect => ([before, len - 2], -1),
+            Padding::Wrap => ([most - before, len - most], 1),
+        };
+        let parts =
+            [along(&node, axis, starts[0], before, step, call)?, along(&node, axis, starts[1], after, step, call)?];
+        let [first, last] = parts;
+        node = concat(&[first, node, last], axis as isize, call)?;
+        left = (left.0 - before, left.1 - after);
+    }
+    Ok(node)
+}
+
+for_both! { impl<T: Element> {
+    /// The array continued by `(before, after)` elements on each axis, which are taken from its own.
+    fn pad_with(node, call, widths: impl AsRef<[(usize, usize)]>, how: Padding) -> T {
+        padded_shape(node, widths.as_ref(), call)?;
+        widths.as_ref().iter().enumerate().try_fold(node.clone(), |node, (axis, &width)| pad_axis(node, axis, width, how, call))
+    }
+}}
+
+macro_rules! joins {
+    ([$($generics:tt)*] $array:ty, $element:ty, $as_any:expr, $wrap:expr) => {
+        impl<$($generics)*> $array {
+            /// The arrays one after the other along an axis. Their other extents must agree.
+            #[track_caller]
+            pub fn concat(parts: impl IntoIterator<Item = impl Borrow<Self>>, axis: impl Index) -> Self {
+                let call = Call::new("concat");
+                $wrap(AnyArray::new(Self::nodes(parts).and_then(|parts| concat(&parts, axis.get(), call))))
+            }
+
+            /// Arrays of one shape, one after the other along a new axis.
+            #[track_caller]
+            pub fn stack(parts: impl IntoIterator<Item = impl Borrow<Self>>, axis: impl Index) -> Self {
+                let call = Call::new("stack");
+                $wrap(AnyArray::new(Self::nodes(parts).and_then(|parts| stack(&parts, axis.get(), call))))
+            }
+
+            /// The array with `(before, after)` more elements on each axis, which have this value.
+            #[track_caller]
+            pub fn pad(&self, widths: impl AsRef<[(usize, usize)]>, value: impl Operand<$element>) -> Self {
+                let (call, value) = (Call::new("pad"), value.into_argument());
+                $wrap(AnyArray::new($as_any(self).node().and_then(|node| pad(node, widths.as_ref(), value, call))))
+            }
+
+            fn nodes(parts: impl IntoIterator<Item = impl Borrow<Self>>) -> Result<Vec<Arc<Node>>> {
+                parts.into_iter().map(|part| $as_any(part.borrow()).node().cloned()).collect()
+            }
+        }
+    };
+}
+
+joins!([] AnyArray, AnyArray, std::convert::identity::<&Self>, std::convert::identity);
+joins!([T: Element] Array<T>, T, Self::as_any, Self::new);
