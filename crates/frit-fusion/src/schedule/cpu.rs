@@ -6,7 +6,7 @@ use super::{passes, prefetch};
 use crate::cluster::Definition;
 use crate::describe::{Access, Description};
 use crate::graph::{Graph, Kind, LOAD_COST};
-use crate::spec::{COLUMN, INNER, MOST_BAND_COLUMNS, Number, ROW, Schedule, Strips, TermOp, WorkLayout};
+use crate::spec::{COLUMN, INNER, MOST_BAND_COLUMNS, Number, ROW, Schedule, Strips, Term, TermOp, WorkLayout};
 
 /// The largest tile. Its rows are long enough for the prefetcher, and it fits the second cache.
 pub(super) const TILE_SIDE: usize = 256;
@@ -28,12 +28,22 @@ const BAND_STRIPS: u64 = 16;
 /// Aligning a team's stores takes one more step, which a row of this many steps hardly feels.
 const LEAST_ALIGNED_STEPS: usize = 4;
 
+fn is_function(term: &Term) -> bool {
+    match term.op {
+        TermOp::Element(op) => op.cost() >= FUNCTION_COST,
+        TermOp::Call(callee) => callee.size() >= FUNCTION_COST,
+        _ => false,
+    }
+}
+
 /// The widest sub-group whose values fit the registers. Its independent vectors hide each other's latency.
 fn lanes(kernel: &Description, extent: usize, device: &Capabilities) -> u32 {
     let (narrowest, live) = (device.register_lanes, registers_alive(kernel));
+    // A math function is one long chain, so a second vector gains more than its spills cost.
+    let least = if kernel.body.terms.iter().any(is_function) { 2 } else { 1 };
     let fits = |&&lanes: &&u32| {
         let vectors = lanes / narrowest;
-        vectors as usize * live <= device.vector_registers as usize
+        (vectors <= least || vectors as usize * live <= device.vector_registers as usize)
             && u64::from(vectors) * kernel.cluster.cost <= MOST_INSTRUCTIONS
             && (lanes as usize <= extent || kernel.axes[ROW].is_none())
     };
@@ -59,12 +69,7 @@ fn registers_alive(kernel: &Description) -> usize {
         for &operand in &term.operands {
             alive += if std::mem::replace(&mut is_alive[operand], true) { 0 } else { registers(operand) };
         }
-        let is_function = match term.op {
-            TermOp::Element(op) => op.cost() >= FUNCTION_COST,
-            TermOp::Call(callee) => callee.size() >= FUNCTION_COST,
-            _ => false,
-        };
-        most = most.max(alive + if is_function { FUNCTION_VALUES * registers(id) } else { 0 });
+        most = most.max(alive + if is_function(term) { FUNCTION_VALUES * registers(id) } else { 0 });
     }
     most
 }
