@@ -11,7 +11,7 @@ fn each_is_the_reduction_of_what_remains() {
             let element = |row, i: usize| match row {
                 0 => f64::NAN,
                 1 => [f64::NAN, f64::INFINITY][i % 2],
-                _ if (i + row) % 3 == 0 => f64::NAN,
+                _ if (i + row).is_multiple_of(3) => f64::NAN,
                 _ => (i * 7919 % 1013) as f64 - 500.0,
             };
             let x = tabulated(&[len, 4], device, |i| element(i % 4, i / 4)).transpose();
