@@ -104,13 +104,15 @@ impl Plan {
     /// Plans a tape for a device.
     pub fn new(tape: &Tape, device: &Capabilities) -> Self {
         let graph = Graph::new(tape, device);
-        let limit = device.argument_bytes / 8;
-        // The cut only estimates the arguments that divisions take, so the count is checked here.
-        let mut most_words = limit.min(MOST_WORDS);
+        let fits = |draft: &Draft| {
+            device.bytes_of_arguments(draft.buffers.len(), draft.step.scalars.len()) <= device.argument_bytes
+        };
+        // The cut only estimates the arguments that divisions and buffers take, so the count is checked here.
+        let mut most_words = MOST_WORDS.min(device.argument_bytes / 8);
         let drafts = loop {
             let draft = |mut cluster| Draft::new(&graph, schedule(&graph, &mut cluster, device));
             let drafts: Vec<_> = cut(&graph, most_words).into_iter().map(draft).collect();
-            if most_words == 0 || drafts.iter().all(|draft| draft.buffers.len() + draft.step.scalars.len() <= limit) {
+            if most_words == 0 || drafts.iter().all(fits) {
                 break drafts;
             }
             most_words /= 2;

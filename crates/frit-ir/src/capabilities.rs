@@ -33,8 +33,10 @@ pub struct Capabilities {
     pub atomics_64: bool,
     /// The most local memory that a work-group may use.
     pub local_memory_bytes: usize,
-    /// The most bytes of arguments that a kernel may take, counting eight for each buffer and each scalar.
+    /// The most bytes of arguments that a kernel may take, counting eight for each scalar.
     pub argument_bytes: usize,
+    /// The bytes of arguments that each buffer takes.
+    pub buffer_argument_bytes: usize,
     /// The multiprocessors of a GPU, or the compute units of an OpenCL device; 1 on the host.
     pub compute_units: u32,
     /// The vector registers of a core, where frit allocates them; else 0.
@@ -46,6 +48,11 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
+    /// What a kernel with so many buffers and scalars takes of [`argument_bytes`](Self::argument_bytes).
+    pub fn bytes_of_arguments(&self, buffers: usize, scalars: usize) -> usize {
+        buffers * self.buffer_argument_bytes + 8 * scalars
+    }
+
     /// Whether frit itself puts work-items in vector registers, so that a work-group is best a single sub-group that
     /// loops. On any other device, whatever its kind, work-groups are laid out as for a GPU.
     #[doc(hidden)]
@@ -67,6 +74,7 @@ impl Capabilities {
             atomics_64: true,
             local_memory_bytes: 1 << 20,
             argument_bytes: 1 << 15,
+            buffer_argument_bytes: 8,
             compute_units: 1,
             vector_registers: registers,
             register_lanes: lanes,
@@ -88,6 +96,7 @@ impl Capabilities {
             atomics_64: true,
             local_memory_bytes: 48 << 10,
             argument_bytes: 4096,
+            buffer_argument_bytes: 8,
             compute_units,
             vector_registers: 0,
             register_lanes: 0,

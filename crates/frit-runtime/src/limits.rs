@@ -29,10 +29,11 @@ impl Limits {
             _ => 0,
         });
         let local_bytes = local_bytes.sum();
+        let arguments = capabilities.bytes_of_arguments(kernel.buffers().count(), kernel.scalars.len());
         for (what, needed, limit) in [
             ("work-items in a group", kernel.group_size as usize, *max_group_size as usize),
             ("bytes of local memory", local_bytes, *local_memory_bytes),
-            ("bytes of arguments", 8 * (kernel.buffers().count() + kernel.scalars.len()), *argument_bytes),
+            ("bytes of arguments", arguments, *argument_bytes),
         ] {
             if needed > limit {
                 return Err(format!("it needs {needed} {what}, and the device allows {limit}"));

@@ -164,7 +164,10 @@ impl Cutter<'_> {
             let largest = terms.clone().map(|term| term.1.unsigned_abs()).max().unwrap_or(0);
             // A reshape divides by its extents, which is only right while no coefficient has wrapped.
             let exact = node.kind != Kind::Reshape || largest.saturating_mul(node.size() as u64) < 1 << 57;
-            return exact && terms.count() <= node.shape.len() + MOST_EXTRA_TERMS;
+            // Each quotient and each wrap takes an argument or more, even where the map no longer shows it.
+            let derived = cluster.space.atoms().count() - cluster.space.axis_count() as usize;
+            let has_words = matches!(node.kind, Kind::View(_)) || derived <= self.most_words;
+            return exact && has_words && terms.count() <= node.shape.len() + MOST_EXTRA_TERMS;
         }
         let added: usize = node.operands.iter().map(|&operand| self.words(operand, &item.point)).sum();
         let added = added.saturating_sub(self.words(id, &item.point));

@@ -17,6 +17,7 @@ use crate::foreign::{
 use crate::library::on_compiler_thread;
 use crate::{Error, Limits};
 
+const PROGRAM_NUM_KERNELS: u32 = 0x1167;
 const PROGRAM_KERNEL_NAMES: u32 = 0x1168;
 const KERNEL_NUM_ARGS: u32 = 0x1191;
 const KERNEL_ARG_ADDRESS_QUALIFIER: u32 = 0x1196;
@@ -53,9 +54,12 @@ impl Toolchain for OpenDevice {
             program => (program?, true),
         };
         // SAFETY: `query` passes a buffer of the length that it says.
-        let names =
-            unsafe { query!(queue.driver, &queue.name, clGetProgramInfo(program.handle, PROGRAM_KERNEL_NAMES)) };
-        let names = names.map_err(describe)?.text();
+        let ask = |what| unsafe { query!(queue.driver, &queue.name, clGetProgramInfo(program.handle, what)) };
+        // Intel's driver refuses to list no names.
+        let names = match ask(PROGRAM_NUM_KERNELS).map_err(describe)?.size() {
+            0 => String::new(),
+            _ => ask(PROGRAM_KERNEL_NAMES).map_err(describe)?.text(),
+        };
         let present = || names.split(';').filter(|name| !name.is_empty());
         let entries = unit.functions.iter().map(|name| match present().any(|known| known == name) {
             true => {

@@ -175,7 +175,8 @@ fn abilities(ask: &dyn Fn(u32) -> Result<Answer, Error>, group_size: usize) -> R
     capabilities.max_group_shape = [0, 1, 2].map(|axis| shape.get(axis).map_or(1, |&most| most.min(group_size) as u32));
     let local_bytes = ask(driver::DEVICE_LOCAL_MEM_SIZE)?.size();
     capabilities.local_memory_bytes = local_bytes.saturating_sub(exchange_bytes + RESERVED_LOCAL_BYTES);
-    // A buffer takes two words, and any argument may be one.
-    capabilities.argument_bytes = ask(driver::DEVICE_MAX_PARAMETER_SIZE)?.size().min(MOST_PARAMETER_BYTES) / 16 * 8;
+    // A buffer comes with its offset.
+    capabilities.buffer_argument_bytes = 16;
+    capabilities.argument_bytes = ask(driver::DEVICE_MAX_PARAMETER_SIZE)?.size().min(MOST_PARAMETER_BYTES);
     Ok((Target { sub_groups, has_f64, atomics_64, rounds_division }, capabilities))
 }

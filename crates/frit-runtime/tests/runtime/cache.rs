@@ -71,7 +71,8 @@ fn a_kernel_beyond_the_device_s_limits_is_refused_with_both_numbers() {
         let message = refusal(kernel(device, |b, i| b.store(b.local(DType::I8, local as u32 + 16), i, None, i)));
         assert!(message.contains(&format!("{} bytes of local memory, and the device allows {local}", local + 16)));
         let message = refusal(Kernel { scalars: vec![Type::I32; arguments / 8], ..step_kernel(device, 0) });
-        assert!(message.contains(&format!("{} bytes of arguments, and the device allows {arguments}", arguments + 8)));
+        let needed = arguments + device.capabilities().buffer_argument_bytes;
+        assert!(message.contains(&format!("{needed} bytes of arguments, and the device allows {arguments}")));
         assert!(refusal(Builder::new("narrow", 2, 2).finish()).contains("sub-groups of 2"));
     }
 }

@@ -28,7 +28,7 @@ fn random_case(device: &Device, seed: u64) -> Case {
     let sub_group = *rng.choice(&capabilities.sub_group_sizes).unwrap();
     let group = sub_group << rng.u32(..4);
     let case = random::case(seed, group.min(capabilities.max_group_size), sub_group);
-    let fits = 8 * (case.buffers.len() + case.scalars.len()) <= capabilities.argument_bytes;
+    let fits = capabilities.bytes_of_arguments(case.buffers.len(), case.scalars.len()) <= capabilities.argument_bytes;
     if fits { case } else { random_case(device, seed + (1 << 32)) }
 }
 
@@ -205,7 +205,7 @@ fn the_largest_groups_share_much_local_memory() {
 #[test]
 fn a_kernel_may_use_every_argument() {
     for device in testing::devices() {
-        let count = device.capabilities().argument_bytes as u64 / 8 - 1;
+        let count = (device.capabilities().argument_bytes - device.capabilities().buffer_argument_bytes) as u64 / 8;
         let kernel = kernel(device, |b, i| {
             let mix = |sum, _| b.add(b.mul(sum, b.int(Type::U64, 3)), b.scalar(Type::U64));
             b.store(b.buffer(DType::U64, true), i, None, (0..count).fold(b.convert(Type::U64, i), mix));

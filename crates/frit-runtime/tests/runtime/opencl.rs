@@ -54,7 +54,7 @@ fn what_a_device_lacks_shows_in_its_capabilities_and_is_refused_by_name() {
     let Some(device) = testing::modest_opencl() else { return };
     let capabilities = device.capabilities();
     assert!(!capabilities.has_f64 && !capabilities.atomics_64);
-    assert_eq!((capabilities.max_group_shape, capabilities.argument_bytes), ([512, 512, 16], 512));
+    assert_eq!((capabilities.max_group_shape, capabilities.argument_bytes), ([512, 512, 16], 1024));
 
     let build = |name: &str, kernel| device.function(name.as_bytes(), || kernel).map_err(|error| error.to_string());
     let root = |ty| {

@@ -72,6 +72,9 @@ fn plans_fit_a_device_that_offers_the_least_that_opencl_allows() {
     let sum = (1..=200).map(|k| vector(&[k, -k], device)).reduce(|sum, x| sum + x).unwrap();
     assert_elements(&sum, [20100, -20100]);
 
+    let shuffled = (0..40).fold(positions(&[6, 35], device), |x, _| x.transpose().flatten().flip(0).reshape([6, 35]));
+    assert_tabulates(&shuffled, &[6, 35], |i| (0..40).fold(i, |i, _| (209 - i) % 6 * 35 + (209 - i) / 6) as i32);
+
     // Four tiles of this type would take more than its local memory.
     let squares = [1, 2, 3, 4].map(|k| tabulated(&[100, 100], device, |i| k * i as i64).transpose());
     let sum = squares.into_iter().fold(tabulated(&[100, 100], device, |i| i as i64), |sum, x| sum + x);

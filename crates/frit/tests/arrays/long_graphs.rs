@@ -30,6 +30,19 @@ fn a_long_chain_of_views_is_right() {
     });
 }
 
+/// Each step adds a division to the index, and no term.
+#[test]
+fn a_long_chain_of_nested_divisions_fits_the_arguments() {
+    on_each_device(|device| {
+        let x = (0..300).fold(positions(&[64], device), |x, step| {
+            x.repeat(2, 0).slice(s![step % 2..;2]).repeat(2, 0).slice(s![1..65])
+        });
+        assert_tabulates(&x, &[64], |i| (0..300).fold(i, |i, _| i.div_ceil(2)) as i32);
+        let rolled = (0..700).fold(positions(&[1001], device), |x, _| x.roll(3, 0));
+        assert_tabulates(&rolled, &[1001], |i| ((i + 3 * 1001 - 2100) % 1001) as i32);
+    });
+}
+
 #[test]
 fn five_thousand_separate_arrays_add_up() {
     on_each_device(|device| {

@@ -139,6 +139,10 @@ fn a_mistake_in_a_source_fails_the_build() {
     on_each_c_device(|device, source| {
         let fails = |source, words: &[&str]| assert_says(&build(source, device).unwrap_err(), words);
         fails(source("KERNEL f(GLOBAL int *y) { *y = missing; }").function("f", "y: &mut [i32]"), &["missing"]);
+        fails(
+            source("").function("absent", ADD_TAKES),
+            &[if device.name().starts_with("cuda") { "absent" } else { "it has none" }],
+        );
         fails(source(ADD).function("subtract", ADD_TAKES), &["subtract"]);
         fails(source(ADD).function("add", "k: i32, x: &[i32]"), &["declared with 2 parameters", "has 4"]);
         fails(source(ADD).function("add", &ADD_TAKES.replace("k: i32", "k: f64")), &["parameter 1", "f64"]);
