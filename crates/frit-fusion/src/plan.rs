@@ -107,8 +107,8 @@ impl Plan {
         let fits = |draft: &Draft| {
             device.bytes_of_arguments(draft.buffers.len(), draft.step.scalars.len()) <= device.argument_bytes
         };
-        // The cut only estimates the arguments that divisions and buffers take, so the count is checked here.
-        let mut most_words = MOST_WORDS.min(device.argument_bytes / 8);
+        // The cut only estimates the arguments, mostly too high, so the device's own limit is checked on the result.
+        let mut most_words = MOST_WORDS;
         let drafts = loop {
             let draft = |mut cluster| Draft::new(&graph, schedule(&graph, &mut cluster, device));
             let drafts: Vec<_> = cut(&graph, most_words).into_iter().map(draft).collect();

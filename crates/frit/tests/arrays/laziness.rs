@@ -74,9 +74,15 @@ fn long_loops_settle_on_a_few_kernels() {
     alone_on_each_device(|device| {
         for (number, step) in loops.into_iter().enumerate() {
             let start = || [3, 5].map(|factor| tabulated(&[131], device, |i| factor * i as u32));
-            let mut state = (0..2000).fold(start(), step);
-            let compiled = compiles(device, || state = (2000..5000).fold(state.clone(), step));
-            assert!(compiled <= 2, "loop {number} compiled {compiled} kernels after its 2000th turn");
+            let settled = |state, turns: std::ops::Range<u32>| {
+                let before = device.stats().compiles;
+                let state = turns.clone().fold(state, step);
+                assert_eq!(device.stats().compiles, before, "loop {number} compiled in its turns {turns:?}");
+                state
+            };
+            let held = settled((0..2000).fold(start(), step), 2000..3000);
+            // Holding a state moves one cut, and the loop then finds its old kernels again.
+            let state = settled((3000..3600).fold(held.clone(), step), 3600..5000);
 
             let eager = (0..5000).fold(start(), |state, k| {
                 frit::eval(&state).unwrap();
