@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use crate::graph::Input;
 use crate::index::{AtomId, AxisSet, Index, Space};
 use crate::reduction::Style;
-use crate::{Callee, Dims, ElementOp, ReduceOp};
+use crate::{Callee, Dims, ElementOp, ReduceOp, ScatterOp};
 
 /// Which element of a node a work-item needs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -17,6 +17,12 @@ pub(crate) struct Point {
     pub map: Vec<Index>,
     /// The map may be out of bounds unless all of these hold, and the value is then never used.
     pub guard: Vec<Bound>,
+}
+
+impl Point {
+    pub fn indices(&self) -> impl Iterator<Item = &Index> {
+        self.map.iter().chain(self.guard.iter().map(|bound| &bound.index))
+    }
 }
 
 /// `0 <= index < extent`
@@ -50,6 +56,11 @@ pub(crate) enum Definition {
     Element(ElementOp),
     /// A call, under the point's guard.
     Call(Callee),
+    /// An index for a gather, which is checked under the point's guard.
+    Index {
+        extent: usize,
+        check: Option<usize>,
+    },
     /// The operand's value.
     Same,
     /// The second operand where the bounds hold, else the first.
@@ -66,6 +77,10 @@ pub(crate) enum Memory {
     /// Where a node is stored, row-major.
     Stored(usize),
     Target(Input),
+    /// One of the temporary buffers of a routine's node.
+    Scratch(usize, usize),
+    /// The word in which a check leaves a bad index.
+    Status(usize),
 }
 
 pub(crate) struct Output {
@@ -74,6 +89,16 @@ pub(crate) struct Output {
     pub index: Index,
     /// Why the node is stored.
     pub reason: &'static str,
+    /// Set if the element goes to a position of its own choice. The index then only counts through the domain.
+    pub scatter: Option<Scattered>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Scattered {
+    pub op: ScatterOp,
+    /// The position. An element is dropped unless that lies in `0..len`.
+    pub item: usize,
+    pub len: usize,
 }
 
 /// The loop that a cluster's reductions share.
@@ -102,6 +127,8 @@ pub(crate) struct Cluster {
     pub outputs: Vec<Output>,
     /// Clusters run from the highest level down, and read only what higher ones wrote.
     pub level: usize,
+    /// The node of a routine, if this only holds its place in the order.
+    pub routine: Option<usize>,
     /// The instructions so far.
     pub cost: u64,
     /// The instructions that all of its points take together.
@@ -126,6 +153,11 @@ impl Cluster {
         self.shape.iter().product()
     }
 
+    /// What it does, if it is a scatter. That has no inner loop, and no other output.
+    pub fn scatter(&self) -> Option<ScatterOp> {
+        Some(self.outputs.first()?.scatter?.op)
+    }
+
     /// The item for a node at a point, and whether it is new.
     pub fn item(&mut self, node: usize, point: Point, times: u64, copies: u64) -> (usize, bool) {
         let next = self.items.len();
@@ -144,7 +176,7 @@ impl Cluster {
 
     /// The axes that a point depends on.
     pub fn axes_at(&self, point: &Point) -> AxisSet {
-        self.space.axes_of(point.map.iter().chain(point.guard.iter().map(|bound| &bound.index)))
+        self.space.axes_of(point.indices())
     }
 
     /// The axis of a serial loop at `point`. Loops of one length share it, unless one is inside the other.
@@ -177,7 +209,7 @@ impl Cluster {
         let of_items = self.items.iter().flat_map(|item| {
             let (index, bounds) = match &item.definition {
                 Definition::Load(_, index) => (Some(index), &item.point.guard[..]),
-                Definition::Call(_) => (None, &item.point.guard[..]),
+                Definition::Call(_) | Definition::Index { .. } => (None, &item.point.guard[..]),
                 Definition::Position(index) | Definition::Reduce(_, _, index) => (Some(index), &[][..]),
                 Definition::Inside(bounds) => (None, &bounds[..]),
                 _ => (None, &[][..]),
@@ -191,16 +223,16 @@ impl Cluster {
 }
 
 impl Memory {
-    /// The node, if this is where one is stored.
-    pub fn node(&self) -> Option<usize> {
-        if let Self::Stored(node) = *self { Some(node) } else { None }
+    /// Whether the plan provides the buffer.
+    pub fn is_planned(&self) -> bool {
+        matches!(self, Self::Stored(_) | Self::Scratch(..))
     }
 
     /// Whether the buffer starts where the widest accesses are allowed.
     pub fn is_aligned(&self) -> bool {
         match self {
             Self::Input(input) | Self::Target(input) => input.aligned,
-            Self::Stored(_) => true,
+            _ => true,
         }
     }
 }

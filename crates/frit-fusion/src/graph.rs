@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use frit_ir::{Capabilities, DType};
 
 use crate::reduction::{self, Reduction};
-use crate::{Callee, Dims, ElementOp, Layout, Tape, Window};
+use crate::{Callee, Dims, ElementOp, Layout, ReduceOp, Routine, ScatterOp, Tape, Window, routine};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Node {
@@ -24,9 +24,21 @@ pub(crate) enum Kind {
     Call(Callee),
     View(Window),
     Reshape,
-    Roll { axis: usize, shift: usize },
+    Roll {
+        axis: usize,
+        shift: usize,
+    },
     Update(Window),
     Reduce(Reduction),
+    /// An integer as a position in `0..extent`. The check, if there is one, has this number on the tape.
+    Index {
+        extent: usize,
+        check: Option<usize>,
+    },
+    /// A view of the first operand, in which each of these axes is chosen by one of the other operands.
+    Gather(Window, Dims),
+    /// Each operand comes with the layout in which the routine reads it.
+    Routine(Routine, Vec<Layout>),
 }
 
 /// Existing elements, whose offset is known only at the launch.
@@ -57,6 +69,8 @@ pub(crate) struct Facts {
 
 /// The work of a load, in the units of [`ElementOp::cost`].
 pub(crate) const LOAD_COST: u64 = 2;
+/// The same for checking an index.
+pub(crate) const INDEX_COST: u64 = 6;
 
 #[derive(Default)]
 pub(crate) struct Graph {
@@ -64,6 +78,8 @@ pub(crate) struct Graph {
     pub facts: Vec<Facts>,
     pub outputs: Vec<usize>,
     pub target: Option<(usize, Input)>,
+    /// Where in the target each element goes, if not to its own index.
+    pub scatter: Option<(usize, ScatterOp)>,
     known: HashMap<Node, usize>,
 }
 
@@ -102,16 +118,60 @@ impl Graph {
             node.operands.iter_mut().for_each(|operand| *operand = ids[*operand]);
             ids[position] = match node.kind {
                 Kind::Reduce(_) => reduction::add(&mut graph, node, device),
+                Kind::Routine(..) => routine::add(&mut graph, node),
                 _ => graph.add(node),
             };
         }
         graph.outputs = request.outputs.iter().map(|&output| graph.without_reshapes(ids[output])).collect();
         graph.target = request.target.map(|(source, region)| (ids[source], region));
+        graph.scatter = request.scatter.map(|(positions, op)| (ids[positions], op));
+        graph.complete_checks(device);
         graph
     }
 
+    /// A check is made wherever its node is computed. Where that may be only in part, a reduction of all of it becomes
+    /// one more output.
+    fn complete_checks(&mut self, device: &Capabilities) {
+        let mut is_whole = vec![false; self.nodes.len()];
+        self.roots().for_each(|root| is_whole[root] = true);
+        for id in (0..is_whole.len()).rev() {
+            let node = self.nodes[id].clone();
+            if matches!(node.kind, Kind::Index { check: Some(_), .. }) && !std::mem::replace(&mut is_whole[id], true) {
+                let all = Reduction::new(ReduceOp::Max, &node.shape, u32::MAX);
+                let greatest = Node {
+                    kind: Kind::Reduce(all),
+                    dtype: node.dtype,
+                    shape: Dims::new(),
+                    operands: Dims::from_elem(id, 1),
+                };
+                let output = if node.size() == 1 { id } else { reduction::add(self, greatest, device) };
+                self.outputs.push(output);
+            }
+            for (nth, &operand) in node.operands.iter().enumerate() {
+                let source = &self.nodes[operand];
+                is_whole[operand] |= is_whole[id]
+                    && match &node.kind {
+                        Kind::View(window) => window.shows_all(&source.shape),
+                        Kind::Gather(..) | Kind::Update(_) => nth > 0,
+                        Kind::Element(_) => node.dtype.parts() >= source.dtype.parts(),
+                        _ => true,
+                    };
+            }
+        }
+    }
+
+    fn roots(&self) -> impl DoubleEndedIterator<Item = usize> {
+        let written = self.target.iter().map(|target| target.0).chain(self.scatter.map(|scatter| scatter.0));
+        self.outputs.iter().copied().chain(written)
+    }
+
+    /// The cost of a node's element-wise operation.
+    pub fn cost(&self, op: ElementOp, node: &Node) -> u64 {
+        op.cost_in(self.nodes[node.operands[node.operands.len() - 1]].dtype)
+    }
+
     /// A node with the same elements in the same order.
-    fn without_reshapes(&self, mut id: usize) -> usize {
+    pub fn without_reshapes(&self, mut id: usize) -> usize {
         while self.nodes[id].kind == Kind::Reshape {
             id = self.nodes[id].operands[0];
         }
@@ -153,7 +213,11 @@ impl Graph {
                 facts.source_size = moving.map(|(extent, _)| extent).product();
                 facts.cost = LOAD_COST;
             }
-            Kind::Element(op) => facts.cost = facts.cost.saturating_add(op.cost()),
+            Kind::Element(op) => facts.cost = facts.cost.saturating_add(self.cost(*op, node)),
+            Kind::Index { .. } => facts.cost = facts.cost.saturating_add(INDEX_COST),
+            Kind::Routine(..) => {
+                (facts.cost, facts.follows_reduction, facts.source_size) = (LOAD_COST, false, node.size())
+            }
             Kind::Call(callee) => facts.cost = facts.cost.saturating_add(callee.work()),
             // Whether a reduction is recomputed is decided at the reduction, so to its users it is a load.
             Kind::Reduce(reduction) => {
@@ -168,8 +232,7 @@ impl Graph {
     /// The nodes that are needed, users before their operands. Of a node's operands the shallowest follows it first,
     /// so that a long chain is walked link by link with its side branches, whichever side they are on.
     pub fn users_first(&self) -> Vec<usize> {
-        let roots = self.outputs.iter().chain(self.target.as_ref().map(|(source, _)| source));
-        let mut stack: Vec<(usize, bool)> = roots.rev().map(|&id| (id, false)).collect();
+        let mut stack: Vec<(usize, bool)> = self.roots().rev().map(|id| (id, false)).collect();
         let mut seen = vec![false; self.nodes.len()];
         let mut order = Vec::new();
         while let Some((id, expanded)) = stack.pop() {

@@ -1,9 +1,11 @@
-//! Index arithmetic. An index is a linear form over atoms: loop axes, and the quotients and steps that reshapes and
-//! rolls need. A remainder is written `x - d * (x / d)`, so that the parts of a contiguous access cancel by themselves.
+//! Index arithmetic. An index is a linear form over atoms: loop axes, the quotients and steps that reshapes and rolls
+//! need, and a gather's indices. A remainder is written `x - d * (x / d)`, so that the parts of a contiguous access
+//! cancel by themselves.
 //!
 //! Coefficients wrap, as they do in kernels. A quotient's numerator is a true index wherever its result matters.
 
 use foldhash::HashMap;
+use frit_ir::DType;
 use smallvec::SmallVec;
 
 use crate::Dims;
@@ -29,6 +31,8 @@ pub(crate) enum Atom {
     Quotient(Index, i64),
     /// 1 where the index is negative, else 0.
     Negative(Index),
+    /// The value of one of the cluster's items. The index is that element's position, and tells what it depends on.
+    Item(usize, Index),
 }
 
 impl Index {
@@ -52,6 +56,11 @@ impl Index {
         }
         self.terms.retain(|term| term.1 != 0);
         self
+    }
+
+    /// Where a part of this element lies among the parts of all.
+    pub fn of_part(&self, dtype: DType, part: usize) -> Self {
+        Self::constant(part as i64).plus(dtype.parts() as i64, self)
     }
 
     pub fn coefficient(&self, atom: AtomId) -> i64 {
@@ -85,6 +94,7 @@ pub(crate) struct Space {
     atoms: Vec<Known>,
     ids: HashMap<Atom, AtomId>,
     axis_count: u32,
+    has_items: bool,
 }
 
 impl Space {
@@ -98,6 +108,32 @@ impl Space {
     pub fn new_axis(&mut self, extent: usize) -> AtomId {
         self.axis_count += 1;
         self.intern(Atom::Axis(self.axis_count - 1), extent as i64 - 1, 1 << (self.axis_count - 1))
+    }
+
+    /// The value of an item, which lies in `0..extent`.
+    pub fn item(&mut self, item: usize, position: Index, extent: usize) -> Index {
+        let axes = self.axes_of([&position]);
+        self.has_items = true;
+        Index::atom(self.intern(Atom::Item(item, position), extent as i64 - 1, axes))
+    }
+
+    /// The items whose values these indices need.
+    pub fn items_in<'a>(&self, indices: impl Iterator<Item = &'a Index>) -> Dims {
+        let mut items = Dims::new();
+        if self.has_items {
+            let mut is_used = vec![false; self.atoms.len()];
+            indices.flat_map(|index| &index.terms).for_each(|term| is_used[term.0.0] = true);
+            for (id, known) in self.atoms.iter().enumerate().rev() {
+                match &known.atom {
+                    _ if !is_used[id] => {}
+                    &Atom::Item(item, _) => items.push(item),
+                    atom => {
+                        atom.operand().iter().flat_map(|index| &index.terms).for_each(|term| is_used[term.0.0] = true)
+                    }
+                }
+            }
+        }
+        items
     }
 
     pub fn axis_count(&self) -> u32 {
@@ -228,6 +264,7 @@ impl Space {
                 Atom::Axis(_) => continue,
                 Atom::Quotient(index, divisor) => (Atom::Quotient(substitution.apply(index), *divisor), *most),
                 Atom::Negative(index) => (Atom::Negative(substitution.apply(index)), *most),
+                Atom::Item(item, position) => (Atom::Item(*item, substitution.apply(position)), *most),
             };
             let axes = self.axes_of(atom.operand());
             substitution.0[id] = Index::atom(self.intern(atom, most, axes));
@@ -240,7 +277,7 @@ impl Atom {
     pub fn operand(&self) -> Option<&Index> {
         match self {
             Self::Axis(_) => None,
-            Self::Quotient(index, _) | Self::Negative(index) => Some(index),
+            Self::Quotient(index, _) | Self::Negative(index) | Self::Item(_, index) => Some(index),
         }
     }
 }

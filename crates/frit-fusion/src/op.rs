@@ -2,7 +2,12 @@
 
 use frit_ir::{Builder, DType, Value, math, number};
 
-/// The element types that an operation accepts.
+use crate::complex;
+
+/// What rounding a result to a 16-bit float costs.
+const ROUNDING_COST: u64 = 8;
+
+/// The real types that an operation accepts. [`complex`] knows which take complex numbers too.
 #[derive(Clone, Copy)]
 enum Accepts {
     Any,
@@ -10,6 +15,9 @@ enum Accepts {
     Floats,
     Integers,
     Bits,
+    /// The floats that complex numbers are made of.
+    Parts,
+    None,
 }
 
 struct Row {
@@ -36,8 +44,8 @@ macro_rules! element_ops {
         },)*];
 
         impl ElementOp {
-            /// Computes the operation on operands of type `$t`.
-            pub(crate) fn lower(self, $b: &Builder, $t: DType, $result: DType, operands: &[Value]) -> Value {
+            /// Computes the operation on operands of type `$t`. A float's result may still have to be rounded.
+            fn define(self, $b: &Builder, $t: DType, $result: DType, operands: &[Value]) -> Value {
                 match (self, operands) {
                     $((Self::$op, &[$($x),+]) => $definition,)*
                     _ => panic!("{} got {} operands", self.name(), operands.len()),
@@ -52,7 +60,7 @@ element_ops! {
     Cast "cast" Any, 2, |x| number::cast(b, t, result, x);
     Select "select" Any, 1, |c, x, y| b.select(c, x, y);
 
-    Neg "neg" Numbers, 1, |x| number::wrap(b, t, b.neg(x));
+    Neg "neg" Numbers, 1, |x| if t.is_float() { b.neg(x) } else { number::wrap(b, t, b.neg(x)) };
     Abs "abs" Numbers, 1, |x| number::abs(b, t, x);
     Sign "sign" Numbers, 4, |x| number::sign(b, t, x);
     Add "add" Numbers, 1, |x, y| number::wrap(b, t, b.add(x, y));
@@ -65,7 +73,13 @@ element_ops! {
     Pow "pow" Numbers, 100, |x, y| if t.is_float() { math::pow(b, x, y) } else { number::integer_pow(b, t, x, y) };
     Minimum "minimum" Any, 3, |x, y| if t == DType::Bool { b.and(x, y) } else { b.min(x, y) };
     Maximum "maximum" Any, 3, |x, y| if t == DType::Bool { b.or(x, y) } else { b.max(x, y) };
-    MulAdd "mul_add" Floats, 1, |x, y, z| b.mul_add(x, y, z);
+    MulAdd "mul_add" Floats, 1, |x, y, z| number::mul_add(b, t, [x, y, z]);
+    NextAfter "nextafter" Floats, 12, |x, y| number::next_after(b, t, x, y);
+    LogAddExp "logaddexp" Floats, 62, |x, y| math::logaddexp(b, x, y);
+    Complex "complex" Parts, 0, |_x, _y| unreachable!("a complex number is taken apart earlier");
+    Real "real" None, 0, |_z| unreachable!("a complex number is taken apart earlier");
+    Imag "imag" None, 0, |_z| unreachable!("a complex number is taken apart earlier");
+    Conj "conj" None, 1, |_z| unreachable!("a complex number is taken apart earlier");
 
     Eq "eq" Any -> bool, 1, |x, y| b.eq(ordered(b, t, x), ordered(b, t, y));
     Ne "ne" Any -> bool, 1, |x, y| b.ne(ordered(b, t, x), ordered(b, t, y));
@@ -141,8 +155,19 @@ impl ElementOp {
     /// The result's type for operands of `dtype`, or the kinds of type that they should have had.
     #[inline]
     pub fn result_type(self, dtype: DType) -> Result<DType, &'static str> {
+        if dtype.is_complex() {
+            return self.result_of_complex(dtype);
+        }
         let (accepted, wanted) = match self.row().accepts {
             Accepts::Any => (true, "any type"),
+            Accepts::Parts => {
+                return match dtype {
+                    DType::F32 => Ok(DType::ComplexF32),
+                    DType::F64 => Ok(DType::ComplexF64),
+                    _ => Err("f32 or f64"),
+                };
+            }
+            Accepts::None => (false, "complex"),
             Accepts::Numbers => (dtype != DType::Bool, "numbers"),
             Accepts::Floats => (dtype.is_float(), "floats"),
             Accepts::Integers => (dtype.is_integer(), "integers"),
@@ -151,11 +176,72 @@ impl ElementOp {
         if accepted { Ok(if self.row().gives_bool { DType::Bool } else { dtype }) } else { Err(wanted) }
     }
 
+    fn result_of_complex(self, dtype: DType) -> Result<DType, &'static str> {
+        match self {
+            _ if complex::cost(self).is_none() => Err("real"),
+            Self::Abs | Self::Real | Self::Imag => Ok(dtype.real()),
+            _ => Ok(if self.row().gives_bool { DType::Bool } else { dtype }),
+        }
+    }
+
+    /// Whether the operation on floats gives a value of their type as it is.
+    fn needs_no_rounding(self) -> bool {
+        use ElementOp::*;
+        matches!(
+            self,
+            Cast | Select
+                | Neg
+                | Abs
+                | Sign
+                | Rem
+                | Minimum
+                | Maximum
+                | CopySign
+                | NextAfter
+                | Floor
+                | Ceil
+                | Trunc
+                | Round
+        )
+    }
+
+    /// Computes the operation on real operands of `dtype`.
+    pub(crate) fn lower(self, b: &Builder, dtype: DType, result: DType, operands: &[Value]) -> Value {
+        if !result.is_half() || self.needs_no_rounding() || self == Self::MulAdd {
+            return self.define(b, dtype, result, operands);
+        }
+        number::wrap(b, result, self.define(b, DType::F32, DType::F32, operands))
+    }
+
+    /// As [`cost`](Self::cost), for operands of any type.
+    pub(crate) fn cost_in(self, dtype: DType) -> u64 {
+        match dtype {
+            _ if dtype.is_complex() => complex::cost(self).expect("the operation takes complex numbers"),
+            _ if dtype.is_half() && !self.needs_no_rounding() => self.cost() + ROUNDING_COST,
+            _ => self.cost(),
+        }
+    }
+
     /// Roughly the instructions that one element takes, as time and as code. A division counts as six, and a
     /// rare path as a part of its length.
     pub(crate) fn cost(self) -> u64 {
         self.row().cost.into()
     }
+}
+
+/// What becomes of an element to which a scatter brings values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ScatterOp {
+    /// It takes any one of them.
+    Any,
+    /// It takes the last. Only a device whose work-items are SIMD lanes has this.
+    Last,
+    /// They are added to it. On other devices than those, this and the next two need parts of 32 or 64 bits.
+    Add,
+    /// It takes the least of them and itself.
+    Min,
+    /// It takes the greatest of them and itself.
+    Max,
 }
 
 /// An operation that folds axes away. The operand has the result's type, except where the result is a position.

@@ -1,20 +1,23 @@
 //! A plan: the launches that evaluate a tape, and the buffers that they need. It is plain data.
 
 use foldhash::HashMap;
-use frit_ir::{Capabilities, DType};
+use frit_ir::{Capabilities, DType, Kernel, MatrixProduct};
 
 use crate::cluster::{Definition, Memory};
 use crate::cut::cut;
 use crate::describe::{Access, Description};
 use crate::graph::{Graph, Input};
 use crate::schedule::schedule;
-use crate::spec::Schedule;
-use crate::{Dims, Spec, Tape};
+use crate::spec::{self, Schedule, Spec};
+use crate::{Dims, Tape, routine};
 
 /// The arguments in one kernel, whatever the device allows: each load is also a stream for the caches to follow.
 const MOST_WORDS: usize = 448;
 /// A byte through memory takes about as long as this many instructions on one element.
 const WORK_PER_BYTE: u64 = 2;
+
+/// The name of the device's library for matrix products of a type, if it has one.
+pub type Library<'a> = &'a dyn Fn(DType) -> Option<&'static str>;
 
 /// How to evaluate a tape.
 #[derive(Debug)]
@@ -23,7 +26,7 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// The size in bytes of each buffer to allocate. Temporaries share those of their size.
     pub slots: Vec<usize>,
-    /// The slot that holds each output in the end. Equal outputs share one.
+    /// The slot that holds each output in the end. Equal outputs share one. The planner's own follow the tape's.
     pub outputs: Vec<usize>,
     /// Pairs of a slot and an input whose buffer may serve as that slot, if it has the same size and nothing else
     /// needs it. Only the last launch overwrites it.
@@ -44,13 +47,12 @@ pub struct TargetRead {
 /// One launch.
 #[derive(Debug)]
 pub struct Step {
-    /// The kernel.
-    pub spec: Spec,
+    pub(crate) code: Code,
     /// The kernel's key in the cache.
     pub key: Vec<u8>,
     /// The number of work-groups.
     pub groups: usize,
-    /// Roughly the instructions on one element that the launch amounts to.
+    /// Roughly the instructions on one element that the launch amounts to; 0 if its groups must run in order.
     pub work: u64,
     /// The buffer arguments, with offsets in bytes.
     pub buffers: Vec<(Place, isize)>,
@@ -58,6 +60,39 @@ pub struct Step {
     pub scalars: Vec<Argument>,
     /// What to tell a person.
     pub summary: Summary,
+}
+
+/// What a launch runs.
+#[derive(Debug, Hash)]
+pub(crate) enum Code {
+    Fused(Box<Spec>),
+    Routine(routine::Kernel),
+    Library(&'static str, MatrixProduct),
+}
+
+impl Step {
+    /// What kind of kernel this is, in words.
+    pub fn kind(&self) -> &'static str {
+        match &self.code {
+            Code::Fused(spec) => spec.kind(),
+            Code::Routine(kernel) => kernel.kind(),
+            Code::Library(name, _) => name,
+        }
+    }
+
+    /// What the device's library is to compute from the first two buffers into the third, if this is no kernel.
+    pub fn product(&self) -> Option<&MatrixProduct> {
+        if let Code::Library(_, product) = &self.code { Some(product) } else { None }
+    }
+
+    /// The kernel in IR, unless this is a [product](Self::product).
+    pub fn lower(&self) -> Kernel {
+        match &self.code {
+            Code::Fused(spec) => spec.lower(),
+            Code::Routine(kernel) => kernel.lower(),
+            Code::Library(..) => unreachable!("a library has its own code"),
+        }
+    }
 }
 
 /// Where a buffer argument comes from.
@@ -69,6 +104,8 @@ pub enum Place {
     Slot(usize),
     /// The first element of the tape's target.
     Target,
+    /// The word, an `i64` that starts as 0, of the tape's checked index with this number.
+    Status(usize),
 }
 
 /// Where a scalar argument comes from.
@@ -92,17 +129,18 @@ pub struct Summary {
 }
 
 /// A launch whose buffers have no places yet.
-struct Draft {
-    step: Step,
-    buffers: Vec<(Memory, isize)>,
+pub(crate) struct Draft {
+    pub step: Step,
+    pub buffers: Vec<(Memory, isize)>,
     /// The loads that may meet a store, and for each of them the stores that it is in step with.
-    loads: Vec<(Memory, Vec<Memory>)>,
-    stores: Vec<Memory>,
+    pub loads: Vec<(Memory, Vec<Memory>)>,
+    /// What it writes, with the size in bytes.
+    pub stores: Vec<(Memory, usize)>,
 }
 
 impl Plan {
     /// Plans a tape for a device.
-    pub fn new(tape: &Tape, device: &Capabilities) -> Self {
+    pub fn new(tape: &Tape, device: &Capabilities, library: Library) -> Self {
         let graph = Graph::new(tape, device);
         let fits = |draft: &Draft| {
             device.bytes_of_arguments(draft.buffers.len(), draft.step.scalars.len()) <= device.argument_bytes
@@ -110,42 +148,56 @@ impl Plan {
         // The cut only estimates the arguments, mostly too high, so the device's own limit is checked on the result.
         let mut most_words = MOST_WORDS;
         let drafts = loop {
-            let draft = |mut cluster| Draft::new(&graph, schedule(&graph, &mut cluster, device));
-            let drafts: Vec<_> = cut(&graph, most_words).into_iter().map(draft).collect();
+            let mut drafts = Vec::new();
+            for mut cluster in cut(&graph, most_words) {
+                match cluster.routine {
+                    Some(node) => drafts.extend(routine::drafts(&graph, node, device, library)),
+                    None => drafts.push(Draft::new(&graph, schedule(&graph, &mut cluster, device))),
+                }
+            }
             if most_words == 0 || drafts.iter().all(fits) {
                 break drafts;
             }
             most_words /= 2;
         };
 
-        let (slots, slot_of) = assign_slots(&graph, &drafts);
+        let (slots, slot_of) = assign_slots(&graph.outputs, &drafts);
         let last = drafts.last();
         let reusable = last.map(|last| last.reusable(&drafts, &slot_of)).unwrap_or_default();
         let target_reads = last.map(|last| last.target_reads(&graph)).unwrap_or_default();
         let place = |(memory, offset)| match memory {
             Memory::Input(input) => (Place::Input(input.id), offset),
-            Memory::Stored(node) => (Place::Slot(slot_of[&node]), offset),
+            Memory::Stored(_) | Memory::Scratch(..) => (Place::Slot(slot_of[&memory]), offset),
+            Memory::Status(check) => (Place::Status(check), offset),
             Memory::Target(_) => (Place::Target, offset),
         };
         let steps = drafts
             .into_iter()
             .map(|draft| Step { buffers: draft.buffers.into_iter().map(place).collect(), ..draft.step });
-        let outputs = graph.outputs.iter().map(|output| slot_of[output]).collect();
+        let outputs = graph.outputs.iter().map(|&output| slot_of[&Memory::Stored(output)]).collect();
         Self { steps: steps.collect(), slots, outputs, reusable, target_reads }
     }
 }
 
-/// The slots' sizes, and the slot of each stored node.
-fn assign_slots(graph: &Graph, drafts: &[Draft]) -> (Vec<usize>, HashMap<usize, usize>) {
+/// The slots' sizes, and the slot of each stored node and each temporary.
+fn assign_slots(outputs: &[usize], drafts: &[Draft]) -> (Vec<usize>, HashMap<Memory, usize>) {
     let mut last_use = HashMap::default();
     for (position, draft) in drafts.iter().enumerate() {
-        last_use.extend(draft.buffers.iter().filter_map(|(memory, _)| Some((memory.node()?, position))));
+        last_use.extend(
+            draft
+                .buffers
+                .iter()
+                .filter(|(memory, _)| memory.is_planned())
+                .map(|(memory, _)| (memory.clone(), position)),
+        );
     }
-    last_use.extend(graph.outputs.iter().map(|&output| (output, usize::MAX)));
+    last_use.extend(outputs.iter().map(|&output| (Memory::Stored(output), usize::MAX)));
     let (mut sizes, mut busy_until, mut slot_of) = (Vec::new(), Vec::new(), HashMap::default());
     for (position, draft) in drafts.iter().enumerate() {
-        for node in draft.stores.iter().filter_map(Memory::node) {
-            let bytes = graph.nodes[node].size() * graph.nodes[node].dtype.size();
+        for &(ref memory, bytes) in &draft.stores {
+            if !memory.is_planned() || slot_of.contains_key(memory) {
+                continue;
+            }
             let slot = (0..sizes.len())
                 .find(|&slot| sizes[slot] == bytes && busy_until[slot] < position)
                 .unwrap_or_else(|| {
@@ -153,8 +205,8 @@ fn assign_slots(graph: &Graph, drafts: &[Draft]) -> (Vec<usize>, HashMap<usize, 
                     busy_until.push(0);
                     sizes.len() - 1
                 });
-            busy_until[slot] = last_use[&node];
-            slot_of.insert(node, slot);
+            busy_until[slot] = last_use[memory];
+            slot_of.insert(memory.clone(), slot);
         }
     }
     (sizes, slot_of)
@@ -173,18 +225,25 @@ impl Draft {
         // What a team stores before its sweep may be read by some of it afterwards.
         let body = &kernel.body;
         let has_sweep = body.stores.iter().any(|store| body.sweeps(store));
-        let innermost = || stores.iter().zip(&body.stores).filter(|(_, store)| body.sweeps(store) == has_sweep);
+        let innermost = || {
+            stores
+                .iter()
+                .zip(&body.stores)
+                .filter(|(_, store)| body.sweeps(store) == has_sweep && store.scatter.is_none())
+        };
         let in_step = |load: &Access| {
             let same =
                 innermost().filter(|(store, _)| store.index == load.index && store.dtype.size() == load.dtype.size());
             same.map(|(store, _)| store.memory.clone()).collect()
         };
         let loads = loads.iter().map(|load| (load.memory.clone(), in_step(load))).collect();
-        let stores = stores.iter().map(|store| store.memory.clone()).collect();
-
-        let spec = Spec { body: kernel.body, schedule };
+        let nodes =
+            kernel.cluster.outputs.iter().map(|output| (output, &graph.nodes[kernel.cluster.items[output.item].node]));
+        let stores = nodes.map(|(output, node)| (output.memory.clone(), node.size() * node.dtype.size())).collect();
+        let work = if body.in_order { 0 } else { work };
+        let code = Code::Fused(Box::new(Spec { body: kernel.body, schedule }));
         let step =
-            Step { key: spec.key(), spec, groups, work, buffers: Vec::new(), scalars: kernel.arguments, summary };
+            Step { key: spec::key(&code), code, groups, work, buffers: Vec::new(), scalars: kernel.arguments, summary };
         Self { step, buffers: kernel.buffers, loads, stores }
     }
 
@@ -195,18 +254,16 @@ impl Draft {
         })
     }
 
-    fn reusable(&self, all: &[Self], slot_of: &HashMap<usize, usize>) -> Vec<(usize, usize)> {
-        let earlier = || all[..all.len() - 1].iter().flat_map(|draft| &draft.stores).filter_map(Memory::node);
+    fn reusable(&self, all: &[Self], slot_of: &HashMap<Memory, usize>) -> Vec<(usize, usize)> {
+        let earlier = || all[..all.len() - 1].iter().flat_map(|draft| &draft.stores).map(|(memory, _)| slot_of[memory]);
         let mut pairs = Vec::new();
         for (input, in_step) in self.inputs() {
             let always_in_step = |store: &&Memory| {
                 let mut same_buffer = self.inputs().filter(|(other, _)| other.buffer == input.buffer);
                 same_buffer.all(|(other, in_step)| other.id == input.id && in_step.contains(store))
             };
-            let slots = in_step.iter().filter(always_in_step).filter_map(|store| Some(slot_of[&store.node()?]));
-            pairs.extend(
-                slots.filter(|&slot| earlier().all(|node| slot_of[&node] != slot)).map(|slot| (slot, input.id)),
-            );
+            let slots = in_step.iter().filter(always_in_step).filter_map(|store| slot_of.get(store).copied());
+            pairs.extend(slots.filter(|&slot| earlier().all(|taken| taken != slot)).map(|slot| (slot, input.id)));
         }
         pairs
     }
@@ -228,7 +285,8 @@ fn summarise(graph: &Graph, kernel: &Description) -> Summary {
             Definition::Element(op) => operations.push(op.name()),
             Definition::Call(callee) => operations.push(callee.function.name()),
             Definition::Reduce(op, ..) => operations.push(op.name()),
-            Definition::Inside(_) => operations.push("assign"),
+            Definition::Inside(_) => operations.push("select"),
+            Definition::Index { .. } => operations.push("index"),
             Definition::Load(memory, _) => {
                 let (buffer, len) = match memory {
                     Memory::Input(input) => (Ok(input.buffer), graph.facts[item.node].source_size),

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use frit_ir::{DType, Type};
 
 use crate::index::AxisSet;
-use crate::{Callee, Dims, ElementOp, ReduceOp};
+use crate::{Callee, Dims, ElementOp, ReduceOp, ScatterOp};
 
 /// The axes that a schedule binds. All of a cluster's outer axes are merged into the first three.
 pub(crate) const BATCH: usize = 0;
@@ -15,9 +15,12 @@ pub(crate) const COLUMN: usize = 2;
 /// The axis of the loop that reductions share. The axes of serial loops follow it.
 pub(crate) const INNER: usize = 3;
 
+/// Sizes from here on take 64-bit indices. It leaves room in 32 bits for an offset and a last step past the end.
+pub(crate) const WIDE_SIZE: usize = 1 << 30;
+
 /// All that decides a kernel's code.
 #[derive(Clone, Debug, Hash)]
-pub struct Spec {
+pub(crate) struct Spec {
     pub(crate) body: Body,
     pub(crate) schedule: Schedule,
 }
@@ -27,6 +30,8 @@ pub struct Spec {
 pub(crate) struct Body {
     /// Whether indices need 64 bits.
     pub wide: bool,
+    /// Whether the points are visited in row-major order, by one thread.
+    pub in_order: bool,
     /// Each buffer argument's type, and whether it is written.
     pub buffers: Vec<(DType, bool)>,
     pub scalars: Vec<Type>,
@@ -62,6 +67,8 @@ pub(crate) struct Linear {
     /// Atoms and their coefficients, those of outer loops first, so that partial sums leave the inner loops.
     pub terms: Vec<(usize, Number)>,
     pub axes: AxisSet,
+    /// The terms whose values it needs.
+    pub needs: Dims,
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
@@ -69,6 +76,7 @@ pub(crate) enum Atom {
     Axis(usize),
     Quotient(usize, Divisor),
     Negative(usize),
+    Term(usize),
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
@@ -87,10 +95,19 @@ pub(crate) struct Term {
     pub op: TermOp,
     pub dtype: DType,
     pub operands: Dims,
+    /// The terms whose values its index needs.
+    pub needs: Dims,
     /// The axes that it depends on.
     pub axes: AxisSet,
     /// The reductions that must finish, one after the other, before it can be computed.
     pub phase: u32,
+}
+
+impl Term {
+    /// All the terms that must be computed before it.
+    pub fn inputs(&self) -> impl Iterator<Item = usize> {
+        self.operands.iter().chain(&self.needs).copied()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -100,18 +117,27 @@ pub(crate) enum TermOp {
         buffer: usize,
         index: usize,
     },
+    Zero,
     Scalar(usize),
     Position(usize),
+    /// An integer as a position below the argument `extent`. A bad one goes to the buffer `status`, unless a second operand
+    /// says that it isn't valid.
+    Index {
+        extent: usize,
+        status: Option<usize>,
+    },
     /// Whether a linear lies between 0 and the number, which is left out.
     Within(usize, Number),
     Element(ElementOp),
     /// An operand after the arguments, if there is one, says whether they are valid.
     Call(Callee),
-    /// An arg reduction reports its second operand, or without one the linear `position`.
+    /// An arg reduction reports its second operand, or without one the linear `position`. A product of two
+    /// operands is complex, and the term is one `part` of it.
     Reduce {
         op: ReduceOp,
         axis: usize,
         position: usize,
+        part: usize,
     },
 }
 
@@ -121,6 +147,16 @@ pub(crate) struct Store {
     pub buffer: usize,
     pub index: usize,
     pub streaming: bool,
+    pub scatter: Option<Scatter>,
+}
+
+/// A store that goes to `stride` times the term `position`, if that is in `0..len`, and not to its index.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Scatter {
+    pub op: ScatterOp,
+    pub position: usize,
+    pub len: Number,
+    pub stride: usize,
 }
 
 /// The longest inner loop whose terms can be kept. Such a row stays in a CPU's second cache.
@@ -230,27 +266,29 @@ impl Body {
     }
 }
 
-impl Spec {
-    /// The spec as bytes: equal keys mean equal kernels.
-    pub(crate) fn key(&self) -> Vec<u8> {
-        /// `Hash` writes lengths and variants too, so what it writes is unambiguous.
-        struct Bytes(Vec<u8>);
-        impl Hasher for Bytes {
-            fn write(&mut self, bytes: &[u8]) {
-                self.0.extend_from_slice(bytes);
-            }
-            fn finish(&self) -> u64 {
-                unreachable!("only the bytes are used")
-            }
+/// A kernel's description as bytes: equal keys mean equal kernels.
+pub(crate) fn key(description: &impl Hash) -> Vec<u8> {
+    /// `Hash` writes lengths and variants too, so what it writes is unambiguous.
+    struct Bytes(Vec<u8>);
+    impl Hasher for Bytes {
+        fn write(&mut self, bytes: &[u8]) {
+            self.0.extend_from_slice(bytes);
         }
-        let mut bytes = Bytes(Vec::new());
-        self.hash(&mut bytes);
-        bytes.0
-    }
 
+        fn finish(&self) -> u64 {
+            unreachable!("only the bytes are used")
+        }
+    }
+    let mut bytes = Bytes(Vec::new());
+    description.hash(&mut bytes);
+    bytes.0
+}
+
+impl Spec {
     /// What kind of kernel this is, in words.
     pub fn kind(&self) -> &'static str {
         match self.schedule.layout {
+            _ if self.body.stores[0].scatter.is_some() => "scatter",
             WorkLayout::Teams { .. } => "row reduction",
             WorkLayout::Tiles(_) => "tiled map",
             _ if self.body.loops[0].is_some() => "column reduction",

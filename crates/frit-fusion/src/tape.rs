@@ -9,7 +9,7 @@ use frit_ir::DType;
 
 use crate::graph::{Input, Kind, Node};
 use crate::reduction::Reduction;
-use crate::{Callee, Dims, ElementOp, Layout, ReduceOp, Window, WindowAxis};
+use crate::{Callee, Dims, ElementOp, Layout, ReduceOp, Routine, ScatterOp, Window, WindowAxis};
 
 /// The widest access that a kernel makes. Whether an input starts at a multiple of this is part of the tape.
 pub(crate) const ACCESS_BYTES: usize = 16;
@@ -51,8 +51,13 @@ enum Op {
     Roll,
     Update,
     Reduce(ReduceOp),
+    Index,
+    /// Its operands are among the numbers.
+    Gather,
+    Routine(Routine),
     Output,
     Target,
+    Scatter(ScatterOp),
 }
 
 impl Hash for Entry {
@@ -71,6 +76,8 @@ pub(crate) struct Request {
     pub outputs: Vec<usize>,
     /// A node, and the region that it is written to.
     pub target: Option<(usize, Input)>,
+    /// The positions in the target, if it is written by a scatter.
+    pub scatter: Option<(usize, ScatterOp)>,
 }
 
 impl Tape {
@@ -105,6 +112,11 @@ impl Tape {
     fn push_shape(&mut self, shape: &[usize]) {
         self.numbers.push(shape.len() as isize);
         self.numbers.extend(shape.iter().map(|&extent| extent as isize));
+    }
+
+    fn push_operands(&mut self, operands: &[TapeId]) {
+        self.numbers.push(operands.len() as isize);
+        self.numbers.extend(operands.iter().map(|id| id.0 as isize));
     }
 
     fn push_layout(&mut self, dtype: DType, buffer: usize, layout: &Layout) {
@@ -163,8 +175,7 @@ impl Tape {
 
     /// A result of a function, of `dtype`. Its operands have one shape, or no axes.
     pub fn call(&mut self, callee: Callee, dtype: DType, operands: &[TapeId]) -> TapeId {
-        self.numbers.push(operands.len() as isize);
-        self.numbers.extend(operands.iter().map(|id| id.0 as isize));
+        self.push_operands(operands);
         self.callees.push(callee);
         self.push(Op::Call, dtype, &[])
     }
@@ -199,6 +210,34 @@ impl Tape {
         self.push(Op::Reduce(op), dtype, &[source])
     }
 
+    /// Integers as positions in `0..extent`, of `dtype`; negative ones count from the end. One that is out of range gives
+    /// 0. If this `is_checked`, the plan looks at all of them, and leaves a bad one in the next status word.
+    pub fn index(&mut self, dtype: DType, integers: TapeId, extent: usize, is_checked: bool) -> TapeId {
+        self.numbers.extend([extent as isize, is_checked.into()]);
+        self.push(Op::Index, dtype, &[integers])
+    }
+
+    /// A view of the first operand, in which each of `axes` is chosen by one of the others. Those are values of
+    /// [`index`](Self::index), with the view's rank, and on each axis its extent or 1.
+    pub fn gather(&mut self, dtype: DType, window: &Window, axes: &[usize], operands: &[TapeId]) -> TapeId {
+        self.push_operands(operands);
+        self.push_window(window);
+        self.push_shape(axes);
+        self.push(Op::Gather, dtype, &[])
+    }
+
+    /// The result of a routine.
+    pub fn routine(&mut self, routine: Routine, dtype: DType, shape: &[usize], operands: &[TapeId]) -> TapeId {
+        self.push_shape(shape);
+        self.push(Op::Routine(routine), dtype, operands)
+    }
+
+    /// Sends each element of the [target](Self::target)'s array to its position in the target, which is a whole buffer.
+    /// One whose position is out of range is dropped.
+    pub fn scatter(&mut self, op: ScatterOp, positions: TapeId) {
+        self.push_like(Op::Scatter(op), &[positions]);
+    }
+
     /// Asks for an array, row-major in a buffer of its own, as the next output.
     pub fn output(&mut self, array: TapeId) {
         self.push_like(Op::Output, &[array]);
@@ -213,10 +252,10 @@ impl Tape {
     pub(crate) fn read(&self) -> Request {
         let mut numbers = Numbers(self.numbers.iter());
         let mut request = Request::default();
-        let (mut inputs, mut scalars, mut callees) = (0.., 0.., self.callees.iter());
+        let (mut inputs, mut scalars, mut checks, mut callees) = (0.., 0.., 0.., self.callees.iter());
         for entry in &self.entries {
             let operands: Dims = match entry.op {
-                Op::Call => numbers.shape(),
+                Op::Call | Op::Gather => numbers.shape(),
                 _ => entry.operands.iter().filter(|&&id| id != NO_OPERAND).map(|&id| id as usize).collect(),
             };
             let shapes = operands.iter().filter_map(|&id| request.nodes[id].as_ref()).map(|node| &node.shape);
@@ -248,6 +287,21 @@ impl Tape {
                     let reduction = Reduction::new(op, &source, numbers.count() as u32);
                     let shape = reduction.kept(&source);
                     node(Kind::Reduce(reduction), shape)
+                }
+                Op::Index => {
+                    let (extent, check) =
+                        (numbers.count(), (numbers.count() != 0).then(|| checks.next().unwrap_or_default()));
+                    node(Kind::Index { extent, check }, source)
+                }
+                Op::Gather => {
+                    let window = numbers.window();
+                    let shape = window.shape();
+                    node(Kind::Gather(window, numbers.shape()), shape)
+                }
+                Op::Routine(routine) => node(Kind::Routine(routine, Vec::new()), numbers.shape()),
+                Op::Scatter(op) => {
+                    request.scatter = Some((operands[0], op));
+                    None
                 }
                 Op::Output => {
                     request.outputs.push(operands[0]);

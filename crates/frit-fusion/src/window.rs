@@ -61,6 +61,14 @@ impl Window {
         self.axes.iter().enumerate().filter(|(_, axis)| axis.step != 0)
     }
 
+    /// Whether the view surely has every element of a source of this shape.
+    pub(crate) fn shows_all(&self, source: &[usize]) -> bool {
+        let is_crossed = |(axis, &extent): (usize, &usize)| {
+            extent == 1 || self.moving().any(|(_, moving)| (moving.source, moving.extent) == (axis, extent))
+        };
+        source.iter().enumerate().all(is_crossed)
+    }
+
     /// The view's strides, given the source's.
     pub(crate) fn strides(&self, source: &[isize]) -> Dims<isize> {
         self.axes.iter().map(|axis| if axis.step == 0 { 0 } else { axis.step * source[axis.source] }).collect()

@@ -110,7 +110,8 @@ pub enum Stmt {
     /// may ignore the mask or the whole statement.
     Prefetch(Access),
     /// Accesses one element indivisibly, and orders no other access. The memory is writable, and its elements have 32
-    /// or 64 bits. Work-items take their turns in any order.
+    /// or 64 bits. Work-items take their turns in any order; but where they are
+    /// [SIMD lanes](crate::Capabilities::is_simd), those of a sub-group take theirs on local memory in ascending order.
     Atomic {
         /// The element.
         access: Access,

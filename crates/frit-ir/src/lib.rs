@@ -9,12 +9,14 @@ mod builder;
 mod capabilities;
 mod dead_code;
 pub mod fast;
+mod half;
 mod interpreter;
 pub mod kernel;
 pub mod math;
 pub mod number;
 mod optimize;
 mod primitive;
+mod product;
 #[cfg(feature = "testing")]
 pub mod random;
 mod text;
@@ -31,6 +33,7 @@ pub use kernel::{
     Values,
 };
 pub use optimize::optimize;
+pub use product::MatrixProduct;
 pub use text::ParseError;
 pub use types::{DType, Type};
 pub use uniformity::Uniformity;

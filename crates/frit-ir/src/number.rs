@@ -1,8 +1,8 @@
 //! Operations on elements as frit defines them for users: every result specified, on every element type.
 //!
-//! An element of a narrow integer type is a 32-bit value within that type's range, before and after each of these.
+//! An element of a narrow integer or float type is a 32-bit value that this type has, before and after each of these.
 
-use crate::{Builder, DType, Type, Value};
+use crate::{Builder, DType, Type, Value, half};
 
 fn width(dtype: DType) -> i64 {
     8 * dtype.size() as i64
@@ -20,7 +20,7 @@ fn integer_range(dtype: DType) -> (i128, i128) {
 
 /// The element 1, or `true`.
 pub fn one(b: &Builder, dtype: DType) -> Value {
-    if dtype.is_float() { b.float(Type::of(dtype), 1.0) } else { b.int(Type::of(dtype), 1) }
+    if Type::of(dtype).is_float() { b.float(Type::of(dtype), 1.0) } else { b.int(Type::of(dtype), 1) }
 }
 
 /// The least and the greatest element.
@@ -33,10 +33,12 @@ pub fn extremes(b: &Builder, dtype: DType) -> [Value; 2] {
     }
 }
 
-/// Brings the result of 32-bit arithmetic back into the range of a narrow integer type.
+/// Brings the result of 32-bit arithmetic back into a narrow type: an integer wraps, and a float is rounded.
 pub fn wrap(b: &Builder, dtype: DType, x: Value) -> Value {
     let ty = Type::of(dtype);
-    if !dtype.is_integer() || dtype.size() >= 4 {
+    if dtype.is_half() {
+        half::round(b, dtype, x)
+    } else if !dtype.is_integer() || dtype.size() >= 4 {
         x
     } else if dtype.is_signed() {
         let spare = b.int(ty, 32 - width(dtype));
@@ -55,6 +57,8 @@ pub fn cast(b: &Builder, from: DType, to: DType, x: Value) -> Value {
         b.ne(x, zero(b, x))
     } else if from == DType::Bool {
         b.select(x, one(b, to), b.constant(ty, 0))
+    } else if to.is_half() {
+        half::round(b, to, half::to_odd(b, from, x))
     } else if from.is_float() && to.is_integer() {
         let bound = |value: i128| b.float(Type::of(from), value as f64);
         let ((min, max), [least, greatest]) = (integer_range(to), extremes(b, to));
@@ -68,6 +72,30 @@ pub fn cast(b: &Builder, from: DType, to: DType, x: Value) -> Value {
     } else {
         wrap(b, to, b.convert(ty, x))
     }
+}
+
+/// `x y + z` on floats, rounded once.
+pub fn mul_add(b: &Builder, dtype: DType, [x, y, z]: [Value; 3]) -> Value {
+    if dtype.is_half() { half::round(b, dtype, half::odd_mul_add(b, [x, y, z])) } else { b.mul_add(x, y, z) }
+}
+
+/// The float's bits, as an unsigned integer of its width.
+pub fn to_bits(b: &Builder, dtype: DType, x: Value) -> Value {
+    if dtype.is_half() { half::encode(b, dtype, x) } else { b.bitcast(b.type_of(x).unsigned(), x) }
+}
+
+/// The float that has these bits.
+pub fn from_bits(b: &Builder, dtype: DType, bits: Value) -> Value {
+    if dtype.is_half() { half::decode(b, dtype, bits) } else { b.bitcast(Type::of(dtype), bits) }
+}
+
+/// The float after `x` on the way to `y`, and `y` if they are equal.
+pub fn next_after(b: &Builder, dtype: DType, x: Value, y: Value) -> Value {
+    let (bits, zero) = (to_bits(b, dtype, x), zero(b, x));
+    let one = b.int(b.type_of(bits), 1);
+    let moved = b.select(b.xor(b.lt(x, y), b.lt(x, zero)), b.add(bits, one), b.sub(bits, one));
+    let next = b.select(b.eq(x, zero), copy_sign(b, from_bits(b, dtype, one), y), from_bits(b, dtype, moved));
+    b.select(b.or(b.lt(x, y), b.lt(y, x)), next, b.select(is_nan(b, x), x, y))
 }
 
 /// Whether a float is NaN.
@@ -170,6 +198,16 @@ pub fn shr(b: &Builder, dtype: DType, x: Value, count: Value) -> Value {
     } else {
         b.select(valid, b.shr(x, count), zero(b, x))
     }
+}
+
+/// The set bits of an unsigned integer, as a `U32`: summed in pairs, then in fours, then by a product.
+pub fn count_ones(b: &Builder, bits: Value) -> Value {
+    let ty = b.type_of(bits);
+    let (bytes, down) = (|byte| b.constant(ty, u64::from_ne_bytes([byte; 8])), |x, by| b.shr(x, b.int(ty, by)));
+    let pairs = b.sub(bits, b.and(down(bits, 1), bytes(0x55)));
+    let fours = b.add(b.and(pairs, bytes(0x33)), b.and(down(pairs, 2), bytes(0x33)));
+    let eights = b.and(b.add(fours, down(fours, 4)), bytes(0x0f));
+    b.convert(Type::U32, down(b.mul(eights, bytes(1)), i64::from(ty.bits()) - 8))
 }
 
 /// An integer to an integer power, wrapping. A negative exponent gives `1 / x^-n`, truncated as [`div`] does.

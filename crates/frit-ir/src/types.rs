@@ -24,15 +24,30 @@ pub enum DType {
     U32,
     /// `u64`
     U64,
+    /// [`half::f16`](https://docs.rs/half), IEEE 754's binary16.
+    F16,
+    /// [`half::bf16`](https://docs.rs/half), the upper half of an `f32`.
+    BF16,
     /// `f32`
     F32,
     /// `f64`
     F64,
+    /// `Complex<f32>`, which NumPy calls `complex64`.
+    ComplexF32,
+    /// `Complex<f64>`, which NumPy calls `complex128`.
+    ComplexF64,
 }
 
 impl DType {
     /// Every element type.
     pub const ALL: &[DType] = {
+        use DType::*;
+        &[Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, ComplexF32, ComplexF64]
+    };
+
+    /// The types that a finished kernel's memories have.
+    #[doc(hidden)]
+    pub const NATIVE: &[DType] = {
         use DType::*;
         &[Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64]
     };
@@ -41,9 +56,10 @@ impl DType {
     pub const fn size(self) -> usize {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 => 2,
+            Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
-            Self::I64 | Self::U64 | Self::F64 => 8,
+            Self::I64 | Self::U64 | Self::F64 | Self::ComplexF32 => 8,
+            Self::ComplexF64 => 16,
         }
     }
 
@@ -59,14 +75,40 @@ impl DType {
             Self::U16 => "u16",
             Self::U32 => "u32",
             Self::U64 => "u64",
+            Self::F16 => "f16",
+            Self::BF16 => "bf16",
             Self::F32 => "f32",
             Self::F64 => "f64",
+            Self::ComplexF32 => "Complex<f32>",
+            Self::ComplexF64 => "Complex<f64>",
         }
     }
 
-    /// Whether this is a floating-point type.
+    /// Whether this is a real floating-point type.
     pub const fn is_float(self) -> bool {
-        Type::of(self).is_float()
+        Type::of(self).is_float() && !self.is_complex()
+    }
+
+    /// Whether this is `f16` or `bf16`.
+    #[doc(hidden)]
+    pub const fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
+    /// Whether this is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::ComplexF32 | Self::ComplexF64)
+    }
+
+    /// The type of a complex number's parts, and any other type itself.
+    pub const fn real(self) -> Self {
+        if self.is_complex() { Type::of(self).dtype() } else { self }
+    }
+
+    /// The real numbers in one element.
+    #[doc(hidden)]
+    pub const fn parts(self) -> usize {
+        if self.is_complex() { 2 } else { 1 }
     }
 
     /// Whether this is an integer type, signed or not.
@@ -86,7 +128,8 @@ impl fmt::Display for DType {
     }
 }
 
-/// The type of a value in a kernel. Narrow integers exist only in memory: a load extends them to 32 bits.
+/// The type of a value in a kernel. Narrow integers and floats exist only in memory: a load extends them to 32 bits.
+/// A complex number is two values.
 ///
 /// Wherever a value is held as a `u64` (constants, arguments, tables), its bits are the low ones, the rest are zero,
 /// and a `Bool` is 0 or 1.
@@ -111,8 +154,8 @@ impl Type {
             DType::U8 | DType::U16 | DType::U32 => Self::U32,
             DType::I64 => Self::I64,
             DType::U64 => Self::U64,
-            DType::F32 => Self::F32,
-            DType::F64 => Self::F64,
+            DType::F16 | DType::BF16 | DType::F32 | DType::ComplexF32 => Self::F32,
+            DType::F64 | DType::ComplexF64 => Self::F64,
         }
     }
 

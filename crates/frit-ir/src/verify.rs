@@ -2,6 +2,7 @@
 //!
 //! - The name is an identifier. The sub-group size is a power of two up to 64, and the group size a multiple of it
 //!   up to 1024.
+//! - Memories hold no 16-bit floats or complex numbers, which the builder and the planner take apart.
 //! - Local memories and tables aren't empty. Tables aren't of `Bool`. Constants have no bits beyond their type.
 //! - Every value, scalar and memory that is named exists. A value is defined once, and used only where it is visible.
 //! - Operands, results, indices, masks, conditions and yields have the right types and are the right number.
@@ -110,6 +111,7 @@ fn check_header(kernel: &Kernel) -> Checked {
         "the group size {group_size} must be a multiple of {sub_group_size}, from {sub_group_size} to {MAX_GROUP_SIZE}"
     );
     for (id, memory) in kernel.memories.iter().enumerate() {
+        ensure!(crate::DType::NATIVE.contains(&memory.dtype()), "m{id} can't hold {}", memory.dtype());
         match memory {
             Memory::Buffer { .. } => {}
             Memory::Local { len, .. } => ensure!(*len > 0, "m{id} is empty"),

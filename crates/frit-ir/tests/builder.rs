@@ -11,7 +11,7 @@ fn assert_outline(expected: &str, code: impl FnOnce(&Builder, &dyn Fn(Value))) {
     let lines = text.lines().filter(|line| !line.starts_with(['k', 'm']) && !line.starts_with("scalars"));
     let words = lines.flat_map(|line| line.split([' ', ',']).filter(|word| !word.is_empty()));
     let is_named = |word: &str| word.starts_with(['v', 'm']) && word[1..].starts_with(|c: char| c.is_ascii_digit());
-    let is_type = |word: &str| DType::ALL.iter().any(|dtype| dtype.name() == word);
+    let is_type = |word: &str| DType::NATIVE.iter().any(|dtype| dtype.name() == word);
     let outline: Vec<&str> = words.filter(|&word| !is_named(word) && !is_type(word) && word != "=").collect();
     assert_eq!(outline.join(" "), expected);
 }

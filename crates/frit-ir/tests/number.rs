@@ -30,7 +30,7 @@ fn singles(dtype: DType) -> Vec<[u64; 1]> {
 }
 
 fn integer_types() -> impl Iterator<Item = DType> {
-    DType::ALL.iter().copied().filter(|dtype| dtype.is_integer())
+    DType::NATIVE.iter().copied().filter(|dtype| dtype.is_integer())
 }
 
 /// An element, or the 32-bit value that a kernel holds for a narrow one.
@@ -191,10 +191,10 @@ macro_rules! cast {
 
 #[test]
 fn casts_are_rusts() {
-    for &from in DType::ALL {
+    for &from in DType::NATIVE {
         let mut rng = Rng::with_seed(1);
         let rows: Vec<_> = (0..5000).map(|_| [random::element(&mut rng, from)]).chain(singles(from)).collect();
-        for &to in DType::ALL {
+        for &to in DType::NATIVE {
             let reference = |[x]: [Number; 1]| match x {
                 Int(x) => cast!(x, to),
                 Float(x) => cast!(x, to),
@@ -206,7 +206,7 @@ fn casts_are_rusts() {
 
 #[test]
 fn ones_and_extremes_are_those_of_the_type() {
-    for &dtype in DType::ALL {
+    for &dtype in DType::NATIVE {
         let expected = match dtype {
             DType::Bool => [0, 1, 1].map(Int),
             _ => [f64::NEG_INFINITY, 1.0, f64::INFINITY].map(|x| cast!(x, dtype)),

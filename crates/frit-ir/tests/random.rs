@@ -268,7 +268,7 @@ fn every_operation_appears_on_every_type_both_uniform_and_varying() {
     let (unary, binary, compare) = (6 + 5 + 6 * 2, 6 * 6 + 2 + 3 * 5 + 2 * 4, 4 * 6);
     let (mul_add, select, convert, bitcast, shuffle) = (2, 7, 6 * 5, 6 * 2, 6);
     assert_eq!(operations.len(), 2 * (unary + binary + compare + mul_add + select + convert + bitcast + shuffle));
-    let runs = DType::ALL.iter().map(|dtype| if dtype.size() == 8 { 2 } else { 3 }).sum::<usize>();
+    let runs = DType::NATIVE.iter().map(|dtype| if dtype.size() == 8 { 2 } else { 3 }).sum::<usize>();
     assert_eq!(accesses.len(), runs * 2 * 2 * 2);
 }
 

@@ -190,9 +190,9 @@ impl<'a> Lowering<'a> {
                 Ok(Held::Scalar(self.operator(operator, &operands)))
             }
             &Kind::Cast(dtype) => self.scalar(&operands[0]).map(|x| Held::scalar(dtype, self.cast(x, dtype))),
-            &Kind::FromBits(dtype) => {
-                self.scalar(&operands[0]).map(|x| Held::scalar(dtype, self.b.bitcast(Type::of(dtype), x.value)))
-            }
+            &Kind::FromBits(dtype) => self
+                .scalar(&operands[0])
+                .map(|x| Held::scalar(dtype, frit_ir::number::from_bits(self.b, dtype, x.value))),
             Kind::Method(name) => self.method(node, name),
             Kind::Call(callee) => {
                 let arguments = operands.iter().map(|operand| self.expression(operand)).collect::<Outcome<_>>()?;

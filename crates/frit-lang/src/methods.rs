@@ -61,6 +61,7 @@ impl Lowering<'_> {
 
     /// A built-in function that only computes.
     pub fn math(&self, name: &str, arguments: &[Scalar]) -> Option<Value> {
+        let rounded = |value| Some(number::wrap(self.b, arguments[0].dtype, value));
         let function = match name {
             "erf" => math::erf,
             "erfc" => math::erfc,
@@ -73,25 +74,29 @@ impl Lowering<'_> {
             "fast::log2" => fast::log2,
             "fast::sin" => fast::sin,
             "fast::cos" => fast::cos,
-            "fast::div" => return Some(fast::div(self.b, arguments[0].value, arguments[1].value)),
+            "fast::div" => return rounded(fast::div(self.b, arguments[0].value, arguments[1].value)),
             _ => return None,
         };
-        Some(function(self.b, arguments[0].value))
+        rounded(function(self.b, arguments[0].value))
     }
 
     fn float_method(&mut self, name: &str, operands: &[Scalar]) -> Option<Held> {
         let (b, Scalar { dtype, value: x }) = (self.b, operands[0]);
         let (ty, operand) = (Type::of(dtype), |nth: usize| operands[nth].value);
         let test = |holds| Some(Held::scalar(DType::Bool, holds));
+        let rounded = |value| Held::scalar(dtype, number::wrap(b, dtype, value));
         let value = match name {
             "is_nan" => return test(number::is_nan(b, x)),
             "is_finite" => return test(number::is_finite(b, x)),
             "is_infinite" => return test(b.eq(b.abs(x), b.float(ty, f64::INFINITY))),
             "is_sign_negative" => return test(number::sign_bit(b, x)),
             "is_sign_positive" => return test(b.not(number::sign_bit(b, x))),
-            "to_bits" => return Some(Held::scalar(ty.unsigned().dtype(), b.bitcast(ty.unsigned(), x))),
+            "to_bits" => {
+                let unsigned = if dtype.is_half() { DType::U16 } else { ty.unsigned().dtype() };
+                return Some(Held::scalar(unsigned, number::to_bits(b, dtype, x)));
+            }
             "sin_cos" => {
-                return Some(Held::List([math::sin(b, x), math::cos(b, x)].map(|y| Held::scalar(dtype, y)).into()));
+                return Some(Held::List([math::sin(b, x), math::cos(b, x)].map(rounded).into()));
             }
             "abs" => b.abs(x),
             "sqrt" => b.sqrt(x),
@@ -107,7 +112,7 @@ impl Lowering<'_> {
             "recip" => b.div(b.float(ty, 1.0), x),
             "signum" => b.select(number::is_nan(b, x), x, number::copy_sign(b, b.float(ty, 1.0), x)),
             "copysign" => number::copy_sign(b, x, operand(1)),
-            "mul_add" => b.mul_add(x, operand(1), operand(2)),
+            "mul_add" => number::mul_add(b, dtype, [x, operand(1), operand(2)]),
             "min" => b.select(b.or(b.lt(operand(1), x), number::is_nan(b, x)), operand(1), x),
             "max" => b.select(b.or(b.gt(operand(1), x), number::is_nan(b, x)), operand(1), x),
             "clamp" => b.select(b.gt(x, operand(2)), operand(2), b.select(b.lt(x, operand(1)), operand(1), x)),
@@ -123,7 +128,7 @@ impl Lowering<'_> {
         };
         // A math function is some twenty instructions, which would take twice as many nodes.
         self.work = self.work.saturating_add(math_function(name).map_or(0, |_| 40));
-        Some(Held::scalar(dtype, value))
+        Some(rounded(value))
     }
 
     /// `x` to the power of an `I32`: by squaring if that is a constant, as in Rust.
@@ -150,11 +155,11 @@ impl Lowering<'_> {
         let (b, Scalar { dtype, value: x }) = (self.b, *operands.first().filter(|x| x.dtype.is_integer())?);
         let (ty, operand) = (Type::of(dtype), |nth: usize| operands[nth].value);
         let (zero, width) = (b.int(ty, 0), 8 * dtype.size() as i64);
-        let unsigned = *DType::ALL
+        let unsigned = *DType::NATIVE
             .iter()
             .find(|other| other.is_integer() && !other.is_signed() && other.size() == dtype.size())?;
         let bits = number::cast(b, dtype, unsigned, x);
-        let count = |bits| Some(Held::scalar(DType::U32, self.count_ones(number::wrap(b, unsigned, bits))));
+        let count = |bits| Some(Held::scalar(DType::U32, number::count_ones(b, number::wrap(b, unsigned, bits))));
         let value = match name {
             "count_ones" => return count(bits),
             "trailing_zeros" => return count(b.and(b.not(bits), b.sub(bits, b.int(ty.unsigned(), 1)))),
@@ -212,16 +217,6 @@ impl Lowering<'_> {
             _ => return None,
         };
         Some(Held::scalar(dtype, value))
-    }
-
-    /// The set bits of an unsigned integer, as a `U32`: summed in pairs, then in fours, then by a product.
-    fn count_ones(&self, bits: Value) -> Value {
-        let (b, ty) = (self.b, self.b.type_of(bits));
-        let (bytes, down) = (|byte| b.constant(ty, u64::from_ne_bytes([byte; 8])), |x, by| b.shr(x, b.int(ty, by)));
-        let pairs = b.sub(bits, b.and(down(bits, 1), bytes(0x55)));
-        let fours = b.add(b.and(pairs, bytes(0x33)), b.and(down(pairs, 2), bytes(0x33)));
-        let eights = b.and(b.add(fours, down(fours, 4)), bytes(0x0f));
-        b.convert(Type::U32, down(b.mul(eights, bytes(1)), i64::from(ty.bits()) - 8))
     }
 }
 

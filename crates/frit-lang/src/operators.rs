@@ -30,7 +30,7 @@ impl Lowering<'_> {
             ("+", Some(y)) => number::wrap(b, dtype, b.add(x, y)),
             ("-", Some(y)) => number::wrap(b, dtype, b.sub(x, y)),
             ("*", Some(y)) => number::wrap(b, dtype, b.mul(x, y)),
-            ("/", Some(y)) if dtype.is_float() => b.div(x, y),
+            ("/", Some(y)) if dtype.is_float() => number::wrap(b, dtype, b.div(x, y)),
             ("%", Some(y)) if dtype.is_float() => math::fmod(b, x, y),
             ("/", Some(y)) => self.divide(dtype, x, y).0,
             ("%", Some(y)) => self.divide(dtype, x, y).1,

@@ -4,7 +4,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Error, Expr, FnArg, GenericParam, Ident, Result, Signature, Type};
 
-pub const PRIMITIVES: &str = "bool i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64";
+pub const PRIMITIVES: &str = "bool i8 i16 i32 i64 isize u8 u16 u32 u64 usize f16 bf16 f32 f64";
 
 const METHODS: &str = "len is_empty shape \
     abs signum min max clamp rem_euclid \

@@ -1,6 +1,6 @@
 //! What a back end provides. It only finds and drives its devices: pooling, caching and counting are done for it.
 
-use frit_ir::{Capabilities, Verified};
+use frit_ir::{Capabilities, DType, MatrixProduct, Verified};
 
 use crate::foreign::Toolchain;
 use crate::{Binding, Error, Limits};
@@ -92,6 +92,11 @@ pub(crate) trait Backend: Allocator + Send + Sync {
         None
     }
 
+    /// The library that multiplies matrices of this type, if there is one. The first call may load it.
+    fn multiplier(&self, _dtype: DType) -> Result<Option<&dyn Multiplier>, Error> {
+        Ok(None)
+    }
+
     /// Whether an address can be the device's memory, as far as it can tell. `None` where handles aren't addresses.
     fn reaches(&self, _address: u64) -> Option<bool> {
         None
@@ -113,6 +118,18 @@ pub(crate) trait Backend: Allocator + Send + Sync {
 
     /// Waits for all queued work.
     fn synchronize(&self) -> Result<(), Error>;
+}
+
+/// A library for matrix products.
+pub(crate) trait Multiplier {
+    fn name(&self) -> &'static str;
+
+    /// Queues a product of the factors at the first two addresses, into the third.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Device::multiply`](crate::Device::multiply).
+    unsafe fn multiply(&self, product: &MatrixProduct, addresses: [u64; 3]) -> Result<(), Error>;
 }
 
 /// Device memory.

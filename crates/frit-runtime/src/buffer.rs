@@ -80,6 +80,14 @@ impl Buffer {
     }
 }
 
+impl Binding<'_> {
+    /// Where index 0 is, on a device whose handles are addresses.
+    #[inline]
+    pub(crate) fn address(&self) -> u64 {
+        self.buffer.handle().wrapping_add_signed(self.offset as i64)
+    }
+}
+
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
@@ -104,6 +112,6 @@ pub(crate) type Arguments = SmallVec<[u64; 64]>;
 /// Appends the buffers' addresses and then the scalars, for a device whose handles are addresses.
 #[inline]
 pub(crate) fn pack(arguments: &mut Arguments, buffers: &[Binding<'_>], scalars: &[u64]) {
-    arguments.extend(buffers.iter().map(|binding| binding.buffer.handle().wrapping_add_signed(binding.offset as i64)));
+    arguments.extend(buffers.iter().map(|binding| binding.address()));
     arguments.extend_from_slice(scalars);
 }

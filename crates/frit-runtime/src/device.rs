@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use frit_ir::{Capabilities, Kernel, Verified};
+use frit_ir::{Capabilities, DType, Kernel, MatrixProduct, Verified};
 
 use crate::backend::{Backend, Executable};
 use crate::cache::disk::Disk;
@@ -161,7 +161,8 @@ impl Device {
     }
 
     /// Queues `groups` work-groups of a function. `work` estimates their simple lane operations, a byte of memory
-    /// traffic counting as two, so that small work can stay on the calling thread.
+    /// traffic counting as two, so that small work can stay on the calling thread. With 0, a CPU runs the groups in
+    /// order.
     ///
     /// # Safety
     ///
@@ -193,6 +194,28 @@ impl Device {
         self.count_launch();
         // SAFETY: the caller's promises, and the checks above.
         unsafe { function.executable.launch(groups, buffers, scalars, work) }
+    }
+
+    /// The name of the library that multiplies matrices of this type here, if there is one.
+    pub fn library(&self, dtype: DType) -> Result<Option<&'static str>, Error> {
+        Ok(self.backend.multiplier(dtype)?.map(|library| library.name()))
+    }
+
+    /// Queues a product of the first two buffers into the third. It counts as a launch.
+    ///
+    /// # Safety
+    ///
+    /// The buffers are this device's and hold the matrices, whose extents and strides within a matrix fit an `i32`. The
+    /// result overlaps no factor. Until this call returns, no other thread reads it, or writes any of them.
+    ///
+    /// # Panics
+    ///
+    /// If the type has no [library](Self::library).
+    pub unsafe fn multiply(&self, product: &MatrixProduct, buffers: [Binding<'_>; 3]) -> Result<(), Error> {
+        let library = self.backend.multiplier(product.dtype)?.expect("the type has a library");
+        self.count_launch();
+        // SAFETY: the caller's promises.
+        unsafe { library.multiply(product, buffers.map(|binding| binding.address())) }
     }
 
     #[inline]

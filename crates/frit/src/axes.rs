@@ -68,6 +68,12 @@ impl Choice {
     }
 }
 
+/// Different axes of an array with this shape, counted from the front, in the order given.
+pub(crate) fn listed(axes: &[isize], shape: &[usize], call: Call) -> Result<Dims> {
+    Choice { axes: Some(axes.into()), keep: false }.mask(shape, call)?;
+    axes.iter().map(|&axis| resolve(axis, shape.len(), shape, call)).collect()
+}
+
 /// An axis, counted from the front, of the `rank` that an operation on `shape` allows.
 pub(crate) fn resolve(axis: isize, rank: usize, shape: &[usize], call: Call) -> Result<usize> {
     match if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis as usize) } {

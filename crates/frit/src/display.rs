@@ -32,7 +32,8 @@ fn texts<T: Element>(array: &AnyArray, axes: &[Vec<Option<usize>>], precision: O
         let mut elements = vec![T::default(); run.len()];
         array.read_from(run[0], &mut elements)?;
         texts.extend(elements.iter().map(|element| match precision {
-            Some(precision) if T::DTYPE.is_float() => format!("{element:.precision$}"),
+            Some(precision) if T::DTYPE.real().is_float() => format!("{element:.precision$}"),
+            _ if T::DTYPE.is_complex() => format!("{element}"),
             _ => format!("{element:?}"),
         }));
     }

@@ -28,6 +28,8 @@ mod explain;
 mod graph;
 mod interop;
 pub mod kernel;
+#[cfg(feature = "ndarray")]
+mod ndarrays;
 mod npy;
 mod operand;
 mod operators;
@@ -36,11 +38,11 @@ mod random;
 mod shape;
 mod slice;
 
-pub use any::{AnyArray, Padding};
+pub use any::{AnyArray, Padding, Scatter, Side, Unique};
 pub use array::Array;
 pub use axes::{Axes, Keep, keep};
 pub use device::{Device, set_threads, threads};
-pub use element::{Bits, Element, Float, Integer, Number};
+pub use element::{Bits, Element, Float, Inexact, Integer, Number, Numeric, Ordered};
 pub use error::{Error, Result};
 pub use evaluate::{Arrays, eval};
 pub use explain::{Explanation, explain};
@@ -95,9 +97,12 @@ pub use frit_macros::func;
 /// ```
 pub use frit_macros::kernel;
 pub use frit_runtime::Stats;
+pub use half::{bf16, f16};
 pub use interop::Loan;
 #[doc(hidden)]
 pub use kernel::expansion as __private;
+pub use npy::{load_npz, save_npz};
+pub use num_complex::Complex;
 pub use operand::Operand;
 pub use program::{Devices, Function, Grid, Limits, Program, ProgramBuilder, SliceMut, Source};
 pub use random::Random;
@@ -109,6 +114,7 @@ pub mod prelude {
     pub use crate::kernel::{Atomic, Fold, Scalar, View, barrier, fast, local, sub_group, work_group};
     pub use crate::kernel::{global_id, global_size, group_count, group_id, local_id, local_size};
     pub use crate::{AnyArray, Array, DType, Device, Element, Float, Grid, Integer, NewAxis, Number, Program, keep, s};
+    pub use crate::{Inexact, Numeric, Ordered, Scatter, Side};
 }
 
 /// The README's and the manual's code, as tests.

@@ -6,7 +6,10 @@ use frit_fusion::ElementOp;
 
 use crate::any::elementwise::apply;
 use crate::error::Call;
-use crate::{AnyArray, Array, Bits, Integer, Number, Operand};
+use crate::{AnyArray, Array, Bits, Complex, Integer, Number, Numeric, Operand, bf16, f16};
+
+type C32 = Complex<f32>;
+type C64 = Complex<f64>;
 
 /// One operator, for each left-hand side listed. The last expression wraps an `AnyArray` as the output.
 macro_rules! operator {
@@ -37,7 +40,7 @@ macro_rules! unary {
 }
 
 macro_rules! binary {
-    ($($trait:ident $method:ident $op:ident, $assign:ident $assign_method:ident, $bound:ident [$($scalar:ident)*] [$($literal:ident)*];)*) => {$(
+    ($($trait:ident $method:ident $op:ident, $assign:ident $assign_method:ident, $bound:ident [$($scalar:ident)*] [$($literal:ident)*] $([$($real:ident $wider:ident)*])?;)*) => {$(
         // With a scalar on the left the types are concrete, and an `AnyArray` takes one type for each kind of literal.
         // Otherwise the compiler couldn't tell the literal's type.
         operator! {
@@ -50,6 +53,10 @@ macro_rules! binary {
                 [] $scalar, Array<$scalar>, $scalar => Array<$scalar>, Array::new;
                 [] $scalar, &Array<$scalar>, $scalar => Array<$scalar>, Array::new;
             )*
+            $($(
+                [] $real, Array<$wider>, $wider => Array<$wider>, Array::new;
+                [] $real, &Array<$wider>, $wider => Array<$wider>, Array::new;
+            )*)?
             $(
                 [] $literal, AnyArray, AnyArray => AnyArray, std::convert::identity;
                 [] $literal, &AnyArray, AnyArray => AnyArray, std::convert::identity;
@@ -73,16 +80,16 @@ macro_rules! binary {
 }
 
 unary! {
-    Neg neg Neg Number;
+    Neg neg Neg Numeric;
     Not not Not Bits;
 }
 
 binary! {
-    Add add Add, AddAssign add_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64] [i64 f64];
-    Sub sub Sub, SubAssign sub_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64] [i64 f64];
-    Mul mul Mul, MulAssign mul_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64] [i64 f64];
-    Div div Div, DivAssign div_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64] [i64 f64];
-    Rem rem Rem, RemAssign rem_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64] [i64 f64];
+    Add add Add, AddAssign add_assign, Numeric [i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 C32 C64] [i64 f64] [f64 C32 f64 C64];
+    Sub sub Sub, SubAssign sub_assign, Numeric [i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 C32 C64] [i64 f64] [f64 C32 f64 C64];
+    Mul mul Mul, MulAssign mul_assign, Numeric [i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 C32 C64] [i64 f64] [f64 C32 f64 C64];
+    Div div Div, DivAssign div_assign, Numeric [i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 C32 C64] [i64 f64] [f64 C32 f64 C64];
+    Rem rem Rem, RemAssign rem_assign, Number [i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64] [i64 f64];
     BitAnd bitand And, BitAndAssign bitand_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64] [bool i64];
     BitOr bitor Or, BitOrAssign bitor_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64] [bool i64];
     BitXor bitxor Xor, BitXorAssign bitxor_assign, Bits [bool i8 i16 i32 i64 u8 u16 u32 u64] [bool i64];

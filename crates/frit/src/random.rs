@@ -12,7 +12,7 @@ use frit_ir::{Builder, Type, Value, Values};
 use crate::any::{counting, reshaped};
 use crate::error::Call;
 use crate::graph::{Node, Op, Source};
-use crate::{AnyArray, Array, DType, Device, Element, Error, Float, Integer, Result, Shape, shape};
+use crate::{AnyArray, Array, DType, Device, Element, Error, Float, Integer, Result, Shape, bf16, f16, shape};
 
 const WORDS: usize = 4;
 const MULTIPLIERS: [u32; 2] = [0xd251_1f53, 0xcd9e_8d57];
@@ -80,7 +80,14 @@ impl ScalarFunction for Philox {
 /// A float from 0 to below 1, with all the bits that `T` has near 1.
 fn fraction<T: Float>(words: &[Array<u32>]) -> Array<T> {
     match words {
-        [word] => (word >> 8).cast::<i32>().cast::<T>() * 2f64.powi(-24),
+        [word] => {
+            let digits = match T::DTYPE {
+                DType::BF16 => bf16::MANTISSA_DIGITS,
+                DType::F16 => f16::MANTISSA_DIGITS,
+                _ => f32::MANTISSA_DIGITS,
+            };
+            (word >> (32 - digits)).cast::<i32>().cast::<T>() * 2f64.powi(-digits.cast_signed())
+        }
         _ => (words[0].cast::<i64>() << 21 | (&words[1] >> 11).cast::<i64>()).cast::<T>() * 2f64.powi(-53),
     }
 }
@@ -94,12 +101,15 @@ impl Random {
     /// Floats from 0 up to but not including 1.
     #[track_caller]
     pub fn uniform<T: Float>(&mut self, shape: impl Shape) -> Array<T> {
-        self.draw(size_of::<T>() / 4, shape, Call::new("uniform"), fraction)
+        self.draw(size_of::<T>().div_ceil(4), shape, Call::new("uniform"), fraction)
     }
 
     /// Floats from the normal distribution with mean 0 and variance 1. An `f32` is within ±5.8, and an `f64` ±8.6.
     #[track_caller]
     pub fn normal<T: Float>(&mut self, shape: impl Shape) -> Array<T> {
+        if T::DTYPE.is_half() {
+            return self.normal::<f32>(shape).cast();
+        }
         self.draw(size_of::<T>() / 2, shape, Call::new("normal"), |words| {
             // Box and Muller's transform.
             let (radius, angle) = words.split_at(words.len() / 2);

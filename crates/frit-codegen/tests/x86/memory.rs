@@ -29,7 +29,8 @@ fn copy(dtype: DType, index_type: Type, stride: Stride, lanes: u32, streaming: b
 fn check_every_tail(strides: &[(Stride, i64)]) {
     let mut rng = Rng::with_seed(1);
     for (isa, lanes) in targets() {
-        for (&dtype, &(stride, step)) in DType::ALL.iter().flat_map(|dtype| strides.iter().map(move |s| (dtype, s))) {
+        for (&dtype, &(stride, step)) in DType::NATIVE.iter().flat_map(|dtype| strides.iter().map(move |s| (dtype, s)))
+        {
             let index_type = if rng.bool() { Type::I32 } else { Type::I64 };
             let kernel = copy(dtype, index_type, stride, lanes, rng.bool());
             let code = compile(&kernel, isa).expect("the kernel is supported");
@@ -61,7 +62,7 @@ fn strides_given_at_the_launch_stay_within_their_buffers() {
 fn streaming_stores_take_any_alignment() {
     let mut rng = Rng::with_seed(2);
     for (isa, lanes) in targets() {
-        for &dtype in DType::ALL {
+        for &dtype in DType::NATIVE {
             let kernel = copy(dtype, Type::I32, Stride::Constant(1), lanes, true);
             let code = compile(&kernel, isa).expect("the kernel is supported");
             for first in 0..=16 {

@@ -106,8 +106,9 @@ fn conversions_round_once() {
             Type::F64 => column.extend(near_ties(&mut rng, Type::I64).iter().map(|&x| float(x).to_bits())),
             _ => column.extend(near_ties(&mut rng, from)),
         }
-        let casts =
-            |b: &Builder, x: &[Value]| DType::ALL.iter().map(|&to| number::cast(b, from.dtype(), to, x[0])).collect();
+        let casts = |b: &Builder, x: &[Value]| {
+            DType::NATIVE.iter().map(|&to| number::cast(b, from.dtype(), to, x[0])).collect()
+        };
         check(&table(from, lanes, &[column], casts), isa, Edge::End);
     }
 }

@@ -28,7 +28,11 @@ impl Cluster {
         let (node, used) = (&graph.nodes[id], self.axes_at(point));
         let (outer, swept): (Dims<_>, Dims<_>) =
             self.axes.iter().copied().partition(|&axis| self.set_of(&[axis]) & used != 0);
-        if !point.guard.is_empty() || used != self.set_of(&outer) || self.space.size(&outer) > node.size() {
+        if self.scatter().is_some()
+            || !point.guard.is_empty()
+            || used != self.set_of(&outer)
+            || self.space.size(&outer) > node.size()
+        {
             return None;
         }
         let operand = &graph.nodes[node.operands[0]].shape;
@@ -76,13 +80,25 @@ impl Cutter<'_> {
             Kind::Iota => (Definition::Position(point.map[0].clone()), vec![]),
             Kind::Element(op) => (Definition::Element(*op), node.operands.iter().map(alike).collect()),
             Kind::Call(callee) => (Definition::Call(*callee), node.operands.iter().map(alike).collect()),
-            Kind::View(window) => {
-                let mut map: Vec<_> = window.start.iter().map(|&start| Index::constant(start as i64)).collect();
-                for (position, axis) in window.moving() {
-                    map[axis.source] = map[axis.source].clone().plus(axis.step as i64, &point.map[position]);
+            Kind::View(window) => (Definition::Same, vec![moved(through(window, &point))]),
+            &Kind::Index { extent, check } => (Definition::Index { extent, check }, vec![point.clone()]),
+            Kind::Gather(window, axes) => {
+                let mut map = through(window, &point);
+                for (&axis, &indices) in axes.iter().zip(&node.operands[1..]) {
+                    let shape = &graph.nodes[indices].shape;
+                    let own = point
+                        .map
+                        .iter()
+                        .zip(shape)
+                        .map(|(index, &extent)| if extent > 1 { index.clone() } else { Index::default() });
+                    let own = moved(own.collect());
+                    let position = Index::dot(&own.map, &Layout::contiguous(shape).strides);
+                    let item = self.need(at.cluster, indices, own, times, copies);
+                    map[axis] = self.clusters[at.cluster].space.item(item, position, source[axis]);
                 }
                 (Definition::Same, vec![moved(map)])
             }
+            Kind::Routine(..) => unreachable!("a routine is always stored"),
             Kind::Reshape => {
                 let position = Index::dot(&point.map, &Layout::contiguous(&node.shape).strides);
                 (Definition::Same, vec![moved(space.unravel(&position, source))])
@@ -115,6 +131,15 @@ impl Cutter<'_> {
         let item = &mut self.clusters[at.cluster].items[at.item];
         (item.definition, item.operands) = (definition, operands);
     }
+}
+
+/// The index map of a view's source.
+fn through(window: &Window, point: &Point) -> Vec<Index> {
+    let mut map: Vec<_> = window.start.iter().map(|&start| Index::constant(start as i64)).collect();
+    for (position, axis) in window.moving() {
+        map[axis.source] = map[axis.source].clone().plus(axis.step as i64, &point.map[position]);
+    }
+    map
 }
 
 /// The conditions under which a point of an array lies in a region with steps of 1 or -1, and its point there.

@@ -6,8 +6,8 @@
 mod expand;
 
 use crate::Layout;
-use crate::cluster::{Cluster, Definition, Memory, Output, Point};
-use crate::graph::{Graph, Kind, LOAD_COST};
+use crate::cluster::{Cluster, Definition, Memory, Output, Point, Scattered};
+use crate::graph::{Graph, INDEX_COST, Kind, LOAD_COST};
 use crate::index::Index;
 
 /// The instructions in one kernel. Beyond this, compiling takes longer than a pass through memory saves.
@@ -30,6 +30,7 @@ const ASSIGNED: &str = "it is assigned to a region, in place";
 const SHARED: &str = "it is needed more than once, and costs too much to compute again";
 const OVER_BUDGET: &str = "the kernel that needs it is full";
 const OTHER_LOOPS: &str = "its reduction doesn't fit the loops of the kernel that needs it";
+const FOR_ROUTINE: &str = "a scan, a sort or a matrix product reads it from memory";
 const FIRST_STAGE: &str = "it holds the partial results of a reduction with few outputs";
 
 /// An item, by its cluster and its place there.
@@ -44,19 +45,28 @@ struct Cutter<'a> {
     clusters: Vec<Cluster>,
     /// For each node, where it is needed.
     uses: Vec<Vec<Use>>,
+    /// For each node, the least level at which it can be stored; above 0 only if a routine reads it.
+    floors: Vec<usize>,
     most_words: usize,
 }
 
 /// The clusters, in an order in which they can run. The one that writes the target is the last.
 pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
-    let mut cutter = Cutter { graph, clusters: Vec::new(), uses: vec![Vec::new(); graph.nodes.len()], most_words };
+    let (uses, floors) = (vec![Vec::new(); graph.nodes.len()], vec![0; graph.nodes.len()]);
+    let mut cutter = Cutter { graph, clusters: Vec::new(), uses, floors, most_words };
     if let Some((source, region)) = &graph.target {
-        let mut cluster = Cluster::new(&region.layout.shape, 0);
-        let (point, size) = (cluster.identity.clone(), cluster.size() as u64);
-        let index = Index::dot(&point.map, &region.layout.strides);
-        cluster.outputs.push(Output { item: 0, memory: Memory::Target(region.clone()), index, reason: ASSIGNED });
-        cutter.clusters.push(cluster);
-        cutter.need(0, *source, point, size, 1);
+        let shape = graph.scatter.map_or(&region.layout.shape, |_| &graph.nodes[*source].shape);
+        cutter.clusters.push(Cluster::new(shape, 0));
+        let (point, size) = (cutter.clusters[0].identity.clone(), cutter.clusters[0].size() as u64);
+        let item = cutter.need(0, *source, point.clone(), size, 1);
+        let scatter = graph.scatter.map(|(positions, op)| Scattered {
+            op,
+            item: cutter.need(0, positions, point.clone(), size, 1),
+            len: region.span() + 1,
+        });
+        let strides = scatter.map_or(region.layout.strides.clone(), |_| Layout::contiguous(shape).strides);
+        let (memory, index) = (Memory::Target(region.clone()), Index::dot(&point.map, &strides));
+        cutter.clusters[0].outputs.push(Output { item, memory, index, reason: ASSIGNED, scatter });
     }
     let mut requested = vec![false; graph.nodes.len()];
     graph.outputs.iter().for_each(|&output| requested[output] = true);
@@ -78,7 +88,11 @@ impl Cutter<'_> {
     fn words(&self, node: usize, point: &Point) -> usize {
         match self.graph.nodes[node].kind {
             Kind::Scalar(_) => 1,
-            _ => 2 + point.map.iter().map(|index| index.terms.len()).sum::<usize>() + 2 * point.guard.len(),
+            _ => {
+                1 + self.graph.nodes[node].dtype.parts()
+                    + point.map.iter().map(|index| index.terms.len()).sum::<usize>()
+                    + 2 * point.guard.len()
+            }
         }
     }
 
@@ -100,8 +114,12 @@ impl Cutter<'_> {
 
     fn place(&mut self, node: usize, requested: bool) {
         let uses = std::mem::take(&mut self.uses[node]);
+        if let Kind::Routine(..) = self.graph.nodes[node].kind {
+            return self.place_routine(node, &uses);
+        }
         let is_free = matches!(self.graph.nodes[node].kind, Kind::Input(_) | Kind::Scalar(_) | Kind::Iota);
         let reason = if is_free { None } else { self.reason_to_store(node, &uses) };
+        let reason = (self.floors[node] > 0).then_some(FOR_ROUTINE).or(reason);
         let Some(reason) = reason.or(requested.then_some(REQUESTED)) else {
             return uses.iter().for_each(|&at| self.expand(at));
         };
@@ -110,21 +128,43 @@ impl Cutter<'_> {
         let index = Index::dot(&self.point(home).map, &strides);
         let cluster = &mut self.clusters[home.cluster];
         let reason = if requested { REQUESTED } else { reason };
-        cluster.outputs.push(Output { item: home.item, memory: Memory::Stored(node), index, reason });
+        cluster.outputs.push(Output { item: home.item, memory: Memory::Stored(node), index, reason, scatter: None });
         cluster.words += 1 + strides.len();
         self.expand(home);
         for &at in uses.iter().filter(|&&at| at != home) {
             if is_free {
                 self.expand(at);
             } else {
-                let index = Index::dot(&self.point(at).map, &strides);
-                let cluster = &mut self.clusters[at.cluster];
-                let item = &mut cluster.items[at.item];
-                item.definition = Definition::Load(Memory::Stored(node), index);
-                cluster.cost += item.copies * LOAD_COST;
-                cluster.work = cluster.work.saturating_add(item.times.saturating_mul(LOAD_COST));
+                self.load(node, at);
             }
         }
+    }
+
+    fn place_routine(&mut self, node: usize, uses: &[Use]) {
+        let mut cluster = Cluster::new(&[], self.level_before(node, uses));
+        cluster.routine = Some(node);
+        for &operand in &self.graph.nodes[node].operands {
+            if !matches!(self.graph.nodes[operand].kind, Kind::Input(_)) {
+                self.floors[operand] = self.floors[operand].max(cluster.level + 1);
+            }
+        }
+        self.clusters.push(cluster);
+        uses.iter().for_each(|&at| self.load(node, at));
+    }
+
+    /// The least level that runs before everything that needs a node.
+    fn level_before(&self, node: usize, uses: &[Use]) -> usize {
+        uses.iter().map(|at| self.clusters[at.cluster].level + 1).fold(self.floors[node], usize::max)
+    }
+
+    /// Has a use load its node from where that is stored.
+    fn load(&mut self, node: usize, at: Use) {
+        let index = Index::dot(&self.point(at).map, &Layout::contiguous(&self.graph.nodes[node].shape).strides);
+        let cluster = &mut self.clusters[at.cluster];
+        let item = &mut cluster.items[at.item];
+        item.definition = Definition::Load(Memory::Stored(node), index);
+        cluster.cost += item.copies * LOAD_COST;
+        cluster.work = cluster.work.saturating_add(item.times.saturating_mul(LOAD_COST));
     }
 
     fn reason_to_store(&self, id: usize, uses: &[Use]) -> Option<&'static str> {
@@ -178,7 +218,8 @@ impl Cutter<'_> {
 
     fn code_size(&self, id: usize, copies: u64) -> u64 {
         match &self.graph.nodes[id].kind {
-            Kind::Element(op) => copies * op.cost(),
+            Kind::Element(op) => copies * self.graph.cost(*op, &self.graph.nodes[id]),
+            Kind::Index { .. } => copies * INDEX_COST,
             Kind::Call(callee) => copies * callee.size(),
             Kind::Reduce(reduction) if reduction.is_short() => copies * reduction.len as u64 * (1 + LOAD_COST),
             Kind::Input(_) | Kind::Update(_) | Kind::Reduce(_) => copies * LOAD_COST,
@@ -203,13 +244,13 @@ impl Cutter<'_> {
             },
             _ => covers(&cluster.axes) || covers(cluster.outer()),
         };
-        (has_word && fits).then_some(at)
+        (has_word && fits && cluster.level >= self.floors[id] && cluster.scatter().is_none()).then_some(at)
     }
 
     /// A use that stores a node before all of `uses` run: in a cluster of its shape that has room, or in a new one.
     fn new_home(&mut self, id: usize, uses: &[Use]) -> Use {
         let node = &self.graph.nodes[id];
-        let level = uses.iter().map(|at| self.clusters[at.cluster].level + 1).max().unwrap_or(0);
+        let level = self.level_before(id, uses);
         let joins = |cluster: &Cluster| {
             let loops_fit = || match &node.kind {
                 Kind::Reduce(reduction) if !reduction.is_short() => {
@@ -219,7 +260,8 @@ impl Cutter<'_> {
             };
             // Half of each budget is left for what the node's operands bring.
             let has_room = cluster.words <= self.most_words / 2 && cluster.cost <= MOST_COST / 2;
-            cluster.level == level && cluster.shape == node.shape && has_room && loops_fit()
+            let is_open = cluster.routine.is_none() && cluster.scatter().is_none();
+            is_open && cluster.level == level && cluster.shape == node.shape && has_room && loops_fit()
         };
         let cluster = self.clusters.iter().position(joins).unwrap_or_else(|| {
             self.clusters.push(Cluster::new(&node.shape, level));

@@ -4,6 +4,7 @@
 //! Each term is computed for all of a work-item's points before the next, so that all loads come before any store:
 //! they are in flight together, and an output may take an input's buffer.
 
+mod indexed;
 mod layouts;
 mod loops;
 mod reduce;
@@ -122,6 +123,7 @@ impl Lowering<'_> {
         let (b, ty) = (&self.b, self.index_type);
         let value = match self.body.atoms[id] {
             Atom::Axis(axis) => point.axes[axis].expect("an index is computed inside its loops"),
+            Atom::Term(term) => b.convert(ty, point.term(term)),
             Atom::Quotient(index, divisor) => self.divide(self.linear(index, point), divisor).0,
             Atom::Negative(index) => {
                 let bits = b.bitcast(ty.unsigned(), self.linear(index, point));
@@ -142,7 +144,10 @@ impl Lowering<'_> {
     fn finish_points(&self, points: &mut [Point], leader: Option<Value>) {
         let (swept, outer): (Vec<&Store>, Vec<&Store>) =
             self.body.stores.iter().partition(|store| self.body.sweeps(store));
-        let roots = |stores: &[&Store]| stores.iter().map(|store| store.term).collect::<Vec<_>>();
+        let roots = |stores: &[&Store]| {
+            let positions = stores.iter().filter_map(|store| Some(store.scatter?.position));
+            stores.iter().map(|store| store.term).chain(positions).collect::<Vec<_>>()
+        };
         self.prefetch(Pass::Outer, points);
         self.compute(&[roots(&outer), roots(&swept)].concat(), points);
         self.store(&outer, points, leader);
@@ -169,6 +174,10 @@ impl Lowering<'_> {
 
     fn store(&self, stores: &[&Store], points: &mut [Point], leader: Option<Value>) {
         for store in stores {
+            if let Some(scatter) = store.scatter {
+                points.iter().for_each(|point| self.scatter(store, scatter, point));
+                continue;
+            }
             for run in points.chunks_mut(self.run_of(store.index)) {
                 let values: Values = run.iter().map(|point| point.term(store.term)).collect();
                 let (index, mask) = (self.linear(store.index, &mut run[0]), self.mask(&run[0], AxisSet::MAX, leader));

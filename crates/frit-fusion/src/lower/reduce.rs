@@ -3,6 +3,7 @@
 //! A float sum adds blocks of a few steps, and adds the blocks up with Kahan's compensation, so that its error doesn't
 //! grow with its length.
 
+use frit_ir::math::Complex;
 use frit_ir::{DType, Type, Value, Values, number};
 
 use super::loops::Walk;
@@ -14,7 +15,8 @@ use crate::{ElementOp, ReduceOp};
 /// The additions in a block of a float sum. Two stages of it keep the error within (log2 n + 32) roundings.
 const BLOCK_STEPS: usize = 16;
 
-/// One reduction at one outer point. Its state is a value, and for an arg reduction that value's position.
+/// One reduction at one outer point. Its state is a value, and for an arg reduction that value's position; or the two
+/// parts of a complex product.
 struct Accumulator {
     term: usize,
     point: usize,
@@ -23,11 +25,15 @@ struct Accumulator {
     dtype: DType,
     /// Where its part of the loop's state starts.
     slot: usize,
+    /// The values in its state.
+    width: usize,
+    /// The one of them that is the result.
+    result: usize,
 }
 
 impl Accumulator {
     fn state<'a>(&self, all: &'a [Value]) -> &'a [Value] {
-        &all[self.slot..][..1 + usize::from(self.op.gives_position())]
+        &all[self.slot..][..self.width]
     }
 
     fn is_float_sum(&self) -> bool {
@@ -79,10 +85,11 @@ impl Lowering<'_> {
         let (b, terms) = (&self.b, &self.body.terms);
         let (mut accumulators, mut initial) = (Vec::new(), Values::new());
         for (&term, point) in ids.iter().flat_map(|id| (0..outer_count).map(move |point| (id, point))) {
-            let TermOp::Reduce { op, .. } = terms[term].op else { unreachable!("only reductions are batched") };
+            let TermOp::Reduce { op, part, .. } = terms[term].op else { unreachable!("only reductions are batched") };
             let dtype = terms[terms[term].operands[0]].dtype;
-            accumulators.push(Accumulator { term, point, op, dtype, slot: initial.len() });
-            initial.push(self.identity(op, dtype));
+            let (width, result) = if op.gives_position() { (2, 1) } else { (terms[term].operands.len(), part) };
+            accumulators.push(Accumulator { term, point, op, dtype, slot: initial.len(), width, result });
+            initial.extend(self.identities(op, dtype).take(if op.gives_position() { 1 } else { width }));
             // Position 0 can only win with the identity, when every element equals it, and is then the right one.
             let position_type = if terms[term].operands.len() > 1 { Type::I64 } else { self.index_type };
             initial.extend(op.gives_position().then(|| b.int(position_type, 0)));
@@ -106,19 +113,22 @@ impl Lowering<'_> {
     pub(super) fn conclude(&self, batch: &Batch, team: Option<u32>, state: &[Value], outer: &mut [Point]) {
         for accumulator in &batch.accumulators {
             let own = accumulator.state(state);
-            let result = team.map_or(own[own.len() - 1], |team| self.combine_team(accumulator, own, team));
+            let result = team.map_or(own[accumulator.result], |team| self.combine_team(accumulator, own, team));
             let result = self.b.convert(Type::of(self.body.terms[accumulator.term].dtype), result);
             outer[accumulator.point].terms[accumulator.term] = Some(result);
         }
     }
 
-    fn identity(&self, op: ReduceOp, dtype: DType) -> Value {
-        match op {
-            ReduceOp::Sum => self.b.constant(Type::of(dtype), 0),
+    /// The identity, and then its imaginary part.
+    fn identities(&self, op: ReduceOp, dtype: DType) -> impl Iterator<Item = Value> + use<> {
+        let zero = self.b.constant(Type::of(dtype), 0);
+        let real = match op {
+            ReduceOp::Sum => zero,
             ReduceOp::Prod => number::one(&self.b, dtype),
             ReduceOp::Min | ReduceOp::ArgMin => number::extremes(&self.b, dtype)[1],
             ReduceOp::Max | ReduceOp::ArgMax => number::extremes(&self.b, dtype)[0],
-        }
+        };
+        [real, zero].into_iter()
     }
 
     /// Runs one block, in which the float sums start from zero, and gives what the next one starts from.
@@ -146,27 +156,28 @@ impl Lowering<'_> {
         walk: Walk,
         points: impl Iterator<Item = &'p mut Point>,
     ) -> Values {
-        let (b, term, identity) =
-            (&self.b, &self.body.terms[accumulator.term], self.identity(accumulator.op, accumulator.dtype));
-        let value_at = |point: &Point| {
-            let value = point.term(term.operands[0]);
-            self.mask(point, 1 << walk.axis, None).map_or(value, |mask| b.select(mask, value, identity))
+        let (b, term) = (&self.b, &self.body.terms[accumulator.term]);
+        let value_at = |point: &Point| -> Values {
+            let mask = self.mask(point, 1 << walk.axis, None);
+            let parts = term.operands.iter().take(if accumulator.op.gives_position() { 1 } else { 2 });
+            let parts = parts.map(|&part| point.term(part)).zip(self.identities(accumulator.op, accumulator.dtype));
+            parts.map(|(value, identity)| mask.map_or(value, |mask| b.select(mask, value, identity))).collect()
         };
         if let (TermOp::Reduce { position, .. }, true) = (term.op, accumulator.op.gives_position()) {
             return points.fold(state.into(), |best, point| {
-                let value = value_at(point);
+                let value = value_at(point)[0];
                 let position =
                     term.operands.get(1).map(|&id| point.term(id)).unwrap_or_else(|| self.linear(position, point));
                 let wins = self.beats(accumulator, value, best[0]);
                 Values::from_slice(&[b.select(wins, value, best[0]), b.select(wins, position, best[1])])
             });
         }
-        let mut values: Vec<Value> = points.map(|point| value_at(point)).collect();
+        let mut values: Vec<Values> = points.map(|point| value_at(point)).collect();
         // A team adds a step's values in pairs. One work-item keeps the order that it has in every other kernel.
         while walk.team.is_some() && values.len() > 1 {
-            values = values.chunks(2).map(|pair| self.combine(accumulator, &pair[..1], &pair[1..])[0]).collect();
+            values = values.chunks(2).map(|pair| self.combine(accumulator, &pair[0], &pair[1])).collect();
         }
-        values.iter().fold(state.into(), |state, &value| self.combine(accumulator, &state, &[value]))
+        values.iter().fold(state.into(), |state, value| self.combine(accumulator, &state, value))
     }
 
     /// Whether an arg reduction prefers `value` to `other`, wherever they are.
@@ -182,6 +193,13 @@ impl Lowering<'_> {
         let b = &self.b;
         let op = match accumulator.op {
             ReduceOp::Sum => ElementOp::Add,
+            ReduceOp::Prod if accumulator.width == 2 => {
+                return Complex::new(b, [x[0], x[1]])
+                    .times(Complex::new(b, [y[0], y[1]]))
+                    .parts()
+                    .into_iter()
+                    .collect();
+            }
             ReduceOp::Prod => ElementOp::Mul,
             ReduceOp::Min => ElementOp::Minimum,
             ReduceOp::Max => ElementOp::Maximum,
@@ -223,7 +241,7 @@ impl Lowering<'_> {
             let index = b.and(lane, self.int(count as usize - 1));
             state = butterfly(shared.iter().map(|&memory| b.load(memory, index, None)).collect(), count);
         }
-        let result = state[state.len() - 1];
+        let result = state[accumulator.result];
         // What is provably uniform takes one register on a CPU.
         if self.schedule.group_size == sub_group { self.exchange(result, &|x| b.broadcast_first(x)) } else { result }
     }

@@ -20,7 +20,7 @@ impl Lowering<'_> {
         for (id, term) in terms.iter().enumerate().rev() {
             if needed[id] && points[0].terms[id].is_none() {
                 if !self.kept.borrow().contains_key(&id) {
-                    term.operands.iter().for_each(|&operand| needed[operand] = true);
+                    term.inputs().for_each(|input| needed[input] = true);
                 }
                 ready.extend((term.axes & !bound == 0).then_some(id));
             }
@@ -31,7 +31,7 @@ impl Lowering<'_> {
             _ => (terms[id].phase, usize::MAX),
         };
         // A GPU's compiler moves no load past a branch, and a division has one, so loads are written first.
-        let is_load = |id: usize| matches!(terms[id].op, TermOp::Load { .. }) && terms[id].operands.is_empty();
+        let is_load = |id: usize| matches!(terms[id].op, TermOp::Load { .. }) && terms[id].inputs().next().is_none();
         let is_gpu = self.schedule.group_size > self.schedule.sub_group_size;
         let loads_first = is_gpu && ready.iter().filter(|&&id| is_load(id)).count() * points.len() <= MOST_EARLY_LOADS;
         ready.sort_unstable_by_key(|&id| (batch(id), !(loads_first && is_load(id)), id));
@@ -76,6 +76,8 @@ impl Lowering<'_> {
         for point in points {
             point.terms[id] = Some(match term.op {
                 TermOp::Scalar(argument) => self.scalars[argument],
+                TermOp::Zero => b.constant(Type::of(term.dtype), 0),
+                TermOp::Index { extent, status } => self.index(term, self.scalars[extent], status, point),
                 TermOp::Position(index) => {
                     number::cast(b, self.index_type.dtype(), term.dtype, self.linear(index, point))
                 }

@@ -54,7 +54,7 @@ fn lanes(kernel: &Description, extent: usize, device: &Capabilities) -> u32 {
 fn registers_alive(kernel: &Description) -> usize {
     let terms = &kernel.body.terms;
     let registers = |id: usize| match terms[id].op {
-        TermOp::Scalar(_) => 0,
+        TermOp::Scalar(_) | TermOp::Zero => 0,
         _ => (Type::of(terms[id].dtype).bits() / 32) as usize,
     };
     let mut is_alive = vec![false; terms.len()];
@@ -66,7 +66,7 @@ fn registers_alive(kernel: &Description) -> usize {
         if is_alive[id] && !matches!(term.op, TermOp::Reduce { .. }) {
             alive -= registers(id);
         }
-        for &operand in &term.operands {
+        for operand in term.inputs() {
             alive += if std::mem::replace(&mut is_alive[operand], true) { 0 } else { registers(operand) };
         }
         most = most.max(alive + if is_function(term) { FUNCTION_VALUES * registers(id) } else { 0 });

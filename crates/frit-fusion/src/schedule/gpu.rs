@@ -28,12 +28,12 @@ const LEAST_STACKED: usize = 32;
 /// The fewest work-items in a team: together they read a whole 32-byte sector.
 const LEAST_TEAM: usize = 8;
 
-pub(super) fn group_size(device: &Capabilities) -> usize {
+pub(crate) fn group_size(device: &Capabilities) -> usize {
     GROUP_SIZE.min(device.sure_group_size as usize)
 }
 
 /// The narrowest in which the sub-groups of the largest team can combine their results.
-pub(super) fn sub_group_size(device: &Capabilities) -> u32 {
+pub(crate) fn sub_group_size(device: &Capabilities) -> u32 {
     let mut sizes = device.sub_group_sizes.iter().copied();
     sizes.find(|size| size * size >= device.sure_group_size).expect("a sub-group has a lane for each sub-group")
 }
@@ -75,7 +75,7 @@ fn repeated_loads(kernel: &Description) -> Vec<[usize; 2]> {
     let is_plain = |access: &&Access| {
         let mut atoms = access.index.terms.iter().map(|&(atom, _)| atom);
         let term = access.term.map(|term| &kernel.body.terms[term]);
-        term.is_some_and(|term| term.operands.is_empty() && term.axes >> INNER == 0)
+        term.is_some_and(|term| term.inputs().next().is_none() && term.axes >> INNER == 0)
             && access.index.coefficient(row) != 0
             && atoms.all(|atom| atom == row || space.axes_of_atom(atom) & space.axes_of_atom(row) == 0)
     };

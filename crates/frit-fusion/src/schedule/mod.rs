@@ -2,7 +2,7 @@
 //! `cpu` and `gpu` size the other schedules.
 
 mod cpu;
-mod gpu;
+pub(crate) mod gpu;
 mod passes;
 mod prefetch;
 
@@ -68,7 +68,11 @@ fn merges_freely(cluster: &Cluster, slow: AtomId, fast: AtomId) -> bool {
 /// An axis among `rows` along which some load is contiguous, though it isn't along the columns.
 fn transposed_axis(cluster: &Cluster, rows: &[AtomId], columns: &[AtomId]) -> Option<AtomId> {
     let (space, &column) = (&cluster.space, columns.last()?);
-    if cluster.inner.is_some() || space.size(columns) < LEAST_TILED_EXTENT || cluster.size() < LEAST_TILED_SIZE {
+    if cluster.inner.is_some()
+        || cluster.scatter().is_some()
+        || space.size(columns) < LEAST_TILED_EXTENT
+        || cluster.size() < LEAST_TILED_SIZE
+    {
         return None;
     }
     cluster.items.iter().find_map(|item| {

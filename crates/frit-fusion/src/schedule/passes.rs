@@ -31,7 +31,7 @@ pub(super) fn plan(kernel: &mut Description, device: &Capabilities) -> Vec<(Pass
                 body.kept.push(id);
                 computed[id] = Some(LOAD_COST);
             } else {
-                term.operands.iter().for_each(|&operand| needed[operand] = true);
+                term.inputs().for_each(|input| needed[input] = true);
                 fresh.push(id);
             }
         }

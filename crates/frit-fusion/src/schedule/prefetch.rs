@@ -41,7 +41,9 @@ impl Stream {
 fn streams(kernel: &Description, along: usize, device: &Capabilities) -> Vec<Stream> {
     let (mut streams, mut arrays): (Vec<Stream>, Vec<_>) = Default::default();
     for access in &kernel.accesses {
-        let Some(load) = access.term.filter(|&load| kernel.body.terms[load].axes >> INNER <= 1) else { continue };
+        let is_plain =
+            |&load: &usize| kernel.body.terms[load].axes >> INNER <= 1 && kernel.body.terms[load].needs.is_empty();
+        let Some(load) = access.term.filter(is_plain) else { continue };
         let steps = std::array::from_fn(|axis| kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom)));
         let moving = (0..=INNER).filter(|&axis| steps[axis] != 0);
         let bytes = moving.fold(access.dtype.size(), |bytes, axis| bytes.saturating_mul(kernel.extent(axis)));

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use foldhash::HashMap;
 
 use crate::{
-    Access, Atomic, DType, Effect, Expr, Kernel, Memory, MemoryId, Region, Stmt, Type, Value, Values, dead_code,
+    Access, Atomic, DType, Effect, Expr, Kernel, Memory, MemoryId, Region, Stmt, Type, Value, Values, dead_code, half,
 };
 
 /// A kernel under construction. Methods take `&self`, so that calls can nest.
@@ -22,6 +22,8 @@ struct State {
     definitions: Vec<Definition>,
     shared: HashMap<(Expr, Type), Value>,
     blocks_opened: u32,
+    /// The memories of 16-bit floats. The kernel has them as `U16`, and their accesses convert.
+    halves: HashMap<MemoryId, DType>,
 }
 
 struct Block {
@@ -71,8 +73,8 @@ impl Builder {
     pub fn new(name: &str, group_size: u32, sub_group_size: u32) -> Self {
         let (scalars, memories, types, body) = Default::default();
         let kernel = Kernel { name: name.into(), group_size, sub_group_size, scalars, memories, types, body };
-        let (blocks, definitions, shared) = Default::default();
-        let mut state = State { kernel, blocks, definitions, shared, blocks_opened: 0 };
+        let (blocks, definitions, shared, halves) = Default::default();
+        let mut state = State { kernel, blocks, definitions, shared, halves, blocks_opened: 0 };
         state.open(0);
         Self(RefCell::new(state))
     }
@@ -130,10 +132,22 @@ impl Builder {
         known.map_or_else(|| self.add_memory(table), |index| MemoryId(index as u32))
     }
 
-    fn add_memory(&self, memory: Memory) -> MemoryId {
-        let memories = &mut self.0.borrow_mut().kernel.memories;
-        memories.push(memory);
-        MemoryId(memories.len() as u32 - 1)
+    fn add_memory(&self, mut memory: Memory) -> MemoryId {
+        let state = &mut *self.0.borrow_mut();
+        let id = MemoryId(state.kernel.memories.len() as u32);
+        if let Memory::Buffer { dtype, .. } | Memory::Local { dtype, .. } = &mut memory
+            && dtype.is_half()
+        {
+            state.halves.insert(id, std::mem::replace(dtype, DType::U16));
+        }
+        state.kernel.memories.push(memory);
+        id
+    }
+
+    /// Applies `convert` to what goes into or comes out of a memory of 16-bit floats.
+    fn converted(&self, memory: MemoryId, value: Value, convert: fn(&Self, DType, Value) -> Value) -> Value {
+        let dtype = self.0.borrow().halves.get(&memory).copied();
+        dtype.map_or(value, |dtype| convert(self, dtype, value))
     }
 
     /// The value of an expression that depends on nothing but its operands.
@@ -184,20 +198,22 @@ impl Builder {
 
     /// Loads an element here and now.
     pub fn load(&self, memory: MemoryId, index: Value, mask: Option<Value>) -> Value {
-        self.pinned(self.element_type(memory), Expr::Load(self.access(memory, index, mask)))
+        let loaded = self.pinned(self.element_type(memory), Expr::Load(self.access(memory, index, mask)));
+        self.converted(memory, loaded, half::decode)
     }
 
     /// Loads an element that doesn't change while it is needed. The load is shared and moved like arithmetic, so it
     /// must be in bounds even if the loops around it don't run.
     pub fn load_invariant(&self, memory: MemoryId, index: Value, mask: Option<Value>) -> Value {
-        self.expr(self.element_type(memory), Expr::Load(self.access(memory, index, mask)))
+        let loaded = self.expr(self.element_type(memory), Expr::Load(self.access(memory, index, mask)));
+        self.converted(memory, loaded, half::decode)
     }
 
     /// Loads an aligned run of `len` elements: see [`Stmt::LoadRun`].
     pub fn load_run(&self, memory: MemoryId, index: Value, mask: Option<Value>, len: usize) -> Values {
         let results = self.new_values(std::iter::repeat_n(self.element_type(memory), len));
         self.push(Stmt::LoadRun { results: results.clone(), access: self.access(memory, index, mask) });
-        results
+        results.into_iter().map(|loaded| self.converted(memory, loaded, half::decode)).collect()
     }
 
     /// Stores an element.
@@ -207,7 +223,8 @@ impl Builder {
 
     /// Stores an element or an aligned run: see [`Stmt::Store`].
     pub fn store_run(&self, memory: MemoryId, index: Value, mask: Option<Value>, values: &[Value], streaming: bool) {
-        self.push(Stmt::Store { access: self.access(memory, index, mask), values: values.into(), streaming });
+        let values = values.iter().map(|&value| self.converted(memory, value, half::encode)).collect();
+        self.push(Stmt::Store { access: self.access(memory, index, mask), values, streaming });
     }
 
     /// See [`Stmt::Prefetch`].

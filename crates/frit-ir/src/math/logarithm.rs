@@ -85,3 +85,9 @@ pub(super) fn atanh(x: Term) -> Term {
     let a = x.abs();
     (log1p((a + a) / (1.0 - a)) * 0.5).flip(x.sign())
 }
+
+pub(super) fn logaddexp<'a>(x: Term<'a>, y: Term<'a>) -> Term<'a> {
+    // Equal infinities have no difference.
+    let gap = (x - y).abs().unless(x.eq(y), 0.0);
+    x.at_least(y) + log1p(super::exponential::exp(-gap))
+}

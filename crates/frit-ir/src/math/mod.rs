@@ -7,6 +7,8 @@
 mod algebraic;
 #[rustfmt::skip]
 mod coefficients;
+mod complex;
+mod complex_inverse;
 mod exponential;
 mod format;
 mod logarithm;
@@ -17,6 +19,7 @@ mod term;
 mod trigonometric;
 
 use crate::{Builder, Value};
+pub use complex::Complex;
 use term::Term;
 
 macro_rules! functions {
@@ -47,6 +50,8 @@ functions! {
     logarithm::log10(x);
     /// `log(1 + x)`
     logarithm::log1p(x);
+    /// `log(e^x + e^y)`, with no overflow on the way. Where the two terms cancel, its error is absolute.
+logarithm::logaddexp(x, y);
     /// The inverse hyperbolic sine.
     logarithm::asinh(x);
     /// The inverse hyperbolic cosine.

@@ -43,7 +43,7 @@ fn awkward(dtype: DType) -> Vec<u64> {
 /// Zeros, the ends of every type's range and precision with their neighbours, subnormals, infinities and NaNs.
 pub fn awkward_elements(dtype: DType) -> &'static [u64] {
     static ALL: LazyLock<Vec<(DType, Vec<u64>)>> =
-        LazyLock::new(|| DType::ALL.iter().map(|&dtype| (dtype, awkward(dtype))).collect());
+        LazyLock::new(|| DType::NATIVE.iter().map(|&dtype| (dtype, awkward(dtype))).collect());
     &ALL.iter().find(|(of, _)| *of == dtype).expect("every type is listed").1
 }
 

@@ -157,7 +157,7 @@ impl Generator<'_> {
 
     /// An element type that is computed in `ty`.
     fn dtype_of(&mut self, ty: Type) -> DType {
-        self.choose_where(DType::ALL, |dtype| Type::of(dtype) == ty)
+        self.choose_where(DType::NATIVE, |dtype| Type::of(dtype) == ty)
     }
 
     fn any_dtype(&mut self) -> DType {

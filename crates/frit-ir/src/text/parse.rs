@@ -34,7 +34,7 @@ impl FromStr for Kernel {
 }
 
 fn dtype_named(name: &str) -> Option<DType> {
-    DType::ALL.iter().copied().find(|dtype| dtype.name() == name)
+    DType::NATIVE.iter().copied().find(|dtype| dtype.name() == name)
 }
 
 fn constant_bits(ty: Type, token: &str) -> Option<u64> {

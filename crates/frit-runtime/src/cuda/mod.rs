@@ -1,6 +1,7 @@
 //! The back end for NVIDIA's GPUs, which needs only the driver.
 
 mod cubin;
+mod cublas;
 mod driver;
 mod foreign;
 mod module;
@@ -8,14 +9,17 @@ mod nvrtc;
 mod queue;
 #[cfg(test)]
 mod tests;
+mod toolkit;
 
 use std::ffi::c_int;
+use std::sync::OnceLock;
 
 use frit_codegen::ptx;
-use frit_ir::{Builder, Capabilities, Verified};
+use frit_ir::{Builder, Capabilities, DType, Verified};
 
 use crate::Error;
-use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing};
+use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Multiplier};
+use cublas::Cublas;
 use driver::{Driver, Handle, Status, call};
 use module::Module;
 use queue::Queue;
@@ -41,7 +45,6 @@ fn open(member: &str) -> Result<Box<dyn Backend>, Missing> {
     Ok(Box::new(Gpu::open(Driver::get()?, ordinal as c_int)?))
 }
 
-#[derive(Clone)]
 struct Gpu {
     queue: &'static Queue,
     model: String,
@@ -52,6 +55,8 @@ struct Gpu {
     memory: usize,
     /// The most local memory that a kernel can ask for.
     most_local_bytes: usize,
+    /// Set once it has been looked for.
+    cublas: OnceLock<Option<Cublas>>,
 }
 
 impl Gpu {
@@ -80,7 +85,8 @@ impl Gpu {
         }
         let most_local_bytes = attribute(driver::MAX_SHARED_BYTES_PER_BLOCK_OPT_IN)? as usize;
         let queue = Queue::open(driver, name, device)?;
-        let gpu = Self { queue, model, sm, cuda_version, multiprocessors, memory, most_local_bytes };
+        let gpu =
+            Self { queue, model, sm, cuda_version, multiprocessors, memory, most_local_bytes, cublas: OnceLock::new() };
         gpu.start_compiler()?;
         Ok(gpu)
     }
@@ -175,6 +181,19 @@ impl Backend for Gpu {
         Some(self)
     }
 
+    fn multiplier(&self, dtype: DType) -> Result<Option<&dyn Multiplier>, Error> {
+        if !dtype.is_float() || (dtype == DType::BF16 && self.sm < cublas::OLDEST_BF16_SM) {
+            return Ok(None);
+        }
+        let cublas = match self.cublas.get() {
+            Some(known) => known,
+            None => {
+                Cublas::open(self.queue, self.cuda_version / 1000).map(|found| self.cublas.get_or_init(|| found))?
+            }
+        };
+        Ok(cublas.as_ref().map(|cublas| cublas as _))
+    }
+
     fn reaches(&self, address: u64) -> Option<bool> {
         let (Ok(_entered), mut on_device) = (self.queue.enter(), 0) else { return Some(false) };
         // SAFETY: this attribute is one address, and the driver only looks the other up.
@@ -189,7 +208,8 @@ impl Backend for Gpu {
 
     unsafe fn on_stream(&self, stream: usize, name: &str) -> Result<Box<dyn Backend>, String> {
         // SAFETY: the caller's promise.
-        Ok(Box::new(Self { queue: unsafe { self.queue.on_stream(Handle(stream), name) }?, ..self.clone() }))
+        let queue = unsafe { self.queue.on_stream(Handle(stream), name) }?;
+        Ok(Box::new(Self { queue, model: self.model.clone(), cublas: OnceLock::new(), ..*self }))
     }
 
     fn synchronize(&self) -> Result<(), Error> {

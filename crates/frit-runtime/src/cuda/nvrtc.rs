@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, ptr};
 
-use libloading::Library;
-
 use crate::foreign::{Slot, Unit};
 use crate::library::text_in;
 
@@ -59,16 +57,13 @@ fn candidates(major: c_int) -> Vec<PathBuf> {
     if let Some(named) = env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
         return vec![named.into()];
     }
-    let toolkits = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).chain(["/usr/local/cuda".into()]);
-    let folders = toolkits.flat_map(|toolkit| ["lib64", "lib", "bin"].map(|folder| Path::new(&toolkit).join(folder)));
-    let folders: Vec<PathBuf> = [PathBuf::new()].into_iter().chain(folders).collect();
     let name = |major| match (cfg!(windows), major) {
         (false, OLDEST_MAJOR) => "libnvrtc.so.11.2".into(),
         (false, _) => format!("libnvrtc.so.{major}"),
         (true, OLDEST_MAJOR) => "nvrtc64_112_0.dll".into(),
         (true, _) => format!("nvrtc64_{major}0_0.dll"),
     };
-    (OLDEST_MAJOR..=major).rev().flat_map(|major| folders.iter().map(move |folder| folder.join(name(major)))).collect()
+    super::toolkit::places((OLDEST_MAJOR..=major).rev().map(name))
 }
 
 #[cfg(unix)]
@@ -111,10 +106,7 @@ impl Nvrtc {
     }
 
     fn load(path: &Path) -> Result<Self, String> {
-        // SAFETY: loading NVRTC runs only NVIDIA's initialisers.
-        let library = unsafe { Library::new(path) };
-        let library = library.map_err(|error| std::error::Error::source(&error).unwrap_or(&error).to_string())?;
-        let driver = Driver::bind(library).map_err(|function| format!("{} has no {function}", path.display()))?;
+        let driver = super::toolkit::load(path, Driver::bind)?;
         let (mut major, mut minor, mut count) = (0, 0, 0);
         // SAFETY: the pointers are to locals, and the list is as long as the library said.
         let architectures = unsafe {

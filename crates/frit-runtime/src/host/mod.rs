@@ -5,11 +5,12 @@ mod machine;
 mod memory;
 #[cfg(target_arch = "x86_64")]
 mod native;
+mod product;
 mod workers;
 
-use frit_ir::{Capabilities, Verified};
+use frit_ir::{Capabilities, DType, Verified};
 
-use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing};
+use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Multiplier};
 use crate::{Error, settings};
 
 pub(crate) const FAMILY: Family = Family { name: "host", members, has_gpu: || false, chosen, open };
@@ -119,6 +120,10 @@ impl Backend for Host {
     unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         // SAFETY: the caller's promise.
         unsafe { self.0.load(kernel, binary) }
+    }
+
+    fn multiplier(&self, dtype: DType) -> Result<Option<&dyn Multiplier>, Error> {
+        Ok(matches!(dtype, DType::F32 | DType::F64).then_some(&product::Gemm))
     }
 
     fn reaches(&self, _: u64) -> Option<bool> {

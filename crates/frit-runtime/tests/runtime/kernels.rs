@@ -54,7 +54,7 @@ fn primitives(b: &Builder, x: Value, y: Value) -> Vec<Value> {
     let mut results = vec![b.binary(Add, x, y), b.binary(Sub, x, y), b.binary(Mul, x, y), number::div(b, dtype, x, y)];
     results.extend([Min, Max].map(|op| b.binary(op, x, y)));
     results.extend([Compare::Eq, Compare::Ne, Compare::Lt, Compare::Le].map(|op| b.compare(op, x, y)));
-    results.extend(DType::ALL.iter().map(|&to| number::cast(b, dtype, to, x)));
+    results.extend(DType::NATIVE.iter().map(|&to| number::cast(b, dtype, to, x)));
     if ty.is_float() {
         results.extend([Unary::Sqrt, Unary::Floor, Unary::Ceil, Unary::Trunc, Unary::Round].map(|op| b.unary(op, x)));
         results.extend([b.mul_add(x, y, b.neg(x)), b.add(b.mul(x, y), b.abs(y))]);

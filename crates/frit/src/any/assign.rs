@@ -14,8 +14,8 @@ use crate::{AnyArray, Array, Element, Error, Operand, Result, Slice, shape, slic
 
 /// A value with the type of `base` and the shape of a region of it.
 pub(super) fn fitted(base: &Node, region: &[usize], value: Argument, call: Call) -> Result<Arc<Node>> {
-    match conformed(value, base.dtype, call)? {
-        Source::Scalar(bits) => filled(base.queue, region.into(), Scalar { dtype: base.dtype, bits }),
+    match conformed(value, base.queue, base.dtype, call)? {
+        Source::Scalar(bits) => filled(base.queue, region.into(), Scalar::new(base.dtype, bits)),
         Source::Node(node) => {
             check_devices(base, &node, call)?;
             // As in NumPy, leading axes of extent 1 don't count.
@@ -28,7 +28,7 @@ pub(super) fn fitted(base: &Node, region: &[usize], value: Argument, call: Call)
 
 impl AnyArray {
     /// Replaces the array by a function of it. That owns the old value, so an evaluation in it may reuse the buffer.
-    fn replace(&mut self, change: impl FnOnce(Self) -> Self) {
+    pub(super) fn replace(&mut self, change: impl FnOnce(Self) -> Self) {
         static MOVED: LazyLock<AnyArray> =
             LazyLock::new(|| AnyArray::new(Err(Error::Device("a write to this array was interrupted".into()))));
         *self = change(std::mem::replace(self, MOVED.clone()));

@@ -6,13 +6,29 @@ use frit_fusion::{Dims, ElementOp};
 
 use super::elementwise::apply;
 use super::for_both;
+use crate::element::sealed::Element as _;
 use crate::error::{Call, refuse};
 use crate::graph::{Node, Op, Operands, Queue, Source};
 use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, Array, DType, Device, Element, Float, Number, Result, Shape, shape};
 
 pub(super) fn filled(queue: &'static Queue, shape: Dims, value: Scalar) -> Result<Arc<Node>> {
+    if value.imaginary != 0 {
+        let parts = value.parts().into_iter().map(|part| filled(queue, shape.clone(), part).map(Source::Node));
+        let (op, parts) = (Op::Element(ElementOp::Complex, value.dtype.real()), parts.collect::<Result<_>>()?);
+        return Node::pending(queue, value.dtype, shape, op, parts);
+    }
     Node::pending(queue, value.dtype, shape, Op::Fill, Source::Scalar(value.bits).alone())
+}
+
+/// The type of positions up to `limit`. The narrower one takes half the registers and half the memory.
+pub(super) fn position_type(limit: usize) -> DType {
+    if i32::try_from(limit).is_ok() { DType::I32 } else { DType::I64 }
+}
+
+/// The row-major position of each element of a node.
+pub(super) fn positions(node: &Node, call: Call) -> AnyArray {
+    counting(position_type(node.size()), node.size(), &Device(node.queue), call).reshape(&node.shape[..])
 }
 
 fn full(shape: impl Shape, value: Scalar, device: &Device, call: Call) -> AnyArray {
@@ -24,14 +40,11 @@ pub(crate) fn counting(dtype: DType, len: usize, device: &Device, call: Call) ->
     AnyArray::new(shape::check_size(&[len], dtype, call).and_then(node))
 }
 
-/// `start + i * step` for each `i` below `len`.
+/// `start + i * step` for each `i` below `len`. 16-bit floats can't count far, so they are computed in `f32`.
 fn progression(start: Scalar, step: Scalar, len: usize, device: &Device, call: Call) -> AnyArray {
-    let steps = apply(
-        ElementOp::Mul,
-        [Argument::Array(counting(start.dtype, len, device, call)), Argument::Scalar(step)],
-        call,
-    );
-    apply(ElementOp::Add, [Argument::Array(steps), Argument::Scalar(start)], call)
+    let counts = counting(super::reduce::working_type(start.dtype), len, device, call);
+    let steps = apply(ElementOp::Mul, [Argument::Array(counts), Argument::Scalar(step)], call);
+    apply(ElementOp::Add, [Argument::Array(steps), Argument::Scalar(start)], call).cast(start.dtype)
 }
 
 impl AnyArray {
@@ -45,6 +58,13 @@ impl AnyArray {
     #[track_caller]
     pub fn ones(shape: impl Shape, dtype: DType, device: &Device) -> Self {
         full(shape, Scalar::zero_or_one(dtype, true), device, Call::new("ones"))
+    }
+
+    /// See [`Array::full_like`].
+    #[track_caller]
+    pub fn full_like(&self, value: impl Element) -> Self {
+        let (call, value) = (Call::new("full_like"), value.scalar());
+        Self::new(self.node().and_then(|node| filled(node.queue, node.shape.clone(), value.to(node.dtype, call)?)))
     }
 }
 
@@ -65,6 +85,11 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn full(shape: impl Shape, value: T, device: &Device) -> Self {
         Self::new(full(shape, value.scalar(), device, Call::new("full")))
+    }
+
+    /// One value everywhere, with this array's shape and device.
+    pub fn full_like(&self, value: T) -> Self {
+        Self::new(self.as_any().full_like(value))
     }
 
     /// An array with a copy of these elements, in row-major order.
@@ -116,7 +141,7 @@ impl<T: Float> Array<T> {
     pub fn linspace(start: T, stop: T, len: usize, device: &Device) -> Self {
         let (call, [first, last]) = (Call::new("linspace"), [start, stop].map(T::scalar));
         let steps = len.max(2) - 1;
-        let step = Scalar::float(T::DTYPE, (last.as_float() - first.as_float()) / steps as f64);
+        let step = ((last.as_float() - first.as_float()) / steps as f64).scalar();
         let is_last = Array::<i64>::new(counting(DType::I64, len, device, call)).eq(steps as i64);
         is_last.select(stop, Self::new(progression(first, step, len, device, call)))
     }

@@ -6,11 +6,12 @@ use frit_fusion::{Dims, ElementOp};
 use smallvec::SmallVec;
 
 use super::create::filled;
+use super::for_both;
 use super::view::broadcast;
 use crate::error::{Call, refuse};
-use crate::graph::{Node, Op, Operands, Queue, Source};
+use crate::graph::{Node, Op, Operands, Queue, Source, also_made_from};
 use crate::operand::{Argument, Scalar};
-use crate::{AnyArray, Array, DType, Element, Float, Number, Operand, Result, shape};
+use crate::{AnyArray, Array, DType, Element, Float, Inexact, Number, Numeric, Operand, Ordered, Result, shape};
 
 /// An operation on operands of which at least one is an array.
 #[inline(always)]
@@ -23,10 +24,10 @@ pub(crate) fn apply<const N: usize>(op: ElementOp, arguments: [Argument; N], cal
         (Some(Whole(AnyArray(Ok(a)))), Some(Whole(AnyArray(Ok(b)))), None) if a.dtype == b.dtype && a.is_like(&b) => {
             agreeing(op, Source::Node(a), Some(Source::Node(b)), call)
         }
-        (Some(Whole(AnyArray(Ok(a)))), Some(Lone(b)), None) if a.dtype == b.dtype => {
+        (Some(Whole(AnyArray(Ok(a)))), Some(Lone(b)), None) if a.dtype == b.dtype && b.imaginary == 0 => {
             agreeing(op, Source::Node(a), Some(Source::Scalar(b.bits)), call)
         }
-        (Some(Lone(a)), Some(Whole(AnyArray(Ok(b)))), None) if a.dtype == b.dtype => {
+        (Some(Lone(a)), Some(Whole(AnyArray(Ok(b)))), None) if a.dtype == b.dtype && a.imaginary == 0 => {
             agreeing(op, Source::Scalar(a.bits), Some(Source::Node(b)), call)
         }
         (a, b, c) => AnyArray::new(reconciled(op, [a, b, c], call)),
@@ -83,6 +84,7 @@ pub(super) fn reconciled(op: ElementOp, arguments: [Option<Argument>; 3], call: 
     shape::check_size(&shape, dtype, call)?;
     let operand = |(position, argument)| match conformed(
         argument,
+        queue,
         if is_condition(position) { DType::Bool } else { dtype },
         call,
     )? {
@@ -119,9 +121,12 @@ pub(crate) fn check_devices(a: &Node, b: &Node, call: Call) -> Result<()> {
 }
 
 /// An array that must have `dtype`, or a scalar that takes it.
-pub(super) fn conformed(argument: Argument, dtype: DType, call: Call) -> Result<Source> {
+pub(super) fn conformed(argument: Argument, queue: &'static Queue, dtype: DType, call: Call) -> Result<Source> {
     match argument {
-        Argument::Scalar(scalar) => Ok(Source::Scalar(scalar.to(dtype, call)?.bits)),
+        Argument::Scalar(scalar) => match scalar.to(dtype, call)? {
+            Scalar { bits, imaginary: 0, .. } => Ok(Source::Scalar(bits)),
+            complex => filled(queue, Dims::new(), complex).map(Source::Node),
+        },
         Argument::Array(array) => match array.into_node()? {
             node if node.dtype == dtype => Ok(Source::Node(node)),
             node => refuse!(call, Type, "the arrays hold {dtype} and {} (cast one to the other's type)", node.dtype),
@@ -148,10 +153,15 @@ fn power(base: &AnyArray, exponent: Argument, call: Call) -> AnyArray {
     let this = || base.operand();
     if let (Ok(node), Argument::Scalar(scalar)) = (base.node(), &exponent)
         && let (Ok(scalar), Ok(dtype)) = (scalar.to(node.dtype, call), ElementOp::Pow.result_type(node.dtype))
+        && scalar.imaginary == 0
     {
         let one = Scalar::zero_or_one(dtype, true);
         match scalar.as_float() {
-            0.0 => return AnyArray::new(filled(node.queue, node.shape.clone(), one)),
+            0.0 => {
+                return AnyArray::new(
+                    filled(node.queue, node.shape.clone(), one).and_then(|ones| also_made_from(ones, [node])),
+                );
+            }
             1.0 => return base.clone(),
             2.0 => return apply(ElementOp::Mul, [this(), this()], call),
             0.5 => return apply(ElementOp::Sqrt, [this()], call),
@@ -189,6 +199,9 @@ methods! { impl<T: Element> {
     eq(other) -> bool = Eq;
     /// Where the elements differ.
     ne(other) -> bool = Ne;
+}}
+
+methods! { impl<T: Ordered> {
     /// Where this array's element is less.
     lt(other) -> bool = Lt;
     /// Where this array's element is less or equal.
@@ -203,48 +216,33 @@ methods! { impl<T: Element> {
     maximum(other) -> T = Maximum;
 }}
 
-methods! { impl<T: Number> {
+methods! { impl<T: Numeric> {
     /// The magnitudes. That of the least signed integer is itself.
-    abs() -> T = Abs;
-    /// -1 or 1 by the sign. Zeros and NaN stay as they are.
+    abs() -> T::Real = Abs;
+    /// -1 or 1 by the sign, and `z / |z|` for a complex number. Zeros and NaN stay as they are.
     sign() -> T = Sign;
+}}
+
+methods! { impl<T: Number> {
     /// The quotients rounded down, as Python's `//`. For integers, `x / 0` is 0.
     floor_div(divisor) -> T = FloorDiv;
     /// The remainders with the divisor's sign, as Python's `%`. For integers, `x % 0` is 0.
     remainder(divisor) -> T = FloorRem;
 }}
 
-methods! { impl<T: Float> {
-    /// `self * factor + addend`, rounded once.
-    mul_add(factor, addend) -> T = MulAdd;
+methods! { impl<T: Inexact> {
     /// Where the elements are NaN.
     is_nan() -> bool = IsNan;
     /// Where the elements are neither infinite nor NaN.
     is_finite() -> bool = IsFinite;
     /// Where the elements are infinite.
     is_infinite() -> bool = IsInfinite;
-    /// Where the sign bit is set.
-    signbit() -> bool = SignBit;
-    /// These magnitudes with the signs of `signs`.
-    copysign(signs) -> T = CopySign;
-    /// Rounds down.
-    floor() -> T = Floor;
-    /// Rounds up.
-    ceil() -> T = Ceil;
-    /// Rounds towards zero.
-    trunc() -> T = Trunc;
     /// Rounds to the nearest integer, ties to even.
     round() -> T = Round;
     /// The square roots, correctly rounded.
     sqrt() -> T = Sqrt;
-    /// The cube roots.
-    cbrt() -> T = Cbrt;
-    /// `sqrt(x² + y²)`, without overflow on the way.
-    hypot(other) -> T = Hypot;
     /// `e^x`
     exp() -> T = Exp;
-    /// `2^x`
-    exp2() -> T = Exp2;
     /// `e^x - 1`, accurate near 0.
     expm1() -> T = Expm1;
     /// The natural logarithms.
@@ -267,8 +265,6 @@ methods! { impl<T: Float> {
     acos() -> T = Acos;
     /// The inverse tangents.
     atan() -> T = Atan;
-    /// The angles of the points whose `y` is this array.
-    atan2(x) -> T = Atan2;
     /// The hyperbolic sines.
     sinh() -> T = Sinh;
     /// The hyperbolic cosines.
@@ -281,10 +277,37 @@ methods! { impl<T: Float> {
     acosh() -> T = Acosh;
     /// The inverse hyperbolic tangents.
     atanh() -> T = Atanh;
+}}
+
+methods! { impl<T: Float> {
+    /// `self * factor + addend`, rounded once.
+    mul_add(factor, addend) -> T = MulAdd;
+    /// Where the sign bit is set.
+    signbit() -> bool = SignBit;
+    /// These magnitudes with the signs of `signs`.
+    copysign(signs) -> T = CopySign;
+    /// Rounds down.
+    floor() -> T = Floor;
+    /// Rounds up.
+    ceil() -> T = Ceil;
+    /// Rounds towards zero.
+    trunc() -> T = Trunc;
+    /// The cube roots.
+    cbrt() -> T = Cbrt;
+    /// `sqrt(x² + y²)`, without overflow on the way.
+    hypot(other) -> T = Hypot;
+    /// `2^x`
+    exp2() -> T = Exp2;
+    /// The angles of the points whose `y` is this array.
+    atan2(x) -> T = Atan2;
     /// The error function.
     erf() -> T = Erf;
     /// `1 - erf(x)`, accurate for large `x`.
     erfc() -> T = Erfc;
+    /// The next float after each, on the way to `towards`.
+    nextafter(towards) -> T = NextAfter;
+    /// `log(e^x + e^y)`, without overflow on the way.
+    logaddexp(other) -> T = LogAddExp;
 }}
 
 impl AnyArray {
@@ -315,12 +338,15 @@ impl AnyArray {
 }
 
 impl<T: Element> Array<T> {
-    /// Converts as Rust's `as` does: integers wrap, floats saturate, and NaN gives 0. Anything but zero is `true`.
+    /// Converts as Rust's `as` does: integers wrap, floats saturate, and NaN gives 0. Anything but zero is `true`. A
+    /// complex number loses its imaginary part.
     #[track_caller]
     pub fn cast<U: Element>(&self) -> Array<U> {
         Array::new(self.as_any().cast(U::DTYPE))
     }
+}
 
+impl<T: Ordered> Array<T> {
     /// The elements brought within two bounds. A NaN wins.
     #[track_caller]
     pub fn clip(&self, least: impl Operand<T>, greatest: impl Operand<T>) -> Self {
@@ -328,7 +354,22 @@ impl<T: Element> Array<T> {
     }
 }
 
-impl<T: Number> Array<T> {
+for_both! { impl<T: Numeric> {
+    /// Each element times itself.
+    fn square(node, call) -> T {
+        apply(ElementOp::Mul, [node, node].map(Argument::node), call).into_node()
+    }
+}}
+
+for_both! { impl<T: Inexact> {
+    /// `1 / x`
+    fn reciprocal(node, call) -> T {
+        ElementOp::Sqrt.result_type(node.dtype).or_else(|wanted| refuse!(call, Type, "the operands must be {wanted}, not {},", node.dtype))?;
+        apply(ElementOp::Div, [Argument::Scalar(Scalar::zero_or_one(node.dtype, true)), Argument::node(node)], call).into_node()
+    }
+}}
+
+impl<T: Numeric> Array<T> {
     /// The powers. The scalar exponents 2, 1, 0, 0.5 and -1 become a product, a root and so on, as in NumPy. Powers of
     /// integers wrap, and a negative exponent gives `1 / x^-n`, truncated.
     #[track_caller]

@@ -12,7 +12,7 @@ use super::for_both;
 use super::view::{along, edited};
 use crate::axes::resolve;
 use crate::error::{Call, refuse};
-use crate::graph::{Node, Op, Source};
+use crate::graph::{Node, Op, Source, also_made_from};
 use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, Array, Element, Index, Operand, Result, shape};
 
@@ -34,9 +34,9 @@ pub enum Padding {
 /// `base`, with `part` from the index `start` on.
 fn overlaid(base: Arc<Node>, part: &Arc<Node>, start: Dims, is_fused: bool) -> Result<Arc<Node>> {
     if part.size() == 0 {
-        return Ok(base);
+        return also_made_from(base, [part]);
     } else if part.shape == base.shape {
-        return Ok(part.clone());
+        return also_made_from(part.clone(), [&base]);
     }
     let region = Box::new(Window { start, ..Window::whole(&part.shape) });
     let op = if is_fused { Op::Overlay(region) } else { Op::Update(region) };
@@ -49,7 +49,7 @@ fn concat(parts: &[Arc<Node>], axis: isize, call: Call) -> Result<Arc<Node>> {
     let (axis, mut shape) = (resolve(axis, first.shape.len(), &first.shape, call)?, first.shape.clone());
     for part in &parts[1..] {
         check_devices(first, part, call)?;
-        conformed(Argument::node(part), first.dtype, call)?;
+        conformed(Argument::node(part), first.queue, first.dtype, call)?;
         let differs = |other| other != axis && part.shape[other] != shape[other];
         if part.shape.len() != shape.len() || (0..shape.len()).any(differs) {
             refuse!(call, Shape, "shapes {:?} and {:?} don't join along axis {axis}", first.shape, part.shape);

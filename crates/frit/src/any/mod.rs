@@ -2,19 +2,31 @@
 //! one family, and gives [`Array`](crate::Array) the same methods where their signatures allow.
 
 mod assign;
+mod compact;
+mod complex;
 mod create;
 pub(crate) mod elementwise;
+mod gather;
+mod histogram;
 mod join;
 mod pattern;
+mod product;
 mod read;
 mod reduce;
+mod scatter;
+mod search;
 mod skip_nan;
+mod sort;
+mod unique;
 mod view;
 
 use std::sync::Arc;
 
 pub(crate) use create::counting;
 pub use join::Padding;
+pub use scatter::Scatter;
+pub use search::Side;
+pub use unique::Unique;
 pub(crate) use view::reshaped;
 
 use crate::graph::{Node, detach};
@@ -35,26 +47,30 @@ use crate::{Array, DType, Device, Element, Error, Result};
 #[must_use = "an array is a value, and computes nothing until it is used"]
 pub struct AnyArray(pub(crate) Result<Arc<Node>, Arc<Error>>);
 
-/// Defines methods on both array types. Their body is given a `&AnyArray` and returns a `Result<Arc<Node>>`.
+/// Defines methods on both array types. Their body is given this array's node, and returns a `Result<Arc<Node>>`.
+/// Parameters in brackets are other arrays, by their element types; the body gets their nodes, on the same device.
 macro_rules! for_both {
     (impl<T: $bound:ident> { $(
         $(#[$doc:meta])*
-        fn $name:ident($this:ident, $call:ident $(, $parameter:ident: $ty:ty)*) -> $element:ty $body:block
+        fn $name:ident($this:ident, $call:ident $(, [$($other:ident: $its:ty),+])? $(, $parameter:ident: $ty:ty)*) -> $element:ty $body:block
     )* }) => {
         impl $crate::AnyArray {$(
             $(#[$doc])*
             #[track_caller]
-            pub fn $name(&self $(, $parameter: $ty)*) -> Self {
+            pub fn $name(&self $($(, $other: &Self)+)? $(, $parameter: $ty)*) -> Self {
                 let $call = $crate::error::Call::new(stringify!($name));
-                Self::new(self.node().and_then(|$this| $body))
+                Self::new(self.node().and_then(|$this| {
+                    $($(let $other = $other.node_beside($this, $call)?;)+)?
+                    $body
+                }))
             }
         )*}
 
         impl<T: $crate::$bound> $crate::Array<T> {$(
             $(#[$doc])*
             #[track_caller]
-            pub fn $name(&self $(, $parameter: $ty)*) -> $crate::Array<$element> {
-                $crate::Array::new(self.as_any().$name($($parameter),*))
+            pub fn $name(&self $($(, $other: &$crate::Array<$its>)+)? $(, $parameter: $ty)*) -> $crate::Array<$element> {
+                $crate::Array::new(self.as_any().$name($($($other.as_any(),)+)? $($parameter),*))
             }
         )*}
     };
@@ -73,6 +89,11 @@ impl AnyArray {
     #[inline]
     pub(crate) fn new(node: Result<Arc<Node>>) -> Self {
         node.map_or_else(|error| Self(Err(Arc::new(error))), Self::of)
+    }
+
+    /// The results of one operation, which all carry its mistake if there was one.
+    fn several<const N: usize>(results: Result<[Self; N]>) -> [Self; N] {
+        results.unwrap_or_else(|error| std::array::from_fn(|_| Self::new(Err(error.clone()))))
     }
 
     /// Every result passes through here, and so none depends on shared memory.
@@ -95,6 +116,11 @@ impl AnyArray {
     #[inline]
     pub(crate) fn node(&self) -> Result<&Arc<Node>> {
         self.0.as_ref().map_err(|error| Error::clone(error))
+    }
+
+    /// The node, which must be on the same device as another.
+    fn node_beside(&self, other: &Node, call: crate::error::Call) -> Result<&Arc<Node>> {
+        self.node().and_then(|node| elementwise::check_devices(other, node, call).map(|()| node))
     }
 
     pub(crate) fn node_mut(&mut self) -> Result<&mut Arc<Node>> {
@@ -122,6 +148,11 @@ impl AnyArray {
     }
 }
 
+/// A node as an array, so that the call in progress can be composed of others. That call makes its own checks first.
+fn array(node: &Arc<Node>) -> AnyArray {
+    AnyArray(Ok(node.clone()))
+}
+
 /// Defines methods on both array types that tell something, or the mistake that the array carries.
 macro_rules! questions {
     ($($(#[$doc:meta])* fn $name:ident($node:pat_param) -> $answer:ty $body:block)*) => {
@@ -143,8 +174,8 @@ macro_rules! questions {
 }
 
 questions! {
-    /// The first mistake that was made in building this array, if there was one. It evaluates nothing, but waits for
-    /// the kernel launches behind it that may have met a bad index.
+    /// The first mistake that was made in building this array, if there was one. It evaluates only the arrays of
+    /// indices behind it, and waits for the launches that may have met a bad index.
     fn check(node) -> () { node.verdict()? }
     /// The extent of each axis.
     fn shape(node) -> Vec<usize> { node.shape.to_vec() }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use frit_fusion::{Dims, ElementOp, Window, WindowAxis};
 
-use super::create::counting;
+use super::create::{counting, position_type};
 use super::elementwise::{apply, cast, check_devices};
 use super::for_both;
 use super::view::{along, edited, reshaped, view};
@@ -37,8 +37,7 @@ fn matrix_shape(shape: &[usize], call: Call) -> Result<[usize; 2]> {
 /// Compares each element's column less its row with an offset.
 fn by_diagonal(queue: &'static Queue, shape: &[usize], op: ElementOp, offset: isize, call: Call) -> Result<Arc<Node>> {
     let [rows, columns] = matrix_shape(shape, call)?;
-    // The narrower type takes half the registers.
-    let dtype = if i32::try_from(rows.max(columns)).is_ok() { DType::I32 } else { DType::I64 };
+    let dtype = position_type(rows.max(columns));
     let [row, column] = [rows, columns].map(|len| counting(dtype, len, &Device(queue), call));
     let row = reshaped(row.node()?, Dims::from_slice(&[rows, 1]))?;
     let diagonal = apply(ElementOp::Sub, [Argument::Array(column), Argument::node(&row)], call);
@@ -90,6 +89,12 @@ for_both! { impl<T: Element> {
         let last = node.shape.len() - 2;
         let flat = reshaped(node, node.shape[..last].iter().copied().chain([rows * columns]).collect())?;
         along(&flat, last, row * columns + column, (rows - row).min(columns - column), columns as isize + 1, call)
+    }
+
+    /// The array with its last two axes swapped.
+    fn matrix_transpose(node, call) -> T {
+        matrix_shape(&node.shape, call)?;
+        edited(node, call, |window| window.axes.swap(node.shape.len() - 2, node.shape.len() - 1))
     }
 
     /// The array with zeros above a [diagonal](Self::diagonal).

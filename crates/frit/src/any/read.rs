@@ -6,7 +6,7 @@ use super::elementwise::apply;
 use super::for_both;
 use crate::error::{Call, refuse};
 use crate::graph::Node;
-use crate::{AnyArray, Array, Device, Element, Error, Float, Operand, Result};
+use crate::{AnyArray, Array, Device, Element, Error, Inexact, Operand, Result};
 
 /// The bytes that go from one device to another at a time, so that a move needs no whole copy on the way.
 const PIECE_BYTES: usize = 1 << 24;
@@ -105,7 +105,7 @@ impl<T: Element> Array<T> {
     }
 }
 
-impl<T: Float> Array<T> {
+impl<T: Inexact> Array<T> {
     /// Whether all elements, broadcast, are equal or within `absolute + relative * |other|` of each other, as in NumPy.
     #[track_caller]
     pub fn allclose(&self, other: &Self, relative: f64, absolute: f64) -> Result<bool> {

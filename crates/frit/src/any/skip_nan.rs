@@ -6,7 +6,7 @@ use frit_fusion::{ElementOp, ReduceOp};
 
 use super::elementwise::{apply, cast};
 use super::for_both;
-use super::reduce::reduce;
+use super::reduce::{narrowed, reduce, working_type};
 use crate::axes::Choice;
 use crate::element::sealed::Element as _;
 use crate::error::Call;
@@ -25,6 +25,7 @@ struct Skipping<'a> {
 
 impl<'a> Skipping<'a> {
     fn new(node: &'a Arc<Node>, axes: impl Axes, call: Call) -> Result<Self> {
+        super::reduce::check_floats(node, call)?;
         let is_nan = apply(ElementOp::IsNan, [Argument::node(node)], call).into_node()?;
         Ok(Self { node, is_nan, axes: axes.choice(), call })
     }
@@ -81,8 +82,9 @@ macro_rules! reductions {
         for_both! { impl<T: Float> {$(
             $(#[$doc])*
             fn $name(node, call, axes: impl Axes) -> $element {
-                let $skipping = Skipping::new(node, axes, call)?;
-                $body
+                let wide = cast(node, working_type(node.dtype), call)?;
+                let $skipping = Skipping::new(&wide, axes, call)?;
+                narrowed($body?, node.dtype, call)
             }
         )*}}
     };

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use frit_fusion::{Dims, Window, WindowAxis};
 
+use super::elementwise::common_shape;
 use super::for_both;
-use crate::axes::resolve;
+use crate::axes::{listed, resolve};
 use crate::error::{Call, refuse};
 use crate::graph::{Node, Op, Source};
-use crate::{Axes, Index, Result, Shape, Slice, shape, slice};
+use crate::{AnyArray, Array, Axes, Element, Index, Result, Shape, Slice, shape, slice};
 
 fn derived(node: &Arc<Node>, shape: Dims, op: Op) -> Result<Arc<Node>> {
     Node::pending(node.queue, node.dtype, shape, op, Source::Node(node.clone()).alone())
@@ -56,7 +57,64 @@ pub(super) fn along(
     edited(node, call, |window| (window.start[axis], window.axes[axis]) = (start, WindowAxis::new(count, axis, step)))
 }
 
+/// The node with one axis in another place, and the others in their order.
+pub(super) fn moved(node: &Arc<Node>, from: usize, to: usize, call: Call) -> Result<Arc<Node>> {
+    edited(node, call, |window| {
+        let axis = window.axes.remove(from);
+        window.axes.insert(to, axis);
+    })
+}
+
+impl AnyArray {
+    /// See [`Array::broadcast_arrays`].
+    #[track_caller]
+    pub fn broadcast_arrays(arrays: &[&Self]) -> Vec<Self> {
+        let (call, nodes) = (Call::new("broadcast_arrays"), arrays.iter().map(|array| array.node()));
+        let shape = nodes.collect::<Result<Vec<_>>>().and_then(|nodes| common_shape(&nodes, call));
+        arrays
+            .iter()
+            .map(|array| Self::new(shape.clone().and_then(|shape| broadcast(array.node()?, &shape, call))))
+            .collect()
+    }
+
+    /// See [`Array::unstack`].
+    #[track_caller]
+    pub fn unstack(&self, axis: impl Index) -> Result<Vec<Self>> {
+        let (call, node) = (Call::new("unstack"), self.node()?);
+        let axis = resolve(axis.get(), node.shape.len(), &node.shape, call)?;
+        let part = |nth| edited(node, call, |window| (window.start[axis], _) = (nth, window.axes.remove(axis)));
+        Ok((0..node.shape[axis]).map(part).map(Self::new).collect())
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// The arrays with the shape that they all broadcast to.
+    #[track_caller]
+    pub fn broadcast_arrays<const N: usize>(arrays: [&Self; N]) -> [Self; N] {
+        let mut results = AnyArray::broadcast_arrays(&arrays.map(Self::as_any)).into_iter();
+        arrays.map(|_| Self::new(results.next().expect("there is a result for each array")))
+    }
+
+    /// The part at each position of an axis: what [`stack`](Self::stack) would join again.
+    #[track_caller]
+    pub fn unstack(&self, axis: impl Index) -> Result<Vec<Self>> {
+        Ok(self.as_any().unstack(axis)?.into_iter().map(Self::new).collect())
+    }
+}
+
 for_both! { impl<T: Element> {
+    /// The array with these axes in those places, and the others in their order.
+    fn moveaxis(node, call, source: impl Shape, destination: impl Shape) -> T {
+        let [from, to] = [source.extents(), destination.extents()].map(|axes| listed(&axes, &node.shape, call));
+        let (from, to) = (from?, to?);
+        if from.len() != to.len() {
+            refuse!(call, Axis, "{} axes can't move to {} places", from.len(), to.len());
+        }
+        let mut others = (0..node.shape.len()).filter(|axis| !from.contains(axis));
+        let order = (0..node.shape.len()).filter_map(|place| to.iter().position(|&to| to == place).map(|nth| from[nth]).or_else(|| others.next()));
+        edited(node, call, |window| window.axes = order.map(|axis| window.axes[axis]).collect())
+    }
+
     /// A part of the array, chosen with [`s!`](crate::s). Like every array it is a value: to write to a part, use
     /// [`assign`](Self::assign) on the whole.
     fn slice(node, call, slices: impl AsRef<[Slice]>) -> T {
@@ -70,14 +128,12 @@ for_both! { impl<T: Element> {
 
     /// The array whose axis `i` is this one's `axes[i]`.
     fn permute_dims(node, call, axes: impl Shape) -> T {
-        let (choice, rank) = (crate::axes::sealed::Axes::choice(axes), node.shape.len());
-        let is_complete = choice.mask(&node.shape, call)?.count_ones() as usize == rank;
-        let axes = choice.axes.unwrap_or_default();
-        if !is_complete {
-            refuse!(call, Axis, "{axes:?} doesn't list every axis of the shape {:?}", node.shape);
+        let (given, rank) = (axes.extents(), node.shape.len());
+        let axes = listed(&given, &node.shape, call)?;
+        if axes.len() != rank {
+            refuse!(call, Axis, "{given:?} doesn't list every axis of the shape {:?}", node.shape);
         }
-        let from_front = |&axis: &isize| axis.rem_euclid(rank as isize) as usize;
-        edited(node, call, |window| window.axes = axes.iter().map(|axis| window.axes[from_front(axis)]).collect())
+        edited(node, call, |window| window.axes = axes.iter().map(|&axis| window.axes[axis]).collect())
     }
 
     /// The same elements, in row-major order, with another shape. One extent may be -1, and is then worked out.

@@ -24,6 +24,7 @@ const SIGNATURE_LEN: usize = 16;
 /// The marks that a node inherits from its operands.
 const UPDATE: u8 = 1;
 const SHARED: u8 = 2;
+const CHECKED: u8 = 4;
 
 /// What is pending behind a node.
 pub(super) struct Backlog {
@@ -54,11 +55,15 @@ impl Backlog {
 
     /// The backlog of a new node, and whether it may be past a limit.
     #[inline(always)]
-    pub fn after<'a>(queue: &Queue, is_update: bool, operands: impl Iterator<Item = &'a Arc<Node>>) -> (Self, bool) {
+    pub fn after<'a>(queue: &Queue, op: Option<&Op>, operands: impl Iterator<Item = &'a Arc<Node>>) -> (Self, bool) {
         let (born, allocated_now) = (queue.clock.load(Relaxed), queue.device.allocated_total());
         queue.clock.store(born + 1, Relaxed);
-        let (mut nodes, mut oldest, mut allocated, mut marks) =
-            (1u32, born, allocated_now, UPDATE * u8::from(is_update));
+        let (mut nodes, mut oldest, mut allocated) = (1u32, born, allocated_now);
+        let mut marks = match op {
+            Some(Op::Update(_) | Op::Scatter(_)) => UPDATE,
+            Some(Op::Index(_, Some(_))) => CHECKED,
+            _ => 0,
+        };
         for backlog in operands.map(|node| &node.backlog) {
             nodes = nodes.saturating_add(backlog.nodes.load(Relaxed));
             oldest = oldest.min(backlog.oldest.load(Relaxed));
@@ -84,6 +89,12 @@ impl Backlog {
         self.marks.load(Relaxed) & UPDATE != 0
     }
 
+    /// Whether there may be a check of indices behind the node, pending or not.
+    #[inline]
+    pub fn has_check(&self) -> bool {
+        self.marks.load(Relaxed) & CHECKED != 0
+    }
+
     #[inline(always)]
     pub fn reads_shared(&self) -> bool {
         self.marks.load(Relaxed) & SHARED != 0
@@ -95,7 +106,7 @@ impl Backlog {
 
     pub fn clear(&self) {
         self.set(0, u64::MAX, u64::MAX);
-        self.marks.store(0, Relaxed);
+        self.marks.store(self.marks.load(Relaxed) & CHECKED, Relaxed);
     }
 
     fn set(&self, nodes: u32, oldest: u64, allocated: u64) {

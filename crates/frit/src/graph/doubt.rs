@@ -7,15 +7,17 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use frit_runtime::{Binding, Buffer};
+use smallvec::SmallVec;
 
 use super::{Evaluator, lock};
 use crate::{Error, Result};
 
-/// The words in a ledger. A full one is read, which waits for the device: once in so many launches, that is cheap.
+/// The usual words in a ledger. A full one is read, which waits for the device: once in so many launches, that is cheap.
 const WORDS: usize = 256;
+pub(super) const WORD_BYTES: usize = size_of::<u64>();
 
 /// Gives the error for a status other than 0.
-pub(crate) type Explain = Box<dyn FnOnce(u32) -> Error + Send>;
+pub(crate) type Explain = Box<dyn FnOnce(u64) -> Error + Send>;
 
 pub(super) struct Ledger {
     /// It is greater for a later ledger.
@@ -34,7 +36,7 @@ struct Entries {
 /// Some launches of one ledger.
 pub(crate) struct Doubt {
     ledger: Arc<Ledger>,
-    launches: [u64; WORDS / 64],
+    launches: SmallVec<[u64; WORDS / 64]>,
 }
 
 impl Entries {
@@ -43,9 +45,9 @@ impl Entries {
     }
 
     fn read(&mut self) {
-        let mut statuses = vec![0u32; self.unread.len()];
-        let read = self.words.read(size_of::<u32>() * self.verdicts.len(), bytemuck::cast_slice_mut(&mut statuses));
-        let verdict = |(status, explain): (u32, Explain)| {
+        let mut statuses = vec![0u64; self.unread.len()];
+        let read = self.words.read(WORD_BYTES * self.verdicts.len(), bytemuck::cast_slice_mut(&mut statuses));
+        let verdict = |(status, explain): (u64, Explain)| {
             read.clone()
                 .map_err(Error::of_device)
                 .and_then(|()| if status == 0 { Ok(()) } else { Err(explain(status)) })
@@ -71,7 +73,7 @@ impl Doubt {
             let (earlier, later) = if a.ledger.number < b.ledger.number { (a, b) } else { (b, a) };
             return if earlier.verdict().is_err() { earlier } else { later }.clone();
         }
-        let launches = std::array::from_fn(|word| a.launches[word] | b.launches[word]);
+        let launches: SmallVec<_> = a.launches.iter().zip(&b.launches).map(|(a, b)| a | b).collect();
         let known = [a, b].into_iter().find(|doubt| doubt.launches == launches).cloned();
         known.unwrap_or_else(|| Arc::new(Self { ledger: a.ledger.clone(), launches }))
     }
@@ -79,7 +81,8 @@ impl Doubt {
     /// Waits for the launches, if it must, and gives the first bad index among them.
     pub fn verdict(&self) -> Result<()> {
         let mut entries = lock(&self.ledger.entries);
-        let launches = || (0..WORDS).filter(|launch| self.launches[launch / 64] >> (launch % 64) & 1 != 0);
+        let launches =
+            || (0..64 * self.launches.len()).filter(|launch| self.launches[launch / 64] >> (launch % 64) & 1 != 0);
         if launches().next_back().is_some_and(|last| last >= entries.verdicts.len()) {
             entries.read();
         }
@@ -95,31 +98,35 @@ pub(super) struct Ledgers {
 }
 
 impl Evaluator {
-    /// Has `launch` queue a kernel that leaves a status other than 0 in the given word if it meets a bad index.
+    /// Has `launch` queue kernels that leave a status other than 0 if they meet a bad index. It is given the first of
+    /// as many words as there are explanations, and the answer is the doubt of each.
     pub fn launch_in_doubt(
         &mut self,
-        launch: impl FnOnce(Binding<'_>) -> Result<()>,
-        explain: Explain,
-    ) -> Result<Arc<Doubt>> {
-        let ledger = self.ledger()?;
+        launch: impl FnOnce(&Self, Binding<'_>) -> Result<()>,
+        explanations: impl ExactSizeIterator<Item = Explain>,
+    ) -> Result<impl Iterator<Item = Arc<Doubt>> + 'static> {
+        let (count, ledger) = (explanations.len(), self.ledger(explanations.len())?);
         let mut entries = lock(&ledger.entries);
-        let nth = entries.len();
-        launch(Binding { buffer: &entries.words, offset: (size_of::<u32>() * nth) as isize })?;
-        entries.unread.push(explain);
+        let (first, chunks) = (entries.len(), entries.words.len() / WORD_BYTES / 64);
+        // Some of the kernels may be queued even if this fails.
+        entries.unread.extend(explanations);
+        launch(self, Binding { buffer: &entries.words, offset: (WORD_BYTES * first) as isize })?;
         drop(entries);
-        let launches = std::array::from_fn(|word| u64::from(word == nth / 64) << (nth % 64));
-        Ok(Arc::new(Doubt { ledger, launches }))
+        Ok((first..first + count).map(move |nth| {
+            let launches = (0..chunks).map(|chunk| u64::from(chunk == nth / 64) << (nth % 64)).collect();
+            Arc::new(Doubt { ledger: ledger.clone(), launches })
+        }))
     }
 
-    /// A ledger with a free word.
-    fn ledger(&mut self) -> Result<Arc<Ledger>> {
+    /// A ledger with so many free words.
+    fn ledger(&mut self, count: usize) -> Result<Arc<Ledger>> {
         if let Some(ledger) = self.ledgers.latest.upgrade() {
-            if lock(&ledger.entries).len() < WORDS {
+            if lock(&ledger.entries).len() + count <= WORDS {
                 return Ok(ledger);
             }
             lock(&ledger.entries).read();
         }
-        let zeros = [0; size_of::<u32>() * WORDS];
+        let zeros = vec![0; WORD_BYTES * count.next_multiple_of(WORDS)];
         let mut words = self.device.allocate(zeros.len()).map_err(Error::of_device)?;
         words.write(0, &zeros).map_err(Error::of_device)?;
         let entries = Entries { words, verdicts: Vec::new(), unread: Vec::new() }.into();

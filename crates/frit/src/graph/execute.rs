@@ -8,6 +8,7 @@ use frit_runtime::{Binding, Buffer, Device, Function};
 use lru::LruCache;
 use smallvec::SmallVec;
 
+use super::doubt::WORD_BYTES;
 use super::record::Leaf;
 use super::{Evaluator, lock};
 use crate::{Error, Result};
@@ -38,7 +39,9 @@ impl Plans {
         if let Some(planned) = self.cache.get(tape) {
             return planned.clone();
         }
-        let plan = Plan::new(tape, device.capabilities());
+        let plan = Plan::new(tape, device.capabilities(), &|dtype| {
+            device.library(dtype).expect("a product's node asked first")
+        });
         let planned =
             Arc::new(Planned { functions: Mutex::new(plan.steps.iter().map(|_| Weak::new()).collect()), plan });
         self.cache.put(tape.clone(), planned.clone());
@@ -53,10 +56,12 @@ impl Plans {
 }
 
 impl Planned {
-    fn functions(&self, device: &Device) -> Result<SmallVec<[Arc<Function>; 2]>> {
+    /// Each step's kernel, unless a library does its work.
+    fn functions(&self, device: &Device) -> Result<SmallVec<[Option<Arc<Function>>; 2]>> {
         let mut functions = SmallVec::new();
         for (known, step) in lock(&self.functions).iter_mut().zip(&self.plan.steps) {
-            functions.push(known.upgrade().map_or_else(|| compile(step, device, known), Ok)?);
+            let function = || known.upgrade().map_or_else(|| compile(step, device, known), Ok);
+            functions.push(step.product().is_none().then(function).transpose()?);
         }
         Ok(functions)
     }
@@ -66,7 +71,7 @@ fn compile(step: &Step, device: &Device, known: &mut Weak<Function>) -> Result<A
     if step.groups > i32::MAX as usize {
         return Err(Error::Size(format!("a kernel needs {} work-groups, and the most is {}", step.groups, i32::MAX)));
     }
-    let function = device.function(&step.key, || step.spec.lower()).map_err(Error::of_device)?;
+    let function = device.function(&step.key, || step.lower()).map_err(Error::of_device)?;
     *known = Arc::downgrade(&function);
     Ok(function)
 }
@@ -82,11 +87,13 @@ impl Evaluator {
             slots.push(reused.map_or_else(|| self.new_buffer(bytes), Ok)?);
         }
         if let Some(kernels) = &mut self.rehearsal {
-            kernels.extend(plan.steps.iter().map(|step| (step.spec.kind(), step.summary.clone())));
+            kernels.extend(plan.steps.iter().map(|step| (step.kind(), step.summary.clone())));
         } else {
-            for (step, function) in plan.steps.iter().zip(&planned.functions(self.device)?) {
-                self.launch(step, function, &slots)?;
-            }
+            let functions = planned.functions(self.device)?;
+            self.launch_checked(|this, statuses| {
+                let mut steps = plan.steps.iter().zip(&functions);
+                steps.try_for_each(|(step, function)| this.launch(step, function.as_deref(), &slots, statuses))
+            })?;
         }
         self.recording.finish(&mut self.states, plan.outputs.iter().map(|&slot| &slots[slot]));
         Ok(())
@@ -108,7 +115,13 @@ impl Evaluator {
         fitting.map(|stored| &stored.buffer).find(|buffer| !taken.iter().any(|other| Arc::ptr_eq(other, buffer)))
     }
 
-    fn launch(&self, step: &Step, function: &Function, slots: &[Arc<Buffer>]) -> Result<()> {
+    fn launch(
+        &self,
+        step: &Step,
+        function: Option<&Function>,
+        slots: &[Arc<Buffer>],
+        statuses: Option<Binding>,
+    ) -> Result<()> {
         let recording = &self.recording;
         let (mut buffers, mut scalars) = (SmallVec::<[Binding; 8]>::new(), SmallVec::<[u64; 24]>::new());
         for &(place, offset) in &step.buffers {
@@ -116,6 +129,10 @@ impl Evaluator {
                 |leaf: &Leaf| Binding { buffer: &recording.buffers[leaf.buffer].buffer, offset: leaf.start() + offset };
             buffers.push(match place {
                 Place::Slot(slot) => Binding { buffer: &slots[slot], offset },
+                Place::Status(check) => {
+                    let first = statuses.expect("a tape with checks is given their words");
+                    Binding { offset: first.offset + (check * WORD_BYTES) as isize, ..first }
+                }
                 Place::Input(input) => of_leaf(recording.input(input)),
                 Place::Target => of_leaf(recording.target.as_ref().expect("a plan with a target comes from a write")),
             });
@@ -126,7 +143,13 @@ impl Evaluator {
         }));
         // SAFETY: the plan was made for this very tape, whose layouts lie within the recording's buffers, and its
         // kernels mask every access outside them. What they write is new, or has been found to have no other reader.
-        let launched = unsafe { self.device.launch(function, step.groups as u32, &buffers, &scalars, step.work) };
+        let launched = unsafe {
+            match (function, step.product()) {
+                (Some(function), _) => self.device.launch(function, step.groups as u32, &buffers, &scalars, step.work),
+                (None, Some(product)) => self.device.multiply(product, [buffers[0], buffers[1], buffers[2]]),
+                (None, None) => unreachable!("a step is a kernel or a product"),
+            }
+        };
         launched.map_err(Error::of_device)
     }
 }

@@ -1,7 +1,8 @@
 //! Decides what an evaluation stores besides its roots, and finds the values that die with it.
 //!
 //! A pending node that can still be asked for afterwards is stored once it has been computed in passing before, so that
-//! no loop takes quadratic time. A float reduction is stored at once: computed again, it might round differently.
+//! no loop takes quadratic time. A float reduction is stored at once: computed again, it might round differently. So is
+//! the result of a routine, which is in memory anyway.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -40,7 +41,7 @@ pub(super) fn decide(visits: &mut [Visit], roots: &[&Arc<Node>], keep_held: bool
         }
         let is_computed = visit.op().is_some_and(|op| !op.is_free());
         let was_computed = is_computed && visit.node.computed.load(Relaxed) >= visit.node.size();
-        if (keep_held && was_computed) || depends_on_order(visit) {
+        if (keep_held && was_computed) || depends_on_order(visit) || matches!(visit.op(), Some(Op::Routine(_))) {
             visit.fate = Fate::Stored;
             continue;
         }
@@ -58,7 +59,7 @@ pub(super) fn decide(visits: &mut [Visit], roots: &[&Arc<Node>], keep_held: bool
 fn depends_on_order(visit: &Visit) -> bool {
     let reduced = || visit.operands()[0].node().map_or(1, |operand| operand.size()) / visit.node.size();
     matches!(visit.op(), Some(Op::Reduce(ReduceOp::Sum | ReduceOp::Prod, _)))
-        && visit.node.dtype.is_float()
+        && visit.node.dtype.real().is_float()
         && !has_fixed_order(reduced())
 }
 
@@ -69,8 +70,12 @@ fn computed_in_passing(visits: &[Visit]) -> Vec<(Arc<Node>, usize)> {
         let whole = visit.fate == Fate::Stored || needed[place] == 0;
         needed[place] = if whole { size } else { needed[place].min(size) };
         for operand in visit.operand_places() {
-            let each = if matches!(visit.op(), Some(Op::Reduce(..))) { visits[operand].node.size() / size } else { 1 };
-            needed[operand] = needed[operand].saturating_add(needed[place] * each);
+            let more = match visit.op() {
+                Some(Op::Reduce(..)) => needed[place] * (visits[operand].node.size() / size),
+                Some(Op::Routine(_)) => visits[operand].node.size(),
+                _ => needed[place],
+            };
+            needed[operand] = needed[operand].saturating_add(more);
         }
     }
     let is_counted = |visit: &Visit| visit.fate == Fate::Survives && visit.op().is_some_and(|op| !op.is_free());

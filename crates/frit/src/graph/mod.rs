@@ -6,10 +6,11 @@
 //!
 //! An evaluation goes through `walk` (the pending nodes in order), `keep` (which of them to store), `record` (the
 //! tape) and `execute` (plan, allocate, launch). `update` writes in place, and `backlog` bounds the laziness.
-//! `exclusive` hands buffers to users' kernels, and `doubt` reports their bad indices.
+//! `exclusive` hands buffers to users' kernels, `check` looks at arrays of indices, and `doubt` reports the bad ones.
 //! `shared` is about the one exception: memory that the application can change.
 
 mod backlog;
+mod check;
 mod doubt;
 mod exclusive;
 mod execute;
@@ -28,6 +29,7 @@ use frit_fusion::{Layout, Summary};
 use frit_runtime::Buffer;
 use qcell::{QCellOwner, QCellOwnerID};
 
+pub(crate) use check::{Check, also_made_from};
 pub(crate) use doubt::Doubt;
 pub(crate) use exclusive::make_exclusive;
 pub(crate) use node::{Node, Op, Operands, Source};
@@ -125,7 +127,7 @@ impl Evaluator {
     /// For a read: a buffer that holds a node's elements in row-major order, and the first one's place there.
     pub fn storage(&mut self, node: &Arc<Node>) -> Result<(Arc<Buffer>, usize)> {
         let (buffer, layout) = self.placed(node, true)?;
-        node.verdict().map(|()| (buffer, layout.offset))
+        self.doubt(node)?.map_or(Ok(()), |doubt| doubt.verdict()).map(|()| (buffer, layout.offset))
     }
 
     /// A buffer that holds a node's elements, `by_rows` with no gaps or in any layout.

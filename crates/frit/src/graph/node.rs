@@ -4,15 +4,16 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use frit_fusion::{Callee, Dims, ElementOp, Layout, ReduceOp, Window};
+use frit_fusion::{Callee, Dims, ElementOp, Layout, ReduceOp, Routine, ScatterOp, Window};
 use frit_runtime::Buffer;
 use qcell::QCell;
 use smallvec::SmallVec;
 
 use super::backlog::Backlog;
-use super::{Doubt, Queue, lock};
+use super::check::full_doubt;
+use super::{Check, Doubt, Queue, lock};
 use crate::{DType, Error, Result};
 
 /// A view of at most this fraction of its base is cheaper to copy than the base is.
@@ -29,8 +30,10 @@ pub struct Node {
     pub(crate) queue: &'static Queue,
     pub(crate) dtype: DType,
     pub(crate) shape: Dims,
-    /// The launches behind it that may have met a bad index.
-    pub(crate) doubt: Option<Arc<Doubt>>,
+    /// The launches behind it that may have met a bad index, as far as they were queued when it was made.
+    pub(super) doubt: Option<Arc<Doubt>>,
+    /// The [checks](Check) behind it, once it is ready, or is itself a check that has been queued.
+    pub(super) checks: OnceLock<Arc<Doubt>>,
     pub(super) state: QCell<State>,
     pub(super) backlog: Backlog,
     /// The last walk that met this node, and its place in that walk.
@@ -77,6 +80,14 @@ pub(crate) enum Op {
     Overlay(Box<Window>),
     /// Drops the axes whose bits are set.
     Reduce(ReduceOp, u32),
+    /// Integers as positions below an extent. Without a check, they are known to be in range.
+    Index(usize, Option<Box<Check>>),
+    /// A view of the first operand, in which each of these axes is chosen by one of the other operands. Those are
+    /// `Index` nodes with this node's rank, and on each axis its extent or 1.
+    Gather(Box<(Window, Dims)>),
+    /// The first operand, with the second sent to the row-major positions in the third, which has its shape.
+    Scatter(ScatterOp),
+    Routine(Routine),
 }
 
 impl Source {
@@ -112,19 +123,14 @@ impl Op {
 impl Node {
     pub(super) fn new(queue: &'static Queue, dtype: DType, shape: Dims, state: State, backlog: Backlog) -> Arc<Self> {
         let doubt = doubt_of(state.operands().iter().filter_map(Source::node));
-        let (state, (mark, computed, small_views)) = (queue.owner.cell(state), Default::default());
-        Arc::new(Self { queue, dtype, shape, doubt, state, backlog, mark, computed, small_views })
+        let (state, (checks, mark, computed, small_views)) = (queue.owner.cell(state), Default::default());
+        Arc::new(Self { queue, dtype, shape, doubt, checks, state, backlog, mark, computed, small_views })
     }
 
     /// A new node, with this doubt.
     pub(super) fn doubting(mut self: Arc<Self>, doubt: Option<Arc<Doubt>>) -> Arc<Self> {
         Arc::get_mut(&mut self).expect("nothing else refers to a new node").doubt = doubt;
         self
-    }
-
-    /// The bad index that a launch behind this node has met. It may wait for the device.
-    pub(crate) fn verdict(&self) -> Result<()> {
-        self.doubt.as_ref().map_or(Ok(()), |doubt| doubt.verdict())
     }
 
     /// A node with these bytes, row-major.
@@ -139,6 +145,12 @@ impl Node {
         Self::new(queue, dtype, shape, State::Ready(Arc::new(buffer)), Backlog::none())
     }
 
+    /// A node with unspecified elements, for a scatter that writes all those that are ever read.
+    pub(crate) fn blank(queue: &'static Queue, dtype: DType, len: usize) -> Result<Arc<Self>> {
+        let buffer = queue.device.allocate(len * dtype.size()).map_err(Error::of_device)?;
+        Ok(Self::of_buffer(queue, dtype, Dims::from_elem(len, 1), buffer))
+    }
+
     /// A node that will be computed. If that makes its graph too large, part of the graph is evaluated now.
     pub(crate) fn pending(
         queue: &'static Queue,
@@ -148,7 +160,7 @@ impl Node {
         operands: Operands,
     ) -> Result<Arc<Self>> {
         if shape.contains(&0) {
-            let doubt = doubt_of(operands.iter().filter_map(Source::node));
+            let doubt = full_doubt(operands.iter().filter_map(Source::node))?;
             return Self::ready(queue, dtype, shape, &[]).map(|empty| empty.doubting(doubt));
         }
         let viewed = match (&op, operands.first().and_then(Source::node)) {
@@ -157,8 +169,7 @@ impl Node {
             }
             _ => None,
         };
-        let (backlog, is_large) =
-            Backlog::after(queue, matches!(op, Op::Update(_)), operands.iter().filter_map(Source::node));
+        let (backlog, is_large) = Backlog::after(queue, Some(&op), operands.iter().filter_map(Source::node));
         let node = Self::new(queue, dtype, shape, State::Pending(op, operands), backlog);
         if let Some(base) = viewed {
             let mut views = lock(&base.small_views);
@@ -223,7 +234,7 @@ impl Spare {
         let blank = Arc::get_mut(&mut self.0).expect("nothing else refers to a spare node");
         let nodes = [first.node(), second.as_ref().and_then(Source::node)];
         let is_large;
-        (blank.backlog, is_large) = Backlog::after(blank.queue, false, nodes.into_iter().flatten());
+        (blank.backlog, is_large) = Backlog::after(blank.queue, None, nodes.into_iter().flatten());
         (blank.dtype, blank.doubt, *blank.computed.get_mut()) = (result, doubt_of(nodes.into_iter().flatten()), 0);
         let State::Pending(Op::Element(its_op, its_dtype), operands) = blank.state.get_mut() else {
             unreachable!("only element-wise nodes are kept as spares")

@@ -6,8 +6,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use frit_fusion::{Callee, Layout, Tape, TapeId, Window};
+use frit_fusion::{Callee, Dims, Layout, Tape, TapeId, Window};
 use frit_runtime::Buffer;
+use smallvec::SmallVec;
 
 use super::keep::{self, Fate};
 use super::node::{Node, Op, Source, State};
@@ -25,6 +26,8 @@ pub(super) struct Recording {
     /// The nodes that the tape's outputs are for.
     pub outputs: Vec<Arc<Node>>,
     pub target: Option<Leaf>,
+    /// The nodes whose indices the tape checks.
+    pub checks: Vec<Arc<Node>>,
     /// Nodes that are all of an existing buffer, and share it.
     shared: Vec<(Arc<Node>, usize)>,
     computed: Vec<(Arc<Node>, usize)>,
@@ -66,6 +69,7 @@ impl Recording {
         self.scalars.clear();
         self.outputs.clear();
         self.target = None;
+        self.checks.clear();
         self.shared.clear();
         self.computed.clear();
         self.recorded.clear();
@@ -77,13 +81,25 @@ impl Recording {
         self.record_all(&mut states.walk(roots), roots, keep_held);
     }
 
-    /// Records writing `source` to a region of `base`, which is ready. Both are referred to by the assignment.
-    pub fn record_write(&mut self, states: &States, [base, source]: [&Arc<Node>; 2], region: &Window, keep_held: bool) {
-        let mut visits = states.walk(&[base, source]);
-        [base, source].iter().for_each(|operand| visits[place(operand)].references += 1);
+    /// Records an assignment or a scatter as a write to its base, which is ready.
+    pub fn record_write(&mut self, states: &States, write: &Node, keep_held: bool) {
+        let State::Pending(op, operands) = states.of(write) else {
+            unreachable!("a write is pending until it is made")
+        };
+        let operands: SmallVec<[_; 3]> = operands.iter().filter_map(Source::node).collect();
+        let mut visits = states.walk(&operands);
+        operands.iter().for_each(|operand| visits[place(operand)].references += 1);
         self.record_all(&mut visits, &[], keep_held);
-        let target = Leaf { layout: self.leaves[0].layout.view(region), ..self.leaves[0] };
-        let source = self.id(place(source));
+        let layout = match *op {
+            Op::Update(ref region) => self.leaves[0].layout.view(region),
+            Op::Scatter(op) => {
+                let positions = self.id(place(operands[2]));
+                self.tape.scatter(op, positions);
+                Layout::contiguous(&[write.size()])
+            }
+            _ => unreachable!("no other operation is a write"),
+        };
+        let (target, source) = (Leaf { layout, ..self.leaves[0] }, self.id(place(operands[1])));
         self.tape.target(source, target.buffer, &target.placed(&self.buffers));
         self.target = Some(target);
     }
@@ -132,6 +148,8 @@ impl Recording {
             let recorded = match visit.state {
                 State::Pending(op @ Op::Element(..), operands) => self.operation(visit.node, op, operands),
                 State::Pending(Op::Call(callee), operands) => self.call(visit.node, **callee, operands),
+                State::Pending(Op::Gather(choice), operands) => self.gather(visit.node, choice, operands),
+                State::Pending(Op::Index(extent, check), _) => self.index(visit, *extent, check.is_some()),
                 State::Pending(op, operands) => self.folded(visit.node, op, operands),
                 State::Ready(buffer) => {
                     let (buffer, layout) =
@@ -190,7 +208,9 @@ impl Recording {
             Op::Roll { axis, shift } => self.tape.roll(ids[0], axis.into(), shift),
             Op::Update(ref region) | Op::Overlay(ref region) => self.tape.update(ids[0], region, ids[1]),
             Op::Reduce(op, axes) => self.tape.reduce(op, node.dtype, ids[0], axes),
-            Op::Call(_) => unreachable!("a call may have more operands, and is recorded by itself"),
+            Op::Routine(routine) => self.tape.routine(routine, node.dtype, &node.shape, &ids[..operands.len()]),
+            Op::Call(_) | Op::Gather(_) | Op::Index(..) => unreachable!("these are recorded by themselves"),
+            Op::Scatter(_) => unreachable!("a scatter is made before anything that needs it"),
         };
         Recorded { id: Some(id), leaf: None }
     }
@@ -199,6 +219,18 @@ impl Recording {
         let typed = operands.iter().zip(callee.function.parameters());
         let ids: Vec<TapeId> = typed.map(|(operand, &dtype)| self.operand(operand, dtype)).collect();
         Recorded { id: Some(self.tape.call(callee, node.dtype, &ids)), leaf: None }
+    }
+
+    fn gather(&mut self, node: &Node, (window, axes): &(Window, Dims), operands: &[Source]) -> Recorded {
+        let ids: SmallVec<[TapeId; 4]> = operands.iter().map(|operand| self.operand(operand, node.dtype)).collect();
+        Recorded { id: Some(self.tape.gather(node.dtype, window, axes, &ids)), leaf: None }
+    }
+
+    fn index(&mut self, visit: &Visit, extent: usize, needs_check: bool) -> Recorded {
+        let (node, integers) = (visit.node, self.operand(&visit.operands()[0], visit.node.dtype));
+        let is_checked = needs_check && node.checks.get().is_none();
+        self.checks.extend(is_checked.then(|| node.clone()));
+        Recorded { id: Some(self.tape.index(node.dtype, integers, extent, is_checked)), leaf: None }
     }
 
     /// An operand, which has `dtype` if it is a scalar.

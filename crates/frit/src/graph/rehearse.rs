@@ -44,6 +44,7 @@ impl Evaluator {
             };
             copies.push(Node::new(node.queue, node.dtype, node.shape.clone(), state, node.backlog.copy()));
             copies[place(node)].computed.store(node.computed.load(Relaxed), Relaxed);
+            node.checks.get().inspect(|&doubt| _ = copies[place(node)].checks.set(doubt.clone()));
         }
         for view in &views {
             if let Some(base) = visits[place(view)].operand_places().next() {

@@ -67,6 +67,8 @@ pub(crate) fn detach(node: Arc<Node>) -> Result<Arc<Node>> {
 /// Writes `source`, which has the shape of the region, into the memory of a shared node.
 pub(crate) fn write_through(base: &Arc<Node>, region: &Window, source: Arc<Node>) -> Result<()> {
     let _leaves = base.queue.evaluator().shared_leaves(&source);
+    // The application's memory can't carry a mistake.
+    source.verdict()?;
     let attempt = |source: &Arc<Node>| {
         let operands = [base, source].into_iter().cloned().map(Source::Node).collect();
         let state = State::Pending(Op::Update(Box::new(region.clone())), operands);

@@ -6,6 +6,8 @@
 //! | dies | elsewhere in a small region | in place, from a temporary |
 //! | dies | elsewhere in a large region | one selection, into a second buffer |
 //! | is still in use | | a selection; or, for a region with steps, a copy and then in place |
+//!
+//! A scatter is an assignment that may overlap anywhere, and can't be a selection.
 
 use std::sync::{Arc, Weak};
 
@@ -14,7 +16,7 @@ use frit_fusion::{ElementOp, Window};
 use super::backlog::Backlog;
 use super::node::{Node, Op, Source, State};
 use super::record::Stored;
-use super::walk::States;
+
 use super::{Evaluator, lock};
 use crate::Result;
 
@@ -29,44 +31,39 @@ impl Evaluator {
     /// Evaluates every pending assignment that the roots need.
     pub(super) fn settle_updates(&mut self, roots: &[&Arc<Node>]) -> Result<()> {
         let visits = self.states.walk(roots);
-        let updates = visits.iter().filter(|visit| matches!(visit.op(), Some(Op::Update(_))));
+        let updates = visits.iter().filter(|visit| matches!(visit.op(), Some(Op::Update(_) | Op::Scatter(_))));
         let updates: Vec<Arc<Node>> = updates.map(|visit| visit.node.clone()).collect();
         // Each is let go before the next, whose base it may be.
         updates.into_iter().try_for_each(|update| self.settle(&update))
     }
 
-    /// An assignment's base and source, and its region.
-    fn parts<'a>(states: &'a States, update: &'a Node) -> ([&'a Arc<Node>; 2], &'a Window) {
-        match states.of(update) {
-            State::Pending(Op::Update(region), operands) => {
-                ([0, 1].map(|nth| operands[nth].node().expect("an assignment's operands are nodes")), region)
-            }
-            _ => unreachable!("an assignment stays pending until it is settled"),
-        }
+    /// An assignment's base (0), its source (1), or the positions of a scatter (2).
+    fn operand<'a>(&'a self, update: &'a Node, nth: usize) -> &'a Arc<Node> {
+        self.states.of(update).operands()[nth].node().expect("an assignment's operands are nodes")
     }
 
-    /// Evaluates an assignment's base (0) or its source (1).
-    fn compute_operand(&mut self, update: &Node, nth: usize) -> Result<()> {
-        let operand = Self::parts(&self.states, update).0[nth];
-        if self.states.is_ready(operand) { Ok(()) } else { self.compute(&[&operand.clone()]) }
+    fn compute_operands(&mut self, update: &Node, which: impl Iterator<Item = usize>) -> Result<()> {
+        let pending = which.map(|nth| self.operand(update, nth)).filter(|operand| !self.states.is_ready(operand));
+        let pending: Vec<Arc<Node>> = pending.cloned().collect();
+        if pending.is_empty() { Ok(()) } else { self.compute(&pending.iter().collect::<Vec<_>>()) }
     }
 
     fn settle(&mut self, update: &Arc<Node>) -> Result<()> {
-        let ([base, source], region) = Self::parts(&self.states, update);
-        let can_select = region.axes.iter().all(|axis| axis.step.unsigned_abs() <= 1);
+        let ([base, source], state) = ([0, 1].map(|nth| self.operand(update, nth)), self.states.of(update));
+        let has_no_gaps = |region: &Window| region.axes.iter().all(|axis| axis.step.unsigned_abs() <= 1);
+        let can_select = matches!(state, State::Pending(Op::Update(region), _) if has_no_gaps(region));
+        let count = state.operands().len();
         let should_select = can_select && source.size() > base.size() / 2;
         if should_select && !self.states.is_ready(base) {
             return self.compute(&[update]);
         }
-        self.compute_operand(update, 0)?;
+        self.compute_operands(update, 0..1)?;
         let mut attempt = self.write_in_place(update, false)?;
-        if matches!(attempt, Attempt::BaseInUse)
-            && self.store_views(self.small_views(Self::parts(&self.states, update).0[0]))?
-        {
+        if matches!(attempt, Attempt::BaseInUse) && self.store_views(self.small_views(self.operand(update, 0)))? {
             attempt = self.write_in_place(update, false)?;
         }
         if matches!(attempt, Attempt::Overlaps) && !should_select {
-            self.compute_operand(update, 1)?;
+            self.compute_operands(update, 1..count)?;
             attempt = self.write_in_place(update, false)?;
         }
         match attempt {
@@ -79,8 +76,7 @@ impl Evaluator {
     /// A base that `is_shared` is overwritten though it lives on.
     pub(super) fn write_in_place(&mut self, update: &Node, is_shared: bool) -> Result<Attempt> {
         self.or_with_less_memory(|this, keep_held| {
-            let (operands, region) = Self::parts(&this.states, update);
-            this.recording.record_write(&this.states, operands, region, keep_held);
+            this.recording.record_write(&this.states, update, keep_held);
             let recording = &this.recording;
             let target = recording.target.as_ref().expect("a write has a target");
             let base = &recording.buffers[target.buffer];
@@ -119,13 +115,13 @@ impl Evaluator {
 
     /// Makes the same assignment on a copy of the base, which nothing else refers to.
     fn write_to_copy(&mut self, update: &Node) -> Result<()> {
-        let ([base, source], region) = Self::parts(&self.states, update);
-        let like_base = |op, operands: Vec<Arc<Node>>| {
-            let state = State::Pending(op, operands.into_iter().map(Source::Node).collect());
-            Node::new(update.queue, update.dtype, update.shape.clone(), state, Backlog::none())
+        let State::Pending(op, operands) = self.states.of(update) else { unreachable!("it hasn't been settled") };
+        let like_base = |op, operands| {
+            Node::new(update.queue, update.dtype, update.shape.clone(), State::Pending(op, operands), Backlog::none())
         };
-        let copy = like_base(Op::Element(ElementOp::Cast, update.dtype), vec![base.clone()]);
-        let twin = like_base(Op::Update(Box::new(region.clone())), vec![copy, source.clone()]);
+        let mut operands = operands.clone();
+        operands[0] = Source::Node(like_base(Op::Element(ElementOp::Cast, update.dtype), operands[0].clone().alone()));
+        let twin = like_base(op.clone(), operands);
         self.settle(&twin)?;
         let (buffer, _) = self.placed(&twin, true)?;
         self.states.set_ready(update, buffer);

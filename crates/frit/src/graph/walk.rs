@@ -45,6 +45,9 @@ impl States {
 
     /// Gives a node its value, which frees what only it still needed.
     pub fn set_ready(&mut self, node: &Node, buffer: Arc<Buffer>) {
+        if node.backlog.has_check() {
+            self.inherit_checks(node, None);
+        }
         *self.owner.rw(&node.state) = State::Ready(buffer);
         node.backlog.clear();
     }

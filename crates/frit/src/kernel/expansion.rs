@@ -13,7 +13,7 @@ use crate::element::sealed::Element as _;
 use crate::graph::lock;
 pub use crate::program::arguments::Passed;
 pub use crate::program::def::Kernel;
-use crate::{DType, Element};
+use crate::{DType, Element, Ordered};
 
 /// What `make` gives, made once for each `Key`, which is the type of one instance of a generic function or closure.
 pub(super) fn interned<Key: 'static, T: Any + Send + Sync>(make: impl FnOnce() -> T) -> &'static T {
@@ -114,11 +114,11 @@ macro_rules! parameters {
 
 parameters! {
     [T: Scalar] T: ParameterKind::Scalar, false;
-    [T: Element] &[T]: ParameterKind::Slice, false;
-    [T: Element] &mut [T]: ParameterKind::Slice, true;
+    [T: Ordered] &[T]: ParameterKind::Slice, false;
+    [T: Ordered] &mut [T]: ParameterKind::Slice, true;
     [T: AtomicElement] &[Atomic<T>]: ParameterKind::Slice, true;
-    [T: Element, const N: usize] &View<T, N>: ParameterKind::View(N), false;
-    [T: Element, const N: usize] &mut View<T, N>: ParameterKind::View(N), true;
+    [T: Ordered, const N: usize] &View<T, N>: ParameterKind::View(N), false;
+    [T: Ordered, const N: usize] &mut View<T, N>: ParameterKind::View(N), true;
     [T: AtomicElement, const N: usize] &View<Atomic<T>, N>: ParameterKind::View(N), true;
 }
 

@@ -8,7 +8,7 @@ use frit_lang::syntax::Callee;
 
 use super::Scalar;
 use super::builtins::outside_a_kernel;
-use crate::{DType, Element, Integer};
+use crate::{DType, Element, Integer, Ordered};
 
 /// A kernel's argument with `N` axes: `a[[i, j]]`, checked on each axis. A slice or a transpose of a stored array is
 /// passed without a copy.
@@ -41,7 +41,7 @@ pub struct Atomic<T>(Infallible, PhantomData<T>);
 
 /// What an [`Atomic`] can hold: integers and floats of 32 and 64 bits.
 #[diagnostic::on_unimplemented(message = "an atomic can't hold `{Self}`: use an integer or a float of 32 or 64 bits")]
-pub trait AtomicElement: Element {}
+pub trait AtomicElement: Ordered {}
 
 impl AtomicElement for i32 {}
 impl AtomicElement for i64 {}

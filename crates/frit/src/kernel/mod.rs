@@ -14,6 +14,7 @@
 mod builtins;
 #[doc(hidden)]
 pub mod expansion;
+mod halves;
 mod map;
 mod memory;
 pub(crate) mod scalar;

@@ -5,13 +5,15 @@
 use std::fmt::Debug;
 use std::ops;
 
-use crate::Element;
+use super::halves::Widened;
+use crate::{Ordered, bf16, f16};
 
-/// A number or a `bool` in a kernel: an [`Element`], a `usize` or an `isize`. Those two have 64 bits on every device.
+/// A number or a `bool` in a kernel: an [`Ordered`] element, a `usize` or an `isize`. Those two have 64 bits on every
+/// device.
 #[diagnostic::on_unimplemented(message = "`{Self}` isn't a number or a `bool`, which is what a kernel needs here")]
 pub trait Scalar: Convert + Copy + PartialOrd + Debug + 'static {
     /// The element that an array of it has.
-    type Stored: Element;
+    type Stored: Ordered;
 
     /// Converts as `as` does, which generic code can't use. Anything but zero is `true`.
     fn cast<U: Scalar>(self) -> U {
@@ -84,8 +86,17 @@ macro_rules! arithmetic {
             $(fn $method(self $(, $parameter: $ty)*) -> $result;)*
         }
     };
-    (@impls $name:ident [$($ty:ident)*] $constants:tt $methods:tt) => {
+    (@impls $name:ident [$($ty:tt)*] $constants:tt $methods:tt) => {
         $(arithmetic!(@impl $name $ty $constants $methods);)*
+    };
+    (@impl $name:ident ($half:ident) [$($constant:ident = $value:expr),*]
+        { $($method:ident($($parameter:ident: $ty:ty),*) -> $result:ty;)* }) => {
+        impl $name for $half {
+            $(const $constant: Self = Self::from_f32_const($value as f32);)*
+            $(fn $method(self $(, $parameter: $ty)*) -> $result {
+                Widened::narrow(f64::$method(self.widen() $(, $parameter.widen())*))
+            })*
+        }
     };
     (@impl $name:ident $own:ident [$($constant:ident = $value:expr),*]
         { $($method:ident($($parameter:ident: $ty:ty),*) -> $result:ty;)* }) => {
@@ -101,7 +112,7 @@ macro_rules! arithmetic {
 
 arithmetic! {
     NumberArithmetic: Add AddAssign, Sub SubAssign, Mul MulAssign, Div DivAssign, Rem RemAssign;
-    [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64] [ZERO = 0, ONE = 1] {
+    [i8 i16 i32 i64 u8 u16 u32 u64 (f16) (bf16) f32 f64] [ZERO = 0, ONE = 1] {
         rem_euclid(divisor: Self) -> Self;
     }
 }
@@ -118,7 +129,7 @@ arithmetic! {
 
 arithmetic! {
     FloatArithmetic: Neg;
-    [f32 f64] [INFINITY = f32::INFINITY, NEG_INFINITY = f32::NEG_INFINITY, NAN = f32::NAN] {
+    [(f16) (bf16) f32 f64] [INFINITY = f32::INFINITY, NEG_INFINITY = f32::NEG_INFINITY, NAN = f32::NAN] {
         abs() -> Self; signum() -> Self; copysign(sign: Self) -> Self; recip() -> Self;
         mul_add(factor: Self, addend: Self) -> Self;
         sqrt() -> Self; cbrt() -> Self; hypot(other: Self) -> Self; powi(exponent: i32) -> Self;

@@ -158,24 +158,22 @@ fn run(
     queue_kernel: impl FnOnce(&mut Evaluator, &[Bound]) -> Result<Option<Arc<Doubt>>>,
 ) -> Result<()> {
     let needs_rows = |parameter: &Parameter| !matches!(parameter.kind, ParameterKind::View(_));
-    let mut doubt = {
+    {
         // All that must be computed is computed together, so that it can share kernels.
         let (mut evaluator, mut pending) = (queue.evaluator(), SmallVec::<[&Arc<Node>; 8]>::new());
-        let mut doubt = None;
         for (operand, parameter) in operands.iter().zip(parameters) {
             let node = match operand {
                 Operand::Scalar(_) => continue,
                 Operand::Read(array) => array.node()?,
                 Operand::Write(array, _) => array.node()?,
             };
-            doubt = Doubt::either(doubt, &node.doubt);
+
             pending.extend(evaluator.already_placed(node, needs_rows(parameter)).is_none().then_some(node));
         }
         if !pending.is_empty() {
             evaluator.evaluate(&pending)?;
         }
-        doubt
-    };
+    }
     for operand in &mut operands {
         if let Operand::Write(array, _) = operand {
             graph::make_exclusive(array.node_mut()?)?;
@@ -183,6 +181,7 @@ fn run(
     }
 
     let (mut evaluator, mut bound) = (queue.evaluator(), SmallVec::<[Bound; 8]>::new());
+    let mut doubt = None;
     for (operand, parameter) in operands.iter().zip(parameters) {
         let (node, slices) = match operand {
             &Operand::Scalar(bits) => {
@@ -197,6 +196,7 @@ fn run(
             evaluator.evaluate(&[node])?;
             (buffer, layout) = evaluator.placed(node, true)?;
         }
+        doubt = Doubt::either(doubt, &evaluator.doubt(node)?);
         let layout = if slices.is_some() { region(node, slices, call)? } else { layout };
         bound.push(Bound::Array(Placed { buffer, layout, dtype: node.dtype }));
     }

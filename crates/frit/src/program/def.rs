@@ -238,8 +238,8 @@ impl Kernel {
             if !has_status {
                 return queue_kernel(None).map(|()| None);
             }
-            let explain = move |status| self.bad_index(&lowered, status, call);
-            evaluator.launch_in_doubt(|status| queue_kernel(Some(status)), Box::new(explain)).map(Some)
+            let explain = Box::new(move |status: u64| self.bad_index(&lowered, status as u32, call)) as _;
+            Ok(evaluator.launch_in_doubt(|_, status| queue_kernel(Some(status)), [explain].into_iter())?.next())
         })
     }
 }

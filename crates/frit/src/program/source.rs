@@ -131,7 +131,12 @@ fn parameter(text: &str) -> Option<Parameter> {
     ];
     let found = forms.into_iter().find_map(|(start, end, kind, writable)| {
         let element = ty.strip_prefix(start)?.strip_suffix(end)?;
-        Some(Parameter::new(name, *DType::ALL.iter().find(|dtype| dtype.to_string() == element)?, kind, writable))
+        Some(Parameter::new(
+            name,
+            *DType::ALL.iter().filter(|dtype| !dtype.is_complex()).find(|dtype| dtype.to_string() == element)?,
+            kind,
+            writable,
+        ))
     });
     found.filter(|_| !name.is_empty() && name.chars().all(|c| c == '_' || c.is_alphanumeric()))
 }

@@ -78,7 +78,7 @@ pub fn positions(shape: &[usize], device: &Device) -> Array<i32> {
 pub fn assert_elements<T: Element>(array: &Array<T>, expected: impl IntoIterator<Item = T>) {
     let (actual, expected) = (array.to_vec().unwrap(), Vec::from_iter(expected));
     assert_eq!(actual.len(), expected.len(), "the number of elements of {array:?}");
-    let is_nan = |x: &T| x.partial_cmp(x).is_none();
+    let is_nan = |x: &T| !x.eq(x);
     for (position, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
         let is_same = bytemuck::bytes_of(actual) == bytemuck::bytes_of(expected) || is_nan(actual) && is_nan(expected);
         assert!(is_same, "element {position} of {array:?} is {actual:?}, not {expected:?}");

@@ -1,22 +1,31 @@
 //! The public API, on every device. The binary holds all its data, so it can be copied to another machine and run.
 
+mod complex;
 mod cuda_application;
 mod devices;
 mod display;
 mod fusion;
+mod halves;
 mod harness;
+mod indexing;
 mod interop;
 mod laziness;
 mod long_graphs;
 mod methods;
 mod mistakes;
+mod ndarrays;
 mod npy;
+mod npz;
 mod numbers;
 mod patterns;
 mod process;
+mod products;
 mod random;
 mod reductions;
+mod scans;
+mod scatters;
 mod sizes;
 mod skip_nan;
+mod sorts;
 mod syntax;
 mod writes;

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use frit::Error;
 use frit::prelude::*;
+use frit::{Complex, Error};
 use tempfile::tempdir;
 
 use crate::harness::*;
@@ -63,6 +63,8 @@ fn every_type_is_read_and_written_as_numpy_has_it() {
         check(fixture!("u2"), [0, 1, u16::MAX - 1], device);
         check(fixture!("u4"), [0, 1, u32::MAX - 1], device);
         check(fixture!("u8"), [0, 1, u64::MAX - 1], device);
+        check(fixture!("f2"), [0.0, 1.0, -2.0].map(frit::f16::from_f32), device);
+        check(fixture!("c8"), [0.0f32, 1.0, -2.0].map(Complex::from), device);
         check(fixture!("f4"), [0.0f32, 1.0, -2.0], device);
         check(fixture!("f8"), [0.0f64, 1.0, -2.0], device);
     });
@@ -82,6 +84,10 @@ fn every_order_and_version_is_read() {
         for bytes in files {
             assert_tabulates(&load(bytes, device).unwrap().cast(DType::F64).typed(), &[2, 3, 4], |i| i as f64);
         }
+        assert_elements(
+            &load(fixture!("big_endian_c16"), device).unwrap().typed(),
+            [(1.0, 2.0), (-0.0, -3.0)].map(|(x, y)| Complex::<f64>::new(x, y)),
+        );
         assert_tabulates(&load(fixture!("no_axes"), device).unwrap().typed(), &[], |_| 2.5f32);
         assert_tabulates(&load(fixture!("empty"), device).unwrap().typed(), &[3, 0], |_| 0f32);
     });
@@ -120,8 +126,7 @@ fn types_that_frit_lacks_are_refused_by_name() {
         assert_refused(fixture!("objects"), "Python objects", device);
         assert_refused(fixture!("records"), "records", device);
         assert_refused(fixture!("strings"), "strings", device);
-        assert_refused(fixture!("c8"), "complex", device);
-        assert_refused(fixture!("f2"), "f2", device);
+        assert_refused(&forged("<f16", "(1,)", &[0; 16]), "f16", device);
     });
 }
 

@@ -10,8 +10,8 @@ pub struct Program {
     pub steps: Vec<Step>,
     /// Each step's result.
     pub expected: Vec<Dense>,
-    rng: Rng,
-    most_elements: usize,
+    pub rng: Rng,
+    pub most_elements: usize,
 }
 
 impl Program {
@@ -25,8 +25,10 @@ impl Program {
             let (count, rng) = (program.steps.len(), &mut program.rng);
             let a = if rng.u8(..3) > 0 { count - 1 } else { rng.usize(..count) };
             let a = if program.expected[a].cells.len() < 2 { rng.usize(..count) } else { a };
-            match program.rng.u8(..20) {
+            match program.rng.u8(..27) {
+                0..7 if program.expected[a].dtype.is_complex() => program.complex_element(a),
                 0..7 => program.element(a),
+                20.. => program.indexed(a),
                 7..13 => program.view(a),
                 13..17 => program.reduction(a),
                 _ => program.assignment(a),
@@ -35,13 +37,13 @@ impl Program {
         program
     }
 
-    fn push(&mut self, step: Step) -> usize {
+    pub fn push(&mut self, step: Step) -> usize {
         self.expected.push(step.expected(&self.expected));
         self.steps.push(step);
         self.steps.len() - 1
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
     }
 
@@ -71,6 +73,9 @@ impl Program {
     }
 
     fn cell(&mut self, dtype: DType, awkward: bool) -> Cell {
+        if dtype.is_complex() {
+            return Cell::Complex(self.cell(dtype.real(), awkward).float(), self.cell(dtype.real(), awkward).float());
+        }
         let cell = match (dtype.is_float(), awkward) {
             (true, true) => {
                 Cell::Float(self.pick(&[0.0, -0.0, f64::NAN, f64::INFINITY, -f64::INFINITY, 1e-40, 1e-310, 3e9, -1e30]))
@@ -85,7 +90,7 @@ impl Program {
         cell.cast(dtype)
     }
 
-    fn fresh(&mut self, dtype: DType, shape: &[usize]) -> usize {
+    pub fn fresh(&mut self, dtype: DType, shape: &[usize]) -> usize {
         let size = shape.iter().product();
         let step = match self.rng.u8(..12) {
             0 => Step::Full(dtype, shape.to_vec(), self.cell(dtype, false)),
@@ -106,7 +111,7 @@ impl Program {
     }
 
     /// An array of `dtype` that broadcasts with `shape`, or with `within` to it: an earlier one where there is one.
-    fn partner(&mut self, dtype: DType, shape: &[usize], within: bool) -> usize {
+    pub fn partner(&mut self, dtype: DType, shape: &[usize], within: bool) -> usize {
         let fits = |other: &usize| {
             let both = broadcast(shape, &self.expected[*other].shape);
             both.is_some_and(
@@ -138,6 +143,46 @@ impl Program {
             }
             2 => self.pick(&["div", "div", "rem"]),
             _ => self.pick(&["add", "sub", "mul"]),
+        }
+    }
+
+    fn complex_element(&mut self, a: usize) -> usize {
+        let (dtype, shape) = (self.expected[a].dtype, self.expected[a].shape.clone());
+        let name = self.pick(&["add", "add", "sub", "mul", "mul", "mul", "eq", "ne"]);
+        let step = match self.rng.u8(..8) {
+            0 => Step::Cast(a, self.dtype()),
+            1 | 2 => Step::Element(self.pick(&["neg", "conj", "conj", "real", "imag", "is_nan"]), vec![a]),
+            3 => Step::Element(
+                "select",
+                vec![self.partner(DType::Bool, &shape, true), a, self.partner(dtype, &shape, true)],
+            ),
+            4 => Step::WithScalar(name, a, self.cell(dtype, false)),
+            _ => Step::Element(name, vec![a, self.partner(dtype, &shape, false)]),
+        };
+        self.push(step)
+    }
+
+    /// The array, or a part of it if it is complex.
+    pub fn ordered(&mut self, a: usize) -> usize {
+        let name = self.pick(&["real", "imag"]);
+        if self.expected[a].dtype.is_complex() { self.push(Step::Element(name, vec![a])) } else { a }
+    }
+
+    /// The array with floats whose sums, or whose products, are the same in any order.
+    pub fn exact(&mut self, a: usize, for_products: bool) -> usize {
+        match self.expected[a].dtype {
+            dtype if dtype.is_complex() => {
+                let parts = ["real", "imag"].map(|name| self.push(Step::Element(name, vec![a])));
+                let parts = parts.map(|part| self.exact(part, false));
+                self.push(Step::Element("complex", parts.into()))
+            }
+            dtype if !dtype.is_float() => a,
+            _ if for_products => self.push(Step::Element("sign", vec![a])),
+            _ => {
+                let below = self.push(Step::WithScalar("minimum", a, Cell::Float(9.0)));
+                let within = self.push(Step::WithScalar("maximum", below, Cell::Float(-9.0)));
+                self.push(Step::Element("round", vec![within]))
+            }
         }
     }
 
@@ -262,14 +307,8 @@ impl Program {
         for _ in 0..self.pick(&[1, 1, 2, 3]) {
             let names = ["sum", "sum", "sum", "prod", "any", "all", "min", "max", "argmin", "argmax"];
             let name = self.pick(&names[..if axes.iter().any(|&axis| shape[axis] == 0) { 6 } else { 10 }]);
-            let mut operand = result;
-            if dtype.is_float() && name == "sum" {
-                operand = self.push(Step::WithScalar("minimum", operand, Cell::Float(9.0)));
-                operand = self.push(Step::WithScalar("maximum", operand, Cell::Float(-9.0)));
-                operand = self.push(Step::Element("round", vec![operand]));
-            } else if dtype.is_float() && name == "prod" {
-                operand = self.push(Step::Element("sign", vec![operand]));
-            }
+            let operand = if matches!(name, "sum" | "any" | "all") { result } else { self.ordered(result) };
+            let operand = if matches!(name, "sum" | "prod") { self.exact(operand, name == "prod") } else { operand };
             let keep = self.rng.u8(..3) > 0;
             let reduced = self.push(Step::Reduce(name, operand, axes.clone(), keep));
             if keep && self.rng.u8(..4) > 0 {

@@ -3,8 +3,10 @@
 //! `FRIT_TEST_GRAPHS=first..end` runs other seeds than the usual few.
 
 mod generate;
+mod indexed;
 mod naive;
 mod program;
+mod propose;
 
 use std::ops::Range;
 

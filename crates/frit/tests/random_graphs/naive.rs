@@ -3,34 +3,74 @@
 use frit::DType;
 use frit_ir::{Builder, Type, Value, Verified, interpret};
 
-/// An element. Integers and `bool` are exact in `Int`, and both float types in `Float`.
+/// An element. Integers and `bool` are exact in `Int`, and all float types in `Float`.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Cell {
     Int(i128),
     Float(f64),
+    Complex(f64, f64),
 }
 
-use Cell::{Float, Int};
+use Cell::{Complex, Float, Int};
+
+/// The nearest 16-bit float, with ties to even.
+fn nearest_half(x: f64, dtype: DType) -> f64 {
+    let (digits, least_exponent, limit) =
+        if dtype == DType::F16 { (11, -14, 65536.0) } else { (8, -126, 2f64.powi(128)) };
+    let exponent = ((x.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(least_exponent, 200);
+    let spacing = 2f64.powi(exponent + 1 - digits);
+    let rounded = (x / spacing).round_ties_even() * spacing;
+    if rounded.abs() >= limit { rounded * f64::INFINITY } else { rounded }
+}
+
+/// An `f64` that rounds to fewer digits as `nearest + error` does.
+fn sticky(nearest: f64, error: f64) -> f64 {
+    match error {
+        _ if nearest.to_bits() & 1 == 1 => nearest,
+        _ if error > 0.0 => nearest.next_up(),
+        _ if error < 0.0 => nearest.next_down(),
+        _ => nearest,
+    }
+}
+
+/// The type in which elements are summed.
+pub fn working(dtype: DType) -> DType {
+    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+}
+
+/// The type of the sums.
+pub fn of_sums(dtype: DType) -> DType {
+    match dtype {
+        _ if dtype.real().is_float() => dtype,
+        _ if dtype.is_integer() && !dtype.is_signed() => DType::U64,
+        _ => DType::I64,
+    }
+}
 
 impl Cell {
     pub fn int(self) -> i128 {
         match self {
             Int(x) => x,
-            Float(x) => x as i128,
+            Float(x) | Complex(x, _) => x as i128,
         }
     }
 
     pub fn float(self) -> f64 {
         match self {
             Int(x) => x as f64,
-            Float(x) => x,
+            Float(x) | Complex(x, _) => x,
         }
+    }
+
+    pub fn parts(self) -> [Self; 2] {
+        if let Complex(x, y) = self { [Float(x), Float(y)] } else { [self, Int(0)] }
     }
 
     /// Whether the bits are the same, a NaN's aside.
     pub fn is_same(self, other: Self) -> bool {
         match (self, other) {
             (Float(a), Float(b)) => a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan()),
+            (Complex(a, b), Complex(c, d)) => Float(a).is_same(Float(c)) && Float(b).is_same(Float(d)),
             _ => self == other,
         }
     }
@@ -39,7 +79,15 @@ impl Cell {
         macro_rules! cast {
             ($x:expr) => {
                 match dtype {
-                    DType::Bool => Int((self.float() != 0.0).into()),
+                    DType::Bool => Int(self.parts().iter().any(|part| part.float() != 0.0).into()),
+                    DType::ComplexF32 | DType::ComplexF64 => {
+                        let [x, y] = self.parts().map(|part| part.cast(dtype.real()).float());
+                        Complex(x, y)
+                    }
+                    DType::F16 | DType::BF16 => {
+                        let error = if let Int(exact) = self { exact - self.float() as i128 } else { 0 };
+                        Float(nearest_half(sticky(self.float(), error as f64), dtype))
+                    }
                     DType::I8 => Int(($x as i8).into()),
                     DType::I16 => Int(($x as i16).into()),
                     DType::I32 => Int(($x as i32).into()),
@@ -55,7 +103,7 @@ impl Cell {
         }
         match self {
             Int(x) => cast!(x),
-            Float(x) => cast!(x),
+            Float(x) | Complex(x, _) => cast!(x),
         }
     }
 }
@@ -70,6 +118,17 @@ pub fn element(name: &str, dtype: DType, operands: &[Cell]) -> Cell {
         ("lt", [a, b]) => return truth(a < b),
         ("ge", [a, b]) => return truth(a >= b),
         ("is_nan", [Float(a)]) => return truth(a.is_nan()),
+        ("is_nan", [Complex(a, b)]) => return truth(a.is_nan() || b.is_nan()),
+        ("real", &[Complex(a, _)]) | ("imag", &[Complex(_, a)]) => return Float(a),
+        ("complex", &[Float(a), Float(b)]) => return Complex(a, b),
+        ("conj", &[Complex(a, b)]) => Complex(a, -b),
+        ("neg", &[Complex(a, b)]) => Complex(-a, -b),
+        ("add", &[Complex(a, b), Complex(c, d)]) => Complex(a + c, b + d),
+        ("sub", &[Complex(a, b), Complex(c, d)]) => Complex(a - c, b - d),
+        ("mul", &[Complex(a, b), Complex(c, d)]) => {
+            let times = |x: f64, y| Float(x * y).cast(dtype.real()).float();
+            Complex(times(a, c) - times(b, d), times(a, d) + times(b, c))
+        }
         ("not", &[Int(a)]) if dtype == DType::Bool => Int(1 - a),
         (_, &[Int(a)]) => Int(match name {
             "neg" => -a,
@@ -131,6 +190,11 @@ pub fn element(name: &str, dtype: DType, operands: &[Cell]) -> Cell {
         ("mul_add", &[Float(a), Float(b), Float(c)]) if dtype == DType::F32 => {
             Float((a as f32).mul_add(b as f32, c as f32).into())
         }
+        ("mul_add", &[Float(a), Float(b), Float(c)]) if dtype != DType::F64 => {
+            // The product is exact, and this is Knuth's error of a sum.
+            let (sum, part) = (a * b + c, a * b + c - a * b);
+            Float(sticky(sum, (a * b - (sum - part)) + (c - part)))
+        }
         ("mul_add", &[Float(a), Float(b), Float(c)]) => Float(a.mul_add(b, c)),
         _ => unreachable!("{name} of {operands:?}"),
     };
@@ -188,15 +252,15 @@ impl Dense {
         let dtype = match name {
             "argmin" | "argmax" => DType::I64,
             "any" | "all" => DType::Bool,
-            "sum" | "prod" if self.dtype.is_integer() && !self.dtype.is_signed() => DType::U64,
-            "sum" | "prod" if !self.dtype.is_float() => DType::I64,
+            "sum" | "prod" => of_sums(self.dtype),
             _ => self.dtype,
         };
         let mut result = Self::from_fn(dtype, &kept, |_| Int(0));
         let mut lists = vec![Vec::new(); result.cells.len()];
         each_index(&self.shape, |index| lists[result.position(|axis| index[axis] % kept[axis])].push(self.at(index)));
         let fold = |list: &[Cell], op: &str, start: Cell| {
-            list.iter().fold(start.cast(dtype), |total, cell| element(op, dtype, &[total, cell.cast(dtype)]))
+            let wide = working(dtype);
+            list.iter().fold(start.cast(wide), |total, cell| element(op, wide, &[total, cell.cast(wide)])).cast(dtype)
         };
         let first_best = |list: &[Cell], order| {
             let best = (0..list.len())
@@ -222,8 +286,8 @@ impl Dense {
     /// A function of the math library, by itself in the interpreter: its bits are defined by its IR.
     pub fn math(&self, function: fn(&Builder, Value) -> Value) -> Self {
         const LANES: usize = 64;
-        let (b, is_single) = (Builder::new("reference", LANES as u32, LANES as u32), self.dtype == DType::F32);
-        let buffer = b.buffer(self.dtype, true);
+        let (b, is_single) = (Builder::new("reference", LANES as u32, LANES as u32), self.dtype != DType::F64);
+        let buffer = b.buffer(working(self.dtype), true);
         let index = b.add(b.mul(b.group_id(), b.int(Type::I32, LANES as i64)), b.local_id());
         b.store(buffer, index, None, function(&b, b.load(buffer, index, None)));
 
@@ -235,8 +299,9 @@ impl Dense {
         let groups = self.cells.len().div_ceil(LANES);
         buffers[0].resize(groups * LANES, 0);
         interpret(&Verified::new(b.finish()).unwrap(), 0..groups as u32, &[], &mut buffers).unwrap();
-        let cell =
-            |&bits: &u64| Float(if is_single { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) });
+        let cell = |&bits: &u64| {
+            Float(if is_single { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }).cast(self.dtype)
+        };
         Self { cells: buffers[0][..self.cells.len()].iter().map(cell).collect(), ..self.clone() }
     }
 }

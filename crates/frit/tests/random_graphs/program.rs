@@ -1,8 +1,9 @@
 //! A program of array operations, and what each of its steps means to the reference and to frit.
 
-use frit::{AnyArray, Array, DType, Device, Slice};
+use frit::{AnyArray, Array, Complex, DType, Device, Slice, bf16, f16};
 use frit_ir::math;
 
+use crate::indexed::Indexed;
 use crate::naive::{Cell, Dense, each_index, element};
 
 /// One axis of a region: a first position, a step and a count; without a count, the axis is dropped.
@@ -33,6 +34,7 @@ pub enum Step {
     Reduce(&'static str, usize, Vec<usize>, bool),
     /// A copy of the first array, with the second in a region.
     Assign(usize, Vec<Stride>, usize),
+    Indexed(Indexed, Vec<usize>),
 }
 
 pub fn broadcast(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
@@ -73,10 +75,16 @@ macro_rules! by_type {
             Bool bool: |cell: Cell| cell.int() != 0, |x: bool| Cell::Int(x.into());
             F32 f32: |cell: Cell| cell.float() as f32, |x: f32| Cell::Float(x.into());
             F64 f64: Cell::float, Cell::Float;
+            F16 f16: |cell: Cell| f16::from_f64(cell.float()), |x: f16| Cell::Float(x.into());
+            BF16 bf16: |cell: Cell| bf16::from_f64(cell.float()), |x: bf16| Cell::Float(x.into());
+            ComplexF32 Complex<f32>: |cell: Cell| Complex::new(cell.float() as f32, cell.parts()[1].float() as f32),
+                |z: Complex<f32>| Cell::Complex(z.re.into(), z.im.into());
+            ComplexF64 Complex<f64>: |cell: Cell| Complex::new(cell.float(), cell.parts()[1].float()),
+                |z: Complex<f64>| Cell::Complex(z.re, z.im);
             @ I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64)
     };
     ($dtype:expr, $t:ident, $to:ident, $from:ident => $body:expr;
-     $($variant:ident $ty:ident: $into:expr, $back:expr;)* @ $($integer:ident $rust:ident),*) => {
+     $($variant:ident $ty:ty: $into:expr, $back:expr;)* @ $($integer:ident $rust:ident),*) => {
         match $dtype {
             $(DType::$variant => {
                 type $t = $ty;
@@ -113,6 +121,7 @@ fn binary(name: &str, a: &AnyArray, b: impl frit::Operand<AnyArray>) -> AnyArray
         "remainder" => a.remainder(b),
         "minimum" => a.minimum(b),
         "maximum" => a.maximum(b),
+        "complex" => a.complex(b),
         "eq" => a.eq(b),
         "ne" => a.ne(b),
         "lt" => a.lt(b),
@@ -125,6 +134,9 @@ fn unary(name: &str, a: &AnyArray) -> AnyArray {
     match name {
         "neg" => -a,
         "not" => !a,
+        "real" => a.real(),
+        "imag" => a.imag(),
+        "conj" => a.conj(),
         "abs" => a.abs(),
         "sign" => a.sign(),
         "sqrt" => a.sqrt(),
@@ -144,7 +156,9 @@ impl Step {
     pub fn operands(&self) -> Vec<usize> {
         match *self {
             Self::Upload(_) | Self::Full(..) | Self::Count(_) => vec![],
-            Self::Element(_, ref operands) | Self::Concat(ref operands, _) => operands.clone(),
+            Self::Element(_, ref operands) | Self::Concat(ref operands, _) | Self::Indexed(_, ref operands) => {
+                operands.clone()
+            }
             Self::Assign(base, _, source) => vec![base, source],
             Self::WithScalar(_, a, _) | Self::Math(_, a) | Self::Reduce(_, a, ..) => vec![a],
             Self::Cast(a, _) | Self::Slice(a, _) | Self::Permute(a, _) | Self::Reshape(a, _) => vec![a],
@@ -157,9 +171,16 @@ impl Step {
     pub fn expected(&self, arrays: &[Dense]) -> Dense {
         let operands: Vec<&Dense> = self.operands().iter().map(|&operand| &arrays[operand]).collect();
         let (dtype, shape) = operands.last().map_or((DType::I64, &[][..]), |last| (last.dtype, &last.shape));
-        let result_of = |name| if matches!(name, "eq" | "ne" | "lt" | "ge" | "is_nan") { DType::Bool } else { dtype };
+        let result_of = |name| match name {
+            "eq" | "ne" | "lt" | "ge" | "is_nan" => DType::Bool,
+            "real" | "imag" => dtype.real(),
+            "complex" if dtype == DType::F32 => DType::ComplexF32,
+            "complex" => DType::ComplexF64,
+            _ => dtype,
+        };
         match self {
             Self::Upload(array) => array.clone(),
+            Self::Indexed(operation, _) => operation.expected(&operands),
             Self::Full(dtype, shape, cell) => Dense::from_fn(*dtype, shape, |_| *cell),
             Self::Count(len) => Dense::from_fn(DType::I64, &[*len], |index| Cell::Int(index[0] as i128)),
             Self::Element(name, _) => {
@@ -246,6 +267,7 @@ impl Step {
             (Self::Full(dtype, shape, cell), _) => {
                 by_type!(dtype, T, to, _from => Array::<T>::full(shape, to(*cell), device).into())
             }
+            (Self::Indexed(operation, _), operands) => operation.build(operands),
             (Self::Count(len), _) => Array::arange(0, *len as i64, 1, device).into(),
             (Self::Element(name, _) | Self::Math(name, _), [a]) => unary(name, a),
             (Self::Element(name, _), [a, b]) => binary(name, a, &*b),

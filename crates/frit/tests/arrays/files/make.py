@@ -1,4 +1,4 @@
-"""Writes, with NumPy, the .npy files beside this script that npy.rs reads."""
+"""Writes, with NumPy, the files beside this script that npy.rs and npz.rs read."""
 
 from pathlib import Path
 
@@ -11,6 +11,7 @@ arrays = {code: np.array([0, 1, -2]).astype(code) for code in ["b1", "f2", "f4",
     "fortran_order": np.asfortranarray(counted, "<i2"),
     "big_endian_i2": counted.astype(">i2"),
     "big_endian_fortran_f8": np.asfortranarray(counted, ">f8"),
+    "big_endian_c16": np.array([1 + 2j, -3j], ">c16"),
     "no_axes": np.array(2.5, "<f4"),
     "empty": np.zeros((3, 0), "<f4"),
     "objects": np.array([None]),
@@ -22,3 +23,8 @@ for name, array in arrays.items():
 for version in (2, 3):
     with Path(__file__).with_name(f"version_{version}.npy").open("wb") as file:
         np.lib.format.write_array(file, arrays["c_order"], (version, 0))
+
+members = {"counted": arrays["fortran_order"], "größe": arrays["no_axes"]}
+np.savez(Path(__file__).with_name("stored.npz"), allow_pickle=False, **members)
+np.savez_compressed(Path(__file__).with_name("compressed.npz"), allow_pickle=False, **members)
+np.savez(Path(__file__).with_name("objects.npz"), fine=counted, things=arrays["objects"])

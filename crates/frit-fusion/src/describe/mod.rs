@@ -1,5 +1,7 @@
 //! Splits a cluster into the body of a spec, which has no numbers but 0, 1 and -1, and the arguments of one launch.
 
+mod items;
+
 use foldhash::HashMap;
 use frit_ir::{Capabilities, DType, Type};
 
@@ -7,11 +9,9 @@ use crate::cluster::{Bound, Cluster, Definition, Item, Memory};
 use crate::graph::Graph;
 use crate::index::{self, AtomId, AxisSet, Index, Substitution};
 use crate::reduction::{Style, has_fixed_order};
-use crate::spec::{Atom, Body, Divisor, INNER, Linear, Loop, Number, Store, Term, TermOp};
-use crate::{Argument, Dims, ElementOp};
+use crate::spec::{Atom, Body, Divisor, INNER, Linear, Loop, Number, Term, TermOp, WIDE_SIZE};
+use crate::{Argument, Dims, ElementOp, ScatterOp};
 
-/// Sizes from here on take 64-bit indices. It leaves room in 32 bits for an offset and a last step past the end.
-const WIDE_SIZE: usize = 1 << 30;
 /// A short inner loop is unrolled if that leaves the kernel with at most this many instructions.
 const MOST_UNROLLED_COST: u64 = 1024;
 
@@ -34,6 +34,8 @@ pub(crate) struct Description<'a> {
     pub buffers: Vec<(Memory, isize)>,
     pub arguments: Vec<Argument>,
     substitution: Substitution,
+    /// The terms of each item that has been added.
+    parts: Vec<Dims>,
     linears: HashMap<Index, usize>,
     atoms: HashMap<AtomId, usize>,
     terms: HashMap<(TermOp, DType, Dims), usize>,
@@ -52,10 +54,12 @@ impl<'a> Description<'a> {
             Definition::Load(Memory::Input(input), _) => input.span().max(graph.nodes[item.node].size()),
             _ => graph.nodes[item.node].size(),
         };
-        let target = graph.target.iter().map(|(_, region)| region.span());
-        let wide = cluster.items.iter().map(reach).chain(target).any(|size| size >= WIDE_SIZE);
+        let target = graph.target.iter().map(|(source, region)| region.span() * graph.nodes[*source].dtype.parts());
+        let reaches = cluster.items.iter().map(|item| reach(item) * graph.nodes[item.node].dtype.parts());
+        let wide = reaches.chain(target).any(|size| size >= WIDE_SIZE);
+        let in_order = device.is_simd() && cluster.scatter().is_some_and(|op| op != ScatterOp::Any);
         let (accesses, buffers, arguments, linears, atoms, terms, scalars, extents) = Default::default();
-        let body = Body { wide, ..Body::default() };
+        let body = Body { wide, in_order, ..Body::default() };
         let mut this = Self {
             cluster,
             axes,
@@ -64,6 +68,7 @@ impl<'a> Description<'a> {
             buffers,
             arguments,
             substitution,
+            parts: vec![Dims::new(); cluster.items.len()],
             linears,
             atoms,
             terms,
@@ -71,14 +76,13 @@ impl<'a> Description<'a> {
             extents,
         };
         this.add_loops();
-        let terms = this.add_terms(graph);
+        this.add_items(graph);
         for output in &cluster.outputs {
             let node = &graph.nodes[cluster.items[output.item].node];
-            let (buffer, index, access) = this.access(&output.memory, &output.index, node.dtype, true);
+
             let is_large = device.streaming_bytes.is_some_and(|bytes| node.size() * node.dtype.size() >= bytes);
-            let streaming = is_large && matches!(output.memory, Memory::Stored(_));
-            this.body.stores.push(Store { term: terms[output.item], buffer, index, streaming });
-            this.accesses.push(access);
+            let streaming = is_large && matches!(output.memory, Memory::Stored(_)) && !node.dtype.is_complex();
+            this.add_output(output, node.dtype, streaming);
         }
         this
     }
@@ -105,75 +109,26 @@ impl<'a> Description<'a> {
         }
     }
 
-    /// Gives each item's term.
-    fn add_terms(&mut self, graph: &Graph) -> Vec<usize> {
-        let items = &self.cluster.items;
-        let mut order: Vec<usize> = (0..items.len()).collect();
-        order.sort_by_key(|&id| items[id].node);
-        let mut terms = vec![0; items.len()];
-        for id in order {
-            let (item, dtype) = (&items[id], graph.nodes[items[id].node].dtype);
-            let operands: Dims = item.operands.iter().map(|&operand| terms[operand]).collect();
-            terms[id] = match &item.definition {
-                Definition::Open => unreachable!("the cut reaches every node"),
-                Definition::Same => operands[0],
-                Definition::Load(memory, index) => {
-                    let guard = self.all_hold(&item.point.guard);
-                    let (buffer, index, access) = self.access(memory, index, dtype, false);
-                    let term = self.term(TermOp::Load { buffer, index }, dtype, guard.into_iter().collect());
-                    self.accesses.push(Access { term: Some(term), ..access });
-                    term
-                }
-                &Definition::Scalar(scalar) => {
-                    let known = self.scalars.get(&scalar).copied();
-                    let argument = known.unwrap_or_else(|| self.argument(Type::of(dtype), Argument::Scalar(scalar)));
-                    self.scalars.insert(scalar, argument);
-                    self.term(TermOp::Scalar(argument), dtype, operands)
-                }
-                Definition::Position(index) => {
-                    let index = self.merged_linear(index);
-                    self.term(TermOp::Position(index), dtype, operands)
-                }
-                Definition::Element(op) => self.term(TermOp::Element(*op), dtype, operands),
-                Definition::Call(callee) => {
-                    let guard = self.all_hold(&item.point.guard);
-                    self.term(TermOp::Call(*callee), dtype, operands.into_iter().chain(guard).collect())
-                }
-                Definition::Inside(bounds) => self.all_hold(bounds).map_or(operands[1], |inside| {
-                    self.term(
-                        TermOp::Element(ElementOp::Select),
-                        dtype,
-                        Dims::from_slice(&[inside, operands[1], operands[0]]),
-                    )
-                }),
-                Definition::Reduce(op, serial, position) => {
-                    let axis = serial.map_or(INNER, |axis| self.axis_of(axis));
-                    let position = self.merged_linear(position);
-                    self.term(TermOp::Reduce { op: *op, axis, position }, dtype, operands)
-                }
-            };
-        }
-        terms
-    }
-
     fn term(&mut self, op: TermOp, dtype: DType, operands: Dims) -> usize {
         let body = &mut self.body;
         *self.terms.entry((op, dtype, operands.clone())).or_insert_with(|| {
-            let mut axes = operands.iter().fold(0, |axes, &id| axes | body.terms[id].axes);
-            let mut phase = operands.iter().map(|&id| body.terms[id].phase).max().unwrap_or(0);
-            match op {
+            let linear = match op {
                 TermOp::Load { index, .. } | TermOp::Position(index) | TermOp::Within(index, _) => {
-                    axes |= body.linears[index].axes;
+                    Some(&body.linears[index])
                 }
-                TermOp::Reduce { axis, position, .. } => {
-                    let limit = body.loops[axis - INNER].and_then(|described| described.limit);
-                    axes |= limit.into_iter().chain([position]).fold(0, |axes, id| axes | body.linears[id].axes);
-                    axes &= !(1 << axis);
-                    phase += 1;
-                }
-                TermOp::Scalar(_) | TermOp::Element(_) | TermOp::Call(_) => {}
+                _ => None,
+            };
+            let needs = linear.map(|linear| linear.needs.clone()).unwrap_or_default();
+            let mut axes =
+                operands.iter().fold(linear.map_or(0, |linear| linear.axes), |axes, &id| axes | body.terms[id].axes);
+            let mut phase = operands.iter().chain(&needs).map(|&id| body.terms[id].phase).max().unwrap_or(0);
+            if let TermOp::Reduce { axis, position, .. } = op {
+                let limit = body.loops[axis - INNER].and_then(|described| described.limit);
+                axes |= limit.into_iter().chain([position]).fold(0, |axes, id| axes | body.linears[id].axes);
+                axes &= !(1 << axis);
+                phase += 1;
             }
-            body.terms.push(Term { op, dtype, operands, axes, phase });
+            body.terms.push(Term { op, dtype, operands, needs, axes, phase });
             body.terms.len() - 1
         })
     }
@@ -198,13 +153,17 @@ impl<'a> Description<'a> {
         let moves = index.constant.unsigned_abs() < if self.body.wide { 1 << 56 } else { WIDE_SIZE as u64 / 2 };
         let offset = if moves { index.constant } else { 0 };
         let linear = self.linear(&Index { constant: index.constant - offset, ..index.clone() });
-        let argument = (memory.clone(), offset as isize * dtype.size() as isize);
-        let buffer = self.buffers.iter().position(|known| *known == argument).unwrap_or_else(|| {
+        let buffer = self.buffer(memory, offset as isize * dtype.size() as isize, dtype, written);
+        (buffer, linear, Access { memory: memory.clone(), index, dtype, term: None })
+    }
+
+    fn buffer(&mut self, memory: &Memory, offset: isize, dtype: DType, written: bool) -> usize {
+        let argument = (memory.clone(), offset);
+        self.buffers.iter().position(|known| *known == argument).unwrap_or_else(|| {
             self.buffers.push(argument);
             self.body.buffers.push((dtype, written));
             self.buffers.len() - 1
-        });
-        (buffer, linear, Access { memory: memory.clone(), index, dtype, term: None })
+        })
     }
 
     fn merged_linear(&mut self, index: &Index) -> usize {
@@ -222,7 +181,9 @@ impl<'a> Description<'a> {
         let class =
             |(atom, factor)| (atom, if matches!(factor, 1 | -1) { Number::Fixed(factor) } else { self.signed(factor) });
         let terms = terms.into_iter().map(class).collect();
-        self.body.linears.push(Linear { constant, terms, axes });
+        let items = self.cluster.space.items_in(std::iter::once(index));
+        let needs = items.into_iter().map(|item| self.parts[item][0]).collect();
+        self.body.linears.push(Linear { constant, terms, axes, needs });
         self.linears.insert(index.clone(), self.body.linears.len() - 1);
         self.body.linears.len() - 1
     }
@@ -230,6 +191,7 @@ impl<'a> Description<'a> {
     fn axes_of(&self, atom: usize) -> AxisSet {
         match self.body.atoms[atom] {
             Atom::Axis(axis) => 1 << axis,
+            Atom::Term(term) => self.body.terms[term].axes,
             Atom::Quotient(index, _) | Atom::Negative(index) => self.body.linears[index].axes,
         }
     }
@@ -248,6 +210,7 @@ impl<'a> Description<'a> {
                 Atom::Quotient(self.linear(index), self.divisor(*divisor as usize))
             }
             index::Atom::Negative(index) => Atom::Negative(self.linear(index)),
+            index::Atom::Item(item, _) => Atom::Term(self.parts[*item][0]),
         };
         self.body.atoms.push(atom);
         self.atoms.insert(id, self.body.atoms.len() - 1);

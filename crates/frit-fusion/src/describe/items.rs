@@ -1,0 +1,151 @@
+//! Turns a cluster's items into terms. A complex item becomes two, so that nothing further on knows of such numbers.
+
+use frit_ir::{DType, Type};
+
+use super::{Access, Description};
+use crate::cluster::{Definition, Item, Memory, Output};
+use crate::graph::Graph;
+use crate::spec::{INNER, Number, Scatter, Store, TermOp};
+use crate::{Argument, Dims, ElementOp, ReduceOp, complex};
+
+impl Description<'_> {
+    /// Adds each item after its operands, and after the indices that choose its element.
+    pub(super) fn add_items(&mut self, graph: &Graph) {
+        let (items, space) = (&self.cluster.items, &self.cluster.space);
+        let mut stack: Vec<usize> = (0..items.len()).collect();
+        stack.sort_by_key(|&id| (items[id].node, id));
+        stack.reverse();
+        while let Some(&id) = stack.last() {
+            let (item, height) = (&items[id], stack.len());
+            if self.parts[id].is_empty() {
+                let earlier = item.operands.iter().copied().chain(space.items_in(item.point.indices()));
+                stack.extend(earlier.filter(|&earlier| self.parts[earlier].is_empty()));
+                if stack.len() > height {
+                    continue;
+                }
+                self.parts[id] = self.item(graph, item);
+            }
+            stack.pop();
+        }
+    }
+
+    fn item(&mut self, graph: &Graph, item: &Item) -> Dims {
+        let dtype_of = |item: &Item| graph.nodes[item.node].dtype;
+        let (dtype, real, parts) = (dtype_of(item), dtype_of(item).real(), 0..dtype_of(item).parts());
+        let operands: Vec<Dims> = item.operands.iter().map(|&operand| self.parts[operand].clone()).collect();
+        let flat: Dims = operands.iter().flatten().copied().collect();
+        let term = match &item.definition {
+            Definition::Open => unreachable!("the cut reaches every node"),
+            Definition::Same => return flat,
+            Definition::Load(memory, index) => {
+                let guard = self.all_hold(&item.point.guard);
+                let load = |part| {
+                    let (buffer, index, access) = self.access(memory, &index.of_part(dtype, part), real, false);
+                    let term = self.term(TermOp::Load { buffer, index }, real, guard.into_iter().collect());
+                    self.accesses.push(Access { term: Some(term), ..access });
+                    term
+                };
+                return parts.map(load).collect();
+            }
+            &Definition::Scalar(scalar) => {
+                let known = self.scalars.get(&scalar).copied();
+                let argument = known.unwrap_or_else(|| self.argument(Type::of(dtype), Argument::Scalar(scalar)));
+                self.scalars.insert(scalar, argument);
+                self.term(TermOp::Scalar(argument), real, flat)
+            }
+            Definition::Position(index) => {
+                let index = self.merged_linear(index);
+                self.term(TermOp::Position(index), real, flat)
+            }
+            &Definition::Element(op) => {
+                let from = dtype_of(&self.cluster.items[item.operands[operands.len() - 1]]);
+                if from.is_complex() || dtype.is_complex() {
+                    return self.complex_element(op, [from, dtype], &operands);
+                }
+                self.term(TermOp::Element(op), dtype, flat)
+            }
+            Definition::Call(callee) => {
+                let guard = self.all_hold(&item.point.guard);
+                self.term(TermOp::Call(*callee), dtype, flat.into_iter().chain(guard).collect())
+            }
+            &Definition::Index { extent, check } => {
+                let is_wide = dtype.size().max(self.body.terms[flat[0]].dtype.size()) == 8;
+                let extent = self.argument(if is_wide { Type::I64 } else { Type::I32 }, Argument::Bits(extent as u64));
+                let status = check.map(|check| self.buffer(&Memory::Status(check), 0, DType::I64, true));
+                let guard = check.and_then(|_| self.all_hold(&item.point.guard));
+                self.term(TermOp::Index { extent, status }, dtype, flat.into_iter().chain(guard).collect())
+            }
+            Definition::Inside(bounds) => {
+                let Some(inside) = self.all_hold(bounds) else { return operands[1].clone() };
+                let select = |part: usize| [inside, operands[1][part], operands[0][part]];
+                return parts.map(|part| self.element(ElementOp::Select, real, &select(part))).collect();
+            }
+            &Definition::Reduce(op, serial, ref position) => {
+                let (axis, position) = (serial.map_or(INNER, |axis| self.axis_of(axis)), self.merged_linear(position));
+                let reduce = |part: usize| match op {
+                    ReduceOp::Sum => {
+                        self.term(TermOp::Reduce { op, axis, position, part: 0 }, real, [flat[part]][..].into())
+                    }
+                    _ => self.term(TermOp::Reduce { op, axis, position, part }, real, flat.clone()),
+                };
+                return parts.map(reduce).collect();
+            }
+        };
+        self.padded(&[term], dtype)
+    }
+
+    /// The parts, with an imaginary zero if `dtype` has one more.
+    fn padded(&mut self, parts: &[usize], dtype: DType) -> Dims {
+        let mut part =
+            |nth| parts.get(nth).copied().unwrap_or_else(|| self.term(TermOp::Zero, dtype.real(), Dims::new()));
+        (0..dtype.parts()).map(&mut part).collect()
+    }
+
+    fn element(&mut self, op: ElementOp, dtype: DType, operands: &[usize]) -> usize {
+        self.term(TermOp::Element(op), dtype, operands.into())
+    }
+
+    fn complex_element(&mut self, op: ElementOp, [from, to]: [DType; 2], operands: &[Dims]) -> Dims {
+        use ElementOp::*;
+        let flat: Dims = operands.iter().flatten().copied().collect();
+        if let Some(callees) = complex::callees(op, from) {
+            return callees.map(|callee| self.term(TermOp::Call(callee), to.real(), flat.clone())).collect();
+        }
+        let mut by_parts = |count: usize| -> Dims {
+            let of = |part: usize| operands.iter().map(|operand| operand[part % operand.len()]).collect::<Dims>();
+            (0..count).map(|part| self.element(op, to.real(), &of(part))).collect()
+        };
+        let term = match op {
+            Complex => return flat,
+            Conj => return Dims::from_slice(&[flat[0], self.element(Neg, to.real(), &flat[1..])]),
+            Real => flat[0],
+            Imag => flat[1],
+            Abs => self.element(Hypot, to, &flat),
+            _ if to == DType::Bool => {
+                let both = by_parts(2);
+                self.element(if matches!(op, Eq | IsFinite) { And } else { Or }, to, &both)
+            }
+            _ => {
+                let parts = by_parts(from.parts().min(to.parts()));
+                return self.padded(&parts, to);
+            }
+        };
+        Dims::from_elem(term, 1)
+    }
+
+    pub(super) fn add_output(&mut self, output: &Output, dtype: DType, streaming: bool) {
+        let len: Option<Number> = output.scatter.map(|scatter| self.number(scatter.len));
+        for (part, term) in self.parts[output.item].clone().into_iter().enumerate() {
+            let (buffer, index, access) =
+                self.access(&output.memory, &output.index.of_part(dtype, part), dtype.real(), true);
+            let scatter = output.scatter.zip(len).map(|(scatter, len)| Scatter {
+                op: scatter.op,
+                position: self.parts[scatter.item][0],
+                len,
+                stride: dtype.parts(),
+            });
+            self.body.stores.push(Store { term, buffer, index, streaming, scatter });
+            self.accesses.push(access);
+        }
+    }
+}

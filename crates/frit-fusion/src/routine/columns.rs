@@ -1,0 +1,94 @@
+//! Scans down columns: a work-item walks a chunk of one. The totals of a long column's chunks are scanned first.
+
+use frit_ir::{DType, Values};
+
+use super::fold::Fold;
+use super::{Array, Launches, Task, Writer};
+
+/// The rows in a chunk: few enough for a CPU's prefetcher to follow, and enough that the totals hardly count.
+const CHUNK: usize = 32;
+/// The loads that a work-item has in flight.
+const UNROLL: u32 = 8;
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Columns {
+    source: DType,
+    fold: Fold,
+    /// Whether it only writes each chunk's total.
+    gives_totals: bool,
+    /// Whether a chunk starts from the scanned totals.
+    carries: bool,
+    /// Whether a work-group stays within one chunk of rows, so that a CPU's lanes lie side by side.
+    is_aligned: bool,
+}
+
+impl Launches<'_> {
+    pub(super) fn scan_columns(&mut self, fold: Fold, source: &Array, result: &Array, [outer, len, inner]: [usize; 3]) {
+        let (chunks, is_cpu) = (len.div_ceil(CHUNK), self.device.is_simd());
+        let group = if is_cpu { self.geometry.lanes } else { self.geometry.group } as usize;
+        let (lines, is_aligned) = (outer * chunks, is_cpu && inner >= group / 2);
+        let grid = [if is_aligned { lines * inner.div_ceil(group) } else { (lines * inner).div_ceil(group) }, group];
+        let scalars = [lines, chunks, len, inner];
+        let columns = Columns { source: source.dtype, fold, gives_totals: false, carries: false, is_aligned };
+        if chunks == 1 {
+            return self.launch(Task::ScanColumns(columns), grid, &[source], &[result], &scalars);
+        }
+        let [totals, scanned] = [(); 2].map(|()| self.temporary(fold.dtype, lines * inner));
+        self.launch(
+            Task::ScanColumns(Columns { gives_totals: true, ..columns }),
+            grid,
+            &[source],
+            &[&totals],
+            &scalars,
+        );
+        self.scan(fold.op, &totals, &scanned, [outer, chunks, inner]);
+        self.launch(
+            Task::ScanColumns(Columns { carries: true, ..columns }),
+            grid,
+            &[source, &scanned],
+            &[result],
+            &scalars,
+        );
+    }
+}
+
+impl Columns {
+    pub fn write(&self, w: &Writer) {
+        let (b, fold, [lines, chunks, len, inner]) = (&w.b, self.fold, w.arguments());
+        let source = (b.buffer(self.source.real(), false), self.source);
+        let scanned = self.carries.then(|| (b.buffer(fold.dtype.real(), false), fold.dtype));
+        let result = b.buffer(fold.dtype.real(), true);
+
+        let (line, column, exists) = if self.is_aligned {
+            let group = w.int(w.geometry.group);
+            let (line, nth) = w.divide(w.group_id(), b.div(b.add(inner, w.int(w.geometry.group - 1)), group));
+            (line, w.at(nth, group, w.local_id()), b.lt(w.local_id(), b.sub(inner, b.mul(nth, group))))
+        } else {
+            let (line, column) = w.divide(w.global_id(), inner);
+            (line, column, b.lt(line, lines))
+        };
+        let (outer, chunk) = w.divide(line, chunks);
+        let (own, top) = (w.at(line, inner, column), b.mul(chunk, w.int(CHUNK as u32)));
+        let carried =
+            scanned.map(|scanned| fold.load(w, scanned, b.sub(own, inner), b.and(exists, b.lt(w.int(0), chunk))));
+
+        let bounds = [w.int(0), b.min(len, w.int(CHUNK as u32)), w.int(UNROLL)];
+        let total = b.for_loop(bounds, &fold.identity(w), |done, total| {
+            let rows = (0..UNROLL).map(|step| b.add(b.add(top, done), w.int(step)));
+            let places: Vec<_> =
+                rows.map(|row| (w.at(w.at(outer, len, row), inner, column), b.and(exists, b.lt(row, len)))).collect();
+            let loaded: Vec<_> = places.iter().map(|&(index, mask)| fold.load(w, source, index, mask)).collect();
+            loaded.iter().zip(places).fold(Values::from_slice(total), |total, (x, (index, mask))| {
+                let total = fold.combine(w, &total, x);
+                if !self.gives_totals {
+                    let whole = carried.as_ref().map_or(total.clone(), |carried| fold.combine(w, carried, &total));
+                    fold.store(w, result, index, mask, &whole, false);
+                }
+                total
+            })
+        });
+        if self.gives_totals {
+            fold.store(w, result, own, exists, &total, false);
+        }
+    }
+}

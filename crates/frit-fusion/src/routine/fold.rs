@@ -1,0 +1,91 @@
+//! Sums and products of real or complex elements, along the lanes of a sub-group and over a work-group.
+
+use frit_ir::math::Complex;
+use frit_ir::{DType, MemoryId, Type, Value, Values, number};
+
+use super::Writer;
+use crate::ReduceOp;
+
+/// A sum or a product. An element is one value for each of its parts.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Fold {
+    pub op: ReduceOp,
+    pub dtype: DType,
+}
+
+impl Fold {
+    pub fn identity(self, w: &Writer) -> Values {
+        let (b, ty) = (&w.b, Type::of(self.dtype));
+        let part = |nth| match self.op {
+            ReduceOp::Prod if nth == 0 => number::one(b, self.dtype),
+            // Only this zero leaves the other as it is.
+            ReduceOp::Sum if ty.is_float() => b.float(ty, -0.0),
+            _ => b.constant(ty, 0),
+        };
+        (0..self.dtype.parts()).map(part).collect()
+    }
+
+    pub fn combine(self, w: &Writer, x: &[Value], y: &[Value]) -> Values {
+        match (self.op, x, y) {
+            (ReduceOp::Sum, ..) => x.iter().zip(y).map(|(&x, &y)| w.b.add(x, y)).collect(),
+            (_, &[a, b], &[c, d]) => Complex::new(&w.b, [a, b]).times(Complex::new(&w.b, [c, d])).parts()[..].into(),
+            _ => Values::from_elem(w.b.mul(x[0], y[0]), 1),
+        }
+    }
+
+    /// `x` where the condition holds, and the identity elsewhere.
+    pub fn only_if(self, w: &Writer, condition: Value, x: &[Value]) -> Values {
+        select(w, condition, x, &self.identity(w))
+    }
+
+    fn place(self, w: &Writer, index: Value, part: usize) -> Value {
+        w.at(index, w.int(self.dtype.parts() as u32), w.int(part as u32))
+    }
+
+    /// An element of a memory that holds `source`, and the identity where the mask is false.
+    pub fn load(self, w: &Writer, (memory, source): (MemoryId, DType), index: Value, mask: Value) -> Values {
+        let loaded = |part| w.b.load(memory, self.place(w, index, part), Some(mask));
+        let parts =
+            (0..self.dtype.parts()).map(|part| number::cast(&w.b, source.real(), self.dtype.real(), loaded(part)));
+        self.only_if(w, mask, &parts.collect::<Values>())
+    }
+
+    pub fn store(self, w: &Writer, memory: MemoryId, index: Value, mask: Value, x: &[Value], streaming: bool) {
+        for (part, &value) in x.iter().enumerate() {
+            w.b.store_run(memory, self.place(w, index, part), Some(mask), &[value], streaming);
+        }
+    }
+
+    /// The fold of the lanes up to each, among the first `lanes`.
+    pub fn scan_lanes(self, w: &Writer, x: Values, lanes: u32) -> Values {
+        let lane = w.sub_group_and_lane().1;
+        (0..lanes.ilog2()).map(|step| w.int(1 << step)).fold(x, |x, distance| {
+            let earlier = of_lane(w, &x, w.b.sub(lane, distance));
+            select(w, w.b.lt(lane, distance), &x, &self.combine(w, &earlier, &x))
+        })
+    }
+
+    /// Given each sub-group's total in its last lane: the fold of the sub-groups before this one, and that of all.
+    pub fn scan_sub_groups(self, w: &Writer, total: &[Value]) -> (Values, Values) {
+        let (b, lanes, (nth, lane)) = (&w.b, w.geometry.lanes, w.sub_group_and_lane());
+        let count = w.geometry.group / lanes;
+        if count == 1 {
+            return (self.identity(w), of_lane(w, total, w.int(lanes - 1)));
+        }
+        let totals = b.local(self.dtype.real(), count * total.len() as u32);
+        self.store(w, totals, nth, b.eq(lane, w.int(lanes - 1)), total, false);
+        b.barrier();
+        let scanned = self.scan_lanes(w, self.load(w, (totals, self.dtype), lane, b.lt(lane, w.int(count))), count);
+        let before = self.only_if(w, b.lt(w.int(0), nth), &of_lane(w, &scanned, b.sub(nth, w.int(1))));
+        (before, of_lane(w, &scanned, w.int(count - 1)))
+    }
+}
+
+fn select(w: &Writer, condition: Value, then: &[Value], otherwise: &[Value]) -> Values {
+    then.iter().zip(otherwise).map(|(&then, &otherwise)| w.b.select(condition, then, otherwise)).collect()
+}
+
+/// The element that another lane has.
+pub(super) fn of_lane(w: &Writer, x: &[Value], lane: Value) -> Values {
+    x.iter().map(|&part| w.b.shuffle(part, w.b.convert(Type::I32, lane))).collect()
+}

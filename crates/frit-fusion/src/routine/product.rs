@@ -1,0 +1,167 @@
+//! Matrix products: by the device's library where it has one for the type, and otherwise by a tiled kernel.
+//!
+//! A work-group computes a square of the result, and a work-item a few of its rows and columns, in registers. The
+//! factors pass through local memory in slabs, each read from memory while the one before is multiplied.
+
+use frit_ir::{DType, MatrixProduct, MemoryId, Type, Value, Values, number};
+
+use super::{Array, Launches, Task, Writer};
+use crate::plan::Code;
+use crate::{Layout, Library};
+
+/// The depth of a slab.
+const SLAB: u32 = 8;
+/// The elements of a slab that a GPU's work-item reads at once. Each line of a slab is padded by as many, so that a
+/// column lies in several banks.
+const RUN: u32 = 4;
+
+#[derive(Debug, Hash)]
+pub(super) struct Tiles {
+    dtype: DType,
+    /// The rows, and the columns, of a work-item.
+    share: u32,
+    /// Those of them that lie side by side.
+    run: u32,
+    /// For each factor, whether its elements follow each other along the depth.
+    is_deep: [bool; 2],
+}
+
+/// The strides from one matrix, row and column to the next, if they are as a [`MatrixProduct`] needs them.
+pub(super) fn strides(layout: &Layout) -> Option<[usize; 3]> {
+    let (batch, &[rows, columns]) = layout.shape.split_last_chunk()?;
+    let strides: Vec<usize> =
+        layout.strides.iter().map(|&stride| usize::try_from(stride).ok()).collect::<Option<_>>()?;
+    let moving: Vec<_> = batch.iter().zip(&strides).filter(|(extent, _)| **extent > 1).collect();
+    let merges = moving.windows(2).all(|pair| *pair[0].1 == pair[1].0 * pair[1].1);
+    let matrix = moving.last().map_or(0, |(_, stride)| **stride);
+    match strides[batch.len()..] {
+        _ if !merges => None,
+        [row, column] if (column == 1 || columns == 1) && (row >= columns || rows == 1) => {
+            Some([matrix, row.max(columns), 1])
+        }
+        [row, column] if (row == 1 || rows == 1) && (column >= rows || columns == 1) => {
+            Some([matrix, 1, column.max(rows)])
+        }
+        _ => None,
+    }
+}
+
+impl Launches<'_> {
+    pub(super) fn product(&mut self, factors: [&Array; 2], layouts: &[Layout], result: &Array, library: Library) {
+        let [[mut rows, depth], [_, columns]] =
+            [0, 1].map(|nth| *layouts[nth].shape.last_chunk().expect("a factor is a matrix"));
+        let strides = [0, 1].map(|nth| strides(&layouts[nth]).expect("a factor in another layout is copied"));
+        let (dtype, mut batch) = (result.dtype, result.len / (rows * columns));
+        if strides[1][0] == 0 && strides[0][0] == rows * strides[0][1] && strides[0][2] == 1 {
+            (batch, rows) = (1, batch * rows);
+        }
+        let sizes = [batch, rows, depth, columns]
+            .into_iter()
+            .chain(strides.iter().flat_map(|strides| [strides[1], strides[2]]));
+        if sizes.max() <= Some(i32::MAX as usize)
+            && let Some(name) = library(dtype)
+        {
+            let product = MatrixProduct { dtype, batch, rows, depth, columns, strides };
+            return self.add(Code::Library(name, product), 0, [&factors, &[result]], &[]);
+        }
+
+        let items = 1 << (self.geometry.group.ilog2() / 2);
+        let groups = |share: usize| [rows, columns].map(|extent| extent.div_ceil(items * share));
+        let fills_device = batch * groups(8)[0] * groups(8)[1] >= self.device.compute_units as usize;
+        let is_large = fills_device && rows.min(columns) > 4 * items && dtype.size() < 8 && !self.device.is_simd();
+        let (share, run) =
+            (if is_large { 8 } else { 4 }, if self.device.is_simd() { 1 } else { RUN * 32 / Type::of(dtype).bits() });
+        let ([down, across], [left, right]) = (groups(share), strides);
+        let tiles = Tiles { dtype, share: share as u32, run, is_deep: [left[2] == 1, right[2] != 1] };
+        let scalars =
+            [down, across, depth, rows, left[0], left[1].max(left[2]), columns, right[0], right[1].max(right[2])];
+        self.launch(Task::Multiply(tiles), [batch * down * across, items * items], &factors, &[result], &scalars);
+        self.drafts.last_mut().expect("a launch was added").step.work +=
+            (result.len as u64).saturating_mul(depth as u64);
+    }
+}
+
+/// A factor, as lines that run along the depth: the rows of the left one, or the columns of the right one.
+struct Factor {
+    memory: MemoryId,
+    slab: MemoryId,
+    lines: Value,
+    /// The work-group's first line.
+    first: Value,
+    /// The line and the depth of each element that the work-item brings to a slab, and its index for the first slab.
+    elements: Vec<[Value; 3]>,
+    /// The elements from one depth to the next.
+    step: Value,
+}
+
+impl Tiles {
+    pub fn write(&self, w: &Writer) {
+        let (b, ty, [down, across, depth]) = (&w.b, Type::of(self.dtype), w.arguments());
+        let items = w.geometry.group.isqrt();
+        let (side, pitch) = (items * self.share, w.int(items * self.share + RUN));
+        let split = |x, size: u32| (b.shr(x, w.int(size.ilog2())), b.and(x, w.int(size - 1)));
+        let (rest, column) = w.divide(w.group_id(), across);
+        let (matrix, row) = w.divide(rest, down);
+        let factors = [(row, self.is_deep[0]), (column, self.is_deep[1])].map(|(nth, is_deep)| {
+            let ([lines, matrix_stride, stride], first) = (w.arguments(), b.mul(nth, w.int(side)));
+            let (across, step) = if is_deep { (stride, w.int(1)) } else { (w.int(1), stride) };
+            let element = |done: u32| {
+                let (slow, fast) = split(b.add(w.int(done), w.local_id()), if is_deep { SLAB } else { side });
+                let (line, deep) = if is_deep { (slow, fast) } else { (fast, slow) };
+                [line, deep, w.at(matrix, matrix_stride, w.at(b.add(first, line), across, b.mul(deep, step)))]
+            };
+            let elements = (0..side * SLAB).step_by(w.geometry.group as usize).map(element).collect();
+            let (memory, slab) = (b.buffer(self.dtype, false), b.local(ty.dtype(), (side + RUN) * SLAB));
+            Factor { memory, slab, lines, first, elements, step }
+        });
+        let result = b.buffer(self.dtype, true);
+        let own: [Value; 2] =
+            if items == w.geometry.lanes { w.sub_group_and_lane() } else { split(w.local_id(), items) }.into();
+        let line = |side: usize, nth: u32| {
+            w.at(own[side], w.int(self.run), w.int(nth / self.run * self.run * items + nth % self.run))
+        };
+
+        let elements =
+            || factors.iter().flat_map(|factor| factor.elements.iter().map(move |element| (factor, element)));
+        let fetch = |start: Value| {
+            elements().map(move |(factor, &[line, deep, index])| {
+                let exists = b.and(b.lt(b.add(factor.first, line), factor.lines), b.lt(deep, b.sub(depth, start)));
+                b.load(factor.memory, w.at(start, factor.step, index), Some(exists))
+            })
+        };
+        let count = (self.share * self.share) as usize;
+        let initial: Values = std::iter::repeat_n(b.constant(ty, 0), count).chain(fetch(w.int(0))).collect();
+        let state = b.for_loop([w.int(0), depth, w.int(SLAB)], &initial, |start, state| {
+            for ((factor, &[line, deep, _]), &value) in elements().zip(&state[count..]) {
+                b.store(factor.slab, w.at(deep, pitch, line), None, value);
+            }
+            b.barrier();
+            let next: Values = fetch(b.add(start, w.int(SLAB))).collect();
+            let sums = (0..SLAB).fold(state[..count].to_vec(), |sums, deep| {
+                let [left, right] = [0, 1].map(|side| -> Values {
+                    let load = |nth| match (factors[side].slab, w.at(w.int(deep), pitch, line(side, nth))) {
+                        (slab, index) if self.run == 1 => Values::from_elem(b.load(slab, index, None), 1),
+                        (slab, index) => b.load_run(slab, index, None, self.run as usize),
+                    };
+                    (0..self.share).step_by(self.run as usize).flat_map(load).collect()
+                });
+                let pairs = left.iter().flat_map(|&x| right.iter().map(move |&y| (x, y)));
+                pairs
+                    .zip(sums)
+                    .map(|((x, y), sum)| if ty.is_float() { b.mul_add(x, y, sum) } else { b.add(b.mul(x, y), sum) })
+                    .collect()
+            });
+            b.barrier();
+            sums.into_iter().chain(next)
+        });
+
+        let [left, right] = &factors;
+        for (nth, &sum) in (0..).zip(&state[..count]) {
+            let (row, column) =
+                (b.add(left.first, line(0, nth / self.share)), b.add(right.first, line(1, nth % self.share)));
+            let exists = b.and(b.lt(row, left.lines), b.lt(column, right.lines));
+            let index = w.at(w.at(matrix, left.lines, row), right.lines, column);
+            b.store(result, index, Some(exists), number::wrap(b, self.dtype, sum));
+        }
+    }
+}

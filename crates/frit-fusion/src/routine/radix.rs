@@ -1,0 +1,251 @@
+//! The sort of long rows, one digit of the keys at a time from the lowest. Each pass counts the digits in each tile,
+//! scans the counts to learn where each tile's elements with each digit start, and moves them there in order.
+
+use frit_ir::{Atomic, DType, MemoryId, Type, Value};
+
+use super::fold::Fold;
+use super::sort::Order;
+use super::{Array, Launches, Task, Writer};
+use crate::ReduceOp;
+
+/// A CPU's tile: long enough that its counts hardly matter, and short enough to share out an array that fills a cache.
+const CPU_TILE: usize = 1 << 15;
+/// The local memory of a GPU's tile. It leaves room for several work-groups in a compute unit.
+const GPU_TILE_BYTES: usize = 36 << 10;
+const MOST_STEPS: usize = 16;
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Pass {
+    order: Order,
+    /// The values of a digit. A GPU has a work-item for each.
+    radix: u32,
+    /// The elements of a tile, if they are put in order in local memory before they are written.
+    staged: Option<u32>,
+    reads_positions: bool,
+    writes_elements: bool,
+    /// The type of the positions that it writes.
+    positions: Option<DType>,
+}
+
+impl Launches<'_> {
+    pub(super) fn sort_by_digits(&mut self, order: Order, source: &Array, result: &Array, len: usize) {
+        let (radix, lanes, index) =
+            (self.geometry.group as usize, self.geometry.lanes as usize, self.geometry.ty.dtype());
+        let element_bytes = order.dtype.size().max(4) + 2 + if order.gives_positions { index.size() } else { 0 };
+        let room = GPU_TILE_BYTES.min(self.device.local_memory_bytes) - (radix / lanes * 4 + 2 * index.size()) * radix;
+        let staged = (!self.device.is_simd()).then(|| radix * (room / element_bytes / radix).clamp(1, MOST_STEPS));
+        let tile = staged.unwrap_or(CPU_TILE);
+        let tiles = len.div_ceil(tile);
+        let grid = [result.len / len * tiles, if staged.is_some() { radix } else { lanes }];
+
+        let mut from = vec![source.clone()];
+        let bits = 8 * order.dtype.size();
+        for shift in (0..bits).step_by(radix.ilog2() as usize) {
+            let is_last = shift + radix.ilog2() as usize >= bits;
+            let to = match (is_last, order.gives_positions) {
+                (true, _) => vec![result.clone()],
+                (false, false) => vec![self.temporary(order.dtype, result.len)],
+                (false, true) => vec![self.temporary(order.dtype, result.len), self.temporary(index, result.len)],
+            };
+            let [counts, ends] = [(); 2].map(|()| self.temporary(index, grid[0] * radix));
+            let pass = Pass {
+                order,
+                radix: radix as u32,
+                staged: None,
+                reads_positions: false,
+                writes_elements: false,
+                positions: None,
+            };
+            let scalars = [len, tiles, tile, shift];
+            self.launch(Task::Count(pass), grid, &[&from[0]], &[&counts], &scalars);
+            self.scan(ReduceOp::Sum, &counts, &ends, [1, counts.len, 1]);
+            let pass = Pass {
+                staged: staged.map(|tile| tile as u32),
+                reads_positions: from.len() > 1,
+                writes_elements: !(is_last && order.gives_positions),
+                positions: order.gives_positions.then(|| to[to.len() - 1].dtype),
+                ..pass
+            };
+            let reads: Vec<&Array> = from.iter().chain([&ends]).collect();
+            self.launch(Task::Distribute(pass), grid, &reads, &to.iter().collect::<Vec<_>>(), &scalars);
+            from = to;
+        }
+    }
+}
+
+/// A work-group's part of a row.
+struct Tile<'a> {
+    w: &'a Writer,
+    pass: &'a Pass,
+    source: MemoryId,
+    row: Value,
+    nth: Value,
+    tiles: Value,
+    /// Where it starts in its row, and in the whole array.
+    position: Value,
+    first: Value,
+    count: Value,
+    shift: Value,
+}
+
+/// The buffers of a pass that moves elements.
+struct Moves {
+    positions: Option<MemoryId>,
+    ends: MemoryId,
+    new_elements: Option<MemoryId>,
+    new_positions: Option<(MemoryId, DType)>,
+}
+
+impl Pass {
+    fn tile<'a>(&'a self, w: &'a Writer) -> Tile<'a> {
+        let (b, [len, tiles, size, shift]) = (&w.b, w.arguments());
+        let (row, nth) = w.divide(w.group_id(), tiles);
+        let (source, position) = (b.buffer(self.order.raw(), false), b.mul(nth, size));
+        let (first, count) = (w.at(row, len, position), b.min(size, b.sub(len, position)));
+        Tile { w, pass: self, source, row, nth, tiles, position, first, count, shift }
+    }
+
+    pub fn count(&self, w: &Writer) {
+        let (b, tile, radix) = (&w.b, self.tile(w), w.int(self.radix));
+        let (counts, own) = (b.buffer(w.geometry.ty.dtype(), true), b.local(DType::I32, self.radix));
+        w.share(radix, |digit, _| b.store(own, digit, None, b.int(Type::I32, 0)));
+        b.barrier();
+        w.share(tile.count, |slot, mask| {
+            _ = b.atomic(Atomic::Add, own, tile.digit(tile.element(slot, mask)), mask, b.int(Type::I32, 1))
+        });
+        b.barrier();
+        w.share(radix, |digit, _| b.store(counts, tile.place_of_count(digit), None, w.index(b.load(own, digit, None))));
+    }
+
+    pub fn distribute(&self, w: &Writer) {
+        let (b, tile, index) = (&w.b, self.tile(w), w.geometry.ty.dtype());
+        let moves = Moves {
+            positions: self.reads_positions.then(|| b.buffer(index, false)),
+            ends: b.buffer(index, false),
+            new_elements: self.writes_elements.then(|| b.buffer(self.order.raw(), true)),
+            new_positions: self.positions.map(|dtype| (b.buffer(dtype, true), dtype)),
+        };
+        match self.staged {
+            Some(size) => tile.distribute_staged(&moves, size),
+            None => tile.distribute_in_turns(&moves),
+        }
+    }
+}
+
+impl Tile<'_> {
+    fn element(&self, slot: Value, mask: Option<Value>) -> Value {
+        self.w.b.load(self.source, self.w.b.add(self.first, slot), mask)
+    }
+
+    /// The position that an element had before the first pass.
+    fn position(&self, moves: &Moves, slot: Value, mask: Option<Value>) -> Value {
+        let b = &self.w.b;
+        moves
+            .positions
+            .map_or_else(|| b.add(self.position, slot), |positions| b.load(positions, b.add(self.first, slot), mask))
+    }
+
+    fn digit(&self, element: Value) -> Value {
+        let (w, b, key) = (self.w, &self.w.b, self.pass.order.key(self.w, element));
+        b.and(w.index(b.shr(key, b.convert(b.type_of(key), self.shift))), w.int(self.pass.radix - 1))
+    }
+
+    fn place_of_count(&self, digit: Value) -> Value {
+        self.w.at(self.w.at(self.row, self.w.int(self.pass.radix), digit), self.tiles, self.nth)
+    }
+
+    /// Where the tile's first element with a digit goes.
+    fn start(&self, moves: &Moves, digit: Value) -> Value {
+        let (w, b, place) = (self.w, &self.w.b, self.place_of_count(digit));
+        b.load(moves.ends, b.sub(place, w.int(1)), Some(b.lt(w.int(0), place)))
+    }
+
+    fn put(&self, moves: &Moves, place: Value, mask: Option<Value>, element: Value, position: impl FnOnce() -> Value) {
+        let b = &self.w.b;
+        moves.new_elements.inspect(|&elements| b.store(elements, place, mask, element));
+        moves
+            .new_positions
+            .inspect(|&(positions, dtype)| b.store(positions, place, mask, b.convert(Type::of(dtype), position())));
+    }
+
+    /// For a CPU, whose lanes take their turns in order.
+    fn distribute_in_turns(&self, moves: &Moves) {
+        let (w, b) = (self.w, &self.w.b);
+        let next = b.local(w.geometry.ty.dtype(), self.pass.radix);
+        w.share(w.int(self.pass.radix), |digit, _| b.store(next, digit, None, self.start(moves, digit)));
+        b.barrier();
+        w.share(self.count, |slot, mask| {
+            let element = self.element(slot, mask);
+            let place = b.atomic(Atomic::Add, next, self.digit(element), mask, w.int(1));
+            self.put(moves, place, mask, element, || self.position(moves, slot, mask));
+        });
+    }
+
+    /// For a GPU. Each sub-group ranks a run of the tile, the tile is put in order in local memory, and neighbours then
+    /// write to neighbouring places.
+    fn distribute_staged(&self, moves: &Moves, size: u32) {
+        let (w, b, radix, lanes) = (self.w, &self.w.b, self.pass.radix, self.w.geometry.lanes);
+        let (counts, ranks) = (b.local(DType::I32, radix / lanes * radix), b.local(DType::I16, size));
+        let (elements, shifts) = (b.local(self.pass.order.raw(), size), b.local(w.geometry.ty.dtype(), radix));
+        let positions = moves.new_positions.map(|_| b.local(w.geometry.ty.dtype(), size));
+        let ((nth, lane), own_digit) = (w.sub_group_and_lane(), w.local_id());
+        let column: Vec<Value> = (0..radix / lanes).map(|row| b.add(w.int(row * radix), own_digit)).collect();
+        let run = b.mul(b.div(b.add(self.count, w.int(radix - 1)), w.int(radix)), w.int(lanes));
+        let along_run = |visit: &dyn Fn(Value, Value, Value, Value)| {
+            b.for_loop([w.int(0), run, w.int(lanes)], &[], |done, _| {
+                let slot = b.add(w.at(nth, run, done), lane);
+                let exists = b.lt(slot, self.count);
+                let element = self.element(slot, Some(exists));
+                visit(slot, exists, element, w.at(nth, w.int(radix), self.digit(element)));
+                []
+            });
+        };
+
+        let start = self.start(moves, own_digit);
+        column.iter().for_each(|&place| b.store(counts, place, None, b.int(Type::I32, 0)));
+        b.barrier();
+        along_run(&|slot, exists, _, counter| b.store(ranks, slot, Some(exists), self.rank(counts, counter, exists)));
+        b.barrier();
+
+        let own: Vec<Value> = column.iter().map(|&place| b.load(counts, place, None)).collect();
+        let total = own.iter().copied().reduce(|sum, count| b.add(sum, count)).expect("there is a sub-group");
+        let sum = Fold { op: ReduceOp::Sum, dtype: DType::I32 };
+        let through = sum.scan_lanes(w, [total][..].into(), lanes);
+        let mut next = b.add(sum.scan_sub_groups(w, &through).0[0], b.sub(through[0], total));
+        b.store(shifts, own_digit, None, b.sub(start, w.index(next)));
+        for (&place, count) in column.iter().zip(own) {
+            b.store(counts, place, None, next);
+            next = b.add(next, count);
+        }
+        b.barrier();
+
+        along_run(&|slot, exists, element, counter| {
+            let (place, mask) = (b.add(b.load(counts, counter, None), b.load(ranks, slot, Some(exists))), Some(exists));
+            b.store(elements, place, mask, element);
+            positions.inspect(|&positions| b.store(positions, place, mask, self.position(moves, slot, mask)));
+        });
+        b.barrier();
+        w.share(self.count, |slot, mask| {
+            let element = b.load(elements, slot, mask);
+            let place = b.add(b.load(shifts, self.digit(element), None), slot);
+            self.put(moves, place, mask, element, || b.load(positions.expect("they are staged too"), slot, mask));
+        });
+    }
+
+    /// How many of its sub-group's elements came to a counter before this one. The first lane that has each counter
+    /// adds for all that have it.
+    fn rank(&self, counts: MemoryId, counter: Value, exists: Value) -> Value {
+        let (w, b) = (self.w, &self.w.b);
+        let (word, ballot) =
+            (|bits: u32| b.constant(Type::U32, bits.into()), |holds| b.convert(Type::U32, b.ballot(holds)));
+        let peers = (0..self.pass.radix.ilog2()).fold(ballot(exists), |peers, bit| {
+            let is_set = b.ne(b.and(counter, w.int(1 << bit)), w.int(0));
+            b.and(peers, b.xor(ballot(is_set), b.select(is_set, word(0), word(u32::MAX))))
+        });
+        let ones = |bits| b.bitcast(Type::I32, frit_ir::number::count_ones(b, bits));
+        let earlier = b.and(peers, b.sub(b.shl(word(1), b.convert(Type::U32, w.sub_group_and_lane().1)), word(1)));
+        let before = b.atomic(Atomic::Add, counts, counter, Some(b.and(exists, b.eq(earlier, word(0)))), ones(peers));
+        let first = ones(b.and(b.sub(peers, word(1)), b.not(peers)));
+        b.add(b.shuffle(before, first), ones(earlier))
+    }
+}

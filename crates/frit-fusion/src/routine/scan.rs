@@ -1,0 +1,161 @@
+//! Scans along rows, in one pass through memory: a work-group scans a tile, and waits for the totals of earlier ones.
+//!
+//! Tiles are handed out by a counter, so a group waits only for groups that are running. A total is published in words
+//! that each carry their own flag, and so needs no fence. A tile folds the totals of all earlier tiles of its *block*,
+//! which has one for each work-item, onto what the last tile of the block before has published: its running total. That
+//! order is fixed, so the result never depends on timing, and only one tile in a block is on the chain of waits.
+
+use frit_ir::{Atomic, DType, MemoryId, Type, Value, Values};
+
+use super::fold::{Fold, of_lane};
+use super::{Array, Launches, Task, Writer};
+use crate::ReduceOp;
+
+/// The elements of a tile that each work-item holds: enough loads in flight to hide the wait for earlier tiles.
+const STEPS: usize = 16;
+/// The same for rows that one sub-group crosses in so many steps.
+const FEW_STEPS: usize = 4;
+/// A row of at most this length is scanned by a single work-item.
+const SHORT_ROW: usize = 32;
+const FLAG: u64 = 1 << 32;
+
+#[derive(Debug, Hash)]
+pub(super) struct Tiles {
+    source: DType,
+    fold: Fold,
+    steps: u32,
+    /// Whether a row has several tiles.
+    is_chained: bool,
+    streaming: bool,
+}
+
+impl Launches<'_> {
+    /// Scans along the middle one of three axes.
+    pub(super) fn scan(&mut self, op: ReduceOp, source: &Array, result: &Array, [rows, len, inner]: [usize; 3]) {
+        let (fold, lanes) = (Fold { op, dtype: result.dtype }, self.geometry.lanes as usize);
+        let steps = if len <= FEW_STEPS * lanes { FEW_STEPS } else { STEPS / result.dtype.parts() };
+        let whole = self.geometry.group as usize;
+        let group =
+            [lanes, 4 * lanes].into_iter().find(|&group| len <= group * steps).map_or(whole, |group| group.min(whole));
+        let tiles = len.div_ceil(group * steps);
+        if inner > 1 || len <= SHORT_ROW || (tiles > 1 && !self.device.atomics_64) {
+            return self.scan_columns(fold, source, result, [rows, len, inner]);
+        }
+        let is_large = self.device.streaming_bytes.is_some_and(|least| result.bytes() >= least);
+        let streaming = is_large && !result.dtype.is_complex();
+        let task = Task::ScanTiles(Tiles {
+            source: source.dtype,
+            fold,
+            steps: steps as u32,
+            is_chained: tiles > 1,
+            streaming,
+        });
+        if tiles == 1 {
+            return self.launch(task, [rows, group], &[source], &[result], &[len]);
+        }
+        let words = self.temporary(DType::U64, 1 + rows * tiles * result.dtype.size() / 4);
+        self.launch(Task::Clear, [words.len.div_ceil(lanes), lanes], &[], &[&words], &[words.len]);
+        self.launch(task, [rows * tiles, group], &[source], &[result, &words], &[len, tiles]);
+    }
+}
+
+pub(super) fn clear(w: &Writer) {
+    let (b, [len]) = (&w.b, w.arguments());
+    b.store(b.buffer(DType::U64, true), w.global_id(), Some(b.lt(w.global_id(), len)), b.int(Type::U64, 0));
+}
+
+impl Tiles {
+    pub fn write(&self, w: &Writer) {
+        let (b, fold, lanes, [len]) = (&w.b, self.fold, w.geometry.lanes, w.arguments());
+        let (source, result) = (b.buffer(self.source.real(), false), b.buffer(fold.dtype.real(), true));
+        let chain = self.is_chained.then(|| Chain::new(w, fold));
+        let (row, tile) = chain.as_ref().map_or((w.group_id(), w.int(0)), |chain| (chain.row, chain.tile));
+
+        let (nth, lane) = w.sub_group_and_lane();
+        let start = w.at(tile, w.int(w.geometry.group * self.steps), b.mul(nth, w.int(lanes * self.steps)));
+        let places = (0..self.steps).map(|step| b.add(start, w.int(step * lanes)));
+        let places: Vec<_> =
+            places.map(|first| (b.add(w.at(row, len, first), lane), b.lt(lane, b.sub(len, first)))).collect();
+        let loaded: Vec<_> =
+            places.iter().map(|&(index, mask)| fold.load(w, (source, self.source), index, mask)).collect();
+        let mut scanned: Vec<Values> = Vec::new();
+        for x in loaded {
+            let own = fold.scan_lanes(w, x, lanes);
+            let carried = scanned.last().map(|last| fold.combine(w, &of_lane(w, last, w.int(lanes - 1)), &own));
+            scanned.push(carried.unwrap_or(own));
+        }
+        let (mut before, total) = fold.scan_sub_groups(w, &scanned[scanned.len() - 1]);
+        if let Some(chain) = chain {
+            before = fold.combine(w, &chain.earlier_tiles(w, &total), &before);
+        }
+        for (x, (index, mask)) in scanned.iter().zip(places) {
+            fold.store(w, result, index, mask, &fold.combine(w, &before, x), self.streaming);
+        }
+    }
+}
+
+/// A work-group's tile, and the words through which the tiles pass on their totals. The first word is the counter.
+struct Chain {
+    fold: Fold,
+    words: MemoryId,
+    ticket: Value,
+    row: Value,
+    tile: Value,
+}
+
+impl Chain {
+    fn new(w: &Writer, fold: Fold) -> Self {
+        let (b, [tiles], zero) = (&w.b, w.arguments(), w.int(0));
+        let (words, slot, is_first) =
+            (b.buffer(DType::U64, true), b.local(DType::U64, 1), Some(b.eq(w.local_id(), zero)));
+        b.store(slot, zero, is_first, b.atomic(Atomic::Add, words, zero, is_first, b.int(Type::U64, 1)));
+        b.barrier();
+        let ticket = b.assume_uniform(w.index(b.load(slot, zero, None)));
+        let (row, tile) = w.divide(ticket, tiles);
+        Self { fold, words, ticket, row, tile }
+    }
+
+    fn places(&self, w: &Writer, ticket: Value) -> Vec<Value> {
+        let count = self.fold.dtype.size() as u32 / 4;
+        (1..=count).map(|nth| w.at(ticket, w.int(count), w.int(nth))).collect()
+    }
+
+    fn publish(&self, w: &Writer, total: &[Value], condition: Value) {
+        let (b, ty) = (&w.b, Type::of(self.fold.dtype));
+        let pieces = total.iter().flat_map(|&part| (0..ty.bits()).step_by(32).map(move |shift| (part, shift)));
+        for ((part, shift), place) in pieces.zip(self.places(w, self.ticket)) {
+            let piece = b.convert(Type::U32, b.shr(b.bitcast(ty.unsigned(), part), b.int(ty.unsigned(), shift.into())));
+            let word = b.or(b.convert(Type::U64, piece), b.constant(Type::U64, FLAG));
+            b.atomic_store(self.words, place, Some(b.and(condition, b.eq(w.local_id(), w.int(0)))), word);
+        }
+    }
+
+    /// What a tile publishes, once it has; the identity where it isn't `wanted`.
+    fn wait_for(&self, w: &Writer, ticket: Value, wanted: Value) -> Values {
+        let (b, ty, places) = (&w.b, Type::of(self.fold.dtype), self.places(w, ticket));
+        let read = |mask| places.iter().map(|&place| b.atomic_load(self.words, place, mask)).collect::<Values>();
+        let is_missing = |words: &[Value]| {
+            let flags = words.iter().fold(b.constant(Type::U64, FLAG), |flags, &word| b.and(flags, word));
+            b.and(wanted, b.eq(flags, b.int(Type::U64, 0)))
+        };
+        let words = b.while_loop(&read(Some(wanted)), is_missing, |_| read(None));
+        let part = |words: &[Value]| {
+            let pieces = words.iter().rev().map(|&word| b.convert(ty.unsigned(), b.convert(Type::U32, word)));
+            b.bitcast(ty, pieces.reduce(|high, low| b.or(b.shl(high, b.int(ty.unsigned(), 32)), low)).expect("a piece"))
+        };
+        self.fold.only_if(w, wanted, &words.chunks(ty.bits() as usize / 32).map(part).collect::<Values>())
+    }
+
+    /// The fold of the row's earlier tiles. This tile's total is passed on.
+    fn earlier_tiles(&self, w: &Writer, total: &[Value]) -> Values {
+        let (b, fold, last) = (&w.b, self.fold, w.int(w.geometry.group - 1));
+        let in_block = b.and(self.tile, last);
+        self.publish(w, total, b.ne(in_block, last));
+        let distance = b.sub(b.add(in_block, w.int(1)), w.local_id());
+        let wanted = b.and(b.lt(w.int(0), distance), b.le(distance, self.tile));
+        let theirs = self.wait_for(w, b.sub(self.ticket, distance), wanted);
+        let (_, earlier) = fold.scan_sub_groups(w, &fold.scan_lanes(w, theirs, w.geometry.lanes));
+        self.publish(w, &fold.combine(w, &earlier, total), b.eq(in_block, last));
+        earlier
+    }
+}

@@ -1,0 +1,93 @@
+//! The order of a sort, and the sort of short rows: each element counts those that come before it.
+//!
+//! Elements move as unsigned integers, so they keep all their bits. Only their keys are ever compared.
+
+use frit_ir::{DType, Type, Value, number};
+
+use super::{Array, Launches, Task, Writer};
+
+/// The longest row that is ranked. Its quadratic work is then about that of a radix sort with its 256 counts.
+const MOST_RANKED: usize = 256;
+/// From this length on, a CPU takes one row at a time, and compares all lanes with one key.
+const LEAST_SOLE_ROW: usize = 8;
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Order {
+    pub dtype: DType,
+    pub descending: bool,
+    pub gives_positions: bool,
+}
+
+impl Order {
+    /// The type as which elements are moved.
+    pub fn raw(self) -> DType {
+        [DType::U8, DType::U16, DType::U32, DType::U64][self.dtype.size().ilog2() as usize]
+    }
+
+    /// An unsigned integer of the element's width, which ascends in the order of the sort.
+    pub fn key(self, w: &Writer, raw: Value) -> Value {
+        let (b, ty) = (&w.b, Type::of(self.raw()));
+        let ones = u64::MAX >> (64 - 8 * self.dtype.size());
+        let [ones, sign, rest] = [ones, ones / 2 + 1, ones / 2].map(|bits| b.constant(ty, bits));
+        let key = if self.dtype.is_float() {
+            let (magnitude, infinity) =
+                (b.and(raw, rest), number::to_bits(b, self.dtype, number::extremes(b, self.dtype)[1]));
+            b.select(
+                b.lt(infinity, magnitude),
+                ones,
+                b.select(b.lt(raw, sign), b.add(sign, magnitude), b.sub(sign, magnitude)),
+            )
+        } else if self.dtype.is_signed() {
+            b.xor(raw, sign)
+        } else {
+            raw
+        };
+        if self.descending { b.xor(key, ones) } else { key }
+    }
+}
+
+#[derive(Debug, Hash)]
+pub(super) struct Rank {
+    order: Order,
+    has_one_row: bool,
+}
+
+impl Launches<'_> {
+    /// Sorts each row of `len` elements.
+    pub(super) fn sort(&mut self, order: Order, source: &Array, result: &Array, len: usize) {
+        if len > MOST_RANKED {
+            return self.sort_by_digits(order, source, result, len);
+        }
+        let has_one_row = self.device.is_simd() && len >= LEAST_SOLE_ROW;
+        let share = if has_one_row { len } else { MOST_RANKED / len * len };
+        let group = if self.device.is_simd() { self.geometry.lanes } else { self.geometry.group };
+        let grid = [result.len.div_ceil(share), group as usize];
+        self.launch(Task::Rank(Rank { order, has_one_row }), grid, &[source], &[result], &[result.len, share, len]);
+        self.drafts.last_mut().expect("a launch was added").step.work += (result.len * len) as u64;
+    }
+}
+
+impl Rank {
+    pub fn write(&self, w: &Writer) {
+        let (b, order, [size, share, len]) = (&w.b, self.order, w.arguments());
+        let source = b.buffer(order.raw(), false);
+        let result = b.buffer(if order.gives_positions { DType::I64 } else { order.raw() }, true);
+        let keys = b.local(Type::of(order.raw()).dtype(), MOST_RANKED as u32);
+        let first = b.mul(w.group_id(), share);
+        let count = b.min(share, b.sub(size, first));
+        w.share(count, |slot, mask| b.store(keys, slot, mask, order.key(w, b.load(source, b.add(first, slot), mask))));
+        b.barrier();
+        w.share(count, |slot, mask| {
+            let raw = b.load(source, b.add(first, slot), mask);
+            let (key, position) = (order.key(w, raw), if self.has_one_row { slot } else { w.divide(slot, len).1 });
+            let row = if self.has_one_row { w.int(0) } else { b.sub(slot, position) };
+            let rank = b.for_loop([w.int(0), len, w.int(1)], &[row], |nth, rank| {
+                let other = b.load(keys, b.add(row, nth), mask.filter(|_| !self.has_one_row));
+                let is_before = b.or(b.lt(other, key), b.and(b.eq(other, key), b.lt(nth, position)));
+                [b.select(is_before, b.add(rank[0], w.int(1)), rank[0])]
+            });
+            let value = if order.gives_positions { b.convert(Type::I64, position) } else { raw };
+            b.store(result, b.add(first, rank[0]), mask, value);
+        });
+    }
+}

@@ -1,0 +1,116 @@
+//! Matrix products by cuBLAS, in full precision: no TF32, and sums of 16-bit floats stay in `f32` to the end.
+
+use std::ffi::{c_int, c_uint, c_void};
+use std::mem::ManuallyDrop;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use frit_ir::{DType, MatrixProduct};
+
+use super::driver::Handle;
+use super::queue::Queue;
+use super::toolkit;
+use crate::backend::Multiplier;
+use crate::{Error, settings};
+
+/// The first release with `bf16`, and with the compute types below.
+const OLDEST_MAJOR: c_int = 11;
+pub(super) const OLDEST_BF16_SM: u32 = 80;
+const DISALLOW_REDUCED_PRECISION_REDUCTION: c_uint = 16;
+const COMPUTE_32F: c_uint = 68;
+const COMPUTE_64F: c_uint = 70;
+const DEFAULT_ALGORITHM: c_int = -1;
+
+/// A `cublasStatus_t`, which is 0 for success.
+type Status = c_uint;
+
+crate::library::functions! {
+    cublasCreate_v2(*mut Handle) -> Status;
+    cublasSetStream_v2(Handle, Handle) -> Status;
+    cublasSetMathMode(Handle, c_uint) -> Status;
+    cublasGemmStridedBatchedEx(
+        Handle, c_uint, c_uint, c_int, c_int, c_int,
+        *const c_void, u64, c_uint, c_int, i64, u64, c_uint, c_int, i64,
+        *const c_void, u64, c_uint, c_int, i64, c_int, c_uint, c_int
+    ) -> Status;
+}
+
+/// The library, and its handle for one queue. Like the queue, they are never closed.
+pub(super) struct Cublas {
+    driver: ManuallyDrop<Driver>,
+    queue: &'static Queue,
+    /// Its calls share a workspace, so threads take turns.
+    handle: Mutex<Handle>,
+}
+
+fn check(status: Status, call: &'static str, queue: &Queue) -> Result<(), Error> {
+    let cause = match status {
+        0 => return Ok(()),
+        1 | 3 => "it couldn't start, or get the memory that it needs",
+        8 | 15 => "it doesn't support this on this GPU",
+        _ => "it failed",
+    };
+    let reason = format!("{cause} (cuBLAS's status {status}); with FRIT_CUBLAS=off, frit's own kernel serves");
+    Err(Error::Driver { call, device: queue.name.clone(), reason })
+}
+
+impl Cublas {
+    /// The library that `FRIT_CUBLAS` names, or else the newest that a driver for this major version of CUDA can run.
+    pub(super) fn open(queue: &'static Queue, major: c_int) -> Result<Option<Self>, Error> {
+        let load = |path: &Path| toolkit::load(path, Driver::bind);
+        let name =
+            |major| if cfg!(windows) { format!("cublas64_{major}.dll") } else { format!("libcublas.so.{major}") };
+        let search = || toolkit::places((OLDEST_MAJOR..=major).rev().map(name)).iter().find_map(|path| load(path).ok());
+        let named = settings::read("FRIT_CUBLAS", |path| (path != "off").then(|| load(path.as_ref())).transpose())?;
+        let Some(driver) = named.unwrap_or_else(search).map(ManuallyDrop::new) else { return Ok(None) };
+
+        let (_entered, mut handle) = (queue.enter()?, Handle::default());
+        // SAFETY: the pointer is to a local, and the stream is the queue's.
+        unsafe {
+            check((driver.cublasCreate_v2)(&mut handle), "cublasCreate", queue)?;
+            check((driver.cublasSetStream_v2)(handle, queue.stream), "cublasSetStream", queue)?;
+            check(
+                (driver.cublasSetMathMode)(handle, DISALLOW_REDUCED_PRECISION_REDUCTION),
+                "cublasSetMathMode",
+                queue,
+            )?;
+        }
+        Ok(Some(Self { driver, queue, handle: handle.into() }))
+    }
+}
+
+impl Multiplier for Cublas {
+    fn name(&self) -> &'static str {
+        "cuBLAS"
+    }
+
+    /// Its matrices are column-major, so it computes the transpose: the right factor times the left.
+    unsafe fn multiply(&self, product: &MatrixProduct, [left, right, result]: [u64; 3]) -> Result<(), Error> {
+        let (singles, doubles) = ([1f32, 0.0], [1f64, 0.0]);
+        let in_f32 = (COMPUTE_32F, singles.each_ref().map(|x| std::ptr::from_ref(x).cast()));
+        let (ty, (compute, [one, zero])) = match product.dtype {
+            DType::F32 => (0, in_f32),
+            DType::F64 => (1, (COMPUTE_64F, doubles.each_ref().map(|x| std::ptr::from_ref(x).cast()))),
+            DType::F16 => (2, in_f32),
+            DType::BF16 => (14, in_f32),
+            other => unreachable!("cuBLAS isn't offered for {other}"),
+        };
+        let [batch, rows, depth, columns] =
+            [product.batch, product.rows, product.depth, product.columns].map(|n| n as c_int);
+        let [(left_op, left_pitch, left_stride), (right_op, right_pitch, right_stride)] = product
+            .strides
+            .map(|[matrix, row, column]| (c_uint::from(column != 1), row.max(column) as c_int, matrix as i64));
+
+        let (_entered, handle) = (self.queue.enter()?, self.handle.lock().unwrap_or_else(PoisonError::into_inner));
+        #[rustfmt::skip]
+        // SAFETY: the caller vouches for the matrices, and the two scalars are read before the call returns.
+        let status = unsafe {
+            (self.driver.cublasGemmStridedBatchedEx)(
+                *handle, right_op, left_op, columns, rows, depth,
+                one, right, ty, right_pitch, right_stride, left, ty, left_pitch, left_stride,
+                zero, result, ty, columns, i64::from(rows) * i64::from(columns), batch, compute, DEFAULT_ALGORITHM,
+            )
+        };
+        check(status, "cublasGemmStridedBatchedEx", self.queue)
+    }
+}

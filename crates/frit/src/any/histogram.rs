@@ -1,0 +1,135 @@
+//! Counting values into bins, which is a scatter of ones.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::create::{counting, position_type};
+use super::elementwise::conformed;
+use super::gather::check_integers;
+use super::reduce::{check_floats, check_ordered};
+use super::scatter::scattered;
+use super::search::{check_vector, insertion_points};
+use super::{array, for_both};
+use crate::error::{Call, refuse};
+use crate::graph::Node;
+use crate::operand::Argument;
+use crate::{AnyArray, Array, DType, Device, Float, Integer, Numeric, Result, Scatter, Side, shape};
+
+/// The sums of the weights that come to each of `len` bins. One whose bin is -1 is dropped.
+fn totals(bins: &AnyArray, weights: &AnyArray, len: usize, call: Call) -> Result<Arc<Node>> {
+    shape::check_size(&[len], weights.dtype()?, call)?;
+    let zeros = AnyArray::zeros(len, weights.dtype()?, &bins.device()?).into_node()?;
+    scattered(zeros, Scatter::Add, &bins.cast(position_type(len)), weights, call)
+}
+
+fn counts(bins: &AnyArray, len: usize, call: Call) -> Result<Arc<Node>> {
+    let ones = bins.ones_like().cast(position_type(bins.size()?));
+    array(&totals(bins, &ones, len, call)?).cast(DType::I64).into_node()
+}
+
+/// The greatest of some integers, of which none may be negative. This evaluates them.
+pub(super) fn greatest_count(node: &Arc<Node>, what: &str, call: Call) -> Result<Option<usize>> {
+    check_integers(node, what, call)?;
+    if node.size() == 0 {
+        return node.verdict().map(|()| None);
+    }
+    let extremes =
+        AnyArray::stack([array(node).min(..), array(node).max(..)], 0).cast(DType::I64).typed::<i64>().to_vec()?;
+    if node.dtype.is_signed() && extremes[0] < 0 {
+        refuse!(call, Index, "the {what} must not be negative, and one is {}", extremes[0]);
+    }
+    Ok(Some(usize::try_from(extremes[1].cast_unsigned()).unwrap_or(usize::MAX)))
+}
+
+fn bin_count(node: &Arc<Node>, least_len: usize, call: Call) -> Result<usize> {
+    Ok(greatest_count(node, "values", call)?.map_or(0, |greatest| greatest.saturating_add(1)).max(least_len))
+}
+
+/// The counts and the edges.
+fn histogram(node: &Arc<Node>, bins: usize, range: RangeInclusive<f64>, call: Call) -> Result<[AnyArray; 2]> {
+    check_floats(node, call)?;
+    let (low, high) = range.into_inner();
+    if bins == 0 || !(low < high && (high - low).is_finite()) {
+        refuse!(call, Shape, "the range from {low} to {high} can't be cut into {bins} bins");
+    }
+    let (device, x, wide) = (Device(node.queue), array(node), super::reduce::working_type(node.dtype));
+    let wide = if node.queue.device.capabilities().has_f64 { [DType::F64, wide] } else { [wide; 2] };
+    let steps = counting(position_type(bins), bins.saturating_add(1), &device, call);
+    let edges =
+        steps.eq(bins as u64).select(high, steps.cast(wide[0]) * ((high - low) / bins as f64) + low).cast(node.dtype);
+    // Arithmetic finds the bin or a neighbour, unless the bins are hardly wider than the floats are apart.
+    let spacing = low.abs().max(high.abs()) * if wide[1] == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+    let scale = bins as f64 / (high - low);
+    if node.dtype.is_half() || spacing * scale > 0.125 || !(1e-30..1e30).contains(&scale) || spacing > 1e30 {
+        return Ok([AnyArray::new(between_edges(node, edges.node()?, call)), edges]);
+    }
+    crate::eval(&edges)?;
+    let (last, edge) = (bins as u64 - 1, |bin: &AnyArray| edges.pick(bin, 0, call));
+    let near = ((&x - low) * scale).cast(steps.dtype()?).clip(0, last);
+    let bin = x.lt(edge(&near)).select(&near - 1, x.ge(edge(&(&near + 1))).select((&near + 1).minimum(last), &near));
+    let is_inside = x.ge(low) & x.le(high);
+    Ok([AnyArray::new(counts(&is_inside.select(bin, -1), bins, call)), edges])
+}
+
+fn between_edges(node: &Arc<Node>, edges: &Arc<Node>, call: Call) -> Result<Arc<Node>> {
+    let (bins, x) = (edges.size() - 1, array(node));
+    let bin = (insertion_points(edges, &x, Side::Right, call) - 1).minimum(bins as u64 - 1);
+    counts(&x.le(array(edges).slice(crate::s![-1])).select(bin, -1), bins, call)
+}
+
+for_both! { impl<T: Integer> {
+    /// How often each of 0, 1, 2 and so on occurs, up to the greatest element, or further to make `least_len` counts.
+    /// A negative element is an error. This evaluates the array.
+    fn bincount(node, call, least_len: usize) -> i64 {
+        counts(&array(node), bin_count(node, least_len, call)?, call)
+    }
+}}
+
+for_both! { impl<T: Ordered> {
+    /// The number of elements from each of some ascending edges up to the next. The last bin includes its end too.
+    fn histogram_between(node, call, [edges: T]) -> i64 {
+        check_ordered(node, call)?;
+        conformed(Argument::node(edges), node.queue, node.dtype, call)?;
+        if check_vector(edges, "edges", call)? < 2 {
+            refuse!(call, Shape, "there must be at least two edges");
+        }
+        between_edges(node, edges, call)
+    }
+}}
+
+impl AnyArray {
+    /// See [`Array::bincount_weighted`].
+    #[track_caller]
+    pub fn bincount_weighted(&self, weights: &Self, least_len: usize) -> Self {
+        let call = Call::new("bincount_weighted");
+        Self::new(self.node().and_then(|node| {
+            let weights = array(&super::view::broadcast(weights.node_beside(node, call)?, &node.shape, call)?);
+            totals(self, &weights.clone(), bin_count(node, least_len, call)?, call)
+        }))
+    }
+
+    /// See [`Array::histogram`].
+    #[track_caller]
+    pub fn histogram(&self, bins: usize, range: RangeInclusive<f64>) -> (Self, Self) {
+        let call = Call::new("histogram");
+        Self::several(self.node().and_then(|node| histogram(node, bins, range, call))).into()
+    }
+}
+
+impl<T: Integer> Array<T> {
+    /// As [`bincount`](Self::bincount), but each element adds its weight, as [`Scatter::Add`] does.
+    #[track_caller]
+    pub fn bincount_weighted<W: Numeric>(&self, weights: &Array<W>, least_len: usize) -> Array<W> {
+        Array::new(self.as_any().bincount_weighted(weights.as_any(), least_len))
+    }
+}
+
+impl<T: Float> Array<T> {
+    /// The number of elements in each of so many equal bins, and the bins' edges. A bin includes its start, and the last
+    /// one its end too. Elements outside the range, and NaNs, are left out.
+    #[track_caller]
+    pub fn histogram(&self, bins: usize, range: RangeInclusive<f64>) -> (Array<i64>, Self) {
+        let (counts, edges) = self.as_any().histogram(bins, range);
+        (Array::new(counts), Self::new(edges))
+    }
+}

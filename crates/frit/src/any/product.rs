@@ -1,0 +1,109 @@
+//! Matrix products and their kin. Small and thin ones are sums of products, which fuse; the rest are a routine.
+
+use std::sync::Arc;
+
+use frit_fusion::{Dims, Routine};
+
+use super::elementwise::conformed;
+use super::reduce::working_type;
+use super::view::broadcast;
+use super::{array, for_both};
+use crate::axes::{listed, resolve};
+use crate::error::{Call, refuse};
+use crate::graph::{Node, Op, Source};
+use crate::operand::Argument;
+use crate::{AnyArray, DType, Error, Index, Result, Shape, shape};
+
+/// Up to so many multiplications in one product take less time than a launch of its own.
+const MOST_FUSED_WORK: usize = 1 << 15;
+/// A product that is no deeper than this, and no wider on one side, is bound by memory.
+const MOST_FUSED_SIDE: usize = 16;
+
+/// The sums of the products along an axis, in the operands' type.
+fn summed(left: &AnyArray, right: &AnyArray, axis: isize) -> Result<AnyArray> {
+    Ok(match left.dtype()? {
+        DType::Bool => (left & right).any(axis),
+        dtype => (left.cast(working_type(dtype)) * right.cast(working_type(dtype))).sum(axis).cast(dtype),
+    })
+}
+
+/// The product of two stacks of matrices that fit, in a result of this shape.
+fn multiplied(left: &AnyArray, right: &AnyArray, shape: &Dims, call: Call) -> Result<AnyArray> {
+    let (model, (batch, &[rows, columns])) = (left.node()?, shape.split_last_chunk().expect("the result is a matrix"));
+    let (dtype, depth, narrower) = (model.dtype, model.shape[model.shape.len() - 1], rows.min(columns));
+    let is_tiny = (rows * columns).saturating_mul(depth) <= MOST_FUSED_WORK;
+    if narrower <= 1 || is_tiny || depth.max(narrower) <= MOST_FUSED_SIDE {
+        return summed(&left.expand_dims(-1), &right.expand_dims(-3), -2);
+    }
+    let has_library = |dtype| model.queue.device.library(dtype).map(|name| name.is_some()).map_err(Error::of_device);
+    let product = |left: &AnyArray, right: &AnyArray| multiplied(left, right, shape, call);
+    if dtype.is_complex() {
+        let ([a, b], [c, d]) = ([left.real(), left.imag()], [right.real(), right.imag()]);
+        return Ok((product(&a, &c)? - product(&b, &d)?).complex(product(&a, &d)? + product(&b, &c)?));
+    } else if dtype == DType::Bool || (!has_library(dtype)? && dtype.is_half() && has_library(DType::F32)?) {
+        return Ok(product(&left.cast(DType::F32), &right.cast(DType::F32))?.cast(dtype));
+    }
+    let factor = |(factor, matrix): (&AnyArray, [usize; 2])| {
+        broadcast(factor.node()?, &[batch, &matrix].concat(), call).map(Source::Node)
+    };
+    let operands = [(left, [rows, depth]), (right, [depth, columns])].into_iter().map(factor).collect::<Result<_>>()?;
+    Ok(AnyArray::new(Node::pending(model.queue, dtype, shape.clone(), Op::Routine(Routine::Product), operands)))
+}
+
+fn matmul(left: &Arc<Node>, right: &Arc<Node>, call: Call) -> Result<Arc<Node>> {
+    conformed(Argument::node(right), left.queue, left.dtype, call)?;
+    let a = if left.shape.len() == 1 { array(left).expand_dims(0) } else { array(left) };
+    let b = if right.shape.len() == 1 { array(right).expand_dims(1) } else { array(right) };
+    let fitted = a.node()?.shape.split_last_chunk().zip(b.node()?.shape.split_last_chunk());
+    let fitted = fitted.and_then(|((ours, &[rows, depth]), (theirs, &[other_depth, columns]))| {
+        Some((shape::broadcast(ours, theirs).filter(|_| depth == other_depth)?, [rows, columns]))
+    });
+    let Some((mut shape, matrix)) = fitted else {
+        refuse!(call, Shape, "shapes {:?} and {:?} can't be multiplied as matrices", left.shape, right.shape);
+    };
+    let whole = shape.iter().copied().chain(matrix).collect::<Dims>();
+    shape::check_size(&whole, left.dtype, call)?;
+    shape.extend(
+        [left, right].iter().zip(matrix).filter(|(factor, _)| factor.shape.len() > 1).map(|(_, extent)| extent),
+    );
+    multiplied(&a, &b, &whole, call)?.reshape(&shape[..]).into_node()
+}
+
+for_both! { impl<T: Numeric> {
+    /// The matrix products of the last two axes; the others broadcast. A vector counts as a row on the left and as a
+    /// column on the right. Floats are multiplied in full precision, the 16-bit ones in `f32`, and integers wrap.
+    fn matmul(node, call, [other: T]) -> T {
+        matmul(node, other, call)
+    }
+
+    /// The dot products along an axis, counted from the end of each array; the others broadcast. This array is conjugated.
+    fn vecdot(node, call, [other: T], axis: impl Index) -> T {
+        conformed(Argument::node(other), node.queue, node.dtype, call)?;
+        let shorter = if other.shape.len() < node.shape.len() { &other.shape } else { &node.shape };
+        let back = shorter.len() - resolve(axis.get(), shorter.len(), shorter, call)?;
+        let [ours, theirs] = [node, other].map(|node| node.shape[node.shape.len() - back]);
+        if ours != theirs || shape::broadcast(&node.shape, &other.shape).is_none() {
+            refuse!(call, Shape, "shapes {:?} and {:?} have no dot products along axis -{back}", node.shape, other.shape);
+        }
+        summed(&array(node).conj(), &array(other), -back.cast_signed())?.into_node()
+    }
+
+    /// The sums of the products over pairs of axes, one of each array. The result has this array's other axes, and then
+    /// those of the other.
+    fn tensordot(node, call, [other: T], axes: impl Shape, other_axes: impl Shape) -> T {
+        let (ours, theirs) = (listed(&axes.extents(), &node.shape, call)?, listed(&other_axes.extents(), &other.shape, call)?);
+        let extents = |node: &Node, axes: &Dims| axes.iter().map(|&axis| node.shape[axis]).collect::<Dims>();
+        if extents(node, &ours) != extents(other, &theirs) {
+            refuse!(call, Shape, "axes {ours:?} of the shape {:?} don't match axes {theirs:?} of {:?}", node.shape, other.shape);
+        }
+        let rest = |node: &Node, axes: &Dims| (0..node.shape.len()).filter(|axis| !axes.contains(axis)).collect::<Dims>();
+        let matrix = |node: &Arc<Node>, groups: [&Dims; 2]| {
+            let sides = groups.map(|axes| extents(node, axes).iter().product::<usize>());
+            array(node).permute_dims([&groups[0][..], groups[1]].concat()).reshape(sides).into_node()
+        };
+        let (rows, columns) = (rest(node, &ours), rest(other, &theirs));
+        let shape = [&extents(node, &rows)[..], &extents(other, &columns)].concat();
+        shape::check_size(&shape, node.dtype, call)?;
+        array(&matmul(&matrix(node, [&rows, &ours])?, &matrix(other, [&theirs, &columns])?, call)?).reshape(shape).into_node()
+    }
+}}

@@ -1,0 +1,218 @@
+//! Writes to the places that arrays of integers choose. Those places are what the same indices would gather from the
+//! elements' own positions.
+
+use std::sync::Arc;
+
+use frit_fusion::{ReduceOp, ScatterOp};
+
+use super::array;
+use super::assign::fitted;
+use super::create::positions;
+use super::gather::Picks;
+use super::reduce::{check_ordered, reduce};
+use crate::axes::resolve;
+use crate::axes::sealed::Axes as _;
+use crate::error::Call;
+use crate::graph::{Node, Op, Source, also_made_from};
+use crate::operand::Argument;
+use crate::{AnyArray, Array, DType, Element, Index, Integer, Operand, Result};
+
+/// A GPU makes additions to one address one after the other, so few sums are each spread over several, up to so many
+/// in all. Those still lie in its cache.
+const MOST_PARTIAL_SUMS: usize = 1 << 17;
+/// The values that a partial sum must get on average, to pay for clearing and reading it.
+const LEAST_VALUES_PER_SUM: usize = 32;
+
+/// What [`scatter`](Array::scatter) does with the values that come to an element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scatter {
+    /// The last of them, in row-major order, replaces it.
+    Overwrite,
+    /// They are added to it. A GPU adds floats in no fixed order, so their last bits may differ from run to run.
+    Add,
+    /// It becomes the least of them and itself. A NaN wins.
+    Min,
+    /// It becomes the greatest of them and itself. A NaN wins.
+    Max,
+}
+
+/// `base` with `values` sent to row-major `places` of the same shape. One whose place is -1 is dropped.
+pub(super) fn sent(base: Arc<Node>, op: ScatterOp, places: &AnyArray, values: &AnyArray) -> Result<Arc<Node>> {
+    let (places, values) = (places.node()?.clone(), values.node()?.clone());
+    if places.size() == 0 || base.size() == 0 {
+        return also_made_from(base, [&places, &values]);
+    }
+    let (queue, dtype, shape) = (base.queue, base.dtype, base.shape.clone());
+    Node::pending(queue, dtype, shape, Op::Scatter(op), [base, values, places].into_iter().map(Source::Node).collect())
+}
+
+/// The places, with -1 for those that come again later.
+fn last_of_each(base: &Node, places: &AnyArray, call: Call) -> Result<AnyArray> {
+    let turns = positions(places.node()?, call);
+    let cleared =
+        sent(Node::blank(base.queue, turns.dtype()?, base.size())?, ScatterOp::Any, places, &turns.zeros_like())?;
+    let latest = array(&sent(cleared, ScatterOp::Max, places, &turns)?);
+    Ok(latest.pick(places, 0, call).eq(turns).select(places, -1))
+}
+
+/// As [`sent`], in the way that the device allows.
+pub(super) fn scattered(
+    base: Arc<Node>,
+    how: Scatter,
+    places: &AnyArray,
+    values: &AnyArray,
+    call: Call,
+) -> Result<Arc<Node>> {
+    let (dtype, count, is_ordered) = (base.dtype, places.size()?, base.queue.device.capabilities().is_simd());
+    let op = match how {
+        Scatter::Overwrite if count <= 1 => return sent(base, ScatterOp::Any, places, values),
+        Scatter::Overwrite if is_ordered => return sent(base, ScatterOp::Last, places, values),
+        Scatter::Overwrite => {
+            return last_of_each(&base, places, call).and_then(|last| sent(base, ScatterOp::Any, &last, values));
+        }
+        Scatter::Add if dtype != DType::Bool => ScatterOp::Add,
+        Scatter::Min => ScatterOp::Min,
+        Scatter::Add | Scatter::Max => ScatterOp::Max,
+    };
+    if dtype.size() < 4 && (!is_ordered || (dtype.is_half() && op == ScatterOp::Add)) {
+        // A GPU has no narrow atomics, and 16-bit floats are always summed in `f32`.
+        let (wide, how) = (
+            if dtype.is_float() { DType::F32 } else { DType::I32 },
+            if op == ScatterOp::Max { Scatter::Max } else { how },
+        );
+        let result = scattered(array(&base).cast(wide).into_node()?, how, places, &values.cast(wide), call)?;
+        return array(&result).cast(dtype).into_node();
+    }
+    let copies = MOST_PARTIAL_SUMS.min(count / LEAST_VALUES_PER_SUM) / base.size().max(1);
+    if is_ordered || op != ScatterOp::Add || copies < 4 || base.size() == 0 {
+        return sent(base, op, places, values);
+    }
+    let (copies, base) = (1i64 << copies.ilog2(), array(&base));
+    let spread = places * copies + (positions(places.node()?, call) & (copies - 1)).cast(places.dtype()?);
+    // Only this zero leaves the other as it is.
+    let zeros = -base.zeros_like().flatten().expand_dims(1).broadcast_to((base.size()?, copies));
+    let sums = reduce(&sent(zeros.into_node()?, op, &spread, values)?, ReduceOp::Sum, &1.choice(), None, call)?;
+    (array(&sums).reshape(base.shape()?) + base).into_node()
+}
+
+impl AnyArray {
+    fn scatter_to(
+        &mut self,
+        picks: impl FnOnce(&Arc<Node>) -> Result<Picks>,
+        values: Argument,
+        how: Scatter,
+        call: Call,
+    ) {
+        let operands = self.node().and_then(|base| {
+            if matches!(how, Scatter::Min | Scatter::Max) {
+                check_ordered(base, call)?;
+            }
+            let places = picks(base)?.of(positions(base, call).node()?, call)?;
+            Ok((Self::of(fitted(base, &places.shape, values, call)?), Self::of(places)))
+        });
+        let changed = |old: Self| {
+            Self::new(operands.and_then(|(values, places)| scattered(old.into_node()?, how, &places, &values, call)))
+        };
+        if self.0.as_ref().is_ok_and(Node::is_shared) {
+            return self.write_or_carry(&[], Argument::Array(changed(self.clone())), call);
+        }
+        self.replace(changed);
+    }
+
+    fn scatter_on_axis(
+        &mut self,
+        indices: &Self,
+        values: Argument,
+        axis: isize,
+        how: Scatter,
+        is_along: bool,
+        call: Call,
+    ) {
+        let picks = |base: &Arc<Node>| {
+            let (indices, axis) =
+                (indices.node_beside(base, call)?, resolve(axis, base.shape.len(), &base.shape, call)?);
+            if is_along {
+                Picks::along(&base.shape, axis, indices, true, call)
+            } else {
+                Picks::at(&base.shape, axis, &[indices], true, call)
+            }
+        };
+        self.scatter_to(picks, values, how, call);
+    }
+
+    /// See [`Array::scatter`].
+    #[track_caller]
+    pub fn scatter(&mut self, indices: &Self, axis: impl Index, values: impl Operand<Self>, how: Scatter) {
+        self.scatter_on_axis(indices, values.into_argument(), axis.get(), how, false, Call::new("scatter"));
+    }
+
+    /// See [`Array::scatter_along_axis`].
+    #[track_caller]
+    pub fn scatter_along_axis(&mut self, indices: &Self, axis: impl Index, values: impl Operand<Self>, how: Scatter) {
+        self.scatter_on_axis(indices, values.into_argument(), axis.get(), how, true, Call::new("scatter_along_axis"));
+    }
+
+    /// See [`Array::scatter_at`].
+    #[track_caller]
+    pub fn scatter_at(&mut self, indices: &[&Self], values: impl Operand<Self>, how: Scatter) {
+        let call = Call::new("scatter_at");
+        self.scatter_to(|base| Self::picks_at(base, indices, call), values.into_argument(), how, call);
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// Sends `values`, broadcast, to the elements that [`take`](Self::take) would pick. The values may read this array,
+    /// and see it as it was. After a mistake, an index out of range too, this array carries it.
+    ///
+    /// ```
+    /// # use frit::prelude::*;
+    /// # let device = Device::preferred()?;
+    /// let mut totals = Array::<i32>::zeros(3, &device);
+    /// let (owners, amounts) = (Array::from_slice(&[2, 0, 2], 3, &device), Array::from_slice(&[10, 20, 30], 3, &device));
+    /// totals.scatter(&owners, 0, &amounts, Scatter::Add);
+    /// assert_eq!(totals.to_vec()?, [20, 0, 40]);
+    /// # Ok::<(), frit::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn scatter(&mut self, indices: &Array<impl Integer>, axis: impl Index, values: impl Operand<T>, how: Scatter) {
+        self.as_any_mut().scatter_on_axis(
+            indices.as_any(),
+            values.into_argument(),
+            axis.get(),
+            how,
+            false,
+            Call::new("scatter"),
+        );
+    }
+
+    /// Likewise for the elements that [`take_along_axis`](Self::take_along_axis) would pick.
+    #[track_caller]
+    pub fn scatter_along_axis(
+        &mut self,
+        indices: &Array<impl Integer>,
+        axis: impl Index,
+        values: impl Operand<T>,
+        how: Scatter,
+    ) {
+        let call = Call::new("scatter_along_axis");
+        self.as_any_mut().scatter_on_axis(indices.as_any(), values.into_argument(), axis.get(), how, true, call);
+    }
+
+    /// Likewise for the elements that [`take_at`](Self::take_at) would pick.
+    #[track_caller]
+    pub fn scatter_at<const N: usize>(
+        &mut self,
+        indices: [&Array<impl Integer>; N],
+        values: impl Operand<T>,
+        how: Scatter,
+    ) {
+        let (call, indices) = (Call::new("scatter_at"), indices.map(Array::as_any));
+        self.as_any_mut().scatter_to(
+            |base| AnyArray::picks_at(base, &indices, call),
+            values.into_argument(),
+            how,
+            call,
+        );
+    }
+}

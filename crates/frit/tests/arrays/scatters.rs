@@ -1,0 +1,90 @@
+//! Scatters where many values meet, their cost, and the counts and histograms that are made of them.
+
+use frit::prelude::*;
+
+use crate::harness::*;
+
+#[test]
+fn many_values_meet_in_few_and_in_many_places() {
+    on_each_device(|device| {
+        let count = large(device);
+        for len in [1, 7, 1000, count + 2] {
+            let mut rng = fastrand::Rng::with_seed(len as u64);
+            let (places, values): (Vec<u32>, Vec<f32>) =
+                (0..count).map(|_| (rng.u32(..len as u32), f32::from(rng.i8(..)))).unzip();
+            for how in [Scatter::Overwrite, Scatter::Add, Scatter::Min, Scatter::Max] {
+                let (mut x, mut expected) = (Array::full(len, 1.0f32, device), vec![1.0f32; len]);
+                x.scatter(&vector(&places, device), 0, vector(&values, device), how);
+                for (&place, &value) in places.iter().zip(&values) {
+                    let old = &mut expected[place as usize];
+                    *old = [value, *old + value, old.min(value), old.max(value)][how as usize];
+                }
+                assert_elements(&x, expected);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_scatter_sees_the_old_values_and_no_other_array_sees_it() {
+    on_each_device(|device| {
+        let len = large(device);
+        let mut x = positions(&[len], device);
+        x.scatter(&x.flip(0), 0, x.clone(), Scatter::Overwrite);
+        frit::eval(&x).unwrap();
+        let before = x.clone();
+        x.scatter(&vector(&[0, 0], device), 0, 5, Scatter::Add);
+        assert_tabulates(&x, &[len], |i| (len - 1 - i + if i == 0 { 10 } else { 0 }) as i32);
+        assert_elements(&before, (0..len as i32).rev());
+    });
+}
+
+#[test]
+fn a_small_scatter_is_made_in_place() {
+    alone_on_each_device(|device| {
+        let (mut x, places) = (positions(&[MIB], device), vector(&[5, -1], device));
+        let extra = extra_bytes(device, || {
+            (0..20).for_each(|_| x.scatter(&places, 0, 1, Scatter::Add));
+            assert_elements(&x.take(&places, 0), [25, MIB as i32 + 19]);
+        });
+        assert!(extra < 1 << 14, "{extra} bytes");
+    });
+}
+
+#[test]
+fn bincount_counts_and_refuses_what_is_no_bin() {
+    on_each_device(|device| {
+        let x = vector(&[3i8, 0, 3], device);
+        assert_elements(&x.bincount(0), [1, 0, 0, 2]);
+        assert_elements(&x.bincount_weighted(&vector(&[0.5, 1.0, 2.0], device), 5), [1.0, 0.0, 0.0, 2.5, 0.0]);
+        assert_elements(&x.slice(s![..0]).bincount(2), [0, 0]);
+        assert_says(&(-&x).bincount(0).check().unwrap_err(), &["negative", "-3", "bincount"]);
+        assert_says(&vector(&[u64::MAX], device).bincount(0).check().unwrap_err(), &["too large"]);
+    });
+}
+
+fn bins_agree_with_their_edges<T: Float>(bins: usize, [low, high]: [f64; 2], device: &Device) {
+    let edges = Array::<T>::zeros(0, device).histogram(bins, low..=high).1;
+    let odd = vector(&[T::NAN, T::INFINITY, T::NEG_INFINITY], device);
+    let x = Array::concat([edges.nextafter(T::INFINITY), edges.nextafter(T::NEG_INFINITY), edges.clone(), odd], 0);
+    let (bounds, mut expected) = (edges.to_vec().unwrap(), vec![0; bins]);
+    assert_eq!([bounds[0], bounds[bins]], [low.cast(), high.cast()]);
+    for x in x.to_vec().unwrap().into_iter().filter(|x| (bounds[0]..=bounds[bins]).contains(x)) {
+        expected[bounds[1..bins].partition_point(|&edge| edge <= x)] += 1;
+    }
+    assert_elements(&x.histogram(bins, low..=high).0, expected.clone());
+    assert_elements(&x.histogram_between(&edges), expected);
+}
+
+#[test]
+fn a_histogram_puts_the_neighbours_of_each_edge_on_the_right_side() {
+    on_each_device(|device| {
+        for (bins, range) in [(1, [0.0, 1.0]), (1000, [-0.3, 0.7]), (999, [1000.0, 1000.01]), (7, [-3e38, 3e38])] {
+            bins_agree_with_their_edges::<f32>(bins, range, device);
+            bins_agree_with_their_edges::<f64>(bins, range, device);
+        }
+        bins_agree_with_their_edges::<frit::f16>(100, [0.1, 7.0], device);
+        let refused = Array::<f32>::zeros(3, device).histogram(4, 1.0..=1.0).0;
+        assert_says(&refused.check().unwrap_err(), &["from 1 to 1", "4 bins"]);
+    });
+}

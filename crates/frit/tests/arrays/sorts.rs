@@ -1,0 +1,79 @@
+//! Sorts of long rows, and what is built on them.
+
+use std::cmp::Ordering;
+
+use frit::prelude::*;
+
+use crate::harness::*;
+
+fn order<T: Ordered>(a: &T, b: &T) -> Ordering {
+    a.partial_cmp(b).unwrap_or_else(|| a.ne(a).cmp(&b.ne(b)))
+}
+
+/// Elements of any bits, of which a third are one of these.
+fn sorts_stably<T: Ordered + bytemuck::Pod>([rows, len]: [usize; 2], frequent: &[T], device: &Device) {
+    let mut rng = fastrand::Rng::with_seed(len as u64);
+    let x = tabulated(&[rows, len], device, |_| match rng.u8(..3) {
+        0 => frequent[rng.usize(..frequent.len())],
+        _ => bytemuck::pod_read_unaligned::<T>(&rng.u64(..).to_ne_bytes()[..size_of::<T>()]),
+    });
+    let elements = x.to_vec().unwrap();
+    let sorted = |descending: bool| -> Vec<usize> {
+        let mut places: Vec<usize> = (0..rows * len).collect();
+        let compare = |&i: &usize, &j: &usize| {
+            if descending { order(&elements[j], &elements[i]) } else { order(&elements[i], &elements[j]) }
+        };
+        places.chunks_mut(len).for_each(|row| row.sort_by(compare));
+        places
+    };
+    let (up, down, k) = (sorted(false), sorted(true), len.min(5));
+    let bits = |elements: Vec<T>| bytemuck::cast_slice::<T, u8>(&elements).to_vec();
+    assert!(bits(x.sort(1).to_vec().unwrap()) == bits(up.iter().map(|&place| elements[place]).collect()));
+    assert_elements(&x.transpose().argsort_descending(0).transpose(), down.iter().map(|place| (place % len) as i64));
+    assert_elements(&x.top_k(k, -1).1, down.chunks(len).flat_map(|row| &row[..k]).map(|place| (place % len) as i64));
+}
+
+#[test]
+fn sorts_are_stable_and_keep_every_bit() {
+    on_each_device(|device| {
+        for shape in [[3, 1], [41, 7], [3, 256], [3, 257], [2, sized(device, 300_007, 9001)]] {
+            sorts_stably(shape, &[0.0f32, -0.0, f32::NAN, -f32::NAN, f32::NEG_INFINITY], device);
+            sorts_stably(shape, &[i64::MIN, -1, i64::MAX], device);
+        }
+        sorts_stably([2, 5003], &[0.0f64, -0.0, f64::INFINITY], device);
+        sorts_stably([2, 5003], &[frit::f16::NEG_ZERO, frit::f16::NAN], device);
+        sorts_stably([2, 5003], &[0u8, 255], device);
+    });
+}
+
+#[test]
+fn the_top_of_a_row_of_least_values_is_its_start() {
+    on_each_device(|device| {
+        let mut x = Array::full(1001, i32::MIN, device);
+        x.assign(s![-1], 0);
+        assert_elements(&x.top_k(3, 0).1, [1000, 0, 1]);
+        assert_says(&x.top_k(1002, 0).0.check().unwrap_err(), &["fewer than 1002", "top_k"]);
+    });
+}
+
+#[test]
+fn a_search_is_one_kernel() {
+    alone_on_each_device(|device| {
+        let (sorted, values) = (tabulated(&[100_003], device, |i| (i / 2 * 3) as i32), positions(&[150_010], device));
+        let places = sorted.searchsorted(&values, Side::Right);
+        assert_eq!(launches(device, || frit::eval(&places).unwrap()), 1);
+        assert_tabulates(&places, &[150_010], |i| (i / 3 * 2 + 2).min(100_003) as i64);
+    });
+}
+
+#[test]
+fn unique_keeps_nans_apart_and_zeros_together() {
+    on_each_device(|device| {
+        let found = Array::from_slice(&[2.0f32, f32::NAN, -0.0, 2.0, 0.0, f32::NAN], [2, 3], device).unique_all();
+        assert_elements(&found.values, [-0.0, 2.0, f32::NAN, f32::NAN]);
+        assert_elements(&found.indices, [2, 0, 1, 5]);
+        assert_tabulates(&found.inverse_indices, &[2, 3], |i| [1, 2, 0, 1, 0, 3][i]);
+        assert_elements(&found.counts, [2, 2, 1, 1]);
+        assert_elements(&Array::<u8>::zeros([0, 3], device).unique_counts().1, []);
+    });
+}
