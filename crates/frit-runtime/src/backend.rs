@@ -116,6 +116,20 @@ pub(crate) trait Backend: Allocator + Send + Sync {
         Err("only a CUDA device works on a CUDA stream".into())
     }
 
+    /// Has later work on another `CUstream` wait for what is queued here.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Device::precede`](crate::Device::precede).
+    unsafe fn precede(&self, _stream: usize) -> Result<(), Error> {
+        self.synchronize()
+    }
+
+    /// Waits for the work of the whole process on this device.
+    fn synchronize_all(&self) -> Result<(), Error> {
+        self.synchronize()
+    }
+
     /// Waits for all queued work.
     fn synchronize(&self) -> Result<(), Error>;
 }

@@ -100,6 +100,10 @@ pub enum Error {
         /// Which kernel, and what it did.
         reason: String,
     },
+    /// An [`interruptible`](crate::interruptible) launch was stopped part of the way.
+    #[error("the evaluation was interrupted")]
+    Interrupted,
+
     /// A call to a driver or to the operating system failed.
     #[error("{call} failed on {device}: {reason}")]
     #[non_exhaustive]

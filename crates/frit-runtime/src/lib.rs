@@ -27,5 +27,6 @@ pub use cache::folder::{CacheUsage, cache_usage, clear_cache};
 pub use device::{Device, Function, Stats};
 pub use error::Error;
 pub use foreign::{Argument, ForeignFunction, Geometry, Language, Parameter, Source};
+pub use host::interruptible;
 pub use limits::Limits;
 pub use settings::{set_cache_folder, set_cache_size, set_threads, threads};

@@ -51,6 +51,21 @@ impl Device {
         self.backend.stream()
     }
 
+    /// Has the work that is queued on another stream from now on wait for what is queued here.
+    ///
+    /// # Safety
+    ///
+    /// `stream` is a `CUstream`, or one of the numbers that stand for a default stream.
+    pub unsafe fn precede(&self, stream: usize) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.precede(stream) }
+    }
+
+    /// Waits for the application's work on this device too, whatever its stream.
+    pub fn synchronize_all(&self) -> Result<(), Error> {
+        self.backend.synchronize_all()
+    }
+
     /// The same GPU, with its work queued on the caller's stream. It is a device of its own, whose pool therefore
     /// reuses memory in that stream's order alone. Each stream gives the same one every time.
     ///

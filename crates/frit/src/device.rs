@@ -3,6 +3,7 @@
 use std::fmt;
 use std::num::NonZeroUsize;
 
+use crate::embedding::unattended;
 use crate::graph::Queue;
 use crate::{Capabilities, Error, Result, Stats};
 
@@ -53,7 +54,7 @@ impl Device {
 
     /// Waits for all queued work. Reading an array waits by itself.
     pub fn synchronize(&self) -> Result<()> {
-        self.0.device.synchronize().map_err(Error::of_device)
+        unattended(!self.0.is_host, || self.0.device.synchronize()).map_err(Error::of_device)
     }
 
     /// Counts of the device's work and memory so far.

@@ -59,6 +59,11 @@ pub enum Error {
     /// A folder that the disk cache can't use. Only the calls in [`cache`](crate::cache) give this.
     #[error("{0}")]
     Cache(String),
+    /// An evaluation that Python's Ctrl-C has stopped. Every array still has its value.
+    #[error("the evaluation was interrupted")]
+    #[doc(hidden)]
+    Interrupted,
+
     /// A file that can't be read or written.
     #[error("{}: {cause}", .path.display())]
     #[non_exhaustive]
@@ -92,6 +97,7 @@ impl Error {
             frit_runtime::Error::OutOfMemory { requested, limit, .. } => {
                 Self::OutOfMemory { requested, limit, message }
             }
+            frit_runtime::Error::Interrupted => Self::Interrupted,
             frit_runtime::Error::Setting { .. } => Self::Setting(message),
             frit_runtime::Error::Cache { .. } => Self::Cache(message),
             frit_runtime::Error::Compile { .. } | frit_runtime::Error::Refused { .. } => Self::Kernel(message),

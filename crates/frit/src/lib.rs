@@ -22,6 +22,8 @@ pub mod cache;
 mod device;
 mod display;
 mod element;
+#[doc(hidden)]
+pub mod embedding;
 mod error;
 mod evaluate;
 mod explain;

@@ -11,7 +11,8 @@ use crate::{AnyArray, Array, Complex, DType, Element, Inexact, Result, bf16, f16
 /// An element whose type is known at run time, with its bits as the IR holds them.
 #[derive(Clone, Copy)]
 pub struct Scalar {
-    pub(crate) dtype: DType,
+    /// Its type.
+    pub dtype: DType,
     pub(crate) bits: u64,
     /// Unless these bits are 0, it takes a node to hold the number.
     pub(crate) imaginary: u64,
@@ -19,7 +20,9 @@ pub struct Scalar {
 
 /// An operand of any type.
 pub enum Argument {
+    /// An array, which may be shared.
     Array(AnyArray),
+    /// A scalar, which takes the arrays' type.
     Scalar(Scalar),
 }
 
@@ -60,6 +63,7 @@ operands! {
     [T: Element] T, Array<T>: |array| Argument::Array(array.into());
     [T: Element] T, &Array<T>: |array| array.as_any().operand();
     [T: Inexact] T, f64: |x| Argument::Scalar(Scalar::float(T::DTYPE, x));
+    [] AnyArray, Argument: |argument| argument;
     [] AnyArray, AnyArray: |array| Argument::Array(array);
     [] AnyArray, &AnyArray: |array| array.operand();
     [T: Element] AnyArray, T: |scalar| Argument::Scalar(scalar.scalar());
@@ -84,12 +88,12 @@ impl Scalar {
     }
 
     /// The real and the imaginary part.
-    pub(crate) fn parts(self) -> [Self; 2] {
+    pub fn parts(self) -> [Self; 2] {
         [self.bits, self.imaginary].map(|bits| Self::new(self.dtype.real(), bits))
     }
 
     /// The value of an integer or a `bool`.
-    pub(crate) fn as_integer(self) -> i128 {
+    pub fn as_integer(self) -> i128 {
         match self.dtype {
             DType::I64 => self.bits.cast_signed().into(),
             _ if self.dtype.is_signed() => (self.bits as i32).into(),
@@ -98,7 +102,7 @@ impl Scalar {
     }
 
     /// The value, or its real part.
-    pub(crate) fn as_float(self) -> f64 {
+    pub fn as_float(self) -> f64 {
         match self.dtype.real() {
             DType::F16 | DType::BF16 | DType::F32 => f32::from_bits(self.bits as u32).into(),
             DType::F64 => f64::from_bits(self.bits),

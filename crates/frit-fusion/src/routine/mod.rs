@@ -208,6 +208,12 @@ impl Launches<'_> {
         self.add(Code::Routine(kernel), groups, [reads, writes], scalars);
     }
 
+    /// Counts work of the last launch that its bytes don't show.
+    fn add_work(&mut self, work: u64) {
+        let step = &mut self.drafts.last_mut().expect("a launch was added").step;
+        step.work = step.work.saturating_add(work);
+    }
+
     fn add(&mut self, code: Code, groups: usize, [reads, writes]: [&[&Array]; 2], scalars: &[usize]) {
         let bytes = |arrays: &[&Array]| arrays.iter().map(|array| array.bytes()).sum::<usize>();
         let reason = |array: &Array| if let Memory::Stored(_) = array.memory { RESULT } else { TEMPORARY };

@@ -62,7 +62,8 @@ impl Launches<'_> {
             && let Some(name) = library(dtype)
         {
             let product = MatrixProduct { dtype, batch, rows, depth, columns, strides };
-            return self.add(Code::Library(name, product), 0, [&factors, &[result]], &[]);
+            self.add(Code::Library(name, product), 0, [&factors, &[result]], &[]);
+            return self.add_work((result.len as u64).saturating_mul(depth as u64));
         }
 
         let items = 1 << (self.geometry.group.ilog2() / 2);
@@ -76,8 +77,7 @@ impl Launches<'_> {
         let scalars =
             [down, across, depth, rows, left[0], left[1].max(left[2]), columns, right[0], right[1].max(right[2])];
         self.launch(Task::Multiply(tiles), [batch * down * across, items * items], &factors, &[result], &scalars);
-        self.drafts.last_mut().expect("a launch was added").step.work +=
-            (result.len as u64).saturating_mul(depth as u64);
+        self.add_work((result.len as u64).saturating_mul(depth as u64));
     }
 }
 

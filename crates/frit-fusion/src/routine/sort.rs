@@ -63,7 +63,7 @@ impl Launches<'_> {
         let group = if self.device.is_simd() { self.geometry.lanes } else { self.geometry.group };
         let grid = [result.len.div_ceil(share), group as usize];
         self.launch(Task::Rank(Rank { order, has_one_row }), grid, &[source], &[result], &[result.len, share, len]);
-        self.drafts.last_mut().expect("a launch was added").step.work += (result.len * len) as u64;
+        self.add_work((result.len * len) as u64);
     }
 }
 

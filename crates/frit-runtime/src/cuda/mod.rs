@@ -212,6 +212,24 @@ impl Backend for Gpu {
         Ok(Box::new(Self { queue, model: self.model.clone(), cublas: OnceLock::new(), ..*self }))
     }
 
+    unsafe fn precede(&self, other: usize) -> Result<(), Error> {
+        let Queue { driver, name, stream, .. } = self.queue;
+        let (_entered, mut event) = (self.queue.enter()?, Handle::default());
+        // SAFETY: the caller vouches for the stream. The driver keeps a destroyed event until it has happened.
+        unsafe {
+            call!(driver, name, cuEventCreate(&mut event, driver::EVENT_DISABLE_TIMING))?;
+            let recorded = call!(driver, name, cuEventRecord(event, *stream));
+            let ordered = recorded.and_then(|()| call!(driver, name, cuStreamWaitEvent(Handle(other), event, 0)));
+            ordered.and(call!(driver, name, cuEventDestroy_v2(event)))
+        }
+    }
+
+    fn synchronize_all(&self) -> Result<(), Error> {
+        let _entered = self.queue.enter()?;
+        // SAFETY: it has no precondition.
+        unsafe { call!(self.queue.driver, &self.queue.name, cuCtxSynchronize()) }
+    }
+
     fn synchronize(&self) -> Result<(), Error> {
         self.queue.synchronize()
     }

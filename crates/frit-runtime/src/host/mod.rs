@@ -13,6 +13,8 @@ use frit_ir::{Capabilities, DType, Verified};
 use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Multiplier};
 use crate::{Error, settings};
 
+pub use workers::interruptible;
+
 pub(crate) const FAMILY: Family = Family { name: "host", members, has_gpu: || false, chosen, open };
 
 /// A way to run kernels on the CPU. The methods that [`Backend`] has too mean the same.

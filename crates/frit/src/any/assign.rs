@@ -13,7 +13,7 @@ use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, Array, Element, Error, Operand, Result, Slice, shape, slice};
 
 /// A value with the type of `base` and the shape of a region of it.
-pub(super) fn fitted(base: &Node, region: &[usize], value: Argument, call: Call) -> Result<Arc<Node>> {
+pub(crate) fn fitted(base: &Node, region: &[usize], value: Argument, call: Call) -> Result<Arc<Node>> {
     match conformed(value, base.queue, base.dtype, call)? {
         Source::Scalar(bits) => filled(base.queue, region.into(), Scalar::new(base.dtype, bits)),
         Source::Node(node) => {
@@ -28,15 +28,19 @@ pub(super) fn fitted(base: &Node, region: &[usize], value: Argument, call: Call)
 
 impl AnyArray {
     /// Replaces the array by a function of it. That owns the old value, so an evaluation in it may reuse the buffer.
-    pub(super) fn replace(&mut self, change: impl FnOnce(Self) -> Self) {
+    fn replace(&mut self, change: impl FnOnce(Self) -> Self) {
         static MOVED: LazyLock<AnyArray> =
             LazyLock::new(|| AnyArray::new(Err(Error::Device("a write to this array was interrupted".into()))));
         *self = change(std::mem::replace(self, MOVED.clone()));
     }
 
     pub(crate) fn write(&mut self, slices: &[Slice], value: Argument, call: Call) -> Result<()> {
+        self.write_region(slice::window(slices, &self.node()?.shape, call)?, value, call)
+    }
+
+    /// No element is in the region twice.
+    pub(crate) fn write_region(&mut self, region: Window, value: Argument, call: Call) -> Result<()> {
         let base = self.node()?;
-        let region = slice::window(slices, &base.shape, call)?;
         shape::check_size(&region.shape(), base.dtype, call)?;
         let source = fitted(base, &region.shape(), value, call)?;
         let (queue, dtype, shape) = (base.queue, base.dtype, base.shape.clone());

@@ -12,7 +12,7 @@ use crate::graph::{Node, Op, Operands, Queue, Source};
 use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, Array, DType, Device, Element, Float, Number, Result, Shape, shape};
 
-pub(super) fn filled(queue: &'static Queue, shape: Dims, value: Scalar) -> Result<Arc<Node>> {
+pub(crate) fn filled(queue: &'static Queue, shape: Dims, value: Scalar) -> Result<Arc<Node>> {
     if value.imaginary != 0 {
         let parts = value.parts().into_iter().map(|part| filled(queue, shape.clone(), part).map(Source::Node));
         let (op, parts) = (Op::Element(ElementOp::Complex, value.dtype.real()), parts.collect::<Result<_>>()?);

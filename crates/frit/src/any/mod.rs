@@ -22,12 +22,14 @@ mod view;
 
 use std::sync::Arc;
 
-pub(crate) use create::counting;
+pub(crate) use assign::fitted;
+pub(crate) use create::{counting, filled};
+
 pub use join::Padding;
 pub use scatter::Scatter;
 pub use search::Side;
 pub use unique::Unique;
-pub(crate) use view::reshaped;
+pub(crate) use view::{reshaped, view};
 
 use crate::graph::{Node, detach};
 use crate::operand::Argument;
@@ -128,7 +130,7 @@ impl AnyArray {
     }
 
     #[inline]
-    fn into_node(self) -> Result<Arc<Node>> {
+    pub(crate) fn into_node(self) -> Result<Arc<Node>> {
         self.0.map_err(Arc::unwrap_or_clone)
     }
 

@@ -16,7 +16,8 @@ impl AnyArray {
     pub(crate) fn read_from<T: Element>(&self, position: usize, elements: &mut [T]) -> Result<()> {
         let node = self.node()?;
         let (buffer, first) = node.queue.evaluator().storage(node)?;
-        T::fill(elements, |bytes| buffer.read((first + position) * size_of::<T>(), bytes).map_err(Error::of_device))
+        let read = |bytes: &mut [u8]| buffer.read((first + position) * size_of::<T>(), bytes).map_err(Error::of_device);
+        crate::embedding::unattended(!node.queue.is_host, || T::fill(elements, read))
     }
 
     /// Whether both arrays have the same shape and equal elements. A NaN equals nothing.

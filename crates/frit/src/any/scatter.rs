@@ -104,20 +104,23 @@ impl AnyArray {
         how: Scatter,
         call: Call,
     ) {
-        let operands = self.node().and_then(|base| {
-            if matches!(how, Scatter::Min | Scatter::Max) {
-                check_ordered(base, call)?;
-            }
-            let places = picks(base)?.of(positions(base, call).node()?, call)?;
-            Ok((Self::of(fitted(base, &places.shape, values, call)?), Self::of(places)))
+        let places = self.node().and_then(|base| {
+            picks(base)?.of(positions(base, call).node()?, call)
         });
-        let changed = |old: Self| {
-            Self::new(operands.and_then(|(values, places)| scattered(old.into_node()?, how, &places, &values, call)))
-        };
-        if self.0.as_ref().is_ok_and(Node::is_shared) {
-            return self.write_or_carry(&[], Argument::Array(changed(self.clone())), call);
+        if let Err(error) = places.and_then(|places| self.scatter_flat(Self::of(places), values, how, call)) {
+            *self = Self::new(Err(error));
         }
-        self.replace(changed);
+    }
+
+    /// Sends values to row-major places. A mistake leaves the array as it was.
+    pub(crate) fn scatter_flat(&mut self, places: Self, values: Argument, how: Scatter, call: Call) -> Result<()> {
+        let base = self.node()?;
+        if matches!(how, Scatter::Min | Scatter::Max) {
+            check_ordered(base, call)?;
+        }
+        let values = Self::of(fitted(base, &places.node()?.shape, values, call)?);
+        let changed = Self::new(scattered(self.clone().into_node()?, how, &places, &values, call));
+        self.write(&[], Argument::Array(changed), call)
     }
 
     fn scatter_on_axis(

@@ -15,7 +15,7 @@ fn derived(node: &Arc<Node>, shape: Dims, op: Op) -> Result<Arc<Node>> {
     Node::pending(node.queue, node.dtype, shape, op, Source::Node(node.clone()).alone())
 }
 
-pub(super) fn view(node: &Arc<Node>, window: Window, call: Call) -> Result<Arc<Node>> {
+pub(crate) fn view(node: &Arc<Node>, window: Window, call: Call) -> Result<Arc<Node>> {
     let shape = window.shape();
     if shape == node.shape && window == Window::whole(&shape) {
         return Ok(node.clone());

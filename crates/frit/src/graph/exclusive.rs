@@ -31,8 +31,13 @@ impl Evaluator {
         if Arc::strong_count(node) > 1 {
             self.store_views(self.small_views(node))?;
         }
-        let has_own_buffer = matches!(self.states.of(node), State::Ready(buffer) if Arc::strong_count(buffer) == 1);
-        Ok(has_own_buffer && Arc::strong_count(node) == 1)
+        Ok(self.own_buffer(node).is_some())
+    }
+
+    /// The buffer of a node that is ready, if nothing else refers to either.
+    pub fn own_buffer<'a>(&'a self, node: &'a Arc<Node>) -> Option<&'a Arc<Buffer>> {
+        let State::Ready(buffer) = self.states.of(node) else { return None };
+        (Arc::strong_count(buffer) == 1 && Arc::strong_count(node) == 1).then_some(buffer)
     }
 }
 

@@ -4,13 +4,14 @@ use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Mutex, Weak};
 
 use frit_fusion::{Argument, Place, Plan, Step, Tape};
-use frit_runtime::{Binding, Buffer, Device, Function};
+use frit_runtime::{Binding, Buffer, Device, Function, interruptible};
 use lru::LruCache;
 use smallvec::SmallVec;
 
 use super::doubt::WORD_BYTES;
 use super::record::Leaf;
 use super::{Evaluator, lock};
+use crate::embedding::{interruption, unattended};
 use crate::{Error, Result};
 
 /// The tape entries of all cached plans together. A plan takes a few hundred bytes for each.
@@ -18,8 +19,14 @@ const MOST_ENTRIES: usize = 1 << 16;
 /// The plans that are kept, however short their tapes.
 const MOST_PLANS: usize = 2048;
 
+/// Work from which on an interpreter's other threads should run meanwhile: some tens of microseconds.
+const LONG_WORK: u64 = 1 << 21;
+/// Work that someone may want to interrupt, and that therefore overwrites no input if there is an interpreter.
+const TEDIOUS_WORK: u64 = 1 << 35;
+
 pub(super) struct Planned {
     pub plan: Plan,
+    work: u64,
     /// Each step's kernel. The device's cache owns them, so its bound holds.
     functions: Mutex<Vec<Weak<Function>>>,
 }
@@ -42,8 +49,9 @@ impl Plans {
         let plan = Plan::new(tape, device.capabilities(), &|dtype| {
             device.library(dtype).expect("a product's node asked first")
         });
-        let planned =
-            Arc::new(Planned { functions: Mutex::new(plan.steps.iter().map(|_| Weak::new()).collect()), plan });
+        let works = plan.steps.iter().map(|step| step.work.max(step.summary.bytes_read as u64));
+        let work = works.fold(0, u64::saturating_add);
+        let planned = Arc::new(Planned { work, functions: Mutex::new(plan.steps.iter().map(|_| Weak::new()).collect()), plan });
         self.cache.put(tape.clone(), planned.clone());
         self.entries += tape.len();
         while (self.entries > MOST_ENTRIES || self.cache.len() > MOST_PLANS)
@@ -71,7 +79,7 @@ fn compile(step: &Step, device: &Device, known: &mut Weak<Function>) -> Result<A
     if step.groups > i32::MAX as usize {
         return Err(Error::Size(format!("a kernel needs {} work-groups, and the most is {}", step.groups, i32::MAX)));
     }
-    let function = device.function(&step.key, || step.lower()).map_err(Error::of_device)?;
+    let function = unattended(true, || device.function(&step.key, || step.lower())).map_err(Error::of_device)?;
     *known = Arc::downgrade(&function);
     Ok(function)
 }
@@ -82,18 +90,27 @@ impl Evaluator {
         // Other threads' reads of a buffer that was found to die come before our writes to it.
         fence(Ordering::Acquire);
         let (plan, mut slots) = (&planned.plan, SmallVec::<[Arc<Buffer>; 2]>::new());
+        let should_stop = interruption().filter(|_| planned.work >= LONG_WORK);
+        if should_stop.is_some_and(|should_stop| should_stop()) {
+            return Err(Error::Interrupted);
+        }
+        let may_stop = should_stop.filter(|_| planned.work >= TEDIOUS_WORK);
         for (slot, &bytes) in plan.slots.iter().enumerate() {
-            let reused = self.dying_input(plan, slot, &slots).cloned();
+            let reused = self.dying_input(plan, slot, &slots).filter(|_| may_stop.is_none()).cloned();
             slots.push(reused.map_or_else(|| self.new_buffer(bytes), Ok)?);
         }
         if let Some(kernels) = &mut self.rehearsal {
             kernels.extend(plan.steps.iter().map(|step| (step.kind(), step.summary.clone())));
         } else {
             let functions = planned.functions(self.device)?;
-            self.launch_checked(|this, statuses| {
-                let mut steps = plan.steps.iter().zip(&functions);
-                steps.try_for_each(|(step, function)| this.launch(step, function.as_deref(), &slots, statuses))
-            })?;
+            let launch_all = |this: &Self, statuses: Option<Binding>| {
+                plan.steps.iter().zip(&functions).try_for_each(|(step, function)| {
+                    let launch = || this.launch(step, function.as_deref(), &slots, statuses);
+                    let overwrites = || step.buffers.iter().any(|(place, _)| *place == Place::Target);
+                    if may_stop.is_none() || overwrites() { launch() } else { interruptible(may_stop, launch) }
+                })
+            };
+            unattended(should_stop.is_some(), || self.launch_checked(launch_all))?;
         }
         self.recording.finish(&mut self.states, plan.outputs.iter().map(|&slot| &slots[slot]));
         Ok(())

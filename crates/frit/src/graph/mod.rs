@@ -35,6 +35,7 @@ pub(crate) use exclusive::make_exclusive;
 pub(crate) use node::{Node, Op, Operands, Source};
 pub(crate) use shared::{detach, share, write_through};
 
+use crate::embedding::unattended;
 use crate::{Error, Result};
 use execute::Plans;
 use node::State;
@@ -43,6 +44,8 @@ use record::Recording;
 /// A device, and the graph of the arrays on it.
 pub(crate) struct Queue {
     pub device: &'static frit_runtime::Device,
+    /// Whether the device is this CPU, so that its work is done when a launch returns.
+    pub is_host: bool,
     owner: QCellOwnerID,
     /// The nodes made so far. Racing threads may lose counts, which only loosens an estimate.
     clock: AtomicU64,
@@ -65,24 +68,33 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+static QUEUES: Mutex<Vec<&'static Queue>> = Mutex::new(Vec::new());
+
+/// Waits for all evaluations to end, and lets none begin while the answer lives.
+pub(crate) fn stand_still() -> impl Sized {
+    // Whoever waits for the list doesn't let an interpreter run, so it mustn't be held while we wait for an evaluation.
+    let queues = lock(&QUEUES).clone();
+    (queues.iter().map(|queue| queue.evaluator()).collect::<Vec<_>>(), lock(&QUEUES))
+}
+
 impl Queue {
     /// The queue of a device. Like the device it lives for ever, so nodes need not count references to it.
     pub fn of(device: &'static frit_runtime::Device) -> &'static Self {
-        static QUEUES: Mutex<Vec<&'static Queue>> = Mutex::new(Vec::new());
         let mut queues = lock(&QUEUES);
         queues.iter().copied().find(|queue| std::ptr::eq(queue.device, device)).unwrap_or_else(|| {
             let owner = QCellOwner::new();
             let (id, states) = (owner.id(), walk::States::new(owner));
             let (recording, ledgers, rehearsal) = Default::default();
             let evaluator = Evaluator { device, states, recording, plans: Plans::new(), ledgers, rehearsal };
-            let queue = &*Box::leak(Box::new(Self { device, owner: id, clock: 0.into(), evaluator: evaluator.into() }));
+            let is_host = device.capabilities().is_simd();
+            let queue = &*Box::leak(Box::new(Self { device, is_host, owner: id, clock: 0.into(), evaluator: evaluator.into() }));
             queues.push(queue);
             queue
         })
     }
 
     pub fn evaluator(&self) -> MutexGuard<'_, Evaluator> {
-        lock(&self.evaluator)
+        self.evaluator.try_lock().unwrap_or_else(|_| unattended(true, || lock(&self.evaluator)))
     }
 }
 
@@ -126,8 +138,11 @@ impl Evaluator {
 
     /// For a read: a buffer that holds a node's elements in row-major order, and the first one's place there.
     pub fn storage(&mut self, node: &Arc<Node>) -> Result<(Arc<Buffer>, usize)> {
+        if let (State::Ready(buffer), None, None) = (self.states.of(node), &node.doubt, node.checks.get()) {
+            return Ok((buffer.clone(), 0));
+        }
         let (buffer, layout) = self.placed(node, true)?;
-        self.doubt(node)?.map_or(Ok(()), |doubt| doubt.verdict()).map(|()| (buffer, layout.offset))
+        self.doubt(node)?.map_or(Ok(()), |doubt| unattended(!node.queue.is_host, || doubt.verdict())).map(|()| (buffer, layout.offset))
     }
 
     /// A buffer that holds a node's elements, `by_rows` with no gaps or in any layout.

@@ -1,0 +1,165 @@
+//! Devices, and the settings that have a call.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+use crate::error::OrRaise;
+
+/// A place where arrays live and kernels run.
+///
+/// `Device("host")`, `Device("cuda")`, `Device("cuda:1")` or `Device("opencl:0")`. Without a name it is the one that
+/// `FRIT_DEVICE` names, else the best GPU, else the host.
+#[pyclass(module = "frit", frozen, eq, hash)]
+#[derive(PartialEq)]
+pub struct Device(pub frit::Device);
+
+/// A device's counters and memory at one moment. `compile_time` is in seconds.
+#[pyclass(module = "frit", frozen, get_all)]
+#[derive(Debug)]
+struct Stats {
+    launches: u64,
+    compiles: u64,
+    compile_time: f64,
+    disk_hits: u64,
+    live_bytes: usize,
+    peak_bytes: usize,
+    pooled_bytes: usize,
+}
+
+impl std::hash::Hash for Device {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.name().hash(state);
+    }
+}
+
+/// The device for arrays that are made without one.
+pub fn preferred() -> PyResult<frit::Device> {
+    static PREFERRED: OnceLock<frit::Device> = OnceLock::new();
+    match PREFERRED.get() {
+        Some(device) => Ok(device.clone()),
+        None => frit::Device::preferred().map(|device| PREFERRED.get_or_init(|| device).clone()).or_raise(),
+    }
+}
+
+#[pymethods]
+impl Device {
+    #[new]
+    #[pyo3(signature = (name = None))]
+    fn new(name: Option<&str>) -> PyResult<Self> {
+        let open = |name| frit::Device::open(if name == "cpu" { "host" } else { name }).map_err(|error| PyValueError::new_err(error.to_string()));
+        name.map_or_else(preferred, open).map(Self)
+    }
+
+    /// The name that opens this very device, such as `host:avx512` or `cuda:0`.
+    #[getter]
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    /// The name, and what the hardware is.
+    #[getter]
+    fn description(&self) -> String {
+        self.0.to_string()
+    }
+
+    #[getter]
+    fn _is_host(&self) -> bool {
+        frit::embedding::is_host(&self.0)
+    }
+
+    #[getter]
+    fn _has_f64(&self) -> bool {
+        self.0.capabilities().has_f64
+    }
+
+    #[getter]
+    fn _stream(&self) -> Option<usize> {
+        self.0.cuda_stream().map(|stream| stream.addr())
+    }
+
+    /// Waits for all queued work. Reading an array waits by itself.
+    fn synchronize(&self) -> PyResult<()> {
+        self.0.synchronize().or_raise()
+    }
+
+    /// Counts of the device's work and memory so far.
+    fn stats(&self) -> Stats {
+        let frit::Stats { launches, compiles, compile_time, disk_hits, live_bytes, peak_bytes, pooled_bytes, .. } = self.0.stats();
+        Stats { launches, compiles, compile_time: compile_time.as_secs_f64(), disk_hits, live_bytes, peak_bytes, pooled_bytes }
+    }
+
+    /// Starts `stats().peak_bytes` anew, from the bytes in use now.
+    fn reset_peak(&self) {
+        self.0.reset_peak();
+    }
+
+    /// Caps the bytes that frit takes on this device, as `FRIT_MEMORY_LIMIT` does; `None` lifts the cap.
+    fn set_memory_limit(&self, limit: Option<usize>) {
+        self.0.set_memory_limit(limit);
+    }
+
+    /// Gives the memory that is kept for reuse back to the system.
+    fn trim(&self) {
+        self.0.trim();
+    }
+
+    fn __repr__(&self) -> String {
+        format!("Device('{}')", self.0.name())
+    }
+
+    fn __str__(&self) -> &str {
+        self.0.name()
+    }
+
+    /// Another machine may have another instruction set.
+    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (&str,)) {
+        (py.get_type::<Self>(), (if frit::Device::host().is_ok_and(|host| host == self.0) { "host" } else { self.0.name() },))
+    }
+}
+
+#[pymethods]
+impl Stats {
+    fn __repr__(&self) -> String {
+        format!("{self:?}").replace(" { ", "(").replace(": ", "=").replace(" }", ")")
+    }
+}
+
+/// The host, every CUDA GPU, and every OpenCL device.
+#[pyfunction]
+fn devices() -> PyResult<Vec<Device>> {
+    Ok(frit::Device::all().or_raise()?.into_iter().map(Device).collect())
+}
+
+/// Sets the number of threads that host kernels run on, as `FRIT_THREADS` does. No result depends on it.
+#[pyfunction]
+fn set_threads(count: NonZeroUsize) {
+    frit::set_threads(count);
+}
+
+/// The number of threads that host kernels run on.
+#[pyfunction]
+fn threads() -> PyResult<usize> {
+    frit::threads().or_raise()
+}
+
+/// Sets the disk cache's folder and its size in bytes, as `FRIT_CACHE_DIR` and `FRIT_CACHE_SIZE` do; size 0 turns it off.
+#[pyfunction]
+#[pyo3(signature = (*, folder = None, size = None))]
+fn set_cache(folder: Option<PathBuf>, size: Option<u64>) {
+    folder.into_iter().for_each(frit::cache::set_folder);
+    size.into_iter().for_each(frit::cache::set_size);
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Device>()?;
+    module.add_class::<Stats>()?;
+    module.add_function(wrap_pyfunction!(devices, module)?)?;
+    module.add_function(wrap_pyfunction!(set_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(threads, module)?)?;
+    module.add_function(wrap_pyfunction!(set_cache, module)?)
+}

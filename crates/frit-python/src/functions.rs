@@ -1,0 +1,315 @@
+//! The Rust crate's operations, one for one. Python's side has given the operands their types, and read the options.
+
+use frit::embedding::{self, Argument, Scalar};
+use frit::{AnyArray, Axes, Padding, Scatter, Side};
+use pyo3::buffer::PyBuffer;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::array::Array;
+use crate::device::Device;
+use crate::elementwise::{common_type, select};
+use crate::error::OrRaise;
+use crate::operand::Operand;
+use crate::promotion::{of_code, promoted};
+
+/// An array's present value.
+struct Value(AnyArray);
+
+impl<'py> FromPyObject<'_, 'py> for Value {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(Self(object.cast::<Array>()?.get().value(object.py())))
+    }
+}
+
+impl std::ops::Deref for Value {
+    type Target = AnyArray;
+
+    fn deref(&self) -> &AnyArray {
+        &self.0
+    }
+}
+
+fn each(values: &[Value]) -> Vec<&AnyArray> {
+    values.iter().map(|value| &value.0).collect()
+}
+
+fn several(values: impl IntoIterator<Item = AnyArray>) -> PyResult<Vec<Array>> {
+    values.into_iter().map(Array::new).collect()
+}
+
+/// On the host a bad index raises at once. Elsewhere that would wait for the device, so it raises at the read.
+fn indexed(result: AnyArray) -> PyResult<Array> {
+    if embedding::is_host(&result.device().or_raise()?) {
+        result.check().or_raise()?;
+    }
+    Array::result(result)
+}
+
+fn unknown(name: &str) -> PyErr {
+    PyValueError::new_err(format!("there is no {name:?} among the choices"))
+}
+
+fn reduced(name: &str, x: &AnyArray, axes: impl Axes) -> PyResult<Array> {
+    macro_rules! by_name {
+        ($($method:ident)*) => {
+            match name {
+                $(stringify!($method) => Array::result(x.$method(axes)),)*
+                _ => Err(unknown(name)),
+            }
+        };
+    }
+    by_name!(sum prod min max argmin argmax any all mean count_nonzero nansum nanprod nanmin nanmax nanargmin nanargmax nanmean)
+}
+
+/// The start and the length of a buffer's bytes.
+fn bytes(buffer: &PyBuffer<u8>, is_written: bool) -> PyResult<*mut [u8]> {
+    if !buffer.is_c_contiguous() || (is_written && buffer.readonly()) {
+        return Err(PyValueError::new_err("the buffer has gaps, or is read-only"));
+    }
+    let start = if buffer.len_bytes() == 0 { std::ptr::dangling_mut() } else { buffer.buf_ptr().cast() };
+    Ok(std::ptr::slice_from_raw_parts_mut(start, buffer.len_bytes()))
+}
+
+/// An object that must be an operand, in a type.
+fn argument(object: &Bound<'_, PyAny>, dtype: frit::DType, device: &frit::Device) -> PyResult<Argument> {
+    let operand = Operand::new(object, device)?;
+    operand.ok_or_else(|| PyTypeError::new_err(format!("{} isn't a number or an array", object.get_type())))?.into_type(dtype)
+}
+
+fn scalar(object: &Bound<'_, PyAny>, code: usize, device: &Device) -> PyResult<Scalar> {
+    match argument(object, of_code(code)?, &device.0)? {
+        Argument::Scalar(value) => Ok(value),
+        Argument::Array(_) => Err(PyTypeError::new_err("the value must be a scalar")),
+    }
+}
+
+/// The cells behind arrays, in any tuples and lists. It is the cell that keeps the value, and not a view of it.
+fn cells(object: &Bound<'_, PyAny>, found: &mut Vec<AnyArray>) -> PyResult<()> {
+    if let Ok(array) = object.cast_exact::<Array>() {
+        found.extend(array.get().cell(object.py()).as_deref().map(embedding::alias));
+        Ok(())
+    } else if object.is_instance_of::<PyTuple>() || object.is_instance_of::<pyo3::types::PyList>() {
+        object.try_iter()?.try_for_each(|item| cells(&item?, found))
+    } else {
+        Err(PyTypeError::new_err(format!("expected frit's arrays, not {}", object.get_type())))
+    }
+}
+
+macro_rules! functions {
+    ($($(#[$($attribute:tt)*])* fn $name:ident($($parameter:ident: $ty:ty),*) -> $result:ty $body:block)*) => {
+        $(#[pyfunction] $(#[$($attribute)*])* fn $name($($parameter: $ty),*) -> PyResult<$result> $body)*
+
+        pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            $(module.add_function(wrap_pyfunction!($name, module)?)?;)*
+            Ok(())
+        }
+    };
+}
+
+functions! {
+    /// Queues the work for these arrays, together, so that they can share kernels. It doesn't wait for a GPU.
+    ///
+    /// No program needs this to be correct: every read evaluates what it needs.
+    #[pyo3(signature = (*arrays))]
+    fn eval(arrays: &Bound<'_, PyTuple>) -> () {
+        let mut found = Vec::new();
+        cells(arrays, &mut found)?;
+        frit::eval(found).or_raise()
+    }
+
+    /// What `eval` would launch for these arrays now: the kernels, their bytes, and why each cut is made.
+    #[pyo3(signature = (*arrays))]
+    fn explain(arrays: &Bound<'_, PyTuple>) -> String {
+        let mut found = Vec::new();
+        cells(arrays, &mut found)?;
+        Ok(frit::explain(found).or_raise()?.to_string())
+    }
+
+    fn from_bytes(buffer: PyBuffer<u8>, shape: Vec<isize>, code: usize, device: &Device) -> Array {
+        // SAFETY: the exporter keeps the bytes while the buffer lives. A thread that changes them meanwhile races with
+        // the copy, as it would with NumPy's.
+        Array::new(embedding::from_bytes(unsafe { &*bytes(&buffer, false)? }, &shape, of_code(code)?, &device.0).or_raise()?)
+    }
+
+    fn read_bytes(x: Value, buffer: PyBuffer<u8>) -> () {
+        if buffer.len_bytes() != x.size().or_raise()? * x.dtype().or_raise()?.size() {
+            return Err(PyValueError::new_err("the buffer has another size than the array"));
+        }
+        // SAFETY: the exporter keeps the bytes while the buffer lives, and the caller has just made it.
+        embedding::read_bytes(&x, unsafe { &mut *bytes(&buffer, true)? }).or_raise()
+    }
+
+    fn element(value: &Bound<'_, PyAny>, code: usize, device: &Device) -> Array {
+        Ok(Array::element(scalar(value, code, device)?, device.0.clone()))
+    }
+
+    fn full(shape: Vec<isize>, value: &Bound<'_, PyAny>, code: usize, device: &Device) -> Array {
+        Array::new(embedding::full(&shape, scalar(value, code, device)?, &device.0))
+    }
+
+    fn counting(len: usize, code: usize, device: &Device) -> Array {
+        Array::new(embedding::counting(len, of_code(code)?, &device.0))
+    }
+
+    fn eye(shape: [usize; 2], offset: isize, code: usize, device: &Device) -> Array {
+        Array::new(AnyArray::eye(shape, offset, of_code(code)?, &device.0))
+    }
+
+    /// A copy in a type, which is a scalar only if the array is one and may stay one.
+    fn cast(x: &Bound<'_, Array>, code: usize, keeps_scalar: bool) -> Array {
+        let (own, dtype) = (x.get(), of_code(code)?);
+        match own.at_hand() {
+            Some(value) if keeps_scalar => Ok(Array::element(value.cast(dtype), own.device.clone())),
+            _ if keeps_scalar && own.is_scalar => Array::result(own.value(x.py()).cast(dtype)),
+            _ => Array::new(own.value(x.py()).cast(dtype)),
+        }
+    }
+
+    fn to_device(x: Value, device: &Device) -> Array {
+        Array::new(x.to_device(&device.0))
+    }
+
+    /// The common type of some types, and of Python's numbers.
+    fn promote(codes: Vec<usize>, numbers: Vec<Bound<'_, PyAny>>) -> usize {
+        let strong = codes.into_iter().map(of_code).collect::<PyResult<Vec<_>>>()?.into_iter().reduce(promoted);
+        let weak = numbers.iter().map(Operand::of_number).collect::<PyResult<Vec<_>>>()?;
+        let strong = strong.map(|dtype| Operand::Element(Scalar::of_integer(dtype, 0)));
+        Ok(common_type(&weak.into_iter().flatten().chain(strong).collect::<Vec<_>>()) as usize)
+    }
+
+    fn choose(condition: &Bound<'_, PyAny>, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Option<Array> {
+        select([condition, x, y])
+    }
+
+    fn reduce(name: &str, x: Value, axes: Vec<isize>, keep: bool) -> Array {
+        if keep { reduced(name, &x, frit::keep(axes)) } else { reduced(name, &x, axes) }
+    }
+
+    fn variance(x: Value, axes: Vec<isize>, keep: bool, correction: f64) -> Array {
+        Array::result(if keep { x.var_corrected(frit::keep(axes), correction) } else { x.var_corrected(axes, correction) })
+    }
+
+    fn scan(x: Value, axis: isize, is_product: bool) -> Array {
+        Array::new(if is_product { x.cumulative_prod(axis) } else { x.cumulative_sum(axis) })
+    }
+
+    fn sort(x: Value, axis: isize, descending: bool) -> Array {
+        Array::new(if descending { x.sort_descending(axis) } else { x.sort(axis) })
+    }
+
+    fn argsort(x: Value, axis: isize, descending: bool) -> Array {
+        Array::new(if descending { x.argsort_descending(axis) } else { x.argsort(axis) })
+    }
+
+    fn top_k(x: Value, k: usize, axis: isize) -> Vec<Array> {
+        several(<[_; 2]>::from(x.top_k(k, axis)))
+    }
+
+    fn searchsorted(sorted: Value, values: Value, is_right: bool) -> Array {
+        Array::result(sorted.searchsorted(&values, if is_right { Side::Right } else { Side::Left }))
+    }
+
+    fn isin(x: Value, candidates: Value) -> Array {
+        Array::new(x.isin(&candidates))
+    }
+
+    fn unique_counts(x: Value) -> Vec<Array> {
+        several(<[_; 2]>::from(x.unique_counts()))
+    }
+
+    fn unique_all(x: Value) -> Vec<Array> {
+        let found = x.unique_all();
+        several([found.values, found.indices, found.inverse_indices, found.counts])
+    }
+
+    fn nonzero(x: Value) -> Vec<Array> {
+        several(x.nonzero().or_raise()?)
+    }
+
+    fn bincount(x: Value, weights: Option<Value>, least_len: usize) -> Array {
+        Array::new(weights.map_or_else(|| x.bincount(least_len), |weights| x.bincount_weighted(&weights, least_len)))
+    }
+
+    fn histogram(x: Value, bins: usize, low: f64, high: f64) -> Vec<Array> {
+        several(<[_; 2]>::from(x.histogram(bins, low..=high)))
+    }
+
+    fn histogram_between(x: Value, edges: Value) -> Array {
+        Array::new(x.histogram_between(&edges))
+    }
+
+    fn take(x: Value, indices: Value, axis: isize) -> Array {
+        indexed(x.take(&indices, axis))
+    }
+
+    fn take_along_axis(x: Value, indices: Value, axis: isize) -> Array {
+        indexed(x.take_along_axis(&indices, axis))
+    }
+
+    fn take_at(x: Value, indices: Vec<Value>) -> Array {
+        indexed(x.take_at(&each(&indices)))
+    }
+
+    fn take_where(x: Value, mask: Value) -> Array {
+        Array::new(x.take_where(&mask))
+    }
+
+    /// Sends values to row-major places in the array's cell.
+    fn scatter(x: &Bound<'_, Array>, places: Value, values: &Bound<'_, PyAny>, how: usize) -> () {
+        let (own, how) = (x.get(), [Scatter::Overwrite, Scatter::Add, Scatter::Min, Scatter::Max][how]);
+        let values = argument(values, own.dtype, &own.device)?;
+        embedding::scatter(&mut *own.writable_cell(x.py())?, &places, values, how).or_raise()
+    }
+
+    fn concat(parts: Vec<Value>, axis: isize) -> Array {
+        Array::new(AnyArray::concat(each(&parts), axis))
+    }
+
+    fn stack(parts: Vec<Value>, axis: isize) -> Array {
+        Array::new(AnyArray::stack(each(&parts), axis))
+    }
+
+    fn pad(x: Value, widths: Vec<(usize, usize)>, value: &Bound<'_, PyAny>) -> Array {
+        Array::new(x.pad(widths, argument(value, x.dtype().or_raise()?, &x.device().or_raise()?)?))
+    }
+
+    fn pad_with(x: Value, widths: Vec<(usize, usize)>, how: usize) -> Array {
+        Array::new(x.pad_with(widths, [Padding::Edge, Padding::Reflect, Padding::Wrap][how]))
+    }
+
+    fn repeat(x: Value, count: usize, axis: isize) -> Array {
+        Array::new(x.repeat(count, axis))
+    }
+
+    fn repeat_each(x: Value, counts: Value, axis: isize) -> Array {
+        Array::new(x.repeat_each(&counts, axis))
+    }
+
+    fn tile(x: Value, counts: Vec<isize>) -> Array {
+        Array::new(x.tile(counts))
+    }
+
+    fn roll(x: Value, shift: isize, axis: isize) -> Array {
+        Array::new(x.roll(shift, axis))
+    }
+
+    fn triangle(x: Value, offset: isize, is_upper: bool) -> Array {
+        Array::new(if is_upper { x.triu(offset) } else { x.tril(offset) })
+    }
+
+    fn matmul(x: Value, y: Value) -> Array {
+        Array::result(x.matmul(&y))
+    }
+
+    fn vecdot(x: Value, y: Value, axis: isize) -> Array {
+        Array::result(x.vecdot(&y, axis))
+    }
+
+    fn tensordot(x: Value, y: Value, axes: Vec<isize>, other_axes: Vec<isize>) -> Array {
+        Array::new(x.tensordot(&y, axes, other_axes))
+    }
+}

@@ -1,0 +1,48 @@
+//! Living under an interpreter with a global lock, whose other threads should run while we work or wait.
+//!
+//! A thread takes the interpreter's lock back while it holds an evaluator's. That can't deadlock, since no thread waits
+//! for an evaluator with the interpreter's lock in hand.
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+
+pub struct Interpreter {
+    /// Runs some work without the interpreter's lock.
+    pub unattended: fn(&mut dyn FnMut()),
+    /// Whether the user has asked to stop.
+    pub should_stop: fn() -> bool,
+}
+
+static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
+
+thread_local!(static IS_UNATTENDED: Cell<bool> = const { Cell::new(false) });
+
+/// Only the first call counts.
+pub fn set_interpreter(interpreter: Interpreter) {
+    INTERPRETER.get_or_init(|| interpreter);
+}
+
+/// Waits for all evaluations to end, and lets none begin while the answer lives, so that the process can fork.
+pub fn stand_still() -> Box<dyn std::any::Any> {
+    Box::new(crate::graph::stand_still())
+}
+
+#[inline]
+pub(crate) fn interruption() -> Option<fn() -> bool> {
+    INTERPRETER.get().map(|interpreter| interpreter.should_stop)
+}
+
+/// Runs `work`, and if it `is_long` lets an interpreter run meanwhile.
+#[inline]
+pub(crate) fn unattended<T>(is_long: bool, work: impl FnOnce() -> T) -> T {
+    struct Attend;
+    impl Drop for Attend {
+        fn drop(&mut self) {
+            IS_UNATTENDED.set(false);
+        }
+    }
+    let Some(interpreter) = INTERPRETER.get().filter(|_| is_long && !IS_UNATTENDED.replace(true)) else { return work() };
+    let (_attend, mut work, mut result) = (Attend, Some(work), None);
+    (interpreter.unattended)(&mut || result = work.take().map(|work| work()));
+    result.expect("the interpreter runs the work once")
+}

@@ -1,0 +1,69 @@
+//! What the Python package needs beyond the public API. None of this is a stable interface.
+#![allow(missing_docs, reason = "the fields and methods that are passed on here are the crate's own")]
+
+mod bytes;
+mod interpreter;
+mod scalar;
+mod strided;
+
+pub use bytes::{element, from_bytes, read_bytes};
+pub use frit_fusion::{Dims, ElementOp, Layout};
+pub use interpreter::{Interpreter, set_interpreter, stand_still};
+pub(crate) use interpreter::{interruption, unattended};
+pub use strided::{sliced, strided, write_strided};
+
+use crate::error::Call;
+pub use crate::operand::{Argument, Scalar};
+use crate::{AnyArray, DType, Device, Error, Result, Scatter, any, shape};
+
+/// An element-wise operation on operands of one type, of which at least one is an array.
+#[inline]
+pub fn apply<const N: usize>(op: ElementOp, name: &'static str, arguments: [Argument; N]) -> AnyArray {
+    any::elementwise::apply(op, arguments, Call::new(name))
+}
+
+/// The same array, not copied even if it is shared. It serves as an operand at once, and isn't kept.
+#[inline]
+pub fn alias(array: &AnyArray) -> AnyArray {
+    AnyArray(array.0.clone())
+}
+
+#[inline]
+pub fn shape_of(array: &AnyArray) -> Result<&[usize]> {
+    Ok(&array.node()?.shape)
+}
+
+pub fn full(extents: &[isize], value: Scalar, device: &Device) -> AnyArray {
+    let shape = shape::checked(extents, value.dtype, Call::new("full"));
+    AnyArray::new(shape.and_then(|shape| any::filled(device.0, shape, value)))
+}
+
+/// 0, 1, 2 and so on.
+pub fn counting(len: usize, dtype: DType, device: &Device) -> AnyArray {
+    any::counting(dtype, len, device, Call::new("arange"))
+}
+
+/// Sends values to row-major places, which are `i32` or `i64` and in range. A mistake leaves the array as it was.
+pub fn scatter(array: &mut AnyArray, places: &AnyArray, values: Argument, how: Scatter) -> Result<()> {
+    array.scatter_flat(places.clone(), values, how, Call::new("scatter"))
+}
+
+#[inline]
+pub fn is_host(device: &Device) -> bool {
+    device.0.is_host
+}
+
+/// Has the work that is queued on another stream from now on wait for what the device has queued.
+///
+/// # Safety
+///
+/// `stream` is a `CUstream`, or one of the numbers that stand for a default stream.
+pub unsafe fn precede(device: &Device, stream: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { device.0.device.precede(stream) }.map_err(Error::of_device)
+}
+
+/// Waits for the application's work on the device too, whatever its stream.
+pub fn synchronize_all(device: &Device) -> Result<()> {
+    device.0.device.synchronize_all().map_err(Error::of_device)
+}

@@ -1,0 +1,166 @@
+"""Matrix products and their kin."""
+
+from typing import Any
+
+import numpy as np
+
+from . import _frit
+from . import _reductions as fold
+from ._convert import promoted, together
+from ._dtypes import ArrayLike, DType, UnsupportedError, in_type
+from ._elementwise import clip, conj, sqrt
+from ._fallback import like_numpy
+from ._frit import ndarray
+from ._joining import stack, vstack
+from ._views import atleast_2d, diagonal, extents, moveaxis, ravel, reshape, sliding_window_view, squeeze, transpose
+
+
+def _factors(*objects: ArrayLike) -> list[ndarray]:
+    return promoted(*together(*objects))
+
+
+@like_numpy
+def matmul(x1: ArrayLike, x2: ArrayLike, /) -> ndarray:
+    """`x1 @ x2`: the matrix products of the last two axes, in full precision. The other axes broadcast."""
+    return _frit.matmul(*_factors(x1, x2))
+
+
+@like_numpy
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ndarray:
+    """The dot products along an axis, with `x1` conjugated. The other axes broadcast."""
+    x, y = _factors(x1, x2)
+    return _frit.vecdot(x, y, axis) if axis < 0 else _frit.vecdot(moveaxis(x, axis, -1), moveaxis(y, axis, -1), -1)
+
+
+@like_numpy
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> ndarray:
+    """The sums of the products over pairs of axes: so many last ones of `a` and first ones of `b`, or two lists."""
+    ours, theirs = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
+    x, y = _factors(a, b)
+    return _frit.tensordot(x, y, extents(ours), extents(theirs))
+
+
+@like_numpy
+def dot(a: ArrayLike, b: ArrayLike) -> ndarray:
+    """The sums of the products over the last axis of `a` and the last but one of `b`."""
+    x, y = _factors(a, b)
+    if x.ndim == 0 or y.ndim == 0:
+        return x * y
+    return _frit.matmul(x, y) if y.ndim <= 2 else _frit.tensordot(x, y, [-1], [-2])
+
+
+@like_numpy
+def vdot(a: ArrayLike, b: ArrayLike, /) -> ndarray:
+    """The dot product of the flattened arrays, with `a` conjugated."""
+    return vecdot(*map(ravel, together(a, b)))
+
+
+@like_numpy
+def inner(a: ArrayLike, b: ArrayLike, /) -> ndarray:
+    """The sums of the products over the last axes."""
+    x, y = _factors(a, b)
+    return x * y if x.ndim == 0 or y.ndim == 0 else +_frit.tensordot(x, y, [-1], [-1])
+
+
+@like_numpy
+def outer(a: ArrayLike, b: ArrayLike) -> ndarray:
+    """Each element of `a` times each of `b`."""
+    x, y = map(ravel, together(a, b))
+    return x[:, None] * y
+
+
+@like_numpy
+def kron(a: ArrayLike, b: ArrayLike) -> ndarray:
+    """The Kronecker product: `b` scaled by each element of `a`, in blocks."""
+    x, y = together(a, b)
+    ours, theirs = ((1,) * (max(x.ndim, y.ndim) - z.ndim) + z.shape for z in (x, y))
+    blocks = reshape(x, [n for extent in ours for n in (extent, 1)]) * reshape(y, [n for extent in theirs for n in (1, extent)])
+    return reshape(blocks, [m * n for m, n in zip(ours, theirs, strict=True)])
+
+
+@like_numpy
+def cross(a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> ndarray:
+    """The cross products of vectors of three elements along an axis."""
+    x, y = (moveaxis(z, axis, -1) for z in _factors(a, b))
+    if x.shape[-1] != 3 or y.shape[-1] != 3:
+        raise UnsupportedError(x.shape)
+    return stack([x[..., j] * y[..., k] - x[..., k] * y[..., j] for j, k in ((1, 2), (2, 0), (0, 1))], axis)
+
+
+@like_numpy
+def trace(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType = None) -> ndarray:
+    """The sums along a diagonal of two axes."""
+    return fold.sum(diagonal(a, offset, axis1, axis2), -1, dtype)
+
+
+def _contracted(terms: list[tuple[ndarray, str]], kept: str) -> ndarray:
+    """The product of one or two arrays with labelled axes, summed over the labels that aren't kept."""
+    sizes = {label: extent for x, labels in terms for label, extent in zip(labels, x.shape, strict=True)}
+    if any(x.shape != tuple(sizes[label] for label in labels) for x, labels in terms):
+        raise UnsupportedError(sizes)
+
+    def arranged(x: ndarray, labels: str, groups: list[list[str]]) -> ndarray:
+        order = [label for group in groups for label in group]
+        if summed := [axis for axis, label in enumerate(labels) if label not in order]:
+            x, labels = fold.sum(x, summed, x.dtype), "".join(label for label in labels if label in order)
+        shape = [int(np.prod([sizes[label] for label in group])) for group in groups]
+        return reshape(transpose(x, [labels.index(label) for label in order]), shape)
+
+    if len(terms) == 1:
+        return arranged(*terms[0], [[label] for label in kept])
+    (x, left), (y, right) = terms
+    batch, depth = ([label for label in left if label in right and (label in kept) == is_kept] for is_kept in (True, False))
+    rows, columns = ([label for label in ours if label in kept and label not in theirs] for ours, theirs in ((left, right), (right, left)))
+    product = _frit.matmul(arranged(x, left, [batch, rows, depth]), arranged(y, right, [batch, depth, columns]))
+    order = batch + rows + columns
+    return transpose(reshape(product, [sizes[label] for label in order]), [order.index(label) for label in kept])
+
+
+@like_numpy
+def einsum(subscripts: str, /, *operands: ArrayLike, dtype: DType = None, optimize: Any = False) -> ndarray:
+    """Einstein's summation, as matrix products from left to right. `...` and a label twice in one array are NumPy's."""
+    if not isinstance(subscripts, str) or "." in subscripts:
+        raise UnsupportedError(subscripts)
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    labels, arrays = inputs.split(","), [in_type(x, dtype) for x in _factors(*operands)]
+    output = output if arrow else "".join(sorted(label for label in inputs if label != "," and inputs.count(label) == 1))
+    is_plain = all(len(set(each)) == len(each) for each in [*labels, output]) and set(output) <= set(inputs)
+    is_view = len(arrays) == 1 and len(output) == len(inputs)
+    if not is_plain or [x.ndim for x in arrays] != list(map(len, labels)):
+        raise UnsupportedError(subscripts)
+    if is_view:
+        return transpose(arrays[0], [inputs.index(label) for label in output])
+    result, own = arrays[0], labels[0]
+    for nth in range(1, len(arrays)):
+        kept = "".join(label for label in dict.fromkeys(own + labels[nth]) if label in output + "".join(labels[nth + 1 :]))
+        result, own = _contracted([(result, own), (arrays[nth], labels[nth])], kept), kept
+    return +_contracted([(result, own)], output)
+
+
+@like_numpy
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> ndarray:
+    """The discrete convolution of two vectors: `full`, as long as the longer (`same`), or where they overlap (`valid`)."""
+    x, kernel = sorted(_factors(a, v), key=lambda z: -z.size)
+    if x.ndim != 1 or kernel.ndim != 1 or kernel.size == 0 or mode not in ("full", "same", "valid"):
+        raise UnsupportedError(mode)
+    reach = kernel.size - 1
+    widths = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}[mode]
+    return _frit.matmul(sliding_window_view(_frit.pad(x, [widths], 0), kernel.size), kernel[::-1])
+
+
+@like_numpy
+def cov(m: ArrayLike, y: ArrayLike = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> ndarray:
+    """The covariances of the rows, or of the columns."""
+    parts = together(m) if y is None else together(m, y)
+    x = vstack([atleast_2d(part) if rowvar or part.ndim < 2 else part.T for part in parts])
+    centred = (x := in_type(x, complex if x.dtype.kind == "c" else float)) - fold.mean(x, 1, keepdims=True)
+    return squeeze(matmul(centred, conj(centred.T) if x.dtype.kind == "c" else centred.T) / max(x.shape[1] - (not bias if ddof is None else ddof), 0))
+
+
+@like_numpy
+def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True) -> ndarray:
+    """Pearson's correlation coefficients of the rows, or of the columns."""
+    if (c := cov(x, y, rowvar)).ndim == 0 or c.dtype.kind == "c":
+        raise UnsupportedError(c.dtype)
+    deviations = sqrt(diagonal(c))
+    return clip(c / deviations[:, None] / deviations, -1, 1)

@@ -1,0 +1,86 @@
+"""Linear algebra. Products and norms are frit's own; the rest of `numpy.linalg` runs in NumPy."""
+
+import math
+from typing import Any
+
+from . import _products, _views
+from . import _reductions as fold
+from ._convert import arr, together
+from ._dtypes import ArrayLike, DType, UnsupportedError, in_type, inexact
+from ._elementwise import absolute, imag, real, sqrt
+from ._fallback import like_numpy, numpys
+from ._frit import ndarray
+from ._products import matmul, tensordot, vecdot
+from ._views import Axes, matrix_transpose
+
+__all__ = ["cross", "diagonal", "matmul", "matrix_norm", "matrix_transpose", "norm", "outer", "tensordot", "trace", "vecdot", "vector_norm"]
+
+
+def __getattr__(name: str) -> Any:
+    return numpys(__name__, name)
+
+
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ndarray:
+    """The cross products of vectors of three elements along an axis."""
+    x, y = together(x1, x2)
+    if x.shape[axis] != 3 or y.shape[axis] != 3:
+        raise ValueError(f"the vectors must have three elements, not {x.shape[axis]} and {y.shape[axis]}")
+    return _products.cross(x, y, axis=axis)
+
+
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> ndarray:
+    """A read-only view of a diagonal of the last two axes."""
+    return _views.diagonal(x, offset, -2, -1)
+
+
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> ndarray:
+    """Each element of one vector times each of another."""
+    x, y = together(x1, x2)
+    if x.ndim != 1 or y.ndim != 1:
+        raise ValueError(f"the arrays must be vectors, not of the shapes {x.shape} and {y.shape}")
+    return x[:, None] * y
+
+
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DType = None) -> ndarray:
+    """The sums along a diagonal of the last two axes."""
+    return _products.trace(x, offset, -2, -1, dtype)
+
+
+@like_numpy
+def vector_norm(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2) -> ndarray:
+    """The norms of an order over some axes."""
+    x = inexact(arr(x))
+    if ord == 2:
+        return sqrt(fold.sum(real(x) ** 2 + imag(x) ** 2 if x.dtype.kind == "c" else x * x, axis, keepdims=keepdims))
+    sizes = absolute(x)
+    if ord in (math.inf, -math.inf):
+        return fold.max(sizes, axis, keepdims=keepdims, initial=0) if ord > 0 else fold.min(sizes, axis, keepdims=keepdims)
+    if ord == 0:
+        return in_type(fold.count_nonzero(x, axis, keepdims=keepdims), sizes.dtype)
+    return fold.sum(sizes ** float(ord), axis, keepdims=keepdims) ** (1 / float(ord))
+
+
+def _of_matrices(x: ndarray, ord: Any, axes: tuple[int, ...], keepdims: bool) -> ndarray:
+    if ord in (None, "fro"):
+        return vector_norm(x, axis=axes, keepdims=keepdims)
+    if ord not in (1, -1, math.inf, -math.inf) or x.size == 0:
+        raise UnsupportedError(ord)
+    sums = fold.sum(absolute(inexact(x)), axes[abs(ord) != 1], keepdims=True)
+    return (fold.max if ord > 0 else fold.min)(sums, axes, keepdims=keepdims)
+
+
+@like_numpy
+def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> ndarray:
+    """The norms of the matrices in the last two axes. Those that take singular values run in NumPy."""
+    return _of_matrices(arr(x), ord, (-2, -1), keepdims)
+
+
+@like_numpy
+def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> ndarray:
+    """The norms of vectors along one axis, or of matrices in two."""
+    axes = fold.axes_of(x := arr(x), axis)
+    if ord is None and axis is None or len(axes) == 1 and not isinstance(ord, str):
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
+    if len(axes) != 2:
+        raise ValueError(f"there is no norm of the order {ord!r} over {len(axes)} axes")
+    return _of_matrices(x, ord, axes, keepdims)

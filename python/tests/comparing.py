@@ -1,0 +1,74 @@
+"""Holding frit's results against NumPy's."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
+
+import frit
+
+DTYPES = [np.dtype(code) for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]]
+REAL_DTYPES = [dtype for dtype in DTYPES if dtype.kind != "c"]
+shapes = npst.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=5)
+
+
+@st.composite
+def arrays(draw, dtypes=DTYPES, shape=shapes):
+    """Arrays of different small numbers, which hide no wrong index."""
+    dtype, shape = draw(st.sampled_from(dtypes)), draw(shape) if isinstance(shape, st.SearchStrategy) else shape
+    real, imag = np.random.default_rng(draw(st.integers(0, 99))).integers(-12, 13, (2, *shape))
+    values = {"b": real > 0, "u": abs(real), "i": real, "f": real / 4, "c": real / 4 + 0.5j * imag}[dtype.kind]
+    return np.asarray(values).astype(dtype)
+
+
+def assert_same(ours, theirs, ulps=0):
+    """The same structure, types, shapes and values; floats within so many ε of the largest."""
+    if isinstance(theirs, tuple | list):
+        assert len(ours) == len(theirs)
+        for mine, other in zip(ours, theirs, strict=True):
+            assert_same(mine, other, ulps)
+        return
+    if not isinstance(theirs, np.ndarray | np.generic):
+        assert ours == theirs
+        return
+    assert type(ours) is frit.ndarray
+    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+    if ulps and theirs.dtype.kind in "fc":
+        slack = ulps * float(np.finfo(theirs.dtype).eps) * float(np.max(abs(theirs), initial=1, where=np.isfinite(theirs)))
+        np.testing.assert_allclose(ours.to_numpy(), theirs, rtol=0, atol=slack)
+    else:
+        np.testing.assert_array_equal(ours.to_numpy(), theirs)
+
+
+def assert_agree(program, *inputs, ulps=0):
+    """A program gives NumPy's result or its kind of error, both as `import frit as np` and through NumPy's own names."""
+
+    def ours():
+        return [frit.asarray(x) if isinstance(x, np.ndarray) else x for x in inputs]
+
+    theirs = [x.copy() if isinstance(x, np.ndarray) else x for x in inputs]
+    try:
+        expected = program(np, *theirs)
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        kind = tuple(kind for kind in (TypeError, ValueError, IndexError, OverflowError) if isinstance(error, kind))
+        try:
+            program(frit, *ours())
+        except kind:
+            return
+        raise AssertionError(f"NumPy raises {error!r}, and frit doesn't") from None
+    assert_same(program(frit, *ours()), expected, ulps)
+    if any(isinstance(x, np.ndarray) for x in inputs):
+        assert_same(program(np, *ours()), expected, ulps)
+
+
+def launches(device, work):
+    before = device.stats().launches
+    work()
+    return device.stats().launches - before
+
+
+def run_python(source, **options):
+    return subprocess.run([sys.executable, "-c", textwrap.dedent(source)], capture_output=True, text=True, timeout=120, **options)

@@ -1,0 +1,43 @@
+"""The tests run on the default device, so `FRIT_DEVICE` chooses it. A fallback that a test doesn't expect is an error."""
+
+import os
+
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import frit
+
+os.environ |= {"FRIT_CACHE_SIZE": "0", "SCIPY_ARRAY_API": "1"}
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("FRIT_TEST_EXAMPLES", 40)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def fresh_warnings():
+    frit._fallback._warned.clear()
+    with np.errstate(all="ignore"):
+        yield
+
+
+@pytest.fixture
+def host():
+    return frit.Device("host")
+
+
+@pytest.fixture(params=["host", "cuda", "opencl"])
+def device(request):
+    try:
+        return frit.Device(request.param)
+    except ValueError as error:
+        if request.param in os.environ.get("FRIT_TEST_REQUIRE", ""):
+            raise
+        pytest.skip(str(error))
