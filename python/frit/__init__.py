@@ -14,8 +14,8 @@ from numpy import (
 )
 
 from . import _fallback, _inspection, _methods, fft, linalg, random  # noqa: F401
-from ._frit import __version__  # noqa: F401
-from ._inspection import __array_namespace_info__  # noqa: F401
+from ._frit import __version__ as __version__
+from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._convert import array, asanyarray, asarray, ascontiguousarray, astype, copy
 from ._creation import (
     arange, diag, empty, empty_like, eye, fromfunction, full, full_like, identity, indices, linspace, logspace,
@@ -35,7 +35,7 @@ from ._elementwise import (
 )
 from ._exchange import from_dlpack, to_numpy
 from ._fallback import FallbackWarning
-from ._frit import Device, devices, eval, explain, ndarray, set_cache, set_threads, threads
+from ._frit import Device, devices, eval, explain, ndarray, set_cache, set_profile, set_threads, threads
 from ._indexing import (
     argwhere, copyto, fill_diagonal, flatnonzero, nonzero, put, put_along_axis, take, take_along_axis, unravel_index,
 )
@@ -87,13 +87,13 @@ __all__ = [  # noqa: RUF022
     "nextafter", "nonzero", "not_equal", "ones", "ones_like", "outer", "pad", "partition", "percentile",
     "permute_dims", "pi", "polyval", "positive", "pow", "power", "prod", "ptp", "put", "put_along_axis", "quantile",
     "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "remainder", "repeat", "reshape", "result_type",
-    "right_shift", "rint", "roll", "rot90", "round", "searchsorted", "select", "set_cache", "set_threads",
-    "setdiff1d", "shape", "sign", "signbit", "sin", "sinc", "sinh", "size", "sort", "split", "sqrt", "square",
-    "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensordot",
-    "threads", "tile", "to_numpy", "top_k", "trace", "transpose", "trapezoid", "tril", "triu", "true_divide", "trunc",
-    "ufunc", "uint16", "uint32", "uint64", "uint8", "union1d", "unique", "unique_all", "unique_counts",
-    "unique_inverse", "unique_values", "unravel_index", "unstack", "var", "vdot", "vecdot", "vsplit", "vstack",
-    "where", "zeros", "zeros_like",
+    "right_shift", "rint", "roll", "rot90", "round", "searchsorted", "select", "set_cache", "set_profile",
+    "set_threads", "setdiff1d", "shape", "sign", "signbit", "sin", "sinc", "sinh", "size", "sort", "split", "sqrt",
+    "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh",
+    "tensordot", "threads", "tile", "to_numpy", "top_k", "trace", "transpose", "trapezoid", "tril", "triu",
+    "true_divide", "trunc", "ufunc", "uint16", "uint32", "uint64", "uint8", "union1d", "unique", "unique_all",
+    "unique_counts", "unique_inverse", "unique_values", "unravel_index", "unstack", "var", "vdot", "vecdot", "vsplit",
+    "vstack", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 

@@ -66,7 +66,10 @@ def promoted(*objects: ArrayLike) -> list[ndarray]:
     """The objects as arrays of one type on one device. Python's numbers take the type of the arrays."""
     arrays = together(*objects)
     dtype = result_type(*(given if type(given) in WEAK_TYPES else x for given, x in zip(objects, arrays, strict=True)))
-    return [in_type(x, dtype) if type(given) not in WEAK_TYPES else _frit.full((), given, code_of(dtype), x.device) for given, x in zip(objects, arrays, strict=True)]
+    return [
+        in_type(x, dtype) if type(given) not in WEAK_TYPES else _frit.full((), given, code_of(dtype), x.device)
+        for given, x in zip(objects, arrays, strict=True)
+    ]
 
 
 def operand(obj: object, device: Device) -> ndarray | None:
@@ -75,7 +78,11 @@ def operand(obj: object, device: Device) -> ndarray | None:
         if isinstance(obj, np.generic):
             return _frit.element(obj.item(), code_of(obj.dtype), device)
         is_plain = isinstance(obj, np.ndarray) and obj.__array_priority__ <= 0
-        return _snapshot(obj, None, device) if is_plain or isinstance(obj, list | tuple | range | float | complex) else None
+        return (
+            _snapshot(obj, None, device)
+            if is_plain or isinstance(obj, list | tuple | range | float | complex)
+            else None
+        )
     except UnsupportedError:
         return None
 

@@ -25,7 +25,9 @@ def _number(x: Any) -> Any:
 
 
 @like_numpy
-def full(shape: Shape, fill_value: ArrayLike, dtype: DType = None, order: str = "C", *, device: DeviceLike = None) -> ndarray:
+def full(
+    shape: Shape, fill_value: ArrayLike, dtype: DType = None, order: str = "C", *, device: DeviceLike = None
+) -> ndarray:
     """An array with one value everywhere."""
     if type(fill_value) not in WEAK_TYPES:
         return copy(broadcast_to(array(fill_value, dtype, copy=None, device=device), shape))
@@ -47,13 +49,23 @@ def ones(shape: Shape, dtype: DType = None, order: str = "C", *, device: DeviceL
 
 def _like(a: ArrayLike, value: ArrayLike, dtype: DType, shape: Shape | None, device: DeviceLike) -> ndarray:
     model = a if isinstance(a, ndarray | np.ndarray) else arr(a)
+    if model is a and isinstance(a, ndarray) and isinstance(dtype, list):
+        # Dask asks for records in this way, and learns from the error to do without them.
+        raise TypeError("frit has no arrays of records")
     dtype, device = dtype_of(model.dtype if dtype is None else dtype), device or device_among([model])
     return full(model.shape if shape is None else shape, value, dtype, device=device)
 
 
 @like_numpy
 def full_like(
-    a: ArrayLike, fill_value: ArrayLike, dtype: DType = None, order: str = "K", subok: bool = True, shape: Shape | None = None, *, device: DeviceLike = None
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DType = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Shape | None = None,
+    *,
+    device: DeviceLike = None,
 ) -> ndarray:
     """One value everywhere, with another array's shape, type and device."""
     return _like(a, fill_value, dtype, shape, device)
@@ -61,7 +73,13 @@ def full_like(
 
 @like_numpy
 def zeros_like(
-    a: ArrayLike, dtype: DType = None, order: str = "K", subok: bool = True, shape: Shape | None = None, *, device: DeviceLike = None
+    a: ArrayLike,
+    dtype: DType = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Shape | None = None,
+    *,
+    device: DeviceLike = None,
 ) -> ndarray:
     """Zeros with another array's shape, type and device."""
     return _like(a, 0, dtype, shape, device)
@@ -69,14 +87,22 @@ def zeros_like(
 
 @like_numpy
 def ones_like(
-    a: ArrayLike, dtype: DType = None, order: str = "K", subok: bool = True, shape: Shape | None = None, *, device: DeviceLike = None
+    a: ArrayLike,
+    dtype: DType = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Shape | None = None,
+    *,
+    device: DeviceLike = None,
 ) -> ndarray:
     """Ones with another array's shape, type and device."""
     return _like(a, 1, dtype, shape, device)
 
 
 @like_numpy
-def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: DType = None, *, device: DeviceLike = None) -> ndarray:
+def arange(
+    start: Any = 0, stop: Any = None, step: Any = 1, dtype: DType = None, *, device: DeviceLike = None
+) -> ndarray:
     """`start`, `start + step` and so on, up to but not including `stop`. A single number is the stop."""
     device = device_of(device or device_among([start, stop, step]))
     start, stop, step = map(_number, (*((0, start) if stop is None else (start, stop)), 1 if step is None else step))
@@ -87,16 +113,26 @@ def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: DType = None,
     count = max(0, -((start - stop) // step) if are_integers else math.ceil((stop - start) / step))
     if dtype.kind in "iu":
         # Unsigned arithmetic wraps to the right bits in every integer type.
-        work, first = np.uint64 if dtype.itemsize == 8 else np.uint32, int(start)
+        work: Any = np.uint64 if dtype.itemsize == 8 else np.uint32
+        first = int(start)
         stride, modulus = int(start + step) - first, 1 << 8 * work().itemsize
         return in_type(_frit.counting(count, code_of(work), device) * (stride % modulus) + first % modulus, dtype)
     work = np.float32 if dtype.itemsize <= 4 else np.float64
-    return in_type(_frit.counting(count, code_of(work), device) * (work(start + step) - work(start)) + work(start), dtype)
+    return in_type(
+        _frit.counting(count, code_of(work), device) * (work(start + step) - work(start)) + work(start), dtype
+    )
 
 
 @like_numpy
 def linspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: DType = None, *, device: DeviceLike = None
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DType = None,
+    *,
+    device: DeviceLike = None,
 ) -> Any:
     """So many evenly spaced values from `start` to `stop`."""
     own = result_type(*(x if hasattr(x, "dtype") else _number(x) for x in (start, stop)), 0.0)
@@ -114,13 +150,17 @@ def linspace(
 
 
 @like_numpy
-def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: float = 10.0, dtype: DType = None) -> ndarray:
+def logspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: float = 10.0, dtype: DType = None
+) -> ndarray:
     """So many values from `base ** start` to `base ** stop`, evenly spaced in their exponents."""
     return in_type(_number(base) ** linspace(_number(start), _number(stop), num, endpoint), dtype)
 
 
 @like_numpy
-def eye(N: int, M: int | None = None, k: int = 0, dtype: DType = None, order: str = "C", *, device: DeviceLike = None) -> ndarray:
+def eye(
+    N: int, M: int | None = None, k: int = 0, dtype: DType = None, order: str = "C", *, device: DeviceLike = None
+) -> ndarray:
     """A matrix with ones on a diagonal, and zeros elsewhere."""
     if min(shape := extents((N, N if M is None else M))) < 0:
         raise ValueError("negative dimensions are not allowed")
@@ -176,11 +216,15 @@ def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: 
 @like_numpy
 def indices(dimensions: Shape, dtype: DType = int, *, device: DeviceLike = None) -> ndarray:
     """For each axis of a shape, the index on it at every place."""
-    return _frit.stack(meshgrid(*(arange(n, dtype=dtype, device=device) for n in extents(dimensions)), indexing="ij"), 0)
+    return _frit.stack(
+        meshgrid(*(arange(n, dtype=dtype, device=device) for n in extents(dimensions)), indexing="ij"), 0
+    )
 
 
 @like_numpy
-def fromfunction(function: Callable[..., Any], shape: Shape, *, dtype: DType = float, device: DeviceLike = None, **kwargs: Any) -> Any:
+def fromfunction(
+    function: Callable[..., Any], shape: Shape, *, dtype: DType = float, device: DeviceLike = None, **kwargs: Any
+) -> Any:
     """A function of the indices of a shape."""
     return function(*indices(shape, dtype, device=device), **kwargs)
 

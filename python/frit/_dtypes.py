@@ -91,7 +91,8 @@ def can_cast(from_: ArrayLike | DType, to: DType, casting: Any = "safe") -> bool
     if bfloat16 not in (source, to):
         return np.can_cast(source, to, casting)
     if casting in ("same_kind", "unsafe"):
-        return np.can_cast(*(np.float32 if bfloat16 == dtype else dtype for dtype in (source, to)), casting=casting)
+        source, to = (np.float32 if bfloat16 == dtype else dtype for dtype in (source, to))
+        return np.can_cast(source, to, casting)
     return bool(dtype_of(to) == (result_type(source, to) if casting == "safe" else dtype_of(source)))
 
 
@@ -99,7 +100,7 @@ def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> bool:
     """Whether a type is another, or is of a kind such as `"real floating"`, or is any of several."""
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
-    if bfloat16 == dtype or bfloat16 == kind:
+    if bfloat16 in (dtype, kind):
         return kind in ("real floating", "numeric") or bool(dtype == kind)
     return np.isdtype(dtype, kind)
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from . import _frit
 from ._convert import arr, promoted, together
-from ._dtypes import ArrayLike, finfo, iinfo, in_type, inexact, result_type
-from ._fallback import like_numpy
+from ._dtypes import ArrayLike, UnsupportedError, finfo, iinfo, in_type, inexact, result_type
+from ._fallback import like_numpy, run_in_numpy
 from ._frit import ndarray
 from ._ufunc import ufunc
 
@@ -140,19 +140,30 @@ def rad2deg(x: ArrayLike) -> ndarray:
     return _floats(x) * (180 / math.pi)
 
 
-@like_numpy
-def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Any:
-    """`x` where the condition holds, and `y` elsewhere. With the condition alone, this is `nonzero`."""
-    if x is None and y is None:
-        return tuple(_frit.nonzero(arr(condition)))
-    if x is None or y is None:
-        raise ValueError("either both or neither of x and y should be given")
-    result = _frit.choose(condition, x, y)
-    return _frit.choose(*together(condition, x, y)) if result is None else result
+class _Where(_frit.Operation):
+    """`where(condition, x, y)`: `x` where the condition holds, and `y` elsewhere. `where(condition)` is `nonzero`."""
+
+    __name__ = "where"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def _call(self, condition: ArrayLike, /, *choices: ArrayLike) -> Any:
+        try:
+            if len(choices) not in (0, 2):
+                raise ValueError("either both or neither of x and y should be given")
+            return _frit.choose(*together(condition, *choices)) if choices else tuple(_frit.nonzero(arr(condition)))
+        except UnsupportedError:
+            return run_in_numpy(np.where, "numpy.where", (condition, *choices), {})
+
+
+where = _Where("choose")
 
 
 @like_numpy
-def clip(x: ArrayLike, /, min: ArrayLike = None, max: ArrayLike = None, *, a_min: ArrayLike = None, a_max: ArrayLike = None) -> ndarray:
+def clip(
+    x: ArrayLike, /, min: ArrayLike = None, max: ArrayLike = None, *, a_min: ArrayLike = None, a_max: ArrayLike = None
+) -> ndarray:
     """The elements brought within two bounds, of which either may be `None`. A NaN wins."""
     x, least, greatest = arr(x), a_min if min is None else min, a_max if max is None else max
     if x.dtype.kind in "iu":
@@ -216,9 +227,11 @@ def isneginf(x: ArrayLike) -> ndarray:
 
 
 @like_numpy
-def nan_to_num(x: ArrayLike, copy: bool = True, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> ndarray:
+def nan_to_num(
+    x: ArrayLike, copy: bool = True, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> ndarray:
     """The array with numbers for its NaNs and infinities; by default 0, and the type's limits."""
-    x = arr(x)
+    x = given = arr(x)
     if x.dtype.kind == "c":
         result = make_complex(*(nan_to_num(part(x), True, nan, posinf, neginf) for part in (_real, _imag)))
     elif x.dtype.kind == "f":
@@ -226,17 +239,19 @@ def nan_to_num(x: ArrayLike, copy: bool = True, nan: float = 0.0, posinf: float 
         result = in_type(where(isneginf(x), finfo(x).min if neginf is None else neginf, result), x.dtype)
     else:
         result = +x
-    if copy or x._is_scalar:
+    if copy or given._is_scalar:
         return result
-    x[...] = result
-    return x
+    given[...] = result
+    return given
 
 
 @like_numpy
-def isclose(a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False) -> ndarray:
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False
+) -> ndarray:
     """Where the elements are equal, or within `atol + rtol * abs(b)` of each other."""
     x, y = map(inexact, promoted(a, b))
-    close = (absolute(x - y) <= atol + rtol * absolute(y)) & isfinite(y) | (x == y)
+    close: ndarray = (absolute(x - y) <= atol + rtol * absolute(y)) & isfinite(y) | (x == y)
     return close | isnan(x) & isnan(y) if equal_nan else close
 
 

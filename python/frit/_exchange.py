@@ -40,7 +40,7 @@ def _bytes_of(x: ndarray) -> NDArray[np.uint8]:
 
 def to_numpy(x: ndarray) -> NDArray[Any]:
     """A NumPy array with a copy of the elements, from any device. bfloat16 becomes float32, which loses nothing."""
-    if x.dtype is bfloat16:
+    if bfloat16 == x.dtype:
         x = in_type(x, np.float32)
     if x._is_at_hand:
         return np.array(x._item(), x.dtype)
@@ -51,7 +51,7 @@ def to_numpy(x: ndarray) -> NDArray[Any]:
 
 def can_share(x: ndarray) -> bool:
     """Whether NumPy can work in the array's own memory."""
-    return x.device._is_host and x.dtype is not bfloat16 and not x._is_scalar
+    return x.device._is_host and bfloat16 != x.dtype and not x._is_scalar
 
 
 def dlpack_device(x: ndarray) -> tuple[int, int]:
@@ -120,14 +120,16 @@ def pickled(x: ndarray, protocol: SupportsIndex) -> tuple[Callable[..., ndarray]
     if sys.byteorder != "little":
         raise NotImplementedError("pickled arrays are little-endian, and this machine isn't")
     elements = _bytes_of(x)
-    data = pickle.PickleBuffer(elements) if protocol.__index__() >= 5 else elements.tobytes()
+    data = pickle.PickleBuffer(elements.data) if protocol.__index__() >= 5 else elements.tobytes()
     return unpickle, (_PICKLE_FORMAT, x.dtype.name, x.shape, data, x._is_scalar)
 
 
 def unpickle(version: int, *fields: Any) -> ndarray:
     """An array on the default device. Stored pickles name this function, so it stays where it is."""
     if version != _PICKLE_FORMAT:
-        raise pickle.UnpicklingError(f"the array has format {version}, and this frit reads {_PICKLE_FORMAT}; upgrade it")
+        raise pickle.UnpicklingError(
+            f"the array has format {version}, and this frit reads {_PICKLE_FORMAT}; upgrade it"
+        )
     name, shape, data, is_scalar = fields
     x = _frit.from_bytes(np.frombuffer(data, np.uint8), shape, code_of(name), Device())
     return x[()] if is_scalar else x

@@ -47,7 +47,7 @@ def _nested(value: Any, convert: Callable[[Any], Any]) -> Any:
 
 
 class _Visit:
-    """The arrays of one call to NumPy. On the host they share their memory, and the others are copied back if changed."""
+    """The arrays of one call to NumPy. Those on the host share their memory; others are copied back if changed."""
 
     def __init__(self, device: Device | None) -> None:
         self.device = device
@@ -79,7 +79,10 @@ class _Visit:
             twin.flags.writeable = False
 
     def adopt(self, result: Any) -> Any:
-        if not (type(result) is np.ndarray or isinstance(result, np.generic)) or result.dtype.char not in "?bhilqBHILQefdFD":
+        if (
+            not (type(result) is np.ndarray or isinstance(result, np.generic))
+            or result.dtype.char not in "?bhilqBHILQefdFD"
+        ):
             return result
         self.has_arrays, device = True, self.device or Device()
         if isinstance(result, np.generic):
@@ -175,6 +178,8 @@ def like_numpy(function: Callable[P, R]) -> Callable[P, R]:
             if out is not None and out.shape != result.shape:
                 raise ValueError(f"a result of the shape {result.shape} doesn't fit an output of {out.shape}")
             return result if out is None else store(result, out, "unsafe")
-        return run_in_numpy(theirs, f"{place}.{function.__name__}", args, kwargs if out is None else {**kwargs, "out": out})
+        return run_in_numpy(
+            theirs, f"{place}.{function.__name__}", args, kwargs if out is None else {**kwargs, "out": out}
+        )
 
     return wrapper

@@ -120,7 +120,9 @@ def get_advanced(x: ndarray, key: Any) -> ndarray:
 def positions(x: ndarray) -> ndarray:
     """Where each element lies in the array's base."""
     count = (x if x.base is None else x.base).size
-    return _frit.counting(count, code_of(np.int32 if count < 2**31 else np.int64), x.device)._view(x.shape, *x._layout())
+    return _frit.counting(count, code_of(np.int32 if count < 2**31 else np.int64), x.device)._view(
+        x.shape, *x._layout()
+    )
 
 
 def places(x: ndarray, key: Any) -> ndarray:

@@ -92,7 +92,9 @@ def roll(a: ArrayLike, shift: Shape, axis: Axes = None) -> ndarray:
     if axis is None:
         return reshape(roll(ravel(x), shift, 0), x.shape)
     shifts, axes = extents(shift), extents(axis)
-    for by, each in zip(shifts * (len(axes) if len(shifts) == 1 else 1), axes * (len(shifts) if len(axes) == 1 else 1), strict=True):
+    for by, each in zip(
+        shifts * (len(axes) if len(shifts) == 1 else 1), axes * (len(shifts) if len(axes) == 1 else 1), strict=True
+    ):
         x = _frit.roll(x, by, each)
     return copy(x)
 

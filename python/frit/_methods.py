@@ -6,7 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from . import _convert, _elementwise, _exchange, _indexing, _joining, _printing, _products, _protocols, _reductions, _sorting, _views
+from . import (
+    _convert,
+    _elementwise,
+    _exchange,
+    _indexing,
+    _joining,
+    _printing,
+    _products,
+    _protocols,
+    _reductions,
+    _sorting,
+    _views,
+)
 from ._convert import asarray, copy
 from ._dtypes import ArrayLike, DType, UnsupportedError, code_of
 from ._fallback import run_in_numpy, store

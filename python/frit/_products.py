@@ -74,7 +74,9 @@ def kron(a: ArrayLike, b: ArrayLike) -> ndarray:
     """The Kronecker product: `b` scaled by each element of `a`, in blocks."""
     x, y = together(a, b)
     ours, theirs = ((1,) * (max(x.ndim, y.ndim) - z.ndim) + z.shape for z in (x, y))
-    blocks = reshape(x, [n for extent in ours for n in (extent, 1)]) * reshape(y, [n for extent in theirs for n in (1, extent)])
+    blocks = reshape(x, [n for extent in ours for n in (extent, 1)]) * reshape(
+        y, [n for extent in theirs for n in (1, extent)]
+    )
     return reshape(blocks, [m * n for m, n in zip(ours, theirs, strict=True)])
 
 
@@ -109,8 +111,13 @@ def _contracted(terms: list[tuple[ndarray, str]], kept: str) -> ndarray:
     if len(terms) == 1:
         return arranged(*terms[0], [[label] for label in kept])
     (x, left), (y, right) = terms
-    batch, depth = ([label for label in left if label in right and (label in kept) == is_kept] for is_kept in (True, False))
-    rows, columns = ([label for label in ours if label in kept and label not in theirs] for ours, theirs in ((left, right), (right, left)))
+    batch, depth = (
+        [label for label in left if label in right and (label in kept) == is_kept] for is_kept in (True, False)
+    )
+    rows, columns = (
+        [label for label in ours if label in kept and label not in theirs]
+        for ours, theirs in ((left, right), (right, left))
+    )
     product = _frit.matmul(arranged(x, left, [batch, rows, depth]), arranged(y, right, [batch, depth, columns]))
     order = batch + rows + columns
     return transpose(reshape(product, [sizes[label] for label in order]), [order.index(label) for label in kept])
@@ -123,7 +130,9 @@ def einsum(subscripts: str, /, *operands: ArrayLike, dtype: DType = None, optimi
         raise UnsupportedError(subscripts)
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     labels, arrays = inputs.split(","), [in_type(x, dtype) for x in _factors(*operands)]
-    output = output if arrow else "".join(sorted(label for label in inputs if label != "," and inputs.count(label) == 1))
+    output = (
+        output if arrow else "".join(sorted(label for label in inputs if label != "," and inputs.count(label) == 1))
+    )
     is_plain = all(len(set(each)) == len(each) for each in [*labels, output]) and set(output) <= set(inputs)
     is_view = len(arrays) == 1 and len(output) == len(inputs)
     if not is_plain or [x.ndim for x in arrays] != list(map(len, labels)):
@@ -132,14 +141,16 @@ def einsum(subscripts: str, /, *operands: ArrayLike, dtype: DType = None, optimi
         return transpose(arrays[0], [inputs.index(label) for label in output])
     result, own = arrays[0], labels[0]
     for nth in range(1, len(arrays)):
-        kept = "".join(label for label in dict.fromkeys(own + labels[nth]) if label in output + "".join(labels[nth + 1 :]))
+        kept = "".join(
+            label for label in dict.fromkeys(own + labels[nth]) if label in output + "".join(labels[nth + 1 :])
+        )
         result, own = _contracted([(result, own), (arrays[nth], labels[nth])], kept), kept
     return +_contracted([(result, own)], output)
 
 
 @like_numpy
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> ndarray:
-    """The discrete convolution of two vectors: `full`, as long as the longer (`same`), or where they overlap (`valid`)."""
+    """The convolution of two vectors: `full`, as long as the longer (`same`), or where they overlap (`valid`)."""
     x, kernel = sorted(_factors(a, v), key=lambda z: -z.size)
     if x.ndim != 1 or kernel.ndim != 1 or kernel.size == 0 or mode not in ("full", "same", "valid"):
         raise UnsupportedError(mode)
@@ -154,7 +165,10 @@ def cov(m: ArrayLike, y: ArrayLike = None, rowvar: bool = True, bias: bool = Fal
     parts = together(m) if y is None else together(m, y)
     x = vstack([atleast_2d(part) if rowvar or part.ndim < 2 else part.T for part in parts])
     centred = (x := in_type(x, complex if x.dtype.kind == "c" else float)) - fold.mean(x, 1, keepdims=True)
-    return squeeze(matmul(centred, conj(centred.T) if x.dtype.kind == "c" else centred.T) / max(x.shape[1] - (not bias if ddof is None else ddof), 0))
+    return squeeze(
+        matmul(centred, conj(centred.T) if x.dtype.kind == "c" else centred.T)
+        / max(x.shape[1] - (not bias if ddof is None else ddof), 0)
+    )
 
 
 @like_numpy

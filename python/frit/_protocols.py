@@ -16,7 +16,19 @@ from ._ufunc import ufunc
 
 _MODULES = {"numpy": "frit", "numpy.linalg": "frit.linalg", "numpy.lib.stride_tricks": "frit._views"}
 # The functions that `like=` may reach, and that take a device.
-_CREATORS = {"arange", "array", "asanyarray", "asarray", "empty", "eye", "fromfunction", "full", "identity", "ones", "zeros"}
+_CREATORS = {
+    "arange",
+    "array",
+    "asanyarray",
+    "asarray",
+    "empty",
+    "eye",
+    "fromfunction",
+    "full",
+    "identity",
+    "ones",
+    "zeros",
+}
 
 
 def _ours(module: str, name: str) -> Any:
@@ -44,7 +56,9 @@ def as_numpy(x: ndarray, dtype: DType = None, copy: bool | None = None) -> NDArr
 def array_ufunc(x: ndarray, theirs: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     """Runs one of NumPy's ufuncs as ours, unless another library's array is among the operands."""
     plain = (ndarray.__array_ufunc__, np.ndarray.__array_ufunc__)
-    if any(getattr(type(given), "__array_ufunc__", plain[0]) not in plain for given in (*inputs, *kwargs.get("out", ()))):
+    if any(
+        getattr(type(given), "__array_ufunc__", plain[0]) not in plain for given in (*inputs, *kwargs.get("out", ()))
+    ):
         return NotImplemented
     name = theirs.__name__
     # Other libraries' ufuncs count only where they can't mean anything else.
@@ -58,7 +72,9 @@ def array_ufunc(x: ndarray, theirs: np.ufunc, method: str, *inputs: Any, **kwarg
     return run_in_numpy(getattr(theirs, method), label, inputs, kwargs)
 
 
-def array_function(x: ndarray, theirs: Callable[..., Any], types: Iterable[type], args: Any, kwargs: dict[str, Any]) -> Any:
+def array_function(
+    x: ndarray, theirs: Callable[..., Any], types: Iterable[type], args: Any, kwargs: dict[str, Any]
+) -> Any:
     """Runs one of NumPy's functions as ours, unless another library's array is among the arguments."""
     if not all(issubclass(each, ndarray | np.ndarray) for each in types):
         return NotImplemented

@@ -24,7 +24,9 @@ def _reduced(name: str, x: ndarray, axis: Axes, keepdims: bool) -> ndarray:
     return _frit.reduce(name, x, axes_of(x, axis), bool(keepdims))
 
 
-def _total(name: str, a: ArrayLike, axis: Axes, dtype: DType, keepdims: bool, initial: Any, where: ArrayLike) -> ndarray:
+def _total(
+    name: str, a: ArrayLike, axis: Axes, dtype: DType, keepdims: bool, initial: Any, where: ArrayLike
+) -> ndarray:
     x, is_sum = in_type(arr(a), dtype), name == "sum"
     x = x if where is True else each.where(where, x, x._like(0 if is_sum else 1))
     total = in_type(_reduced(name, x, axis, keepdims), dtype)
@@ -42,25 +44,45 @@ def _extreme(name: str, a: ArrayLike, axis: Axes, keepdims: bool, initial: Any, 
 
 
 @like_numpy
-def sum(a: ArrayLike, axis: Axes = None, dtype: DType = None, *, keepdims: bool = False, initial: Any = None, where: ArrayLike = True) -> ndarray:
+def sum(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DType = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> ndarray:
     """The sums over some axes. Integers are summed in 64 bits, and 16-bit floats in float32."""
     return _total("sum", a, axis, dtype, keepdims, initial, where)
 
 
 @like_numpy
-def prod(a: ArrayLike, axis: Axes = None, dtype: DType = None, *, keepdims: bool = False, initial: Any = None, where: ArrayLike = True) -> ndarray:
+def prod(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DType = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> ndarray:
     """The products over some axes."""
     return _total("prod", a, axis, dtype, keepdims, initial, where)
 
 
 @like_numpy
-def min(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: ArrayLike = True) -> ndarray:
+def min(
+    a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: ArrayLike = True
+) -> ndarray:
     """The least elements over some axes. A NaN wins."""
     return _extreme("min", a, axis, keepdims, initial, where)
 
 
 @like_numpy
-def max(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: ArrayLike = True) -> ndarray:
+def max(
+    a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: ArrayLike = True
+) -> ndarray:
     """The greatest elements over some axes. A NaN wins."""
     return _extreme("max", a, axis, keepdims, initial, where)
 
@@ -110,13 +132,17 @@ def _widened(x: ndarray) -> ndarray:
 
 
 @like_numpy
-def mean(a: ArrayLike, axis: Axes = None, dtype: DType = None, *, keepdims: bool = False, where: ArrayLike = True) -> ndarray:
+def mean(
+    a: ArrayLike, axis: Axes = None, dtype: DType = None, *, keepdims: bool = False, where: ArrayLike = True
+) -> ndarray:
     """The means over some axes."""
     x = inexact(in_type(arr(a), dtype))
     if where is True:
         return in_type(_reduced("mean", x, axis, keepdims), dtype)
     total = sum(_widened(x), axis, keepdims=keepdims, where=where)
-    return in_type(total / in_type(_counted(x, where, axis, keepdims), total.dtype), x.dtype if dtype is None else dtype)
+    return in_type(
+        total / in_type(_counted(x, where, axis, keepdims), total.dtype), x.dtype if dtype is None else dtype
+    )
 
 
 def _variance(x: ndarray, axis: Axes, correction: float, keepdims: bool, where: ArrayLike) -> ndarray:
@@ -128,7 +154,9 @@ def _variance(x: ndarray, axis: Axes, correction: float, keepdims: bool, where: 
     return squares / each.maximum(in_type(_counted(x, where, axis, keepdims), x.dtype) - correction, 0)
 
 
-def _spread(a: ArrayLike, axis: Axes, dtype: DType, correction: float, keepdims: bool, where: ArrayLike, takes_root: bool) -> ndarray:
+def _spread(
+    a: ArrayLike, axis: Axes, dtype: DType, correction: float, keepdims: bool, where: ArrayLike, takes_root: bool
+) -> ndarray:
     x = inexact(in_type(arr(a), dtype))
     variance = _variance(_widened(x), axis, correction, keepdims, where)
     return in_type(each.sqrt(variance) if takes_root else variance, x.dtype if x.dtype.kind == "f" else None)
@@ -136,7 +164,14 @@ def _spread(a: ArrayLike, axis: Axes, dtype: DType, correction: float, keepdims:
 
 @like_numpy
 def var(
-    a: ArrayLike, axis: Axes = None, dtype: DType = None, *, ddof: float = 0, correction: float = 0, keepdims: bool = False, where: ArrayLike = True
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DType = None,
+    *,
+    ddof: float = 0,
+    correction: float = 0,
+    keepdims: bool = False,
+    where: ArrayLike = True,
 ) -> ndarray:
     """The variances over some axes, with `n - ddof` as the divisor. `correction` is another name for `ddof`."""
     return _spread(a, axis, dtype, ddof or correction, keepdims, where, False)
@@ -144,7 +179,14 @@ def var(
 
 @like_numpy
 def std(
-    a: ArrayLike, axis: Axes = None, dtype: DType = None, *, ddof: float = 0, correction: float = 0, keepdims: bool = False, where: ArrayLike = True
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DType = None,
+    *,
+    ddof: float = 0,
+    correction: float = 0,
+    keepdims: bool = False,
+    where: ArrayLike = True,
 ) -> ndarray:
     """The square roots of `var`."""
     return _spread(a, axis, dtype, ddof or correction, keepdims, where, True)
@@ -229,7 +271,9 @@ def nanargmax(a: ArrayLike, axis: int | None = None, *, keepdims: bool = False) 
 
 
 @like_numpy
-def allclose(a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False) -> bool:
+def allclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False
+) -> bool:
     """Whether `isclose` holds everywhere."""
     return bool(all(each.isclose(a, b, rtol, atol, equal_nan)))
 
@@ -267,13 +311,17 @@ def cumprod(a: ArrayLike, axis: int | None = None, dtype: DType = None) -> ndarr
 
 
 @like_numpy
-def cumulative_sum(x: ArrayLike, /, *, axis: int | None = None, dtype: DType = None, include_initial: bool = False) -> ndarray:
+def cumulative_sum(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: DType = None, include_initial: bool = False
+) -> ndarray:
     """The running sums along an axis, after a 0 if that is asked for."""
     return _running(x := arr(x), _only_axis(x, axis), dtype, False, include_initial)
 
 
 @like_numpy
-def cumulative_prod(x: ArrayLike, /, *, axis: int | None = None, dtype: DType = None, include_initial: bool = False) -> ndarray:
+def cumulative_prod(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: DType = None, include_initial: bool = False
+) -> ndarray:
     """The running products along an axis, after a 1 if that is asked for."""
     return _running(x := arr(x), _only_axis(x, axis), dtype, True, include_initial)
 
@@ -311,7 +359,9 @@ def gradient(f: ArrayLike, *varargs: float, axis: Axes = None) -> Any:
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: float = 1.0, axis: int = -1) -> ndarray:
     """The integral along an axis by the trapezoidal rule."""
     values = moveaxis(y, axis, -1)
-    widths = dx if x is None else diff(points if (points := arr(x, values.device)).ndim == 1 else moveaxis(points, axis, -1))
+    widths = (
+        dx if x is None else diff(points if (points := arr(x, values.device)).ndim == 1 else moveaxis(points, axis, -1))
+    )
     return sum(widths * (values[..., 1:] + values[..., :-1]) / 2.0, -1)
 
 

@@ -51,13 +51,27 @@ def _lines(a: ArrayLike, axis: int | None) -> tuple[ndarray, int]:
 
 
 @like_numpy
-def sort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, descending: bool = False, stable: bool | None = True) -> ndarray:
+def sort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> ndarray:
     """The elements in order along an axis, with NaN as the greatest. Every sort is stable."""
     return _frit.sort(*_lines(a, axis), descending)
 
 
 @like_numpy
-def argsort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, descending: bool = False, stable: bool | None = True) -> ndarray:
+def argsort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> ndarray:
     """The positions that the elements of `sort` come from."""
     return _frit.argsort(*_lines(atleast_1d(a), axis), descending)
 
@@ -110,7 +124,11 @@ def interp(x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: Any = None, right: 
     before = clip(searchsorted(knots, at, "right") - 1, 0, knots.size - 2)
     inside = (fold.diff(values) / fold.diff(knots))[before] * (at - knots[before]) + values[before]
     inside = where(at == knots[-1], values[-1], where(at == knots[before], values[before], inside))
-    return +where(at < knots[0], values[0] if left is None else left, where(at > knots[-1], values[-1] if right is None else right, inside))
+    return +where(
+        at < knots[0],
+        values[0] if left is None else left,
+        where(at > knots[-1], values[-1] if right is None else right, inside),
+    )
 
 
 @like_numpy
@@ -143,7 +161,13 @@ def unique_values(x: ArrayLike, /) -> ndarray:
 
 @like_numpy
 def unique(
-    ar: ArrayLike, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False, axis: int | None = None, *, equal_nan: bool = True
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
 ) -> Any:
     """The different elements in order, and what else is asked for. The NaNs count as one."""
     x = _ordered(ar)
@@ -157,7 +181,11 @@ def unique(
         kept = values.size - nans + 1
         counts = concatenate([counts[: kept - 1], [nans]])
         values, indices, inverse = values[:kept], indices[:kept], clip(inverse, None, kept - 1)
-    extras = [extra for extra, wanted in [(indices, return_index), (inverse, return_inverse), (counts, return_counts)] if wanted]
+    extras = [
+        extra
+        for extra, wanted in [(indices, return_index), (inverse, return_inverse), (counts, return_counts)]
+        if wanted
+    ]
     return (values, *extras) if extras else values
 
 
@@ -201,7 +229,9 @@ def median(a: ArrayLike, axis: Axes = None, *, overwrite_input: bool = False, ke
 
 
 @like_numpy
-def quantile(a: ArrayLike, q: ArrayLike, axis: Axes = None, *, method: str = "linear", keepdims: bool = False) -> ndarray:
+def quantile(
+    a: ArrayLike, q: ArrayLike, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
+) -> ndarray:
     """The quantiles over some axes, interpolated linearly."""
     fractions = np.asarray(q, float)
     if method != "linear" or fractions.size == 0 or not ((fractions >= 0) & (fractions <= 1)).all():
@@ -217,7 +247,9 @@ def quantile(a: ArrayLike, q: ArrayLike, axis: Axes = None, *, method: str = "li
 
 
 @like_numpy
-def percentile(a: ArrayLike, q: ArrayLike, axis: Axes = None, *, method: str = "linear", keepdims: bool = False) -> ndarray:
+def percentile(
+    a: ArrayLike, q: ArrayLike, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
+) -> ndarray:
     """As `quantile`, in hundredths."""
     return quantile(a, np.asarray(q) / 100, axis, method=method, keepdims=keepdims)
 
@@ -236,7 +268,9 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
 
 
 @like_numpy
-def histogram(a: ArrayLike, bins: Any = 10, range: tuple[float, float] | None = None, density: bool | None = None) -> tuple[ndarray, ndarray]:
+def histogram(
+    a: ArrayLike, bins: Any = 10, range: tuple[float, float] | None = None, density: bool | None = None
+) -> tuple[ndarray, ndarray]:
     """The number of elements in each bin, and the bins' edges. `bins` is their number, or the edges."""
     x = _ordered(a)
     if isinstance(bins, str):

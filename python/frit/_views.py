@@ -30,7 +30,14 @@ def extents(shape: Any) -> tuple[int, ...]:
 
 def _shadow(x: ndarray) -> NDArray[Any]:
     strides, offset = x._layout()
-    interface = {"version": 3, "shape": x.shape, "strides": strides, "typestr": "|V0", "descr": [], "data": (_ORIGIN + offset, False)}
+    interface = {
+        "version": 3,
+        "shape": x.shape,
+        "strides": strides,
+        "typestr": "|V0",
+        "descr": [],
+        "data": (_ORIGIN + offset, False),
+    }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
@@ -49,7 +56,9 @@ def _viewed(function: Callable[..., Any], a: ArrayLike, *args: Any) -> ndarray:
 
 def _parts(function: Callable[..., Any], a: ArrayLike, cuts: Any, *args: Any) -> list[ndarray]:
     x = arr(a)
-    return [_cast_by(x, part) for part in function(_shadow(x), cuts.tolist() if isinstance(cuts, ndarray) else cuts, *args)]
+    return [
+        _cast_by(x, part) for part in function(_shadow(x), cuts.tolist() if isinstance(cuts, ndarray) else cuts, *args)
+    ]
 
 
 @like_numpy
@@ -173,19 +182,23 @@ def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[ndarray, ..
 def sliding_window_view(x: ArrayLike, window_shape: Shape, axis: Axes = None, *, subok: bool = False) -> ndarray:
     """A read-only view of every window that fits. New last axes run through each."""
     x, sizes = arr(x), extents(window_shape)
-    axes = range(x.ndim) if axis is None else np.lib.array_utils.normalize_axis_tuple(extents(axis), x.ndim, allow_duplicate=True)
+    axes = (
+        range(x.ndim)
+        if axis is None
+        else np.lib.array_utils.normalize_axis_tuple(extents(axis), x.ndim, allow_duplicate=True)
+    )
     shape, (strides, offset) = list(x.shape), x._layout()
     for each, size in zip(axes, sizes, strict=True):
         if not 0 <= size <= shape[each]:
             raise ValueError(f"windows of {sizes} don't fit in the shape {x.shape}")
         shape[each] -= size - 1
-    view = x._view((*shape, *sizes), (*strides, *(strides[each] for each in axes)), offset)
+    view: ndarray = x._view((*shape, *sizes), (*strides, *(strides[each] for each in axes)), offset)
     view._set_writable(False)
     return view
 
 
 def _at_least(rank: int, arrays: Sequence[ArrayLike]) -> Any:
-    keys = [[None], [(None, None), None], [(None, None, None), (None, ..., None), (..., None)]][rank - 1]
+    keys: Any = [[None], [(None, None), None], [(None, None, None), (None, ..., None), (..., None)]][rank - 1]
     results = tuple(x if x.ndim >= rank else x[keys[x.ndim]] for x in together(*arrays))
     return results[0] if len(results) == 1 else results
 

@@ -13,7 +13,19 @@ from ._frit import ndarray
 from ._products import matmul, tensordot, vecdot
 from ._views import Axes, matrix_transpose
 
-__all__ = ["cross", "diagonal", "matmul", "matrix_norm", "matrix_transpose", "norm", "outer", "tensordot", "trace", "vecdot", "vector_norm"]
+__all__ = [
+    "cross",
+    "diagonal",
+    "matmul",
+    "matrix_norm",
+    "matrix_transpose",
+    "norm",
+    "outer",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -54,7 +66,9 @@ def vector_norm(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, o
         return sqrt(fold.sum(real(x) ** 2 + imag(x) ** 2 if x.dtype.kind == "c" else x * x, axis, keepdims=keepdims))
     sizes = absolute(x)
     if ord in (math.inf, -math.inf):
-        return fold.max(sizes, axis, keepdims=keepdims, initial=0) if ord > 0 else fold.min(sizes, axis, keepdims=keepdims)
+        return (
+            fold.max(sizes, axis, keepdims=keepdims, initial=0) if ord > 0 else fold.min(sizes, axis, keepdims=keepdims)
+        )
     if ord == 0:
         return in_type(fold.count_nonzero(x, axis, keepdims=keepdims), sizes.dtype)
     return fold.sum(sizes ** float(ord), axis, keepdims=keepdims) ** (1 / float(ord))
@@ -79,7 +93,7 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") ->
 def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> ndarray:
     """The norms of vectors along one axis, or of matrices in two."""
     axes = fold.axes_of(x := arr(x), axis)
-    if ord is None and axis is None or len(axes) == 1 and not isinstance(ord, str):
+    if (ord is None and axis is None) or (len(axes) == 1 and not isinstance(ord, str)):
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
     if len(axes) != 2:
         raise ValueError(f"there is no norm of the order {ord!r} over {len(axes)} axes")

@@ -4,13 +4,14 @@ import subprocess
 import sys
 import textwrap
 
+import frit
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
-import frit
-
-DTYPES = [np.dtype(code) for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]]
+DTYPES = [
+    np.dtype(code) for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
+]
 REAL_DTYPES = [dtype for dtype in DTYPES if dtype.kind != "c"]
 shapes = npst.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=5)
 
@@ -37,14 +38,16 @@ def assert_same(ours, theirs, ulps=0):
     assert type(ours) is frit.ndarray
     assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
     if ulps and theirs.dtype.kind in "fc":
-        slack = ulps * float(np.finfo(theirs.dtype).eps) * float(np.max(abs(theirs), initial=1, where=np.isfinite(theirs)))
+        slack = (
+            ulps * float(np.finfo(theirs.dtype).eps) * float(np.max(abs(theirs), initial=1, where=np.isfinite(theirs)))
+        )
         np.testing.assert_allclose(ours.to_numpy(), theirs, rtol=0, atol=slack)
     else:
         np.testing.assert_array_equal(ours.to_numpy(), theirs)
 
 
 def assert_agree(program, *inputs, ulps=0):
-    """A program gives NumPy's result or its kind of error, both as `import frit as np` and through NumPy's own names."""
+    """A program gives NumPy's result or its kind of error, as `import frit as np` and by NumPy's own names."""
 
     def ours():
         return [frit.asarray(x) if isinstance(x, np.ndarray) else x for x in inputs]
@@ -71,4 +74,6 @@ def launches(device, work):
 
 
 def run_python(source, **options):
-    return subprocess.run([sys.executable, "-c", textwrap.dedent(source)], capture_output=True, text=True, timeout=120, **options)
+    return subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(source)], capture_output=True, text=True, timeout=120, **options
+    )

@@ -1,13 +1,11 @@
-"""The tests run on the default device, so `FRIT_DEVICE` chooses it. A fallback that a test doesn't expect is an error."""
+"""The tests run on the default device, which `FRIT_DEVICE` chooses. A fallback that isn't expected is an error."""
 
 import os
 
-
+import frit
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-
-import frit
 
 os.environ |= {"FRIT_CACHE_SIZE": "0", "SCIPY_ARRAY_API": "1"}
 settings.register_profile(
@@ -19,6 +17,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "error::frit.FallbackWarning")
+    config.addinivalue_line("filterwarnings", "ignore::RuntimeWarning")
 
 
 @pytest.fixture(autouse=True)

@@ -2,10 +2,9 @@
 
 import importlib
 
+import frit
 import numpy as np
 import pytest
-
-import frit
 
 pytestmark = pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
 
@@ -18,18 +17,24 @@ ESTIMATORS = {
     "linear_model.RidgeClassifier": [{"solver": "svd"}],
     "discriminant_analysis.LinearDiscriminantAnalysis": [{}],
     "naive_bayes.GaussianNB": [{}],
-    **{f"preprocessing.{name}": [{}] for name in ["MinMaxScaler", "MaxAbsScaler", "StandardScaler", "Normalizer", "Binarizer", "PolynomialFeatures"]},
+    **{
+        f"preprocessing.{name}": [{}]
+        for name in ["MinMaxScaler", "MaxAbsScaler", "StandardScaler", "Normalizer", "Binarizer", "PolynomialFeatures"]
+    },
 }
 SCIPY = """
-    stats.describe(x); stats.skew(x); stats.kurtosis(x); stats.zscore(x); stats.sem(x); stats.moment(x, 3); stats.gmean(abs(x))
-    stats.ttest_ind(x, x + 1); stats.ttest_1samp(x, 0); stats.pearsonr(x[:, 0], x[:, 1]); stats.entropy(abs(x)); stats.rankdata(x)
-    stats.chisquare(abs(x)); stats.circmean(x); stats.variation(x); stats.quantile(x, 0.3); stats.normaltest(x); stats.mode(x // 1)
-    special.logsumexp(x, 0); special.softmax(x, 1); special.log_softmax(x, 1); special.erf(x); special.gammaln(abs(x)); special.expit(x)
-    special.ndtr(x); special.xlogy(x, abs(x)); integrate.cumulative_trapezoid(x); fft.rfft(x); cluster.vq.whiten(x)
+    stats.describe(x); stats.skew(x); stats.kurtosis(x); stats.zscore(x); stats.sem(x); stats.moment(x, 3)
+    stats.gmean(abs(x)); stats.ttest_ind(x, x + 1); stats.ttest_1samp(x, 0); stats.pearsonr(x[:, 0], x[:, 1])
+    stats.entropy(abs(x)); stats.rankdata(x); stats.chisquare(abs(x)); stats.circmean(x); stats.variation(x)
+    stats.quantile(x, 0.3); stats.normaltest(x); stats.mode(x // 1); special.logsumexp(x, 0); special.softmax(x, 1)
+    special.log_softmax(x, 1); special.erf(x); special.gammaln(abs(x)); special.expit(x); special.ndtr(x)
+    special.xlogy(x, abs(x)); integrate.cumulative_trapezoid(x); fft.rfft(x); cluster.vq.whiten(x)
 """
 
 
-@pytest.mark.parametrize(("path", "options"), [(path, options) for path, each in ESTIMATORS.items() for options in each])
+@pytest.mark.parametrize(
+    ("path", "options"), [(path, options) for path, each in ESTIMATORS.items() for options in each]
+)
 def test_scikit_learn(path, options):
     sklearn = pytest.importorskip("sklearn")
     module, name = path.split(".")

@@ -4,10 +4,9 @@ import os
 import signal
 import time
 
+import frit
 import numpy as np
 import pytest
-
-import frit
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -21,7 +20,9 @@ def client(tmp_path_factory):
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path_factory.mktemp("dask"))}
     environment = {"FRIT_DEVICE": "host", "FRIT_THREADS": "1", "PYTHONWARNINGS": "error::UserWarning"}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=MEMORY_LIMIT, env=environment, **options) as cluster,
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, memory_limit=MEMORY_LIMIT, env=environment, **options
+        ) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
@@ -48,7 +49,10 @@ def test_a_reduction_over_more_data_than_the_workers_hold(client):
     x = (da.arange(count, chunks=2 * 10**6).map_blocks(frit.asarray) % 1000).persist()
     distributed.wait(x)
     assert x.nbytes > 2 * MEMORY_LIMIT
-    assert sum(client.run(lambda dask_worker: dask_worker.data.spilled_total.memory).values()) > x.nbytes - 2 * MEMORY_LIMIT
+    assert (
+        sum(client.run(lambda dask_worker: dask_worker.data.spilled_total.memory).values())
+        > x.nbytes - 2 * MEMORY_LIMIT
+    )
     total, spread = dask.compute(x.sum(), x.std())
     assert (int(total), float(spread)) == (499_500 * count // 1000, pytest.approx(np.arange(1000).std()))
     assert set(client.run(os.getpid).values()) == workers
@@ -67,7 +71,15 @@ def test_the_usual_operations_keep_frits_chunks(client):
     start = np.random.default_rng(1).random((60, 40))
 
     def program(x):
-        return (x - x.mean(0)) / x.std(0), x.T @ x, x.argmax(1), x[::-2, [3, 1]], x.cumsum(1), np.where(x > 0.5, x, 0).max(1), x.reshape(-1)
+        return (
+            (x - x.mean(0)) / x.std(0),
+            x.T @ x,
+            x.argmax(1),
+            x[::-2, [3, 1]],
+            x.cumsum(1),
+            np.where(x > 0.5, x, 0).max(1),
+            x.reshape(-1),
+        )
 
     for ours, theirs in zip(dask.compute(*program(chunked(start, 25))), program(start), strict=True):
         np.testing.assert_allclose(ours.to_numpy(), theirs, rtol=1e-10)

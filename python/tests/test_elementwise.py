@@ -4,6 +4,7 @@ import itertools
 import operator
 import warnings
 
+import frit
 import numpy as np
 import pytest
 from comparing import DTYPES, REAL_DTYPES, arrays, assert_agree, assert_same, launches
@@ -11,11 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
-import frit
-
 UFUNCS = sorted({f.__name__ for f in vars(frit).values() if isinstance(f, frit.ufunc) and hasattr(np, f.__name__)})
 # What NumPy does for complex numbers, and the standard doesn't.
-BEYOND = {"exp2","less", "less_equal", "greater", "greater_equal", "minimum", "maximum", "fmin", "fmax"}
+BEYOND = {"exp2", "less", "less_equal", "greater", "greater_equal", "minimum", "maximum", "fmin", "fmax"}
 OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor", "lshift", "rshift"]
 
 
@@ -35,7 +34,9 @@ def test_each_ufunc_gives_numpys_types_and_values(name):
         assert_agree(lambda xp, *operands: getattr(xp, name)(*operands), *(x, y)[: getattr(np, name).nin], ulps=8)
 
 
-@given(st.data(), st.sampled_from([*OPERATORS, "eq", "lt"]), npst.mutually_broadcastable_shapes(num_shapes=2, min_side=0))
+@given(
+    st.data(), st.sampled_from([*OPERATORS, "eq", "lt"]), npst.mutually_broadcastable_shapes(num_shapes=2, min_side=0)
+)
 def test_operators_broadcast_and_take_any_operand_on_either_side(data, name, shapes):
     x, y = (data.draw(arrays(REAL_DTYPES, shape)) for shape in shapes.input_shapes)
     apply = getattr(operator, f"__{name}__")

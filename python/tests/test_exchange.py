@@ -6,12 +6,11 @@ import pickle
 import weakref
 from pathlib import Path
 
+import frit
 import numpy as np
 import pytest
 from comparing import arrays, assert_same
 from hypothesis import given
-
-import frit
 
 
 def test_asarray_takes_a_snapshot_in_both_directions(host):
@@ -91,7 +90,11 @@ def test_a_gpu_library_shares_memory_in_the_order_of_its_stream(library):
             for _ in range(50):
                 frit.eval(ours := ours + 1)
             theirs = xp.from_dlpack(ours)
-            address = {"torch": lambda x: x.data_ptr(), "cupy": lambda x: x.data.ptr, "jax": lambda x: x.unsafe_buffer_pointer()}[library]
+            address = {
+                "torch": lambda x: x.data_ptr(),
+                "cupy": lambda x: x.data.ptr,
+                "jax": lambda x: x.unsafe_buffer_pointer(),
+            }[library]
             assert address(theirs) == address(xp.from_dlpack(frit.from_dlpack(theirs)))
             for _ in range(50):
                 theirs = theirs + 1
@@ -107,7 +110,11 @@ def test_a_gpu_library_shares_memory_in_the_order_of_its_stream(library):
 @given(arrays())
 def test_pickles_and_copies_are_new_arrays(theirs):
     ours = frit.asarray(theirs).T
-    for twin in [*(pickle.loads(pickle.dumps(ours, protocol)) for protocol in (2, 5)), copy.copy(ours), copy.deepcopy(ours)]:
+    for twin in [
+        *(pickle.loads(pickle.dumps(ours, protocol)) for protocol in (2, 5)),
+        copy.copy(ours),
+        copy.deepcopy(ours),
+    ]:
         assert_same(twin, theirs.T)
         twin[...] = 0
     assert_same(ours, theirs.T)
@@ -125,4 +132,8 @@ def test_a_pickle_that_is_newer_or_damaged_is_refused():
         rebuild(version + 1)
     with pytest.raises(ValueError, match="23 bytes"):
         rebuild(version, name, shape, data[1:], is_scalar)
-    assert pickle.loads(pickle.dumps((frit.add, frit.sum, frit.Device("host")))) == (frit.add, frit.sum, frit.Device("host"))
+    assert pickle.loads(pickle.dumps((frit.add, frit.sum, frit.Device("host")))) == (
+        frit.add,
+        frit.sum,
+        frit.Device("host"),
+    )

@@ -2,11 +2,10 @@
 
 import warnings
 
+import frit
 import numpy as np
 import pytest
 from comparing import assert_same
-
-import frit
 
 
 def test_a_missing_function_warns_once_by_its_name_at_the_callers_line(device):

@@ -3,14 +3,13 @@
 import ast
 from pathlib import Path
 
+import frit
 import numpy as np
 import pytest
 from comparing import DTYPES, REAL_DTYPES, arrays, assert_agree, assert_same, launches, shapes
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
-
-import frit
 
 FULL = npst.array_shapes(min_dims=1, max_dims=3, max_side=5)
 MATRIX = npst.array_shapes(min_dims=2, max_dims=2, min_side=2, max_side=5)
@@ -24,11 +23,11 @@ EXPRESSIONS = {
     (tuple(WIDE), shapes): """
         np.sum(x); x.sum(k, keepdims=True); np.any(x, k); x.all(); np.count_nonzero(x, k); x.cumsum(); np.mean(x, k)
         np.copy(x); x.astype(bool); np.zeros_like(x); np.full_like(x, 3, shape=(2, 1)); np.ravel(x, "F"); x.flatten()
-        np.concatenate([x, x != 0], k); np.stack([x, x], -1); np.vstack([x, x])
-        np.hstack([x, x]); np.dstack([x, x]); np.append(x, 1); np.tile(x, (2, 1)); np.repeat(x, 2); np.roll(x, 2)
-        np.expand_dims(x, (0, -1)); np.squeeze(x); np.atleast_3d(x); np.flip(x); np.nonzero(x); np.argwhere(x)
-        np.where(x, x, 2); np.real(x); x.imag; x.conj(); np.isin(x, [1, 2]); np.array_equal(x, x); np.isclose(x, 1)
-        np.shape(x); np.size(x); x.tolist(); x.nbytes; np.broadcast_arrays(x, x[..., None]); np.unique_counts(x)[1].sum()
+        np.concatenate([x, x != 0], k); np.stack([x, x], -1); np.vstack([x, x]); np.hstack([x, x]); np.dstack([x, x])
+        np.append(x, 1); np.tile(x, (2, 1)); np.repeat(x, 2); np.roll(x, 2); np.expand_dims(x, (0, -1)); np.squeeze(x)
+        np.atleast_3d(x); np.flip(x); np.nonzero(x); np.argwhere(x); np.where(x, x, 2); np.real(x); x.imag; x.conj()
+        np.isin(x, [1, 2]); np.array_equal(x, x); np.isclose(x, 1); np.shape(x); np.size(x); x.tolist(); x.nbytes
+        np.broadcast_arrays(x, x[..., None]); np.unique_counts(x)[1].sum()
     """,
     (tuple(REAL_DTYPES), FULL): """
         x.min(k); np.amax(x); np.argmax(x, k, keepdims=True); x.argmin(); np.max(x, initial=1, where=x < 2)
@@ -44,19 +43,22 @@ EXPRESSIONS = {
     (tuple(NUMBERS), FULL): """
         np.std(x, k); x.var(ddof=1); np.ptp(x, k); np.prod(x[..., :2], -1); np.cumprod(x[..., :2], -1); np.median(x, k)
         np.mean(x, where=x > 0); np.var(x, where=x > 0); np.sum(x, k, "f8", initial=2); np.average(x, k, abs(x) + 1)
-        np.quantile(x.astype(float), [0.1, 0.5, 1], k); np.percentile(x.astype(float), 30); np.round(x / 3, 1); np.round(x * 7, -1)
-        np.histogram(x, 4); np.histogram(x, [-1, 0, 2], density=True); np.digitize(x, [2, 0, -1]); np.sinc(x); np.angle(x * 1j)
-        np.nansum(np.sqrt(x), k); np.nanmean(np.sqrt(x)); np.nanstd(np.sqrt(x)); np.nanmax(np.sqrt(x), k); np.nanargmin(np.sqrt(x))
-        np.nan_to_num(np.log(x), neginf=-9); np.interp(x, [-1, 0, 2], [3, 5, 4]); np.polyval([2, 0, 1], x); np.trapezoid(x, axis=k)
-        np.linalg.norm(x); np.linalg.norm(x, 1, k); np.linalg.vector_norm(x, ord=np.inf); np.linalg.norm(x, 3, k, True)
-        np.vdot(x, x); np.inner(x, x); np.outer(x, x[0]); np.kron(x, x[0]); np.dot(x, x.mT if x.ndim > 1 else x)
-        np.vecdot(x, x, axis=k); np.tensordot(x, x, ([k], [k])); np.unravel_index(np.argmax(x), x.shape); np.allclose(x, x + 1e-9)
+        np.quantile(x.astype(float), [0.1, 0.5, 1], k); np.percentile(x.astype(float), 30); np.round(x / 3, 1)
+        np.round(x * 7, -1); np.histogram(x, 4); np.histogram(x, [-1, 0, 2], density=True); np.digitize(x, [2, 0, -1])
+        np.sinc(x); np.angle(x * 1j); np.nansum(np.sqrt(x), k); np.nanmean(np.sqrt(x)); np.nanstd(np.sqrt(x))
+        np.nanmax(np.sqrt(x), k); np.nanargmin(np.sqrt(x)); np.nan_to_num(np.log(x), neginf=-9)
+        np.interp(x, [-1, 0, 2], [3, 5, 4]); np.polyval([2, 0, 1], x); np.trapezoid(x, axis=k); np.linalg.norm(x)
+        np.linalg.norm(x, 1, k); np.linalg.vector_norm(x, ord=np.inf); np.linalg.norm(x, 3, k, True); np.vdot(x, x)
+        np.inner(x, x); np.outer(x, x[0]); np.kron(x, x[0]); np.dot(x, x.mT if x.ndim > 1 else x)
+        np.vecdot(x, x, axis=k); np.tensordot(x, x, ([k], [k])); np.unravel_index(np.argmax(x), x.shape)
+        np.allclose(x, x + 1e-9)
     """,
     ((*NUMBERS, np.dtype("c16")), MATRIX): """
-        x @ x.T; x[0] @ x.T; np.trace(x, 1); np.diag(x, -1); np.diag(x[0], 1); np.rot90(x); np.fliplr(x); np.flipud(x); np.cov(x)
-        np.hsplit(x, [1]); np.split(x, 2); np.gradient(x, 0.5); np.linalg.norm(x, 1); np.linalg.matrix_norm(x, ord=-np.inf)
-        np.einsum("ij,kj->ik", x, x); np.einsum("ij,ij->j", x, x); np.einsum("ji", x); np.einsum("ij,kj,kl", x, x, x)
-        np.einsum("ij->", x); np.cross(np.tile(x, 2)[:, :3], [1, 2, 3]); np.var(x, k); np.meshgrid(x[0], x[:, 0])
+        x @ x.T; x[0] @ x.T; np.trace(x, 1); np.diag(x, -1); np.diag(x[0], 1); np.rot90(x); np.fliplr(x); np.flipud(x)
+        np.cov(x); np.hsplit(x, [1]); np.split(x, 2); np.gradient(x, 0.5); np.linalg.norm(x, 1)
+        np.linalg.matrix_norm(x, ord=-np.inf); np.einsum("ij,kj->ik", x, x); np.einsum("ij,ij->j", x, x)
+        np.einsum("ji", x); np.einsum("ij,kj,kl", x, x, x); np.einsum("ij->", x)
+        np.cross(np.tile(x, 2)[:, :3], [1, 2, 3]); np.var(x, k); np.meshgrid(x[0], x[:, 0])
     """,
     (tuple(NUMBERS), VECTOR): """
         np.convolve(x, x[:2]); np.convolve(x[:4], x, "same"); np.convolve(x, x[:3], "valid"); np.corrcoef(x, x * x)
@@ -80,10 +82,11 @@ def test_a_function_agrees_with_numpy(dtypes, shape, expression, data):
 
 CREATIONS = """
     np.arange(5); np.arange(1, -7, -3, "i1"); np.arange(0.1, 1, 0.3); np.arange(2, dtype="f4"); np.arange(3, 1)
-    np.linspace(0, 1, 7); np.linspace(1, 2j, 3, False); np.linspace(0, 9, 4, dtype=int); np.linspace(2, 3, 1); np.logspace(0, 2, 3)
-    np.eye(2, 3, 1, bool); np.identity(2); np.full((2, 1), 7); np.full((2, 2), [1.5, 2]); np.ones((), "c8"); np.zeros([2, 0])
-    np.indices((2, 3)); np.fromfunction(lambda i, j: i - j, (2, 2)); np.array([[1, 2.5]], ndmin=3); np.asarray(range(3), "u1")
-    np.array([np.arange(2), np.ones(2)]); np.array([np.arange(2)[1], 2.5]); np.zeros(-1); np.array([300], "u1"); np.array([[1], []])
+    np.linspace(0, 1, 7); np.linspace(1, 2j, 3, False); np.linspace(0, 9, 4, dtype=int); np.linspace(2, 3, 1)
+    np.logspace(0, 2, 3); np.eye(2, 3, 1, bool); np.identity(2); np.full((2, 1), 7); np.full((2, 2), [1.5, 2])
+    np.ones((), "c8"); np.zeros([2, 0]); np.indices((2, 3)); np.fromfunction(lambda i, j: i - j, (2, 2))
+    np.array([[1, 2.5]], ndmin=3); np.asarray(range(3), "u1"); np.array([np.arange(2), np.ones(2)])
+    np.array([np.arange(2)[1], 2.5]); np.zeros(-1); np.array([300], "u1"); np.array([[1], []])
     np.random.default_rng(1).normal(size=3); np.random.RandomState(2).permutation(np.arange(5))
 """
 
@@ -142,7 +145,9 @@ def test_fused_random_numbers_take_no_memory(device):
     assert frit.unique(source.integers(1, 7, 999)).tolist() == [1, 2, 3, 4, 5, 6]
 
 
-@pytest.mark.parametrize("x", [np.arange(6).reshape(2, 3), np.float32([0.5, 1e9]), np.zeros((0, 2)), np.array(1j), np.eye(40)[::-1]])
+@pytest.mark.parametrize(
+    "x", [np.arange(6).reshape(2, 3), np.float32([0.5, 1e9]), np.zeros((0, 2)), np.array(1j), np.eye(40)[::-1]]
+)
 def test_arrays_print_as_numpys_do(x, host):
     ours = frit.asarray(x, device=host)
     assert (str(ours), "".join(repr(ours).split())) == (str(x), "".join(repr(x).split()))

@@ -1,13 +1,12 @@
 """All of NumPy's indexing, and views that write through."""
 
+import frit
 import numpy as np
 import pytest
 from comparing import assert_agree, launches
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
-
-import frit
 
 shapes = npst.array_shapes(min_dims=1, max_dims=4, max_side=5)
 often = settings(max_examples=10 * settings().max_examples)
@@ -41,7 +40,7 @@ def keys(draw, shape):
             npst.arrays(bool, shape[axis : axis + draw(st.integers(1, 2))]),
         ]
         items.append(item := draw(st.one_of(choices)))
-        axis += item.ndim if getattr(item, "dtype", None) == bool else 1
+        axis += item.ndim if getattr(item, "dtype", None) == "?" else 1
     return tuple(items)
 
 
@@ -73,7 +72,10 @@ def views(draw, shape):
     model, steps = counted(shape), []
     for _ in range(draw(st.integers(1, 4))):
         key = draw(npst.basic_indices(model.shape, min_dims=1, allow_newaxis=True))
-        axes, side = draw(st.permutations(range(model.ndim))), draw(st.sampled_from([n for n in range(1, 7) if model.size % n == 0]))
+        axes, side = (
+            draw(st.permutations(range(model.ndim))),
+            draw(st.sampled_from([n for n in range(1, 7) if model.size % n == 0])),
+        )
         choices = [
             lambda xp, x, key=key: x[key],
             lambda xp, x, key=key: x[key],
@@ -135,7 +137,13 @@ def test_mistakes_raise_at_their_line_and_leave_the_array(device):
             x[key]
         with pytest.raises(IndexError):
             x[key] = 1
-    for key, value, kind in [(0, [1, 2], ValueError), ([0], [1, 2], ValueError), (0, 2**40, OverflowError), ((0, 0), np.nan, ValueError), (0, 1j, TypeError)]:
+    for key, value, kind in [
+        (0, [1, 2], ValueError),
+        ([0], [1, 2], ValueError),
+        (0, 2**40, OverflowError),
+        ((0, 0), np.nan, ValueError),
+        (0, 1j, TypeError),
+    ]:
         with pytest.raises(kind):
             x[key] = value
     with pytest.raises(ValueError, match="read-only"):
@@ -145,10 +153,7 @@ def test_mistakes_raise_at_their_line_and_leave_the_array(device):
 
 def test_a_bad_index_on_a_gpu_raises_at_the_read(device):
     x, bad = frit.arange(3, device=device), frit.asarray([0, 99], device=device)
-    if device.name.startswith("host"):
-        read = lambda: x[bad]  # noqa: E731
-    else:
-        read = (x[bad][:1] + 1).tolist
+    read = (lambda: x[bad]) if device.name.startswith("host") else (x[bad][:1] + 1).tolist
     with pytest.raises(IndexError, match="index 99 is out of range"):
         read()
     assert x.tolist() == [0, 1, 2]

@@ -4,11 +4,10 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import frit
 import numpy as np
 import pytest
 from comparing import launches, run_python
-
-import frit
 
 ON_HOST = {"env": {**os.environ, "FRIT_DEVICE": "host"}}
 

@@ -80,6 +80,7 @@ pub(crate) struct Graph {
     pub target: Option<(usize, Input)>,
     /// Where in the target each element goes, if not to its own index.
     pub scatter: Option<(usize, ScatterOp)>,
+    pub is_read_soon: bool,
     known: HashMap<Node, usize>,
 }
 
@@ -111,7 +112,7 @@ impl Node {
 impl Graph {
     pub fn new(tape: &Tape, device: &Capabilities) -> Self {
         let request = tape.read();
-        let mut graph = Self::default();
+        let mut graph = Self { is_read_soon: tape.is_read_soon, ..Self::default() };
         let mut ids = vec![0; request.nodes.len()];
         for (position, node) in request.nodes.into_iter().enumerate() {
             let Some(mut node) = node else { continue };

@@ -35,5 +35,6 @@ pub use op::{ElementOp, ReduceOp, ScatterOp};
 pub use plan::{Argument, Library, Place, Plan, Step, Summary, TargetRead};
 pub use reduction::has_fixed_order;
 pub use routine::Routine;
+pub use schedule::rows::{Rows, Touch};
 pub use tape::{Tape, TapeId};
 pub use window::{Dims, Layout, Window, WindowAxis};

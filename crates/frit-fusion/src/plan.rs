@@ -7,6 +7,7 @@ use crate::cluster::{Definition, Memory};
 use crate::cut::cut;
 use crate::describe::{Access, Description};
 use crate::graph::{Graph, Input};
+use crate::schedule::rows::{Rows, rows};
 use crate::schedule::schedule;
 use crate::spec::{self, Schedule, Spec};
 use crate::{Dims, Tape, routine};
@@ -15,6 +16,11 @@ use crate::{Dims, Tape, routine};
 const MOST_WORDS: usize = 448;
 /// A byte through memory takes about as long as this many instructions on one element.
 const WORK_PER_BYTE: u64 = 2;
+
+/// A CPU's scatter is shared among its threads if it is slowed by waiting for memory: if its target has this many bytes,
+/// and that is far more than the work of finding the places, which each thread repeats.
+const LEAST_SHARED_TARGET_BYTES: usize = 4 << 20;
+const MOST_SHARED_SCATTER_COST: u64 = 64;
 
 /// The name of the device's library for matrix products of a type, if it has one.
 pub type Library<'a> = &'a dyn Fn(DType) -> Option<&'static str>;
@@ -50,7 +56,7 @@ pub struct Step {
     pub(crate) code: Code,
     /// The kernel's key in the cache.
     pub key: Vec<u8>,
-    /// The number of work-groups.
+    /// The number of work-groups, unless the kernel takes [`Argument::Threads`] and so has one for each.
     pub groups: usize,
     /// Roughly the instructions on one element that the launch amounts to; 0 if its groups must run in order.
     pub work: u64,
@@ -58,6 +64,8 @@ pub struct Step {
     pub buffers: Vec<(Place, isize)>,
     /// The scalar arguments.
     pub scalars: Vec<Argument>,
+    /// What its rows touch, if the tape [is read soon](Tape::is_read_soon) and that can be told.
+    pub rows: Option<Rows<Place>>,
     /// What to tell a person.
     pub summary: Summary,
 }
@@ -115,6 +123,8 @@ pub enum Argument {
     Bits(u64),
     /// The tape's scalar with this number.
     Scalar(usize),
+    /// The number of the host's threads. No result depends on it.
+    Threads,
 }
 
 /// What a launch does.
@@ -128,6 +138,13 @@ pub struct Summary {
     pub writes: Vec<(DType, Dims, &'static str)>,
 }
 
+impl Summary {
+    /// The bytes that it writes.
+    pub fn bytes_written(&self) -> usize {
+        self.writes.iter().map(|(dtype, shape, _)| dtype.size() * shape.iter().product::<usize>()).sum()
+    }
+}
+
 /// A launch whose buffers have no places yet.
 pub(crate) struct Draft {
     pub step: Step,
@@ -136,6 +153,7 @@ pub(crate) struct Draft {
     pub loads: Vec<(Memory, Vec<Memory>)>,
     /// What it writes, with the size in bytes.
     pub stores: Vec<(Memory, usize)>,
+    pub rows: Option<Rows<Memory>>,
 }
 
 impl Plan {
@@ -171,9 +189,11 @@ impl Plan {
             Memory::Status(check) => (Place::Status(check), offset),
             Memory::Target(_) => (Place::Target, offset),
         };
-        let steps = drafts
-            .into_iter()
-            .map(|draft| Step { buffers: draft.buffers.into_iter().map(place).collect(), ..draft.step });
+        let steps = drafts.into_iter().map(|draft| Step {
+            buffers: draft.buffers.into_iter().map(place).collect(),
+            rows: draft.rows.map(|rows| rows.map(|memory| place((memory, 0)).0)),
+            ..draft.step
+        });
         let outputs = graph.outputs.iter().map(|&output| slot_of[&Memory::Stored(output)]).collect();
         Self { steps: steps.collect(), slots, outputs, reusable, target_reads }
     }
@@ -213,10 +233,16 @@ fn assign_slots(outputs: &[usize], drafts: &[Draft]) -> (Vec<usize>, HashMap<Mem
 }
 
 impl Draft {
-    fn new(graph: &Graph, (kernel, schedule, groups): (Description, Schedule, usize)) -> Self {
+    fn new(graph: &Graph, (mut kernel, schedule, groups): (Description, Schedule, usize)) -> Self {
+        let target_bytes =
+            graph.target.as_ref().map_or(0, |(source, region)| region.span() * graph.nodes[*source].dtype.size());
+        let waits = target_bytes >= LEAST_SHARED_TARGET_BYTES && kernel.cluster.cost <= MOST_SHARED_SCATTER_COST;
+        if kernel.body.in_order && waits && groups > 1 {
+            kernel.body.parts = Some([kernel.number(groups), kernel.threads()]);
+        }
         let summary = summarise(graph, &kernel);
-        let written: usize =
-            summary.writes.iter().map(|(dtype, shape, _)| dtype.size() * shape.iter().product::<usize>()).sum();
+        let rows = graph.is_read_soon.then(|| rows(&kernel, &schedule, groups)).flatten();
+        let written = summary.bytes_written();
         let work =
             kernel.cluster.work.saturating_add(WORK_PER_BYTE.saturating_mul((summary.bytes_read + written) as u64));
 
@@ -240,11 +266,19 @@ impl Draft {
         let nodes =
             kernel.cluster.outputs.iter().map(|output| (output, &graph.nodes[kernel.cluster.items[output.item].node]));
         let stores = nodes.map(|(output, node)| (output.memory.clone(), node.size() * node.dtype.size())).collect();
-        let work = if body.in_order { 0 } else { work };
+        let work = if body.in_order && body.parts.is_none() { 0 } else { work };
         let code = Code::Fused(Box::new(Spec { body: kernel.body, schedule }));
-        let step =
-            Step { key: spec::key(&code), code, groups, work, buffers: Vec::new(), scalars: kernel.arguments, summary };
-        Self { step, buffers: kernel.buffers, loads, stores }
+        let step = Step {
+            key: spec::key(&code),
+            code,
+            groups,
+            work,
+            buffers: Vec::new(),
+            scalars: kernel.arguments,
+            rows: None,
+            summary,
+        };
+        Self { step, buffers: kernel.buffers, loads, stores, rows }
     }
 
     fn inputs(&self) -> impl Iterator<Item = (&Input, &[Memory])> {

@@ -88,7 +88,12 @@ pub(crate) fn add(graph: &mut Graph, node: Node, device: &Capabilities) -> usize
     let mut operands = Dims::from_elem(first_stage(reduction.op.of_values()), 1);
     operands.extend(reduction.op.gives_position().then(|| first_stage(reduction.op)));
     let second = Node { kind: Kind::Reduce(Reduction::new(reduction.op, &shape, 1)), operands, ..node };
-    graph.add(Node { kind: Kind::Reduce(styled(graph, &second, device)), ..second })
+    let mut last = styled(graph, &second, device);
+    // The partial results come from a GPU's cache, in any order, and one work-item would wait for each few in turn.
+    if !device.is_simd() && last.len > 2 * CHUNK_ROWS {
+        last.style = Style::Team;
+    }
+    graph.add(Node { kind: Kind::Reduce(last), ..second })
 }
 
 /// The work-items that keep a device busy.
@@ -134,7 +139,7 @@ fn chunk_len(reduction: &Reduction, outputs: usize, source_size: usize, device: 
         (false, Style::Team) => {
             len.div_ceil((4 * enough_items(device) / 256).div_ceil(outputs)).next_multiple_of(GPU_CHUNK)
         }
-        (false, Style::Serial) => len.div_ceil((4 * enough_items(device)).div_ceil(outputs)).max(2 * CHUNK_ROWS),
+        (false, Style::Serial) => len.div_ceil(enough_items(device).div_ceil(outputs)).max(2 * CHUNK_ROWS),
     };
     // A GPU with fewer chunks than this is already a quarter full, and one stage lets the users of the result fuse.
     let fewest_chunks = if device.is_simd() { 2 } else { 4 };

@@ -32,6 +32,9 @@ pub(crate) struct Body {
     pub wide: bool,
     /// Whether the points are visited in row-major order, by one thread.
     pub in_order: bool,
+    /// Set if each thread does so, for its own part of a scatter's target: the schedule's work-groups, which then become
+    /// a loop, and the number of threads.
+    pub parts: Option<[Number; 2]>,
     /// Each buffer argument's type, and whether it is written.
     pub buffers: Vec<(DType, bool)>,
     pub scalars: Vec<Type>,
@@ -258,6 +261,15 @@ pub(crate) struct Tiles {
 impl Body {
     pub fn index_type(&self) -> Type {
         if self.wide { Type::I64 } else { Type::I32 }
+    }
+
+    /// The axes that an atom depends on.
+    pub fn axes_of(&self, atom: usize) -> AxisSet {
+        match self.atoms[atom] {
+            Atom::Axis(axis) => 1 << axis,
+            Atom::Term(term) => self.terms[term].axes,
+            Atom::Quotient(index, _) | Atom::Negative(index) => self.linears[index].axes,
+        }
     }
 
     /// Whether a store is made inside the inner loop.

@@ -28,6 +28,8 @@ pub struct Tape {
     numbers: Vec<isize>,
     /// What each call calls.
     callees: Vec<Callee>,
+    /// Whether the results will be read again while they are in a CPU's cache, however large they are.
+    pub is_read_soon: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -33,6 +33,9 @@ pub struct Kernel {
     pub group_size: u32,
     /// The work-items in a sub-group: a power of two, at most 64.
     pub sub_group_size: u32,
+    /// Whether the launch sees to it that no two threads make atomic accesses to one element. Only a device whose
+    /// work-items are [SIMD lanes](crate::Capabilities::is_simd) takes such a kernel.
+    pub in_order: bool,
     /// The types of the scalar arguments.
     pub scalars: Vec<Type>,
     /// All that can be loaded from or stored to. A launch passes one buffer for each [`Memory::Buffer`], in order.
@@ -111,7 +114,8 @@ pub enum Stmt {
     Prefetch(Access),
     /// Accesses one element indivisibly, and orders no other access. The memory is writable, and its elements have 32
     /// or 64 bits. Work-items take their turns in any order; but where they are
-    /// [SIMD lanes](crate::Capabilities::is_simd), those of a sub-group take theirs on local memory in ascending order.
+    /// [SIMD lanes](crate::Capabilities::is_simd), those of a sub-group take theirs in ascending order on local
+    /// memory, and on any in a kernel that is [`in_order`](Kernel::in_order).
     Atomic {
         /// The element.
         access: Access,

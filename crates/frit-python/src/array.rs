@@ -18,7 +18,7 @@ use crate::error::OrRaise;
 /// An n-dimensional array on a device, which behaves as NumPy's does. Make one with `asarray`, `zeros` and their kin.
 ///
 /// Operations on it are recorded, and run fused when a value is needed.
-#[pyclass(name = "ndarray", module = "frit", frozen, weakref, generic)]
+#[pyclass(name = "ndarray", module = "frit", frozen, weakref, generic, freelist = 64)]
 pub struct Array {
     pub data: Data,
     pub dtype: DType,
@@ -65,6 +65,15 @@ impl Array {
         }
     }
 
+    /// A new result, as the operand of the next step.
+    pub fn into_argument(self) -> Argument {
+        match self.data {
+            Data::Element(value, _) => Argument::Scalar(value),
+            Data::Cell(cell) => Argument::Array(cell.into_inner().unwrap_or_else(PoisonError::into_inner)),
+            Data::View(..) => unreachable!("a result is no view"),
+        }
+    }
+
     /// The cell that holds the elements, unless they are at hand.
     #[inline]
     pub fn cell(&self, py: Python<'_>) -> Option<MutexGuard<'_, AnyArray>> {
@@ -90,7 +99,9 @@ impl Array {
     pub fn with_shape<T>(&self, py: Python<'_>, look: impl FnOnce(&[usize]) -> T) -> T {
         match &self.data {
             Data::View(_, layout) => look(&layout.shape),
-            _ => look(self.cell(py).as_deref().map_or(&[], |cell| embedding::shape_of(cell).expect("a cell has no mistake"))),
+            _ => look(
+                self.cell(py).as_deref().map_or(&[], |cell| embedding::shape_of(cell).expect("a cell has no mistake")),
+            ),
         }
     }
 
@@ -110,7 +121,13 @@ impl Array {
             _ => this.clone().unbind(),
         };
         let is_writable = own.is_writable.load(Relaxed).into();
-        Ok(Self { data: Data::View(base, layout.into()), dtype: own.dtype, device: own.device.clone(), is_scalar: false, is_writable })
+        Ok(Self {
+            data: Data::View(base, layout.into()),
+            dtype: own.dtype,
+            device: own.device.clone(),
+            is_scalar: false,
+            is_writable,
+        })
     }
 
     /// The cell, if it may be changed through this array.
@@ -222,11 +239,15 @@ impl Array {
     }
 
     fn _view(this: &Bound<'_, Self>, shape: Vec<usize>, strides: Vec<isize>, offset: usize) -> PyResult<Self> {
-        let reach = shape.iter().zip(&strides).try_fold(offset, |reach, (extent, stride)| reach.checked_add(extent.checked_mul(stride.unsigned_abs())?));
+        let reach = shape
+            .iter()
+            .zip(&strides)
+            .try_fold(offset, |reach, (extent, stride)| reach.checked_add(extent.checked_mul(stride.unsigned_abs())?));
         if shape.len() != strides.len() || reach.is_none_or(|reach| reach > 1 << 60) {
             return Err(PyValueError::new_err("the strides don't fit the shape"));
         }
-        let strides = strides.into_iter().zip(&shape).map(|(stride, &extent)| if extent > 1 { stride } else { 0 }).collect();
+        let strides =
+            strides.into_iter().zip(&shape).map(|(stride, &extent)| if extent > 1 { stride } else { 0 }).collect();
         let view = Self::view(this, Layout { shape: shape.into(), strides, offset })?;
         view.value(this.py()).size().or_raise().map(|_| view)
     }
@@ -234,7 +255,8 @@ impl Array {
     /// A view with another shape, if the elements lie in row-major order.
     fn _reshaped(this: &Bound<'_, Self>, shape: Vec<isize>) -> PyResult<Option<Self>> {
         let layout = this.get().layout(this.py());
-        let shape = AnyArray::zeros(&layout.shape[..], DType::Bool, &this.get().device).reshape(shape).shape().or_raise()?;
+        let shape =
+            AnyArray::zeros(&layout.shape[..], DType::Bool, &this.get().device).reshape(shape).shape().or_raise()?;
         let view = || Self::view(this, Layout { offset: layout.offset, ..Layout::contiguous(&shape) });
         (layout.is_contiguous() || shape.contains(&0)).then(view).transpose()
     }
@@ -255,13 +277,16 @@ impl Array {
     }
 
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
-        self.with_shape(py, |shape| shape.first().copied()).ok_or_else(|| PyTypeError::new_err("len() of unsized object"))
+        self.with_shape(py, |shape| shape.first().copied())
+            .ok_or_else(|| PyTypeError::new_err("len() of unsized object"))
     }
 
     fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
         match self.size(py) {
             1 => Ok(self.only_element(py)?.cast(DType::Bool).as_integer() != 0),
-            size => Err(PyValueError::new_err(format!("The truth value of an array with {size} elements is ambiguous. Use a.any() or a.all()"))),
+            size => Err(PyValueError::new_err(format!(
+                "The truth value of an array with {size} elements is ambiguous. Use a.any() or a.all()"
+            ))),
         }
     }
 

@@ -51,7 +51,10 @@ impl Device {
     #[new]
     #[pyo3(signature = (name = None))]
     fn new(name: Option<&str>) -> PyResult<Self> {
-        let open = |name| frit::Device::open(if name == "cpu" { "host" } else { name }).map_err(|error| PyValueError::new_err(error.to_string()));
+        let open = |name| {
+            frit::Device::open(if name == "cpu" { "host" } else { name })
+                .map_err(|error| PyValueError::new_err(error.to_string()))
+        };
         name.map_or_else(preferred, open).map(Self)
     }
 
@@ -89,8 +92,17 @@ impl Device {
 
     /// Counts of the device's work and memory so far.
     fn stats(&self) -> Stats {
-        let frit::Stats { launches, compiles, compile_time, disk_hits, live_bytes, peak_bytes, pooled_bytes, .. } = self.0.stats();
-        Stats { launches, compiles, compile_time: compile_time.as_secs_f64(), disk_hits, live_bytes, peak_bytes, pooled_bytes }
+        let frit::Stats { launches, compiles, compile_time, disk_hits, live_bytes, peak_bytes, pooled_bytes, .. } =
+            self.0.stats();
+        Stats {
+            launches,
+            compiles,
+            compile_time: compile_time.as_secs_f64(),
+            disk_hits,
+            live_bytes,
+            peak_bytes,
+            pooled_bytes,
+        }
     }
 
     /// Starts `stats().peak_bytes` anew, from the bytes in use now.
@@ -118,7 +130,10 @@ impl Device {
 
     /// Another machine may have another instruction set.
     fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (&str,)) {
-        (py.get_type::<Self>(), (if frit::Device::host().is_ok_and(|host| host == self.0) { "host" } else { self.0.name() },))
+        (
+            py.get_type::<Self>(),
+            (if frit::Device::host().is_ok_and(|host| host == self.0) { "host" } else { self.0.name() },),
+        )
     }
 }
 
@@ -155,7 +170,14 @@ fn set_cache(folder: Option<PathBuf>, size: Option<u64>) {
     size.into_iter().for_each(frit::cache::set_size);
 }
 
+/// Starts a trace of every plan, compilation, copy and kernel, as `FRIT_PROFILE` does; `None` ends it.
+#[pyfunction]
+fn set_profile(file: Option<PathBuf>) -> PyResult<()> {
+    frit::set_profile(file.as_deref()).or_raise()
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(set_profile, module)?)?;
     module.add_class::<Device>()?;
     module.add_class::<Stats>()?;
     module.add_function(wrap_pyfunction!(devices, module)?)?;

@@ -153,7 +153,8 @@ fn export<'py, M: Managed>(x: &Bound<'py, Array>, place: [i32; 2], flags: u64) -
 
     // Some consumers tell a row-major array by all its strides, even those of the axes that don't move.
     let usual = |axis: usize| shape[axis + 1..].iter().map(|&extent| extent.max(1) as i64).product();
-    let strides = (0..shape.len()).map(|axis| if shape[axis] > 1 && !shape.contains(&0) { strides[axis] as i64 } else { usual(axis) });
+    let strides = (0..shape.len())
+        .map(|axis| if shape[axis] > 1 && !shape.contains(&0) { strides[axis] as i64 } else { usual(axis) });
     let numbers: Vec<i64> = shape.iter().map(|&extent| extent as i64).chain(strides).collect();
     let tensor = Tensor {
         data: loan.as_ptr().wrapping_byte_add(if shape.contains(&0) { 0 } else { offset * own.dtype.size() }),
@@ -167,14 +168,25 @@ fn export<'py, M: Managed>(x: &Bound<'py, Array>, place: [i32; 2], flags: u64) -
     let export = Export { managed: M::new(tensor, flags), _numbers: numbers, device: own.device.clone(), _loan: loan };
     let owned = Owned(Box::into_raw(Box::new(export)).cast::<M>());
     // SAFETY: the name is static, and the capsule owns the structure once it exists.
-    let capsule = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyCapsule_New(owned.0.cast(), M::NAMES[0].as_ptr(), Some(destroy_capsule::<M>))) }?;
+    let capsule = unsafe {
+        Bound::from_owned_ptr_or_err(
+            py,
+            ffi::PyCapsule_New(owned.0.cast(), M::NAMES[0].as_ptr(), Some(destroy_capsule::<M>)),
+        )
+    }?;
     std::mem::forget(owned);
     Ok(capsule)
 }
 
 /// A capsule for an array's memory, whose values `stream` waits for.
 #[pyfunction]
-fn to_capsule<'py>(x: &Bound<'py, Array>, place: [i32; 2], is_versioned: bool, is_copy: bool, stream: Option<usize>) -> PyResult<Bound<'py, PyAny>> {
+fn to_capsule<'py>(
+    x: &Bound<'py, Array>,
+    place: [i32; 2],
+    is_versioned: bool,
+    is_copy: bool,
+    stream: Option<usize>,
+) -> PyResult<Bound<'py, PyAny>> {
     let flags = if x.get().is_writable.load(Relaxed) { 0 } else { READ_ONLY } | if is_copy { IS_COPY } else { 0 };
     let capsule = if is_versioned { export::<Versioned>(x, place, flags) } else { export::<Legacy>(x, place, flags) }?;
     // SAFETY: the protocol has the consumer name a stream of its own.
@@ -194,10 +206,13 @@ fn import<M: Managed>(capsule: &Bound<'_, PyAny>, device: &frit::Device) -> PyRe
         owned
     };
     // SAFETY: it lives as long as `owned`.
-    let (tensor, flags) = unsafe { &*owned.0 }.contents().ok_or_else(|| PyBufferError::new_err("frit knows only version 1 of DLPack"))?;
+    let (tensor, flags) =
+        unsafe { &*owned.0 }.contents().ok_or_else(|| PyBufferError::new_err("frit knows only version 1 of DLPack"))?;
     let Some(&dtype) = DType::ALL.iter().find(|&&dtype| data_type(dtype) == tensor.dtype) else {
         let DataType { code, bits, lanes } = tensor.dtype;
-        return Err(PyBufferError::new_err(format!("frit has no type with DLPack's code {code}, {bits} bits and {lanes} lanes")));
+        return Err(PyBufferError::new_err(format!(
+            "frit has no type with DLPack's code {code}, {bits} bits and {lanes} lanes"
+        )));
     };
     // SAFETY: each list has a number for every axis.
     let numbers = |list: *const i64| (0..tensor.ndim as usize).map(move |axis| unsafe { *list.add(axis) } as isize);
@@ -207,25 +222,33 @@ fn import<M: Managed>(capsule: &Bound<'_, PyAny>, device: &frit::Device) -> PyRe
     }
     let mut layout = Layout::contiguous(&shape);
     if !tensor.strides.is_null() {
-        layout.strides = numbers(tensor.strides).zip(&shape).map(|(stride, &extent)| if extent > 1 { stride } else { 0 }).collect();
+        layout.strides =
+            numbers(tensor.strides).zip(&shape).map(|(stride, &extent)| if extent > 1 { stride } else { 0 }).collect();
     }
 
     // The cell is everything from the lowest element to the highest.
     let ((low, high), is_whole) = (layout.bounds(), layout.is_contiguous());
-    let first = tensor.data.wrapping_byte_add(tensor.byte_offset as usize).wrapping_byte_offset(low * dtype.size() as isize);
+    let first =
+        tensor.data.wrapping_byte_add(tensor.byte_offset as usize).wrapping_byte_offset(low * dtype.size() as isize);
     let extents = if is_whole { shape.clone() } else { Dims::from_elem(high.abs_diff(low) + 1, 1) };
     // SAFETY: the producer keeps the memory until its deleter is called, and the gaps lie in the same allocation.
     let cell = Array::new(unsafe { AnyArray::from_raw(first, &extents[..], dtype, device, owned) });
     let cell = cell.map_err(|error| PyBufferError::new_err(error.value(capsule.py()).to_string()))?;
     let repeats = shape.iter().zip(&layout.strides).any(|(&extent, &stride)| extent > 1 && stride == 0);
     cell.is_writable.store(flags & READ_ONLY == 0 && !repeats, Relaxed);
-    if is_whole { Ok(cell) } else { Array::view(&Bound::new(capsule.py(), cell)?, Layout { offset: low.unsigned_abs(), ..layout }) }.map(Some)
+    if is_whole {
+        Ok(cell)
+    } else {
+        Array::view(&Bound::new(capsule.py(), cell)?, Layout { offset: low.unsigned_abs(), ..layout })
+    }
+    .map(Some)
 }
 
 /// An array in the memory of a capsule, which is on this device.
 #[pyfunction]
 fn from_capsule(capsule: &Bound<'_, PyAny>, device: &Device) -> PyResult<Array> {
-    let array = import::<Versioned>(capsule, &device.0)?.map_or_else(|| import::<Legacy>(capsule, &device.0), |array| Ok(Some(array)))?;
+    let array = import::<Versioned>(capsule, &device.0)?
+        .map_or_else(|| import::<Legacy>(capsule, &device.0), |array| Ok(Some(array)))?;
     array.ok_or_else(|| PyBufferError::new_err("__dlpack__ gave no capsule, or one that has been used"))
 }
 

@@ -5,7 +5,7 @@ use frit::embedding::{self, Argument, ElementOp, Scalar};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyTuple};
 
 use crate::array::Array;
 use crate::operand::{Operand, device_among};
@@ -51,6 +51,7 @@ rows! {
     2 Same: add Add, subtract Sub, multiply Mul, minimum Minimum, maximum Maximum, bitwise_and And, bitwise_or Or, bitwise_xor Xor;
     2 Number: floor_divide FloorDiv, remainder FloorRem, fmod Rem, power Pow, left_shift Shl, right_shift Shr;
     2 Quotient: divide Div;
+    3 Same: choose Select;
     1 Truth: logical_not Not;
     2 Truth: logical_and And, logical_or Or, logical_xor Xor;
     2 Comparison: equal Eq, not_equal Ne, less Lt, less_equal Le, greater Gt, greater_equal Ge;
@@ -64,7 +65,8 @@ rows! {
 /// The type that NumPy gives these operands together.
 #[inline]
 pub fn common_type(operands: &[Operand]) -> DType {
-    let together = |weak| operands.iter().filter(|operand| operand.is_weak() == weak).map(Operand::dtype).reduce(promoted);
+    let together =
+        |weak| operands.iter().filter(|operand| operand.is_weak() == weak).map(Operand::dtype).reduce(promoted);
     match (together(false), together(true)) {
         (Some(strong), Some(weak)) => with_weak(strong, weak),
         (strong, weak) => strong.or(weak).unwrap_or(DType::F64),
@@ -73,9 +75,16 @@ pub fn common_type(operands: &[Operand]) -> DType {
 
 /// An operation on operands of a type that it accepts. Scalars alone need no kernel, as a rule.
 #[inline]
-fn applied<const N: usize>(op: ElementOp, name: &'static str, mut arguments: [Argument; N], device: frit::Device) -> PyResult<Array> {
+fn applied<const N: usize>(
+    op: ElementOp,
+    name: &'static str,
+    mut arguments: [Argument; N],
+    device: frit::Device,
+) -> PyResult<Array> {
     if arguments.iter().all(|argument| matches!(argument, Argument::Scalar(_))) {
-        let scalars = arguments.each_ref().map(|argument| if let &Argument::Scalar(scalar) = argument { scalar } else { unreachable!() });
+        let scalars = arguments
+            .each_ref()
+            .map(|argument| if let &Argument::Scalar(scalar) = argument { scalar } else { unreachable!() });
         if let Some(value) = Scalar::apply(op, &scalars) {
             return Ok(Array::element(value, device));
         }
@@ -111,19 +120,54 @@ impl Row {
         };
         match if (op, self.rule, kind(dtype)) == (Abs, Rule::Float, 3) { Err("real") } else { op.result_type(dtype) } {
             Ok(_) => Ok((op, dtype)),
-            Err(wanted) => Err(PyTypeError::new_err(format!("the operands of {} must be {wanted}, not {}", self.name, numpy_name(dtype)))),
+            Err(wanted) => Err(PyTypeError::new_err(format!(
+                "the operands of {} must be {wanted}, not {}",
+                self.name,
+                numpy_name(dtype)
+            ))),
         }
     }
 
     #[inline]
     pub fn unary(&self, x: Operand, device: frit::Device) -> PyResult<Array> {
         let (op, dtype) = self.resolved(x.dtype())?;
-        applied(op, self.name, [x.into_type(dtype)?], device)
+        let result = applied(op, self.name, [x.into_type(dtype)?], device)?;
+        // The sign of -0 is +0 in NumPy and in the standard.
+        if op == ElementOp::Sign && dtype.is_float() {
+            let (device, zero) = (result.device.clone(), Argument::Scalar(Scalar::of_integer(dtype, 0)));
+            return applied(ElementOp::Add, self.name, [result.into_argument(), zero], device);
+        }
+        Ok(result)
     }
 
     /// `None` if one of the objects can't be an operand.
     #[inline]
     pub fn binary(&self, left: &Bound<'_, PyAny>, right: &Bound<'_, PyAny>) -> PyResult<Option<Array>> {
+        // Nearly all operations are on floats of one type, and need none of the rules.
+        let arrays = [left, right].map(|object| object.cast_exact::<Array>().ok().map(Bound::get));
+        if let Some(model) = arrays[0].or(arrays[1])
+            && model.dtype.is_float()
+            && model.at_hand().is_none()
+            && matches!(self.op, ElementOp::Add | ElementOp::Sub | ElementOp::Mul | ElementOp::Div)
+        {
+            let argument = |array: Option<&Array>, object: &Bound<'_, PyAny>| match array {
+                Some(array) if array.dtype == model.dtype && array.at_hand().is_none() => {
+                    Some(Argument::Array(array.value(object.py())))
+                }
+                Some(_) => None,
+                None => {
+                    Some(Argument::Scalar(Scalar::of(object.cast_exact::<PyFloat>().ok()?.value()).cast(model.dtype)))
+                }
+            };
+            if let (Some(x), Some(y)) = (argument(arrays[0], left), argument(arrays[1], right)) {
+                return Array::result(embedding::apply(self.op, self.name, [x, y])).map(Some);
+            }
+        }
+        self.promoted(left, right)
+    }
+
+    #[inline(never)]
+    fn promoted(&self, left: &Bound<'_, PyAny>, right: &Bound<'_, PyAny>) -> PyResult<Option<Array>> {
         let device = device_among(&[left, right])?;
         let (Some(x), Some(y)) = (Operand::new(left, &device)?, Operand::new(right, &device)?) else { return Ok(None) };
         let operands = [x, y];
@@ -131,7 +175,9 @@ impl Row {
         let [x, y] = operands;
         match op {
             ElementOp::Pow => power(x, y, dtype, device),
-            _ if self.rule == Rule::Comparison && kind(x.dtype()).max(kind(y.dtype())) == 1 => self.compare_integers([x, y], dtype, device),
+            _ if self.rule == Rule::Comparison && kind(x.dtype()).max(kind(y.dtype())) == 1 => {
+                self.compare_integers([x, y], dtype, device)
+            }
             _ => applied(op, self.name, [x.into_type(dtype)?, y.into_type(dtype)?], device),
         }
         .map(Some)
@@ -140,7 +186,9 @@ impl Row {
     fn compare_integers(&self, operands: [Operand; 2], dtype: DType, device: frit::Device) -> PyResult<Array> {
         let typed = |operands: [Operand; 2], dtype| {
             let [x, y] = operands.map(|operand| match operand {
-                Operand::Integer(_, float) if dtype == DType::F32 => Operand::Weak(Scalar::of(float * f64::INFINITY)).into_type(dtype),
+                Operand::Integer(_, float) if dtype == DType::F32 => {
+                    Operand::Weak(Scalar::of(float * f64::INFINITY)).into_type(dtype)
+                }
                 operand => operand.into_type(dtype),
             });
             applied(self.op, self.name, [x?, y?], device.clone())
@@ -154,9 +202,13 @@ impl Row {
         let signed = usize::from(operands[1].dtype().is_signed());
         let [x, y] = operands.map(|operand| operand.into_type(DType::U64).map(|argument| as_array(argument, &device)));
         let both = [x?, y?];
-        let if_negative = Scalar::apply(self.op, &[signed == 1, signed == 0].map(Scalar::of)).expect("it is a comparison");
+        let if_negative =
+            Scalar::apply(self.op, &[signed == 1, signed == 0].map(Scalar::of)).expect("it is a comparison");
         let is_negative = both[signed].cast(DType::I64).lt(0);
-        Array::result(is_negative.select(Argument::Scalar(if_negative), embedding::apply(self.op, self.name, both.map(Argument::Array))))
+        Array::result(
+            is_negative
+                .select(Argument::Scalar(if_negative), embedding::apply(self.op, self.name, both.map(Argument::Array))),
+        )
     }
 }
 
@@ -164,11 +216,17 @@ impl Row {
 fn power(base: Operand, exponent: Operand, dtype: DType, device: frit::Device) -> PyResult<Array> {
     let is_weak = exponent.is_weak();
     match (base.into_type(dtype)?, exponent.into_type(dtype)?) {
-        (_, Argument::Scalar(n)) if dtype.is_signed() && n.as_integer() < 0 => Err(PyValueError::new_err("Integers to negative integer powers are not allowed.")),
-        (Argument::Scalar(x), Argument::Scalar(n)) if is_weak && dtype.is_float() && [2.0, 0.5].contains(&n.as_float()) => match n.as_float() {
-            2.0 => applied(ElementOp::Mul, "power", [x, x].map(Argument::Scalar), device),
-            _ => applied(ElementOp::Sqrt, "power", [Argument::Scalar(x)], device),
-        },
+        (_, Argument::Scalar(n)) if dtype.is_signed() && n.as_integer() < 0 => {
+            Err(PyValueError::new_err("Integers to negative integer powers are not allowed."))
+        }
+        (Argument::Scalar(x), Argument::Scalar(n))
+            if is_weak && dtype.is_float() && [2.0, 0.5].contains(&n.as_float()) =>
+        {
+            match n.as_float() {
+                2.0 => applied(ElementOp::Mul, "power", [x, x].map(Argument::Scalar), device),
+                _ => applied(ElementOp::Sqrt, "power", [Argument::Scalar(x)], device),
+            }
+        }
         (Argument::Array(x), n) if is_weak => Array::result(x.pow(n)),
         (x, n) => applied(ElementOp::Pow, "power", [x, n], device),
     }
@@ -181,7 +239,8 @@ pub fn select(objects: [&Bound<'_, PyAny>; 3]) -> PyResult<Option<Array>> {
     let (Some(condition), Some(x), Some(y)) = (condition?, x?, y?) else { return Ok(None) };
     let choices = [x, y];
     let (dtype, [x, y]) = (common_type(&choices), choices);
-    Array::new(as_array(condition.into_type(DType::Bool)?, &device).select(x.into_type(dtype)?, y.into_type(dtype)?)).map(Some)
+    Array::new(as_array(condition.into_type(DType::Bool)?, &device).select(x.into_type(dtype)?, y.into_type(dtype)?))
+        .map(Some)
 }
 
 /// The quick way into a `ufunc`. A call with anything but plain operands goes on to its method `_call`.
@@ -200,7 +259,9 @@ impl Operation {
     fn _apply(&self, operands: &Bound<'_, PyTuple>) -> PyResult<Option<Array>> {
         let Some(row) = self.0.filter(|row| row.count == operands.len()) else { return Ok(None) };
         let first = operands.get_borrowed_item(0)?;
-        if row.count == 2 {
+        if row.count == 3 {
+            return select([&first, &*operands.get_borrowed_item(1)?, &*operands.get_borrowed_item(2)?]);
+        } else if row.count == 2 {
             return row.binary(&first, &*operands.get_borrowed_item(1)?);
         }
         let device = device_among(&[&first])?;
@@ -208,7 +269,11 @@ impl Operation {
     }
 
     #[pyo3(signature = (*arguments, **options))]
-    fn __call__<'py>(this: &Bound<'py, Self>, arguments: &Bound<'py, PyTuple>, options: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        arguments: &Bound<'py, PyTuple>,
+        options: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         match if options.is_none() { this.get()._apply(arguments) } else { Ok(None) } {
             Ok(Some(result)) => Ok(Bound::new(this.py(), result)?.into_any()),
             Err(error) if !error.is_instance_of::<PyTypeError>(this.py()) => Err(error),

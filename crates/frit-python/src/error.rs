@@ -1,7 +1,9 @@
 //! frit's errors as Python's usual ones.
 
 use frit::Error;
-use pyo3::exceptions::{PyIndexError, PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{
+    PyIndexError, PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError, PyValueError,
+};
 use pyo3::prelude::*;
 
 pyo3::import_exception!(numpy.exceptions, AxisError);
@@ -27,13 +29,17 @@ fn exception(error: Error) -> PyErr {
         message.truncate(what.len());
     }
     match error {
-        Error::Shape(_) | Error::Size(_) | Error::MixedDevices(_) | Error::Setting(_) | Error::Format { .. } => PyValueError::new_err(message),
+        Error::Shape(_) | Error::Size(_) | Error::MixedDevices(_) | Error::Setting(_) | Error::Format { .. } => {
+            PyValueError::new_err(message)
+        }
         Error::Axis(_) => AxisError::new_err(message),
         Error::Index(_) => PyIndexError::new_err(message),
         Error::Type(_) => PyTypeError::new_err(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::Io { .. } | Error::Cache(_) => PyOSError::new_err(message),
-        Error::Interrupted => Python::attach(|py| py.check_signals().err()).unwrap_or_else(|| PyKeyboardInterrupt::new_err(())),
+        Error::Interrupted => {
+            Python::attach(|py| py.check_signals().err()).unwrap_or_else(|| PyKeyboardInterrupt::new_err(()))
+        }
         _ => PyRuntimeError::new_err(message),
     }
 }

@@ -77,7 +77,9 @@ fn bytes(buffer: &PyBuffer<u8>, is_written: bool) -> PyResult<*mut [u8]> {
 /// An object that must be an operand, in a type.
 fn argument(object: &Bound<'_, PyAny>, dtype: frit::DType, device: &frit::Device) -> PyResult<Argument> {
     let operand = Operand::new(object, device)?;
-    operand.ok_or_else(|| PyTypeError::new_err(format!("{} isn't a number or an array", object.get_type())))?.into_type(dtype)
+    operand
+        .ok_or_else(|| PyTypeError::new_err(format!("{} isn't a number or an array", object.get_type())))?
+        .into_type(dtype)
 }
 
 fn scalar(object: &Bound<'_, PyAny>, code: usize, device: &Device) -> PyResult<Scalar> {
@@ -122,11 +124,19 @@ functions! {
     }
 
     /// What `eval` would launch for these arrays now: the kernels, their bytes, and why each cut is made.
-    #[pyo3(signature = (*arrays))]
-    fn explain(arrays: &Bound<'_, PyTuple>) -> String {
+    ///
+    /// With `show="ir"` or `show="code"` it is their text instead: frit's own, or the PTX, OpenCL C or disassembly.
+    #[pyo3(signature = (*arrays, show = "plan"))]
+    fn explain(arrays: &Bound<'_, PyTuple>, show: &str) -> String {
         let mut found = Vec::new();
         cells(arrays, &mut found)?;
-        Ok(frit::explain(found).or_raise()?.to_string())
+        let explanation = frit::explain(found).or_raise()?;
+        match show {
+            "plan" => Ok(explanation.to_string()),
+            "ir" => Ok(explanation.ir()),
+            "code" => explanation.code().or_raise(),
+            _ => Err(PyValueError::new_err(format!("show must be 'plan', 'ir' or 'code', not {show:?}"))),
+        }
     }
 
     fn from_bytes(buffer: PyBuffer<u8>, shape: Vec<isize>, code: usize, device: &Device) -> Array {

@@ -14,23 +14,33 @@ use crate::operand::Operand;
 
 /// One item of a basic key.
 fn slice(item: &Bound<'_, PyAny>) -> PyResult<Option<Slice>> {
-    Ok(Some(if item.is_exact_instance_of::<PyInt>() || item.cast_exact::<Array>().is_ok_and(|x| x.get().is_scalar && x.get().dtype.is_integer()) {
-        let too_large = |error: PyErr| if item.is_exact_instance_of::<PyInt>() { PyIndexError::new_err(format!("index {item} is out of range")) } else { error };
-        Slice::At(item.extract().map_err(too_large)?)
-    } else if item.is_exact_instance_of::<PySlice>() {
-        let (mut start, mut end, mut step) = (0, 0, 0);
-        // SAFETY: the object is a slice, and the pointers are to locals.
-        if unsafe { ffi::PySlice_Unpack(item.as_ptr(), &mut start, &mut end, &mut step) } < 0 {
-            return Err(PyErr::fetch(item.py()));
-        }
-        Slice::Range { start: Some(start), end: Some(end), step }
-    } else if item.is_none() {
-        Slice::NewAxis
-    } else if item.is_exact_instance_of::<PyEllipsis>() {
-        Slice::Ellipsis
-    } else {
-        return Ok(None);
-    }))
+    Ok(Some(
+        if item.is_exact_instance_of::<PyInt>()
+            || item.cast_exact::<Array>().is_ok_and(|x| x.get().is_scalar && x.get().dtype.is_integer())
+        {
+            let too_large = |error: PyErr| {
+                if item.is_exact_instance_of::<PyInt>() {
+                    PyIndexError::new_err(format!("index {item} is out of range"))
+                } else {
+                    error
+                }
+            };
+            Slice::At(item.extract().map_err(too_large)?)
+        } else if item.is_exact_instance_of::<PySlice>() {
+            let (mut start, mut end, mut step) = (0, 0, 0);
+            // SAFETY: the object is a slice, and the pointers are to locals.
+            if unsafe { ffi::PySlice_Unpack(item.as_ptr(), &mut start, &mut end, &mut step) } < 0 {
+                return Err(PyErr::fetch(item.py()));
+            }
+            Slice::Range { start: Some(start), end: Some(end), step }
+        } else if item.is_none() {
+            Slice::NewAxis
+        } else if item.is_exact_instance_of::<PyEllipsis>() {
+            Slice::Ellipsis
+        } else {
+            return Ok(None);
+        },
+    ))
 }
 
 impl Array {
@@ -38,9 +48,12 @@ impl Array {
     #[inline]
     fn part(&self, key: &Bound<'_, PyAny>) -> PyResult<Option<(Layout, bool)>> {
         let mut slices = SmallVec::<[Slice; 4]>::new();
-        let mut add = |item: &Bound<'_, PyAny>| slice(item).map(|slice| slice.map(|slice| slices.push(slice)).is_some());
+        let mut add =
+            |item: &Bound<'_, PyAny>| slice(item).map(|slice| slice.map(|slice| slices.push(slice)).is_some());
         let is_basic = match key.cast::<PyTuple>() {
-            Ok(items) => items.iter_borrowed().try_fold(true, |is_basic, item| PyResult::Ok(is_basic && add(&item)?))?,
+            Ok(items) => {
+                items.iter_borrowed().try_fold(true, |is_basic, item| PyResult::Ok(is_basic && add(&item)?))?
+            }
             Err(_) => add(key)?,
         };
         if !is_basic {
@@ -80,7 +93,9 @@ impl Array {
 
     fn __setitem__(this: &Bound<'_, Self>, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, own) = (this.py(), this.get());
-        let Some((layout, _)) = own.part(key)? else { return this.call_method1(intern!(py, "_set_advanced"), (key, value)).map(drop) };
+        let Some((layout, _)) = own.part(key)? else {
+            return this.call_method1(intern!(py, "_set_advanced"), (key, value)).map(drop);
+        };
         // This is how `x[part] += y` ends.
         if let Ok(Self { data: Data::View(base, source), .. }) = value.cast_exact::<Self>().map(Bound::get)
             && std::ptr::eq(base.get(), own.owner())

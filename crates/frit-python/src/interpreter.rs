@@ -35,7 +35,9 @@ fn should_stop() -> bool {
             return false;
         }
         let raises = py.import("_signal").and_then(|signal| {
-            Ok(signal.call_method1("getsignal", (signal.getattr("SIGINT")?,))?.is(signal.getattr("default_int_handler")?))
+            Ok(signal
+                .call_method1("getsignal", (signal.getattr("SIGINT")?,))?
+                .is(signal.getattr("default_int_handler")?))
         });
         // SAFETY: it only marks the signal as pending again.
         unsafe { ffi::PyErr_SetInterrupt() };
@@ -57,7 +59,11 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     embedding::set_interpreter(Interpreter { unattended, should_stop });
     let (py, after) = (module.py(), wrap_pyfunction!(after_fork, module)?);
     if cfg!(unix) {
-        let hooks = [("before", wrap_pyfunction!(before_fork, module)?), ("after_in_parent", after.clone()), ("after_in_child", after)];
+        let hooks = [
+            ("before", wrap_pyfunction!(before_fork, module)?),
+            ("after_in_parent", after.clone()),
+            ("after_in_child", after),
+        ];
         py.import("os")?.call_method("register_at_fork", (), Some(&hooks.into_py_dict(py)?))?;
     }
     Ok(())

@@ -38,7 +38,8 @@ impl Operand {
             number
         } else {
             let py = object.py();
-            let converted = py.get_type::<Array>().call_method1(intern!(py, "_convert"), (object, Device(device.clone())))?;
+            let converted =
+                py.get_type::<Array>().call_method1(intern!(py, "_convert"), (object, Device(device.clone())))?;
             return Ok(converted.cast_exact::<Array>().ok().map(Self::of));
         }))
     }
@@ -59,7 +60,9 @@ impl Operand {
         } else if object.is_instance_of::<PyInt>() {
             match object.extract::<i64>() {
                 Ok(small) => Self::Integer(small.into(), small as f64),
-                Err(_) => object.extract::<f64>().map(|float| Self::Integer(object.extract().unwrap_or(float as i128), float))?,
+                Err(_) => object
+                    .extract::<f64>()
+                    .map(|float| Self::Integer(object.extract().unwrap_or(float as i128), float))?,
             }
         } else if let Ok(z) = object.cast_exact::<PyComplex>() {
             Self::Weak(Scalar::of(Complex::new(z.real(), z.imag())))
@@ -94,9 +97,13 @@ impl Operand {
     pub fn into_type(self, dtype: DType) -> PyResult<Argument> {
         let name = || numpy_name(dtype);
         Ok(Argument::Scalar(match self {
-            Self::Array(array, own) => return Ok(Argument::Array(if own == dtype { array } else { array.cast(dtype) })),
+            Self::Array(array, own) => {
+                return Ok(Argument::Array(if own == dtype { array } else { array.cast(dtype) }));
+            }
             Self::Weak(value) if kind(value.dtype) > kind(dtype) && dtype != DType::Bool => match value.as_float() {
-                _ if value.dtype.is_complex() => return Err(PyTypeError::new_err(format!("a complex number can't become {}", name()))),
+                _ if value.dtype.is_complex() => {
+                    return Err(PyTypeError::new_err(format!("a complex number can't become {}", name())));
+                }
                 float if float.is_nan() => return Err(PyValueError::new_err("cannot convert float NaN to integer")),
                 float => return Self::Integer(float as i128, float).into_type(dtype),
             },

@@ -1,5 +1,8 @@
 //! Python's operators on arrays.
-#![allow(unsafe_op_in_unsafe_fn, reason = "PyO3 writes such calls for the operators, and a macro makes them count as ours")]
+#![allow(
+    unsafe_op_in_unsafe_fn,
+    reason = "PyO3 writes such calls for the operators, and a macro makes them count as ours"
+)]
 
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -18,13 +21,20 @@ fn binary(row: &Row, left: &Bound<'_, PyAny>, right: &Bound<'_, PyAny>) -> PyRes
 /// A scalar is left as it is, and Python then binds the name to a new one.
 fn in_place(row: &Row, this: &Bound<'_, Array>, other: &Bound<'_, PyAny>) -> PyResult<Py<PyAny>> {
     let (py, own) = (this.py(), this.get());
-    let Some(result) = (if own.is_scalar { None } else { row.binary(this, other)? }) else { return Ok(py.NotImplemented()) };
+    let Some(result) = (if own.is_scalar { None } else { row.binary(this, other)? }) else {
+        return Ok(py.NotImplemented());
+    };
     let (layout, shape) = (own.layout(py), result.with_shape(py, <[usize]>::to_vec));
     if !is_same_kind(result.dtype, own.dtype) {
         let [from, to] = [result.dtype, own.dtype].map(numpy_name);
-        return Err(PyTypeError::new_err(format!("Cannot cast the output from {from} to {to} with casting rule 'same_kind'")));
+        return Err(PyTypeError::new_err(format!(
+            "Cannot cast the output from {from} to {to} with casting rule 'same_kind'"
+        )));
     } else if shape[..] != layout.shape[..] {
-        return Err(PyValueError::new_err(format!("a result of the shape {shape:?} doesn't fit an array of {:?}", layout.shape)));
+        return Err(PyValueError::new_err(format!(
+            "a result of the shape {shape:?} doesn't fit an array of {:?}",
+            layout.shape
+        )));
     }
     let value = Operand::Array(result.value(py), result.dtype).into_type(own.dtype)?;
     drop(result);

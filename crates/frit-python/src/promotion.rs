@@ -43,7 +43,11 @@ pub fn promoted(a: DType, b: DType) -> DType {
     let (low, high) = if (kind(a), a.size()) <= (kind(b), b.size()) { (a, b) } else { (b, a) };
     match (low, high) {
         _ if low == high || low == Bool => high,
-        _ if high.is_integer() && (low.is_signed() == high.is_signed() || high.is_signed() && low.size() < high.size()) => high,
+        _ if high.is_integer()
+            && (low.is_signed() == high.is_signed() || high.is_signed() && low.size() < high.size()) =>
+        {
+            high
+        }
         (U8, I8) | (I8, U8) => I16,
         (_, U16) | (U16, I16) => I32,
         (_, U32) | (U32, I32) => I64,

@@ -44,7 +44,14 @@ impl Random {
         by_type!(code, "a float", T => if is_normal { source.normal::<T>(shape) } else { source.uniform::<T>(shape) }; F16 f16, BF16 bf16, F32 f32, F64 f64)
     }
 
-    fn integers(&self, py: Python<'_>, first: &Bound<'_, PyAny>, last: &Bound<'_, PyAny>, shape: Vec<isize>, code: usize) -> PyResult<Array> {
+    fn integers(
+        &self,
+        py: Python<'_>,
+        first: &Bound<'_, PyAny>,
+        last: &Bound<'_, PyAny>,
+        shape: Vec<isize>,
+        code: usize,
+    ) -> PyResult<Array> {
         by_type!(code, "an integer", T => {
             let range = first.extract::<T>()?..=last.extract()?;
             self.source(py).integers(range, shape)

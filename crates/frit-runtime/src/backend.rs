@@ -1,5 +1,7 @@
 //! What a back end provides. It only finds and drives its devices: pooling, caching and counting are done for it.
 
+use std::time::{Duration, Instant};
+
 use frit_ir::{Capabilities, DType, MatrixProduct, Verified};
 
 use crate::foreign::Toolchain;
@@ -79,6 +81,11 @@ pub(crate) trait Backend: Allocator + Send + Sync {
     /// Generates a binary, which doesn't depend on the process that made it, or gives the compiler's message.
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String>;
 
+    /// The code that [`compile`](Self::compile) starts from or gives, for people to read.
+    fn listing(&self, kernel: &Verified) -> Result<String, String> {
+        Ok(kernel.to_string())
+    }
+
     /// Makes a binary ready to run.
     ///
     /// # Safety
@@ -125,6 +132,12 @@ pub(crate) trait Backend: Allocator + Send + Sync {
         self.synchronize()
     }
 
+    /// Waits for what `launch` queues, and gives the time that it takes on the device.
+    fn timed(&self, launch: &mut dyn FnMut() -> Result<(), Error>) -> Result<Duration, Error> {
+        let start = self.synchronize().map(|()| Instant::now())?;
+        launch().and_then(|()| self.synchronize()).map(|()| start.elapsed())
+    }
+
     /// Waits for the work of the whole process on this device.
     fn synchronize_all(&self) -> Result<(), Error> {
         self.synchronize()
@@ -159,6 +172,15 @@ pub(crate) trait Executable: Send + Sync {
     /// The limits that were foreseen from the IR, corrected by what the driver says of the compiled kernel.
     fn limits(&self, foreseen: Limits) -> Result<Limits, Error> {
         Ok(foreseen)
+    }
+
+    /// Runs some work-groups of the host's machine code on this thread, with packed arguments.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    unsafe fn run(&self, _groups: std::ops::Range<usize>, _arguments: &[u64]) {
+        unreachable!("only machine code for the host runs in parts")
     }
 
     /// Queues a launch of at least one group.

@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use smallvec::SmallVec;
 
 use crate::pool::Block;
-use crate::{Device, Error};
+use crate::{Activity, Device, Error};
 
 /// Bytes on a device. They go back to the pool on drop, which is safe under queued work since the queue is in order.
 pub struct Buffer {
@@ -64,7 +64,8 @@ impl Buffer {
     pub fn write(&mut self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
         self.assert_holds(offset, bytes.len());
         // SAFETY: the range is inside the allocation, and `&mut self` keeps other threads out.
-        unsafe { self.device.backend.write(self.handle(), offset, bytes) }
+        let write = || unsafe { self.device.backend.write(self.handle(), offset, bytes) };
+        self.device.traced(Activity::Copy, || ("copy in".into(), bytes.len()), write)
     }
 
     /// Waits for the work that is queued, and copies bytes out of the buffer.
@@ -73,10 +74,12 @@ impl Buffer {
     ///
     /// If they aren't all inside it.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Error> {
-        self.assert_holds(offset, into.len());
+        let len = into.len();
+        self.assert_holds(offset, len);
         // SAFETY: the range is inside the allocation. Only a launch writes through `&self`, and its caller promises
         // that no other thread reads meanwhile.
-        unsafe { self.device.backend.read(self.handle(), offset, into) }
+        let read = || unsafe { self.device.backend.read(self.handle(), offset, into) };
+        self.device.traced(Activity::Copy, || ("copy out".into(), len), read)
     }
 }
 

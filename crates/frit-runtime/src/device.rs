@@ -13,7 +13,7 @@ use crate::backend::{Backend, Executable};
 use crate::cache::disk::Disk;
 use crate::cache::{Cache, Key};
 use crate::pool::Pool;
-use crate::{Binding, Buffer, Error, Limits};
+use crate::{Activity, Binding, Buffer, Error, Limits};
 
 /// A place where kernels run, in the order of their launches. Each is opened once, and lives as long as the process.
 pub struct Device {
@@ -32,7 +32,8 @@ pub struct Device {
 
 /// A kernel that is ready to launch on one device.
 pub struct Function {
-    executable: Box<dyn Executable>,
+    name: String,
+    pub(crate) executable: Box<dyn Executable>,
     limits: Limits,
     /// The device's address, to compare with.
     device: usize,
@@ -118,6 +119,7 @@ impl Device {
             let kernel = Verified::new(kernel).map_err(|error| refusal(error.to_string()))?;
             let foreseen = Limits::foreseen(&kernel, &self.capabilities).map_err(refusal)?;
             let executable = self.load_or_compile(
+                &name,
                 start,
                 self.disk_slot(&*kernel)?,
                 || self.backend.compile(&kernel).map_err(refusal),
@@ -126,8 +128,16 @@ impl Device {
             )?;
             let limits = executable.limits(foreseen)?;
             limits.check_group_size(group_size.into()).map_err(refusal)?;
-            Ok(Function { executable, limits, device: std::ptr::from_ref(self).addr(), buffers, scalars })
+            Ok(Function { name, executable, limits, device: std::ptr::from_ref(self).addr(), buffers, scalars })
         })
+    }
+
+    /// A kernel as the device's compiler or its processor gets it, for people to read.
+    pub fn listing(&self, kernel: Kernel) -> Result<String, Error> {
+        let name = kernel.name.clone();
+        let listing =
+            Verified::new(kernel).map_err(|error| error.to_string()).and_then(|kernel| self.backend.listing(&kernel));
+        listing.map_err(|reason| Error::Compile { kernel: name, device: self.name.clone(), reason })
     }
 
     /// The place on disk of the binary that `code` gives on this device, if there is to be one.
@@ -139,11 +149,15 @@ impl Device {
     /// Loads the binary in `slot`, if it is this user's and whole, and `load` takes it. Else compiles and stores it.
     pub(crate) fn load_or_compile<T>(
         &self,
+        name: &str,
         start: Instant,
         slot: Option<(Disk, Key)>,
         compile: impl FnOnce() -> Result<Vec<u8>, Error>,
         load: impl Fn(&[u8]) -> Result<T, Error>,
     ) -> Result<T, Error> {
+        let compile = || self.traced(Activity::Compile, || (format!("compile {name}"), 0), compile);
+        let load =
+            |binary: &[u8]| self.traced(Activity::Compile, || (format!("load {name}"), binary.len()), || load(binary));
         if let Some(binary) = slot.as_ref().and_then(|(disk, key)| disk.read(*key))
             && let Ok(loaded) = load(&binary)
         {
@@ -193,7 +207,12 @@ impl Device {
         }
         self.count_launch();
         // SAFETY: the caller's promises, and the checks above.
-        unsafe { function.executable.launch(groups, buffers, scalars, work) }
+        let launch = || unsafe { function.executable.launch(groups, buffers, scalars, work) };
+        self.traced(
+            Activity::Kernel,
+            || (function.name.clone(), buffers.iter().map(|each| each.buffer.len()).sum()),
+            launch,
+        )
     }
 
     /// The name of the library that multiplies matrices of this type here, if there is one.

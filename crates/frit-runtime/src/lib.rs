@@ -16,11 +16,13 @@ mod library;
 mod limits;
 mod opencl;
 mod pool;
+mod profile;
 mod registry;
 mod settings;
 mod sharing;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod wavefront;
 
 pub use buffer::{Binding, Buffer};
 pub use cache::folder::{CacheUsage, cache_usage, clear_cache};
@@ -29,4 +31,6 @@ pub use error::Error;
 pub use foreign::{Argument, ForeignFunction, Geometry, Language, Parameter, Source};
 pub use host::interruptible;
 pub use limits::Limits;
+pub use profile::{Activity, set_profile};
 pub use settings::{set_cache_folder, set_cache_size, set_threads, threads};
+pub use wavefront::{Rows, Touch, Wavefront};

@@ -37,6 +37,7 @@ pub(crate) fn open_once(
         return Ok(&entry.device);
     }
     settings::cache_size()?;
+    crate::profile::start_if_asked()?;
     let limit = settings::memory_limit()?;
     let entry: &Entry = Box::leak(Box::new(Entry { device: Device::new(name.into(), open()?), older: newest() }));
     entry.device.set_memory_limit(limit);

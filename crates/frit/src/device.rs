@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroUsize;
+use std::path::Path;
 
 use crate::embedding::unattended;
 use crate::graph::Queue;
@@ -102,6 +103,12 @@ impl fmt::Display for Device {
 /// Sets the number of threads that host kernels run on, as `FRIT_THREADS` does. No result depends on it.
 pub fn set_threads(threads: NonZeroUsize) {
     frit_runtime::set_threads(threads);
+}
+
+/// Starts a trace of every plan, compilation, copy and kernel, as `FRIT_PROFILE` does; `None` ends it. Perfetto opens
+/// the file. While it is written, each launch is waited for.
+pub fn set_profile(file: Option<&Path>) -> Result<()> {
+    frit_runtime::set_profile(file).map_err(|cause| Error::of_file(file.unwrap_or(Path::new("")), cause))
 }
 
 /// The number of threads that host kernels run on.

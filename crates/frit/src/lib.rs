@@ -43,7 +43,7 @@ mod slice;
 pub use any::{AnyArray, Padding, Scatter, Side, Unique};
 pub use array::Array;
 pub use axes::{Axes, Keep, keep};
-pub use device::{Device, set_threads, threads};
+pub use device::{Device, set_profile, set_threads, threads};
 pub use element::{Bits, Element, Float, Inexact, Integer, Number, Numeric, Ordered};
 pub use error::{Error, Result};
 pub use evaluate::{Arrays, eval};

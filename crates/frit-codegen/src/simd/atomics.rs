@@ -33,7 +33,7 @@ fn identity(op: Binary, ty: Type) -> u64 {
 impl<T: Target> Lowering<'_, T> {
     /// Gives the elements' old values, if they are wanted.
     pub fn atomic(&mut self, access: Access, effect: Effect, wants_old: bool) -> Option<Value> {
-        let is_shared = matches!(self.kernel.memory(access.memory), Memory::Buffer { .. });
+        let is_shared = matches!(self.kernel.memory(access.memory), Memory::Buffer { .. }) && !self.kernel.in_order;
         let (origin, index_type) = (self.origin(access, 0), self.held(access.index).ty);
         let regular = self.regular(access.index);
         let (expected, value) = match (effect, regular.map(|index| (index, index.stride))) {

@@ -1,4 +1,4 @@
-//! Splits a cluster into the body of a spec, which has no numbers but 0, 1 and -1, and the arguments of one launch.
+//! Splits a cluster into the body of a spec, which has no numbers but small ones, and the arguments of one launch.
 
 mod items;
 
@@ -7,13 +7,16 @@ use frit_ir::{Capabilities, DType, Type};
 
 use crate::cluster::{Bound, Cluster, Definition, Item, Memory};
 use crate::graph::Graph;
-use crate::index::{self, AtomId, AxisSet, Index, Substitution};
+use crate::index::{self, AtomId, Index, Substitution};
 use crate::reduction::{Style, has_fixed_order};
-use crate::spec::{Atom, Body, Divisor, INNER, Linear, Loop, Number, Term, TermOp, WIDE_SIZE};
+use crate::spec::{Atom, Body, COLUMN, Divisor, INNER, Linear, Loop, Number, Term, TermOp, WIDE_SIZE};
 use crate::{Argument, Dims, ElementOp, ScatterOp};
 
 /// A short inner loop is unrolled if that leaves the kernel with at most this many instructions.
 const MOST_UNROLLED_COST: u64 = 1024;
+
+/// The longest stride that is a class of its own on a CPU.
+const MOST_SHORT_STRIDE: i64 = 8;
 
 /// A load or a store, with its numbers.
 pub(crate) struct Access {
@@ -34,6 +37,7 @@ pub(crate) struct Description<'a> {
     pub buffers: Vec<(Memory, isize)>,
     pub arguments: Vec<Argument>,
     substitution: Substitution,
+    has_vectors: bool,
     /// The terms of each item that has been added.
     parts: Vec<Dims>,
     linears: HashMap<Index, usize>,
@@ -68,6 +72,7 @@ impl<'a> Description<'a> {
             buffers,
             arguments,
             substitution,
+            has_vectors: device.is_simd(),
             parts: vec![Dims::new(); cluster.items.len()],
             linears,
             atoms,
@@ -81,7 +86,10 @@ impl<'a> Description<'a> {
             let node = &graph.nodes[cluster.items[output.item].node];
 
             let is_large = device.streaming_bytes.is_some_and(|bytes| node.size() * node.dtype.size() >= bytes);
-            let streaming = is_large && matches!(output.memory, Memory::Stored(_)) && !node.dtype.is_complex();
+            let streaming = is_large
+                && !graph.is_read_soon
+                && matches!(output.memory, Memory::Stored(_))
+                && !node.dtype.is_complex();
             this.add_output(output, node.dtype, streaming);
         }
         this
@@ -175,25 +183,22 @@ impl<'a> Description<'a> {
             return known;
         }
         let mut terms: Vec<_> = index.terms.iter().map(|&(atom, factor)| (self.atom(atom), factor)).collect();
-        terms.sort_by_key(|&(atom, _)| self.axes_of(atom));
-        let axes = terms.iter().fold(0, |axes, &(atom, _)| axes | self.axes_of(atom));
+        terms.sort_by_key(|&(atom, _)| self.body.axes_of(atom));
+        let axes = terms.iter().fold(0, |axes, &(atom, _)| axes | self.body.axes_of(atom));
         let constant = if index.constant == 0 { Number::Fixed(0) } else { self.signed(index.constant) };
-        let class =
-            |(atom, factor)| (atom, if matches!(factor, 1 | -1) { Number::Fixed(factor) } else { self.signed(factor) });
+        let class = |(atom, factor)| {
+            // A CPU picks elements that lie close together from whole vectors, if it knows how close.
+            let is_short = self.has_vectors
+                && (2..=MOST_SHORT_STRIDE).contains(&factor)
+                && matches!(self.body.atoms[atom], Atom::Axis(COLUMN | INNER));
+            (atom, if is_short || matches!(factor, 1 | -1) { Number::Fixed(factor) } else { self.signed(factor) })
+        };
         let terms = terms.into_iter().map(class).collect();
         let items = self.cluster.space.items_in(std::iter::once(index));
         let needs = items.into_iter().map(|item| self.parts[item][0]).collect();
         self.body.linears.push(Linear { constant, terms, axes, needs });
         self.linears.insert(index.clone(), self.body.linears.len() - 1);
         self.body.linears.len() - 1
-    }
-
-    fn axes_of(&self, atom: usize) -> AxisSet {
-        match self.body.atoms[atom] {
-            Atom::Axis(axis) => 1 << axis,
-            Atom::Term(term) => self.body.terms[term].axes,
-            Atom::Quotient(index, _) | Atom::Negative(index) => self.body.linears[index].axes,
-        }
     }
 
     fn axis_of(&self, atom: AtomId) -> usize {
@@ -221,6 +226,22 @@ impl<'a> Description<'a> {
         self.body.scalars.push(ty);
         self.arguments.push(argument);
         self.arguments.len() - 1
+    }
+
+    /// The value of a number that isn't negative.
+    pub fn value_of(&self, number: Number) -> i64 {
+        match number {
+            Number::Fixed(value) => value,
+            Number::Argument(nth) => match self.arguments[nth] {
+                Argument::Bits(bits) => bits as i64,
+                _ => unreachable!("a schedule's numbers are known to the plan"),
+            },
+        }
+    }
+
+    /// A new argument with the number of the host's threads.
+    pub fn threads(&mut self) -> Number {
+        Number::Argument(self.argument(self.body.index_type(), Argument::Threads))
     }
 
     /// A new argument with this value.

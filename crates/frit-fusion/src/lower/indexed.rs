@@ -29,10 +29,17 @@ impl Lowering<'_> {
         let (b, memory, value) = (&self.b, self.buffers[store.buffer], point.term(store.term));
         let position = point.term(scatter.position);
         let unsigned = |x| b.convert(if self.body.wide { Type::U64 } else { b.type_of(position).unsigned() }, x);
-        let is_inside = b.lt(unsigned(position), unsigned(self.number(scatter.len)));
+        let (mut first, mut len) = (self.int(0), self.number(scatter.len));
+        if let Some([_, threads]) = self.body.parts {
+            let share = b.add(b.div(len, self.number(threads)), self.int(1));
+            first = b.min(b.mul(b.convert(self.index_type, b.group_id()), share), len);
+            len = b.min(share, b.sub(len, first));
+        }
+        let is_inside = b.lt(b.sub(unsigned(position), unsigned(first)), unsigned(len));
         let mask = self.mask(point, u128::MAX, Some(is_inside)).unwrap_or(is_inside);
         let index = b.mul(b.convert(self.index_type, position), self.int(scatter.stride));
         let dtype = self.body.terms[store.term].dtype;
+
         let combined = |old, value| {
             let op = match scatter.op {
                 ScatterOp::Any | ScatterOp::Last => return value,
@@ -42,15 +49,18 @@ impl Lowering<'_> {
             };
             op.lower(b, dtype, dtype, &[old, value])
         };
+        let is_float_extreme = dtype.is_float() && matches!(scatter.op, ScatterOp::Min | ScatterOp::Max);
         let op = match scatter.op {
             ScatterOp::Any => return b.store(memory, index, Some(mask), value),
-            _ if self.body.in_order => return self.update_in_order(memory, [index, mask, value], &combined),
-            ScatterOp::Last => unreachable!("a GPU has no order, and finds the last value first"),
+            _ if self.body.in_order && (dtype.size() < 4 || is_float_extreme) => {
+                return self.update_in_order(memory, [index, mask, value], &combined);
+            }
+            ScatterOp::Last => Atomic::Exchange,
             ScatterOp::Add => Atomic::Add,
             ScatterOp::Min => Atomic::Min,
             ScatterOp::Max => Atomic::Max,
         };
-        if op == Atomic::Add || !dtype.is_float() {
+        if !is_float_extreme {
             b.atomic(op, memory, index, Some(mask), value);
         } else {
             self.swap_until_settled(memory, [index, mask, value], &combined);
@@ -78,7 +88,7 @@ impl Lowering<'_> {
         );
     }
 
-    /// On a CPU that runs the work-groups one after the other: the lanes take turns, unless they are side by side.
+    /// An update that has no atomic, in a kernel that runs in order: the lanes take turns, unless they are side by side.
     fn update_in_order(&self, memory: MemoryId, [index, mask, value]: [Value; 3], new: &dyn Fn(Value, Value) -> Value) {
         let (b, lanes, lane) = (&self.b, self.schedule.group_size, self.local_id());
         let update = |index, mask, value| {

@@ -17,7 +17,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn group_id(&self) -> Value {
-        self.b.convert(self.index_type, self.b.group_id())
+        self.group.get().unwrap_or_else(|| self.b.convert(self.index_type, self.b.group_id()))
     }
 
     /// The work-item's team in its work-group, and its place in that team, for teams of a power of two.

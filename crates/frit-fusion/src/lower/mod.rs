@@ -12,7 +12,7 @@ mod strips;
 mod terms;
 mod tiles;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use foldhash::HashMap;
 use frit_ir::{Access, Builder, Kernel, MemoryId, Type, Value, Values};
@@ -27,6 +27,8 @@ struct Lowering<'a> {
     index_type: Type,
     buffers: Vec<MemoryId>,
     scalars: Vec<Value>,
+    /// The schedule's work-group, where that is a loop's counter.
+    group: Cell<Option<Value>>,
     /// The runs loaded so far, which the builder doesn't share by itself.
     runs: RefCell<HashMap<Access, Values>>,
     /// The local memory of each kept term that a pass has computed.
@@ -41,6 +43,8 @@ struct Point {
     axes: Vec<Option<Value>>,
     /// Conditions without which some axes are out of range.
     masks: Vec<(AxisSet, Value)>,
+    /// In a strip, the column of the first lane.
+    first_column: Option<Value>,
     atoms: Vec<Option<Value>>,
     terms: Vec<Option<Value>>,
 }
@@ -72,15 +76,25 @@ impl Spec {
         let b = Builder::new(&self.kind().replace(' ', "_"), schedule.group_size, schedule.sub_group_size);
         let buffers = body.buffers.iter().map(|&(dtype, writable)| b.buffer(dtype, writable)).collect();
         let scalars = body.scalars.iter().map(|&ty| b.scalar(ty)).collect();
-        let (index_type, (runs, kept, calls)) = (body.index_type(), Default::default());
-        let lowering = Lowering { b, body, schedule, index_type, buffers, scalars, runs, kept, calls };
-        lowering.lay_out(Point {
+        let (index_type, (group, runs, kept, calls)) = (body.index_type(), Default::default());
+        let lowering = Lowering { b, body, schedule, index_type, buffers, scalars, group, runs, kept, calls };
+        let origin = Point {
             axes: vec![None; INNER + body.loops.len()],
             masks: Vec::new(),
+            first_column: None,
             atoms: vec![None; body.atoms.len()],
             terms: vec![None; body.terms.len()],
-        });
-        lowering.b.finish()
+        };
+        if let Some([groups, _]) = body.parts {
+            lowering.b.for_loop([lowering.int(0), lowering.number(groups), lowering.int(1)], &[], |group, _| {
+                lowering.group.set(Some(group));
+                lowering.lay_out(origin);
+                []
+            });
+        } else {
+            lowering.lay_out(origin);
+        }
+        Kernel { in_order: body.in_order, ..lowering.b.finish() }
     }
 }
 

@@ -52,7 +52,7 @@ impl Lowering<'_> {
                 mask = b.and(mask, b.le(b.neg(first), lane));
             }
             let point = strip.origin.clone().with(COLUMN, b.add(first, lane)).masked(1 << COLUMN, mask);
-            visit(&mut [point], b.sub(first, strip.start));
+            visit(&mut [Point { first_column: Some(first), ..point }], b.sub(first, strip.start));
             []
         });
     }

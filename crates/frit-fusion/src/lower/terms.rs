@@ -5,7 +5,7 @@ use frit_ir::{Access, Type, Value, Values, number};
 use super::layouts::NO_LOADS;
 use super::{Lowering, Point};
 use crate::Callee;
-use crate::spec::{INNER, MOST_KEPT_LEN, Term, TermOp, WorkLayout};
+use crate::spec::{Atom, COLUMN, INNER, MOST_KEPT_LEN, Number, Term, TermOp, WorkLayout};
 
 /// More values than this, loaded ahead of their use, would take the registers that keep many work-items resident.
 const MOST_EARLY_LOADS: usize = 32;
@@ -81,10 +81,7 @@ impl Lowering<'_> {
                 TermOp::Position(index) => {
                     number::cast(b, self.index_type.dtype(), term.dtype, self.linear(index, point))
                 }
-                TermOp::Within(index, extent) => {
-                    let unsigned = |value| b.bitcast(self.index_type.unsigned(), value);
-                    b.lt(unsigned(self.linear(index, point)), unsigned(self.number(extent)))
-                }
+                TermOp::Within(index, extent) => self.within(index, self.number(extent), point),
                 TermOp::Element(op) => {
                     let operands: Values = term.operands.iter().map(|&operand| point.term(operand)).collect();
                     let dtype = self.body.terms[term.operands[operands.len() - 1]].dtype;
@@ -98,6 +95,24 @@ impl Lowering<'_> {
                 TermOp::Load { .. } | TermOp::Reduce { .. } => unreachable!("computed for several points at once"),
             });
         }
+    }
+
+    /// Whether a linear lies in `0..extent`. Where it runs along a strip's lanes, that is a range of them, which a CPU
+    /// finds with scalar instructions.
+    fn within(&self, index: usize, extent: Value, point: &mut Point) -> Value {
+        let (b, atoms) = (&self.b, &self.body.atoms);
+        let mut moving =
+            self.body.linears[index].terms.iter().filter(|(atom, _)| self.body.axes_of(*atom) >> COLUMN & 1 != 0);
+        if let (Some(first), Some(&(atom, Number::Fixed(1))), None) = (point.first_column, moving.next(), moving.next())
+            && matches!(atoms[atom], Atom::Axis(_))
+        {
+            let mut leader = point.clone().with(COLUMN, first);
+            leader.atoms[atom] = None;
+            let (start, lane) = (self.linear(index, &mut leader), self.local_id());
+            return b.and(b.le(b.neg(start), lane), b.lt(lane, b.sub(extent, start)));
+        }
+        let unsigned = |value| b.bitcast(self.index_type.unsigned(), value);
+        b.lt(unsigned(self.linear(index, point)), unsigned(extent))
     }
 
     fn call(&self, callee: Callee, term: &Term, point: &Point) -> Value {

@@ -204,7 +204,12 @@ impl Launches<'_> {
         writes: &[&Array],
         scalars: &[usize],
     ) {
-        let kernel = Kernel { geometry: Geometry { group: group as u32, ..self.geometry }, task };
+        let lanes = if self.device.is_simd() && matches!(task, Task::Count(_) | Task::Distribute(_)) {
+            group as u32
+        } else {
+            self.geometry.lanes
+        };
+        let kernel = Kernel { geometry: Geometry { group: group as u32, lanes, ..self.geometry }, task };
         self.add(Code::Routine(kernel), groups, [reads, writes], scalars);
     }
 
@@ -226,7 +231,8 @@ impl Launches<'_> {
         let scalars = scalars.iter().map(|&scalar| Argument::Bits(scalar as u64)).collect();
         let binding = |array: &&Array| (array.memory.clone(), (array.offset * array.dtype.size()) as isize);
         self.drafts.push(Draft {
-            step: Step { key: spec::key(&code), code, groups, work, buffers: Vec::new(), scalars, summary },
+            step: Step { key: spec::key(&code), code, groups, work, buffers: Vec::new(), scalars, summary, rows: None },
+            rows: None,
             buffers: reads.iter().chain(writes).map(binding).collect(),
             loads: Vec::new(),
             stores: writes.iter().map(|array| (array.memory.clone(), array.bytes())).collect(),

@@ -3,13 +3,15 @@
 
 use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 
-use super::fold::Fold;
+use super::fold::{Fold, of_lane};
 use super::sort::Order;
 use super::{Array, Launches, Task, Writer};
 use crate::ReduceOp;
 
-/// A CPU's tile: long enough that its counts hardly matter, and short enough to share out an array that fills a cache.
-const CPU_TILE: usize = 1 << 15;
+/// The local memory of a CPU's tile. It stays in the second cache, and still has long runs of each digit.
+const CPU_TILE_BYTES: usize = 256 << 10;
+/// The elements of a run that a CPU asks for before it writes them, so that it doesn't wait for each line in turn.
+const PREFETCHED: u32 = 256;
 /// The local memory of a GPU's tile. It leaves room for several work-groups in a compute unit.
 const GPU_TILE_BYTES: usize = 36 << 10;
 const MOST_STEPS: usize = 16;
@@ -19,8 +21,9 @@ pub(super) struct Pass {
     order: Order,
     /// The values of a digit. A GPU has a work-item for each.
     radix: u32,
-    /// The elements of a tile, if they are put in order in local memory before they are written.
-    staged: Option<u32>,
+    /// The most elements in a tile, which is put in order in local memory before it is written.
+    size: u32,
+    is_cpu: bool,
     reads_positions: bool,
     writes_elements: bool,
     /// The type of the positions that it writes.
@@ -33,10 +36,16 @@ impl Launches<'_> {
             (self.geometry.group as usize, self.geometry.lanes as usize, self.geometry.ty.dtype());
         let element_bytes = order.dtype.size().max(4) + 2 + if order.gives_positions { index.size() } else { 0 };
         let room = GPU_TILE_BYTES.min(self.device.local_memory_bytes) - (radix / lanes * 4 + 2 * index.size()) * radix;
-        let staged = (!self.device.is_simd()).then(|| radix * (room / element_bytes / radix).clamp(1, MOST_STEPS));
-        let tile = staged.unwrap_or(CPU_TILE);
+        let is_cpu = self.device.is_simd();
+        let tile = if is_cpu {
+            CPU_TILE_BYTES / (element_bytes - 2)
+        } else {
+            radix * (room / element_bytes / radix).clamp(1, MOST_STEPS)
+        };
         let tiles = len.div_ceil(tile);
-        let grid = [result.len / len * tiles, if staged.is_some() { radix } else { lanes }];
+        // The lanes' turns are straight code, and the more of them there are, the more overlap.
+        let widest = *self.device.sub_group_sizes.last().expect("there is a size") as usize;
+        let grid = [result.len / len * tiles, if is_cpu { widest } else { radix }];
 
         let mut from = vec![source.clone()];
         let bits = 8 * order.dtype.size();
@@ -51,7 +60,8 @@ impl Launches<'_> {
             let pass = Pass {
                 order,
                 radix: radix as u32,
-                staged: None,
+                size: tile as u32,
+                is_cpu,
                 reads_positions: false,
                 writes_elements: false,
                 positions: None,
@@ -60,7 +70,6 @@ impl Launches<'_> {
             self.launch(Task::Count(pass), grid, &[&from[0]], &[&counts], &scalars);
             self.scan(ReduceOp::Sum, &counts, &ends, [1, counts.len, 1]);
             let pass = Pass {
-                staged: staged.map(|tile| tile as u32),
                 reads_positions: from.len() > 1,
                 writes_elements: !(is_last && order.gives_positions),
                 positions: order.gives_positions.then(|| to[to.len() - 1].dtype),
@@ -125,9 +134,10 @@ impl Pass {
             new_elements: self.writes_elements.then(|| b.buffer(self.order.raw(), true)),
             new_positions: self.positions.map(|dtype| (b.buffer(dtype, true), dtype)),
         };
-        match self.staged {
-            Some(size) => tile.distribute_staged(&moves, size),
-            None => tile.distribute_in_turns(&moves),
+        if self.is_cpu {
+            tile.distribute_in_turns(&moves, self.size)
+        } else {
+            tile.distribute_staged(&moves, self.size)
         }
     }
 }
@@ -168,16 +178,49 @@ impl Tile<'_> {
             .inspect(|&(positions, dtype)| b.store(positions, place, mask, b.convert(Type::of(dtype), position())));
     }
 
-    /// For a CPU, whose lanes take their turns in order.
-    fn distribute_in_turns(&self, moves: &Moves) {
-        let (w, b) = (self.w, &self.w.b);
-        let next = b.local(w.geometry.ty.dtype(), self.pass.radix);
-        w.share(w.int(self.pass.radix), |digit, _| b.store(next, digit, None, self.start(moves, digit)));
+    /// For a CPU, whose lanes take their turns in order. Writing each element straight to its place would keep a line
+    /// of memory open for every digit, and those tend to meet in the same few sets of the cache.
+    fn distribute_in_turns(&self, moves: &Moves, size: u32) {
+        let (w, b, radix, index) = (self.w, &self.w.b, self.pass.radix, self.w.geometry.ty.dtype());
+        let [next, starts, counts] = [(); 3].map(|()| b.local(index, radix));
+        let (elements, positions) =
+            (b.local(Type::of(self.pass.order.raw()).dtype(), size), moves.new_positions.map(|_| b.local(index, size)));
+        b.for_loop([0, radix, w.geometry.group].map(|bound| w.int(bound)), &[w.int(0)], |first, before| {
+            let digit = b.add(first, w.local_id());
+            let start = self.start(moves, digit);
+            let count = b.sub(b.load(moves.ends, self.place_of_count(digit), None), start);
+            let through =
+                Fold { op: ReduceOp::Sum, dtype: index }.scan_lanes(w, [count][..].into(), w.geometry.lanes)[0];
+            let own = [(next, b.add(before[0], b.sub(through, count))), (starts, start), (counts, count)];
+            own.into_iter().for_each(|(memory, value)| b.store(memory, digit, None, value));
+            [b.add(before[0], of_lane(w, &[through], w.int(w.geometry.lanes - 1))[0])]
+        });
         b.barrier();
         w.share(self.count, |slot, mask| {
             let element = self.element(slot, mask);
             let place = b.atomic(Atomic::Add, next, self.digit(element), mask, w.int(1));
-            self.put(moves, place, mask, element, || self.position(moves, slot, mask));
+            // An exchange is a plain store for each lane, which some CPUs make sooner than a scatter.
+            b.atomic(Atomic::Exchange, elements, place, mask, element);
+            positions.inspect(|&positions| {
+                _ = b.atomic(Atomic::Exchange, positions, place, mask, self.position(moves, slot, mask))
+            });
+        });
+        b.barrier();
+        b.for_loop([0, radix, 1].map(|bound| w.int(bound)), &[w.int(0)], |digit, done| {
+            let of = |memory, digit| b.assume_uniform(b.load(memory, digit, None));
+            let (start, count, later) =
+                (of(starts, digit), of(counts, digit), of(starts, b.min(b.add(digit, w.int(1)), w.int(radix - 1))));
+            for memory in moves.new_elements.into_iter().chain(moves.new_positions.map(|(memory, _)| memory)) {
+                let firsts = (0..PREFETCHED).step_by(w.geometry.group as usize);
+                firsts.for_each(|first| b.prefetch(memory, b.add(b.add(later, w.int(first)), w.local_id())));
+            }
+            w.share(count, |slot, mask| {
+                let staged = |memory| b.load(memory, b.add(done[0], slot), mask);
+                self.put(moves, b.add(start, slot), mask, staged(elements), || {
+                    staged(positions.expect("they are staged too"))
+                });
+            });
+            [b.add(done[0], count)]
         });
     }
 

@@ -1,18 +1,22 @@
 //! Scans along rows, in one pass through memory: a work-group scans a tile, and waits for the totals of earlier ones.
 //!
 //! Tiles are handed out by a counter, so a group waits only for groups that are running. A total is published in words
-//! that each carry their own flag, and so needs no fence. A tile folds the totals of all earlier tiles of its *block*,
-//! which has one for each work-item, onto what the last tile of the block before has published: its running total. That
-//! order is fixed, so the result never depends on timing, and only one tile in a block is on the chain of waits.
+//! that each carry their own flag, and so needs no fence. As many tiles as a sub-group has lanes make a *block*, and as
+//! many blocks a *section*. A tile publishes its own total; but the last of a block that of the block, and the last of a
+//! section that of the row so far. So one sub-group finds all that came before in two loads, in an order that never
+//! depends on timing, and only one tile in a section is on the chain of waits.
 
-use frit_ir::{Atomic, DType, MemoryId, Type, Value, Values};
+use frit_ir::{Atomic, DType, MemoryId, Type, Value, Values, number};
 
 use super::fold::{Fold, of_lane};
 use super::{Array, Launches, Task, Writer};
 use crate::ReduceOp;
+use crate::tape::ACCESS_BYTES;
 
 /// The elements of a tile that each work-item holds: enough loads in flight to hide the wait for earlier tiles.
 const STEPS: usize = 16;
+/// The same where a row has several tiles on a GPU, in bytes.
+const CHAINED_BYTES: usize = 128;
 /// The same for rows that one sub-group crosses in so many steps.
 const FEW_STEPS: usize = 4;
 /// A row of at most this length is scanned by a single work-item.
@@ -24,6 +28,10 @@ pub(super) struct Tiles {
     source: DType,
     fold: Fold,
     steps: u32,
+    /// The neighbours among those, which a work-item scans by itself.
+    run: u32,
+    /// Whether a run can be accessed in one piece. Its length decides the order of a sum, which addresses must not.
+    aligned: bool,
     /// Whether a row has several tiles.
     is_chained: bool,
     streaming: bool,
@@ -37,6 +45,11 @@ impl Launches<'_> {
         let whole = self.geometry.group as usize;
         let group =
             [lanes, 4 * lanes].into_iter().find(|&group| len <= group * steps).map_or(whole, |group| group.min(whole));
+        let is_gpu = !self.device.is_simd();
+        let steps = if is_gpu && len > group * steps { CHAINED_BYTES / result.dtype.size() } else { steps };
+        let run = (ACCESS_BYTES / result.dtype.size()).min(steps);
+        let has_runs = is_gpu && !result.dtype.is_complex() && source.dtype.size() >= 4 && len.is_multiple_of(run);
+        let (run, aligned) = (if has_runs { run as u32 } else { 1 }, source.memory.is_aligned() && source.offset == 0);
         let tiles = len.div_ceil(group * steps);
         if inner > 1 || len <= SHORT_ROW || (tiles > 1 && !self.device.atomics_64) {
             return self.scan_columns(fold, source, result, [rows, len, inner]);
@@ -47,6 +60,8 @@ impl Launches<'_> {
             source: source.dtype,
             fold,
             steps: steps as u32,
+            run,
+            aligned: aligned && run > 1,
             is_chained: tiles > 1,
             streaming,
         });
@@ -73,23 +88,43 @@ impl Tiles {
 
         let (nth, lane) = w.sub_group_and_lane();
         let start = w.at(tile, w.int(w.geometry.group * self.steps), b.mul(nth, w.int(lanes * self.steps)));
-        let places = (0..self.steps).map(|step| b.add(start, w.int(step * lanes)));
+        let (own, run) = (b.mul(lane, w.int(self.run)), self.run as usize);
+        let places = (0..self.steps).step_by(run).map(|step| b.add(start, w.int(step * lanes)));
         let places: Vec<_> =
-            places.map(|first| (b.add(w.at(row, len, first), lane), b.lt(lane, b.sub(len, first)))).collect();
-        let loaded: Vec<_> =
-            places.iter().map(|&(index, mask)| fold.load(w, (source, self.source), index, mask)).collect();
-        let mut scanned: Vec<Values> = Vec::new();
-        for x in loaded {
-            let own = fold.scan_lanes(w, x, lanes);
-            let carried = scanned.last().map(|last| fold.combine(w, &of_lane(w, last, w.int(lanes - 1)), &own));
-            scanned.push(carried.unwrap_or(own));
+            places.map(|first| (b.add(w.at(row, len, first), own), b.lt(own, b.sub(len, first)))).collect();
+        let load = |&(index, mask): &(Value, Value)| -> Vec<Values> {
+            if !self.aligned {
+                return (0..self.run)
+                    .map(|nth| fold.load(w, (source, self.source), b.add(index, w.int(nth)), mask))
+                    .collect();
+            }
+            let widened = |x| fold.only_if(w, mask, &[number::cast(b, self.source, fold.dtype, x)]);
+            b.load_run(source, index, Some(mask), run).into_iter().map(widened).collect()
+        };
+        let mut runs: Vec<Vec<Values>> = places.iter().map(load).collect();
+
+        let mut carried: Option<Values> = None;
+        for elements in &mut runs {
+            (1..run).for_each(|nth| elements[nth] = fold.combine(w, &elements[nth - 1], &elements[nth]));
+            let through = fold.scan_lanes(w, elements[run - 1].clone(), lanes);
+            let after = |x: Values| carried.as_ref().map_or(x.clone(), |carried| fold.combine(w, carried, &x));
+            if run > 1 {
+                let before = after(fold.only_if(w, b.lt(w.int(0), lane), &of_lane(w, &through, b.sub(lane, w.int(1)))));
+                elements.iter_mut().for_each(|x| *x = fold.combine(w, &before, x));
+            }
+            elements[run - 1] = after(through);
+            carried = Some(of_lane(w, &elements[run - 1], w.int(lanes - 1)));
         }
-        let (mut before, total) = fold.scan_sub_groups(w, &scanned[scanned.len() - 1]);
+        let (mut before, total) = fold.scan_sub_groups(w, &carried.expect("there is a step"));
         if let Some(chain) = chain {
             before = fold.combine(w, &chain.earlier_tiles(w, &total), &before);
         }
-        for (x, (index, mask)) in scanned.iter().zip(places) {
-            fold.store(w, result, index, mask, &fold.combine(w, &before, x), self.streaming);
+        for (elements, (index, mask)) in runs.iter().zip(places) {
+            let results: Values = elements.iter().flat_map(|x| fold.combine(w, &before, x)).collect();
+            match run {
+                1 => fold.store(w, result, index, mask, &results, self.streaming),
+                _ => b.store_run(result, index, Some(mask), &results, self.streaming),
+            }
         }
     }
 }
@@ -148,14 +183,25 @@ impl Chain {
 
     /// The fold of the row's earlier tiles. This tile's total is passed on.
     fn earlier_tiles(&self, w: &Writer, total: &[Value]) -> Values {
-        let (b, fold, last) = (&w.b, self.fold, w.int(w.geometry.group - 1));
-        let in_block = b.and(self.tile, last);
-        self.publish(w, total, b.ne(in_block, last));
-        let distance = b.sub(b.add(in_block, w.int(1)), w.local_id());
-        let wanted = b.and(b.lt(w.int(0), distance), b.le(distance, self.tile));
-        let theirs = self.wait_for(w, b.sub(self.ticket, distance), wanted);
-        let (_, earlier) = fold.scan_sub_groups(w, &fold.scan_lanes(w, theirs, w.geometry.lanes));
-        self.publish(w, &fold.combine(w, &earlier, total), b.eq(in_block, last));
-        earlier
+        let (b, fold, lanes, (nth, lane)) = (&w.b, self.fold, w.geometry.lanes, w.sub_group_and_lane());
+        let (last, zero) = (w.int(lanes - 1), w.int(0));
+        let (in_block, in_section) = (b.and(self.tile, last), b.and(b.shr(self.tile, w.int(lanes.ilog2())), last));
+        let (ends_block, ends_section) = (b.eq(in_block, last), b.eq(b.and(in_block, in_section), last));
+        let folded = |distance: Value, wanted: Value| {
+            let wanted = b.and(b.and(b.eq(nth, zero), wanted), b.le(distance, self.tile));
+            of_lane(w, &fold.scan_lanes(w, self.wait_for(w, b.sub(self.ticket, distance), wanted), lanes), last)
+        };
+        self.publish(w, total, b.not(ends_block));
+        let near = folded(b.sub(in_block, lane), b.lt(lane, in_block));
+        self.publish(w, &fold.combine(w, &near, total), b.and(ends_block, b.not(ends_section)));
+        let far =
+            folded(w.at(b.sub(in_section, lane), w.int(lanes), b.add(in_block, w.int(1))), b.le(lane, in_section));
+        let earlier = fold.combine(w, &far, &near);
+        self.publish(w, &fold.combine(w, &earlier, total), ends_section);
+
+        let slot = b.local(fold.dtype.real(), earlier.len() as u32);
+        fold.store(w, slot, zero, b.eq(w.local_id(), zero), &earlier, false);
+        b.barrier();
+        fold.load(w, (slot, fold.dtype), zero, b.bool(true))
     }
 }

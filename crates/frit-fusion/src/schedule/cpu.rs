@@ -12,6 +12,8 @@ use crate::spec::{COLUMN, INNER, MOST_BAND_COLUMNS, Number, ROW, Schedule, Strip
 pub(super) const TILE_SIDE: usize = 256;
 /// The instructions that one work-group should take: enough to hide its start, few enough to share work evenly.
 const STRIP_WORK: u64 = 1 << 17;
+/// Where the next launch follows a few strips behind, they must all fit the cache together.
+const LONGEST_CACHED_STRIP: usize = 2048;
 /// An operation that costs this much is a math function.
 pub(super) const FUNCTION_COST: u64 = 16;
 /// A math function has about this many values of its own alive at once.
@@ -106,6 +108,7 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
     let work = kernel.cluster.work / (rows * columns) as u64 + LOAD_COST;
     let band = band(graph, kernel, lanes, device);
     let strip = match band {
+        None if graph.is_read_soon && rows == 1 => ((STRIP_WORK / work) as usize).clamp(1, LONGEST_CACHED_STRIP),
         None => ((STRIP_WORK / work) as usize).max(1),
         Some(_) => {
             let longest = ((BAND_STRIPS * STRIP_WORK / work) as usize).clamp(1, MOST_BAND_COLUMNS);
@@ -118,7 +121,7 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
     let streamed = kernel.body.stores.iter().find(|store| store.streaming && !kernel.body.sweeps(store));
     let align = streamed.map(|store| store.index).filter(|_| rows > 1 && !columns.is_multiple_of(lanes as usize));
     let per_row = (columns + if align.is_some() { lanes as usize - 1 } else { 0 }).div_ceil(strip);
-    prefetch::in_strips(kernel, band.is_some(), device);
+    prefetch::in_strips(kernel, band.is_some(), graph.is_read_soon, device);
     let layout = WorkLayout::Strips(Strips {
         columns: kernel.number(columns),
         strip: kernel.number(strip),

@@ -17,7 +17,9 @@ pub(super) const TILE_SIDES: RangeInclusive<usize> = 32..=64;
 /// The instructions up to which a work-item takes several points. Longer code hides latency by itself, and the
 /// driver takes about 0.07 ms to compile each instruction.
 const MOST_INSTRUCTIONS: u64 = 224;
-/// The same for a row in registers, which saves whole passes through memory.
+/// Up to here a map takes two points all the same, since with one it has too few loads in flight to reach memory's speed.
+const MOST_PAIRED_INSTRUCTIONS: u64 = 256;
+/// The most instructions for a row in registers, which saves whole passes through memory.
 const MOST_RESIDENT_INSTRUCTIONS: u64 = 4096;
 /// The loads of one operand that a work-item keeps in flight in a serial loop. Drivers don't unroll it for us.
 const SERIAL_POINTS: usize = 16;
@@ -40,7 +42,9 @@ pub(crate) fn sub_group_size(device: &Capabilities) -> u32 {
 
 /// The points that a work-item takes at once: `wanted`, or a lower power of two for long code.
 pub(super) fn points(kernel: &Description, wanted: usize) -> usize {
-    1 << ((MOST_INSTRUCTIONS / kernel.cluster.cost.max(1)) as usize).clamp(1, wanted).ilog2()
+    let cost = kernel.cluster.cost.max(1);
+    let least = if cost <= MOST_PAIRED_INSTRUCTIONS && kernel.body.loops.iter().all(Option::is_none) { 2 } else { 1 };
+    1 << ((MOST_INSTRUCTIONS / cost) as usize).max(least).min(wanted).ilog2()
 }
 
 /// The longest run along `axis`, up to `most`, that every access that moves along it could take in one piece, and

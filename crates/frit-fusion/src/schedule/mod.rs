@@ -5,6 +5,7 @@ mod cpu;
 pub(crate) mod gpu;
 mod passes;
 mod prefetch;
+pub(crate) mod rows;
 
 use frit_ir::Capabilities;
 

@@ -4,7 +4,7 @@
 use frit_ir::Capabilities;
 
 use crate::cluster::Memory;
-use crate::describe::Description;
+use crate::describe::{Access, Description};
 use crate::spec::{COLUMN, INNER, Number, Pass, Prefetch, ROW};
 
 /// The bytes between a load and its prefetch: what one core reads while it waits for memory, with some to spare.
@@ -66,8 +66,23 @@ fn add(kernel: &mut Description, pass: Pass, stream: &Stream, ahead: i64) {
     kernel.body.prefetches.push(Prefetch { pass, load: stream.load, ahead });
 }
 
-pub(super) fn in_strips(kernel: &mut Description, has_bands: bool, device: &Capabilities) {
-    for stream in streams(kernel, COLUMN, device) {
+/// The one load of each array that meets its rows first, as far as that is known.
+fn leaders(kernel: &Description, mut streams: Vec<Stream>) -> Vec<Stream> {
+    let input = |stream: &Stream| match kernel.accesses.iter().find(|access| access.term == Some(stream.load)) {
+        Some(Access { memory: Memory::Input(input), .. }) => Some(input),
+        _ => None,
+    };
+    let inputs: Vec<_> = streams.iter().filter_map(input).collect();
+    let lead = |stream: &Stream| inputs.iter().filter_map(|other| other.distance_to(input(stream)?)).sum::<isize>();
+    streams.sort_by_cached_key(|stream| (input(stream).map(|input| input.buffer), -lead(stream)));
+    streams.dedup_by_key(|stream| input(stream).map(|input| input.buffer));
+    streams
+}
+
+/// A kernel that `is_cached` is bound by its loads, to which each prefetch adds one.
+pub(super) fn in_strips(kernel: &mut Description, has_bands: bool, is_cached: bool, device: &Capabilities) {
+    let all = streams(kernel, COLUMN, device);
+    for stream in if is_cached { leaders(kernel, all) } else { all } {
         if kernel.body.terms[stream.load].axes >> INNER == 0 {
             add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, kernel.extent(COLUMN), ROW));
         } else if has_bands {

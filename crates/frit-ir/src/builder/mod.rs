@@ -72,7 +72,8 @@ impl Builder {
     /// Starts an empty kernel.
     pub fn new(name: &str, group_size: u32, sub_group_size: u32) -> Self {
         let (scalars, memories, types, body) = Default::default();
-        let kernel = Kernel { name: name.into(), group_size, sub_group_size, scalars, memories, types, body };
+        let kernel =
+            Kernel { name: name.into(), group_size, sub_group_size, in_order: false, scalars, memories, types, body };
         let (blocks, definitions, shared, halves) = Default::default();
         let mut state = State { kernel, blocks, definitions, shared, halves, blocks_opened: 0 };
         state.open(0);
@@ -83,7 +84,7 @@ impl Builder {
     pub(crate) fn like(kernel: &Kernel) -> Self {
         let mut b = Self::new(&kernel.name, kernel.group_size, kernel.sub_group_size);
         let own = &mut b.0.get_mut().kernel;
-        (own.scalars, own.memories) = (kernel.scalars.clone(), kernel.memories.clone());
+        (own.in_order, own.scalars, own.memories) = (kernel.in_order, kernel.scalars.clone(), kernel.memories.clone());
         b
     }
 

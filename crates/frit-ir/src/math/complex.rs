@@ -144,7 +144,7 @@ impl<'a> Complex<'a> {
         let Self(x, y) = self;
         let first = exp(x.unless(x.is_steep(), x * 0.5));
         let usual = Self(cos(y), sin(y)).scaled(first).scaled(x.constant(1.0).unless(x.is_steep(), first));
-        let far = Self(first, (y - y).unless(x.lt(0.0), 0.0));
+        let far = Self(first, (y * 0.0).unless(x.lt(0.0), 0.0));
         Self(usual.0, usual.1.unless(y.eq(0.0), y)).unless(x.is_infinite() & y.is_wild(), far)
     }
 

@@ -173,6 +173,7 @@ impl<'a> Parser<'a> {
     fn kernel(mut self) -> Parsed<Kernel> {
         let name = self.expect("kernel")?.take("a name", Some)?.into();
         let (group_size, sub_group_size) = (self.expect("group")?.number()?, self.expect("sub_group")?.number()?);
+        let in_order = self.eat("in_order");
         self.end_line()?;
         let mut scalars = Vec::new();
         if self.eat("scalars") {
@@ -188,7 +189,7 @@ impl<'a> Parser<'a> {
         if self.rest.is_some() {
             return Err(self.error("a statement"));
         }
-        Ok(Kernel { name, group_size, sub_group_size, scalars, memories, types: self.types, body })
+        Ok(Kernel { name, group_size, sub_group_size, in_order, scalars, memories, types: self.types, body })
     }
 
     fn memory(&mut self) -> Parsed<Memory> {

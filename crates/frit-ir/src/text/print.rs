@@ -25,7 +25,8 @@ impl Display for Access {
 
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "kernel {} group {} sub_group {}", self.name, self.group_size, self.sub_group_size)?;
+        let order = if self.in_order { " in_order" } else { "" };
+        writeln!(f, "kernel {} group {} sub_group {}{order}", self.name, self.group_size, self.sub_group_size)?;
         if !self.scalars.is_empty() {
             writeln!(f, "scalars{}", list(&self.scalars))?;
         }

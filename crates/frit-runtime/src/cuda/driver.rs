@@ -43,7 +43,7 @@ pub(super) const FUNCTION_MAX_DYNAMIC_SHARED_BYTES: c_uint = 8;
 pub(super) const POINTER_ON_DEVICE: c_uint = 3;
 pub(super) const STREAM_PER_THREAD: Handle = Handle(2);
 pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
-pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
+
 pub(super) const JIT_INPUT_PTX: c_uint = 1;
 pub(super) const JIT_ERROR_LOG_BUFFER: c_uint = 5;
 pub(super) const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: c_uint = 6;
@@ -69,6 +69,7 @@ crate::library::functions! {
     cuEventCreate(*mut Handle, c_uint) -> Status;
     cuEventRecord(Handle, Handle) -> Status;
     cuEventDestroy_v2(Handle) -> Status;
+    cuEventElapsedTime(*mut f32, Handle, Handle) -> Status;
     cuMemAlloc_v2(*mut u64, usize) -> Status;
     cuMemFree_v2(u64) -> Status;
     cuPointerGetAttribute(*mut u64, c_uint, u64) -> Status;

@@ -13,6 +13,7 @@ mod toolkit;
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use frit_codegen::ptx;
 use frit_ir::{Builder, Capabilities, DType, Verified};
@@ -169,7 +170,11 @@ impl Backend for Gpu {
     }
 
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
-        module::assemble(self.queue, ptx::print(kernel, self.sm).map_err(|error| error.to_string())?.into())
+        module::assemble(self.queue, self.listing(kernel)?.into())
+    }
+
+    fn listing(&self, kernel: &Verified) -> Result<String, String> {
+        ptx::print(kernel, self.sm).map_err(|error| error.to_string())
     }
 
     unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
@@ -213,15 +218,19 @@ impl Backend for Gpu {
     }
 
     unsafe fn precede(&self, other: usize) -> Result<(), Error> {
-        let Queue { driver, name, stream, .. } = self.queue;
-        let (_entered, mut event) = (self.queue.enter()?, Handle::default());
-        // SAFETY: the caller vouches for the stream. The driver keeps a destroyed event until it has happened.
-        unsafe {
-            call!(driver, name, cuEventCreate(&mut event, driver::EVENT_DISABLE_TIMING))?;
-            let recorded = call!(driver, name, cuEventRecord(event, *stream));
-            let ordered = recorded.and_then(|()| call!(driver, name, cuStreamWaitEvent(Handle(other), event, 0)));
-            ordered.and(call!(driver, name, cuEventDestroy_v2(event)))
-        }
+        let (Queue { driver, name, .. }, entered) = (self.queue, self.queue.enter()?);
+        let event = self.queue.mark(&entered)?;
+        // SAFETY: the caller vouches for the stream.
+        unsafe { call!(driver, name, cuStreamWaitEvent(Handle(other), event.1, 0)) }
+    }
+
+    fn timed(&self, launch: &mut dyn FnMut() -> Result<(), Error>) -> Result<Duration, Error> {
+        let (Queue { driver, name, .. }, entered, mut milliseconds) = (self.queue, self.queue.enter()?, 0.0);
+        let (start, end) = (self.queue.mark(&entered)?, launch().and_then(|()| self.queue.mark(&entered))?);
+        self.queue.synchronize()?;
+        // SAFETY: the pointer is to a local, and both events have happened.
+        unsafe { call!(driver, name, cuEventElapsedTime(&mut milliseconds, start.1, end.1)) }?;
+        Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
     }
 
     fn synchronize_all(&self) -> Result<(), Error> {

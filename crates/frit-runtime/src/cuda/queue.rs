@@ -24,7 +24,28 @@ impl Drop for Entered<'_> {
     }
 }
 
+/// A moment in a queue.
+pub(super) struct Event<'a>(&'a Queue, pub Handle);
+
+impl Drop for Event<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the event is ours, and the driver keeps a destroyed one until it has happened.
+        unsafe { (self.0.driver.cuEventDestroy_v2)(self.1) };
+    }
+}
+
 impl Queue {
+    /// The moment after all that is queued now.
+    pub(super) fn mark(&self, _: &Entered) -> Result<Event<'_>, Error> {
+        let mut handle = Handle::default();
+        // SAFETY: the pointer is to a local, and the stream is valid.
+        unsafe {
+            call!(self.driver, &self.name, cuEventCreate(&mut handle, 0))?;
+            let event = Event(self, handle);
+            call!(self.driver, &self.name, cuEventRecord(handle, self.stream)).map(|()| event)
+        }
+    }
+
     /// Opens a queue that is never closed: that would have to happen at exit, when the driver may be gone.
     pub(super) fn open(driver: &'static Driver, name: String, device: c_int) -> Result<&'static Self, Error> {
         let (mut context, mut stream) = Default::default();

@@ -175,7 +175,10 @@ impl ForeignFunction {
         }
         self.device.count_launch();
         // SAFETY: the caller's promises, and the checks above.
-        unsafe { self.compiled.1.launcher.launch(geometry, &self.parameters, arguments) }
+        let launch = || unsafe { self.compiled.1.launcher.launch(geometry, &self.parameters, arguments) };
+        let bytes =
+            |argument: &Argument| if let Argument::Buffer(binding) = argument { binding.buffer.len() } else { 0 };
+        self.device.traced(crate::Activity::Kernel, || (self.name.clone(), arguments.iter().map(bytes).sum()), launch)
     }
 }
 

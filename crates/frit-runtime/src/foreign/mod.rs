@@ -101,9 +101,9 @@ impl Device {
                 Ok(binary.entries.into_iter().zip(loaded).map(Arc::new).collect::<Module>())
             };
             let outcome = match unique {
-                Some(_) => self.load_or_compile(start, None, compile, load).map(Arc::new),
+                Some(_) => self.load_or_compile("source", start, None, compile, load).map(Arc::new),
                 None => self.modules.get_or_compile(key.as_bytes(), || {
-                    self.load_or_compile(start, self.disk_slot(&key)?, compile, load)
+                    self.load_or_compile("source", start, self.disk_slot(&key)?, compile, load)
                 }),
             };
             if outcome.as_ref().err() != Some(&unsteady) {

@@ -14,6 +14,7 @@ use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing
 use crate::{Error, settings};
 
 pub use workers::interruptible;
+pub(crate) use workers::spread;
 
 pub(crate) const FAMILY: Family = Family { name: "host", members, has_gpu: || false, chosen, open };
 
@@ -41,6 +42,10 @@ trait Target: Sync {
     fn capabilities(&self) -> Capabilities;
 
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String>;
+
+    fn listing(&self, kernel: &Verified) -> Result<String, String> {
+        Ok(kernel.to_string())
+    }
 
     unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error>;
 }
@@ -122,6 +127,10 @@ impl Backend for Host {
     unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         // SAFETY: the caller's promise.
         unsafe { self.0.load(kernel, binary) }
+    }
+
+    fn listing(&self, kernel: &Verified) -> Result<String, String> {
+        self.0.listing(kernel)
     }
 
     fn multiplier(&self, dtype: DType) -> Result<Option<&dyn Multiplier>, Error> {

@@ -79,6 +79,10 @@ impl Target for Isa {
         Ok(bytes)
     }
 
+    fn listing(&self, kernel: &Verified) -> Result<String, String> {
+        x86::compile(kernel, *self).map(|code| code.disassemble()).map_err(|error| error.to_string())
+    }
+
     unsafe fn load(&self, _: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         let (code, [entry, scratch_bytes]) = split_binary(binary).expect("a binary ends with two words");
         let pages = MmapMut::map_anon(code.len()).and_then(|mut pages| {
@@ -128,14 +132,20 @@ struct Native {
 }
 
 impl Executable for Native {
+    #[inline]
+    unsafe fn run(&self, groups: std::ops::Range<usize>, arguments: &[u64]) {
+        // SAFETY: the CPU has the code's instructions, since the device opened, and the arguments are the caller's.
+        with_scratch(self.scratch_lines, |scratch| unsafe {
+            (self.entry)(arguments.as_ptr(), groups.start as u64, groups.end as u64, scratch);
+        });
+    }
+
     unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error> {
         let mut arguments = Arguments::new();
         pack(&mut arguments, buffers, scalars);
         workers::spread(groups as usize, work, &|groups| {
-            // SAFETY: the CPU has the code's instructions, since the device opened, and the arguments are the caller's.
-            with_scratch(self.scratch_lines, |scratch| unsafe {
-                (self.entry)(arguments.as_ptr(), groups.start as u64, groups.end as u64, scratch);
-            });
+            // SAFETY: the caller's promises.
+            unsafe { self.run(groups, &arguments) };
             Ok(())
         })
     }

@@ -154,7 +154,7 @@ fn hire(count: usize) -> Result<Arc<[Worker]>, Error> {
 
 /// Calls `task` on disjoint ranges that cover `0..items`, on as many threads as `work` can keep busy.
 #[inline]
-pub(super) fn spread(items: usize, work: u64, task: &Task<'_>) -> Result<(), Error> {
+pub(crate) fn spread(items: usize, work: u64, task: &Task<'_>) -> Result<(), Error> {
     if work > WORK_PER_ROUND
         && items > 1
         && let Some(should_stop) = SHOULD_STOP.get()
@@ -188,7 +188,11 @@ fn spread_in_rounds(items: usize, work: u64, task: &Task<'_>, should_stop: fn() 
     (0..items).step_by(round).try_for_each(|first| {
         let count = round.min(items - first);
         let task = |range: Range<usize>| task(first + range.start..first + range.end);
-        if should_stop() { Err(Error::Interrupted) } else { spread_over(threads.min(count), count, each * count as u64, &task) }
+        if should_stop() {
+            Err(Error::Interrupted)
+        } else {
+            spread_over(threads.min(count), count, each * count as u64, &task)
+        }
     })
 }
 

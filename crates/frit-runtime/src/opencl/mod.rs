@@ -170,8 +170,12 @@ impl Backend for OpenDevice {
         }
     }
 
+    fn listing(&self, kernel: &Verified) -> Result<String, String> {
+        opencl::print(kernel, self.queue.hardware.target).map_err(|error| error.to_string())
+    }
+
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
-        let source = opencl::print(kernel, self.queue.hardware.target).map_err(|error| error.to_string())?;
+        let source = self.listing(kernel)?;
         let built = self.on_compiler_thread(|| {
             let program = Program::from_source(self.queue, source.as_bytes(), &self.queue.hardware.target.options())?;
             Ok((program.binary()?, program))

@@ -231,7 +231,7 @@ fn launches_have_three_axes_and_local_memory_and_are_checked() {
             launch(geometry, end).unwrap();
             let mirrored = |i: u64, side| i / side * side + side - 1 - i % side;
             let place = |i: u64| mirrored(i % 12, 4) + 12 * (mirrored(i / 12 % 6, 3) + 6 * mirrored(i / 72, 2));
-            assert!(download(&out, U32).into_iter().eq((0..720).map(|i| (place(i) as u32).wrapping_sub(3).into())));
+            assert!(download(&out, U32).into_iter().eq((0..720).map(|i| u64::from((place(i) as u32).wrapping_sub(3)))));
         }
         launch(Geometry { groups: [3, 0, 5], ..geometry }, 24).unwrap();
         let too_many = Geometry { group_size: [limits.max_group_size, 2, 1], ..geometry };

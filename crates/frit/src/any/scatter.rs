@@ -104,9 +104,7 @@ impl AnyArray {
         how: Scatter,
         call: Call,
     ) {
-        let places = self.node().and_then(|base| {
-            picks(base)?.of(positions(base, call).node()?, call)
-        });
+        let places = self.node().and_then(|base| picks(base)?.of(positions(base, call).node()?, call));
         if let Err(error) = places.and_then(|places| self.scatter_flat(Self::of(places), values, how, call)) {
             *self = Self::new(Err(error));
         }

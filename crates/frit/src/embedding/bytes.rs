@@ -40,16 +40,19 @@ pub fn read_bytes(array: &AnyArray, bytes: &mut [u8]) -> Result<()> {
 }
 
 fn is_at_hand(node: &Node) -> bool {
-    node.queue.is_host && (node.bytes() <= MOST_EAGER_BYTES || node.queue.evaluator().already_placed(node, true).is_some())
+    node.queue.is_host
+        && (node.bytes() <= MOST_EAGER_BYTES || node.queue.evaluator().already_placed(node, true).is_some())
 }
 
 /// The element at a row-major position, if that is `wanted` whatever it costs, or else if it is at hand.
 pub fn element(array: &AnyArray, position: usize, wanted: bool) -> Result<Option<Scalar>> {
     let node = array.node()?;
-    let read = || with_element!(node.dtype, T => {
-        let mut element = [T::default()];
-        array.read_from::<T>(position, &mut element).map(|()| element[0].scalar())
-    });
+    let read = || {
+        with_element!(node.dtype, T => {
+            let mut element = [T::default()];
+            array.read_from::<T>(position, &mut element).map(|()| element[0].scalar())
+        })
+    };
     (wanted || is_at_hand(node)).then(read).transpose()
 }
 
@@ -65,14 +68,20 @@ fn each_line(shape: &[usize], strides: &[isize], first: isize, visit: &mut impl 
 
 /// Calls `visit` with the address of each element, in row-major order.
 fn each_address<T>(buffer: u64, layout: &Layout, mut visit: impl FnMut(*mut T)) {
-    let (start, len) = (std::ptr::with_exposed_provenance_mut::<T>(buffer as usize), layout.shape.last().map_or(1, |&len| len));
+    let (start, len) =
+        (std::ptr::with_exposed_provenance_mut::<T>(buffer as usize), layout.shape.last().map_or(1, |&len| len));
     each_line(&layout.shape, &layout.strides, layout.offset as isize, &mut |first, stride| {
         (0..len as isize).for_each(|nth| visit(start.wrapping_offset(first + nth * stride)));
     });
 }
 
 /// Makes a small write on the host by a plain loop, or gives the value back if that can't be done.
-pub(super) fn write_directly(node: &Arc<Node>, region: &Layout, value: Argument, call: Call) -> Result<Option<Argument>> {
+pub(super) fn write_directly(
+    node: &Arc<Node>,
+    region: &Layout,
+    value: Argument,
+    call: Call,
+) -> Result<Option<Argument>> {
     let count = region.shape.iter().product::<usize>();
     let replaces_pending = || count == node.size() && node.queue.evaluator().already_placed(node, true).is_none();
     if count > MOST_DIRECT_ELEMENTS || !is_at_hand(node) || replaces_pending() {
@@ -81,7 +90,12 @@ pub(super) fn write_directly(node: &Arc<Node>, region: &Layout, value: Argument,
     with_element!(node.dtype, T => write::<T>(node, region, value, call))
 }
 
-fn write<T: crate::Element>(node: &Arc<Node>, region: &Layout, value: Argument, call: Call) -> Result<Option<Argument>> {
+fn write<T: crate::Element>(
+    node: &Arc<Node>,
+    region: &Layout,
+    value: Argument,
+    call: Call,
+) -> Result<Option<Argument>> {
     let is_shared = node.is_shared();
     let mut elements = smallvec::SmallVec::<[T; 1]>::new();
     match value {
@@ -94,7 +108,8 @@ fn write<T: crate::Element>(node: &Arc<Node>, region: &Layout, value: Argument, 
             source.verdict()?;
             elements.reserve(source.size());
             // SAFETY: the layout lies in the buffer, which we hold, and so nothing overwrites.
-            each_address(buffer.address().map_err(Error::of_device)?, &layout, |from: *mut T| elements.push(unsafe { *from }));
+            let read = |from: *mut T| elements.push(unsafe { *from });
+            each_address(buffer.address().map_err(Error::of_device)?, &layout, read);
         }
     }
     let mut evaluator = node.queue.evaluator();
@@ -108,7 +123,12 @@ fn write<T: crate::Element>(node: &Arc<Node>, region: &Layout, value: Argument, 
             drop(evaluator);
             return Ok(Some(match elements[..] {
                 [only] => Argument::Scalar(only.scalar()),
-                _ => Argument::node(&Node::ready(node.queue, node.dtype, region.shape.clone(), bytemuck::cast_slice(&elements))?),
+                _ => Argument::node(&Node::ready(
+                    node.queue,
+                    node.dtype,
+                    region.shape.clone(),
+                    bytemuck::cast_slice(&elements),
+                )?),
             }));
         }
     };
@@ -121,7 +141,8 @@ fn write<T: crate::Element>(node: &Arc<Node>, region: &Layout, value: Argument, 
         _ => {
             let mut next = elements.iter();
             // SAFETY: likewise.
-            each_address(address, region, |to: *mut T| next.next().into_iter().for_each(|&element| unsafe { *to = element }));
+            let write = |to: *mut T| next.next().into_iter().for_each(|&element| unsafe { *to = element });
+            each_address(address, region, write);
         }
     }
     Ok(None)

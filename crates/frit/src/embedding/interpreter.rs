@@ -41,7 +41,9 @@ pub(crate) fn unattended<T>(is_long: bool, work: impl FnOnce() -> T) -> T {
             IS_UNATTENDED.set(false);
         }
     }
-    let Some(interpreter) = INTERPRETER.get().filter(|_| is_long && !IS_UNATTENDED.replace(true)) else { return work() };
+    let Some(interpreter) = INTERPRETER.get().filter(|_| is_long && !IS_UNATTENDED.replace(true)) else {
+        return work();
+    };
     let (_attend, mut work, mut result) = (Attend, Some(work), None);
     (interpreter.unattended)(&mut || result = work.take().map(|work| work()));
     result.expect("the interpreter runs the work once")

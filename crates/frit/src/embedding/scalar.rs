@@ -47,7 +47,9 @@ impl Scalar {
         let [real, imaginary] = self.parts().map(Self::as_float);
         match dtype {
             DType::Bool => (real != 0.0 || imaginary != 0.0).scalar(),
-            _ if dtype.is_complex() => Self { imaginary: Self::float(dtype, imaginary).bits, ..Self::float(dtype, real) },
+            _ if dtype.is_complex() => {
+                Self { imaginary: Self::float(dtype, imaginary).bits, ..Self::float(dtype, real) }
+            }
             _ if dtype.is_float() => Self::float(dtype, real),
             _ => {
                 let count = 1i128 << (8 * dtype.size());
@@ -62,8 +64,11 @@ impl Scalar {
         let (x, y) = (operands[0], operands[operands.len() - 1]);
         match x.dtype {
             dtype if dtype.is_complex() || op.result_type(dtype).is_err() => None,
-            dtype if dtype.is_float() => compared(op, x.as_float(), y.as_float()).or_else(|| of_floats(op, dtype, x.as_float(), y.as_float())),
-            dtype => compared(op, x.as_integer(), y.as_integer()).or_else(|| of_integers(op, dtype, x.as_integer(), y.as_integer())),
+            dtype if dtype.is_float() => {
+                compared(op, x.as_float(), y.as_float()).or_else(|| of_floats(op, dtype, x.as_float(), y.as_float()))
+            }
+            dtype => compared(op, x.as_integer(), y.as_integer())
+                .or_else(|| of_integers(op, dtype, x.as_integer(), y.as_integer())),
         }
     }
 }
@@ -137,7 +142,11 @@ fn of_floats(op: ElementOp, dtype: DType, x: f64, y: f64) -> Option<Scalar> {
         FloorDiv if y == 0.0 => x / y,
         FloorDiv => {
             let near = rounded(rounded(rounded(x - x % y) / y) - f64::from(is_rounded_up()));
-            if near == 0.0 { 0f64.copysign(x / y) } else { rounded(near.floor() + f64::from(near - near.floor() > 0.5)) }
+            if near == 0.0 {
+                0f64.copysign(x / y)
+            } else {
+                rounded(near.floor() + f64::from(near - near.floor() > 0.5))
+            }
         }
         Minimum | Maximum if x.is_nan() || y.is_nan() => f64::NAN,
         Minimum => std::cmp::min_by(x, y, f64::total_cmp),

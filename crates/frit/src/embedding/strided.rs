@@ -33,17 +33,22 @@ fn window_on(layout: &Layout, shape: &[usize]) -> Option<Window> {
         let last = start[source].checked_add_signed(step * (extent as isize - 1))?;
         let is_new = taken >> source & 1 == 0;
         taken |= 1 << source;
-        (is_new && step * strides[source] == stride && last < shape[source]).then(|| WindowAxis::new(extent, source, step))
+        (is_new && step * strides[source] == stride && last < shape[source])
+            .then(|| WindowAxis::new(extent, source, step))
     };
     Some(Window { axes: layout.shape.iter().zip(&layout.strides).map(axis).collect::<Option<_>>()?, start })
 }
 
 /// The shape that the strides suggest for an array of this size, as after a reshape.
 fn suggested_shape(layout: &Layout, mut size: usize) -> Option<Dims> {
-    let mut pitches: Dims = layout.strides.iter().map(|stride| stride.unsigned_abs()).filter(|&pitch| pitch > 0).collect();
+    let mut pitches: Dims =
+        layout.strides.iter().map(|stride| stride.unsigned_abs()).filter(|&pitch| pitch > 0).collect();
     pitches.sort_unstable_by(|a, b| b.cmp(a));
     *pitches.last_mut()? = 1;
-    pitches.iter().map(|&pitch| size.is_multiple_of(pitch).then(|| std::mem::replace(&mut size, pitch) / pitch)).collect()
+    pitches
+        .iter()
+        .map(|&pitch| size.is_multiple_of(pitch).then(|| std::mem::replace(&mut size, pitch) / pitch))
+        .collect()
 }
 
 /// A shape for the node, and the layout as a window on that. The planner sees most where it is the node's own.
@@ -54,7 +59,8 @@ fn located(node: &Node, layout: &Layout, call: Call) -> Result<(Dims, Window)> {
     }
     let on = |shape: Dims| window_on(layout, &shape).map(|window| (shape, window));
     Ok(on(node.shape.clone()).or_else(|| on(suggested_shape(layout, node.size())?)).unwrap_or_else(|| {
-        let axes = layout.shape.iter().zip(&layout.strides).map(|(&extent, &stride)| WindowAxis::new(extent, 0, stride));
+        let axes =
+            layout.shape.iter().zip(&layout.strides).map(|(&extent, &stride)| WindowAxis::new(extent, 0, stride));
         (Dims::from_elem(node.size(), 1), Window { axes: axes.collect(), start: Dims::from_elem(layout.offset, 1) })
     }))
 }

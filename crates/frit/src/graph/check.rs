@@ -114,7 +114,8 @@ pub(super) fn full_doubt<'a>(nodes: impl IntoIterator<Item = &'a Arc<Node>>) -> 
 impl Node {
     /// The bad index that a launch or a check behind this node has met. It may wait for the device.
     pub(crate) fn verdict(self: &Arc<Self>) -> Result<()> {
-        full_doubt([self])?.map_or(Ok(()), |doubt| crate::embedding::unattended(!self.queue.is_host, || doubt.verdict()))
+        full_doubt([self])?
+            .map_or(Ok(()), |doubt| crate::embedding::unattended(!self.queue.is_host, || doubt.verdict()))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Mutex, Weak};
 
 use frit_fusion::{Argument, Place, Plan, Step, Tape};
-use frit_runtime::{Binding, Buffer, Device, Function, interruptible};
+use frit_runtime::{Activity, Binding, Buffer, Device, Function, interruptible};
 use lru::LruCache;
 use smallvec::SmallVec;
 
@@ -24,7 +24,7 @@ const LONG_WORK: u64 = 1 << 21;
 /// Work that someone may want to interrupt, and that therefore overwrites no input if there is an interpreter.
 const TEDIOUS_WORK: u64 = 1 << 35;
 
-pub(super) struct Planned {
+pub(crate) struct Planned {
     pub plan: Plan,
     work: u64,
     /// Each step's kernel. The device's cache owns them, so its bound holds.
@@ -46,12 +46,17 @@ impl Plans {
         if let Some(planned) = self.cache.get(tape) {
             return planned.clone();
         }
-        let plan = Plan::new(tape, device.capabilities(), &|dtype| {
-            device.library(dtype).expect("a product's node asked first")
-        });
+        let library = |dtype| device.library(dtype).expect("a product's node asked first");
+        let plan = device.traced(
+            Activity::Plan,
+            || ("plan".into(), 0),
+            || Ok(Plan::new(tape, device.capabilities(), &library)),
+        );
+        let plan = plan.expect("planning can't fail");
         let works = plan.steps.iter().map(|step| step.work.max(step.summary.bytes_read as u64));
         let work = works.fold(0, u64::saturating_add);
-        let planned = Arc::new(Planned { work, functions: Mutex::new(plan.steps.iter().map(|_| Weak::new()).collect()), plan });
+        let planned =
+            Arc::new(Planned { work, functions: Mutex::new(plan.steps.iter().map(|_| Weak::new()).collect()), plan });
         self.cache.put(tape.clone(), planned.clone());
         self.entries += tape.len();
         while (self.entries > MOST_ENTRIES || self.cache.len() > MOST_PLANS)
@@ -86,7 +91,7 @@ fn compile(step: &Step, device: &Device, known: &mut Weak<Function>) -> Result<A
 
 impl Evaluator {
     /// Runs the plan of the current recording.
-    pub(super) fn execute(&mut self, planned: &Planned) -> Result<()> {
+    pub(super) fn execute(&mut self, planned: &Arc<Planned>) -> Result<()> {
         // Other threads' reads of a buffer that was found to die come before our writes to it.
         fence(Ordering::Acquire);
         let (plan, mut slots) = (&planned.plan, SmallVec::<[Arc<Buffer>; 2]>::new());
@@ -97,11 +102,15 @@ impl Evaluator {
         let may_stop = should_stop.filter(|_| planned.work >= TEDIOUS_WORK);
         for (slot, &bytes) in plan.slots.iter().enumerate() {
             let reused = self.dying_input(plan, slot, &slots).filter(|_| may_stop.is_none()).cloned();
+            let reused = reused.or_else(|| self.recording.train.spare(bytes).cloned());
             slots.push(reused.map_or_else(|| self.new_buffer(bytes), Ok)?);
         }
-        if let Some(kernels) = &mut self.rehearsal {
-            kernels.extend(plan.steps.iter().map(|step| (step.kind(), step.summary.clone())));
+        if let Some(plans) = &mut self.rehearsal {
+            plans.push(planned.clone());
+        } else if self.recording.train.is_open && self.can_wait(plan) {
+            self.add_to_train(planned, &slots)?;
         } else {
+            self.recording.train.run(self.device);
             let functions = planned.functions(self.device)?;
             let launch_all = |this: &Self, statuses: Option<Binding>| {
                 plan.steps.iter().zip(&functions).try_for_each(|(step, function)| {
@@ -132,6 +141,72 @@ impl Evaluator {
         fitting.map(|stored| &stored.buffer).find(|buffer| !taken.iter().any(|other| Arc::ptr_eq(other, buffer)))
     }
 
+    /// Whether a plan is one launch that can join a train.
+    fn can_wait(&self, plan: &Plan) -> bool {
+        let is_ours = self.recording.buffers.iter().all(|stored| !stored.is_pinned);
+        is_ours && matches!(&plan.steps[..], [step] if step.rows.is_some())
+    }
+
+    fn add_to_train(&mut self, planned: &Planned, slots: &[Arc<Buffer>]) -> Result<()> {
+        let (step, functions) = (&planned.plan.steps[0], planned.functions(self.device)?);
+        let (function, rows) = functions[0].as_ref().zip(step.rows.as_ref()).expect("it is a kernel with rows");
+        let mut train = std::mem::take(&mut self.recording.train);
+        let (buffers, scalars, _) = self.arguments(step, slots, None);
+        // SAFETY: as for a launch below, and the rows are the step's own.
+        let add = || unsafe {
+            train.add(self.device, (function, &buffers, &scalars), (rows, step.groups), |place| {
+                self.locate(place, slots)
+            })
+        };
+        let added = unattended(true, add);
+        drop(buffers);
+        self.recording.train = train;
+        added
+    }
+
+    /// The buffer of a place other than a status word, and where in it that is.
+    #[inline]
+    fn locate<'a>(&'a self, place: Place, slots: &'a [Arc<Buffer>]) -> (&'a Arc<Buffer>, isize) {
+        let recording = &self.recording;
+        let of_leaf = |leaf: &Leaf| (&recording.buffers[leaf.buffer].buffer, leaf.start());
+        match place {
+            Place::Slot(slot) => (&slots[slot], 0),
+            Place::Input(input) => of_leaf(recording.input(input)),
+            Place::Target => of_leaf(recording.target.as_ref().expect("a plan with a target comes from a write")),
+            Place::Status(_) => unreachable!("a status word lies in a ledger"),
+        }
+    }
+
+    /// A launch's buffers, its scalars, and the number of its work-groups.
+    #[inline]
+    fn arguments<'a>(
+        &'a self,
+        step: &Step,
+        slots: &'a [Arc<Buffer>],
+        statuses: Option<Binding<'a>>,
+    ) -> (SmallVec<[Binding<'a>; 8]>, SmallVec<[u64; 24]>, u32) {
+        let binding = |&(place, offset): &(Place, isize)| match (place, statuses) {
+            (Place::Status(check), Some(first)) => {
+                Binding { offset: first.offset + (check * WORD_BYTES) as isize, ..first }
+            }
+            _ => {
+                let (buffer, start) = self.locate(place, slots);
+                Binding { buffer, offset: start + offset }
+            }
+        };
+        let mut groups = step.groups as u32;
+        let scalar = |argument: &Argument| match *argument {
+            Argument::Bits(bits) => bits,
+            Argument::Scalar(scalar) => self.recording.scalars[scalar],
+            Argument::Threads => {
+                groups = crate::threads().expect("the setting was read when the device opened") as u32;
+                groups.into()
+            }
+        };
+        let scalars = step.scalars.iter().map(scalar).collect();
+        (step.buffers.iter().map(binding).collect(), scalars, groups)
+    }
+
     fn launch(
         &self,
         step: &Step,
@@ -139,34 +214,17 @@ impl Evaluator {
         slots: &[Arc<Buffer>],
         statuses: Option<Binding>,
     ) -> Result<()> {
-        let recording = &self.recording;
-        let (mut buffers, mut scalars) = (SmallVec::<[Binding; 8]>::new(), SmallVec::<[u64; 24]>::new());
-        for &(place, offset) in &step.buffers {
-            let of_leaf =
-                |leaf: &Leaf| Binding { buffer: &recording.buffers[leaf.buffer].buffer, offset: leaf.start() + offset };
-            buffers.push(match place {
-                Place::Slot(slot) => Binding { buffer: &slots[slot], offset },
-                Place::Status(check) => {
-                    let first = statuses.expect("a tape with checks is given their words");
-                    Binding { offset: first.offset + (check * WORD_BYTES) as isize, ..first }
-                }
-                Place::Input(input) => of_leaf(recording.input(input)),
-                Place::Target => of_leaf(recording.target.as_ref().expect("a plan with a target comes from a write")),
-            });
-        }
-        scalars.extend(step.scalars.iter().map(|argument| match *argument {
-            Argument::Bits(bits) => bits,
-            Argument::Scalar(scalar) => recording.scalars[scalar],
-        }));
+        let (buffers, scalars, groups) = self.arguments(step, slots, statuses);
         // SAFETY: the plan was made for this very tape, whose layouts lie within the recording's buffers, and its
         // kernels mask every access outside them. What they write is new, or has been found to have no other reader.
-        let launched = unsafe {
+        let launch = || unsafe {
             match (function, step.product()) {
-                (Some(function), _) => self.device.launch(function, step.groups as u32, &buffers, &scalars, step.work),
+                (Some(function), _) => self.device.launch(function, groups, &buffers, &scalars, step.work),
                 (None, Some(product)) => self.device.multiply(product, [buffers[0], buffers[1], buffers[2]]),
                 (None, None) => unreachable!("a step is a kernel or a product"),
             }
         };
-        launched.map_err(Error::of_device)
+        let describe = || (crate::explain::title(step), step.summary.bytes_read + step.summary.bytes_written());
+        self.device.traced(Activity::Kernel, describe, launch).map_err(Error::of_device)
     }
 }

@@ -5,7 +5,8 @@
 //! holder of that lock who else can still ask for a value.
 //!
 //! An evaluation goes through `walk` (the pending nodes in order), `keep` (which of them to store), `record` (the
-//! tape) and `execute` (plan, allocate, launch). `update` writes in place, and `backlog` bounds the laziness.
+//! tape) and `execute` (plan, allocate, launch). `update` writes in place, `train` runs several writes together,
+//! and `backlog` bounds the laziness.
 //! `exclusive` hands buffers to users' kernels, `check` looks at arrays of indices, and `doubt` reports the bad ones.
 //! `shared` is about the one exception: memory that the application can change.
 
@@ -19,19 +20,21 @@ mod node;
 mod record;
 mod rehearse;
 mod shared;
+mod train;
 mod update;
 mod walk;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use frit_fusion::{Layout, Summary};
+use frit_fusion::Layout;
 use frit_runtime::Buffer;
 use qcell::{QCellOwner, QCellOwnerID};
 
 pub(crate) use check::{Check, also_made_from};
 pub(crate) use doubt::Doubt;
 pub(crate) use exclusive::make_exclusive;
+pub(crate) use execute::Planned;
 pub(crate) use node::{Node, Op, Operands, Source};
 pub(crate) use shared::{detach, share, write_through};
 
@@ -59,8 +62,8 @@ pub(crate) struct Evaluator {
     recording: Recording,
     plans: Plans,
     ledgers: doubt::Ledgers,
-    /// While this is set, nothing is compiled or launched, and the kernels that would be are noted here.
-    rehearsal: Option<Vec<(&'static str, Summary)>>,
+    /// While this is set, nothing is compiled or launched, and the plans that would be are noted here.
+    rehearsal: Option<Vec<Arc<Planned>>>,
 }
 
 /// Locks a mutex whose contents stay consistent even if a holder panics.
@@ -87,7 +90,13 @@ impl Queue {
             let (recording, ledgers, rehearsal) = Default::default();
             let evaluator = Evaluator { device, states, recording, plans: Plans::new(), ledgers, rehearsal };
             let is_host = device.capabilities().is_simd();
-            let queue = &*Box::leak(Box::new(Self { device, is_host, owner: id, clock: 0.into(), evaluator: evaluator.into() }));
+            let queue = &*Box::leak(Box::new(Self {
+                device,
+                is_host,
+                owner: id,
+                clock: 0.into(),
+                evaluator: evaluator.into(),
+            }));
             queues.push(queue);
             queue
         })
@@ -126,7 +135,11 @@ impl Evaluator {
         let mut once = |keep_held| {
             // A panic may have left the last recording behind.
             self.recording.clear();
+            self.recording.tape.is_read_soon = self.recording.train.is_open;
             let result = attempt(self, keep_held);
+            if result.is_err() {
+                self.recording.train.run(self.device);
+            }
             self.recording.clear();
             result
         };
@@ -142,7 +155,9 @@ impl Evaluator {
             return Ok((buffer.clone(), 0));
         }
         let (buffer, layout) = self.placed(node, true)?;
-        self.doubt(node)?.map_or(Ok(()), |doubt| unattended(!node.queue.is_host, || doubt.verdict())).map(|()| (buffer, layout.offset))
+        self.doubt(node)?
+            .map_or(Ok(()), |doubt| unattended(!node.queue.is_host, || doubt.verdict()))
+            .map(|()| (buffer, layout.offset))
     }
 
     /// A buffer that holds a node's elements, `by_rows` with no gaps or in any layout.

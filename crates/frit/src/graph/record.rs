@@ -20,6 +20,8 @@ use crate::DType;
 pub(super) struct Recording {
     pub tape: Tape,
     pub buffers: Vec<Stored>,
+    /// It outlasts the recording.
+    pub train: super::train::Train,
     /// The leaves that are the tape's inputs.
     inputs: Vec<(usize, TapeId)>,
     pub scalars: Vec<u64>,
@@ -41,7 +43,7 @@ pub(super) struct Stored {
     /// Whether nothing can read it after this evaluation.
     pub dies: bool,
     /// Whether the application can reach it, so that it serves no other node.
-    is_pinned: bool,
+    pub is_pinned: bool,
 }
 
 /// Elements in one of the recording's buffers.
@@ -180,7 +182,7 @@ impl Recording {
     }
 
     fn buffer(&mut self, buffer: &Arc<Buffer>, node: &Node, fate: Fate) -> usize {
-        let (buffers, is_shared) = (&mut self.buffers, Arc::strong_count(buffer) > 1);
+        let (buffers, is_shared) = (&mut self.buffers, self.train.other_references(buffer) > 1);
         let known = is_shared.then(|| buffers.iter().position(|known| Arc::ptr_eq(&known.buffer, buffer)));
         known.flatten().unwrap_or_else(|| {
             buffers.push(Stored {

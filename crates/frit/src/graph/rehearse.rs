@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
-use frit_fusion::Summary;
 
 use super::node::{Node, Source, State};
 use super::walk::place;
@@ -12,8 +11,8 @@ use super::{Evaluator, lock};
 use crate::Result;
 
 impl Evaluator {
-    /// The kind and the summary of each kernel that evaluating `roots` would launch.
-    pub fn rehearse(&mut self, roots: &[&Arc<Node>]) -> Result<Vec<(&'static str, Summary)>> {
+    /// The plans that evaluating `roots` would run.
+    pub fn rehearse(&mut self, roots: &[&Arc<Node>]) -> Result<Vec<Arc<super::Planned>>> {
         self.rehearsal = Some(Vec::new());
         let result = self.copy_graph(roots).and_then(|(roots, _held)| self.evaluate(&roots.iter().collect::<Vec<_>>()));
         let kernels = self.rehearsal.take().unwrap_or_default();

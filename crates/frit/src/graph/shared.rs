@@ -66,7 +66,6 @@ pub(crate) fn detach(node: Arc<Node>) -> Result<Arc<Node>> {
 
 /// Writes `source`, which has the shape of the region, into the memory of a shared node.
 pub(crate) fn write_through(base: &Arc<Node>, region: &Window, source: Arc<Node>) -> Result<()> {
-    
     let _leaves = base.queue.evaluator().shared_leaves(&source);
     // The application's memory can't carry a mistake.
     source.verdict()?;

@@ -33,8 +33,7 @@ impl Evaluator {
         let visits = self.states.walk(roots);
         let updates = visits.iter().filter(|visit| matches!(visit.op(), Some(Op::Update(_) | Op::Scatter(_))));
         let updates: Vec<Arc<Node>> = updates.map(|visit| visit.node.clone()).collect();
-        // Each is let go before the next, whose base it may be.
-        updates.into_iter().try_for_each(|update| self.settle(&update))
+        self.in_train(updates, Self::settle)
     }
 
     /// An assignment's base (0), its source (1), or the positions of a scatter (2).

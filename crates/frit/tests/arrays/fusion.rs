@@ -144,3 +144,18 @@ fn rows_that_a_stencil_shares_are_the_right_ones() {
         }
     });
 }
+
+#[test]
+fn explain_shows_a_kernels_text() {
+    on_each_device(|device| {
+        let explanation = frit::explain(positions(&[999], device).cast::<f32>().sqrt()).unwrap();
+        assert!(explanation.ir().starts_with("// 1. flat map: cast, sqrt\nkernel flat_map"), "{}", explanation.ir());
+        let word = match &device.name()[..6] {
+            "host:a" => "vsqrtps",
+            "cuda:0" => ".entry",
+            "opencl" => "__kernel",
+            _ => "sqrt",
+        };
+        assert!(explanation.code().unwrap().contains(word), "{}", explanation.code().unwrap());
+    });
+}

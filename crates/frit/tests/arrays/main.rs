@@ -28,4 +28,5 @@ mod sizes;
 mod skip_nan;
 mod sorts;
 mod syntax;
+mod trains;
 mod writes;

@@ -21,7 +21,9 @@ def grid(magnitudes: list[float]) -> list[complex]:
 mp.prec = 600
 special = np.array(grid([0.0, 0.5, 1.0, 2.0, np.inf, np.nan]))
 # They are exact in both types.
-points = np.array(grid([1e-30, 1e-5, 0.6, 0.8, 0.99999, 1.0, 1.5707964, 30.0, 89.0, 1e30]), np.complex64).astype(complex)
+points = np.array(grid([1e-30, 1e-5, 0.6, 0.8, 0.99999, 1.0, 1.5707964, 30.0, 89.0, 1e30]), np.complex64).astype(
+    complex
+)
 functions = {name: getattr(mp, name) for name in [*NAMES, "expm1", "log1p", "log10", "sign"]}
 functions |= {"log2": lambda z: mp.log(z, 2), "pow": lambda z: z ** mpc(0.5, 0.25), "reciprocal": lambda z: 1 / z}
 

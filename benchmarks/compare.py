@@ -1,0 +1,119 @@
+"""Runs the fifteen workloads on frit and its peers in turns, checks that they agree, and writes a table and a chart."""
+
+import argparse
+import importlib
+import json
+import os
+import statistics
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import frit
+import numpy as np
+from libraries import PEERS, Library, library
+from timing import Task, copy_task, header, made, medians, row
+from workloads import HEAT_STEPS, Workload, workloads
+
+# Peers contract and reorder arithmetic, which changes a few of the results that are counts or choices.
+TOLERANCE, MOST_DIFFERENT = 1e-3, 1e-4
+
+
+def task_of(library: Library, workload: Workload, inputs: list[Any]) -> Task | None:
+    if (function := library.prepare(workload)) is None:
+        return None
+    arrays = [library.put(x) for x in inputs]
+    is_frit, is_heat = isinstance(arrays[0], frit.ndarray), workload.passes == HEAT_STEPS
+
+    def call() -> Any:
+        for _ in range(HEAT_STEPS - 1 if is_heat else 0):
+            arrays[0] = function(*arrays)
+        result = function(*arrays)
+        if is_heat:
+            arrays[0] = result
+        if is_frit:
+            frit.eval(result)
+        return result
+
+    return call, library.wait
+
+
+def outputs(library: Library, call: Callable[[], Any]) -> list[Any]:
+    result = call()
+    return [np.array(library.get(x)) for x in (result if isinstance(result, tuple) else (result,))]
+
+
+def check(name: str, ours: list[Any], theirs: list[Any]) -> None:
+    for x, y in zip(ours, theirs, strict=True):
+        is_near = abs(x - y) <= TOLERANCE * (abs(y) + np.mean(abs(y)))
+        if x.shape != y.shape or 1 - np.mean(is_near) > MOST_DIFFERENT:
+            raise SystemExit(f"{name} disagrees with frit in {1 - np.mean(is_near):.2%} of the elements")
+
+
+def first_call(library: Library, task: Task) -> tuple[list[Any], float]:
+    """frit's results, and the milliseconds that it took to plan and compile them."""
+    with tempfile.TemporaryDirectory() as folder:
+        frit.set_profile(trace := Path(folder, "trace.json"))
+        results = outputs(library, task[0])
+        frit.set_profile(None)
+        events = json.loads(trace.read_text(encoding="utf-8"))
+    return results, sum(event["dur"] for event in events if event.get("cat") in ("plan", "compile")) / 1e3
+
+
+def draw(ratios: dict[str, float], title: str, path: Path) -> None:
+    importlib.import_module("matplotlib").rc("svg", fonttype="none", hashsalt="frit")
+    chart = importlib.import_module("matplotlib.figure").Figure(figsize=(7, 4.2), layout="constrained")
+    axes, values = chart.add_subplot(), list(ratios.values())
+    bars = axes.barh(list(ratios), values, color=["#2a6f97" if ratio >= 1 else "#bc6c25" for ratio in values])
+    axes.bar_label(bars, fmt="%.2f", padding=3)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.invert_yaxis()
+    axes.set(title=title, xlabel="the fastest peer's time over frit's", xlim=(0, 1.1 * max(values)))
+    chart.savefig(path, metadata={"Date": None})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", choices=PEERS)
+    parser.add_argument("workloads", nargs="*", help="by default all")
+    parser.add_argument("--peers", type=lambda text: text.split(","), help="a list with commas; by default all")
+    parser.add_argument("--out", type=Path, help="writes OUT.md and OUT.svg")
+    options = parser.parse_args()
+    os.environ["CUDA_CACHE_DISABLE"] = "1"
+    frit.set_cache(size=0)
+    device, peers = frit.Device(options.device), options.peers or PEERS[options.device]
+    libraries = {name: library(name, options.device) for name in ["frit", *peers]}
+    every, (copy, copied_bytes) = workloads(options.device != "host"), copy_task(device)
+
+    lines = [f"{device.description}; " + ", ".join(f"{name} {libraries[name].version}" for name in peers) + "\n"]
+    lines.append(
+        header("workload", *(f"{name}, ms" for name in libraries), "ratio", "share of copy", "plan and compile, ms")
+    )
+    print(*lines, sep="\n")
+    ratios, starts = {}, []
+    for name in options.workloads or every:
+        inputs = made(every[name].inputs)
+        tasks = {each: task for each in libraries if (task := task_of(libraries[each], every[name], inputs))}
+        ours, start = first_call(libraries["frit"], tasks["frit"])
+        for peer in tasks.keys() - {"frit"}:
+            check(f"{peer}'s {name}", ours, outputs(libraries[peer], tasks[peer][0]))
+        times = medians({**tasks, "copy": copy})
+        ratios[name] = min(times[peer] for peer in peers if peer in times) / times["frit"]
+        speed = every[name].passes * sum(x.nbytes for x in inputs + ours) / times["frit"]
+        share = f"{speed * times['copy'] / copied_bytes:.0%}" if speed else ""
+        starts.append(start)
+        lines.append(
+            row(name, *(1e3 * times[each] if each in times else "" for each in libraries), ratios[name], share, start)
+        )
+        print(lines[-1], flush=True)
+    mean = statistics.geometric_mean(ratios.values())
+    lines.append(f"\nGeometric mean of the ratios: {mean:.2f}. Median first call: {statistics.median(starts):.1f} ms.")
+    print(lines[-1])
+    if options.out:
+        options.out.with_suffix(".md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+        draw(ratios, device.description, options.out.with_suffix(".svg"))
+
+
+if __name__ == "__main__":
+    main()

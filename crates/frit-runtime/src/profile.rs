@@ -1,0 +1,119 @@
+//! The trace that `FRIT_PROFILE` asks for, in the JSON format of Chrome's tracing, which Perfetto opens.
+//!
+//! Each event is written at once and followed by the list's end, so the file is whole however the process ends.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Instant;
+
+use serde_json::json;
+
+use crate::fork::PerProcess;
+use crate::{Device, Error, settings};
+
+const END: &str = "\n]\n";
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
+/// Whether a call or the variable has decided.
+static IS_DECIDED: AtomicBool = AtomicBool::new(false);
+/// A forked child has none, and so leaves its parent's file alone.
+static TRACE: PerProcess<Option<(File, Instant)>> = PerProcess::new();
+static THREADS: AtomicU32 = AtomicU32::new(0);
+
+thread_local! {
+    static THREAD: u32 = THREADS.fetch_add(1, Relaxed) + 1;
+    static IN_KERNEL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// What takes time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// Cutting an evaluation into kernels.
+    Plan,
+    /// Compiling a kernel, or loading it from the disk cache.
+    Compile,
+    /// Copying to or from the device.
+    Copy,
+    /// A launch. One inside another is the same one, and is left out.
+    Kernel,
+}
+
+/// Starts a new trace in a file, or stops tracing.
+pub fn set_profile(path: Option<&Path>) -> io::Result<()> {
+    let start = |path| {
+        let mut file = File::create(path)?;
+        let name = json!({"name": "process_name", "ph": "M", "pid": std::process::id(), "args": {"name": "frit"}});
+        write!(file, "[\n{name}{END}").map(|()| (file, Instant::now()))
+    };
+    *TRACE.lock() = path.map(start).transpose()?;
+    IS_DECIDED.store(true, Relaxed);
+    IS_ON.store(path.is_some(), Relaxed);
+    Ok(())
+}
+
+/// Follows `FRIT_PROFILE`, unless that has been done or a call has decided otherwise.
+pub(crate) fn start_if_asked() -> Result<(), Error> {
+    if !IS_DECIDED.load(Relaxed) {
+        settings::read("FRIT_PROFILE", |path| set_profile(Some(path.as_ref())).map_err(|error| error.to_string()))?;
+    }
+    Ok(())
+}
+
+impl Device {
+    /// Runs `work`, and notes it in the trace if there is one. `describe` gives its name, and the bytes that it moves.
+    #[inline]
+    pub fn traced<T>(
+        &self,
+        activity: Activity,
+        describe: impl FnOnce() -> (String, usize),
+        work: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if !IS_ON.load(Relaxed) || IN_KERNEL.get() {
+            return work();
+        }
+        let (mut work, mut result) = (Some(work), None);
+        self.trace(activity, describe(), &mut || {
+            work.take().map_or(Ok(()), |work| work().map(|value| result = Some(value)))
+        })?;
+        Ok(result.expect("the work has run"))
+    }
+
+    #[cold]
+    fn trace(
+        &self,
+        activity: Activity,
+        (name, bytes): (String, usize),
+        work: &mut dyn FnMut() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let start = Instant::now();
+        let duration = if activity == Activity::Kernel {
+            IN_KERNEL.set(true);
+            let timed = self.backend.timed(work);
+            IN_KERNEL.set(false);
+            timed?
+        } else {
+            work().map(|()| start.elapsed())?
+        };
+        let mut trace = TRACE.lock();
+        let Some((file, epoch)) = &mut *trace else { return Ok(()) };
+        let [start, duration] =
+            [start.saturating_duration_since(*epoch), duration].map(|time| time.as_nanos() as f64 / 1e3);
+        let event = json!({
+            "name": name, "cat": format!("{activity:?}").to_lowercase(), "ph": "X", "ts": start, "dur": duration,
+            "pid": std::process::id(), "tid": THREAD.with(|thread| *thread), "args": {"device": self.name(), "bytes": bytes},
+        });
+        let written = file
+            .seek(SeekFrom::End(-(END.len() as i64)))
+            .and_then(|_| file.write_all(format!(",\n{event}{END}").as_bytes()));
+        // The work is done, and may have overwritten its operands, so it must not seem to have failed.
+        if let Err(error) = written {
+            eprintln!("frit: the trace ends here, since its file can't be written: {error}");
+            *trace = None;
+        }
+        Ok(())
+    }
+}
