@@ -123,3 +123,11 @@ def test_bfloat16_is_rounded_at_each_step_and_leaves_as_float32():
     assert (y - ((x + y) - x)).tolist() == [2.0**-9]
     assert ((x * 2).dtype, (x + frit.ones(1, "f2")).dtype, frit.finfo(x).eps) == (frit.bfloat16, np.float32, 2**-7)
     assert_same(x.astype("f4"), x.to_numpy())
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_tanh_far_from_the_origin_is_one_only_if_the_angle_is_known_or_the_distance_infinite(dtype):
+    z = np.array([complex(1e6, np.nan), complex(-1e6, np.inf), complex(np.inf, np.nan), complex(1e6, 1)], dtype)
+    ours = frit.tanh(frit.asarray(z)).to_numpy()
+    np.testing.assert_array_equal(ours.real, [np.nan, np.nan, 1, 1])
+    np.testing.assert_array_equal(ours.imag, [np.nan, np.nan, 0, 0])

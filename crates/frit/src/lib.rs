@@ -126,6 +126,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../../docs/arrays.md")]
     struct Arrays;
+    #[doc = include_str!("../../../docs/algorithms.md")]
+    struct Algorithms;
     #[doc = include_str!("../../../docs/devices.md")]
     struct Devices;
     #[doc = include_str!("../../../docs/kernels.md")]

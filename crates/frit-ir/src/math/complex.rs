@@ -194,7 +194,7 @@ impl<'a> Complex<'a> {
         let below = (secant_squared * sine).mul_add(sine, 1.0);
         let near = Self(secant_squared * sine.mul_add(sine, 1.0).sqrt() * sine / below, tangent / below);
         let fading = (tangent * 4.0 / secant_squared * exp(x.abs() * -2.0)).unless(x.is_infinite() & y.is_wild(), 0.0);
-        let is_far = x.abs().gt(x.format().fraction as f64 * 0.4);
+        let is_far = x.abs().gt(x.format().fraction as f64 * 0.4) & (x.is_infinite() | y.abs().lt(f64::INFINITY));
         let usual = near.unless(is_far, Self(x.constant(1.0).with_sign_of(x), fading));
         Self(usual.0.unless(x.eq(0.0), x), usual.1.unless(y.eq(0.0), y))
     }

@@ -124,7 +124,7 @@ fn every_length_around_a_vector_and_a_group_is_right() {
         for n in (1..=130).chain([255, 256, 257, 1023, 1024, 1025, 4095, 4096, 4097]) {
             let x = tabulated(&[n], device, |i| i as u8);
             assert_tabulates(&(x.flip(0).cast::<f64>() + 0.5), &[n], |i| f64::from((n - 1 - i) as u8) + 0.5);
-            assert_eq!((x + 1).sum(..).item().unwrap(), (1..=n as u64).map(|i| i % 256).sum());
+            assert_eq!((x + 1).sum(..).item().unwrap(), (1..=n as u64).map(|i| i % 256).sum::<u64>());
         }
     });
 }
