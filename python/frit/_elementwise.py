@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _frit
 from ._convert import arr, promoted, together
-from ._dtypes import ArrayLike, UnsupportedError, finfo, iinfo, in_type, inexact, result_type
+from ._dtypes import WEAK_TYPES, ArrayLike, UnsupportedError, finfo, iinfo, in_type, inexact, result_type
 from ._fallback import like_numpy, run_in_numpy
 from ._frit import ndarray
 from ._ufunc import ufunc
@@ -152,7 +152,12 @@ class _Where(_frit.Operation):
         try:
             if len(choices) not in (0, 2):
                 raise ValueError("either both or neither of x and y should be given")
-            return _frit.choose(*together(condition, *choices)) if choices else tuple(_frit.nonzero(arr(condition)))
+            if not choices:
+                return tuple(_frit.nonzero(arr(condition)))
+            mask, *arrays = together(condition, *choices)
+            return _frit.choose(
+                mask, *(x if type(x) in WEAK_TYPES else y for x, y in zip(choices, arrays, strict=True))
+            )
         except UnsupportedError:
             return run_in_numpy(np.where, "numpy.where", (condition, *choices), {})
 

@@ -5,7 +5,7 @@ use frit::embedding::{self, Argument, ElementOp, Scalar};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
 
 use crate::array::Array;
 use crate::operand::{Operand, device_among};
@@ -148,7 +148,8 @@ impl Row {
         if let Some(model) = arrays[0].or(arrays[1])
             && model.dtype.is_float()
             && model.at_hand().is_none()
-            && matches!(self.op, ElementOp::Add | ElementOp::Sub | ElementOp::Mul | ElementOp::Div)
+            && (matches!(self.op, ElementOp::Add | ElementOp::Sub | ElementOp::Mul | ElementOp::Div)
+                || self.rule == Rule::Comparison)
         {
             let argument = |array: Option<&Array>, object: &Bound<'_, PyAny>| match array {
                 Some(array) if array.dtype == model.dtype && array.at_hand().is_none() => {
@@ -156,7 +157,11 @@ impl Row {
                 }
                 Some(_) => None,
                 None => {
-                    Some(Argument::Scalar(Scalar::of(object.cast_exact::<PyFloat>().ok()?.value()).cast(model.dtype)))
+                    let number = match object.cast_exact::<PyFloat>() {
+                        Ok(float) => float.value(),
+                        Err(_) => object.cast_exact::<PyInt>().ok()?.extract::<i32>().ok()?.into(),
+                    };
+                    Some(Argument::Scalar(Scalar::of(number).cast(model.dtype)))
                 }
             };
             if let (Some(x), Some(y)) = (argument(arrays[0], left), argument(arrays[1], right)) {
@@ -234,6 +239,14 @@ fn power(base: Operand, exponent: Operand, dtype: DType, device: frit::Device) -
 
 /// `where`, on any operands.
 pub fn select(objects: [&Bound<'_, PyAny>; 3]) -> PyResult<Option<Array>> {
+    let whole = |at: usize| objects[at].cast_exact::<Array>().ok().map(Bound::get).filter(|x| x.at_hand().is_none());
+    if let (Some(condition), Some(x), Some(y)) = (whole(0), whole(1), whole(2))
+        && (condition.dtype, x.dtype) == (DType::Bool, y.dtype)
+    {
+        let value = |array: &Array| Argument::Array(array.value(objects[0].py()));
+        return Array::new(embedding::apply(ElementOp::Select, "where", [value(condition), value(x), value(y)]))
+            .map(Some);
+    }
     let device = device_among(&objects)?;
     let [condition, x, y] = objects.map(|object| Operand::new(object, &device));
     let (Some(condition), Some(x), Some(y)) = (condition?, x?, y?) else { return Ok(None) };
@@ -274,7 +287,7 @@ impl Operation {
         arguments: &Bound<'py, PyTuple>,
         options: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        match if options.is_none() { this.get()._apply(arguments) } else { Ok(None) } {
+        match if options.is_none_or(|options| options.is_empty()) { this.get()._apply(arguments) } else { Ok(None) } {
             Ok(Some(result)) => Ok(Bound::new(this.py(), result)?.into_any()),
             Err(error) if !error.is_instance_of::<PyTypeError>(this.py()) => Err(error),
             _ => this.call_method(intern!(this.py(), "_call"), arguments, options),

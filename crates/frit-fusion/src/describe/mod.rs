@@ -15,7 +15,7 @@ use crate::{Argument, Dims, ElementOp, ScatterOp};
 /// A short inner loop is unrolled if that leaves the kernel with at most this many instructions.
 const MOST_UNROLLED_COST: u64 = 1024;
 
-/// The longest stride that is a class of its own on a CPU.
+/// The longest axis whose extent, as the stride of another axis, is a class of its own on a CPU.
 const MOST_SHORT_STRIDE: i64 = 8;
 
 /// A load or a store, with its numbers.
@@ -37,7 +37,8 @@ pub(crate) struct Description<'a> {
     pub buffers: Vec<(Memory, isize)>,
     pub arguments: Vec<Argument>,
     substitution: Substitution,
-    has_vectors: bool,
+    /// The strides that step over a short axis, or over the parts of a complex number. No other one recompiles.
+    short_strides: Vec<i64>,
     /// The terms of each item that has been added.
     parts: Vec<Dims>,
     linears: HashMap<Index, usize>,
@@ -53,7 +54,11 @@ impl<'a> Description<'a> {
         let inner = cluster.inner.as_ref().map(|inner| inner.axes.clone()).unwrap_or_default();
         let (merged, substitution) = cluster.space.merge(&[groups[0], groups[1], groups[2], &inner]);
         let cluster = &*cluster;
-        let axes = merged.into_iter().chain(cluster.serial.iter().map(|&(axis, _)| Some(axis))).collect();
+        let axes: Vec<_> = merged.into_iter().chain(cluster.serial.iter().map(|&(axis, _)| Some(axis))).collect();
+        let extents = axes.iter().flatten().map(|&axis| cluster.space.extent(axis));
+        let parts = cluster.items.iter().map(|item| graph.nodes[item.node].dtype.parts()).max();
+        let is_short = |stride: &i64| device.is_simd() && (2..=MOST_SHORT_STRIDE).contains(stride);
+        let short_strides = extents.chain(parts).map(|stride| stride as i64).filter(is_short).collect();
         let reach = |item: &Item| match &item.definition {
             Definition::Load(Memory::Input(input), _) => input.span().max(graph.nodes[item.node].size()),
             _ => graph.nodes[item.node].size(),
@@ -72,7 +77,7 @@ impl<'a> Description<'a> {
             buffers,
             arguments,
             substitution,
-            has_vectors: device.is_simd(),
+            short_strides,
             parts: vec![Dims::new(); cluster.items.len()],
             linears,
             atoms,
@@ -188,9 +193,8 @@ impl<'a> Description<'a> {
         let constant = if index.constant == 0 { Number::Fixed(0) } else { self.signed(index.constant) };
         let class = |(atom, factor)| {
             // A CPU picks elements that lie close together from whole vectors, if it knows how close.
-            let is_short = self.has_vectors
-                && (2..=MOST_SHORT_STRIDE).contains(&factor)
-                && matches!(self.body.atoms[atom], Atom::Axis(COLUMN | INNER));
+            let is_short =
+                self.short_strides.contains(&factor) && matches!(self.body.atoms[atom], Atom::Axis(COLUMN | INNER));
             (atom, if is_short || matches!(factor, 1 | -1) { Number::Fixed(factor) } else { self.signed(factor) })
         };
         let terms = terms.into_iter().map(class).collect();

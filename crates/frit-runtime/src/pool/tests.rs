@@ -113,7 +113,7 @@ fn the_books_balance_under_random_use() {
             }
         }
         let [live, peak, pooled] = pool.usage();
-        assert_eq!(live, held.iter().map(|(_, bytes)| bytes).sum());
+        assert_eq!(live, held.iter().map(|(_, bytes)| bytes).sum::<usize>());
         assert_eq!(device.used.load(Relaxed), pooled + held.iter().map(|(block, _)| block.capacity).sum::<usize>());
         assert!(live <= peak && pooled <= pool.limit().saturating_sub(live));
     }

@@ -30,6 +30,12 @@ pub(crate) fn apply<const N: usize>(op: ElementOp, arguments: [Argument; N], cal
         (Some(Lone(a)), Some(Whole(AnyArray(Ok(b)))), None) if a.dtype == b.dtype && a.imaginary == 0 => {
             agreeing(op, Source::Scalar(a.bits), Some(Source::Node(b)), call)
         }
+        (Some(Whole(AnyArray(Ok(mask)))), Some(Whole(AnyArray(Ok(a)))), Some(Whole(AnyArray(Ok(b)))))
+            if mask.dtype == DType::Bool && a.dtype == b.dtype && a.is_like(&b) && a.is_like(&mask) =>
+        {
+            let (queue, dtype, shape) = (a.queue, a.dtype, a.shape.clone());
+            AnyArray::new(element(op, queue, dtype, shape, [mask, a, b].into_iter().map(Source::Node).collect(), call))
+        }
         (a, b, c) => AnyArray::new(reconciled(op, [a, b, c], call)),
     }
 }

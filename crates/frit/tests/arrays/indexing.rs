@@ -87,7 +87,7 @@ fn a_bad_index_passes_through_scatters_kernels_and_long_loops() {
         let (mut scattered, mut copied) = (x.clone(), x.clone());
         scattered.scatter(&bad, 0, 7, Scatter::Overwrite);
         assert_bad(&scattered, "3");
-        copy::launch(Grid::groups(1).local_size(1), &x.take(&bad, 0), &mut copied).unwrap();
+        copy::launch(Grid::groups(1).local_size(1), x.take(&bad, 0), &mut copied).unwrap();
         assert_bad(&copied, "3");
 
         let turn = vector(&[1, 2, 0], device);
