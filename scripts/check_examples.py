@@ -20,7 +20,7 @@ PHOTOGRAPHS = Path(skimage.data.__file__).parent
 
 @pytest.fixture(scope="session")
 def programs():
-    command = ["cargo", "build", "--workspace", "--examples", "--message-format=json-render-diagnostics"]
+    command = ["cargo", "build", "--examples", "--message-format=json-render-diagnostics"]
     lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout.splitlines()
     return {built["target"]["name"]: built["executable"] for built in map(json.loads, lines) if built.get("executable")}
 

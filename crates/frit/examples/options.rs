@@ -100,6 +100,7 @@ fn run() -> Result<()> {
 fn load(file: &Path, device: &Device) -> Result<AnyArray> {
     let values = AnyArray::load(file, device)?;
     ensure!(values.dtype()? != DType::Bool, "{}: it holds bool, not numbers", file.display());
+    ensure!(!values.dtype()?.is_complex(), "{}: it holds complex numbers, not real ones", file.display());
     let has_negative: bool = values.lt(0).any(..).typed().item()?;
     ensure!(!has_negative, "{}: it holds a negative number, which no price or time can be", file.display());
     Ok(values)
