@@ -26,7 +26,7 @@ EXPRESSIONS = {
         np.concatenate([x, x != 0], k); np.stack([x, x], -1); np.vstack([x, x]); np.hstack([x, x]); np.dstack([x, x])
         np.append(x, 1); np.tile(x, (2, 1)); np.repeat(x, 2); np.roll(x, 2); np.expand_dims(x, (0, -1)); np.squeeze(x)
         np.atleast_3d(x); np.flip(x); np.nonzero(x); np.argwhere(x); np.where(x, x, 2); np.real(x); x.imag; x.conj()
-        np.where([True], x, 2); np.where(x, 0.5, [1])
+        np.where([True], x, 2); np.where(x, 0.5, [1]); np.eye(2, 3, 2**70); np.eye(2, 3, -2)
         np.isin(x, [1, 2]); np.array_equal(x, x); np.isclose(x, 1); np.shape(x); np.size(x); x.tolist(); x.nbytes
         np.broadcast_arrays(x, x[..., None]); np.unique_counts(x)[1].sum()
     """,

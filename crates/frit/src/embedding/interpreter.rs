@@ -27,6 +27,11 @@ pub fn stand_still() -> Box<dyn std::any::Any> {
     Box::new(crate::graph::stand_still())
 }
 
+/// Waits for the work that devices have been given, so that their drivers can be unloaded. It calls no interpreter.
+pub fn drain_devices() {
+    crate::graph::drain_devices();
+}
+
 #[inline]
 pub(crate) fn interruption() -> Option<fn() -> bool> {
     INTERPRETER.get().map(|interpreter| interpreter.should_stop)

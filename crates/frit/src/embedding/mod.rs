@@ -8,7 +8,7 @@ mod strided;
 
 pub use bytes::{element, from_bytes, read_bytes};
 pub use frit_fusion::{Dims, ElementOp, Layout};
-pub use interpreter::{Interpreter, set_interpreter, stand_still};
+pub use interpreter::{Interpreter, drain_devices, set_interpreter, stand_still};
 pub(crate) use interpreter::{interruption, unattended};
 pub use strided::{sliced, strided, write_strided};
 

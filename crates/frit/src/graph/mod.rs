@@ -80,6 +80,12 @@ pub(crate) fn stand_still() -> impl Sized {
     (queues.iter().map(|queue| queue.evaluator()).collect::<Vec<_>>(), lock(&QUEUES))
 }
 
+/// Waits for the work that every open device has been given. Nobody is left to hear of a failure.
+pub(crate) fn drain_devices() {
+    let queues = lock(&QUEUES).clone();
+    queues.iter().for_each(|queue| drop(queue.device.synchronize()));
+}
+
 impl Queue {
     /// The queue of a device. Like the device it lives for ever, so nodes need not count references to it.
     pub fn of(device: &'static frit_runtime::Device) -> &'static Self {
