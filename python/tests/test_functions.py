@@ -26,7 +26,7 @@ EXPRESSIONS = {
         np.concatenate([x, x != 0], k); np.stack([x, x], -1); np.vstack([x, x]); np.hstack([x, x]); np.dstack([x, x])
         np.append(x, 1); np.tile(x, (2, 1)); np.repeat(x, 2); np.roll(x, 2); np.expand_dims(x, (0, -1)); np.squeeze(x)
         np.atleast_3d(x); np.flip(x); np.nonzero(x); np.argwhere(x); np.where(x, x, 2); np.real(x); x.imag; x.conj()
-        np.where([True], x, 2); np.where(x, 0.5, [1]); np.eye(2, 3, 2**70); np.eye(2, 3, -2)
+        np.where([True], x, 2); np.where(x, 0.5, [1])
         np.isin(x, [1, 2]); np.array_equal(x, x); np.isclose(x, 1); np.shape(x); np.size(x); x.tolist(); x.nbytes
         np.broadcast_arrays(x, x[..., None]); np.unique_counts(x)[1].sum()
     """,
@@ -165,3 +165,8 @@ def test_everything_public_has_a_docstring_and_the_stubs_list_every_member():
     listed = {getattr(member, "name", None) or member.target.id for member in members}
     assert listed <= set(dir(frit.ndarray))
     assert {name for name in dir(frit.ndarray) if name[0] != "_"} <= listed
+
+
+@pytest.mark.parametrize("k", [-2, -1, 2, 3, 2**70])
+def test_eye_takes_any_diagonal(k):
+    assert_agree(lambda xp: xp.eye(2, 3, k))
