@@ -20,6 +20,11 @@ impl<'a> Definitions<'a> {
         self.expressions[value.index()] = Some(expr);
     }
 
+    /// Whether arithmetic made a float, so that the sign of a NaN in it is unspecified.
+    pub(crate) fn is_computed(&self, value: Value) -> bool {
+        matches!(self.expressions[value.index()], Some(Expr::Binary(..) | Expr::MulAdd(..) | Expr::Convert(_)))
+    }
+
     fn small_constant(&self, value: Value) -> Option<i64> {
         let Some(Expr::Const(bits)) = self.expressions[value.index()] else { return None };
         let number = if self.kernel.type_of(value) == Type::I32 { i64::from(bits as i32) } else { bits.cast_signed() };

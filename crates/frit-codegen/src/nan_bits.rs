@@ -21,7 +21,7 @@ fn visit(stmts: &[Stmt], observed: &mut [bool]) {
     for stmt in stmts.iter().rev() {
         match stmt {
             Stmt::Let(value, expr) => match *expr {
-                Expr::Bitcast(a) => mark(&[a], observed),
+                Expr::Bitcast(a) | Expr::ToHalf(a) => mark(&[a], observed),
                 _ if !observed[value.index()] => {}
                 Expr::Select(_, a, b) => mark(&[a, b], observed),
                 Expr::Unary(Unary::Neg | Unary::Abs, a)

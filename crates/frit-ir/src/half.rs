@@ -3,16 +3,7 @@
 //! An `F32` has more than twice their digits, so rounding a sum, a product, a quotient or a root twice does no harm.
 //! Anything else is first rounded *to odd*: the last bit then tells that the value is inexact, and no false tie arises.
 
-use crate::{Builder, DType, Type, Value, number};
-
-const SIGN: u32 = 1 << 31;
-const EXPONENT: u32 = 0xff << 23;
-/// The fraction bits that an `F32` has beyond those of an `f16`.
-const DROPPED: u32 = 13;
-/// The difference of their exponents' biases, in an `F32`'s exponent field.
-const REBIAS: u32 = (127 - 15) << 23;
-const LEAST_NORMAL: f64 = 1.0 / 16384.0;
-const GREATEST: f64 = 65504.0;
+use crate::{Builder, DType, Expr, Type, Value, number};
 
 fn word(b: &Builder, bits: u32) -> Value {
     b.constant(Type::U32, bits.into())
@@ -28,49 +19,23 @@ fn float(b: &Builder, bits: Value) -> Value {
 
 /// The value of 16 bits.
 pub(crate) fn decode(b: &Builder, dtype: DType, stored: Value) -> Value {
-    let upper = b.shl(stored, word(b, 16));
-    if dtype == DType::BF16 {
-        return float(b, upper);
-    }
-    let magnitude = b.shl(b.and(stored, word(b, 0x7fff)), word(b, DROPPED));
-    let is_finite = b.lt(magnitude, word(b, 0x1f << 23));
-    let normal = b.add(magnitude, b.select(is_finite, word(b, REBIAS), word(b, 2 * REBIAS)));
-    // A subnormal is read with a leading one that is then taken away. Scaling it would be slow on some CPUs.
-    let small = b.sub(float(b, b.add(magnitude, word(b, REBIAS + (1 << 23)))), b.float(Type::F32, LEAST_NORMAL));
-    let magnitude = b.select(b.lt(magnitude, word(b, 1 << 23)), bits(b, small), normal);
-    float(b, b.or(magnitude, b.and(upper, word(b, SIGN))))
+    if dtype == DType::F16 { b.expr(Type::F32, Expr::FromHalf(stored)) } else { float(b, b.shl(stored, word(b, 16))) }
 }
 
 /// The 16 bits of a value that the type has.
 pub(crate) fn encode(b: &Builder, dtype: DType, x: Value) -> Value {
-    let upper = b.shr(bits(b, x), word(b, 16));
-    if dtype == DType::BF16 {
-        return upper;
-    }
-    let (magnitude, least_normal) = (b.abs(x), b.float(Type::F32, LEAST_NORMAL));
-    let (is_small, is_finite) = (b.lt(magnitude, least_normal), number::is_finite(b, x));
-    let excess =
-        b.select(is_small, word(b, REBIAS + (1 << 23)), b.select(is_finite, word(b, REBIAS), word(b, 2 * REBIAS)));
-    let raised = b.select(is_small, b.add(magnitude, least_normal), magnitude);
-    b.or(b.shr(b.sub(bits(b, raised), excess), word(b, DROPPED)), b.and(upper, word(b, 0x8000)))
+    if dtype == DType::F16 { b.expr(Type::U32, Expr::ToHalf(x)) } else { b.shr(bits(b, x), word(b, 16)) }
 }
 
 /// The type's nearest value, with ties to even.
 pub(crate) fn round(b: &Builder, dtype: DType, x: Value) -> Value {
-    if dtype == DType::BF16 {
-        let is_odd = b.and(b.shr(bits(b, x), word(b, 16)), word(b, 1));
-        let raised = b.add(b.add(bits(b, x), word(b, 0x7fff)), is_odd);
-        let raised = b.select(number::is_nan(b, x), b.or(bits(b, x), word(b, 1 << 22)), raised);
-        return float(b, b.and(raised, word(b, 0xffff << 16)));
+    if dtype == DType::F16 {
+        return decode(b, dtype, encode(b, dtype, x));
     }
-    // Adding a power of two that is so much larger leaves just the digits that are wanted.
-    let [least, greatest] = [LEAST_NORMAL, 32768.0].map(|limit| bits(b, b.float(Type::F32, limit)));
-    let scale = b.min(b.max(b.and(bits(b, x), word(b, EXPONENT)), least), greatest);
-    let shifter = float(b, b.add(scale, word(b, DROPPED << 23)));
-    let magnitude = b.sub(b.add(b.abs(x), shifter), shifter);
-    let overflows = b.gt(magnitude, b.float(Type::F32, GREATEST));
-    let magnitude = b.select(overflows, word(b, EXPONENT), bits(b, magnitude));
-    float(b, b.or(magnitude, b.and(bits(b, x), word(b, SIGN))))
+    let is_odd = b.and(b.shr(bits(b, x), word(b, 16)), word(b, 1));
+    let raised = b.add(b.add(bits(b, x), word(b, 0x7fff)), is_odd);
+    let raised = b.select(number::is_nan(b, x), b.or(bits(b, x), word(b, 1 << 22)), raised);
+    float(b, b.and(raised, word(b, 0xffff << 16)))
 }
 
 /// Rounds to odd, given the nearest `F32` and the sign of what the true value has beyond it.

@@ -235,6 +235,10 @@ pub enum Expr {
     Convert(Value),
     /// The same bits as another type of the same width.
     Bitcast(Value),
+    /// The `F32` that equals the `f16` in the low 16 bits of a `U32`. Of a NaN only the sign is sure to stay.
+    FromHalf(Value),
+    /// A `U32` with the bits of the `f16` that is nearest to an `F32`. Of a NaN only the sign is sure to stay.
+    ToHalf(Value),
     /// An element, extended as its sign says. A `Bool` is true unless its byte is zero.
     Load(Access),
     /// The value in the work-item whose index in the sub-group is ours xor this constant, which is below the
@@ -406,6 +410,8 @@ impl Expr {
             | Self::AssumeUniform(a)
             | Self::Convert(a)
             | Self::Bitcast(a)
+            | Self::FromHalf(a)
+            | Self::ToHalf(a)
             | Self::ShuffleXor(a, _)
             | Self::BroadcastFirst(a) => [Some(a), None, None],
             Self::Binary(_, a, b) | Self::Compare(_, a, b) | Self::Shuffle(a, b) => [Some(a), Some(b), None],

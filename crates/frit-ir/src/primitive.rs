@@ -2,6 +2,8 @@
 //!
 //! Each function picks the operation and the type once, and then loops over the lanes.
 
+use half::f16;
+
 use crate::{Approximate, Binary, Compare, Expr, Type, Unary, Value};
 
 /// A Rust type that stands for a [`Type`], held in the low bits of a `u64`.
@@ -175,6 +177,14 @@ pub(crate) fn convert(from: Type, to: Type, out: &mut [u64], a: &[u64]) {
     by_type!(from, S, by_type!(to, T, map(out, a, |x: S| x as T)))
 }
 
+pub(crate) fn from_half(out: &mut [u64], a: &[u64]) {
+    map(out, a, |bits: u32| f16::from_bits(bits as u16).to_f32());
+}
+
+pub(crate) fn to_half(out: &mut [u64], a: &[u64]) {
+    map(out, a, |x: f32| u32::from(f16::from_f32(x).to_bits()));
+}
+
 /// The bits of an exact operation's result, if those of its operands are known.
 pub(crate) fn evaluate(
     ty: Type,
@@ -191,6 +201,8 @@ pub(crate) fn evaluate(
         Expr::MulAdd(a, b, c) => mul_add(ty, &mut out, &lane(a)?, &lane(b)?, &lane(c)?),
         Expr::Convert(a) => convert(type_of(a), ty, &mut out, &lane(a)?),
         Expr::Bitcast(a) => out = lane(a)?,
+        Expr::FromHalf(a) => from_half(&mut out, &lane(a)?),
+        Expr::ToHalf(a) => to_half(&mut out, &lane(a)?),
         _ => return None,
     }
     Some(out[0])

@@ -225,6 +225,8 @@ impl<'a> Checker<'a> {
                 ensure!(from != ty && from.bits() == ty.bits(), "{value} can't bitcast {from} to {ty}");
                 Ok(ty)
             }
+            Expr::FromHalf(a) => self.operands_of(Type::U32, &[a]).map(|()| Type::F32),
+            Expr::ToHalf(a) => self.operands_of(Type::F32, &[a]).map(|()| Type::U32),
             Expr::Load(access) => Ok(Type::of(self.access(&access, 1)?.dtype())),
             Expr::ShuffleXor(a, lanes) => {
                 ensure!(lanes < self.kernel.sub_group_size, "the shuffle {value} reaches outside the sub-group");

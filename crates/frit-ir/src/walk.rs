@@ -29,6 +29,8 @@ impl Expr {
             Self::Const(_) | Self::Scalar(_) | Self::LocalId | Self::SubGroupId | Self::LaneId | Self::GroupId => {}
             Self::Unary(_, a)
             | Self::Approximate(_, a)
+            | Self::FromHalf(a)
+            | Self::ToHalf(a)
             | Self::Convert(a)
             | Self::Bitcast(a)
             | Self::ShuffleXor(a, _)

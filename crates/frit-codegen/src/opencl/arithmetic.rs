@@ -29,6 +29,22 @@ impl Printer<'_> {
             Expr::Select(condition, a, b) => format!("{condition} ? {a} : {b}"),
             Expr::Convert(a) => convert(self.kernel.type_of(a), ty, a),
             Expr::Bitcast(a) => reinterpret(ty, a),
+            Expr::FromHalf(a) => {
+                emit!(self, "ushort {value}_half = (ushort){a};");
+                let number = format!("vload_half(0, (const __private half *)&{value}_half)");
+                match self.nan_bits_matter[value.index()] {
+                    true => format!("as_float(as_uint({number}) & 0x7fffffffu | {a} << 16 & 0x80000000u)"),
+                    false => number,
+                }
+            }
+            Expr::ToHalf(a) => {
+                emit!(self, "ushort {value}_half;");
+                emit!(self, "vstore_half_rte({a}, 0, (__private half *)&{value}_half);");
+                match self.definitions.is_computed(a) {
+                    true => format!("{value}_half"),
+                    false => format!("{value}_half & 0x7fffu | as_uint({a}) >> 16 & 0x8000u"),
+                }
+            }
             Expr::Load(access) => return self.load(&[value], &access),
             Expr::ShuffleXor(a, lanes) => self.shuffle(value, a, Source::Xor(lanes)),
             Expr::BroadcastFirst(a) => self.shuffle(value, a, Source::First),

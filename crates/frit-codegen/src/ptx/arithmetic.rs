@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use frit_ir::{Approximate, Binary, Compare, Expr, Type, Unary, Value};
 
-use super::register::{Register, typed, untyped};
+use super::register::{HALF, Register, typed, untyped};
 use super::{NAN_MIN_MAX_SM, Printer, WARP_SIZE};
 
 impl Printer<'_> {
@@ -29,6 +29,8 @@ impl Printer<'_> {
             Expr::Select(condition, a, b) => self.select(out, [condition, a, b].map(|operand| self.register(operand))),
             Expr::Convert(a) => self.convert(out, self.register(a)),
             Expr::Bitcast(a) | Expr::AssumeUniform(a) => self.copy(out, self.register(a)),
+            Expr::FromHalf(a) => self.widen_half(out, self.register(a), self.nan_bits_matter[value.index()]),
+            Expr::ToHalf(a) => self.round_to_half(out, self.register(a), !self.definitions.is_computed(a)),
             Expr::Load(access) => self.load(&[value], &access),
             Expr::ShuffleXor(a, lanes) => self.shuffle("bfly", lanes, out, self.register(a)),
             Expr::BroadcastFirst(a) => self.shuffle("idx", 0, out, self.register(a)),
@@ -156,6 +158,28 @@ impl Printer<'_> {
             _ => "",
         };
         emit!(self, "cvt{rounding}.{}.{} {out}, {a}", typed(out.ty), typed(a.ty));
+    }
+
+    /// Conversions make every NaN positive, here and in the next function.
+    fn widen_half(&mut self, out: Register, bits: Register, keeps_sign: bool) {
+        emit!(self, "cvt.u16.u32 {HALF}, {bits}");
+        emit!(self, "cvt.f32.f16 {out}, {HALF}");
+        if keeps_sign {
+            let sign = self.temporary(Type::U32);
+            emit!(self, "shl.b32 {sign}, {bits}, 16");
+            emit!(self, "copysign.f32 {out}, {sign}, {out}");
+        }
+    }
+
+    fn round_to_half(&mut self, out: Register, a: Register, keeps_sign: bool) {
+        emit!(self, "cvt.rn.f16.f32 {HALF}, {a}");
+        emit!(self, "cvt.u32.u16 {out}, {HALF}");
+        if keeps_sign {
+            let sign = self.temporary(Type::U32);
+            emit!(self, "shr.u32 {sign}, {a}, 16");
+            emit!(self, "and.b32 {sign}, {sign}, 0x8000");
+            emit!(self, "or.b32 {out}, {out}, {sign}");
+        }
     }
 
     fn ballot(&mut self, out: Register, vote: Register) {

@@ -107,6 +107,7 @@ impl Printer<'_> {
         for ty in [Type::Bool, Type::U32, Type::U64] {
             emit!(self, ".reg .{} {}<{registers}>", register::untyped(ty), register::prefix(ty));
         }
+        emit!(self, ".reg .b16 {}", register::HALF);
         self.line(format_args!("\n{instructions}\tret;\n}}"));
         self.text
     }

@@ -4,6 +4,9 @@ use std::fmt;
 
 use frit_ir::Type;
 
+/// The one register of 16 bits, through which an `f16` is converted.
+pub(super) const HALF: &str = "%h";
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Register {
     pub number: u32,

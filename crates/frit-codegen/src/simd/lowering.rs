@@ -236,6 +236,8 @@ impl<'a, T: Target> Lowering<'a, T> {
             Expr::Select(condition, then, otherwise) => self.select(condition, then, otherwise),
             Expr::Convert(a) => self.convert(ty, a),
             Expr::Bitcast(a) => self.bitcast(ty, a),
+            Expr::FromHalf(a) => self.map_lanes(ty, [a], false, |target, [a]| target.widen_halves(a)),
+            Expr::ToHalf(a) => self.map_lanes(ty, [a], false, |target, [a]| target.round_to_halves(a)),
             Expr::Load(access) => self.load(access, 0),
             Expr::ShuffleXor(a, lanes) => self.shuffle_xor(a, lanes as usize),
             Expr::BroadcastFirst(a) => self.broadcast_first(a),

@@ -29,7 +29,7 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     /// The number that an operation on the vectors of `inputs` gives.
-    fn map_lanes<const N: usize>(
+    pub fn map_lanes<const N: usize>(
         &mut self,
         ty: Type,
         inputs: [Value; N],

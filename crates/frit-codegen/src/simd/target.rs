@@ -44,6 +44,10 @@ pub(crate) trait Target {
     fn widen(&mut self, from: Type, to: Type, a: Operand, high: bool) -> Operand;
     /// Converts the lanes of two vectors to a type half as wide.
     fn narrow(&mut self, from: Type, to: Type, halves: [Operand; 2]) -> Operand;
+    /// See [`Expr::FromHalf`](frit_ir::Expr::FromHalf).
+    fn widen_halves(&mut self, bits: Operand) -> Operand;
+    /// See [`Expr::ToHalf`](frit_ir::Expr::ToHalf).
+    fn round_to_halves(&mut self, a: Operand) -> Operand;
 
     /// Gives a mask.
     fn compare(&mut self, op: Compare, ty: Type, a: Operand, b: Operand) -> Operand;

@@ -21,7 +21,7 @@ use crate::{Error, simd};
 /// An instruction set to generate code for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Isa {
-    /// AVX2 with FMA, BMI1 and BMI2, for sub-groups of 8, 16 or 32.
+    /// AVX2 with FMA, F16C, BMI1 and BMI2, for sub-groups of 8, 16 or 32.
     Avx2,
     /// All of the former with AVX-512 F, DQ, BW and VL, for sub-groups of 64 too.
     Avx512,

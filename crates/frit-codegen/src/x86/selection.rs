@@ -3,6 +3,7 @@
 //! On AVX-512 a mask is the low 16 or 8 bits of a mask register. On AVX2 it is a vector whose lanes are all ones or all
 //! zeros.
 
+use foldhash::HashMap;
 use frit_ir::{Approximate, Binary, Compare, DType, Type, Unary};
 use iced_x86::Code::{self, *};
 
@@ -73,11 +74,13 @@ pub(super) struct Selector {
     pub pool: Pool,
     /// The latest constant that was loaded, its register, and the block and position of the load.
     loaded: Option<(Operand, Operand, BlockId, usize)>,
+    /// For each vector that holds the bits of an `f16` in its lanes, the register from which they were spread.
+    packed: HashMap<Operand, Operand>,
 }
 
 impl Selector {
     pub fn new(isa: Isa, lanes: usize) -> Self {
-        Self { isa, function: Function::new(lanes), pool: Pool::default(), loaded: None }
+        Self { isa, function: Function::new(lanes), pool: Pool::default(), loaded: None, packed: HashMap::default() }
     }
 
     pub fn half_bytes(&self) -> usize {
@@ -308,6 +311,29 @@ impl Target for Selector {
 
     fn narrow(&mut self, from: Type, to: Type, halves: [Operand; 2]) -> Operand {
         self.narrow_pair(from, to, halves)
+    }
+
+    fn widen_halves(&mut self, bits: Operand) -> Operand {
+        let packed = self.packed.get(&bits).copied().unwrap_or_else(|| {
+            let bits = self.pack(DType::U16, bits);
+            match self.isa {
+                Isa::Avx2 => bits,
+                Isa::Avx512 => self.partial(32, Plain::new(EVEX_Vpmovdw_ymmm256_k1z_zmm), Use.of(bits)),
+            }
+        });
+        let code = self.isa.pick(VEX_Vcvtph2ps_ymm_xmmm128, EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae);
+        self.plain(Class::Vector, Plain::new(code), [Any.of(packed).low(self.half_bytes())])
+    }
+
+    fn round_to_halves(&mut self, a: Operand) -> Operand {
+        const TO_NEAREST: u8 = 0;
+        let code = self.isa.pick(VEX_Vcvtps2ph_xmmm128_ymm_imm8, EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae);
+        let a = self.register(a);
+        let packed = self.partial(self.half_bytes(), Plain::new(code).with(TO_NEAREST), Use.of(a));
+        let spread = Plain::new(opcodes::load(self.isa, DType::U16));
+        let bits = self.plain(Class::Vector, spread, [Any.of(packed).low(self.half_bytes())]);
+        self.packed.insert(bits, packed);
+        bits
     }
 
     fn compare(&mut self, op: Compare, ty: Type, a: Operand, b: Operand) -> Operand {

@@ -10,7 +10,7 @@ pub type Entry = unsafe extern "sysv64" fn(*const u64, u64, u64, *mut u8);
 /// Each instruction set that this CPU has, with each of its sub-group sizes.
 pub fn targets() -> Vec<(Isa, u32)> {
     use std::arch::is_x86_feature_detected as has;
-    let avx2 = has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2");
+    let avx2 = has!("avx2") && has!("fma") && has!("f16c") && has!("bmi1") && has!("bmi2");
     let avx512 = avx2 && has!("avx512f") && has!("avx512dq") && has!("avx512bw") && has!("avx512vl");
     let mut targets = Vec::new();
     for (isa, name, lanes, present) in [(Isa::Avx2, "host:avx2", 8, avx2), (Isa::Avx512, "host:avx512", 16, avx512)] {

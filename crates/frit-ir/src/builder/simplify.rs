@@ -34,8 +34,21 @@ impl Builder {
                 _ => None,
             },
             Expr::Binary(op, a, b) if !ty.is_float() => self.identity(ty, op, a, b),
+            Expr::ToHalf(a) => match self.definition(a)? {
+                Expr::Select(condition, then, otherwise) => {
+                    Some(self.select(condition, self.bits_of_half(then)?, self.bits_of_half(otherwise)?))
+                }
+                _ => self.bits_of_half(a),
+            },
             _ => None,
         }
+    }
+
+    /// The bits that a value was made from, if it is an `f16`.
+    fn bits_of_half(&self, value: Value) -> Option<Value> {
+        let Expr::FromHalf(bits) = self.definition(value)? else { return None };
+        let is_narrow = matches!(self.definition(bits), Some(Expr::ToHalf(_)));
+        Some(if is_narrow { bits } else { self.and(bits, self.int(Type::U32, 0xffff)) })
     }
 
     fn identity(&self, ty: Type, op: Binary, a: Value, b: Value) -> Option<Value> {

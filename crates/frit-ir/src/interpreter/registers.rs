@@ -102,6 +102,8 @@ impl<'a> Registers<'a> {
                 }
             }
             Expr::Convert(a) => primitive::convert(kernel.type_of(a), ty, out, get(a)),
+            Expr::FromHalf(a) => primitive::from_half(out, get(a)),
+            Expr::ToHalf(a) => primitive::to_half(out, get(a)),
             Expr::Bitcast(a) | Expr::AssumeUniform(a) => out.copy_from_slice(get(a)),
             Expr::ShuffleXor(a, lanes) => permute(out, get(a), |lane| lane ^ lanes as usize),
             Expr::BroadcastFirst(a) => permute(out, get(a), |lane| lane & !(width - 1)),

@@ -94,7 +94,7 @@ impl<'a> Complex<'a> {
     /// The number of modulus 1 in the same direction, and zero for zero.
     pub fn sign(self) -> Self {
         let (Self(x, y), modulus) = self.tamed();
-        Self(x / modulus, y / modulus).unless(self.is_zero(), self)
+        Self(x / modulus, y / modulus).unless(self.is_zero(), Self(x.abs(), y.abs()))
     }
 
     /// The root in the right half plane.

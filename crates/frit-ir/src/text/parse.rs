@@ -309,6 +309,8 @@ impl<'a> Parser<'a> {
             "select" => Expr::Select(self.value()?, self.next_value()?, self.next_value()?),
             "convert" => Expr::Convert(self.value()?),
             "bitcast" => Expr::Bitcast(self.value()?),
+            "from_half" => Expr::FromHalf(self.value()?),
+            "to_half" => Expr::ToHalf(self.value()?),
             "load" => Expr::Load(self.access()?),
             "shuffle_xor" => Expr::ShuffleXor(self.value()?, self.expect(",")?.number()?),
             "broadcast_first" => Expr::BroadcastFirst(self.value()?),

@@ -81,6 +81,8 @@ fn expression(ty: Type, expr: Expr) -> String {
         Expr::Select(..) => "select",
         Expr::Convert(_) => "convert",
         Expr::Bitcast(_) => "bitcast",
+        Expr::FromHalf(_) => "from_half",
+        Expr::ToHalf(_) => "to_half",
         Expr::BroadcastFirst(_) => "broadcast_first",
         Expr::Shuffle(..) => "shuffle",
         Expr::Ballot(_) => "ballot",

@@ -49,7 +49,7 @@ impl Target for Isa {
             None$(.or((!is_x86_feature_detected!($feature)).then_some($feature)))*
         };
     }
-        let avx2 = first_lacking!("avx2", "fma", "bmi1", "bmi2");
+        let avx2 = first_lacking!("avx2", "fma", "f16c", "bmi1", "bmi2");
         match self {
             Self::Avx2 => avx2,
             Self::Avx512 => avx2.or(first_lacking!("avx512f", "avx512dq", "avx512bw", "avx512vl")),
