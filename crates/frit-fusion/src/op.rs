@@ -5,7 +5,7 @@ use frit_ir::{Builder, DType, Value, math, number};
 use crate::complex;
 
 /// What rounding a result to a 16-bit float costs.
-const ROUNDING_COST: u64 = 8;
+const ROUNDING_COST: u64 = 3;
 
 /// The real types that an operation accepts. [`complex`] knows which take complex numbers too.
 #[derive(Clone, Copy)]
@@ -236,12 +236,21 @@ pub enum ScatterOp {
     Any,
     /// It takes the last. Only a device whose work-items are SIMD lanes has this.
     Last,
-    /// They are added to it. On other devices than those, this and the next two need parts of 32 or 64 bits.
+    /// They are added to it. On other devices than those, this, `Min` and `Max` need parts of 32 or 64 bits.
     Add,
+    /// The target is this many copies of what the positions count in, and each gets the sums of one run of the values, so
+    /// that threads can share them. Only a device whose work-items are SIMD lanes has this.
+    AddApart(u8),
     /// It takes the least of them and itself.
     Min,
     /// It takes the greatest of them and itself.
     Max,
+}
+
+impl ScatterOp {
+    pub(crate) fn copies(self) -> usize {
+        if let Self::AddApart(copies) = self { copies.into() } else { 1 }
+    }
 }
 
 /// An operation that folds axes away. The operand has the result's type, except where the result is a position.

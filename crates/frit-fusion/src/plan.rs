@@ -9,8 +9,8 @@ use crate::describe::{Access, Description};
 use crate::graph::{Graph, Input};
 use crate::schedule::rows::{Rows, rows};
 use crate::schedule::schedule;
-use crate::spec::{self, Schedule, Spec};
-use crate::{Dims, Tape, routine};
+use crate::spec::{self, Schedule, Sharing, Spec};
+use crate::{Dims, ScatterOp, Tape, routine};
 
 /// The arguments in one kernel, whatever the device allows: each load is also a stream for the caches to follow.
 const MOST_WORDS: usize = 448;
@@ -233,12 +233,16 @@ fn assign_slots(outputs: &[usize], drafts: &[Draft]) -> (Vec<usize>, HashMap<Mem
 }
 
 impl Draft {
-    fn new(graph: &Graph, (mut kernel, schedule, groups): (Description, Schedule, usize)) -> Self {
+    fn new(graph: &Graph, (mut kernel, schedule, mut groups): (Description, Schedule, usize)) -> Self {
         let target_bytes =
             graph.target.as_ref().map_or(0, |(source, region)| region.span() * graph.nodes[*source].dtype.size());
         let waits = target_bytes >= LEAST_SHARED_TARGET_BYTES && kernel.cluster.cost <= MOST_SHARED_SCATTER_COST;
-        if kernel.body.in_order && waits && groups > 1 {
-            kernel.body.parts = Some([kernel.number(groups), kernel.threads()]);
+        if let Some(ScatterOp::AddApart(copies)) = kernel.cluster.scatter() {
+            let share = groups.div_ceil(copies.into());
+            kernel.body.sharing = Some((kernel.number(groups), Sharing::Copies(kernel.number(share))));
+            groups = groups.div_ceil(share);
+        } else if kernel.body.in_order && waits && groups > 1 {
+            kernel.body.sharing = Some((kernel.number(groups), Sharing::Target(kernel.threads())));
         }
         let summary = summarise(graph, &kernel);
         let rows = graph.is_read_soon.then(|| rows(&kernel, &schedule, groups)).flatten();
@@ -266,7 +270,7 @@ impl Draft {
         let nodes =
             kernel.cluster.outputs.iter().map(|output| (output, &graph.nodes[kernel.cluster.items[output.item].node]));
         let stores = nodes.map(|(output, node)| (output.memory.clone(), node.size() * node.dtype.size())).collect();
-        let work = if body.in_order && body.parts.is_none() { 0 } else { work };
+        let work = if body.in_order && body.sharing.is_none() { 0 } else { work };
         let code = Code::Fused(Box::new(Spec { body: kernel.body, schedule }));
         let step = Step {
             key: spec::key(&code),

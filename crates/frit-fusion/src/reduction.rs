@@ -2,10 +2,10 @@
 //!
 //! The choice depends on shapes, layouts and the device's capabilities, never on the number of threads.
 
-use frit_ir::Capabilities;
+use frit_ir::{Capabilities, DType};
 
 use crate::graph::{Graph, Kind, Node};
-use crate::{Dims, ReduceOp};
+use crate::{Dims, ElementOp, ReduceOp};
 
 /// Reductions of at most this many elements are unrolled: a loop would cost more than their arithmetic.
 const SHORT: usize = 16;
@@ -76,13 +76,13 @@ impl Reduction {
 pub(crate) fn add(graph: &mut Graph, node: Node, device: &Capabilities) -> usize {
     let reduction = styled(graph, &node, device);
     let Some(chunk) = chunk_len(&reduction, node.size(), graph.facts[node.operands[0]].source_size, device) else {
-        return graph.add(Node { kind: Kind::Reduce(reduction), ..node });
+        return add_stage(graph, reduction, node);
     };
     let shape: Dims = std::iter::once(reduction.len.div_ceil(chunk)).chain(node.shape.iter().copied()).collect();
     let mut first_stage = |op: ReduceOp| {
         let dtype = if op.gives_position() { node.dtype } else { graph.nodes[node.operands[0]].dtype };
-        let kind = Kind::Reduce(Reduction { op, chunk: Some(chunk), expands: false, ..reduction.clone() });
-        graph.add(Node { kind, dtype, shape: shape.clone(), operands: node.operands.clone() })
+        let first = Reduction { op, chunk: Some(chunk), expands: false, ..reduction.clone() };
+        add_stage(graph, first, Node { dtype, shape: shape.clone(), ..node.clone() })
     };
     // A position is chosen from the chunks' positions, by their values.
     let mut operands = Dims::from_elem(first_stage(reduction.op.of_values()), 1);
@@ -94,6 +94,20 @@ pub(crate) fn add(graph: &mut Graph, node: Node, device: &Capabilities) -> usize
         last.style = Style::Team;
     }
     graph.add(Node { kind: Kind::Reduce(last), ..second })
+}
+
+/// Narrow integers are summed in 32 bits, where those are sure to hold the result.
+fn add_stage(graph: &mut Graph, reduction: Reduction, node: Node) -> usize {
+    let cast = &graph.nodes[node.operands[0]];
+    let is_wide_sum = reduction.op == ReduceOp::Sum && node.dtype.is_integer() && node.dtype.size() == 8;
+    let from =
+        (is_wide_sum && cast.kind == Kind::Element(ElementOp::Cast)).then(|| graph.nodes[cast.operands[0]].dtype);
+    let fits = |from: &DType| !from.is_float() && from.size() < 4 && reduction.steps() <= 1 << (32 - 8 * from.size());
+    let Some(from) = from.filter(fits) else { return graph.add(Node { kind: Kind::Reduce(reduction), ..node }) };
+    let dtype = if from.is_signed() { DType::I32 } else { DType::U32 };
+    let operands = Dims::from_elem(graph.add(Node { dtype, ..cast.clone() }), 1);
+    let sum = graph.add(Node { kind: Kind::Reduce(reduction), dtype, operands, shape: node.shape.clone() });
+    graph.add(Node { kind: Kind::Element(ElementOp::Cast), operands: Dims::from_elem(sum, 1), ..node })
 }
 
 /// The work-items that keep a device busy.

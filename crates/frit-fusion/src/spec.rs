@@ -32,9 +32,8 @@ pub(crate) struct Body {
     pub wide: bool,
     /// Whether the points are visited in row-major order, by one thread.
     pub in_order: bool,
-    /// Set if each thread does so, for its own part of a scatter's target: the schedule's work-groups, which then become
-    /// a loop, and the number of threads.
-    pub parts: Option<[Number; 2]>,
+    /// Set if several threads do so. The schedule's work-groups, of which there are so many, then become a loop.
+    pub sharing: Option<(Number, Sharing)>,
     /// Each buffer argument's type, and whether it is written.
     pub buffers: Vec<(DType, bool)>,
     pub scalars: Vec<Type>,
@@ -47,6 +46,15 @@ pub(crate) struct Body {
     pub prefetches: Vec<Prefetch>,
     /// The terms that one pass of the inner loop leaves in local memory for later ones.
     pub kept: Vec<usize>,
+}
+
+/// How a CPU's threads share a scatter.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) enum Sharing {
+    /// Each of so many visits all points, for its own part of the target.
+    Target(Number),
+    /// Each copy of the target gets so many of the schedule's work-groups.
+    Copies(Number),
 }
 
 /// A number of the index type.

@@ -62,7 +62,7 @@ pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
         let scatter = graph.scatter.map(|(positions, op)| Scattered {
             op,
             item: cutter.need(0, positions, point.clone(), size, 1),
-            len: region.span() + 1,
+            len: (region.span() + 1) / op.copies(),
         });
         let strides = scatter.map_or(region.layout.strides.clone(), |_| Layout::contiguous(shape).strides);
         let (memory, index) = (Memory::Target(region.clone()), Index::dot(&point.map, &strides));

@@ -1,9 +1,9 @@
 //! Accesses whose place depends on data: the check of an index, and the stores of a scatter.
 
-use frit_ir::{Atomic, DType, MemoryId, Type, Value, number};
+use frit_ir::{Atomic, MemoryId, Type, Value, number};
 
 use super::{Lowering, Point};
-use crate::spec::{Scatter, Store, Term};
+use crate::spec::{Number, Scatter, Sharing, Store, Term};
 use crate::{ElementOp, ScatterOp};
 
 impl Lowering<'_> {
@@ -25,27 +25,44 @@ impl Lowering<'_> {
         b.select(is_good, b.convert(Type::of(term.dtype), index), b.int(Type::of(term.dtype), 0))
     }
 
+    fn sharer(&self) -> Value {
+        self.b.convert(self.index_type, self.b.group_id())
+    }
+
+    /// The loop over the schedule's work-groups, for one of those that share a scatter.
+    pub(super) fn own_groups(&self, groups: Number, sharing: Sharing) -> [Value; 3] {
+        let (b, groups) = (&self.b, self.number(groups));
+        let Sharing::Copies(share) = sharing else { return [self.int(0), groups, self.int(1)] };
+        let first = b.mul(self.sharer(), self.number(share));
+        [first, b.min(b.add(first, self.number(share)), groups), self.int(1)]
+    }
+
     pub(super) fn scatter(&self, store: &Store, scatter: Scatter, point: &Point) {
         let (b, memory, value) = (&self.b, self.buffers[store.buffer], point.term(store.term));
         let position = point.term(scatter.position);
         let unsigned = |x| b.convert(if self.body.wide { Type::U64 } else { b.type_of(position).unsigned() }, x);
-        let (mut first, mut len) = (self.int(0), self.number(scatter.len));
-        if let Some([_, threads]) = self.body.parts {
-            let share = b.add(b.div(len, self.number(threads)), self.int(1));
-            first = b.min(b.mul(b.convert(self.index_type, b.group_id()), share), len);
-            len = b.min(share, b.sub(len, first));
+        let (mut first, mut len, mut place) =
+            (self.int(0), self.number(scatter.len), b.convert(self.index_type, position));
+        match self.body.sharing {
+            Some((_, Sharing::Target(threads))) => {
+                let share = b.add(b.div(len, self.number(threads)), self.int(1));
+                first = b.min(b.mul(self.sharer(), share), len);
+                len = b.min(share, b.sub(len, first));
+            }
+            Some((_, Sharing::Copies(_))) => place = b.add(place, b.mul(self.sharer(), len)),
+            None => {}
         }
         let is_inside = b.lt(b.sub(unsigned(position), unsigned(first)), unsigned(len));
         let mask = self.mask(point, u128::MAX, Some(is_inside)).unwrap_or(is_inside);
-        let index = b.mul(b.convert(self.index_type, position), self.int(scatter.stride));
+        let index = b.mul(place, self.int(scatter.stride));
         let dtype = self.body.terms[store.term].dtype;
 
         let combined = |old, value| {
             let op = match scatter.op {
                 ScatterOp::Any | ScatterOp::Last => return value,
-                ScatterOp::Add if dtype != DType::Bool => ElementOp::Add,
+                ScatterOp::Add | ScatterOp::AddApart(_) => ElementOp::Add,
                 ScatterOp::Min => ElementOp::Minimum,
-                ScatterOp::Add | ScatterOp::Max => ElementOp::Maximum,
+                ScatterOp::Max => ElementOp::Maximum,
             };
             op.lower(b, dtype, dtype, &[old, value])
         };
@@ -56,7 +73,7 @@ impl Lowering<'_> {
                 return self.update_in_order(memory, [index, mask, value], &combined);
             }
             ScatterOp::Last => Atomic::Exchange,
-            ScatterOp::Add => Atomic::Add,
+            ScatterOp::Add | ScatterOp::AddApart(_) => Atomic::Add,
             ScatterOp::Min => Atomic::Min,
             ScatterOp::Max => Atomic::Max,
         };

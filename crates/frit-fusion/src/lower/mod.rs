@@ -85,8 +85,8 @@ impl Spec {
             atoms: vec![None; body.atoms.len()],
             terms: vec![None; body.terms.len()],
         };
-        if let Some([groups, _]) = body.parts {
-            lowering.b.for_loop([lowering.int(0), lowering.number(groups), lowering.int(1)], &[], |group, _| {
+        if let Some((groups, sharing)) = body.sharing {
+            lowering.b.for_loop(lowering.own_groups(groups, sharing), &[], |group, _| {
                 lowering.group.set(Some(group));
                 lowering.lay_out(origin);
                 []

@@ -15,13 +15,19 @@ use crate::axes::sealed::Axes as _;
 use crate::error::Call;
 use crate::graph::{Node, Op, Source, also_made_from};
 use crate::operand::Argument;
-use crate::{AnyArray, Array, DType, Element, Index, Integer, Operand, Result};
+use crate::{AnyArray, Array, DType, Device, Element, Index, Integer, Operand, Result, s};
 
 /// A GPU makes additions to one address one after the other, so few sums are each spread over several, up to so many
 /// in all. Those still lie in its cache.
 const MOST_PARTIAL_SUMS: usize = 1 << 17;
 /// The values that a partial sum must get on average, to pay for clearing and reading it.
 const LEAST_VALUES_PER_SUM: usize = 32;
+
+/// The copies of the sums that a CPU's threads share, at most, and the values that make one worth a thread's while.
+const MOST_CPU_COPIES: usize = 64;
+const LEAST_VALUES_PER_COPY: usize = 1 << 15;
+/// Cores contend for what lies closer together than this.
+const CONTENDED_BYTES: usize = 128;
 
 /// What [`scatter`](Array::scatter) does with the values that come to an element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,16 +90,32 @@ pub(super) fn scattered(
         let result = scattered(array(&base).cast(wide).into_node()?, how, places, &values.cast(wide), call)?;
         return array(&result).cast(dtype).into_node();
     }
-    let copies = MOST_PARTIAL_SUMS.min(count / LEAST_VALUES_PER_SUM) / base.size().max(1);
-    if is_ordered || op != ScatterOp::Add || copies < 4 || base.size() == 0 {
+    let copies = match is_ordered {
+        true => {
+            MOST_CPU_COPIES.min(count / LEAST_VALUES_PER_COPY.max(base.size().saturating_mul(LEAST_VALUES_PER_SUM)))
+        }
+        false => MOST_PARTIAL_SUMS.min(count / LEAST_VALUES_PER_SUM) / base.size().max(1),
+    };
+    if op != ScatterOp::Add || copies < 4 || base.size() == 0 {
         return sent(base, op, places, values);
     }
-    let (copies, base) = (1i64 << copies.ilog2(), array(&base));
-    let spread = places * copies + (positions(places.node()?, call) & (copies - 1)).cast(places.dtype()?);
+    (partial_sums(&base, 1 << copies.ilog2(), places, values, call)?.reshape(&base.shape[..]) + array(&base))
+        .into_node()
+}
+
+/// The sum of the values for each of an array's elements, by way of so many copies of it.
+fn partial_sums(base: &Arc<Node>, copies: usize, places: &AnyArray, values: &AnyArray, call: Call) -> Result<AnyArray> {
     // Only this zero leaves the other as it is.
-    let zeros = -base.zeros_like().flatten().expand_dims(1).broadcast_to((base.size()?, copies));
-    let sums = reduce(&sent(zeros.into_node()?, op, &spread, values)?, ReduceOp::Sum, &1.choice(), None, call)?;
-    (array(&sums).reshape(base.shape()?) + base).into_node()
+    let zeros = |shape| (-AnyArray::zeros([0; 0], base.dtype, &Device(base.queue))).broadcast_to(shape).into_node();
+    let (len, mask) = (base.size(), copies as i64 - 1);
+    let (sums, axis) = if base.queue.device.capabilities().is_simd() {
+        let padded = len.next_multiple_of(CONTENDED_BYTES / base.dtype.size());
+        (sent(zeros([copies, padded])?, ScatterOp::AddApart(copies as u8), places, values)?, 0)
+    } else {
+        let spread = places * (mask + 1) + (positions(places.node()?, call) & mask).cast(places.dtype()?);
+        (sent(zeros([len, copies])?, ScatterOp::Add, &spread, values)?, 1)
+    };
+    Ok(array(&reduce(&sums, ReduceOp::Sum, &axis.choice(), None, call)?).slice(s![..len]))
 }
 
 impl AnyArray {

@@ -13,7 +13,7 @@ use super::walk::Visit;
 use super::{Evaluator, Queue};
 
 /// The pending nodes behind one array. About two kernels' worth, and planned within a millisecond or so.
-const MOST_NODES: u32 = 1024;
+pub(super) const MOST_NODES: u32 = 1024;
 /// A graph may keep alive about this fraction of a device's memory,
 const PINNED_FRACTION: usize = 8;
 /// and at most this much: storing a result is cheap beside what it then frees.

@@ -20,7 +20,7 @@ use crate::{DType, Error, Result};
 const SMALL_VIEW_RATIO: usize = 4;
 
 /// The dead nodes that a thread keeps. Beyond a few of one size, the allocator takes as long as the rest of a node.
-const MOST_SPARE_NODES: usize = 256;
+const MOST_SPARE_NODES: usize = super::backlog::MOST_NODES as usize;
 
 thread_local! {
     static SPARE_NODES: RefCell<Vec<Arc<Node>>> = const { RefCell::new(Vec::new()) };

@@ -26,6 +26,20 @@ fn many_values_meet_in_few_and_in_many_places() {
 }
 
 #[test]
+fn threads_share_few_sums_of_every_width() {
+    on_each_device(|device| {
+        let shape = [5 * 7, (1 << 12) + 1];
+        let (places, count) = (positions(&shape, device).matrix_transpose() % 3, shape[0] * shape[1]);
+        let expected = || (0..3).map(|place| (count - place).div_ceil(3));
+        let (mut narrow, mut complex) = (Array::<u8>::zeros(3, device), Array::<frit::Complex<f64>>::zeros(3, device));
+        narrow.scatter(&places, 0, 1, Scatter::Add);
+        complex.scatter(&places, 0, frit::Complex::new(1.0, -2.0), Scatter::Add);
+        assert_elements(&narrow, expected().map(|count| count as u8));
+        assert_elements(&complex.imag(), expected().map(|count| count as f64 * -2.0));
+    });
+}
+
+#[test]
 fn a_scatter_sees_the_old_values_and_no_other_array_sees_it() {
     on_each_device(|device| {
         let len = large(device);
