@@ -62,6 +62,11 @@ def together(*objects: ArrayLike) -> list[ndarray]:
     return [_asarray(x, None, device) if type(x) is ndarray and x._is_at_hand else arr(x, device) for x in objects]
 
 
+def as_operands(objects: Iterable[ArrayLike], device: Device | None) -> tuple[Any, ...]:
+    """The objects as arrays, but for Python's numbers, which take the type of what they meet."""
+    return tuple(x if type(x) in WEAK_TYPES else arr(x, device) for x in objects)
+
+
 def promoted(*objects: ArrayLike) -> list[ndarray]:
     """The objects as arrays of one type on one device. Python's numbers take the type of the arrays."""
     arrays = together(*objects)

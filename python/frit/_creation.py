@@ -164,7 +164,7 @@ def eye(
     """A matrix with ones on a diagonal, and zeros elsewhere."""
     if min(shape := extents((N, N if M is None else M))) < 0:
         raise ValueError("negative dimensions are not allowed")
-    return _frit.eye(shape, max(-shape[0], min(k, shape[1])), code_of(dtype), device_of(device))
+    return _frit.eye(shape, k, code_of(dtype), device_of(device))
 
 
 @like_numpy

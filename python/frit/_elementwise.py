@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from . import _frit
-from ._convert import arr, promoted, together
-from ._dtypes import WEAK_TYPES, ArrayLike, UnsupportedError, finfo, iinfo, in_type, inexact, result_type
+from ._convert import arr, as_operands, device_among, promoted, together
+from ._dtypes import ArrayLike, UnsupportedError, finfo, iinfo, in_type, inexact, result_type
 from ._fallback import like_numpy, run_in_numpy
 from ._frit import ndarray
 from ._ufunc import ufunc
@@ -154,10 +154,8 @@ class _Where(_frit.Operation):
                 raise ValueError("either both or neither of x and y should be given")
             if not choices:
                 return tuple(_frit.nonzero(arr(condition)))
-            mask, *arrays = together(condition, *choices)
-            return _frit.choose(
-                mask, *(x if type(x) in WEAK_TYPES else y for x, y in zip(choices, arrays, strict=True))
-            )
+            device = device_among([condition, *choices])
+            return _frit.choose(arr(condition, device), *as_operands(choices, device))
         except UnsupportedError:
             return run_in_numpy(np.where, "numpy.where", (condition, *choices), {})
 

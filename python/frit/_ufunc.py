@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import _frit
-from ._convert import arr, device_among
+from ._convert import arr, as_operands, device_among
 from ._dtypes import WEAK_TYPES, ArrayLike, DType, UnsupportedError, in_type, result_type
 from ._fallback import check_cast, run_in_numpy, store
 from ._frit import ndarray
@@ -75,7 +75,7 @@ class ufunc(_frit.Operation):
     ) -> Any:
         (out,) = out if isinstance(out, tuple) else (out,)
         device = device_among([*inputs, out, where])
-        operands = tuple(x if type(x) in WEAK_TYPES else arr(x, device) for x in inputs)
+        operands = as_operands(inputs, device)
         if dtype is not None and not self._is_predicate():
             operands = tuple(in_type(arr(x, device), dtype) for x in operands)
         elif device is not None and device_among(operands) is None:

@@ -168,5 +168,12 @@ def test_everything_public_has_a_docstring_and_the_stubs_list_every_member():
 
 
 @pytest.mark.parametrize("k", [-2, -1, 2, 3, 2**70])
-def test_eye_takes_any_diagonal(k):
+def test_a_diagonal_may_lie_anywhere(k):
     assert_agree(lambda xp: xp.eye(2, 3, k))
+    assert frit.tril(frit.ones((2, 3)), k).tolist() == np.tri(2, 3, min(k, 3)).tolist()
+    assert frit.triu(frit.ones((2, 3)), -k).tolist() == (1 - np.tri(2, 3, -min(k, 3) - 1)).tolist()
+
+
+def test_the_sign_of_a_complex_zero_is_positive_zero():
+    signs = frit.sign(frit.asarray([complex(-0.0, 0.0), complex(-0.0, -0.0)])).to_numpy()
+    assert signs.view("u8").tolist() == [0] * 4

@@ -3,7 +3,7 @@
 use frit::embedding::{self, Argument, Scalar};
 use frit::{AnyArray, Axes, Padding, Scatter, Side};
 use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -30,6 +30,22 @@ impl std::ops::Deref for Value {
 
     fn deref(&self) -> &AnyArray {
         &self.0
+    }
+}
+
+/// The number of a diagonal, which may lie any distance outside its matrix.
+struct Diagonal(isize);
+
+impl<'py> FromPyObject<'_, 'py> for Diagonal {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        match object.extract::<isize>() {
+            Err(error) if error.is_instance_of::<PyOverflowError>(object.py()) => {
+                Ok(Self(if object.lt(0)? { isize::MIN } else { isize::MAX }))
+            }
+            number => number.map(Self),
+        }
     }
 }
 
@@ -165,8 +181,8 @@ functions! {
         Array::new(embedding::counting(len, of_code(code)?, &device.0))
     }
 
-    fn eye(shape: [usize; 2], offset: isize, code: usize, device: &Device) -> Array {
-        Array::new(AnyArray::eye(shape, offset, of_code(code)?, &device.0))
+    fn eye(shape: [usize; 2], offset: Diagonal, code: usize, device: &Device) -> Array {
+        Array::new(AnyArray::eye(shape, offset.0, of_code(code)?, &device.0))
     }
 
     /// A copy in a type, which is a scalar only if the array is one and may stay one.
@@ -307,8 +323,8 @@ functions! {
         Array::new(x.roll(shift, axis))
     }
 
-    fn triangle(x: Value, offset: isize, is_upper: bool) -> Array {
-        Array::new(if is_upper { x.triu(offset) } else { x.tril(offset) })
+    fn triangle(x: Value, offset: Diagonal, is_upper: bool) -> Array {
+        Array::new(if is_upper { x.triu(offset.0) } else { x.tril(offset.0) })
     }
 
     fn matmul(x: Value, y: Value) -> Array {

@@ -83,18 +83,24 @@ fn after_fork() {
     STANDSTILL.set(None);
 }
 
+#[pyfunction]
+fn in_child() {
+    WORKING.store(0, SeqCst);
+    after_fork();
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     embedding::set_interpreter(Interpreter { unattended, should_stop });
     // SAFETY: the function uses nothing of Python's, and an extension module is never unloaded.
     if unsafe { ffi::Py_AtExit(Some(at_exit)) } != 0 {
         return Err(pyo3::exceptions::PyImportError::new_err("Python has no room for frit's exit function"));
     }
-    let (py, after) = (module.py(), wrap_pyfunction!(after_fork, module)?);
+    let py = module.py();
     if cfg!(unix) {
         let hooks = [
             ("before", wrap_pyfunction!(before_fork, module)?),
-            ("after_in_parent", after.clone()),
-            ("after_in_child", after),
+            ("after_in_parent", wrap_pyfunction!(after_fork, module)?),
+            ("after_in_child", wrap_pyfunction!(in_child, module)?),
         ];
         py.import("os")?.call_method("register_at_fork", (), Some(&hooks.into_py_dict(py)?))?;
     }
