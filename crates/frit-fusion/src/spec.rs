@@ -311,7 +311,9 @@ impl Spec {
             _ if self.body.stores[0].scatter.is_some() => "scatter",
             WorkLayout::Teams { .. } => "row reduction",
             WorkLayout::Tiles(_) => "tiled map",
-            _ if self.body.loops[0].is_some() => "column reduction",
+            _ if self.body.terms.iter().any(|term| matches!(term.op, TermOp::Reduce { axis: INNER, .. })) => {
+                "column reduction"
+            }
             WorkLayout::Strips(Strips { per_row: None, .. }) | WorkLayout::Runs { per_row: None, .. } => "flat map",
             _ => "strided map",
         }

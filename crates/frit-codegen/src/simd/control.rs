@@ -63,7 +63,14 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn stmts(&mut self, stmts: &[Stmt]) {
-        stmts.iter().for_each(|stmt| self.stmt(stmt));
+        let mut rest = stmts;
+        while let [stmt, ..] = rest {
+            let taken = self.store_fields(rest).unwrap_or_else(|| {
+                self.stmt(stmt);
+                1
+            });
+            rest = &rest[taken..];
+        }
     }
 
     fn region(&mut self, region: &Region) -> Values {

@@ -17,7 +17,7 @@ const CONSTANT_LIMIT: u64 = 1 << 15;
 const STRIDE_LIMIT: u64 = 1 << 8;
 
 /// The bytes that one prefetch brings.
-const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// A bound on local memory, so that every offset in scratch memory fits an instruction.
 const LOCAL_BYTES_LIMIT: usize = 1 << 30;
@@ -263,12 +263,18 @@ impl<T: Target> Lowering<'_, T> {
         self.value(ty, false, Form::Lanes(parts))
     }
 
-    /// Stores to the element `offset` places after the one that is accessed.
-    pub fn store(&mut self, access: Access, offset: usize, mut value: Value, streaming: bool) {
-        if self.held(value).ty == Type::Bool {
-            let [one, zero] = [1, 0].map(|bits| self.constant(Type::U32, bits));
-            value = self.select(value, one, zero);
+    /// A value as memory holds it.
+    pub fn storable(&mut self, value: Value) -> Value {
+        if self.held(value).ty != Type::Bool {
+            return value;
         }
+        let [one, zero] = [1, 0].map(|bits| self.constant(Type::U32, bits));
+        self.select(value, one, zero)
+    }
+
+    /// Stores to the element `offset` places after the one that is accessed.
+    pub fn store(&mut self, access: Access, offset: usize, value: Value, streaming: bool) {
+        let value = self.storable(value);
         let (origin, index_type) = (self.origin(access, offset), self.held(access.index).ty);
         let (regular, bits) = (self.regular(access.index), self.active_bits(access.mask));
         let consecutive = |this: &mut Self, address, bits, value| {

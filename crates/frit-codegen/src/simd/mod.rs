@@ -26,6 +26,7 @@ mod target;
 pub(crate) use allocation::{RegisterFile, allocate};
 pub(crate) use control::lower;
 pub(crate) use function::{BlockId, Class, Function, Inst, Operand, Parts, Reg, Role, Scratch, Slot, Width};
+pub(crate) use memory::CACHE_LINE;
 pub(crate) use op::{Element, Op, Test};
 pub(crate) use preparation::prepare;
 pub(crate) use target::{Scattered, Target};

@@ -3,7 +3,7 @@
 //!
 //! A load also reads what lies between its elements, which is part of the same memory. A store touches only its own.
 
-use frit_ir::{Compare, Type, Value, Values};
+use frit_ir::{Compare, Stmt, Type, Value, Values};
 
 use super::control::Shape;
 use super::integers::Affine;
@@ -84,6 +84,51 @@ impl<T: Target> Lowering<'_, T> {
             this.scatter(address, steps, bits, value);
             Values::new()
         });
+    }
+
+    /// If the statements start with stores to all the fields of neighbouring structures, in order, makes them as whole
+    /// vectors and gives their number.
+    pub fn store_fields(&mut self, stmts: &[Stmt]) -> Option<usize> {
+        let [Stmt::Store { access, streaming, .. }, Stmt::Store { .. }, ..] = *stmts else { return None };
+        let (first, origin) = (self.regular(access.index)?, self.origin(access, 0));
+        let count = self.short(origin, first.stride).filter(|&count| count > 1)?;
+        let field = |(nth, stmt): (usize, &Stmt)| {
+            let Stmt::Store { access: own, values, .. } = stmt else { return None };
+            let index = self.regular(own.index)?;
+            let follows = (index.base, index.stride, index.constant.wrapping_sub(first.constant))
+                == (first.base, first.stride, nth as i64);
+            (follows && (own.memory, own.mask, values.len()) == (access.memory, access.mask, 1)).then(|| values[0])
+        };
+        let fields: Values = stmts.get(..count)?.iter().enumerate().map(field).collect::<Option<_>>()?;
+        let fields: Values = fields.into_iter().map(|field| self.storable(field)).collect();
+        let (address, bits) = (self.locate(origin, self.held(access.index).ty, first), self.active_bits(access.mask));
+        let interleaved = |this: &mut Self| {
+            this.store_interleaved(address, &fields, streaming);
+            Values::new()
+        };
+        self.if_full(bits, &[], interleaved, |this| {
+            let steps = this.steps(first.stride);
+            (0..).zip(&fields).for_each(|(nth, &field)| this.scatter(address.advance(nth), steps, bits, field));
+            Values::new()
+        });
+        Some(count)
+    }
+
+    fn store_interleaved(&mut self, address: Address, fields: &[Value], streaming: bool) {
+        let (lanes, words) = (self.lanes_per_part(address.width()), address.width().pick(1, 2));
+        let (count, part_count, all) = (fields.len(), self.part_count(address.width()), self.function().all_lanes());
+        let fields: Vec<Parts> = fields.iter().map(|&field| self.lanes(field)).collect();
+        for nth in 0..count {
+            let vector = |number: usize| {
+                let sources: Parts = fields.iter().map(|parts| parts[number / count]).collect();
+                self.target.pick(&sources, &|word| {
+                    let element = number % count * lanes + word / words;
+                    (element % count, element / count * words + word % words)
+                })
+            };
+            let vectors: Parts = (nth * part_count..(nth + 1) * part_count).map(vector).collect();
+            self.store_consecutive(address.advance((nth * self.lane_count()) as i64), all, &vectors, streaming);
+        }
     }
 
     fn store_spread_part(&mut self, address: Address, stride: usize, part: Operand) {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::assembler::{Arg, Assembler, Flags, Memory, RAX, RDX, SPARE_MASK};
 use super::selection::{Indexed, Masking};
 use super::{Isa, opcodes};
-use crate::simd::{Class, Element, Operand, Parts, Slot, Width};
+use crate::simd::{CACHE_LINE, Class, Element, Operand, Parts, Slot, Width};
 
 /// Consecutive elements on their way between memory and registers.
 #[derive(Clone)]
@@ -139,19 +139,36 @@ impl Assembler {
             let (partial, transfer) = (self.test_partial(transfer.bits), transfer.clone());
             self.rarely(partial, done, move |this| this.transfer_masked(&transfer));
         }
-        if streaming == Some(true) && element.dtype.size() >= 4 {
+        let part_bytes = self.lanes_per_part(lane_width(element.dtype)) * element.dtype.size();
+        // Narrow elements stream only as whole lines: memory takes a part of one slowly.
+        let alignment = if element.dtype.size() < 4 { CACHE_LINE } else { part_bytes };
+        if streaming == Some(true) && transfer.parts.len() * part_bytes >= alignment {
             let transfer = Transfer { memory: self.in_rdx(transfer.memory), ..transfer };
-            self.emit(Test_rm8_imm8, &[Arg::Reg(Register::DL), Arg::byte(self.isa.vector_bytes() as u8 - 1)]);
+            self.emit(Test_rm8_imm8, &[Arg::Reg(Register::DL), Arg::byte(alignment as u8 - 1)]);
             let misaligned = transfer.clone();
             self.rarely(!Flags::EQUAL, done, move |this| this.transfer_whole(&misaligned, misaligned.memory));
             for (number, &part) in transfer.parts.iter().enumerate() {
-                let args = [Arg::Mem(transfer.memory.plus(number * self.isa.vector_bytes())), self.whole(part)];
-                self.emit(self.isa.pick(VEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m512_zmm), &args);
+                self.stream(element.dtype, transfer.memory.plus(number * part_bytes), part, part_bytes);
             }
         } else {
             self.transfer_whole(&transfer, transfer.memory);
         }
         self.bind(done);
+    }
+
+    /// Stores one vector's elements, which take so many bytes, past the caches.
+    fn stream(&mut self, dtype: DType, memory: Memory, part: Operand, bytes: usize) {
+        let is_narrowed = self.isa == Isa::Avx512 && dtype.size() < 4;
+        let packed = Arg::Reg(self.register(if is_narrowed { self.spare_vector() } else { part }, bytes));
+        if is_narrowed {
+            let part = self.whole(part);
+            self.emit(opcodes::store(self.isa, dtype), &[packed, part]);
+        }
+        let codes = self.isa.pick(
+            [VEX_Vmovntps_m128_xmm, VEX_Vmovntps_m256_ymm, INVALID],
+            [EVEX_Vmovntps_m128_xmm, EVEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m512_zmm],
+        );
+        self.emit(codes[bytes / 32], &[Arg::Mem(memory), packed]);
     }
 
     fn transfer_whole(&mut self, transfer: &Transfer, memory: Memory) {

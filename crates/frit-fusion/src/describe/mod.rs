@@ -13,10 +13,10 @@ use crate::spec::{Atom, Body, COLUMN, Divisor, INNER, Linear, Loop, Number, Term
 use crate::{Argument, Dims, ElementOp, ScatterOp};
 
 /// A short inner loop is unrolled if that leaves the kernel with at most this many instructions.
-const MOST_UNROLLED_COST: u64 = 1024;
+pub(crate) const MOST_UNROLLED_COST: u64 = 1024;
 
 /// The longest axis whose extent, as the stride of another axis, is a class of its own on a CPU.
-const MOST_SHORT_STRIDE: i64 = 8;
+pub(crate) const MOST_SHORT_STRIDE: i64 = 8;
 
 /// A load or a store, with its numbers.
 pub(crate) struct Access {
@@ -55,7 +55,7 @@ impl<'a> Description<'a> {
         let (merged, substitution) = cluster.space.merge(&[groups[0], groups[1], groups[2], &inner]);
         let cluster = &*cluster;
         let axes: Vec<_> = merged.into_iter().chain(cluster.serial.iter().map(|&(axis, _)| Some(axis))).collect();
-        let extents = axes.iter().flatten().map(|&axis| cluster.space.extent(axis));
+        let extents = axes.iter().flatten().chain(&cluster.axes).map(|&axis| cluster.space.extent(axis));
         let parts = cluster.items.iter().map(|item| graph.nodes[item.node].dtype.parts()).max();
         let is_short = |stride: &i64| device.is_simd() && (2..=MOST_SHORT_STRIDE).contains(stride);
         let short_strides = extents.chain(parts).map(|stride| stride as i64).filter(is_short).collect();

@@ -3,6 +3,7 @@
 use frit_ir::{Value, Values};
 
 use super::{Lowering, Point};
+use crate::describe::MOST_SHORT_STRIDE;
 use crate::spec::{INNER, Loop, Number, WorkLayout};
 
 /// A loop, ready to run from `start` to `end`.
@@ -107,6 +108,13 @@ impl Lowering<'_> {
         let mut walk = self.walk(INNER, outer);
         if let Some(index) = self.body.loops[0].and_then(|inner| inner.align) {
             (walk.start, walk.starts_early) = (self.b.neg(self.misalignment(index, &outer[0], INNER)), true);
+        }
+        if let (WorkLayout::Strips(_), Some(steps)) = (&self.schedule.layout, walk.steps)
+            && steps <= MOST_SHORT_STRIDE as usize
+        {
+            return visit(
+                &mut (0..steps).flat_map(|nth| self.points_of_step(walk, outer, self.int(nth))).collect::<Vec<_>>(),
+            );
         }
         self.run(walk, outer, &[], &|points, _| {
             // A row in registers leaves few for anything else, so it is finished a run at a time.

@@ -192,9 +192,12 @@ impl Lowering<'_> {
                 points.iter().for_each(|point| self.scatter(store, scatter, point));
                 continue;
             }
-            for run in points.chunks_mut(self.run_of(store.index)) {
+            // The stores follow each other, so that a CPU can join those to neighbouring elements.
+            let prepare = |run: &mut [Point]| {
                 let values: Values = run.iter().map(|point| point.term(store.term)).collect();
-                let (index, mask) = (self.linear(store.index, &mut run[0]), self.mask(&run[0], AxisSet::MAX, leader));
+                (self.linear(store.index, &mut run[0]), self.mask(&run[0], AxisSet::MAX, leader), values)
+            };
+            for (index, mask, values) in points.chunks_mut(self.run_of(store.index)).map(prepare).collect::<Vec<_>>() {
                 self.b.store_run(self.buffers[store.buffer], index, mask, &values, store.streaming);
             }
         }

@@ -29,6 +29,9 @@ const BAND_INSTRUCTIONS: u64 = 512;
 const BAND_STRIPS: u64 = 16;
 /// Aligning a team's stores takes one more step, which a row of this many steps hardly feels.
 const LEAST_ALIGNED_STEPS: usize = 4;
+/// A row of at most so many vectors stays in registers, if there are enough rows to be worth a kernel for that length.
+const MOST_RESIDENT_VECTORS: usize = 8;
+const LEAST_RESIDENT_ROWS: usize = 256;
 
 fn is_function(term: &Term) -> bool {
     match term.op {
@@ -133,14 +136,20 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
 }
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
-    let (rows, size) = (kernel.extent(ROW), lanes(kernel, kernel.extent(INNER), device));
-    let (len, body) = (kernel.extent(INNER), &mut kernel.body);
+    let (rows, len) = (kernel.extent(ROW), kernel.extent(INNER));
+    let vectors = len.div_ceil(device.register_lanes as usize).next_power_of_two();
+    let resident = rows >= LEAST_RESIDENT_ROWS
+        && vectors <= MOST_RESIDENT_VECTORS
+        && vectors as u64 * kernel.cluster.cost <= MOST_INSTRUCTIONS;
+    let size = if resident { device.register_lanes } else { lanes(kernel, len, device) };
+    let body = &mut kernel.body;
     let streamed = body.stores.iter().find(|store| store.streaming && body.sweeps(store)).map(|store| store.index);
-    if let Some(inner) = &mut body.loops[0] {
+    if let Some(inner) = body.loops[0].as_mut().filter(|_| !resident) {
         let is_odd = rows > 1 && !len.is_multiple_of(size as usize);
         inner.align = streamed.filter(|_| is_odd && len >= LEAST_ALIGNED_STEPS * size as usize);
     }
-    let passes = passes::plan(kernel, device);
+    let passes = passes::plan(kernel, resident, device);
     prefetch::in_teams(kernel, &passes, device);
-    (one_sub_group(size, WorkLayout::Teams { size, rows: kernel.number(rows), resident: false, aligned: true }), rows)
+    let layout = WorkLayout::Teams { size, rows: kernel.number(rows), resident, aligned: true };
+    (Schedule { unroll: if resident { vectors } else { 1 }, ..one_sub_group(size, layout) }, rows)
 }

@@ -7,11 +7,11 @@ mod passes;
 mod prefetch;
 pub(crate) mod rows;
 
-use frit_ir::Capabilities;
+use frit_ir::{Capabilities, DType};
 
 use crate::Dims;
-use crate::cluster::{Cluster, Definition};
-use crate::describe::Description;
+use crate::cluster::{Cluster, Definition, InnerLoop};
+use crate::describe::{Description, MOST_SHORT_STRIDE, MOST_UNROLLED_COST};
 use crate::graph::Graph;
 use crate::index::AtomId;
 use crate::reduction::Style;
@@ -25,6 +25,8 @@ const LEAST_TILED_SIZE: usize = 1 << 12;
 const MOST_STAGED: usize = 4;
 /// Rows shorter than this would leave most lanes of a CPU idle, so lanes run on from one row into the next.
 const LEAST_CPU_COLUMNS: usize = 16;
+/// An array with fewer elements than this isn't worth a kernel for its own length of row.
+const LEAST_UNROLLED_SIZE: usize = 1 << 12;
 
 /// The cluster's description, its schedule, and the number of work-groups to launch.
 pub(crate) fn schedule<'a>(
@@ -33,6 +35,9 @@ pub(crate) fn schedule<'a>(
     device: &Capabilities,
 ) -> (Description<'a>, Schedule, usize) {
     let is_cpu = device.is_simd();
+    if is_cpu {
+        unroll_short_rows(graph, cluster, device);
+    }
     let outer: Dims<AtomId> = cluster.outer().into();
     if cluster.inner.as_ref().is_some_and(|inner| inner.style == Style::Team) {
         let mut kernel = Description::new(graph, cluster, [&[], &outer, &[]], device);
@@ -58,6 +63,31 @@ pub(crate) fn schedule<'a>(
     let (schedule, groups) =
         if is_cpu { cpu::strips(graph, &mut kernel, device) } else { gpu::runs(&mut kernel, device) };
     (kernel, schedule, groups)
+}
+
+/// Gives each of a CPU's lanes a whole row, such as a pixel's three colours, where lanes that ran on from one row into
+/// the next would have to divide and gather.
+fn unroll_short_rows(graph: &Graph, cluster: &mut Cluster, device: &Capabilities) {
+    let Some(last) = cluster.axes.windows(2).rposition(|pair| !merges_freely(cluster, pair[0], pair[1])) else {
+        return;
+    };
+    let (outer, row) = cluster.axes.split_at(last + 1);
+    let (len, cost) = (cluster.space.size(row), cluster.cost);
+    let loads = cluster.items.iter().filter(|item| matches!(item.definition, Definition::Load(..)));
+    let accessed = loads.chain(cluster.outputs.iter().map(|output| &cluster.items[output.item]));
+    // Shuffles pay while a vector holds two rows.
+    let fits = |dtype: DType| !dtype.is_complex() && len * dtype.size().max(4) <= 2 * device.register_lanes as usize;
+    if len <= MOST_SHORT_STRIDE as usize
+        && cluster.size() >= LEAST_UNROLLED_SIZE
+        && cost * len as u64 <= MOST_UNROLLED_COST
+        && accessed.map(|item| graph.nodes[item.node].dtype).all(fits)
+        && cluster.inner.is_none()
+        && cluster.serial.is_empty()
+        && cluster.scatter().is_none()
+    {
+        cluster.inner = Some(InnerLoop { style: Style::Serial, axes: row.into(), limit: None, outer: outer.into() });
+        cluster.cost *= len as u64;
+    }
 }
 
 /// Whether every index sees two neighbouring axes as one, so that merging them needs no division.

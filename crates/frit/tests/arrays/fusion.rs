@@ -159,3 +159,27 @@ fn explain_shows_a_kernels_text() {
         assert!(explanation.code().unwrap().contains(word), "{}", explanation.code().unwrap());
     });
 }
+
+#[test]
+fn short_rows_meet_rows_columns_and_transposes() {
+    fn check<T: Number>(device: &Device, len: usize, value: fn(usize) -> T) {
+        let (rows, made) = (2053, |shape: &[usize]| tabulated(shape, device, |position| value(position % 31)));
+        let sum = made(&[rows, len]).flip(1) + made(&[len]) + made(&[rows, 1]) + made(&[len, rows]).matrix_transpose();
+        let expected = |position: usize| {
+            let (row, column) = (position / len, position % len);
+            [row * len + len - 1 - column, column, row, column * rows + row].iter().map(|at| at % 31).sum::<usize>()
+        };
+        let is_large = sum.gt(value(60));
+        frit::eval((&sum, &is_large)).unwrap();
+        assert_tabulates(&sum, &[rows, len], |position| value(expected(position)));
+        assert_tabulates(&is_large, &[rows, len], |position| expected(position) > 60);
+    }
+    on_each_device(|device| {
+        for len in [2, 3, 4, 7, 8] {
+            check(device, len, |x| x as u8);
+            check(device, len, |x| x as f32);
+        }
+        check(device, 3, |x| x as i16);
+        check(device, 3, |x| x as f64);
+    });
+}

@@ -1,7 +1,5 @@
 //! Reductions at their edges: NaN, signed zeros, ties, infinities, and the error of long sums along every axis.
 
-use std::num::NonZeroUsize;
-
 use frit::prelude::*;
 
 use crate::harness::*;
@@ -184,6 +182,30 @@ fn integers_are_summed_and_multiplied_in_64_bits() {
 }
 
 #[test]
+fn narrow_integers_do_not_overflow_in_long_sums() {
+    on_each_device(|device| {
+        for len in [1 << 16, (1 << 16) + 1, (1 << 17) + 1] {
+            for (shape, axis) in [([2, len], 1), ([len, 2], 0)] {
+                assert_elements(&tabulated(&shape, device, |_| u16::MAX).sum(axis), [65535 * len as u64; 2]);
+                assert_elements(&tabulated(&shape, device, |_| i16::MIN).sum(axis), [-32768 * len as i64; 2]);
+            }
+        }
+    });
+}
+
+#[test]
+fn many_short_rows_are_reduced_and_swept() {
+    on_each_device(|device| {
+        for len in [3, 8, 17, 32, 100, 129] {
+            let x = positions(&[301, len], device);
+            let first = |position: usize| (position - position % len) as i32;
+            assert_elements(&(x.max(keep(1)) - &x), (0..301 * len).map(|at| first(at) + (len - 1) as i32 - at as i32));
+            assert_elements(&(&x - x.min(keep(1))).sum(1), [(len * (len - 1) / 2) as i64; 301]);
+        }
+    });
+}
+
+#[test]
 fn a_variance_does_not_cancel() {
     on_each_device(|device| {
         let x = tabulated(&[large(device) + 1], device, |i| 1e9 + (i % 2) as f64);
@@ -259,13 +281,13 @@ fn assert_one_sum(device: &Device, variants: &[usize], sums: impl Fn(usize, &[f3
 #[test]
 fn sums_do_not_depend_on_threads() {
     alone_on_each_device(|device| {
-        let usual = NonZeroUsize::new(frit::threads().unwrap()).unwrap();
+        let usual = frit::threads().unwrap();
         assert_one_sum(device, &[1, 2, 7], |threads, elements, shape, axes| {
-            frit::set_threads(NonZeroUsize::new(threads).unwrap());
+            frit::set_threads(threads).unwrap();
             assert_eq!(frit::threads().unwrap(), threads);
             Array::from_slice(elements, shape, device).sum(axes)
         });
-        frit::set_threads(usual);
+        frit::set_threads(usual).unwrap();
     });
 }
 
