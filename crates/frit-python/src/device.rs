@@ -1,6 +1,5 @@
 //! Devices, and the settings that have a call.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -152,8 +151,8 @@ fn devices() -> PyResult<Vec<Device>> {
 
 /// Sets the number of threads that host kernels run on, as `FRIT_THREADS` does. No result depends on it.
 #[pyfunction]
-fn set_threads(count: NonZeroUsize) {
-    frit::set_threads(count);
+fn set_threads(count: usize) -> PyResult<()> {
+    frit::set_threads(count).or_raise()
 }
 
 /// The number of threads that host kernels run on.

@@ -42,7 +42,8 @@ pub(crate) trait Allocator {
         usize::MAX
     }
 
-    /// Initialised memory, aligned to 64 bytes, or `None` if the device is full. `bytes` isn't zero.
+    /// Memory aligned to 64 bytes, which is initialised if the host can address it, or `None` if the device is full.
+    /// `bytes` isn't zero.
     fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error>;
 }
 

@@ -13,6 +13,8 @@ use crate::backend::{Backend, Executable};
 use crate::cache::disk::Disk;
 use crate::cache::{Cache, Key};
 use crate::pool::Pool;
+#[cfg(feature = "testing")]
+use crate::testing::failures::{Step, inject};
 use crate::{Activity, Binding, Buffer, Error, Limits};
 
 /// A place where kernels run, in the order of their launches. Each is opened once, and lives as long as the process.
@@ -99,6 +101,8 @@ impl Device {
 
     /// A buffer with unspecified contents, aligned to 64 bytes.
     pub fn allocate(&'static self, bytes: usize) -> Result<Buffer, Error> {
+        #[cfg(feature = "testing")]
+        inject(Step::Allocation, self)?;
         let buffer = Buffer::new(self, self.pool.take(&*self.backend, bytes)?, bytes);
         #[cfg(feature = "testing")]
         if self.backend.poisons() {
@@ -111,6 +115,8 @@ impl Device {
     /// The disk cache goes by the kernel that it gives, so `key` need only be unique in this process.
     pub fn function(&self, key: &[u8], build: impl FnOnce() -> Kernel) -> Result<Arc<Function>, Error> {
         self.cache.get_or_compile(key, || {
+            #[cfg(feature = "testing")]
+            inject(Step::Compilation, self)?;
             let start = Instant::now();
             let kernel = build();
             let (name, group_size) = (kernel.name.clone(), kernel.group_size);
@@ -165,7 +171,11 @@ impl Device {
             return Ok(loaded);
         }
         let binary = compile()?;
-        let loaded = load(&binary)?;
+        // Code needs the device's memory too, which the pool may hold.
+        let loaded = load(&binary).or_else(|_| {
+            self.trim();
+            load(&binary)
+        })?;
         if let Some((disk, key)) = slot {
             disk.write(key, &binary);
         }
@@ -205,6 +215,8 @@ impl Device {
         if groups == 0 {
             return Ok(());
         }
+        #[cfg(feature = "testing")]
+        inject(Step::Launch, self)?;
         self.count_launch();
         // SAFETY: the caller's promises, and the checks above.
         let launch = || unsafe { function.executable.launch(groups, buffers, scalars, work) };
@@ -232,6 +244,8 @@ impl Device {
     /// If the type has no [library](Self::library).
     pub unsafe fn multiply(&self, product: &MatrixProduct, buffers: [Binding<'_>; 3]) -> Result<(), Error> {
         let library = self.backend.multiplier(product.dtype)?.expect("the type has a library");
+        #[cfg(feature = "testing")]
+        inject(Step::Launch, self)?;
         self.count_launch();
         // SAFETY: the caller's promises.
         unsafe { library.multiply(product, buffers.map(|binding| binding.address())) }

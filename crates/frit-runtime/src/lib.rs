@@ -32,5 +32,5 @@ pub use foreign::{Argument, ForeignFunction, Geometry, Language, Parameter, Sour
 pub use host::interruptible;
 pub use limits::Limits;
 pub use profile::{Activity, set_profile};
-pub use settings::{set_cache_folder, set_cache_size, set_threads, threads};
+pub use settings::{MOST_THREADS, set_cache_folder, set_cache_size, set_threads, threads};
 pub use wavefront::{Rows, Touch, Wavefront};

@@ -12,6 +12,9 @@ use crate::Error;
 /// The number of host threads, or 0 until it is first needed.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 
+/// The most host threads: more than any machine has cores, and few enough to start.
+pub const MOST_THREADS: usize = 4096;
+
 const DEFAULT_CACHE_SIZE: u64 = 1 << 30;
 static CACHE_SIZE: Override<u64> = Override::new();
 static CACHE_FOLDER: Override<PathBuf> = Override::new();
@@ -90,7 +93,9 @@ pub fn set_threads(n: NonZeroUsize) {
 /// the process may use.
 pub fn threads() -> Result<usize, Error> {
     if THREADS.load(Relaxed) == 0 {
-        let chosen = read("FRIT_THREADS", |text| text.parse().map_err(|_| "expected a whole number from 1 up".into()))?;
+        let parse = |text: &str| text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= MOST_THREADS);
+        let refusal = || format!("expected a whole number from 1 to {MOST_THREADS}");
+        let chosen = read("FRIT_THREADS", |text| parse(text).ok_or_else(refusal))?;
         let first = chosen.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
         // If this fails, `set_threads` came in between, and wins.
         let _ = THREADS.compare_exchange(0, first.get(), Relaxed, Relaxed);

@@ -4,6 +4,8 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
+use frit_runtime::MOST_THREADS;
+
 use crate::embedding::unattended;
 use crate::graph::Queue;
 use crate::{Capabilities, Error, Result, Stats};
@@ -100,9 +102,17 @@ impl fmt::Display for Device {
     }
 }
 
-/// Sets the number of threads that host kernels run on, as `FRIT_THREADS` does. No result depends on it.
-pub fn set_threads(threads: NonZeroUsize) {
-    frit_runtime::set_threads(threads);
+/// Sets the number of threads that host kernels run on, from 1 to 4,096, as `FRIT_THREADS` does. No result depends on it.
+///
+/// ```
+/// frit::set_threads(3)?;
+/// assert_eq!(frit::threads()?, 3);
+/// assert!(frit::set_threads(0).is_err());
+/// # Ok::<(), frit::Error>(())
+/// ```
+pub fn set_threads(threads: usize) -> Result<()> {
+    let refusal = || Error::Setting(format!("set_threads takes a number from 1 to {MOST_THREADS}, not {threads}"));
+    NonZeroUsize::new(threads).filter(|_| threads <= MOST_THREADS).map(frit_runtime::set_threads).ok_or_else(refusal)
 }
 
 /// Starts a trace of every plan, compilation, copy and kernel, as `FRIT_PROFILE` does; `None` ends it. Perfetto opens

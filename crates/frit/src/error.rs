@@ -50,7 +50,7 @@ pub enum Error {
         /// Both, in words.
         message: String,
     },
-    /// An environment variable that can't be read.
+    /// A setting, or an environment variable, whose value can't be used.
     #[error("{0}")]
     Setting(String),
     /// A device that is missing or has failed.

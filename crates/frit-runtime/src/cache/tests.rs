@@ -2,7 +2,7 @@
 
 use frit_ir::{Builder, Capabilities, Kernel, Verified};
 
-use super::Key;
+use super::{Key, entry};
 use crate::backend::{Allocation, Allocator, Backend, Executable};
 use crate::{Binding, Device, Error};
 
@@ -103,5 +103,19 @@ fn another_build_of_any_crate_has_other_keys() {
     assert_eq!(key(["a", "b", "c"]), key(["a", "b", "c"]));
     for other in [["x", "b", "c"], ["a", "x", "c"], ["a", "b", "x"], ["ab", "", "c"]] {
         assert_ne!(key(other), key(["a", "b", "c"]));
+    }
+}
+
+#[test]
+fn no_damaged_entry_is_decoded() {
+    let (mut rng, key) = (fastrand::Rng::with_seed(1), Key::new(&[], &empty()));
+    for _ in 0..20_000 {
+        let binary: Vec<u8> = (0..rng.usize(..100)).map(|_| rng.u8(..)).collect();
+        let whole = entry::encode(key, &binary);
+        let file = crate::testing::damaged(&mut rng, &whole, &[0, 1, 0x7f, 0x80, 0xff]);
+        // The file may also change its length while it is read.
+        let len = rng.choice([file.len() as u64, whole.len() as u64]).unwrap();
+        let is_whole = len == whole.len() as u64 && file.starts_with(&whole);
+        assert_eq!(entry::decode(key, &file[..], len), is_whole.then_some(binary), "{file:?}");
     }
 }

@@ -25,6 +25,13 @@ impl Status {
     pub const OUT_OF_MEMORY: Self = Self(2);
     const STUB_LIBRARY: Self = Self(34);
     const NO_DEVICE: Self = Self(100);
+    const CONTEXT_IS_DESTROYED: Self = Self(709);
+
+    /// Whether every later call fails likewise: after a bad access, instruction or assertion in any kernel of the
+    /// context, a timeout, or a fault of the memory.
+    fn is_sticky(self) -> bool {
+        matches!(self.0, 214 | 700 | 702 | 710 | 714..=719) || self == Self::CONTEXT_IS_DESTROYED
+    }
 }
 
 /// A context, stream, module, function or linker. The driver lets any thread use them.
@@ -156,6 +163,13 @@ impl Driver {
             // SAFETY: on success the driver points `text` to a static C string.
             unsafe { (query(status, &mut text) == Status::SUCCESS).then(|| CStr::from_ptr(text).to_string_lossy()) }
         });
-        text.zip(name).map_or_else(|| format!("error {}", status.0), |(text, name)| format!("{text} ({name})"))
+        let explained =
+            text.zip(name).map_or_else(|| format!("error {}", status.0), |(text, name)| format!("{text} ({name})"));
+        match status.is_sticky() {
+            true => {
+                explained + "; earlier work may be the cause, and this GPU can't be used until the process restarts"
+            }
+            false => explained,
+        }
     }
 }

@@ -3,6 +3,8 @@
 //! `FRIT_TEST_DEVICES` narrows the devices, and `FRIT_TEST_REQUIRE` names what must not be skipped. Both are lists
 //! with commas, in which `cuda` stands for `cuda:0` too.
 
+mod child;
+pub(crate) mod failures;
 pub(crate) mod simulated;
 
 use std::collections::BTreeSet;
@@ -10,6 +12,8 @@ use std::io::{ErrorKind, Write};
 use std::process::Command;
 use std::sync::Mutex;
 
+pub use child::isolated;
+pub use failures::{INJECTED, Step, with_failures};
 pub use simulated::take_simulated_kernels;
 
 use crate::{Device, Error, Language};
@@ -75,6 +79,17 @@ pub fn skip(what: &str, reason: &str) {
         // Not `eprintln!`, which the test harness captures.
         std::io::stderr().write_all(format!("skipped {what}: {reason}\n").as_bytes()).expect("stderr is open");
     }
+}
+
+/// The bytes after a few random cuts, and insertions from `alphabet`.
+pub fn damaged(rng: &mut fastrand::Rng, bytes: &[u8], alphabet: &[u8]) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    for _ in 0..rng.usize(1..4) {
+        let start = rng.usize(..=bytes.len());
+        let end = bytes.len().min(start + [0, 1, 1, 8, 1000][rng.usize(..5)]);
+        bytes.splice(start..end, (0..rng.usize(..3)).filter_map(|_| rng.choice(alphabet).copied()));
+    }
+    bytes
 }
 
 /// Assembles PTX for an architecture such as 90, with the `ptxas` that `PTXAS` names or the one on the path. Gives the

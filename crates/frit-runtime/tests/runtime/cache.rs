@@ -7,8 +7,8 @@ use std::time::Duration;
 use frit_ir::{Builder, DType, Kernel, Type};
 use frit_runtime::{Device, Error, testing};
 
-use crate::child::isolated;
 use crate::samples::{download, group_size, kernel, launch_step, step, step_kernel, upload};
+use frit_runtime::testing::isolated;
 
 #[test]
 fn threads_that_miss_together_compile_once() {

@@ -7,8 +7,8 @@ use frit_ir::DType::{F32, F64, I16, U32};
 use frit_runtime::Parameter::{Buffer, Local, Scalar};
 use frit_runtime::{Argument, Binding, Device, Error, ForeignFunction, Geometry, Language, Parameter, Source, testing};
 
-use crate::child::isolated;
 use crate::samples::{download, upload};
+use frit_runtime::testing::isolated;
 
 const ONE: Geometry = Geometry { rank: 1, groups: [1; 3], group_size: [1; 3] };
 const SCRATCH: &str = "FRIT_TEST_SCRATCH";

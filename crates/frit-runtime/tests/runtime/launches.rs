@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use frit_ir::{DType, Type};
 use frit_runtime::{Binding, Device, Error, testing};
 
-use crate::child::isolated;
 use crate::samples::{MUCH_WORK, check_steps, download, group_size, kernel, launch_step, step, upload};
+use frit_runtime::testing::isolated;
 
 #[test]
 fn every_group_runs_once_on_any_number_of_threads() {

@@ -1,7 +1,6 @@
 //! The runtime's tests, on every device that the machine has. They are one program, so that they link once.
 
 mod cache;
-mod child;
 #[cfg(target_os = "linux")]
 mod disk;
 mod foreign;

@@ -3,8 +3,8 @@
 use frit_ir::DType;
 use frit_runtime::{Device, Error, testing};
 
-use crate::child::isolated;
 use crate::samples::{check_steps, download, launch_step, step, upload};
+use frit_runtime::testing::isolated;
 
 const MIB: usize = 1 << 20;
 

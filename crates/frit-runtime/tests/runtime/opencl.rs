@@ -5,8 +5,8 @@ use std::sync::Arc;
 use frit_ir::{Atomic, Builder, DType, Type};
 use frit_runtime::{Device, Error, testing};
 
-use crate::child::isolated;
 use crate::samples::{check_steps, kernel, step};
+use frit_runtime::testing::isolated;
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]

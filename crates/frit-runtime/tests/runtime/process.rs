@@ -5,8 +5,8 @@ use std::sync::Mutex;
 
 use frit_runtime::{Buffer, Device, testing};
 
-use crate::child::isolated;
 use crate::samples::{MUCH_WORK, check_steps, launch_step, step, step_kernel};
+use frit_runtime::testing::isolated;
 
 /// Runs `body` in a forked child, which is ended if it hangs, and says if it succeeded.
 #[cfg(unix)]

@@ -4,8 +4,8 @@ use frit_codegen::ptx;
 use frit_ir::{Atomic, Builder, DType, Type, Value, Verified, random};
 use frit_runtime::{Device, testing};
 
-use crate::child::isolated;
 use crate::samples::{check_steps, kernel};
+use frit_runtime::testing::isolated;
 
 fn assemble_for_old_and_new(kernel: &Verified) {
     for sm in [70, 90] {

@@ -3,7 +3,7 @@
 use frit_ir::DeviceKind;
 use frit_runtime::{Device, Error, testing};
 
-use crate::child::isolated;
+use frit_runtime::testing::isolated;
 
 #[test]
 fn a_device_is_opened_once() {
@@ -56,6 +56,7 @@ fn a_bad_setting_names_its_variable() {
         ("FRIT_HOST_ISA", "mmx"),
         ("FRIT_THREADS", "0"),
         ("FRIT_THREADS", "many"),
+        ("FRIT_THREADS", "4097"),
         ("FRIT_MEMORY_LIMIT", "-1"),
         ("FRIT_MEMORY_LIMIT", "2 buckets"),
     ] {
@@ -63,5 +64,28 @@ fn a_bad_setting_names_its_variable() {
             let message = Device::preferred().unwrap_err().to_string();
             assert!(message.starts_with(&format!("{variable}={value:?}")), "{message}");
         });
+    }
+}
+
+#[test]
+fn a_damaged_setting_works_or_names_its_variable() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let settings = [
+        ("FRIT_DEVICE", "host:portable"),
+        ("FRIT_HOST_ISA", "portable"),
+        ("FRIT_THREADS", "18446744073709551615"),
+        ("FRIT_MEMORY_LIMIT", "1.5e3 MiB"),
+        ("FRIT_CACHE_SIZE", "18446744073709551615"),
+    ];
+    for (variable, value) in settings.repeat(20) {
+        let value = testing::damaged(&mut rng, value.as_bytes(), b"09.e-+_:, \t\n\"kBi\xff");
+        let value = String::from_utf8_lossy(&value);
+        isolated(
+            &[("FRIT_DEVICE", "host"), ("FRIT_TEST_CACHE", "1"), (variable, &value)],
+            || match Device::preferred() {
+                Ok(device) => assert_eq!(device.allocate(0).unwrap().len(), 0),
+                Err(error) => assert!(error.to_string().starts_with(&format!("{variable}={value:?}")), "{error}"),
+            },
+        );
     }
 }

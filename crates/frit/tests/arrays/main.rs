@@ -26,6 +26,7 @@ mod scans;
 mod scatters;
 mod sizes;
 mod skip_nan;
+mod soak;
 mod sorts;
 mod syntax;
 mod trains;

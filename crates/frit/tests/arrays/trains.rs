@@ -1,7 +1,5 @@
 //! Consecutive large assignments, which the host runs together, give the bits that they give one at a time.
 
-use std::num::NonZeroUsize;
-
 use frit::prelude::*;
 use frit::{Random, Slice};
 
@@ -51,9 +49,9 @@ fn random_steps_give_the_same_bits_together_on_any_number_of_threads() {
         let shapes: [&[usize]; 4] = [&[1031, 1033], &[1_100_003], &[40_009, 29], &[103, 101, 107]];
         for seed in 0..if device.name().starts_with("host:avx") { 8 } else { 0 } {
             let expected = simulate(seed, shapes[seed as usize % 4], true, device);
-            frit::set_threads(NonZeroUsize::new([1, 2, 7][seed as usize % 3]).unwrap());
+            frit::set_threads([1, 2, 7][seed as usize % 3]).unwrap();
             let actual = simulate(seed, shapes[seed as usize % 4], false, device);
-            frit::set_threads(NonZeroUsize::new(usual).unwrap());
+            frit::set_threads(usual).unwrap();
             actual
                 .iter()
                 .zip(expected)

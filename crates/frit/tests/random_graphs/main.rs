@@ -2,6 +2,7 @@
 //!
 //! `FRIT_TEST_GRAPHS=first..end` runs other seeds than the usual few.
 
+mod failures;
 mod generate;
 mod indexed;
 mod naive;
@@ -25,6 +26,17 @@ fn seeds(usual: u64, rarity: u64) -> Range<u64> {
     first.parse::<u64>().unwrap() / rarity..end.parse::<u64>().unwrap().div_ceil(rarity)
 }
 
+fn devices() -> Vec<Device> {
+    testing::devices().iter().map(|device| Device::open(device.name()).unwrap()).collect()
+}
+
+/// Tries again after each injected failure.
+fn insist<T>(attempt: impl Fn() -> frit::Result<T>) -> frit::Result<T> {
+    let is_injected =
+        |outcome: &frit::Result<T>| outcome.as_ref().is_err_and(|error| error.to_string().contains(testing::INJECTED));
+    std::iter::repeat_with(&attempt).take(100).find(|outcome| !is_injected(outcome)).unwrap_or_else(&attempt)
+}
+
 /// Runs a program. An array is let go after its last use, unless it is one of those that are read in the end.
 fn run(program: &Program, device: &Device, mut rng: Rng) -> Result<(), String> {
     let Program { steps, expected, .. } = program;
@@ -42,8 +54,9 @@ fn run(program: &Program, device: &Device, mut rng: Rng) -> Result<(), String> {
             .filter(|&operand| last_uses[operand] == Some(number))
             .for_each(|operand| arrays[operand] = None);
         let array = step.build(operands, device);
+        array.dtype().map_err(|error| format!("building {number}: {error}"))?;
         if rng.u32(..one_in_evaluated) == 0 {
-            frit::eval(&array).map_err(|error| format!("evaluating {number}: {error}"))?;
+            insist(|| frit::eval(&array)).map_err(|error| format!("evaluating {number}: {error}"))?;
         }
         arrays.push(Some(array));
     }
@@ -52,10 +65,10 @@ fn run(program: &Program, device: &Device, mut rng: Rng) -> Result<(), String> {
         arrays.into_iter().enumerate().filter_map(|(number, array)| Some((number, array?))).collect();
     rng.shuffle(&mut held);
     let together = rng.choice([0, held.len() / 2, held.len()]).unwrap();
-    frit::eval(held[..together].iter().map(|(_, array)| array).collect::<Vec<_>>())
+    insist(|| frit::eval(held[..together].iter().map(|(_, array)| array).collect::<Vec<_>>()))
         .map_err(|error| error.to_string())?;
     for (number, array) in held {
-        let cells = program::download(&array).map_err(|error| format!("reading {number}: {error}"))?;
+        let cells = insist(|| program::download(&array)).map_err(|error| format!("reading {number}: {error}"))?;
         let wanted = &expected[number];
         if (array.dtype().unwrap(), &array.shape().unwrap()) != (wanted.dtype, &wanted.shape) {
             return Err(format!("array {number} is {array:?}, not {wanted:?}"));
@@ -67,7 +80,7 @@ fn run(program: &Program, device: &Device, mut rng: Rng) -> Result<(), String> {
 }
 
 fn check(seeds: Range<u64>, most_operations: usize, sizes: &[usize]) {
-    let devices: Vec<Device> = testing::devices().iter().map(|device| Device::open(device.name()).unwrap()).collect();
+    let devices = devices();
     for seed in seeds {
         let is_for_all = seed % SLOW_SEED_STEP == 0 || std::env::var_os("FRIT_TEST_GRAPHS").is_some();
         let mut rng = Rng::with_seed(seed);

@@ -29,4 +29,5 @@ pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) {
     let quiet = stderr.lines().all(|line| line.starts_with("skipped "));
     let ran = stdout.contains(&format!("{MARK} ran"));
     assert!(output.status.success() && quiet && ran, "{variables:?}: {}\n{stdout}\n{stderr}", output.status);
+    print!("{stdout}");
 }
