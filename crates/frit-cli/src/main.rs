@@ -17,7 +17,9 @@ Settings, from the environment:
   FRIT_THREADS       The number of host threads
   FRIT_MEMORY_LIMIT  A cap on each device's memory, such as 256MiB
   FRIT_CACHE_DIR     The kernel cache's folder
-  FRIT_CACHE_SIZE    The kernel cache's cap, 1GiB by default; 0 turns it off";
+  FRIT_CACHE_SIZE    The kernel cache's cap, 1GiB by default; 0 turns it off
+  FRIT_PROFILE       A file for a trace of every plan, compilation, copy and kernel
+  FRIT_CUBLAS        The file of cuBLAS, or off";
 
 /// Lists frit's devices, tests them, and manages the kernel cache
 #[derive(Parser)]

@@ -136,4 +136,6 @@ mod manual {
     struct ForeignKernels;
     #[doc = include_str!("../../../docs/interop.md")]
     struct Interop;
+    #[doc = include_str!("../../../docs/migrating.md")]
+    struct Migrating;
 }

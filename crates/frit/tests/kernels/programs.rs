@@ -165,6 +165,32 @@ mod other {
     pub fn recursive(x: &mut [u64]) {
         x[0] = factorial(x[0]);
     }
+
+    #[frit::kernel]
+    pub fn hoarding(x: &mut [u64]) {
+        let values = [x[0]; 257];
+        x[0] = values[x[1] as usize % 257];
+    }
+
+    #[frit::func]
+    fn once(x: u64) -> u64 {
+        x.wrapping_mul(x) ^ 1
+    }
+
+    macro_rules! eight_times {
+        ($($outer:ident $inner:ident),*) => {$(
+            #[frit::func]
+            fn $outer(x: u64) -> u64 {
+                $inner($inner($inner($inner($inner($inner($inner($inner(x))))))))
+            }
+        )*};
+    }
+    eight_times!(power_1 once, power_2 power_1, power_3 power_2, power_4 power_3, power_5 power_4, power_6 power_5);
+
+    #[frit::kernel]
+    pub fn huge(x: &mut [u64]) {
+        x[0] = power_6(x[0]);
+    }
 }
 
 #[test]
@@ -174,6 +200,8 @@ fn a_mistake_in_a_kernel_fails_the_build() {
         (other::empty::def(), "can't be [4, 0]"),
         (other::odd::def(), "power of two up to 64, not 12"),
         (other::recursive::def(), "factorial is recursive"),
+        (other::hoarding::def(), "at most 256 elements"),
+        (other::huge::def(), "over 524288 operations"),
     ] {
         assert_says(&Program::builder().add(count_wide::def()).add(def).build(&[]).unwrap_err(), &[words]);
     }
