@@ -201,7 +201,9 @@ impl Cluster {
     pub fn covers(&self, point: &Point, shape: &[usize], axes: &[AtomId]) -> bool {
         let moving = point.map.iter().zip(shape).filter(|(_, extent)| **extent > 1);
         let wanted = axes.iter().map(|&axis| (Some(axis), self.space.extent(axis)));
-        point.guard.is_empty() && moving.map(|(index, &extent)| (index.as_atom(), extent)).eq(wanted)
+        // A gather from an axis of one element moves nowhere, but is computed in the loops of its indices.
+        let stays_inside = self.axes_at(point) & !self.set_of(axes) == 0;
+        point.guard.is_empty() && stays_inside && moving.map(|(index, &extent)| (index.as_atom(), extent)).eq(wanted)
     }
 
     /// Every index that the kernel computes.

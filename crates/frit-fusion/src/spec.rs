@@ -226,12 +226,13 @@ pub(crate) enum WorkLayout {
     Tiles(Tiles),
     /// A team of work-items shares each row's inner loop. A `resident` row takes one step, and stays in registers.
     /// Unless it is `aligned`, a run is accessed element by element: its length decides the order of a sum, which must
-    /// not depend on addresses.
+    /// not depend on addresses. Every row fills the first `full` runs of its team, which need no mask.
     Teams {
         size: u32,
         rows: Number,
         resident: bool,
         aligned: bool,
+        full: usize,
     },
 }
 

@@ -13,7 +13,7 @@ impl Printer<'_> {
         let out = self.register(value);
         match expr {
             Expr::Const(bits) => emit!(self, "mov.{} {out}, {bits:#x}", untyped(out.ty)),
-            Expr::Scalar(index) => self.scalar(out, self.buffers + index as usize),
+            Expr::Scalar(index) => self.scalar(out, self.scalars[index as usize].start),
             Expr::LocalId => emit!(self, "mov.u32 {out}, %tid.x"),
             Expr::SubGroupId => self.part_of_local_id("shr.u32", out, WARP_SIZE.ilog2()),
             Expr::LaneId => self.part_of_local_id("and.b32", out, WARP_SIZE - 1),
@@ -45,9 +45,9 @@ impl Printer<'_> {
         emit!(self, "{instruction} {out}, {id}, {operand}");
     }
 
-    fn scalar(&mut self, out: Register, word: usize) {
+    fn scalar(&mut self, out: Register, offset: usize) {
         let bits = if out.ty == Type::Bool { self.temporary(Type::U32) } else { out };
-        emit!(self, "ld.param.{} {bits}, [arguments+{}]", untyped(bits.ty), 8 * word);
+        emit!(self, "ld.param.{} {bits}, [arguments+{offset}]", untyped(bits.ty));
         if bits != out {
             emit!(self, "setp.ne.b32 {out}, {bits}, 0");
         }

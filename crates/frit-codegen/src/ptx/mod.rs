@@ -2,7 +2,7 @@
 //!
 //! Each value has a virtual register of its own, and the driver's compiler does the rest. Every float operation names
 //! its rounding, which keeps that compiler from contracting or reordering. The entry takes one parameter: an array of
-//! 64-bit words that holds the buffers' addresses and then the scalars.
+//! bytes that holds the buffers' addresses and then the scalars, at their [`scalar_places`].
 
 /// Appends one instruction. The arguments don't borrow the printer.
 macro_rules! emit {
@@ -18,6 +18,7 @@ mod memory;
 mod register;
 
 use std::fmt::{self, Write};
+use std::ops::Range;
 
 use frit_ir::{Kernel, Type, Value, Verified};
 
@@ -34,6 +35,17 @@ const WARP_SIZE: u32 = 32;
 /// The name of a kernel's entry in its module. The prefix keeps it apart from PTX's own names.
 pub fn entry_name(kernel: &Kernel) -> String {
     format!("frit_{}", kernel.name)
+}
+
+/// The bytes of each scalar in the entry's parameter. A load of one takes an issue slot, and neighbours share theirs.
+pub fn scalar_places(kernel: &Kernel) -> Vec<Range<usize>> {
+    let mut end = 8 * kernel.buffers().count();
+    let place = |ty: &Type| {
+        let size = if ty.bits() == 64 { 8 } else { 4 };
+        end = end.next_multiple_of(size) + size;
+        end - size..end
+    };
+    kernel.scalars.iter().map(place).collect()
 }
 
 /// A module with the kernel as its one entry, for the architecture `sm` (90 for compute capability 9.0).
@@ -54,7 +66,7 @@ pub fn print(kernel: &Verified, sm: u32) -> Result<String, Error> {
         bases: Vec::new(),
         definitions: Definitions::new(kernel),
         nan_bits_matter: nan_bits::observed(kernel),
-        buffers: kernel.buffers().count(),
+        scalars: scalar_places(kernel),
     };
     printer.load_bases();
     printer.block(&kernel.body);
@@ -73,7 +85,7 @@ struct Printer<'a> {
     bases: Vec<Register>,
     definitions: Definitions<'a>,
     nan_bits_matter: Vec<bool>,
-    buffers: usize,
+    scalars: Vec<Range<usize>>,
 }
 
 impl Printer<'_> {
@@ -98,7 +110,7 @@ impl Printer<'_> {
         self.line(format_args!(".version {version}\n.target sm_{target}\n.address_size 64\n"));
         self.declare_memories();
 
-        let parameter = match 8 * (self.buffers + self.kernel.scalars.len()) {
+        let parameter = match self.scalars.last().map_or(8 * self.kernel.buffers().count(), |place| place.end) {
             0 => String::new(),
             bytes => format!(".param .align 8 .b8 arguments[{bytes}]"),
         };

@@ -7,8 +7,8 @@ use iced_x86::{Decoder, DecoderOptions};
 
 use crate::machine::{Edge, check, targets};
 
-/// `FRIT_TEST_SEEDS` asks for more.
-const QUICK_SEEDS: u64 = 150;
+/// The runtime's tests have a longer run.
+const SEEDS: u64 = 150;
 
 fn assert_within(isa: Isa, code: &Code) {
     let everywhere =
@@ -23,8 +23,7 @@ fn assert_within(isa: Isa, code: &Code) {
 
 #[test]
 fn random_kernels_agree_with_the_interpreter() {
-    let seeds = std::env::var("FRIT_TEST_SEEDS").map_or(QUICK_SEEDS, |seeds| seeds.parse().expect("a number of seeds"));
-    for seed in 0..seeds {
+    for seed in 0..SEEDS {
         for (isa, lanes) in targets() {
             let size = if seed % 16 == 15 { 1024 } else { lanes * [1, 2, 1, 3, 8][seed as usize % 5] };
             let case = random::case(seed * 128 + u64::from(lanes) + isa as u64, size, lanes);

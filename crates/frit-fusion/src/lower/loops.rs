@@ -4,7 +4,7 @@ use frit_ir::{Value, Values};
 
 use super::{Lowering, Point};
 use crate::describe::MOST_SHORT_STRIDE;
-use crate::spec::{INNER, Loop, Number, WorkLayout};
+use crate::spec::{COLUMN, INNER, Loop, Number, WorkLayout};
 
 /// A loop, ready to run from `start` to `end`.
 #[derive(Clone, Copy)]
@@ -14,6 +14,8 @@ pub(super) struct Walk {
     pub end: Value,
     /// The elements that one step covers.
     pub stride: usize,
+    /// The distance between those, for one work-item.
+    pub gap: Value,
     /// The number of steps, if the loop is unrolled.
     pub steps: Option<usize>,
     /// The work-items that share it, if several do.
@@ -23,7 +25,7 @@ pub(super) struct Walk {
 }
 
 impl Lowering<'_> {
-    /// The loop over an axis at these points. A limit may differ among them, so it becomes a mask.
+    /// The loop over an axis at these points. A limit that may differ among them becomes a mask.
     pub(super) fn walk(&self, axis: usize, points: &mut [Point]) -> Walk {
         let Loop { extent, limit, .. } = self.body.loops[axis - INNER].expect("an axis in use has a loop");
         let mut walk = Walk {
@@ -31,6 +33,7 @@ impl Lowering<'_> {
             start: self.int(0),
             end: self.number(extent),
             stride: 1,
+            gap: self.int(1),
             steps: None,
             team: None,
             starts_early: false,
@@ -44,9 +47,14 @@ impl Lowering<'_> {
         if let (INNER, WorkLayout::Teams { size, resident, .. }) = (axis, &self.schedule.layout) {
             walk.stride = *size as usize * self.schedule.run * self.schedule.unroll;
             (walk.steps, walk.team) = (resident.then_some(1), Some(*size));
-            if let Some(limit) = limit {
-                walk.end = self.b.min(walk.end, self.linear(limit, &mut points[0]));
-            }
+        }
+        // A CPU takes hundreds of cycles over a masked load from beyond an array's pages, so it stops where it can.
+        let is_shared = |&limit: &usize| match self.schedule.layout {
+            WorkLayout::Strips(_) => self.body.linears[limit].axes >> COLUMN == 0,
+            _ => walk.team.is_some(),
+        };
+        if let Some(limit) = limit.filter(is_shared) {
+            walk.end = self.b.min(walk.end, self.linear(limit, &mut points[0]));
         }
         walk
     }
@@ -72,7 +80,7 @@ impl Lowering<'_> {
         let Some(team) = walk.team else {
             let limit = self.body.loops[walk.axis - INNER].and_then(|described| described.limit);
             let at = |(skipped, point): (usize, &Point)| {
-                let counter = b.add(first, self.int(skipped));
+                let counter = b.add(first, b.mul(walk.gap, self.int(skipped)));
                 let mut point = point.clone().with(walk.axis, counter);
                 let limit = limit.map(|limit| self.linear(limit, &mut point));
                 let ends = limit.into_iter().chain((skipped > 0).then_some(walk.end));
@@ -88,9 +96,12 @@ impl Lowering<'_> {
         };
         let lane = b.mul(self.team_and_lane(team).1, self.int(run));
         let mut points = Vec::new();
-        for skipped in (0..walk.stride).step_by(team as usize * run) {
-            let mut point =
-                outer[0].clone().masked(1 << INNER, b.lt(lane, b.sub(b.sub(walk.end, first), self.int(skipped))));
+        let WorkLayout::Teams { full, .. } = self.schedule.layout else { unreachable!("a team shares the loop") };
+        for (nth, skipped) in (0..walk.stride).step_by(team as usize * run).enumerate() {
+            let mut point = outer[0].clone();
+            if nth >= full {
+                point = point.masked(1 << INNER, b.lt(lane, b.sub(b.sub(walk.end, first), self.int(skipped))));
+            }
             if walk.starts_early {
                 point = point.masked(1 << INNER, b.le(b.neg(first), lane));
             }

@@ -9,7 +9,7 @@ use frit_ir::{DType, Type, Value, Values, number};
 use super::loops::Walk;
 use super::{Lowering, Point};
 use crate::op::ordered;
-use crate::spec::{INNER, Pass, TermOp};
+use crate::spec::{INNER, Number, Pass, TermOp};
 use crate::{ElementOp, ReduceOp};
 
 /// The additions in a block of a float sum. Two stages of it keep the error within (log2 n + 32) roundings.
@@ -175,7 +175,8 @@ impl Lowering<'_> {
         let mut values: Vec<Values> = points.map(|point| value_at(point)).collect();
         // A team adds a step's values in pairs. One work-item keeps the order that it has in every other kernel.
         while walk.team.is_some() && values.len() > 1 {
-            values = values.chunks(2).map(|pair| self.combine(accumulator, &pair[0], &pair[1])).collect();
+            let sum = |pair: &[Values]| pair.iter().cloned().reduce(|x, y| self.combine(accumulator, &x, &y));
+            values = values.chunks(2).filter_map(sum).collect();
         }
         values.iter().fold(state.into(), |state, value| self.combine(accumulator, &state, value))
     }
@@ -219,6 +220,14 @@ impl Lowering<'_> {
         number::cast(b, b.type_of(moved).dtype(), dtype, moved)
     }
 
+    /// Adds a short row, of which each of a team has one element, in the order that it has in every other kernel.
+    fn sum_in_order(&self, own: Value, len: usize, team: u32) -> Values {
+        let b = &self.b;
+        let first = b.and(b.lane_id(), b.int(Type::I32, -i64::from(team)));
+        let elements = (0..len).map(|nth| b.shuffle(own, b.add(first, b.int(Type::I32, nth as i64))));
+        elements.reduce(|sum, element| b.add(sum, element)).into_iter().collect()
+    }
+
     /// The result of a whole team, in each of its work-items.
     fn combine_team(&self, accumulator: &Accumulator, state: &[Value], team: u32) -> Value {
         let (b, sub_group) = (&self.b, self.schedule.sub_group_size);
@@ -229,7 +238,10 @@ impl Lowering<'_> {
                 self.combine(accumulator, &state, &other)
             })
         };
-        let mut state = butterfly(state.into(), team.min(sub_group));
+        let mut state = match self.body.loops[0].map(|inner| inner.extent) {
+            Some(Number::Fixed(len)) if accumulator.is_float_sum() => self.sum_in_order(state[0], len as usize, team),
+            _ => butterfly(state.into(), team.min(sub_group)),
+        };
         if team > sub_group {
             let (count, (nth, lane)) = (team / sub_group, self.team_and_lane(sub_group));
             let shared: Vec<_> = state.iter().map(|&value| b.local(b.type_of(value).dtype(), count)).collect();

@@ -61,7 +61,14 @@ impl Lowering<'_> {
     fn reduce_in_bands(&self, strip: &Strip, steps: usize) {
         let (b, terms) = (&self.b, &self.body.terms);
         let ids: Vec<usize> = (0..terms.len()).filter(|&id| matches!(terms[id].op, TermOp::Reduce { .. })).collect();
-        let (batch, walk) = (self.batch(&ids, 1), Walk { stride: steps, ..self.walk(INNER, &mut []) });
+        let (batch, mut walk) =
+            (self.batch(&ids, 1), Walk { stride: steps, ..self.walk(INNER, &mut [strip.origin.clone()]) });
+        // Unless the first of equals must win, a band's rows lie far apart, so that each goes on where it stopped.
+        let (mut end, mut advance) = (walk.end, self.int(steps));
+        if !ids.iter().any(|&id| matches!(terms[id].op, TermOp::Reduce { op, .. } if op.gives_position())) {
+            walk.gap = b.div(b.add(walk.end, self.int(steps - 1)), self.int(steps));
+            (end, advance) = (walk.gap, self.int(1));
+        }
         let initial = batch.before_blocks();
         let memories: Vec<_> =
             initial.iter().map(|&value| b.local(b.type_of(value).dtype(), MOST_BAND_COLUMNS as u32)).collect();
@@ -72,10 +79,10 @@ impl Lowering<'_> {
         };
 
         self.cross(strip, |_, done| store(done, &initial));
-        b.for_loop([walk.start, walk.end, self.int(steps)], &[], |first, _| {
+        b.for_loop([walk.start, end, advance], &[], |first, _| {
             self.cross(strip, |outer, done| {
                 self.compute(&batch.operands, outer);
-                let ahead = self.ahead_in_bands(strip, steps, first, done);
+                let ahead = self.ahead_in_bands(strip, walk, [first, b.add(first, advance)], done);
                 let points = self.points_of_step(walk, outer, first).into_iter().zip(ahead);
                 let next = self.block(&batch, &load(done), |state| {
                     points.fold(state.into(), |state, (point, ahead)| {
@@ -94,13 +101,13 @@ impl Lowering<'_> {
     }
 
     /// The points that will be visited soon: further along this band, or near the start of the next.
-    fn ahead_in_bands(&self, strip: &Strip, steps: usize, first: Value, done: Value) -> Vec<Point> {
+    fn ahead_in_bands(&self, strip: &Strip, walk: Walk, [first, next]: [Value; 2], done: Value) -> Vec<Point> {
         let (b, len) = (&self.b, self.b.sub(strip.end, strip.start));
         let further = b.add(done, b.min(self.int(BAND_LOOKAHEAD), len));
         let wraps = b.le(len, further);
         let column = b.add(strip.start, b.select(wraps, b.sub(further, len), further));
-        let first = b.select(wraps, b.add(first, self.int(steps)), first);
+        let first = b.select(wraps, next, first);
         let point = strip.origin.clone().with(COLUMN, b.add(column, self.local_id()));
-        (0..steps).map(|step| point.clone().with(INNER, b.add(first, self.int(step)))).collect()
+        (0..walk.stride).map(|step| point.clone().with(INNER, b.add(first, b.mul(walk.gap, self.int(step))))).collect()
     }
 }

@@ -137,7 +137,7 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, len) = (kernel.extent(ROW), kernel.extent(INNER));
-    let vectors = len.div_ceil(device.register_lanes as usize).next_power_of_two();
+    let vectors = len.div_ceil(device.register_lanes as usize).max(1);
     let resident = rows >= LEAST_RESIDENT_ROWS
         && vectors <= MOST_RESIDENT_VECTORS
         && vectors as u64 * kernel.cluster.cost <= MOST_INSTRUCTIONS;
@@ -148,8 +148,15 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
         let is_odd = rows > 1 && !len.is_multiple_of(size as usize);
         inner.align = streamed.filter(|_| is_odd && len >= LEAST_ALIGNED_STEPS * size as usize);
     }
+    // Where rows meet inside a cache line, a streaming store and a plain one would each flush the other.
+    let meets_often = rows > 1 && (resident || len < LEAST_ALIGNED_STEPS * size as usize);
+    if meets_often && !len.is_multiple_of(size as usize) {
+        body.stores.iter_mut().for_each(|store| store.streaming = false);
+    }
+    let has_limit = body.loops[0].is_some_and(|inner| inner.limit.is_some());
+    let full = if resident && !has_limit { vectors - 1 } else { 0 };
     let passes = passes::plan(kernel, resident, device);
     prefetch::in_teams(kernel, &passes, device);
-    let layout = WorkLayout::Teams { size, rows: kernel.number(rows), resident, aligned: true };
+    let layout = WorkLayout::Teams { size, rows: kernel.number(rows), resident, aligned: true, full };
     (Schedule { unroll: if resident { vectors } else { 1 }, ..one_sub_group(size, layout) }, rows)
 }

@@ -4,9 +4,11 @@ use std::ops::RangeInclusive;
 
 use frit_ir::Capabilities;
 
-use crate::cluster::Memory;
+use crate::ReduceOp;
+use crate::cluster::{Cluster, Definition, Item, Memory};
 use crate::describe::{Access, Description};
-use crate::reduction::RESIDENT_ITEMS;
+use crate::graph::Graph;
+use crate::reduction::{RESIDENT_ITEMS, has_fixed_order};
 use crate::spec::{COLUMN, INNER, Number, ROW, Schedule, WorkLayout};
 use crate::tape::ACCESS_BYTES;
 
@@ -19,6 +21,9 @@ pub(super) const TILE_SIDES: RangeInclusive<usize> = 32..=64;
 const MOST_INSTRUCTIONS: u64 = 224;
 /// Up to here a map takes two points all the same, since with one it has too few loads in flight to reach memory's speed.
 const MOST_PAIRED_INSTRUCTIONS: u64 = 256;
+/// Loading a scalar is an instruction too, which points share. With one scalar for so many instructions, a map of up to
+/// twice that length takes two points.
+const INSTRUCTIONS_PER_SCALAR: u64 = 8;
 /// The most instructions for a row in registers, which saves whole passes through memory.
 const MOST_RESIDENT_INSTRUCTIONS: u64 = 4096;
 /// The loads of one operand that a work-item keeps in flight in a serial loop. Drivers don't unroll it for us.
@@ -29,6 +34,8 @@ const RESIDENT_POINTS: usize = 16;
 const LEAST_STACKED: usize = 32;
 /// The fewest work-items in a team: together they read a whole 32-byte sector.
 const LEAST_TEAM: usize = 8;
+/// With a shorter row for each, work-items still use most of the sectors that they touch together.
+const LEAST_SHARED_ROW: usize = 5;
 
 pub(crate) fn group_size(device: &Capabilities) -> usize {
     GROUP_SIZE.min(device.sure_group_size as usize)
@@ -43,7 +50,9 @@ pub(crate) fn sub_group_size(device: &Capabilities) -> u32 {
 /// The points that a work-item takes at once: `wanted`, or a lower power of two for long code.
 pub(super) fn points(kernel: &Description, wanted: usize) -> usize {
     let cost = kernel.cluster.cost.max(1);
-    let least = if cost <= MOST_PAIRED_INSTRUCTIONS && kernel.body.loops.iter().all(Option::is_none) { 2 } else { 1 };
+    let has_many_scalars = kernel.body.scalars.len() as u64 * INSTRUCTIONS_PER_SCALAR >= cost;
+    let most_paired = MOST_PAIRED_INSTRUCTIONS << u32::from(has_many_scalars);
+    let least = if cost <= most_paired && kernel.body.loops.iter().all(Option::is_none) { 2 } else { 1 };
     1 << ((MOST_INSTRUCTIONS / cost) as usize).max(least).min(wanted).ilog2()
 }
 
@@ -100,14 +109,27 @@ fn repeated_loads(kernel: &Description) -> Vec<[usize; 2]> {
     loads().filter_map(pair).collect()
 }
 
+/// The widest element, in bytes, of the accesses that go along the columns and down the inner loop.
+fn streamed_size(kernel: &Description) -> Option<usize> {
+    let step = |access: &Access, axis: usize| kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom));
+    let streamed = kernel.accesses.iter().filter(|access| step(access, COLUMN).abs() == 1 && step(access, INNER) != 0);
+    streamed.map(|access| access.dtype.size()).max()
+}
+
 pub(super) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
     let fills_device = rows * columns >= device.compute_units as usize * RESIDENT_ITEMS;
-    let (points, in_flight) = (if fills_device { points(kernel, 4) } else { 1 }, points(kernel, SERIAL_POINTS));
-    let is_loop = kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)));
-    let depth = if is_loop { in_flight / points } else { 1 };
+    let (mut points, in_flight) = (if fills_device { points(kernel, 4) } else { 1 }, points(kernel, SERIAL_POINTS));
     let (run, aligned) = run_along(kernel, COLUMN, points);
     let run = if aligned { run } else { 1 };
+    let is_loop = kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)));
+    let mut depth = if is_loop { in_flight / points } else { 1 };
+    match streamed_size(kernel).filter(|_| is_loop) {
+        // Without wide loads, it takes all of the device's work-items to keep enough bytes in flight.
+        Some(_) if run == 1 => (points, depth) = (1, in_flight),
+        Some(size) => depth = (depth * 4 / size.min(4)).min(SERIAL_POINTS),
+        None => {}
+    }
     let (size, sub_group_size, unroll) = (group_size(device), sub_group_size(device), points / run);
     let stacked = unroll > 1 && rows.min(columns) >= LEAST_STACKED;
     let repeats = if stacked { repeated_loads(kernel) } else { Vec::new() };
@@ -118,6 +140,32 @@ pub(super) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule
     let (count, per_row) = (kernel.number(count), (rows > 1).then(|| kernel.divisor(columns / run)));
     let layout = WorkLayout::Runs { count, per_row, stack: stacked.then_some(repeats), depth };
     (Schedule { group_size: size as u32, sub_group_size, run, unroll, layout }, groups)
+}
+
+/// Whether a short row that is reduced and then swept gets a work-item for each element, and not one for all.
+pub(super) fn shares_short_rows(graph: &Graph, cluster: &Cluster, device: &Capabilities) -> bool {
+    let Some(inner) = cluster.inner.as_ref().filter(|inner| inner.limit.is_none()) else { return false };
+    let (len, Some(&last)) = (cluster.space.size(&inner.axes), inner.axes.last()) else { return false };
+    // Of the reductions whose order matters, a team keeps only a real sum's.
+    let suits = |item: &Item| match &item.definition {
+        Definition::Load(_, index) => index.coefficient(last).unsigned_abs() <= 1,
+        Definition::Reduce(op, ..) => *op != ReduceOp::Prod,
+        _ => !graph.nodes[item.node].dtype.is_complex(),
+    };
+    has_fixed_order(len)
+        && (LEAST_SHARED_ROW..=sub_group_size(device) as usize).contains(&len)
+        && cluster.outputs.iter().any(|output| output.index.coefficient(last) == 1)
+        && cluster.items.iter().all(suits)
+}
+
+pub(super) fn short_teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
+    let (rows, len, group_size) = (kernel.extent(ROW), kernel.extent(INNER), group_size(device));
+    kernel.body.loops[0].as_mut().expect("a row is a loop").extent = Number::Fixed(len as i64);
+    let (size, sub_group_size) = (len.next_power_of_two(), sub_group_size(device));
+    let layout =
+        WorkLayout::Teams { size: size as u32, rows: kernel.number(rows), resident: true, aligned: true, full: 0 };
+    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run: 1, unroll: 1, layout };
+    (schedule, rows.div_ceil(group_size / size))
 }
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
@@ -138,7 +186,7 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
     let (run, aligned) = run_along(kernel, INNER, points);
     // Teams that fit in a sub-group need no barrier, so several share a work-group.
     let group_size = if size <= sub_group_size as usize { group_size(device) } else { size };
-    let layout = WorkLayout::Teams { size: size as u32, rows: kernel.number(rows), resident, aligned };
+    let layout = WorkLayout::Teams { size: size as u32, rows: kernel.number(rows), resident, aligned, full: 0 };
     let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll: points / run, layout };
     (schedule, rows.div_ceil(group_size / size))
 }

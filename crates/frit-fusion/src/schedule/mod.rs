@@ -45,6 +45,12 @@ pub(crate) fn schedule<'a>(
         return (kernel, schedule, groups);
     }
 
+    if !is_cpu && gpu::shares_short_rows(graph, cluster, device) {
+        let mut kernel = Description::new(graph, cluster, [&[], &outer, &[]], device);
+        let (schedule, groups) = gpu::short_teams(&mut kernel, device);
+        return (kernel, schedule, groups);
+    }
+
     let mut first_column = outer.len().saturating_sub(1);
     let is_narrow = |columns: &[AtomId]| is_cpu && cluster.space.size(columns) < LEAST_CPU_COLUMNS;
     while first_column > 0

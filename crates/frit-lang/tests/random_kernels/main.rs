@@ -70,7 +70,6 @@ fn check(device: &'static Device, seed: u64) {
 fn random_kernels_do_what_their_text_says() {
     for device in testing::devices() {
         let usual = if testing::compiles_slowly(device.name()) { 30 } else { 300 };
-        let seeds = std::env::var("FRIT_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap());
-        (0..seeds).for_each(|seed| check(device, seed));
+        testing::given_seeds().unwrap_or(0..usual).for_each(|seed| check(device, seed));
     }
 }

@@ -1,6 +1,7 @@
 //! From PTX to a cubin, and from a cubin to a kernel that can be launched.
 
 use std::ffi::{CString, c_void};
+use std::ops::Range;
 use std::ptr::null_mut;
 
 use frit_codegen::ptx;
@@ -96,6 +97,7 @@ pub(super) struct Module {
     image: Image,
     function: Handle,
     group_size: u32,
+    scalar_places: Vec<Range<usize>>,
 }
 
 impl Module {
@@ -105,7 +107,8 @@ impl Module {
     pub(super) unsafe fn load(queue: &'static Queue, kernel: &Kernel, cubin: &[u8]) -> Result<Self, Error> {
         // SAFETY: the caller's promise.
         let image = unsafe { Image::load(queue, cubin) }?;
-        Ok(Self { function: image.function(&ptx::entry_name(kernel))?, image, group_size: kernel.group_size })
+        let function = image.function(&ptx::entry_name(kernel))?;
+        Ok(Self { image, function, group_size: kernel.group_size, scalar_places: ptx::scalar_places(kernel) })
     }
 }
 
@@ -115,12 +118,16 @@ impl Executable for Module {
     }
 
     unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], _work: u64) -> Result<(), Error> {
-        let &Self { image: Image { queue: Queue { driver, name, stream, .. }, .. }, function, group_size } = self;
+        let &Self { image: Image { queue: Queue { driver, name, stream, .. }, .. }, function, group_size, .. } = self;
         let mut arguments = Arguments::new();
         pack(&mut arguments, buffers, scalars);
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut arguments);
+        for (place, scalar) in self.scalar_places.iter().zip(scalars) {
+            bytes[place.clone()].copy_from_slice(&scalar.to_le_bytes()[..place.len()]);
+        }
         let parameters = &mut arguments.as_mut_ptr().cast::<c_void>();
         let _entered = self.image.queue.enter()?;
-        // SAFETY: the entry's one parameter is an array of these words, which the driver copies before it returns.
+        // SAFETY: the entry's one parameter is an array of these bytes, which the driver copies before it returns.
         unsafe {
             call!(
                 driver,

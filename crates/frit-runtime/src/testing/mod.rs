@@ -55,6 +55,13 @@ pub fn modest_opencl() -> Option<&'static Device> {
     is_tested.then(|| Device::open(crate::opencl::modest::NAME).expect("the device behind it has opened"))
 }
 
+/// The seeds of a longer run of the tests of random programs, from `FRIT_TEST_SEEDS=first..end`.
+pub fn given_seeds() -> Option<std::ops::Range<u64>> {
+    let text = std::env::var("FRIT_TEST_SEEDS").ok()?;
+    let (first, end) = text.split_once("..").expect("FRIT_TEST_SEEDS is first..end");
+    Some(first.parse().expect("a seed")..end.parse().expect("a seed"))
+}
+
 /// Whether each kernel goes through a C compiler, which takes a tenth of a second or more. Tests of random programs
 /// run fewer seeds there, unless they are given their seeds.
 pub fn compiles_slowly(name: &str) -> bool {

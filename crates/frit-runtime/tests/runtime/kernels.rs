@@ -37,8 +37,8 @@ fn random_case(device: &Device, seed: u64) -> Case {
 fn random_kernels_agree_with_the_interpreter() {
     for device in testing::devices() {
         let usual = if testing::compiles_slowly(device.name()) { 20 } else { 200 };
-        let seeds = std::env::var("FRIT_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap());
-        check_all(device, seeds, |seed| random_case(device, seed as u64));
+        let seeds = testing::given_seeds().unwrap_or(0..usual);
+        check_all(device, seeds.clone().count(), |index| random_case(device, seeds.start + index as u64));
     }
 }
 

@@ -126,6 +126,17 @@ fn shapes_axes_and_types_that_do_not_fit_are_named() {
 }
 
 #[test]
+fn a_pending_array_of_one_element_is_stored_beside_a_gather_from_it() {
+    on_each_device(|device| {
+        let (one, indices) = (Array::<i64>::arange(7, 8, 1, device), vector(&[0i64, -1, -1, -1, 0], device));
+        let shifted = &indices + one.take(&indices, 0).sum(..);
+        frit::eval((&one, &shifted)).unwrap();
+        assert_elements(&one, [7]);
+        assert_elements(&shifted, [35, 34, 34, 34, 35]);
+    });
+}
+
+#[test]
 fn masks_counts_and_axes_rearrange_elements() {
     on_each_device(|device| {
         let len = large(device);

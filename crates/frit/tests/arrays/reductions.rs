@@ -196,11 +196,23 @@ fn narrow_integers_do_not_overflow_in_long_sums() {
 #[test]
 fn many_short_rows_are_reduced_and_swept() {
     on_each_device(|device| {
-        for len in [3, 8, 17, 32, 100, 129] {
+        for len in [3, 8, 15, 17, 32, 50, 129] {
             let x = positions(&[301, len], device);
             let first = |position: usize| (position - position % len) as i32;
             assert_elements(&(x.max(keep(1)) - &x), (0..301 * len).map(|at| first(at) + (len - 1) as i32 - at as i32));
             assert_elements(&(&x - x.min(keep(1))).sum(1), [(len * (len - 1) / 2) as i64; 301]);
+        }
+    });
+}
+
+#[test]
+fn a_short_row_is_summed_in_order_where_lanes_share_it() {
+    on_each_device(|device| {
+        let element = |at: usize| (at * 7919 % 1009) as f32 / 7.0 - 70.0;
+        for len in [5, 10, 16] {
+            let x = tabulated(&[901, len], device, element);
+            let sum = |row: usize| (0..len).map(|nth| element(row * len + nth)).fold(0.0, |sum, x| sum + x);
+            assert_tabulates(&(&x / x.sum(keep(1))), &[901, len], |at| element(at) / sum(at / len));
         }
     });
 }

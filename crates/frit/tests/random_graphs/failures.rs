@@ -39,8 +39,9 @@ fn every_step_may_fail() {
                 counts[0] += survive(&program, &device, seed, Step::Compilation, |nth| nth % 2 == 0);
                 for (count, step) in counts[1..].iter_mut().zip([Step::Allocation, Step::Launch]) {
                     let steps = survive(&program, &device, seed, step, |_| false);
-                    (0..steps)
-                        .for_each(|failing| drop(survive(&program, &device, seed, step, move |nth| nth == failing)));
+                    for failing in 0..steps {
+                        survive(&program, &device, seed, step, move |nth| nth == failing);
+                    }
                     *count += steps;
                 }
             }

@@ -231,7 +231,7 @@ impl Indexed {
             Self::Search(side) => a.searchsorted(others[0], side),
             Self::IsIn => a.isin(others[0]),
             Self::TakeWhere => a.take_where(others[0]),
-            Self::Nonzero(axis) => a.nonzero().unwrap().swap_remove(axis),
+            Self::Nonzero(axis) => crate::insist(|| a.nonzero()).unwrap().swap_remove(axis),
             Self::Unique(0) => a.unique_values(),
             Self::Unique(1) => a.unique_all().indices,
             Self::Unique(2) => a.unique_inverse().1,

@@ -1,6 +1,6 @@
 //! Seeded random graphs give the reference's bits on every device, wherever `eval` is placed and whatever is held.
 //!
-//! `FRIT_TEST_GRAPHS=first..end` runs other seeds than the usual few.
+//! `FRIT_TEST_SEEDS=first..end` runs other seeds than the usual few.
 
 mod failures;
 mod generate;
@@ -21,9 +21,7 @@ use generate::Program;
 const SLOW_SEED_STEP: u64 = 20;
 
 fn seeds(usual: u64, rarity: u64) -> Range<u64> {
-    let Ok(text) = std::env::var("FRIT_TEST_GRAPHS") else { return 0..usual };
-    let (first, end) = text.split_once("..").expect("FRIT_TEST_GRAPHS is first..end");
-    first.parse::<u64>().unwrap() / rarity..end.parse::<u64>().unwrap().div_ceil(rarity)
+    testing::given_seeds().map_or(0..usual, |seeds| seeds.start / rarity..seeds.end.div_ceil(rarity))
 }
 
 fn devices() -> Vec<Device> {
@@ -82,7 +80,7 @@ fn run(program: &Program, device: &Device, mut rng: Rng) -> Result<(), String> {
 fn check(seeds: Range<u64>, most_operations: usize, sizes: &[usize]) {
     let devices = devices();
     for seed in seeds {
-        let is_for_all = seed % SLOW_SEED_STEP == 0 || std::env::var_os("FRIT_TEST_GRAPHS").is_some();
+        let is_for_all = seed % SLOW_SEED_STEP == 0 || testing::given_seeds().is_some();
         let mut rng = Rng::with_seed(seed);
         let program = Program::random(rng.u64(..), rng.usize(1..=most_operations), *rng.choice(sizes).unwrap());
         for device in devices.iter().filter(|device| is_for_all || !testing::compiles_slowly(device.name())) {
