@@ -7,12 +7,15 @@ use frit_ir::{Approximate, Binary, Compare, Expr, Type, Unary, Value};
 use super::register::{HALF, Register, typed, untyped};
 use super::{NAN_MIN_MAX_SM, Printer, WARP_SIZE};
 
+/// Half of what a module's constant memory holds.
+const MOST_CONSTANTS: usize = 4096;
+
 impl Printer<'_> {
     pub(super) fn define(&mut self, value: Value, expr: Expr) {
         self.definitions.record(value, expr);
         let out = self.register(value);
         match expr {
-            Expr::Const(bits) => emit!(self, "mov.{} {out}, {bits:#x}", untyped(out.ty)),
+            Expr::Const(bits) => self.constant(out, bits),
             Expr::Scalar(index) => self.scalar(out, self.scalars[index as usize].start),
             Expr::LocalId => emit!(self, "mov.u32 {out}, %tid.x"),
             Expr::SubGroupId => self.part_of_local_id("shr.u32", out, WARP_SIZE.ilog2()),
@@ -36,6 +39,27 @@ impl Printer<'_> {
             Expr::BroadcastFirst(a) => self.shuffle("idx", 0, out, self.register(a)),
             Expr::Shuffle(a, lane) => self.shuffle("idx", self.register(lane), out, self.register(a)),
             Expr::Ballot(vote) => self.ballot(out, self.register(vote)),
+        }
+    }
+
+    /// An instruction holds only the high half of an `f64`. Any other takes two moves at each use, or one load.
+    fn constant(&mut self, out: Register, bits: u64) {
+        if out.ty != Type::F64 || bits as u32 == 0 || self.constants.len() == MOST_CONSTANTS {
+            return emit!(self, "mov.{} {out}, {bits:#x}", untyped(out.ty));
+        }
+        let nth = self.constants.iter().position(|&known| known == bits).unwrap_or(self.constants.len());
+        self.constants.extend((nth == self.constants.len()).then_some(bits));
+        emit!(self, "ld.const.b64 {out}, [constants+{}]", 8 * nth);
+    }
+
+    pub(super) fn declare_constants(&mut self) {
+        let elements: Vec<String> = self.constants.iter().map(|bits| format!("{bits:#x}")).collect();
+        if !elements.is_empty() {
+            self.line(format_args!(
+                ".const .align 8 .b64 constants[{}] = {{{}}};",
+                elements.len(),
+                elements.join(", ")
+            ));
         }
     }
 

@@ -67,6 +67,7 @@ pub fn print(kernel: &Verified, sm: u32) -> Result<String, Error> {
         definitions: Definitions::new(kernel),
         nan_bits_matter: nan_bits::observed(kernel),
         scalars: scalar_places(kernel),
+        constants: Vec::new(),
     };
     printer.load_bases();
     printer.block(&kernel.body);
@@ -86,6 +87,8 @@ struct Printer<'a> {
     definitions: Definitions<'a>,
     nan_bits_matter: Vec<bool>,
     scalars: Vec<Range<usize>>,
+    /// The `f64` constants that are loaded, by their bits.
+    constants: Vec<u64>,
 }
 
 impl Printer<'_> {
@@ -109,6 +112,7 @@ impl Printer<'_> {
         let (version, target) = if self.sm >= NAN_MIN_MAX_SM { ("7.0", NAN_MIN_MAX_SM) } else { ("6.3", OLDEST_SM) };
         self.line(format_args!(".version {version}\n.target sm_{target}\n.address_size 64\n"));
         self.declare_memories();
+        self.declare_constants();
 
         let parameter = match self.scalars.last().map_or(8 * self.kernel.buffers().count(), |place| place.end) {
             0 => String::new(),

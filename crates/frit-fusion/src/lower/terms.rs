@@ -4,8 +4,8 @@ use frit_ir::{Access, Type, Value, Values, number};
 
 use super::layouts::NO_LOADS;
 use super::{Lowering, Point};
-use crate::Callee;
 use crate::spec::{Atom, COLUMN, INNER, MOST_KEPT_LEN, Number, Term, TermOp, WorkLayout};
+use crate::{Callee, ElementOp};
 
 /// More values than this, loaded ahead of their use, would take the registers that keep many work-items resident.
 const MOST_EARLY_LOADS: usize = 32;
@@ -34,7 +34,8 @@ impl Lowering<'_> {
         let is_load = |id: usize| matches!(terms[id].op, TermOp::Load { .. }) && terms[id].inputs().next().is_none();
         let is_gpu = self.schedule.group_size > self.schedule.sub_group_size;
         let loads_first = is_gpu && ready.iter().filter(|&&id| is_load(id)).count() * points.len() <= MOST_EARLY_LOADS;
-        ready.sort_unstable_by_key(|&id| (batch(id), !(loads_first && is_load(id)), id));
+        let place = |id: usize| if is_gpu { self.place_on_gpu(id) } else { id };
+        ready.sort_unstable_by_key(|&id| (batch(id), !(loads_first && is_load(id)), place(id), id));
         for ids in ready.chunk_by(|&a, &b| batch(a) == batch(b)) {
             match terms[ids[0]].op {
                 TermOp::Reduce { axis, .. } => self.reduce(ids, axis, points),
@@ -43,6 +44,23 @@ impl Lowering<'_> {
                     false => self.compute_term(id, points),
                 }),
             }
+        }
+    }
+
+    /// The term right after which a term is computed. A GPU updates a value under a mask with no selection, if nothing
+    /// else still needs it, so what scales or shifts a selection follows it at once.
+    fn place_on_gpu(&self, id: usize) -> usize {
+        let terms = &self.body.terms;
+        let is_scalar = |id: usize| matches!(terms[id].op, TermOp::Scalar(_));
+        let mut varying = terms[id].inputs().filter(|&input| !is_scalar(input));
+        match (terms[id].op, varying.next(), varying.next()) {
+            (TermOp::Scalar(_), ..) => 0,
+            (TermOp::Element(ElementOp::Mul | ElementOp::Add), Some(input), None)
+                if terms[input].op == TermOp::Element(ElementOp::Select) =>
+            {
+                input
+            }
+            _ => id,
         }
     }
 
