@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from workloads import Input
 
 SAMPLES = 7
+# A call that takes longer than this is timed in only `SLOW_SAMPLES` of the turns.
+SLOW_SECONDS, SLOW_SAMPLES = 0.5, 3
 # A sample has as many calls as take about this long.
 SAMPLE_SECONDS = 0.01
 # Libraries keep their threads spinning for a while, which would count against the next one.
@@ -41,12 +43,18 @@ def seconds(task: Task, calls: int = 1) -> float:
 
 def medians(tasks: Mapping[str, Task], settle: bool = True) -> dict[str, float]:
     """Each task's median time for a warm call."""
-    calls = {name: max(1, int(SAMPLE_SECONDS / min(seconds(task), seconds(task)))) for name, task in tasks.items()}
+    firsts = {name: seconds(task) for name, task in tasks.items()}
+    firsts = {
+        name: first if first > SLOW_SECONDS else min(first, seconds(tasks[name])) for name, first in firsts.items()
+    }
+    calls = {name: max(1, int(SAMPLE_SECONDS / first)) for name, first in firsts.items()}
     samples: dict[str, list[float]] = {name: [] for name in tasks}
     for _ in range(SAMPLES):
         for name, task in tasks.items():
+            if len(samples[name]) >= SLOW_SAMPLES and min(samples[name]) > SLOW_SECONDS:
+                continue
             time.sleep(SETTLING_SECONDS * settle)
-            if not samples[name] or samples[name][0] < 0.2:
+            if (samples[name] or [firsts[name]])[0] < 0.2:
                 seconds(task, calls[name] + 1)
             samples[name].append(seconds(task, calls[name]))
     return {name: statistics.median(each) for name, each in samples.items()}

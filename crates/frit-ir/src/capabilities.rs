@@ -24,6 +24,7 @@ pub struct Capabilities {
     pub max_group_size: u32,
     /// The size that any kernel may have, whatever its registers: a power of two, and at most the square of the widest
     /// sub-group.
+    #[doc(hidden)]
     pub sure_group_size: u32,
     /// The most work-items along each axis of a work-group.
     pub max_group_shape: [u32; 3],
@@ -36,19 +37,24 @@ pub struct Capabilities {
     /// The most bytes of arguments that a kernel may take, counting eight for each scalar.
     pub argument_bytes: usize,
     /// The bytes of arguments that each buffer takes.
+    #[doc(hidden)]
     pub buffer_argument_bytes: usize,
     /// The multiprocessors of a GPU, or the compute units of an OpenCL device; 1 on the host.
     pub compute_units: u32,
     /// The vector registers of a core, where frit allocates them; else 0.
+    #[doc(hidden)]
     pub vector_registers: u32,
     /// The `f32` that fill one of those registers; else 0.
+    #[doc(hidden)]
     pub register_lanes: u32,
     /// The size from which an output is better written past the caches, if it ever is.
+    #[doc(hidden)]
     pub streaming_bytes: Option<usize>,
 }
 
 impl Capabilities {
     /// What a kernel with so many buffers and scalars takes of [`argument_bytes`](Self::argument_bytes).
+    #[doc(hidden)]
     pub fn bytes_of_arguments(&self, buffers: usize, scalars: usize) -> usize {
         buffers * self.buffer_argument_bytes + 8 * scalars
     }
