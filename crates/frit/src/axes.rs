@@ -24,6 +24,14 @@ impl<A: sealed::Axes> Axes for A {}
 pub struct Keep<A>(A);
 
 /// Makes a reduction leave these axes in place with extent 1, so that its result broadcasts against its operand.
+///
+/// ```
+/// # use frit::prelude::*;
+/// # let device = Device::preferred()?;
+/// let x = Array::from_slice(&[1, 3, 20, 10], [2, 2], &device);
+/// assert_eq!((&x - x.min(keep(1))).to_vec()?, [0, 2, 10, 0]);
+/// # Ok::<(), frit::Error>(())
+/// ```
 pub fn keep<A: Axes>(axes: A) -> Keep<A> {
     Keep(axes)
 }

@@ -11,6 +11,15 @@ use crate::graph::Queue;
 use crate::{Capabilities, Error, Result, Stats};
 
 /// A handle on one in-order queue of a CPU or a GPU. Handles that are opened by the same name are equal.
+///
+/// ```
+/// # use frit::prelude::*;
+/// let host = Device::open("host")?;
+/// assert_eq!(host, Device::host()?);
+/// let x = Array::<f32>::ones(3, &Device::preferred()?).to_device(&host);
+/// assert_eq!(x.device()?, host);
+/// # Ok::<(), frit::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Device(pub(crate) &'static Queue);
 

@@ -12,6 +12,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// The message of a mistake names the operation and the caller's file and line. `Debug` shows the message too, so
 /// that it is what `main` prints when it returns an error.
+///
+/// ```
+/// # use frit::prelude::*;
+/// # let device = Device::preferred()?;
+/// let sum = Array::<f32>::ones(3, &device) + Array::<f32>::ones(4, &device);
+/// assert!(matches!(sum.exp().to_vec(), Err(frit::Error::Shape(_))));
+/// # Ok::<(), frit::Error>(())
+/// ```
 #[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -42,6 +42,14 @@ pub struct NewAxis;
 /// | `s![..., NewAxis]` | `[..., None]` |
 ///
 /// A range's two bounds may have different types, as in `s![n..-1]`.
+///
+/// ```
+/// # use frit::prelude::*;
+/// # let device = Device::preferred()?;
+/// let x = Array::<i32>::arange(0, 6, 1, &device).reshape([2, 3]);
+/// assert_eq!(x.slice(s![-1, ..;-1]).to_vec()?, [5, 4, 3]);
+/// # Ok::<(), frit::Error>(())
+/// ```
 #[macro_export]
 macro_rules! s {
     // The tokens of an item are sorted into its start, its end and its step, so no Rust range is ever made.

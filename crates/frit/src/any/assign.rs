@@ -99,6 +99,15 @@ macro_rules! writes {
         impl<$($generics)*> $array {
             /// Writes `value`, broadcast, to the part that [`s!`](crate::s) chooses. The value may read this array,
             /// and sees it as it was. No other array sees the write. After a mistake, this array carries it.
+            ///
+            /// ```
+            /// # use frit::prelude::*;
+            /// # let device = Device::preferred()?;
+            /// let mut x = Array::from_slice(&[1, 2, 3, 4], 4, &device);
+            /// x.assign(s![1..], x.slice(s![..-1]));
+            /// assert_eq!(x.to_vec()?, [1, 1, 2, 3]);
+            /// # Ok::<(), frit::Error>(())
+            /// ```
             #[track_caller]
             pub fn assign(&mut self, slices: impl AsRef<[Slice]>, value: impl Operand<$element>) {
                 let $this = self;

@@ -346,6 +346,14 @@ impl AnyArray {
 impl<T: Element> Array<T> {
     /// Converts as Rust's `as` does: integers wrap, floats saturate, and NaN gives 0. Anything but zero is `true`. A
     /// complex number loses its imaginary part.
+    ///
+    /// ```
+    /// # use frit::prelude::*;
+    /// # let device = Device::preferred()?;
+    /// let x = Array::from_slice(&[-1.5f32, 2.9, 300.0], 3, &device);
+    /// assert_eq!(x.cast::<u8>().to_vec()?, [0, 2, 255]);
+    /// # Ok::<(), frit::Error>(())
+    /// ```
     #[track_caller]
     pub fn cast<U: Element>(&self) -> Array<U> {
         Array::new(self.as_any().cast(U::DTYPE))
@@ -386,6 +394,14 @@ impl<T: Numeric> Array<T> {
 
 impl Array<bool> {
     /// `then` where this array is true, and `otherwise` where it isn't: NumPy's `where`.
+    ///
+    /// ```
+    /// # use frit::prelude::*;
+    /// # let device = Device::preferred()?;
+    /// let x = Array::from_slice(&[-1, 2, -3], 3, &device);
+    /// assert_eq!(x.gt(0).select(&x, 0).to_vec()?, [0, 2, 0]);
+    /// # Ok::<(), frit::Error>(())
+    /// ```
     #[track_caller]
     pub fn select<T: Element>(&self, then: impl Operand<T>, otherwise: impl Operand<T>) -> Array<T> {
         let arguments = [self.into_argument(), then.into_argument(), otherwise.into_argument()];

@@ -127,6 +127,15 @@ impl<T: Integer> Array<T> {
 impl<T: Float> Array<T> {
     /// The number of elements in each of so many equal bins, and the bins' edges. A bin includes its start, and the last
     /// one its end too. Elements outside the range, and NaNs, are left out.
+    ///
+    /// ```
+    /// # use frit::prelude::*;
+    /// # let device = Device::preferred()?;
+    /// let x = Array::from_slice(&[0.5f32, 1.5, 2.0, 7.0], 4, &device);
+    /// let (counts, edges) = x.histogram(2, 0.0..=2.0);
+    /// assert_eq!((counts.to_vec()?, edges.to_vec()?), (vec![1, 2], vec![0.0, 1.0, 2.0]));
+    /// # Ok::<(), frit::Error>(())
+    /// ```
     #[track_caller]
     pub fn histogram(&self, bins: usize, range: RangeInclusive<f64>) -> (Array<i64>, Self) {
         let (counts, edges) = self.as_any().histogram(bins, range);

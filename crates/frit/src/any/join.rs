@@ -135,6 +135,14 @@ macro_rules! joins {
     ([$($generics:tt)*] $array:ty, $element:ty, $as_any:expr, $wrap:expr) => {
         impl<$($generics)*> $array {
             /// The arrays one after the other along an axis. Their other extents must agree.
+            ///
+            /// ```
+            /// # use frit::prelude::*;
+            /// # let device = Device::preferred()?;
+            /// let x = Array::from_slice(&[1, 2], 2, &device);
+            /// assert_eq!(Array::concat([&x, &(&x * 10)], 0).to_vec()?, [1, 2, 10, 20]);
+            /// # Ok::<(), frit::Error>(())
+            /// ```
             #[track_caller]
             pub fn concat(parts: impl IntoIterator<Item = impl Borrow<Self>>, axis: impl Index) -> Self {
                 let call = Call::new("concat");
@@ -149,6 +157,14 @@ macro_rules! joins {
             }
 
             /// The array with `(before, after)` more elements on each axis, which have this value.
+            ///
+            /// ```
+            /// # use frit::prelude::*;
+            /// # let device = Device::preferred()?;
+            /// let x = Array::from_slice(&[1, 2], 2, &device);
+            /// assert_eq!(x.pad([(1, 2)], 0).to_vec()?, [0, 1, 2, 0, 0]);
+            /// # Ok::<(), frit::Error>(())
+            /// ```
             #[track_caller]
             pub fn pad(&self, widths: impl AsRef<[(usize, usize)]>, value: impl Operand<$element>) -> Self {
                 let (call, value) = (Call::new("pad"), value.into_argument());

@@ -72,6 +72,14 @@ fn matmul(left: &Arc<Node>, right: &Arc<Node>, call: Call) -> Result<Arc<Node>> 
 for_both! { impl<T: Numeric> {
     /// The matrix products of the last two axes; the others broadcast. A vector counts as a row on the left and as a
     /// column on the right. Floats are multiplied in full precision, the 16-bit ones in `f32`, and integers wrap.
+    ///
+    /// ```
+    /// # use frit::prelude::*;
+    /// # let device = Device::preferred()?;
+    /// let x = Array::from_slice(&[1.0f32, 2.0, 3.0, 4.0], [2, 2], &device);
+    /// assert_eq!(x.matmul(&x.transpose()).to_vec()?, [5.0, 11.0, 11.0, 25.0]);
+    /// # Ok::<(), frit::Error>(())
+    /// ```
     fn matmul(node, call, [other: T]) -> T {
         matmul(node, other, call)
     }

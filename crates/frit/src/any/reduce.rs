@@ -143,6 +143,14 @@ for_both! { impl<T: Element> {
 
     /// The sums over some [`Axes`]. Integers and `bool` are summed in 64 bits, wrapping, and 16-bit floats in `f32`.
     /// The error of a float sum is at most (log2 n + 32) ε Σ|x|, along any axis.
+    ///
+    /// ```
+    /// # use frit::prelude::*;
+    /// # let device = Device::preferred()?;
+    /// let x = Array::from_slice(&[1, 2, 3, 4], [2, 2], &device);
+    /// assert_eq!((x.sum(0).to_vec()?, x.sum(..).item()?), (vec![4, 6], 10));
+    /// # Ok::<(), frit::Error>(())
+    /// ```
     fn sum(node, call, axes: impl Axes) -> T::Sum {
         total(node, ReduceOp::Sum, &axes.choice(), call)
     }

@@ -66,6 +66,14 @@ fn top_k(node: &Arc<Node>, k: usize, axis: isize, call: Call) -> Result<[AnyArra
 for_both! { impl<T: Ordered> {
     /// The elements of each line along an axis in ascending order. NaNs come last, and equal elements keep their order,
     /// as the two zeros do.
+    ///
+    /// ```
+    /// # use frit::prelude::*;
+    /// # let device = Device::preferred()?;
+    /// let x = Array::from_slice(&[3, 1, 0, 2], [2, 2], &device);
+    /// assert_eq!(x.sort(-1).to_vec()?, [1, 3, 0, 2]);
+    /// # Ok::<(), frit::Error>(())
+    /// ```
     fn sort(node, call, axis: impl Index) -> T {
         sorted(node, axis.get(), false, false, call)
     }
@@ -98,6 +106,15 @@ impl AnyArray {
 impl<T: Ordered> Array<T> {
     /// The first `k` elements of [`sort_descending`](Self::sort_descending), and their positions. Where `k` is small,
     /// this costs about one pass.
+    ///
+    /// ```
+    /// # use frit::prelude::*;
+    /// # let device = Device::preferred()?;
+    /// let x = Array::from_slice(&[5, 9, 7], 3, &device);
+    /// let (values, positions) = x.top_k(2, 0);
+    /// assert_eq!((values.to_vec()?, positions.to_vec()?), (vec![9, 7], vec![1, 2]));
+    /// # Ok::<(), frit::Error>(())
+    /// ```
     #[track_caller]
     pub fn top_k(&self, k: usize, axis: impl Index) -> (Self, Array<i64>) {
         let (values, positions) = self.as_any().top_k(k, axis);

@@ -115,6 +115,15 @@ impl<T: Element> Array<T> {
     }
 
     /// The [different elements](Self::unique_values), with all that is known about them.
+    ///
+    /// ```
+    /// # use frit::prelude::*;
+    /// # let device = Device::preferred()?;
+    /// let x = Array::from_slice(&[7, 3, 7], 3, &device);
+    /// let unique = x.unique_all();
+    /// assert_eq!((unique.values.to_vec()?, unique.counts.to_vec()?), (vec![3, 7], vec![1, 2]));
+    /// # Ok::<(), frit::Error>(())
+    /// ```
     #[track_caller]
     pub fn unique_all(&self) -> Unique<Self, Array<i64>> {
         let Unique { values, indices, inverse_indices, counts } = self.as_any().unique_all();

@@ -152,17 +152,26 @@ fn narrowest_cut(visits: &[Visit]) -> (Vec<Arc<Node>>, usize) {
     let is_value = |place: usize| visits[place].op().is_some_and(|op| !op.is_free());
 
     // Views aren't stored, so what they show is needed for as long as they are.
-    let mut needed_until = vec![0; visits.len()];
-    needed_until[visits.len() - 1] = order.len();
-    let mut change = vec![0i128; order.len() + 1];
-    for (moment, &place) in order.iter().enumerate().rev() {
-        let until = needed_until[place].max(moment);
-        for operand in visits[place].operand_places() {
-            needed_until[operand] = needed_until[operand].max(if is_value(place) { moment } else { until });
+    let last_uses = |is_needed_after: &dyn Fn(usize) -> bool| {
+        let mut needed_until = vec![0; visits.len()];
+        for (moment, &place) in order.iter().enumerate().rev() {
+            let until = if is_needed_after(place) { order.len() } else { needed_until[place].max(moment) };
+            needed_until[place] = until;
+            for operand in visits[place].operand_places() {
+                needed_until[operand] = needed_until[operand].max(if is_value(place) { moment } else { until });
+            }
         }
-        let bytes = if is_value(place) { visits[place].node.bytes() as i128 } else { 0 };
-        change[moment] += bytes;
-        change[until] -= bytes;
+        needed_until
+    };
+    let is_root = |place: usize| place == visits.len() - 1;
+    let needed_until = last_uses(&is_root);
+    // A held value isn't stored, as it may be huge and never read. But it counts against the moments after it: left
+    // behind a cut, it would compute everything again.
+    let alive_until = last_uses(&|place| is_root(place) || visits[place].is_held());
+    let mut change = vec![0i128; order.len() + 1];
+    for (moment, &place) in order.iter().enumerate().filter(|&(_, &place)| is_value(place)) {
+        change[moment] += visits[place].node.bytes() as i128;
+        change[alive_until[place]] -= visits[place].node.bytes() as i128;
     }
     let crossing = change.iter().scan(0, |bytes, change| {
         *bytes += change;

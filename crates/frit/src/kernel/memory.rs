@@ -12,6 +12,23 @@ use crate::{DType, Element, Integer, Ordered};
 
 /// A kernel's argument with `N` axes: `a[[i, j]]`, checked on each axis. A slice or a transpose of a stored array is
 /// passed without a copy.
+///
+/// ```
+/// # use frit::prelude::*;
+/// #[frit::kernel]
+/// fn copy_diagonal(a: &View<i32, 2>, out: &mut [i32]) {
+///     let i = global_id(0);
+///     if i < out.len() {
+///         out[i] = a[[i, i]];
+///     }
+/// }
+///
+/// # let device = Device::preferred()?;
+/// let (a, mut out) = (Array::from_slice(&[1, 2, 3, 4], [2, 2], &device), Array::<i32>::zeros(2, &device));
+/// copy_diagonal::launch(Grid::items(2), &a.flip(1), &mut out)?;
+/// assert_eq!(out.to_vec()?, [2, 3]);
+/// # Ok::<(), frit::Error>(())
+/// ```
 pub struct View<T, const N: usize>(Infallible, PhantomData<T>);
 
 impl<T, const N: usize> View<T, N> {
@@ -37,6 +54,22 @@ impl<T, const N: usize> IndexMut<[usize; N]> for View<T, N> {
 
 /// An element that work-items may change at the same time, in an argument or in [`local`](fn@local) memory. An access
 /// orders no other: only a [`barrier`](fn@super::barrier) or the end of the launch does.
+///
+/// ```
+/// # use frit::prelude::*;
+/// #[frit::kernel]
+/// fn count_parities(x: &[u32], counts: &[Atomic<u32>]) {
+///     if global_id(0) < x.len() {
+///         counts[x[global_id(0)] as usize % 2].fetch_add(1);
+///     }
+/// }
+///
+/// # let device = Device::preferred()?;
+/// let (x, mut counts) = (Array::from_slice(&[1u32, 2, 3], 3, &device), Array::<u32>::zeros(2, &device));
+/// count_parities::launch(Grid::items(3), &x, &mut counts)?;
+/// assert_eq!(counts.to_vec()?, [1, 2]);
+/// # Ok::<(), frit::Error>(())
+/// ```
 pub struct Atomic<T>(Infallible, PhantomData<T>);
 
 /// What an [`Atomic`] can hold: integers and floats of 32 and 64 bits.

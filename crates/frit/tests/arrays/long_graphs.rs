@@ -180,6 +180,32 @@ fn reading_only_a_maximum_at_each_step_takes_linear_work_and_flat_memory() {
 }
 
 #[test]
+fn a_loop_over_coupled_arrays_computes_each_step_once() {
+    alone_on_each_device(|device| {
+        // Only here does a kernel take all that lies between two cuts.
+        if !device.name().starts_with("host") {
+            return;
+        }
+        let mut expected = [1, 2, 3].map(|k| (0..1001).map(|i| i * k).collect::<Vec<u32>>());
+        let mut fields = expected.each_ref().map(|field| vector(field, device));
+        let launched = launches(device, || {
+            for _ in 0..600 {
+                let rate = (&fields[0] ^ &fields[1] ^ &fields[2]).max(..);
+                let scaled = fields.each_ref().map(|field| field * 3);
+                fields = [0, 1, 2].map(|k| &scaled[k] + &rate * &scaled[(k + 1) % 3]);
+
+                let rate = (0..1001).map(|i| expected[0][i] ^ expected[1][i] ^ expected[2][i]).max().unwrap();
+                let next = |(x, y): (&u32, &u32)| x.wrapping_add(rate.wrapping_mul(*y)).wrapping_mul(3);
+                expected = [0, 1, 2].map(|k| expected[k].iter().zip(&expected[(k + 1) % 3]).map(next).collect());
+            }
+            frit::eval(&fields).unwrap();
+        });
+        assert!(launched <= 9, "{launched} launches for 7,200 operations");
+        fields.iter().zip(expected).for_each(|(field, expected)| assert_elements(field, expected));
+    });
+}
+
+#[test]
 fn a_loop_of_uploads_stays_under_the_memory_limit() {
     alone_on_each_device(|device| {
         let bytes = sized(device, 32 * MIB, MIB / 8);
