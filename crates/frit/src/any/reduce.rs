@@ -148,7 +148,7 @@ for_both! { impl<T: Element> {
     /// # use frit::prelude::*;
     /// # let device = Device::preferred()?;
     /// let x = Array::from_slice(&[1, 2, 3, 4], [2, 2], &device);
-    /// assert_eq!((x.sum(0).to_vec()?, x.sum(..).item()?), (vec![4, 6], 10));
+    /// assert_eq!((x.sum(0).to_vec()?, x.sum(..).item()?), (vec![4i64, 6], 10i64));
     /// # Ok::<(), frit::Error>(())
     /// ```
     fn sum(node, call, axes: impl Axes) -> T::Sum {
