@@ -23,7 +23,12 @@ impl Printer<'_> {
             Expr::Unary(op, a) => self.unary(op, ty, a),
             Expr::Approximate(op, a) => self.approximate(op, a),
             Expr::Binary(op, a, b) if ty.is_float() => self.float_binary(op, ty, a, b),
+            Expr::Binary(Binary::Min, a, b) => format!("{} < {b} ? {a} : {b}", self.disguise(value, a)),
+            Expr::Binary(Binary::Max, a, b) => format!("{} > {b} ? {a} : {b}", self.disguise(value, a)),
             Expr::Binary(op, a, b) => integer_binary(op, ty, a, b),
+            Expr::Compare(op @ (Compare::Lt | Compare::Le), a, b) if self.kernel.type_of(a).is_signed() => {
+                format!("{} {} {b}", self.disguise(value, a), comparison(op))
+            }
             Expr::Compare(op, a, b) => format!("{a} {} {b}", comparison(op)),
             Expr::MulAdd(a, b, c) => format!("fma({a}, {b}, {c})"),
             Expr::Select(condition, a, b) => format!("{condition} ? {a} : {b}"),
@@ -53,6 +58,18 @@ impl Printer<'_> {
             Expr::AssumeUniform(a) => a.to_string(),
         };
         self.declare(value, expression);
+    }
+
+    /// The integer `a`, for the comparison that defines `value`. NVIDIA's compiler must not recognise a minimum or a
+    /// maximum: it would choose PTX's `min.s32` or `max.s32`, and then lose an operand's negation.
+    fn disguise(&mut self, value: Value, a: Value) -> String {
+        if !self.target.is_ptx() {
+            return a.to_string();
+        }
+        let ty = self.kernel.type_of(a);
+        emit!(self, "{} {value}_left = {a};", spelling::of(ty));
+        emit!(self, r#"__asm__("" : "+{}"({value}_left));"#, register_class(ty));
+        format!("{value}_left")
     }
 
     /// Whether a quotient or a root goes through `double`, from where rounding a second time is still correct.
@@ -101,7 +118,7 @@ impl Printer<'_> {
             return reinterpret(ty, format_args!("{} {operator} {}", unsigned(ty, a), spelling::bits(ty, mask)));
         }
         // A compiler may recognise the expression above, and choose PTX's `neg` or `abs`.
-        let (width, class) = (ty.bits(), if ty.bits() == 64 { 'l' } else { 'r' });
+        let (width, class) = (ty.bits(), register_class(ty));
         emit!(self, "{} {value}_bits = {};", spelling::of(ty.unsigned()), unsigned(ty, a));
         emit!(self, r#"__asm__("{instruction}.b{width} %0, %0, {mask:#x};" : "+{class}"({value}_bits));"#);
         reinterpret(ty, format_args!("{value}_bits"))
@@ -140,12 +157,16 @@ fn integer_binary(op: Binary, ty: Type, a: Value, b: Value) -> String {
             format!("{a} / (({b} == 0) | ({b} == -1) & ({a} == {}) ? 1 : {b})", least_signed(ty))
         }
         Binary::Div => format!("{a} / ({b} == 0 ? 1 : {b})"),
-        Binary::Min => format!("{a} < {b} ? {a} : {b}"),
-        Binary::Max => format!("{a} > {b} ? {a} : {b}"),
+        Binary::Min | Binary::Max => unreachable!("{op:?} is printed as a choice"),
         Binary::And => format!("{a} & {b}"),
         Binary::Or => format!("{a} | {b}"),
         Binary::Xor => format!("{a} ^ {b}"),
     }
+}
+
+/// The constraint of inline PTX for an integer of this width.
+fn register_class(ty: Type) -> char {
+    if ty.bits() == 64 { 'l' } else { 'r' }
 }
 
 fn least_signed(ty: Type) -> String {

@@ -119,6 +119,8 @@ impl Printer<'_> {
             Binary::Div if float => ("div.rn", ty),
             Binary::Min if float => return self.float_extreme("min", out, a, b),
             Binary::Max if float => return self.float_extreme("max", out, a, b),
+            Binary::Min if out.ty == Type::I32 => return self.choose(out, [a, b], [a, b]),
+            Binary::Max if out.ty == Type::I32 => return self.choose(out, [a, b], [b, a]),
             Binary::Add => ("add", ty),
             Binary::Sub => ("sub", ty),
             Binary::Mul => ("mul.lo", ty),
@@ -137,6 +139,14 @@ impl Printer<'_> {
             self.convert(b, count);
         }
         emit!(self, "{name}.{ty} {out}, {a}, {b}");
+    }
+
+    /// `a < b ? less : other`. From sm_90 on, NVIDIA's compiler joins two `max.s32` or `min.s32` in one instruction, and
+    /// forgets that an operand was negated. Of this form it makes the same instruction, except where that would happen.
+    fn choose(&mut self, out: Register, [a, b]: [Register; 2], [less, other]: [Register; 2]) {
+        let is_less = self.temporary(Type::Bool);
+        self.compare(Compare::Lt, is_less, a, b);
+        self.select(out, [is_less, less, other]);
     }
 
     /// PTX's `min` and `max` put -0 below +0, but prefer a number to a NaN.

@@ -311,3 +311,25 @@ fn sums_do_not_depend_on_addresses() {
         });
     });
 }
+
+/// NVIDIA's compiler drops the negation from an operand of two joined maxima, unless the code is printed with care.
+#[test]
+fn extremes_of_negated_integers() {
+    const ROW: [i32; 6] = [-4, -13, 74, 72, 99, -8];
+    on_each_device(|device| {
+        let x = vector(&ROW, device);
+        for n in [-&x, 0 - &x, &x * -1] {
+            assert_elements(&(&n - n.max(keep(0))), ROW.map(|x| -x - 13));
+            assert_elements(&(&n - n.min(keep(0))), ROW.map(|x| -x + 99));
+            assert_elements(&(n.cast::<i64>() - n.cast::<i64>().max(keep(0))), ROW.map(|x| i64::from(-x - 13)));
+        }
+        let columns = ROW.map(|x| -vector(&[x; 100], device));
+        let maximum: fn(Array<i32>, Array<i32>) -> Array<i32> = |a, b| a.maximum(b);
+        for greater in [maximum, |a, b| a.lt(&b).select(b, a)] {
+            let most = columns.iter().cloned().reduce(greater).unwrap();
+            assert_elements(&columns.iter().fold(most.clone(), |sum, column| sum ^ (column - &most)), {
+                [ROW.iter().fold(13, |sum, x| sum ^ (-x - 13)); 100]
+            });
+        }
+    });
+}
