@@ -36,7 +36,9 @@ impl Printer<'_> {
                 }
                 Stmt::Atomic { access, effect, result } => self.atomic(access, *effect, *result),
                 Stmt::Prefetch(_) => {}
-                Stmt::Barrier => emit!(self, "bar.sync 0"),
+                // In a kernel that calls a routine, such as a division, NVIDIA's compiler may fail to gather a warp
+                // before `bar.sync`. This form doesn't promise it a whole warp, so it looks where it can't tell.
+                Stmt::Barrier => emit!(self, "barrier.sync 0"),
             }
         }
     }

@@ -42,6 +42,15 @@ fn random_kernels_agree_with_the_interpreter() {
     }
 }
 
+/// This kernel divides 64-bit integers in a branch. Later, between two barriers, half of a warp loops once more than the
+/// other. With `bar.sync`, NVIDIA's compiler lets the first half run on and overwrite an address that the second needs.
+#[test]
+fn a_barrier_waits_for_a_warp_that_a_loop_has_split() {
+    for device in testing::devices().into_iter().filter(|device| device.capabilities().sub_group_sizes.contains(&32)) {
+        check_all(device, 1, |_| random::case(703_642, 256, 32));
+    }
+}
+
 /// Puts a number in the place of a NaN, whose bits are unspecified.
 fn without_nan(b: &Builder, x: Value) -> Value {
     b.select(number::is_nan(b, x), b.float(b.type_of(x), 12345.0), x)
