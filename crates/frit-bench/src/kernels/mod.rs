@@ -2,13 +2,13 @@
 //!
 //! The host is held against every OpenCL device that is a CPU, and any other device against itself.
 
-#[path = "../../../frit/examples/kernels/histogram.rs"]
+#[path = "examples/histogram.rs"]
 mod histogram;
-#[path = "../../../frit/examples/kernels/matmul.rs"]
+#[path = "examples/matmul.rs"]
 mod matmul;
-#[path = "../../../frit/examples/kernels/nbody.rs"]
+#[path = "examples/nbody.rs"]
 mod nbody;
-#[path = "../../../frit/examples/kernels/scan.rs"]
+#[path = "examples/scan.rs"]
 mod scan;
 
 use frit::prelude::*;
