@@ -112,6 +112,27 @@ def test_views_write_through_and_see_later_writes(data, shape, scale, is_shared)
     assert_agree(program, counted(shape))
 
 
+@pytest.mark.parametrize("dtype", ["?", "u1", "f2", "i4", "f8", "c16"])
+@pytest.mark.parametrize("side", [3, 40, 200])
+def test_a_view_is_copied_to_another_and_earlier_values_stay(dtype, side):
+    def program(xp, u, v):
+        u, kept = u.copy(), []
+        for turn in range(3):
+            u[0], u[-1], u[:, 0], u[:, -1] = u[1], u[-2], u[:, 1], u[:, -2]
+            u[1] = u[1, ::-1]
+            u[1:, :2] = u[:-1, 1:3]
+            u[:, turn] = u[turn]
+            u[turn] = v[::-1, 2]
+            u[:2] = v[0]
+            u[2, 2:] = v.astype("?")[1, 2:]
+            v[turn, 1, ...] = u[2, 0, ...]
+            kept += [u.copy(), u[1].copy(), xp.logical_not(v)][turn:]
+        return u, v, *kept
+
+    start = np.random.default_rng(0).integers(0, 5, (2, side, side)).astype(dtype)
+    assert_agree(program, *start)
+
+
 def test_a_mask_can_be_on_both_sides():
     def program(xp, x):
         mask = x % 3 == 0

@@ -96,12 +96,14 @@ impl Array {
         let Some((layout, _)) = own.part(key)? else {
             return this.call_method1(intern!(py, "_set_advanced"), (key, value)).map(drop);
         };
-        // This is how `x[part] += y` ends.
-        if let Ok(Self { data: Data::View(base, source), .. }) = value.cast_exact::<Self>().map(Bound::get)
-            && std::ptr::eq(base.get(), own.owner())
-            && **source == layout
-        {
-            return own.writable_cell(py).map(drop);
+        if let Ok(Self { data: Data::View(base, from), .. }) = value.cast_exact::<Self>().map(Bound::get) {
+            let source = (!std::ptr::eq(base.get(), own.owner())).then(|| base.get().value(py));
+            let mut cell = own.writable_cell(py)?;
+            // This is how `x[part] += y` ends.
+            let is_same = source.is_none() && **from == layout;
+            if is_same || embedding::copy_directly(&mut cell, &layout, source.as_ref(), from).or_raise()? {
+                return Ok(());
+            }
         }
         let operand = match Operand::new(value, &own.device)? {
             Some(operand) => operand,

@@ -2,11 +2,13 @@
 #![allow(missing_docs, reason = "the fields and methods that are passed on here are the crate's own")]
 
 mod bytes;
+mod direct;
 mod interpreter;
 mod scalar;
 mod strided;
 
 pub use bytes::{element, from_bytes, read_bytes};
+pub use direct::copy_directly;
 pub use frit_fusion::{Dims, ElementOp, Layout};
 pub use interpreter::{Interpreter, drain_devices, set_interpreter, stand_still};
 pub(crate) use interpreter::{interruption, unattended};

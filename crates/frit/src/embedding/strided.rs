@@ -5,7 +5,7 @@ use std::sync::Arc;
 use frit_fusion::{Dims, Layout, Window, WindowAxis};
 
 use super::Argument;
-use super::bytes::write_directly;
+use super::direct::write_directly;
 use crate::any::{filled, fitted, reshaped, view};
 use crate::error::{Call, refuse};
 use crate::graph::{Node, write_through};

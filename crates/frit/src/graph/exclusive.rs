@@ -34,10 +34,14 @@ impl Evaluator {
         Ok(self.own_buffer(node).is_some())
     }
 
-    /// The buffer of a node that is ready, if nothing else refers to either.
+    /// The buffer of a node that is ready.
+    pub fn ready_buffer<'a>(&'a self, node: &'a Node) -> Option<&'a Arc<Buffer>> {
+        if let State::Ready(buffer) = self.states.of(node) { Some(buffer) } else { None }
+    }
+
+    /// The same, if nothing else refers to either.
     pub fn own_buffer<'a>(&'a self, node: &'a Arc<Node>) -> Option<&'a Arc<Buffer>> {
-        let State::Ready(buffer) = self.states.of(node) else { return None };
-        (Arc::strong_count(buffer) == 1 && Arc::strong_count(node) == 1).then_some(buffer)
+        self.ready_buffer(node).filter(|buffer| Arc::strong_count(buffer) == 1 && Arc::strong_count(node) == 1)
     }
 }
 

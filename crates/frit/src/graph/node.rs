@@ -127,6 +127,11 @@ impl Node {
         Arc::new(Self { queue, dtype, shape, doubt, checks, state, backlog, mark, computed, small_views })
     }
 
+    /// Whether no bad index can lie behind a node that is ready.
+    pub(crate) fn is_beyond_doubt(&self) -> bool {
+        self.doubt.is_none() && self.checks.get().is_none()
+    }
+
     /// A new node, with this doubt.
     pub(super) fn doubting(mut self: Arc<Self>, doubt: Option<Arc<Doubt>>) -> Arc<Self> {
         Arc::get_mut(&mut self).expect("nothing else refers to a new node").doubt = doubt;
