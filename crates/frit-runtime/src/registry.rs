@@ -55,12 +55,11 @@ fn open_member(family: &Family, member: &str) -> Result<&'static Device, Missing
 
 fn open_by_name(name: &str) -> Result<&'static Device, Missing> {
     #[cfg(feature = "testing")]
-    if name == crate::testing::simulated::NAME {
-        return open_once(name, crate::testing::simulated::open);
-    }
-    #[cfg(feature = "testing")]
-    if name == opencl::modest::NAME {
-        return open_once(name, opencl::modest::open);
+    match name {
+        crate::testing::simulated::NAME => return open_once(name, crate::testing::simulated::open),
+        opencl::modest::NAME => return open_once(name, opencl::modest::open),
+        opencl::own_sub_groups::NAME => return open_once(name, opencl::own_sub_groups::open),
+        _ => {}
     }
     let (prefix, member) = name.split_once(':').map_or((name, None), |(prefix, member)| (prefix, Some(member)));
     let Some(family) = families().find(|family| family.name == prefix) else {

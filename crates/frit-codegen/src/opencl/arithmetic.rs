@@ -2,14 +2,19 @@
 
 use frit_ir::{Approximate, Binary, Compare, Expr, Type, Unary, Value};
 
-use super::Printer;
 use super::collective::Source;
 use super::spelling::{self, constant, reinterpret, unsigned};
+use super::{Printer, intel_cpu};
 
 impl Printer<'_> {
     pub(super) fn define(&mut self, value: Value, expr: Expr) {
         self.definitions.record(value, expr);
         let ty = self.kernel.type_of(value);
+        if self.target.is_intel_cpu
+            && let Some(expression) = intel_cpu::respelled(ty, expr)
+        {
+            return self.declare(value, expression);
+        }
         let expression = match expr {
             Expr::Const(bits) => constant(ty, bits),
             Expr::Scalar(index) => reinterpret(ty, format_args!("({})s{index}", spelling::of(ty.unsigned()))),

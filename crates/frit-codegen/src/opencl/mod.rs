@@ -15,6 +15,7 @@ mod arithmetic;
 mod atomic;
 mod collective;
 mod control;
+mod intel_cpu;
 mod memory;
 mod spelling;
 
@@ -39,6 +40,8 @@ pub struct Target {
     pub atomics_64: bool,
     /// Whether it can be asked for correctly rounded quotients and roots of `float`.
     pub rounds_division: bool,
+    /// Whether to steer around the faults of Intel's compiler for CPUs. Sub-groups must then be emulated.
+    pub is_intel_cpu: bool,
 }
 
 /// How the work-items of a sub-group exchange values.
@@ -142,6 +145,9 @@ impl Printer<'_> {
         let sub_groups = self.uses_sub_groups.then_some(self.target.sub_groups);
         if sub_groups == Some(SubGroups::Intel) {
             emit!(self, "__attribute__((intel_reqd_sub_group_size({})))", kernel.sub_group_size);
+        }
+        if self.target.is_intel_cpu {
+            emit!(self, "{}", intel_cpu::NO_VECTORISER);
         }
         emit!(self, "__attribute__((reqd_work_group_size({}, 1, 1)))", kernel.group_size);
         let buffers = kernel.buffers().map(|id| memory::parameters(kernel, id));

@@ -101,15 +101,16 @@ impl Hardware {
             return Ok(Err(format!("{model} {fault}")));
         }
 
-        let (target, mut capabilities) = abilities(&ask, group_size)?;
         let device_type = number(driver::DEVICE_TYPE)?;
+        let software = [ask_platform(driver::PLATFORM_NAME)?.text(), ask(driver::DRIVER_VERSION)?.text()];
+        let is_intel_cpu = device_type & driver::TYPE_CPU != 0 && software[0].starts_with("Intel");
+        let (target, mut capabilities) = abilities(&ask, group_size, is_intel_cpu)?;
         let rank = if device_type & driver::TYPE_GPU == 0 || device_type & driver::TYPE_CPU != 0 {
             capabilities.kind = DeviceKind::Cpu;
             2
         } else {
             number(driver::DEVICE_HOST_UNIFIED_MEMORY).map_or(0, |shared| u8::from(shared != 0))
         };
-        let software = [ask_platform(driver::PLATFORM_NAME)?.text(), ask(driver::DRIVER_VERSION)?.text()];
         let mut traits =
             vec![ask_platform(driver::PLATFORM_VERSION)?.text(), version, ask(driver::DEVICE_EXTENSIONS)?.text()];
         traits.extend((capabilities.kind == DeviceKind::Cpu).then(processor_features));
@@ -140,7 +141,11 @@ fn processor_features() -> String {
 }
 
 /// What a device can do, if it is a GPU and allows work-groups of `group_size`.
-fn abilities(ask: &dyn Fn(u32) -> Result<Answer, Error>, group_size: usize) -> Result<(Target, Capabilities), Error> {
+fn abilities(
+    ask: &dyn Fn(u32) -> Result<Answer, Error>,
+    group_size: usize,
+    is_intel_cpu: bool,
+) -> Result<(Target, Capabilities), Error> {
     let extensions = ask(driver::DEVICE_EXTENSIONS)?.text();
     let has = |name| extensions.split(' ').any(|extension| extension == name);
     let mut capabilities = Capabilities::gpu(ask(driver::DEVICE_MAX_COMPUTE_UNITS)?.number().max(1) as u32);
@@ -152,7 +157,7 @@ fn abilities(ask: &dyn Fn(u32) -> Result<Answer, Error>, group_size: usize) -> R
     let sure_size = 1u32 << if has_warps { group_size } else { group_size.min(PORTABLE_GROUP_SIZE) }.ilog2();
     let widths = || SUB_GROUP_SIZES.into_iter().filter(|&width| width <= sure_size);
     let mut own_widths = Vec::new();
-    if has("cl_intel_subgroups") && has("cl_intel_required_subgroup_size") {
+    if has("cl_intel_subgroups") && has("cl_intel_required_subgroup_size") && !is_intel_cpu {
         let sizes = ask(driver::DEVICE_SUB_GROUP_SIZES_INTEL)?.sizes();
         own_widths.extend(widths().filter(|&width| sizes.contains(&(width as usize))));
     }
@@ -178,5 +183,5 @@ fn abilities(ask: &dyn Fn(u32) -> Result<Answer, Error>, group_size: usize) -> R
     // A buffer comes with its offset.
     capabilities.buffer_argument_bytes = 16;
     capabilities.argument_bytes = ask(driver::DEVICE_MAX_PARAMETER_SIZE)?.size().min(MOST_PARAMETER_BYTES);
-    Ok((Target { sub_groups, has_f64, atomics_64, rounds_division }, capabilities))
+    Ok((Target { sub_groups, has_f64, atomics_64, rounds_division, is_intel_cpu }, capabilities))
 }

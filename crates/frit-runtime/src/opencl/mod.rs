@@ -6,6 +6,8 @@ mod hardware;
 #[cfg(feature = "testing")]
 pub(crate) mod modest;
 mod module;
+#[cfg(feature = "testing")]
+pub(crate) mod own_sub_groups;
 mod queue;
 
 use std::ptr::null_mut;

@@ -26,6 +26,17 @@ fn is_listed(variable: &str, what: &str) -> Option<bool> {
     Some(list.split(',').map(str::trim).any(|item| item == what || what.split(':').next() == Some(item)))
 }
 
+fn open_or_skip(name: &str) -> Option<&'static Device> {
+    match Device::open(name) {
+        Ok(device) => Some(device),
+        Err(Error::NoDevice { reason, .. }) => {
+            skip(name, &reason);
+            None
+        }
+        Err(error) => panic!("{error}"),
+    }
+}
+
 /// Every device that this machine has, of `host:portable`, `host:avx2`, `host:avx512`, `simulated-gpu`, `cuda:0` and
 /// `opencl:0`.
 ///
@@ -34,15 +45,7 @@ fn is_listed(variable: &str, what: &str) -> Option<bool> {
 /// If one is required and absent, if one exists and fails to open, or if none is left.
 pub fn devices() -> Vec<&'static Device> {
     let wanted = DEVICES.into_iter().filter(|name| is_listed("FRIT_TEST_DEVICES", name) != Some(false));
-    let open = |name| match Device::open(name) {
-        Ok(device) => Some(device),
-        Err(Error::NoDevice { reason, .. }) => {
-            skip(name, &reason);
-            None
-        }
-        Err(error) => panic!("{error}"),
-    };
-    let devices: Vec<_> = wanted.filter_map(open).collect();
+    let devices: Vec<_> = wanted.filter_map(open_or_skip).collect();
     assert!(!devices.is_empty(), "FRIT_TEST_DEVICES leaves none of {DEVICES:?}");
     devices
 }
@@ -53,6 +56,11 @@ pub fn devices() -> Vec<&'static Device> {
 pub fn modest_opencl() -> Option<&'static Device> {
     let is_tested = devices().iter().any(|device| device.name() == "opencl:0");
     is_tested.then(|| Device::open(crate::opencl::modest::NAME).expect("the device behind it has opened"))
+}
+
+/// Intel's runtime for CPUs with the sub-groups of Intel's GPUs, if OpenCL is tested. It miscompiles intricate kernels.
+pub fn opencl_with_intel_sub_groups() -> Option<&'static Device> {
+    modest_opencl().and_then(|_| open_or_skip(crate::opencl::own_sub_groups::NAME))
 }
 
 /// The seeds of a longer run of the tests of random programs, from `FRIT_TEST_SEEDS=first..end`.

@@ -51,6 +51,53 @@ fn a_barrier_waits_for_a_warp_that_a_loop_has_split() {
     }
 }
 
+/// A case of two work-groups, in which each work-item turns its element into another.
+fn element_case(device: &Device, ty: Type, elements: impl Fn(u64) -> u64, f: fn(&Builder, Value) -> Value) -> Case {
+    let b = Builder::new("elements", 64, group_size(device));
+    let (x, i) = (b.buffer(ty.dtype(), true), b.add(b.mul(b.group_id(), b.int(Type::I32, 64)), b.local_id()));
+    b.store(x, i, None, f(&b, b.load(x, i, None)));
+    let buffers = vec![(0..128).map(elements).collect()];
+    Case { kernel: Verified::new(b.finish()).unwrap(), groups: 2, scalars: Vec::new(), buffers }
+}
+
+/// Intel's runtime for CPUs would keep one for the whole work-group.
+#[test]
+fn each_work_item_keeps_its_own_negated_float_across_a_barrier() {
+    fn across_barrier(b: &Builder, negated: Value) -> Value {
+        b.store(b.local(DType::F32, 64), b.local_id(), None, negated);
+        b.barrier();
+        negated
+    }
+    let negations: [fn(&Builder, Value) -> Value; 4] = [
+        |b, x| across_barrier(b, b.neg(x)),
+        |b, x| across_barrier(b, b.mul(x, b.float(Type::F32, -1.0))),
+        |b, x| across_barrier(b, b.sub(b.float(Type::F32, -0.0), x)),
+        |b, x| across_barrier(b, b.bitcast(Type::F32, b.xor(b.bitcast(Type::U32, x), b.int(Type::U32, 1 << 31)))),
+    ];
+    for device in testing::devices() {
+        let elements = |i| u64::from((i as f32 + 1.0).to_bits());
+        check_all(device, negations.len(), |nth| element_case(device, Type::F32, elements, negations[nth]));
+    }
+}
+
+/// Intel's runtime for CPUs would go on counting.
+#[test]
+fn an_index_that_wraps_between_work_items_is_widened_as_it_is() {
+    let widened = |b: &Builder, _| b.convert(Type::I64, b.add(b.local_id(), b.int(Type::I32, (1 << 31) - 2)));
+    for device in testing::devices() {
+        check_all(device, 1, |_| element_case(device, Type::I64, |i| i, widened));
+    }
+}
+
+/// Intel's runtime for CPUs would mix up the work-items in the first two, and change a NaN's sign in the third.
+#[test]
+fn values_stay_apart_in_nested_branches_and_loops() {
+    let seeds = [900_012, 900_149, 900_233];
+    for device in testing::devices() {
+        check_all(device, seeds.len(), |nth| random_case(device, seeds[nth]));
+    }
+}
+
 /// Puts a number in the place of a NaN, whose bits are unspecified.
 fn without_nan(b: &Builder, x: Value) -> Value {
     b.select(number::is_nan(b, x), b.float(b.type_of(x), 12345.0), x)

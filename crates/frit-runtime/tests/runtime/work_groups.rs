@@ -12,7 +12,7 @@ const ITEMS: usize = GROUP * GROUPS;
 const TYPES: [Type; 6] = [Type::I32, Type::U32, Type::F32, Type::I64, Type::U64, Type::F64];
 
 fn devices() -> impl Iterator<Item = &'static Device> {
-    testing::devices().into_iter().chain(testing::modest_opencl())
+    testing::devices().into_iter().chain(testing::modest_opencl()).chain(testing::opencl_with_intel_sub_groups())
 }
 
 fn atomic_types(device: &Device) -> impl Iterator<Item = Type> {

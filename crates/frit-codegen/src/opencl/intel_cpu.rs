@@ -1,0 +1,31 @@
+//! Keeps from Intel's compiler for CPUs what it gets wrong, without a word, in version 2026.2.
+//!
+//! - Its vectoriser mixes up the work-items' values in nested branches and loops, and widens `get_local_id(0) + n` as if
+//!   the sum couldn't wrap. So it is turned off, and with it the driver's own sub-groups.
+//! - It takes a negated float for the same in all work-items, so after `w = -v; barrier(...);` each has the last one's
+//!   `w`. Its optimiser also makes negations, of `v * -1` and of a flipped sign bit, so it sees no such constant.
+//! - It replaces `isnan(sqrt(v)) ? NAN : sqrt(v)` by the root, whose NaN has other bits. Hidden constants stop that too.
+
+use frit_ir::{Expr, Type, Unary};
+
+use super::spelling::{self, reinterpret, unsigned};
+
+/// The entry's attribute, from `cl_intel_vec_len_hint`.
+pub(super) const NO_VECTORISER: &str = "__attribute__((intel_vec_len_hint(1)))";
+
+/// Bits that are unknown until the launch, which has one dimension. The compiler would see through
+/// `get_global_offset(0)` and `get_group_id(1)`.
+fn hidden(ty: Type, bits: u64) -> String {
+    format!("({} + (get_work_dim() - 1))", spelling::bits(ty, bits))
+}
+
+/// Another spelling of an expression, if it needs one.
+pub(super) fn respelled(ty: Type, expr: Expr) -> Option<String> {
+    let sign = || 1 << (ty.bits() - 1);
+    let bits = match expr {
+        Expr::Const(bits) if ty.is_float() || (ty.is_integer() && bits == sign()) => hidden(ty, bits),
+        Expr::Unary(Unary::Neg, a) if ty.is_float() => format!("{} ^ {}", unsigned(ty, a), hidden(ty, sign())),
+        _ => return None,
+    };
+    Some(reinterpret(ty, bits))
+}
