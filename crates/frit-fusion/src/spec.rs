@@ -233,6 +233,9 @@ pub(crate) enum WorkLayout {
         resident: bool,
         aligned: bool,
         full: usize,
+        /// On a CPU, the extent of the columns: the outputs whose elements alternate in memory, as a picture's colours
+        /// do, and which one team reduces side by side.
+        abreast: usize,
     },
 }
 

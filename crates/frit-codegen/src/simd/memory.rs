@@ -18,6 +18,8 @@ const STRIDE_LIMIT: u64 = 1 << 8;
 
 /// The bytes that one prefetch brings.
 pub(crate) const CACHE_LINE: usize = 64;
+/// With a longer stride, the lanes would skip cache lines.
+const MOST_PREFETCHED_STRIDE: i64 = 8;
 
 /// A bound on local memory, so that every offset in scratch memory fits an instruction.
 const LOCAL_BYTES_LIMIT: usize = 1 << 30;
@@ -171,12 +173,16 @@ impl<T: Target> Lowering<'_, T> {
 
     /// Prefetches the lines that the lanes cover, if their indices are equal or consecutive.
     pub fn prefetch(&mut self, access: Access) {
-        let Some(index) = self.regular(access.index).filter(|index| index.stride.abs() <= 1) else { return };
+        let Some(index) =
+            self.regular(access.index).filter(|index| (-1..=MOST_PREFETCHED_STRIDE).contains(&index.stride))
+        else {
+            return;
+        };
         let origin = self.origin(access, 0);
         let address = self.locate(origin, self.held(access.index).ty, index);
-        let lanes = if index.stride == 0 { 1 } else { self.lane_count() };
-        for lane in (0..lanes).step_by(CACHE_LINE / address.element.dtype.size()) {
-            let line = address.advance(lane as i64 * index.stride);
+        let span = (self.lane_count() as i64 * index.stride.abs()).max(1);
+        for element in (0..span).step_by(CACHE_LINE / address.element.dtype.size()) {
+            let line = address.advance(element * index.stride.signum());
             self.function().push(Op::Prefetch(line.element), line.slots());
         }
     }

@@ -51,7 +51,7 @@ impl Lowering<'_> {
             }
             WorkLayout::Runs { count, per_row, .. } => self.runs(&origin, count, per_row),
             WorkLayout::Tiles(ref tiles) => self.tiles(origin, tiles),
-            WorkLayout::Teams { size, rows, .. } => self.teams(origin, size, rows),
+            WorkLayout::Teams { size, rows, abreast, .. } => self.teams(origin, size, rows, abreast),
         }
     }
 
@@ -92,7 +92,7 @@ impl Lowering<'_> {
         (0..self.schedule.run).map(move |element| point.clone().with(COLUMN, self.b.add(first, self.int(element))))
     }
 
-    fn teams(&self, origin: Point, size: u32, rows: Number) {
+    fn teams(&self, origin: Point, size: u32, rows: Number, abreast: usize) {
         let (b, teams) = (&self.b, self.schedule.group_size / size);
         let (team, lane) = self.team_and_lane(size);
         let row = b.add(b.mul(self.group_id(), self.int(teams as usize)), team);
@@ -102,6 +102,7 @@ impl Lowering<'_> {
         }
         // On a CPU the work-group is one sub-group, which runs in lockstep and stores a uniform value just once.
         let leader = (self.schedule.group_size > self.schedule.sub_group_size).then(|| b.eq(lane, self.int(0)));
-        self.finish_points(&mut [point], leader);
+        let mut points: Vec<_> = (0..abreast).map(|column| point.clone().with(COLUMN, self.int(column))).collect();
+        self.finish_points(&mut points, leader);
     }
 }

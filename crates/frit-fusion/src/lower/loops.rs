@@ -98,17 +98,14 @@ impl Lowering<'_> {
         let mut points = Vec::new();
         let WorkLayout::Teams { full, .. } = self.schedule.layout else { unreachable!("a team shares the loop") };
         for (nth, skipped) in (0..walk.stride).step_by(team as usize * run).enumerate() {
-            let mut point = outer[0].clone();
-            if nth >= full {
-                point = point.masked(1 << INNER, b.lt(lane, b.sub(b.sub(walk.end, first), self.int(skipped))));
+            let before_end = (nth >= full).then(|| b.lt(lane, b.sub(b.sub(walk.end, first), self.int(skipped))));
+            let masks = [before_end, walk.starts_early.then(|| b.le(b.neg(first), lane))];
+            for element in 0..run {
+                let counter = b.add(b.add(first, lane), self.int(skipped + element));
+                let masked =
+                    |point: Point| masks.iter().flatten().fold(point, |point, &mask| point.masked(1 << INNER, mask));
+                points.extend(outer.iter().map(|point| masked(point.clone().with(INNER, counter))));
             }
-            if walk.starts_early {
-                point = point.masked(1 << INNER, b.le(b.neg(first), lane));
-            }
-            points.extend(
-                (0..run)
-                    .map(|element| point.clone().with(INNER, b.add(b.add(first, lane), self.int(skipped + element)))),
-            );
         }
         points
     }

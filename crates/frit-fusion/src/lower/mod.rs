@@ -18,7 +18,7 @@ use foldhash::HashMap;
 use frit_ir::{Access, Builder, Kernel, MemoryId, Type, Value, Values};
 
 use crate::index::AxisSet;
-use crate::spec::{Atom, Body, Divisor, INNER, Number, Pass, Schedule, Spec, Store, TermOp};
+use crate::spec::{Atom, Body, Divisor, INNER, Number, Pass, Schedule, Spec, Store, TermOp, WorkLayout};
 
 struct Lowering<'a> {
     b: Builder,
@@ -174,14 +174,16 @@ impl Lowering<'_> {
         }
     }
 
-    fn prefetch(&self, pass: Pass, points: &mut [Point]) {
+    /// The points that a team has abreast share their cache lines.
+    fn prefetch(&self, pass: Pass, points: &[Point]) {
+        let abreast = if let WorkLayout::Teams { abreast, .. } = self.schedule.layout { abreast } else { 1 };
         for prefetch in self.body.prefetches.iter().filter(|prefetch| prefetch.pass == pass) {
             let TermOp::Load { buffer, index } = self.body.terms[prefetch.load].op else {
                 unreachable!("it is a load")
             };
-            for point in &mut *points {
-                self.b
-                    .prefetch(self.buffers[buffer], self.b.add(self.linear(index, point), self.number(prefetch.ahead)));
+            for mut point in points.iter().step_by(abreast).cloned() {
+                let ahead = self.b.add(self.linear(index, &mut point), self.number(prefetch.ahead));
+                self.b.prefetch(self.buffers[buffer], ahead);
             }
         }
     }

@@ -86,7 +86,7 @@ impl Lowering<'_> {
                 let points = self.points_of_step(walk, outer, first).into_iter().zip(ahead);
                 let next = self.block(&batch, &load(done), |state| {
                     points.fold(state.into(), |state, (point, ahead)| {
-                        self.prefetch(Pass::Band, &mut [ahead]);
+                        self.prefetch(Pass::Band, &[ahead]);
                         self.step(&batch, walk, &mut [point], &state)
                     })
                 });

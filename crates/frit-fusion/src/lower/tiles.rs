@@ -96,7 +96,7 @@ impl Lowering<'_> {
                     let (line, first) = self.split(b.mul(b.add(row, self.int(nth)), self.int(lanes)), side);
                     self.point_in_tile(origin, [columns, rows], b.add(column, line), first, lane)
                 };
-                self.prefetch(Pass::Staging, &mut (0..lanes).map(in_line).collect::<Vec<_>>());
+                self.prefetch(Pass::Staging, &(0..lanes).map(in_line).collect::<Vec<_>>());
                 let point = |nth| self.point_in_tile(origin, [columns, rows], b.add(column, self.int(nth)), row, lane);
                 let mut points: Vec<Point> = (0..lanes).map(point).collect();
                 for &(term, tile) in staged {

@@ -42,14 +42,14 @@ fn is_function(term: &Term) -> bool {
 }
 
 /// The widest sub-group whose values fit the registers. Its independent vectors hide each other's latency.
-fn lanes(kernel: &Description, extent: usize, device: &Capabilities) -> u32 {
-    let (narrowest, live) = (device.register_lanes, registers_alive(kernel));
+fn lanes(kernel: &Description, extent: usize, abreast: usize, device: &Capabilities) -> u32 {
+    let (narrowest, live) = (device.register_lanes, abreast * registers_alive(kernel));
     // A math function is one long chain, so a second vector gains more than its spills cost.
-    let least = if kernel.body.terms.iter().any(is_function) { 2 } else { 1 };
+    let least = if kernel.body.terms.iter().any(is_function) && abreast == 1 { 2 } else { 1 };
     let fits = |&&lanes: &&u32| {
         let vectors = lanes / narrowest;
         (vectors <= least || vectors as usize * live <= device.vector_registers as usize)
-            && u64::from(vectors) * kernel.cluster.cost <= MOST_INSTRUCTIONS
+            && u64::from(vectors) * abreast as u64 * kernel.cluster.cost <= MOST_INSTRUCTIONS
             && (lanes as usize <= extent || kernel.axes[ROW].is_none())
     };
     device.sub_group_sizes.iter().rev().filter(|&&lanes| lanes >= narrowest).find(fits).copied().unwrap_or(narrowest)
@@ -107,7 +107,7 @@ fn band(graph: &Graph, kernel: &Description, lanes: u32, device: &Capabilities) 
 
 pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
-    let lanes = lanes(kernel, columns, device);
+    let lanes = lanes(kernel, columns, 1, device);
     let work = kernel.cluster.work / (rows * columns) as u64 + LOAD_COST;
     let band = band(graph, kernel, lanes, device);
     let strip = match band {
@@ -136,12 +136,12 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
 }
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
-    let (rows, len) = (kernel.extent(ROW), kernel.extent(INNER));
+    let [rows, abreast, len] = [ROW, COLUMN, INNER].map(|axis| kernel.extent(axis));
     let vectors = len.div_ceil(device.register_lanes as usize).max(1);
     let resident = rows >= LEAST_RESIDENT_ROWS
         && vectors <= MOST_RESIDENT_VECTORS
         && vectors as u64 * kernel.cluster.cost <= MOST_INSTRUCTIONS;
-    let size = if resident { device.register_lanes } else { lanes(kernel, len, device) };
+    let size = if resident { device.register_lanes } else { lanes(kernel, len, abreast, device) };
     let body = &mut kernel.body;
     let streamed = body.stores.iter().find(|store| store.streaming && body.sweeps(store)).map(|store| store.index);
     if let Some(inner) = body.loops[0].as_mut().filter(|_| !resident) {
@@ -157,6 +157,6 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
     let full = if resident && !has_limit { vectors - 1 } else { 0 };
     let passes = passes::plan(kernel, resident, device);
     prefetch::in_teams(kernel, &passes, device);
-    let layout = WorkLayout::Teams { size, rows: kernel.number(rows), resident, aligned: true, full };
+    let layout = WorkLayout::Teams { size, rows: kernel.number(rows), resident, aligned: true, full, abreast };
     (Schedule { unroll: if resident { vectors } else { 1 }, ..one_sub_group(size, layout) }, rows)
 }

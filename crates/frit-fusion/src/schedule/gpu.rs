@@ -162,8 +162,14 @@ pub(super) fn short_teams(kernel: &mut Description, device: &Capabilities) -> (S
     let (rows, len, group_size) = (kernel.extent(ROW), kernel.extent(INNER), group_size(device));
     kernel.body.loops[0].as_mut().expect("a row is a loop").extent = Number::Fixed(len as i64);
     let (size, sub_group_size) = (len.next_power_of_two(), sub_group_size(device));
-    let layout =
-        WorkLayout::Teams { size: size as u32, rows: kernel.number(rows), resident: true, aligned: true, full: 0 };
+    let layout = WorkLayout::Teams {
+        size: size as u32,
+        rows: kernel.number(rows),
+        resident: true,
+        aligned: true,
+        full: 0,
+        abreast: 1,
+    };
     let schedule = Schedule { group_size: group_size as u32, sub_group_size, run: 1, unroll: 1, layout };
     (schedule, rows.div_ceil(group_size / size))
 }
@@ -186,7 +192,8 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
     let (run, aligned) = run_along(kernel, INNER, points);
     // Teams that fit in a sub-group need no barrier, so several share a work-group.
     let group_size = if size <= sub_group_size as usize { group_size(device) } else { size };
-    let layout = WorkLayout::Teams { size: size as u32, rows: kernel.number(rows), resident, aligned, full: 0 };
+    let layout =
+        WorkLayout::Teams { size: size as u32, rows: kernel.number(rows), resident, aligned, full: 0, abreast: 1 };
     let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll: points / run, layout };
     (schedule, rows.div_ceil(group_size / size))
 }

@@ -10,7 +10,7 @@ pub(crate) mod rows;
 use frit_ir::{Capabilities, DType};
 
 use crate::Dims;
-use crate::cluster::{Cluster, Definition, InnerLoop};
+use crate::cluster::{Cluster, Definition, InnerLoop, Item};
 use crate::describe::{Description, MOST_SHORT_STRIDE, MOST_UNROLLED_COST};
 use crate::graph::Graph;
 use crate::index::AtomId;
@@ -40,7 +40,8 @@ pub(crate) fn schedule<'a>(
     }
     let outer: Dims<AtomId> = cluster.outer().into();
     if cluster.inner.as_ref().is_some_and(|inner| inner.style == Style::Team) {
-        let mut kernel = Description::new(graph, cluster, [&[], &outer, &[]], device);
+        let (rows, columns) = outer.split_at(outer.len() - usize::from(is_cpu && alternates(cluster)));
+        let mut kernel = Description::new(graph, cluster, [&[], rows, columns], device);
         let (schedule, groups) = if is_cpu { cpu::teams(&mut kernel, device) } else { gpu::teams(&mut kernel, device) };
         return (kernel, schedule, groups);
     }
@@ -94,6 +95,23 @@ fn unroll_short_rows(graph: &Graph, cluster: &mut Cluster, device: &Capabilities
         cluster.inner = Some(InnerLoop { style: Style::Serial, axes: row.into(), limit: None, outer: outer.into() });
         cluster.cost *= len as u64;
     }
+}
+
+/// Whether the last outer axis of a first stage is a short one, along which a load is contiguous. Teams of their own
+/// for its elements would each read all of the same cache lines.
+fn alternates(cluster: &Cluster) -> bool {
+    let (Some(InnerLoop { limit: Some(limit), axes, .. }), &[.., last]) = (&cluster.inner, cluster.outer()) else {
+        return false;
+    };
+    let is_read_along = |item: &Item| {
+        let Definition::Load(_, index) = &item.definition else { return false };
+        index.coefficient(last).unsigned_abs() == 1 && cluster.space.axes_of([index]) & cluster.set_of(axes) != 0
+    };
+    let len = cluster.space.extent(last);
+    len <= MOST_SHORT_STRIDE as usize
+        && limit.coefficient(last) == 0
+        && cluster.cost * len as u64 <= MOST_UNROLLED_COST
+        && cluster.items.iter().any(is_read_along)
 }
 
 /// Whether every index sees two neighbouring axes as one, so that merging them needs no division.

@@ -15,11 +15,12 @@ const MOST_STREAMS: usize = 8;
 /// A longer row and the one after it don't both stay in the second cache.
 const LONGEST_ROW_BYTES: usize = 128 << 10;
 
-/// A load that goes through a large array element by element.
+/// A load that goes through a large array element by element, or short row by short row.
 struct Stream {
     load: usize,
-    element_bytes: usize,
-    /// The elements between it and its prefetch.
+    /// The bytes from one step to the next.
+    step_bytes: usize,
+    /// The steps between it and its prefetch.
     distance: usize,
     /// The elements that it moves by along each axis.
     steps: [i64; INNER + 1],
@@ -46,11 +47,13 @@ fn streams(kernel: &Description, along: usize, device: &Capabilities) -> Vec<Str
         let Some(load) = access.term.filter(is_plain) else { continue };
         let steps = std::array::from_fn(|axis| kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom)));
         let moving = (0..=INNER).filter(|&axis| steps[axis] != 0);
+        let is_abreast = along == INNER && steps[COLUMN] == 1 && steps[INNER] == kernel.extent(COLUMN) as i64;
+        let is_dense = steps[along].unsigned_abs() == 1 || is_abreast;
         let bytes = moving.fold(access.dtype.size(), |bytes, axis| bytes.saturating_mul(kernel.extent(axis)));
         let is_large = device.streaming_bytes.is_some_and(|least| bytes >= least);
-        if is_large && steps[along].unsigned_abs() == 1 && streams.iter().all(|stream| stream.load != load) {
-            let element_bytes = access.dtype.size();
-            streams.push(Stream { load, element_bytes, distance: DISTANCE / element_bytes, steps });
+        if is_large && is_dense && streams.iter().all(|stream| stream.load != load) {
+            let step_bytes = access.dtype.size() * steps[along].unsigned_abs() as usize;
+            streams.push(Stream { load, step_bytes, distance: DISTANCE / step_bytes, steps });
             arrays.push(if let Memory::Input(input) = &access.memory { Ok(input.buffer) } else { Err(&access.memory) });
         }
     }
@@ -100,7 +103,7 @@ pub(super) fn in_teams(kernel: &mut Description, passes: &[(Pass, u64)], device:
     let len = kernel.extent(INNER);
     for stream in streams(kernel, INNER, device) {
         let (ahead, next_row) = (stream.ahead(INNER, len, ROW), stream.steps[ROW]);
-        if len * stream.element_bytes > LONGEST_ROW_BYTES {
+        if len * stream.step_bytes > LONGEST_ROW_BYTES {
             passes.iter().for_each(|&(pass, _)| add(kernel, pass, &stream, ahead));
         } else {
             add(

@@ -78,6 +78,22 @@ fn the_first_of_equals_or_of_nans_wins_over_any_axes() {
 }
 
 #[test]
+fn a_few_long_columns_are_reduced_side_by_side() {
+    on_each_device(|device| {
+        let (rows, element) = (140_009, |i: usize| (i * 7919 % 100_003) as i32 - 50_000);
+        for width in sized(device, vec![2, 3, 5, 8], vec![3]) {
+            let (x, weights) = (tabulated(&[rows, width], device, element), positions(&[width], device));
+            let column = |nth: usize| (0..rows).map(move |row| element(row * width + nth));
+            let weighted = |nth| column(nth).map(|value| i64::from(value) * nth as i64).sum::<i64>();
+            assert_elements(&(&x * &weights).cast::<i64>().sum(0), (0..width).map(weighted));
+            assert_elements(&x.flip(1).max(0), (0..width).rev().map(|nth| column(nth).max().unwrap()));
+            let first_least = |nth| column(nth).zip(0i64..).min().unwrap().1;
+            assert_elements(&x.argmin(0), (0..width).map(first_least));
+        }
+    });
+}
+
+#[test]
 fn positions_count_through_the_view_and_not_through_memory() {
     on_each_device(|device| {
         let [rows, columns] = sized(device, [1031, 1033], [401, 403]);
