@@ -17,8 +17,9 @@ use std::cell::{Cell, RefCell};
 use foldhash::HashMap;
 use frit_ir::{Access, Builder, Kernel, MemoryId, Type, Value, Values};
 
+use self::layouts::NO_LOADS;
 use crate::index::AxisSet;
-use crate::spec::{Atom, Body, Divisor, INNER, Number, Pass, Schedule, Spec, Store, TermOp, WorkLayout};
+use crate::spec::{Atom, Body, Divisor, INNER, Number, Pass, Schedule, Spec, Store, Term, TermOp, WorkLayout};
 
 struct Lowering<'a> {
     b: Builder,
@@ -152,6 +153,12 @@ impl Lowering<'_> {
     fn mask(&self, point: &Point, axes: AxisSet, also: Option<Value>) -> Option<Value> {
         let masks = point.masks.iter().filter(|(masked, _)| masked & axes != 0).map(|&(_, mask)| mask);
         masks.chain(also).reduce(|a, b| self.b.and(a, b))
+    }
+
+    /// The same for a term that may report an error or never end. A work-item that has no element still loads an array
+    /// of just one, which another may have overwritten with its result.
+    fn mask_of_effect(&self, point: &Point, term: &Term, also: Option<Value>) -> Option<Value> {
+        self.mask(point, if term.axes == 0 { AxisSet::MAX } else { term.axes | NO_LOADS }, also)
     }
 
     /// Computes and stores all outputs at these points. Where a team shares them, its `leader` stores for it.

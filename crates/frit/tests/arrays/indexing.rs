@@ -25,6 +25,15 @@ fn a_gather_fuses_with_what_is_before_and_after_it() {
 }
 
 #[test]
+fn one_element_may_take_the_place_of_its_own_index() {
+    on_each_device(|device| {
+        let x = vector(&[1e9f32, 2e9, 3e9], device);
+        let taken = x.take_at([&Array::from_slice(&[2u32], [0usize; 0], device)]);
+        assert_elements(&taken, [3e9]);
+    });
+}
+
+#[test]
 fn a_bad_index_is_an_error_even_where_its_element_is_dropped() {
     on_each_device(|device| {
         let (x, indices) = (positions(&[3], device), vector(&[0, 99], device));

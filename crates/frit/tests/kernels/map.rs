@@ -64,6 +64,10 @@ fn it_runs_only_on_elements_that_exist() {
         let columns = (0..71).map(|column| (0..67).map(|row| steps(row * 71 + column)).max().unwrap());
         assert_elements(&collatz::map(&square).0.max(0), columns);
 
+        // The result takes its argument's place, where the work-items that have no element would find a 0.
+        let lone = collatz::map(vector(&[1], device)).0;
+        assert_elements(&lone, [0]);
+
         // The clone makes this write a selection over the whole array.
         let mut y = x.clone();
         y.assign(s![50..], collatz::map(x.slice(s![..-50])).0);
