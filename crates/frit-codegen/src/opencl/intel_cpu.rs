@@ -4,6 +4,7 @@
 //!   the sum couldn't wrap. So it is turned off, and with it the driver's own sub-groups.
 //! - It takes a negated float for the same in all work-items, so after `w = -v; barrier(...);` each has the last one's
 //!   `w`. Its optimiser also makes negations, of `v * -1` and of a flipped sign bit, so it sees no such constant.
+//! - It takes the wrong one for the lesser of `~n` and `n` in a `ulong`, so it sees no complement either.
 //! - It replaces `isnan(sqrt(v)) ? NAN : sqrt(v)` by the root, whose NaN has other bits. Hidden constants stop that too.
 
 use frit_ir::{Expr, Type, Unary};
@@ -23,8 +24,11 @@ fn hidden(ty: Type, bits: u64) -> String {
 pub(super) fn respelled(ty: Type, expr: Expr) -> Option<String> {
     let sign = || 1 << (ty.bits() - 1);
     let bits = match expr {
-        Expr::Const(bits) if ty.is_float() || (ty.is_integer() && bits == sign()) => hidden(ty, bits),
+        Expr::Const(bits) if ty.is_float() || (ty.is_integer() && (bits == sign() || bits == ty.ones())) => {
+            hidden(ty, bits)
+        }
         Expr::Unary(Unary::Neg, a) if ty.is_float() => format!("{} ^ {}", unsigned(ty, a), hidden(ty, sign())),
+        Expr::Unary(Unary::Not, a) if ty.is_integer() => format!("{} ^ {}", unsigned(ty, a), hidden(ty, ty.ones())),
         _ => return None,
     };
     Some(reinterpret(ty, bits))

@@ -80,6 +80,15 @@ fn each_work_item_keeps_its_own_negated_float_across_a_barrier() {
     }
 }
 
+/// Intel's runtime for CPUs would take the number itself.
+#[test]
+fn the_lesser_of_a_number_and_its_complement_may_be_either() {
+    let lesser = |b: &Builder, x| b.min(b.unary(Unary::Not, x), x);
+    for device in testing::devices() {
+        check_all(device, 1, |_| element_case(device, Type::U64, |i| i.wrapping_mul(0x9e37_79b9_7f4a_7c15), lesser));
+    }
+}
+
 /// Intel's runtime for CPUs would go on counting.
 #[test]
 fn an_index_that_wraps_between_work_items_is_widened_as_it_is() {
