@@ -4,7 +4,8 @@
 //!   the sum couldn't wrap. So it is turned off, and with it the driver's own sub-groups.
 //! - It takes a negated float for the same in all work-items, so after `w = -v; barrier(...);` each has the last one's
 //!   `w`. Its optimiser also makes negations, of `v * -1` and of a flipped sign bit, so it sees no such constant.
-//! - It takes the wrong one for the lesser of `~n` and `n` in a `ulong`, so it sees no complement either.
+//! - On an AMD Zen 4, `~n` can give a wrong value or an illegal instruction, seemingly where it fills a high vector
+//!   register with ones. So it sees no complement either.
 //! - It replaces `isnan(sqrt(v)) ? NAN : sqrt(v)` by the root, whose NaN has other bits. Hidden constants stop that too.
 
 use frit_ir::{Expr, Type, Unary};
