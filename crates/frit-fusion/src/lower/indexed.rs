@@ -19,7 +19,7 @@ impl Lowering<'_> {
         if let Some(status) = status {
             let is_bad =
                 term.operands[1..].iter().fold(b.not(is_good), |is_bad, &guard| b.and(is_bad, point.term(guard)));
-            let mask = self.mask_of_effect(point, term, Some(is_bad));
+            let mask = self.mask_of_effect(point, Some(is_bad));
             b.store(self.buffers[status], b.int(Type::I32, 0), mask, b.convert(Type::I64, given));
         }
         b.select(is_good, b.convert(Type::of(term.dtype), index), b.int(Type::of(term.dtype), 0))

@@ -8,8 +8,8 @@ use super::{Lowering, Point};
 use crate::index::AxisSet;
 use crate::spec::{BATCH, COLUMN, Divisor, INNER, Number, ROW, Schedule, WorkLayout};
 
-/// The axes of a mask that holds back stores and users' loops, and no load: runs have no batch, so nothing else depends on it.
-pub(super) const NO_LOADS: AxisSet = 1 << BATCH;
+/// The axes of a mask that holds back effects, and no load: runs have no batch, so nothing else depends on it.
+const NO_LOADS: AxisSet = 1 << BATCH;
 
 impl Lowering<'_> {
     pub(super) fn local_id(&self) -> Value {

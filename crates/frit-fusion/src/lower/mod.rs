@@ -17,9 +17,8 @@ use std::cell::{Cell, RefCell};
 use foldhash::HashMap;
 use frit_ir::{Access, Builder, Kernel, MemoryId, Type, Value, Values};
 
-use self::layouts::NO_LOADS;
 use crate::index::AxisSet;
-use crate::spec::{Atom, Body, Divisor, INNER, Number, Pass, Schedule, Spec, Store, Term, TermOp, WorkLayout};
+use crate::spec::{Atom, Body, Divisor, INNER, Number, Pass, Schedule, Spec, Store, TermOp, WorkLayout};
 
 struct Lowering<'a> {
     b: Builder,
@@ -155,10 +154,10 @@ impl Lowering<'_> {
         masks.chain(also).reduce(|a, b| self.b.and(a, b))
     }
 
-    /// The same for a term that may report an error or never end. A work-item that has no element still loads an array
-    /// of just one, which another may have overwritten with its result.
-    fn mask_of_effect(&self, point: &Point, term: &Term, also: Option<Value>) -> Option<Value> {
-        self.mask(point, if term.axes == 0 { AxisSet::MAX } else { term.axes | NO_LOADS }, also)
+    /// The same for what may report an error or never end, on all axes. A work-item that has no element still loads what
+    /// doesn't depend on its place, which another may have overwritten with its result.
+    fn mask_of_effect(&self, point: &Point, also: Option<Value>) -> Option<Value> {
+        self.mask(point, AxisSet::MAX, also)
     }
 
     /// Computes and stores all outputs at these points. Where a team shares them, its `leader` stores for it.

@@ -137,8 +137,7 @@ impl Lowering<'_> {
         let operands: Values = term.operands.iter().map(|&operand| point.term(operand)).collect();
         let (arguments, guard) = operands.split_at(function.parameters().len());
         // A masked point has zeros for its loads, on which the user's loop may never end.
-        let mask =
-            function.effort().has_loop.then(|| self.mask_of_effect(point, term, guard.first().copied())).flatten();
+        let mask = function.effort().has_loop.then(|| self.mask_of_effect(point, guard.first().copied())).flatten();
         let key = (callee.address(), arguments.iter().copied().chain(mask).collect());
         let known = self.calls.borrow().get(&key).map(|results| results[callee.result]);
         known.filter(|&result| b.is_visible(result)).unwrap_or_else(|| {

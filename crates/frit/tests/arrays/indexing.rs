@@ -25,11 +25,17 @@ fn a_gather_fuses_with_what_is_before_and_after_it() {
 }
 
 #[test]
-fn one_element_may_take_the_place_of_its_own_index() {
+fn a_result_may_take_the_place_of_its_own_indices() {
     on_each_device(|device| {
         let x = vector(&[1e9f32, 2e9, 3e9], device);
         let taken = x.take_at([&Array::from_slice(&[2u32], [0usize; 0], device)]);
         assert_elements(&taken, [3e9]);
+
+        let centred = {
+            let taken = x.take(&vector(&[0u32, 2], device), 0);
+            &taken - taken.max(keep(0))
+        };
+        assert_elements(&centred, [-2e9, 0.0]);
     });
 }
 
