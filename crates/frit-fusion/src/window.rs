@@ -118,6 +118,12 @@ impl Layout {
         reaches.fold((first, first), |(low, high), reach| (low + reach.min(0), high + reach.max(0)))
     }
 
+    /// Whether every element is among the first `size`.
+    pub fn lies_within(&self, size: usize) -> bool {
+        let (low, high) = self.bounds();
+        low >= 0 && (high as usize) < size
+    }
+
     /// Whether two layouts in one buffer provably have no element in common: their ranges are apart, as those of two
     /// rows are, or they differ modulo their strides, as two columns do.
     pub fn is_disjoint(&self, other: &Self) -> bool {

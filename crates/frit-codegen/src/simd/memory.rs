@@ -171,7 +171,7 @@ impl<T: Target> Lowering<'_, T> {
         if self.kernel.memory(access.memory).dtype() == DType::Bool { self.is_nonzero(loaded) } else { loaded }
     }
 
-    /// Prefetches the lines that the lanes cover, if their indices are equal or consecutive.
+    /// Prefetches the lines that the lanes cover, if their indices are equal or a short stride apart.
     pub fn prefetch(&mut self, access: Access) {
         let Some(index) =
             self.regular(access.index).filter(|index| (-1..=MOST_PREFETCHED_STRIDE).contains(&index.stride))

@@ -53,7 +53,7 @@ impl Lowering<'_> {
             None => {}
         }
         let is_inside = b.lt(b.sub(unsigned(position), unsigned(first)), unsigned(len));
-        let mask = self.mask(point, u128::MAX, Some(is_inside)).unwrap_or(is_inside);
+        let mask = self.mask_of_effect(point, Some(is_inside)).unwrap_or(is_inside);
         let index = b.mul(place, self.int(scatter.stride));
         let dtype = self.body.terms[store.term].dtype;
 

@@ -154,8 +154,8 @@ impl Lowering<'_> {
         masks.chain(also).reduce(|a, b| self.b.and(a, b))
     }
 
-    /// The same for what may report an error or never end, on all axes. A work-item that has no element still loads what
-    /// doesn't depend on its place, which another may have overwritten with its result.
+    /// The same for a store, a report or a loop that may never end, on all axes. A work-item that has no element still
+    /// loads what doesn't depend on its place, which another may have overwritten with its result.
     fn mask_of_effect(&self, point: &Point, also: Option<Value>) -> Option<Value> {
         self.mask(point, AxisSet::MAX, also)
     }
@@ -203,7 +203,7 @@ impl Lowering<'_> {
             // The stores follow each other, so that a CPU can join those to neighbouring elements.
             let prepare = |run: &mut [Point]| {
                 let values: Values = run.iter().map(|point| point.term(store.term)).collect();
-                (self.linear(store.index, &mut run[0]), self.mask(&run[0], AxisSet::MAX, leader), values)
+                (self.linear(store.index, &mut run[0]), self.mask_of_effect(&run[0], leader), values)
             };
             for (index, mask, values) in points.chunks_mut(self.run_of(store.index)).map(prepare).collect::<Vec<_>>() {
                 self.b.store_run(self.buffers[store.buffer], index, mask, &values, store.streaming);

@@ -69,16 +69,12 @@ unsafe fn spread<T: Copy>(buffer: u64, layout: &Layout, mut elements: &[T]) {
 /// node for either. Without a `source`, both are views of `array`.
 pub fn copy_directly(array: &mut AnyArray, region: &Layout, source: Option<&AnyArray>, from: &Layout) -> Result<bool> {
     let (node, source) = (array.node()?, source.unwrap_or(array).node()?);
-    let lies_in = |layout: &Layout, node: &Node| {
-        let (low, high) = layout.bounds();
-        low >= 0 && (high as usize) < node.size()
-    };
     let is_plain = node.queue.is_host
         && std::ptr::eq(node.queue, source.queue)
         && (node.dtype, &region.shape) == (source.dtype, &from.shape)
         && (1..=MOST_DIRECT_ELEMENTS).contains(&region.shape.iter().product())
-        && lies_in(region, node)
-        && lies_in(from, source)
+        && region.lies_within(node.size())
+        && from.lies_within(source.size())
         && source.is_beyond_doubt();
     if !is_plain {
         return Ok(false);

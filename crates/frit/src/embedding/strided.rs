@@ -53,8 +53,7 @@ fn suggested_shape(layout: &Layout, mut size: usize) -> Option<Dims> {
 
 /// A shape for the node, and the layout as a window on that. The planner sees most where it is the node's own.
 fn located(node: &Node, layout: &Layout, call: Call) -> Result<(Dims, Window)> {
-    let (low, high) = layout.bounds();
-    if low < 0 || high as usize >= node.size() {
+    if !layout.lies_within(node.size()) {
         refuse!(call, Index, "the view {layout:?} passes the {} elements of its array", node.size());
     }
     let on = |shape: Dims| window_on(layout, &shape).map(|window| (shape, window));
@@ -84,7 +83,7 @@ pub fn write_strided(array: &mut AnyArray, layout: &Layout, value: Argument) -> 
     let (call, node) = (Call::new("assignment"), array.node()?);
     if layout.shape.contains(&0) {
         return fitted(node, &layout.shape, value, call).map(drop);
-    } else if layout.bounds().0 < 0 || layout.bounds().1 as usize >= node.size() {
+    } else if !layout.lies_within(node.size()) {
         return located(node, layout, call).map(drop);
     }
     let Some(value) = write_directly(node, layout, value, call)? else { return Ok(()) };
