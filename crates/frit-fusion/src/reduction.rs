@@ -5,6 +5,7 @@
 use frit_ir::{Capabilities, DType};
 
 use crate::graph::{Graph, Kind, Node};
+use crate::spec::MOST_BAND_COLUMNS;
 use crate::{Dims, ElementOp, ReduceOp};
 
 /// Reductions of at most this many elements are unrolled: a loop would cost more than their arithmetic.
@@ -12,7 +13,7 @@ const SHORT: usize = 16;
 /// With fewer outputs than this, lanes that ran across the outputs would mostly be idle.
 const FEW_COLUMNS: usize = 16;
 /// With fewer rows than this, a CPU's cores could not share the work evenly.
-const FEW_ROWS: usize = 64;
+pub(crate) const FEW_ROWS: usize = 64;
 /// The elements in one CPU chunk: enough to hide its start, and few enough that a megabyte already has several.
 const CPU_CHUNK: usize = 1 << 16;
 /// The fewest rows in a chunk of a column reduction, whose partial results are then a small part of its traffic.
@@ -75,7 +76,7 @@ impl Reduction {
 /// Adds a reduction to the graph, as one node or as two stages.
 pub(crate) fn add(graph: &mut Graph, node: Node, device: &Capabilities) -> usize {
     let reduction = styled(graph, &node, device);
-    let Some(chunk) = chunk_len(&reduction, node.size(), graph.facts[node.operands[0]].source_size, device) else {
+    let Some(chunk) = chunk_len(&reduction, &node, graph, device) else {
         return add_stage(graph, reduction, node);
     };
     let shape: Dims = std::iter::once(reduction.len.div_ceil(chunk)).chain(node.shape.iter().copied()).collect();
@@ -138,15 +139,25 @@ fn styled(graph: &Graph, node: &Node, device: &Capabilities) -> Reduction {
     reduction
 }
 
+/// The results whose elements lie side by side in memory.
+fn neighbours(reduction: &Reduction, operand: usize, graph: &Graph) -> usize {
+    let (strides, shape) = (&graph.facts[operand].source_strides, &graph.nodes[operand].shape);
+    let stride = |axis: &usize| strides[*axis].unsigned_abs();
+    let step = reduction.axes.iter().map(stride).min().unwrap_or(0);
+    (0..shape.len()).filter(|axis| stride(axis) < step).map(|axis| shape[axis]).product()
+}
+
 /// The length of the first stage's chunks, if there should be two stages.
-fn chunk_len(reduction: &Reduction, outputs: usize, source_size: usize, device: &Capabilities) -> Option<usize> {
-    let len = reduction.len;
+fn chunk_len(reduction: &Reduction, node: &Node, graph: &Graph, device: &Capabilities) -> Option<usize> {
+    let (len, outputs, source_size) = (reduction.len, node.size(), graph.facts[node.operands[0]].source_size);
     let chunk = match (device.is_simd(), reduction.style) {
         // However long the reduction, the partial results stay small.
         (true, Style::Team) if outputs < FEW_ROWS => CPU_CHUNK * len.div_ceil(CPU_CHUNK * CPU_CHUNK),
         (true, Style::Serial) if source_size >= outputs * len / 8 => {
-            // Longer chunks leave fewer partial results, as long as there are enough of them to share.
-            (len / FEW_ROWS).clamp(CHUNK_ROWS, 4 * CHUNK_ROWS).next_multiple_of(CHUNK_ROWS).max(CPU_CHUNK / outputs)
+            // Longer chunks leave fewer partial results, as long as they and the strips are enough to share.
+            let strips = outputs / neighbours(reduction, node.operands[0], graph).clamp(1, MOST_BAND_COLUMNS);
+            let rows = (len / FEW_ROWS).clamp(CHUNK_ROWS, 4 * CHUNK_ROWS).max(len.saturating_mul(strips) / FEW_ROWS);
+            rows.min(len).next_multiple_of(CHUNK_ROWS).max(CPU_CHUNK / outputs)
         }
         (true, _) => return None,
         // Four waves of work-groups of 256, so that the last wave's stragglers hardly count.

@@ -224,6 +224,7 @@ pub(crate) enum WorkLayout {
         depth: usize,
     },
     Tiles(Tiles),
+    Squares(Squares),
     /// A team of work-items shares each row's inner loop. A `resident` row takes one step, and stays in registers.
     /// Unless it is `aligned`, a run is accessed element by element: its length decides the order of a sum, which must
     /// not depend on addresses. Every row fills the first `full` runs of its team, which need no mask.
@@ -236,6 +237,8 @@ pub(crate) enum WorkLayout {
         /// On a CPU, the extent of the columns: the outputs whose elements alternate in memory, as a picture's colours
         /// do, and which one team reduces side by side.
         abreast: usize,
+        /// On a CPU, the rows that one team takes at once: a short one alone is one long chain of instructions.
+        stacked: usize,
     },
 }
 
@@ -255,19 +258,36 @@ pub(crate) struct Strips {
 /// The longest strip that is crossed in bands. Its accumulators stay in the first cache.
 pub(crate) const MOST_BAND_COLUMNS: usize = 4096;
 
-/// A work-group takes a square of rows and columns.
+/// For a GPU: a work-group takes a square of rows and columns.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Tiles {
     pub side: u32,
     /// The loads that are contiguous down the rows, and go through local memory.
     pub staged: Vec<usize>,
-    /// Whether they are transposed by shuffles on their way there.
-    pub in_registers: bool,
     pub rows: Number,
     pub columns: Number,
     /// The tiles in a row of them, and in a column.
     pub across: Divisor,
     pub down: Divisor,
+}
+
+/// For a CPU: a work-group takes a tile, which it fills with squares that it transposes in registers.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Squares {
+    /// As in [`Tiles`].
+    pub staged: Vec<usize>,
+    /// The elements in the local memory of each.
+    pub capacity: u32,
+    pub rows: Number,
+    pub columns: Number,
+    /// A tile's extents, and the distance between its rows in local memory: all multiples of the lanes.
+    pub height: Number,
+    pub width: Number,
+    pub pitch: Number,
+    pub across: Divisor,
+    pub down: Divisor,
+    /// As in [`Strips`]. A tile then holds one more square's columns on its left.
+    pub align: Option<usize>,
 }
 
 impl Body {
@@ -314,7 +334,7 @@ impl Spec {
         match self.schedule.layout {
             _ if self.body.stores[0].scatter.is_some() => "scatter",
             WorkLayout::Teams { .. } => "row reduction",
-            WorkLayout::Tiles(_) => "tiled map",
+            WorkLayout::Tiles(_) | WorkLayout::Squares(_) => "tiled map",
             _ if self.body.terms.iter().any(|term| matches!(term.op, TermOp::Reduce { axis: INNER, .. })) => {
                 "column reduction"
             }

@@ -21,6 +21,10 @@ fn element_type(dtype: DType) -> String {
     format!("{}{}", if dtype.is_signed() { 's' } else { 'u' }, 8 * dtype.size())
 }
 
+fn shape_of(dtype: DType, len: usize) -> String {
+    if len == 1 { element_type(dtype) } else { format!("v{len}.{}", element_type(dtype)) }
+}
+
 impl Printer<'_> {
     pub(super) fn declare_memories(&mut self) {
         for (id, memory) in self.kernel.memories.iter().enumerate() {
@@ -60,13 +64,14 @@ impl Printer<'_> {
             self.convert(index, wide);
         }
         let half = if index.ty == base.ty { "lo" } else { "wide" };
-        emit!(self, "mad.{half}.{} {address}, {index}, {size}, {base}", typed(index.ty));
+        // The driver makes one instruction of these two, and up to four of a wide `mad`.
+        emit!(self, "mul.{half}.{} {address}, {index}, {size}", typed(index.ty));
+        emit!(self, "add.{} {address}, {address}, {base}", typed(base.ty));
 
-        let ty = element_type(memory.dtype());
         Operand {
             guard: access.mask.map(|mask| format!("@{} ", self.register(mask))).unwrap_or_default(),
             space: if matches!(memory, Memory::Local { .. }) { "shared" } else { "global" },
-            shape: if len == 1 { ty } else { format!("v{len}.{ty}") },
+            shape: shape_of(memory.dtype(), len),
             address: format!("[{address}+{}]", offset * size),
         }
     }
@@ -81,12 +86,24 @@ impl Printer<'_> {
     }
 
     pub(super) fn load(&mut self, results: &[Value], access: &Access) {
-        let Operand { guard, space, shape, address } = self.operand(access, results.len());
-        let carriers = self.carriers(results);
-        if access.mask.is_some() {
-            carriers.iter().for_each(|carrier| emit!(self, "mov.{} {carrier}, 0", untyped(carrier.ty)));
+        let Operand { guard, space, mut shape, address } = self.operand(access, results.len());
+        let (dtype, carriers) = (self.kernel.memory(access.memory).dtype(), self.carriers(results));
+        // The driver would unpack narrow elements under the load's predicate, and so wait for each load in turn.
+        let per_word = 4 / dtype.size();
+        let is_packed = per_word > 1 && results.len().is_multiple_of(per_word);
+        let mut loaded = carriers.clone();
+        if is_packed {
+            loaded = carriers.chunks(per_word).map(|_| self.temporary(Type::U32)).collect();
+            shape = shape_of(DType::U32, loaded.len());
         }
-        emit!(self, "{guard}ld.{space}.{shape} {}, {address}", Vector(&carriers));
+        if access.mask.is_some() {
+            loaded.iter().for_each(|register| emit!(self, "mov.{} {register}, 0", untyped(register.ty)));
+        }
+        emit!(self, "{guard}ld.{space}.{shape} {}, {address}", Vector(&loaded));
+        for (nth, carrier) in carriers.iter().enumerate().filter(|_| is_packed) {
+            let (word, bits) = (loaded[nth / per_word], 8 * dtype.size());
+            emit!(self, "bfe.{} {carrier}, {word}, {}, {bits}", typed(carrier.ty), nth % per_word * bits);
+        }
         for (&result, carrier) in results.iter().zip(carriers) {
             let result = self.register(result);
             if result != carrier {

@@ -65,7 +65,7 @@ impl<T: Target> Lowering<'_, T> {
     fn stmts(&mut self, stmts: &[Stmt]) {
         let mut rest = stmts;
         while let [stmt, ..] = rest {
-            let taken = self.store_fields(rest).unwrap_or_else(|| {
+            let taken = self.load_fields(rest).or_else(|| self.store_fields(rest)).unwrap_or_else(|| {
                 self.stmt(stmt);
                 1
             });

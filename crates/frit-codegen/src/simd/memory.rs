@@ -19,7 +19,7 @@ const STRIDE_LIMIT: u64 = 1 << 8;
 /// The bytes that one prefetch brings.
 pub(crate) const CACHE_LINE: usize = 64;
 /// With a longer stride, the lanes would skip cache lines.
-const MOST_PREFETCHED_STRIDE: i64 = 8;
+const MOST_PREFETCHED_STRIDE: i64 = 16;
 
 /// A bound on local memory, so that every offset in scratch memory fits an instruction.
 const LOCAL_BYTES_LIMIT: usize = 1 << 30;
@@ -216,7 +216,14 @@ impl<T: Target> Lowering<'_, T> {
         results
     }
 
-    pub fn transfer(
+    /// Loads one whole vector.
+    pub fn load_vector(&mut self, address: Address) -> Operand {
+        let (result, all) = (Operand::Reg(self.function().new_reg(Class::Vector)), self.function().all_lanes());
+        self.transfer(address, all, &[result], Role::Def, |element, first_lane| Op::Load { element, first_lane });
+        result
+    }
+
+    fn transfer(
         &mut self,
         address: Address,
         bits: Operand,

@@ -10,6 +10,7 @@ mod allocation;
 mod atomics;
 mod booleans;
 mod control;
+mod fields;
 mod function;
 mod integers;
 mod lane_loop;

@@ -3,14 +3,14 @@
 //!
 //! A load also reads what lies between its elements, which is part of the same memory. A store touches only its own.
 
-use frit_ir::{Compare, Stmt, Type, Value, Values};
+use frit_ir::{Compare, Type, Value, Values};
 
 use super::control::Shape;
 use super::integers::Affine;
 use super::lowering::{Condition, Form, Lowering};
 use super::memory::Address;
 use super::patterns::Pattern;
-use super::{Class, Op, Operand, Parts, Role, Target, Test};
+use super::{Operand, Parts, Target, Test};
 
 impl<T: Target> Lowering<'_, T> {
     /// Runs `full` if every lane is in `bits`, and otherwise `partial`.
@@ -29,7 +29,7 @@ impl<T: Target> Lowering<'_, T> {
         }
     }
 
-    fn steps(&mut self, stride: i64) -> Value {
+    pub fn steps(&mut self, stride: i64) -> Value {
         self.affine_value(Type::I32, Affine { base: None, constant: 0, stride })
     }
 
@@ -55,13 +55,8 @@ impl<T: Target> Lowering<'_, T> {
         let (lanes, words) = (self.lanes_per_part(address.width()), address.width().pick(1, 2));
         // The last vector ends with the last element that is wanted.
         let start = |vector: usize| (vector * lanes).min(stride * (lanes - 1) + 1 - lanes);
-        let load = |vector| {
-            let (address, all) = (address.advance(start(vector) as i64), self.function().all_lanes());
-            let result = Operand::Reg(self.function().new_reg(Class::Vector));
-            self.transfer(address, all, &[result], Role::Def, |element, first_lane| Op::Load { element, first_lane });
-            result
-        };
-        let vectors: Parts = (0..stride).map(load).collect();
+        let vectors: Parts =
+            (0..stride).map(|vector| self.load_vector(address.advance(start(vector) as i64))).collect();
         self.target.pick(&vectors, &|word| {
             let element = word / words * stride;
             (element / lanes, (element - start(element / lanes)) * words + word % words)
@@ -84,51 +79,6 @@ impl<T: Target> Lowering<'_, T> {
             this.scatter(address, steps, bits, value);
             Values::new()
         });
-    }
-
-    /// If the statements start with stores to all the fields of neighbouring structures, in order, makes them as whole
-    /// vectors and gives their number.
-    pub fn store_fields(&mut self, stmts: &[Stmt]) -> Option<usize> {
-        let [Stmt::Store { access, streaming, .. }, Stmt::Store { .. }, ..] = *stmts else { return None };
-        let (first, origin) = (self.regular(access.index)?, self.origin(access, 0));
-        let count = self.short(origin, first.stride).filter(|&count| count > 1)?;
-        let field = |(nth, stmt): (usize, &Stmt)| {
-            let Stmt::Store { access: own, values, .. } = stmt else { return None };
-            let index = self.regular(own.index)?;
-            let follows = (index.base, index.stride, index.constant.wrapping_sub(first.constant))
-                == (first.base, first.stride, nth as i64);
-            (follows && (own.memory, own.mask, values.len()) == (access.memory, access.mask, 1)).then(|| values[0])
-        };
-        let fields: Values = stmts.get(..count)?.iter().enumerate().map(field).collect::<Option<_>>()?;
-        let fields: Values = fields.into_iter().map(|field| self.storable(field)).collect();
-        let (address, bits) = (self.locate(origin, self.held(access.index).ty, first), self.active_bits(access.mask));
-        let interleaved = |this: &mut Self| {
-            this.store_interleaved(address, &fields, streaming);
-            Values::new()
-        };
-        self.if_full(bits, &[], interleaved, |this| {
-            let steps = this.steps(first.stride);
-            (0..).zip(&fields).for_each(|(nth, &field)| this.scatter(address.advance(nth), steps, bits, field));
-            Values::new()
-        });
-        Some(count)
-    }
-
-    fn store_interleaved(&mut self, address: Address, fields: &[Value], streaming: bool) {
-        let (lanes, words) = (self.lanes_per_part(address.width()), address.width().pick(1, 2));
-        let (count, part_count, all) = (fields.len(), self.part_count(address.width()), self.function().all_lanes());
-        let fields: Vec<Parts> = fields.iter().map(|&field| self.lanes(field)).collect();
-        for nth in 0..count {
-            let vector = |number: usize| {
-                let sources: Parts = fields.iter().map(|parts| parts[number / count]).collect();
-                self.target.pick(&sources, &|word| {
-                    let element = number % count * lanes + word / words;
-                    (element % count, element / count * words + word % words)
-                })
-            };
-            let vectors: Parts = (nth * part_count..(nth + 1) * part_count).map(vector).collect();
-            self.store_consecutive(address.advance((nth * self.lane_count()) as i64), all, &vectors, streaming);
-        }
     }
 
     fn store_spread_part(&mut self, address: Address, stride: usize, part: Operand) {

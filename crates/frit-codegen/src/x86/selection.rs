@@ -55,7 +55,7 @@ impl Plain {
         Self { code, broadcast: None, immediate: None, masking: Masking::None }
     }
 
-    /// An instruction that works on each lane of this width by itself.
+    /// An instruction that AVX-512 can mask by lanes of this width, and whose last operand it can repeat from memory.
     pub fn lanewise(code: Code, width: Width) -> Self {
         Self { broadcast: Some(width), ..Self::new(code) }
     }
@@ -231,17 +231,20 @@ impl Target for Selector {
 
     fn shuffle_xor(&mut self, width: Width, vector: Operand, lanes: usize) -> Operand {
         let distance = lanes * width.bytes() / 4;
-        if distance >= 4 {
+        if (self.isa, width) == (Isa::Avx512, Width::W64) {
+            let sources = self.lanes(|index| if index % 2 == 0 { ((index / 2) ^ lanes) as u32 } else { 0 });
+            return self.two(Plain::lanewise(EVEX_Vpermq_zmm_k1z_zmm_zmmm512b64, width), sources, vector);
+        } else if distance >= 4 {
             return self.permute(vector, |index| (index ^ distance) as u32);
         }
         let order = (0..4).map(|index| (index ^ distance as u8) << (2 * index)).sum();
         let code = self.isa.pick(VEX_Vpshufd_ymm_ymmm256_imm8, EVEX_Vpshufd_zmm_k1z_zmmm512b32_imm8);
-        self.one(Plain::new(code).with(order), vector)
+        self.one(Plain::lanewise(code, Width::W32).with(order), vector)
     }
 
     fn shuffle(&mut self, vector: Operand, sources: Operand) -> Operand {
         let code = self.isa.pick(VEX_Vpermd_ymm_ymm_ymmm256, EVEX_Vpermd_zmm_k1z_zmm_zmmm512b32);
-        self.two(Plain::new(code), sources, vector)
+        self.two(Plain::lanewise(code, Width::W32), sources, vector)
     }
 
     fn pick(&mut self, vectors: &[Operand], source: &dyn Fn(usize) -> (usize, usize)) -> Operand {

@@ -77,17 +77,18 @@ fn streaming_stores_take_any_alignment() {
 }
 
 #[test]
-fn stores_to_every_field_stay_within_their_buffer() {
+fn accesses_to_every_field_stay_within_their_buffers() {
     let mut rng = Rng::with_seed(3);
     for (isa, lanes) in targets() {
-        for (&dtype, fields) in DType::NATIVE.iter().flat_map(|dtype| [2, 3, 5, 8].map(|fields| (dtype, fields))) {
+        for (&dtype, fields) in DType::NATIVE.iter().flat_map(|dtype| (2..=18).map(move |fields| (dtype, fields))) {
             let b = Builder::new("reverse_fields", lanes, lanes);
             let (from, to, count) = (b.buffer(dtype, false), b.buffer(dtype, true), b.scalar(Type::I32));
             let (first, mask) = (b.mul(b.local_id(), b.int(Type::I32, fields)), Some(b.lt(b.local_id(), count)));
             let indices: Vec<_> = (0..fields).map(|field| b.add(first, b.int(Type::I32, field))).collect();
-            let values: Vec<_> = indices.iter().rev().map(|&index| b.load(from, index, mask)).collect();
             b.for_loop([0, 1, 1].map(|bound| b.int(Type::I32, bound)), &[], |_, _| {
-                indices.iter().zip(values).for_each(|(&index, value)| b.store_run(to, index, mask, &[value], true));
+                let values: Vec<_> = indices.iter().map(|&index| b.load(from, index, mask)).collect();
+                let reversed = indices.iter().zip(values.into_iter().rev());
+                reversed.for_each(|(&index, value)| b.store_run(to, index, mask, &[value], true));
                 []
             });
             let kernel = Verified::new(b.finish()).expect("the kernel is valid");

@@ -12,11 +12,14 @@ use crate::reduction::{Style, has_fixed_order};
 use crate::spec::{Atom, Body, COLUMN, Divisor, INNER, Linear, Loop, Number, Term, TermOp, WIDE_SIZE};
 use crate::{Argument, Dims, ElementOp, ScatterOp};
 
-/// A short inner loop is unrolled if that leaves the kernel with at most this many instructions.
+/// A short inner loop is unrolled if that leaves the kernel with at most this many instructions. A CPU, which would
+/// otherwise gather, takes twice as many.
 pub(crate) const MOST_UNROLLED_COST: u64 = 1024;
 
 /// The longest axis whose extent, as the stride of another axis, is a class of its own on a CPU.
-pub(crate) const MOST_SHORT_STRIDE: i64 = 8;
+pub(crate) const MOST_SHORT_STRIDE: i64 = 16;
+/// Fewer elements than this aren't worth a kernel for their own length of row, unless it is at most half of that.
+pub(crate) const LEAST_UNROLLED_SIZE: usize = 1 << 12;
 
 /// A load or a store, with its numbers.
 pub(crate) struct Access {
@@ -57,7 +60,8 @@ impl<'a> Description<'a> {
         let axes: Vec<_> = merged.into_iter().chain(cluster.serial.iter().map(|&(axis, _)| Some(axis))).collect();
         let extents = axes.iter().flatten().chain(&cluster.axes).map(|&axis| cluster.space.extent(axis));
         let parts = cluster.items.iter().map(|item| graph.nodes[item.node].dtype.parts()).max();
-        let is_short = |stride: &i64| device.is_simd() && (2..=MOST_SHORT_STRIDE).contains(stride);
+        let longest = MOST_SHORT_STRIDE / if cluster.work >= LEAST_UNROLLED_SIZE as u64 { 1 } else { 2 };
+        let is_short = |stride: &i64| device.is_simd() && (2..=longest).contains(stride);
         let short_strides = extents.chain(parts).map(|stride| stride as i64).filter(is_short).collect();
         let reach = |item: &Item| match &item.definition {
             Definition::Load(Memory::Input(input), _) => input.span().max(graph.nodes[item.node].size()),
@@ -85,7 +89,7 @@ impl<'a> Description<'a> {
             scalars,
             extents,
         };
-        this.add_loops();
+        this.add_loops(device.is_simd());
         this.add_items(graph);
         for output in &cluster.outputs {
             let node = &graph.nodes[cluster.items[output.item].node];
@@ -105,12 +109,23 @@ impl<'a> Description<'a> {
         self.axes[axis].map_or(1, |atom| self.cluster.space.extent(atom))
     }
 
-    fn add_loops(&mut self) {
+    /// The bytes that an access goes through, leaving aside the serial loops.
+    pub fn bytes_of(&self, access: &Access) -> usize {
+        let moving = self.axes[..=INNER].iter().flatten().filter(|&&atom| access.index.coefficient(atom) != 0);
+        moving.fold(access.dtype.size(), |bytes, &atom| bytes.saturating_mul(self.cluster.space.extent(atom)))
+    }
+
+    /// Whether that is more than a CPU's caches hold.
+    pub fn is_large(&self, access: &Access, device: &Capabilities) -> bool {
+        device.streaming_bytes.is_some_and(|least| self.bytes_of(access) >= least)
+    }
+
+    fn add_loops(&mut self, is_cpu: bool) {
         for axis in INNER..self.axes.len() {
             let (extent, inner) = (self.extent(axis), self.cluster.inner.as_ref().filter(|_| axis == INNER));
             let unrolled = has_fixed_order(extent)
                 && inner.is_none_or(|inner| {
-                    let is_small = self.cluster.cost <= MOST_UNROLLED_COST || extent <= 4;
+                    let is_small = self.cluster.cost <= MOST_UNROLLED_COST * if is_cpu { 2 } else { 1 } || extent <= 4;
                     inner.style == Style::Serial && inner.limit.is_none() && is_small
                 });
             let described = (axis != INNER || inner.is_some()).then(|| Loop {

@@ -8,7 +8,7 @@ use super::{Lowering, Point};
 use crate::index::AxisSet;
 use crate::spec::{BATCH, COLUMN, Divisor, INNER, Number, ROW, Schedule, WorkLayout};
 
-/// The axes of a mask that holds back effects, and no load: runs have no batch, so nothing else depends on it.
+/// The axes of a mask that holds back effects, and no load: runs and teams have no batch, so nothing else depends on it.
 const NO_LOADS: AxisSet = 1 << BATCH;
 
 impl Lowering<'_> {
@@ -51,7 +51,8 @@ impl Lowering<'_> {
             }
             WorkLayout::Runs { count, per_row, .. } => self.runs(&origin, count, per_row),
             WorkLayout::Tiles(ref tiles) => self.tiles(origin, tiles),
-            WorkLayout::Teams { size, rows, abreast, .. } => self.teams(origin, size, rows, abreast),
+            WorkLayout::Squares(ref squares) => self.squares(origin, squares),
+            WorkLayout::Teams { size, rows, abreast, stacked, .. } => self.teams(origin, size, rows, abreast, stacked),
         }
     }
 
@@ -68,7 +69,14 @@ impl Lowering<'_> {
         self.finish_points(&mut points, None);
     }
 
-    /// In place of the rows past the end a work-item reads the last one, which is its own, so no load needs a mask.
+    /// The rest of a stack of rows. In place of those past the end it reads the last one, which is its own, so no load
+    /// needs a mask.
+    fn rows_below(&self, origin: &Point, first: Value, stacked: usize, rows: Value) -> Vec<Point> {
+        let b = &self.b;
+        let at = |row| origin.clone().with(ROW, b.min(row, b.sub(rows, self.int(1)))).masked(NO_LOADS, b.lt(row, rows));
+        (1..stacked).map(|step| at(b.add(first, self.int(step)))).collect()
+    }
+
     fn stacks(&self, origin: &Point, rows: Number, per_row: Divisor) {
         let (b, &Schedule { group_size, unroll, .. }, rows) = (&self.b, self.schedule, self.number(rows));
         let nth = b.add(b.mul(self.group_id(), self.int(group_size as usize)), self.local_id());
@@ -76,10 +84,8 @@ impl Lowering<'_> {
         let first = b.mul(stack, self.int(unroll));
         let work = || {
             let mut points: Vec<_> = self.points_of_run(origin.clone().with(ROW, first), in_row).collect();
-            for row in (1..unroll).map(|step| b.add(first, self.int(step))) {
-                let point = origin.clone().with(ROW, b.min(row, b.sub(rows, self.int(1))));
-                points.extend(self.points_of_run(point.masked(NO_LOADS, b.lt(row, rows)), in_row));
-            }
+            let below = self.rows_below(origin, first, unroll, rows);
+            points.extend(below.into_iter().flat_map(|point| self.points_of_run(point, in_row)));
             self.finish_points(&mut points, None);
             []
         };
@@ -92,17 +98,18 @@ impl Lowering<'_> {
         (0..self.schedule.run).map(move |element| point.clone().with(COLUMN, self.b.add(first, self.int(element))))
     }
 
-    fn teams(&self, origin: Point, size: u32, rows: Number, abreast: usize) {
+    fn teams(&self, origin: Point, size: u32, rows: Number, abreast: usize, stacked: usize) {
         let (b, teams) = (&self.b, self.schedule.group_size / size);
         let (team, lane) = self.team_and_lane(size);
-        let row = b.add(b.mul(self.group_id(), self.int(teams as usize)), team);
-        let mut point = origin.with(ROW, row);
+        let row = b.add(b.mul(self.group_id(), self.int(teams as usize * stacked)), team);
+        let mut point = origin.clone().with(ROW, row);
         if teams > 1 {
             point = point.masked(1 << ROW, b.lt(row, self.number(rows)));
         }
         // On a CPU the work-group is one sub-group, which runs in lockstep and stores a uniform value just once.
         let leader = (self.schedule.group_size > self.schedule.sub_group_size).then(|| b.eq(lane, self.int(0)));
         let mut points: Vec<_> = (0..abreast).map(|column| point.clone().with(COLUMN, self.int(column))).collect();
+        points.extend(self.rows_below(&origin, row, stacked, self.number(rows)));
         self.finish_points(&mut points, leader);
     }
 }

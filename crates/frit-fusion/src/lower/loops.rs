@@ -3,7 +3,6 @@
 use frit_ir::{Value, Values};
 
 use super::{Lowering, Point};
-use crate::describe::MOST_SHORT_STRIDE;
 use crate::spec::{COLUMN, INNER, Loop, Number, WorkLayout};
 
 /// A loop, ready to run from `start` to `end`.
@@ -110,19 +109,21 @@ impl Lowering<'_> {
         points
     }
 
+    /// The points of an unrolled loop.
+    pub(super) fn points_of_all_steps(&self, walk: Walk, outer: &[Point]) -> Vec<Point> {
+        let steps = 0..walk.steps.expect("the loop is unrolled");
+        steps.flat_map(|nth| self.points_of_step(walk, outer, self.int(nth * walk.stride))).collect()
+    }
+
     /// Visits the points of the inner loop.
     pub(super) fn sweep(&self, outer: &mut [Point], visit: impl Fn(&mut [Point])) {
         let is_resident = matches!(self.schedule.layout, WorkLayout::Teams { resident: true, .. });
         let mut walk = self.walk(INNER, outer);
         if let Some(index) = self.body.loops[0].and_then(|inner| inner.align) {
-            (walk.start, walk.starts_early) = (self.b.neg(self.misalignment(index, &outer[0], INNER)), true);
+            (walk.start, walk.starts_early) = (self.b.neg(self.align_row(index, &outer[0], INNER)), true);
         }
-        if let (WorkLayout::Strips(_), Some(steps)) = (&self.schedule.layout, walk.steps)
-            && steps <= MOST_SHORT_STRIDE as usize
-        {
-            return visit(
-                &mut (0..steps).flat_map(|nth| self.points_of_step(walk, outer, self.int(nth))).collect::<Vec<_>>(),
-            );
+        if let (WorkLayout::Strips(_), Some(1..)) = (&self.schedule.layout, walk.steps) {
+            return visit(&mut self.points_of_all_steps(walk, outer));
         }
         self.run(walk, outer, &[], &|points, _| {
             // A row in registers leaves few for anything else, so it is finished a run at a time.

@@ -1,5 +1,5 @@
-//! Lowers a spec to IR. `layouts`, `strips` and `tiles` give each work-item its points, `terms` computes values at
-//! them, and `loops` and `reduce` supply the loops between.
+//! Lowers a spec to IR. `layouts`, `strips`, `squares` and `tiles` give each work-item its points, `terms` computes
+//! values at them, and `loops` and `reduce` supply the loops between.
 //!
 //! Each term is computed for all of a work-item's points before the next, so that all loads come before any store:
 //! they are in flight together, and an output may take an input's buffer.
@@ -8,6 +8,7 @@ mod indexed;
 mod layouts;
 mod loops;
 mod reduce;
+mod squares;
 mod strips;
 mod terms;
 mod tiles;
@@ -200,14 +201,12 @@ impl Lowering<'_> {
                 points.iter().for_each(|point| self.scatter(store, scatter, point));
                 continue;
             }
-            // The stores follow each other, so that a CPU can join those to neighbouring elements.
             let prepare = |run: &mut [Point]| {
-                let values: Values = run.iter().map(|point| point.term(store.term)).collect();
-                (self.linear(store.index, &mut run[0]), self.mask_of_effect(&run[0], leader), values)
+                let (index, mask) = (self.linear(store.index, &mut run[0]), self.mask_of_effect(&run[0], leader));
+                let values = run.iter().map(|point| point.term(store.term)).collect();
+                (Access { memory: self.buffers[store.buffer], index, mask }, values)
             };
-            for (index, mask, values) in points.chunks_mut(self.run_of(store.index)).map(prepare).collect::<Vec<_>>() {
-                self.b.store_run(self.buffers[store.buffer], index, mask, &values, store.streaming);
-            }
+            self.b.store_runs(points.chunks_mut(self.run_of(store.index)).map(prepare).collect(), store.streaming);
         }
     }
 }

@@ -63,6 +63,7 @@ impl Lowering<'_> {
     /// Computes reductions over one axis, in one loop.
     pub(super) fn reduce(&self, ids: &[usize], axis: usize, outer: &mut [Point]) {
         let (b, batch, walk) = (&self.b, self.batch(ids, outer.len()), self.walk(axis, outer));
+        self.load_short_rows(&batch.operands, walk, outer);
         let step = |points: &mut [Point], state: &[Value]| {
             if axis == INNER {
                 self.prefetch(Pass::Reduction(self.body.terms[ids[0]].phase), points);
@@ -157,8 +158,9 @@ impl Lowering<'_> {
         points: impl Iterator<Item = &'p mut Point>,
     ) -> Values {
         let (b, term) = (&self.b, &self.body.terms[accumulator.term]);
+        let adds_zeros = accumulator.op == ReduceOp::Sum && self.is_zero_when_masked(term.operands[0], walk.axis);
         let value_at = |point: &Point| -> Values {
-            let mask = self.mask(point, 1 << walk.axis, None);
+            let mask = if adds_zeros { None } else { self.mask(point, 1 << walk.axis, None) };
             let parts = term.operands.iter().take(if accumulator.op.gives_position() { 1 } else { 2 });
             let parts = parts.map(|&part| point.term(part)).zip(self.identities(accumulator.op, accumulator.dtype));
             parts.map(|(value, identity)| mask.map_or(value, |mask| b.select(mask, value, identity))).collect()
@@ -179,6 +181,15 @@ impl Lowering<'_> {
             values = values.chunks(2).filter_map(sum).collect();
         }
         values.iter().fold(state.into(), |state, value| self.combine(accumulator, &state, value))
+    }
+
+    /// Whether a term is zero beyond the end of an axis, as a load along it is.
+    fn is_zero_when_masked(&self, id: usize, axis: usize) -> bool {
+        let term = &self.body.terms[id];
+        match term.op {
+            TermOp::Element(ElementOp::Cast) => self.is_zero_when_masked(term.operands[0], axis),
+            op => matches!(op, TermOp::Load { .. }) && term.axes >> axis & 1 != 0,
+        }
     }
 
     /// Whether an arg reduction prefers `value` to `other`, wherever they are.

@@ -12,13 +12,16 @@ use crate::spec::{COLUMN, INNER, MOST_BAND_COLUMNS, Pass, ROW, Strips, TermOp};
 /// The columns between a band's loads and its prefetches.
 const BAND_LOOKAHEAD: usize = 512;
 
+/// The rows between a store that can't stream and its prefetch.
+const ROWS_AHEAD: usize = 3;
+
 /// The columns of one work-group.
-struct Strip {
-    origin: Point,
-    start: Value,
-    end: Value,
+pub(super) struct Strip {
+    pub origin: Point,
+    pub start: Value,
+    pub end: Value,
     /// Whether `start` may be negative.
-    starts_early: bool,
+    pub starts_early: bool,
 }
 
 impl Lowering<'_> {
@@ -27,7 +30,7 @@ impl Lowering<'_> {
         let (row, nth) =
             per_row.map_or((self.int(0), self.group_id()), |per_row| self.divide(self.group_id(), per_row));
         let origin = origin.with(ROW, row);
-        let early = align.map_or(self.int(0), |index| self.misalignment(index, &origin, COLUMN));
+        let early = align.map_or(self.int(0), |index| self.align_row(index, &origin, COLUMN));
         let start = b.sub(b.mul(nth, self.number(strip)), early);
         let end = b.min(b.add(start, self.number(strip)), self.number(columns));
         let strip = Strip { origin, start, end, starts_early: align.is_some() };
@@ -37,14 +40,25 @@ impl Lowering<'_> {
         }
     }
 
-    /// How far an index is past a multiple of the lanes, at the start of an axis.
-    pub(super) fn misalignment(&self, index: usize, point: &Point, axis: usize) -> Value {
-        let first = self.linear(index, &mut point.clone().with(axis, self.int(0)));
-        self.b.and(first, self.int(self.schedule.group_size as usize - 1))
+    /// How far a streaming store's index is past a multiple of the lanes, at the start of a row along an axis. The step
+    /// in which two rows meet can't stream, so its lines are prefetched for a later row.
+    pub(super) fn align_row(&self, index: usize, point: &Point, axis: usize) -> Value {
+        let (b, last_lane) = (&self.b, self.int(self.schedule.group_size as usize - 1));
+        let start = |row: Value| {
+            let mut point = point.clone().with(ROW, row).with(axis, self.int(0));
+            point.atoms.fill(None);
+            self.linear(index, &mut point)
+        };
+        let row = point.axes[ROW].expect("only rows are aligned");
+        let later = start(b.add(row, self.int(ROWS_AHEAD)));
+        for store in self.body.stores.iter().filter(|store| store.streaming && store.index == index) {
+            b.prefetch(self.buffers[store.buffer], b.add(b.sub(later, b.and(later, last_lane)), self.local_id()));
+        }
+        b.and(start(row), last_lane)
     }
 
     /// Visits a strip. `visit` gets the point, and its first lane's distance from the start.
-    fn cross(&self, strip: &Strip, visit: impl FnOnce(&mut [Point], Value)) {
+    pub(super) fn cross(&self, strip: &Strip, visit: impl FnOnce(&mut [Point], Value)) {
         let (b, lane) = (&self.b, self.local_id());
         b.for_loop([strip.start, strip.end, self.int(self.schedule.group_size as usize)], &[], |first, _| {
             let mut mask = b.lt(lane, b.sub(strip.end, first));

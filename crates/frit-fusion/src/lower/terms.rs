@@ -2,6 +2,7 @@
 
 use frit_ir::{Access, Type, Value, Values, number};
 
+use super::loops::Walk;
 use super::{Lowering, Point};
 use crate::spec::{Atom, COLUMN, INNER, MOST_KEPT_LEN, Number, Term, TermOp, WorkLayout};
 use crate::{Callee, ElementOp};
@@ -10,20 +11,26 @@ use crate::{Callee, ElementOp};
 const MOST_EARLY_LOADS: usize = 32;
 
 impl Lowering<'_> {
-    /// Computes as much of `roots` as depends only on the axes that the points have bound.
-    pub(super) fn compute(&self, roots: &[usize], points: &mut [Point]) {
-        let (terms, bound) = (&self.body.terms, points[0].bound());
+    /// What is still missing of `roots` and their inputs, and depends only on the axes that a point has bound.
+    fn ready(&self, roots: &[usize], point: &Point) -> Vec<usize> {
+        let (terms, bound) = (&self.body.terms, point.bound());
         let mut needed = vec![false; terms.len()];
         roots.iter().for_each(|&root| needed[root] = true);
         let mut ready = Vec::new();
         for (id, term) in terms.iter().enumerate().rev() {
-            if needed[id] && points[0].terms[id].is_none() {
+            if needed[id] && point.terms[id].is_none() {
                 if !self.kept.borrow().contains_key(&id) {
                     term.inputs().for_each(|input| needed[input] = true);
                 }
                 ready.extend((term.axes & !bound == 0).then_some(id));
             }
         }
+        ready
+    }
+
+    /// Computes as much of `roots` as is [ready](Self::ready).
+    pub(super) fn compute(&self, roots: &[usize], points: &mut [Point]) {
+        let (terms, mut ready) = (&self.body.terms, self.ready(roots, &points[0]));
         // The reductions of one phase need nothing of each other, so those over one axis share a loop.
         let batch = |id: usize| match terms[id].op {
             TermOp::Reduce { axis, .. } => (terms[id].phase, axis),
@@ -43,6 +50,25 @@ impl Lowering<'_> {
                     false => self.compute_term(id, points),
                 }),
             }
+        }
+    }
+
+    /// Makes those loads among `roots` and their inputs that take a short row for each of a CPU's lanes. Together they
+    /// are whole vectors, and the steps that need them later get the same values.
+    pub(super) fn load_short_rows(&self, roots: &[usize], walk: Walk, outer: &[Point]) {
+        let (WorkLayout::Strips(_), Some(steps @ 2..)) = (&self.schedule.layout, walk.steps) else { return };
+        let (terms, mut points) = (&self.body.terms, self.points_of_all_steps(walk, outer));
+        let is_short_row = |id: usize| {
+            let TermOp::Load { index, .. } = terms[id].op else { return false };
+            let factors = &self.body.linears[index].terms;
+            let has = |axis: usize, step: usize| {
+                let mut own = factors.iter().filter(|&&(atom, _)| self.body.axes_of(atom) == 1 << axis);
+                own.any(|&(_, factor)| factor == Number::Fixed(step as i64))
+            };
+            terms[id].inputs().next().is_none() && has(walk.axis, 1) && has(COLUMN, steps)
+        };
+        for id in self.ready(roots, &points[0]).into_iter().filter(|&id| is_short_row(id)) {
+            self.compute_term(id, &mut points);
         }
     }
 
@@ -83,11 +109,13 @@ impl Lowering<'_> {
     fn compute_term(&self, id: usize, points: &mut [Point]) {
         let (b, term) = (&self.b, &self.body.terms[id]);
         if let TermOp::Load { index, .. } = term.op {
-            for first in (0..points.len()).step_by(self.run_of(index)) {
-                let values = self.load_term(id, points, first);
-                points[first..].iter_mut().zip(values).for_each(|(point, value)| point.terms[id] = Some(value));
-            }
-            return;
+            let run = self.run_of(index);
+            let accesses: Vec<_> = (0..points.len()).step_by(run).map(|first| self.access(id, points, first)).collect();
+            let values = match run {
+                1 => b.load_invariants(&accesses),
+                _ => accesses.into_iter().flat_map(|access| self.load_run(access, run)).collect(),
+            };
+            return points.iter_mut().zip(values).for_each(|(point, value)| point.terms[id] = Some(value));
         }
         let mut previous: Option<(Values, Value)> = None;
         for point in points {
@@ -147,26 +175,22 @@ impl Lowering<'_> {
         })
     }
 
-    /// A load's values in the run that starts at the point `first`.
-    fn load_term(&self, id: usize, points: &mut [Point], first: usize) -> Values {
+    /// A load's access for the run that starts at the point `first`.
+    fn access(&self, id: usize, points: &mut [Point], first: usize) -> Access {
         if let WorkLayout::Runs { stack: Some(repeats), .. } = &self.schedule.layout
             && let Some(&[_, earlier]) = repeats.iter().find(|&&[later, _]| later == id)
             && let Some(above) = first.checked_sub(self.schedule.run)
         {
-            return self.load_term(earlier, points, above);
+            return self.access(earlier, points, above);
         }
         let (term, point) = (&self.body.terms[id], &mut points[first]);
         let TermOp::Load { buffer, index } = term.op else { unreachable!("the term is a load") };
         let mask = self.mask(point, term.axes, term.operands.first().map(|&guard| point.term(guard)));
-        let access = Access { memory: self.buffers[buffer], index: self.linear(index, point), mask };
-        self.load(access, self.run_of(index))
+        Access { memory: self.buffers[buffer], index: self.linear(index, point), mask }
     }
 
-    fn load(&self, access: Access, len: usize) -> Values {
+    fn load_run(&self, access: Access, len: usize) -> Values {
         let Access { memory, index, mask } = access;
-        if len == 1 {
-            return Values::from_elem(self.b.load_invariant(memory, index, mask), 1);
-        }
         let known = self.runs.borrow().get(&access).filter(|values| self.b.is_visible(values[0])).cloned();
         known.unwrap_or_else(|| {
             let values = self.b.load_run(memory, index, mask, len);

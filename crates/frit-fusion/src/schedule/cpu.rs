@@ -6,10 +6,9 @@ use super::{passes, prefetch};
 use crate::cluster::Definition;
 use crate::describe::{Access, Description};
 use crate::graph::{Graph, Kind, LOAD_COST};
+use crate::reduction::FEW_ROWS;
 use crate::spec::{COLUMN, INNER, MOST_BAND_COLUMNS, Number, ROW, Schedule, Strips, Term, TermOp, WorkLayout};
 
-/// The largest tile. Its rows are long enough for the prefetcher, and it fits the second cache.
-pub(super) const TILE_SIDE: usize = 256;
 /// The instructions that one work-group should take: enough to hide its start, few enough to share work evenly.
 const STRIP_WORK: u64 = 1 << 17;
 /// Where the next launch follows a few strips behind, they must all fit the cache together.
@@ -20,6 +19,9 @@ pub(super) const FUNCTION_COST: u64 = 16;
 const FUNCTION_VALUES: usize = 4;
 /// The most instructions, over all interleaved registers. More would gain little, and take long to compile.
 const MOST_INSTRUCTIONS: u64 = 2048;
+/// A kernel of up to this many instructions waits for memory, which is faster when each step asks for few lines.
+const MOST_STREAMING_COST: u64 = 24;
+const MOST_STEP_BYTES: usize = 128;
 /// The rows in a band: enough that its accumulators' loads and stores hardly count, and few enough to share a set of
 /// the first cache.
 const BAND_ROWS: u64 = 4;
@@ -32,6 +34,9 @@ const LEAST_ALIGNED_STEPS: usize = 4;
 /// A row of at most so many vectors stays in registers, if there are enough rows to be worth a kernel for that length.
 const MOST_RESIDENT_VECTORS: usize = 8;
 const LEAST_RESIDENT_ROWS: usize = 256;
+/// The short rows that a team takes at once, and the instructions beyond which a row hides its own latency.
+const MOST_STACKED: usize = 4;
+const MOST_STACKED_INSTRUCTIONS: u64 = 512;
 
 fn is_function(term: &Term) -> bool {
     match term.op {
@@ -41,14 +46,19 @@ fn is_function(term: &Term) -> bool {
     }
 }
 
-/// The widest sub-group whose values fit the registers. Its independent vectors hide each other's latency.
-fn lanes(kernel: &Description, extent: usize, abreast: usize, device: &Capabilities) -> u32 {
+/// The widest sub-group whose values fit the registers. Its independent vectors hide each other's latency. A kernel
+/// that `is_cached` finds even large arrays in the caches.
+fn lanes(kernel: &Description, extent: usize, abreast: usize, is_cached: bool, device: &Capabilities) -> u32 {
     let (narrowest, live) = (device.register_lanes, abreast * registers_alive(kernel));
     // A math function is one long chain, so a second vector gains more than its spills cost.
     let least = if kernel.body.terms.iter().any(is_function) && abreast == 1 { 2 } else { 1 };
+    let is_large = |access: &&Access| kernel.is_large(access, device);
+    let widest = kernel.accesses.iter().filter(is_large).map(|access| access.dtype.size()).max();
+    let streamed = widest.filter(|_| !is_cached && kernel.cluster.cost <= MOST_STREAMING_COST).unwrap_or(0);
     let fits = |&&lanes: &&u32| {
         let vectors = lanes / narrowest;
-        (vectors <= least || vectors as usize * live <= device.vector_registers as usize)
+        let has_registers = vectors as usize * live <= device.vector_registers as usize;
+        (vectors <= least || (has_registers && streamed * lanes as usize <= MOST_STEP_BYTES))
             && u64::from(vectors) * abreast as u64 * kernel.cluster.cost <= MOST_INSTRUCTIONS
             && (lanes as usize <= extent || kernel.axes[ROW].is_none())
     };
@@ -79,7 +89,7 @@ fn registers_alive(kernel: &Description) -> usize {
     most
 }
 
-fn one_sub_group(lanes: u32, layout: WorkLayout) -> Schedule {
+pub(super) fn one_sub_group(lanes: u32, layout: WorkLayout) -> Schedule {
     Schedule { group_size: lanes, sub_group_size: lanes, run: 1, unroll: 1, layout }
 }
 
@@ -105,24 +115,37 @@ fn band(graph: &Graph, kernel: &Description, lanes: u32, device: &Capabilities) 
     fits.then(|| (BAND_INSTRUCTIONS / per_row.max(1)).clamp(1, BAND_ROWS) as usize)
 }
 
+/// The elements that each lane holds at once, where it takes a short row.
+fn short_row(kernel: &Description) -> usize {
+    let stride = |access: &Access| kernel.axes[COLUMN].map_or(0, |atom| access.index.coefficient(atom));
+    let is_unrolled = |&steps: &i64| kernel.body.loops.iter().flatten().any(|each| each.extent == Number::Fixed(steps));
+    kernel.accesses.iter().map(stride).filter(is_unrolled).fold(1, i64::max) as usize
+}
+
+/// The index of a streaming store that each row must align, since the rows have an odd length.
+pub(super) fn misaligned_stream(kernel: &Description, lanes: usize) -> Option<usize> {
+    let streamed = kernel.body.stores.iter().find(|store| store.streaming && !kernel.body.sweeps(store));
+    let is_odd = kernel.extent(ROW) > 1 && !kernel.extent(COLUMN).is_multiple_of(lanes);
+    streamed.map(|store| store.index).filter(|_| is_odd)
+}
+
 pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
-    let lanes = lanes(kernel, columns, 1, device);
+    let lanes = lanes(kernel, columns, short_row(kernel), graph.is_read_soon, device);
     let work = kernel.cluster.work / (rows * columns) as u64 + LOAD_COST;
     let band = band(graph, kernel, lanes, device);
     let strip = match band {
         None if graph.is_read_soon && rows == 1 => ((STRIP_WORK / work) as usize).clamp(1, LONGEST_CACHED_STRIP),
         None => ((STRIP_WORK / work) as usize).max(1),
         Some(_) => {
-            let longest = ((BAND_STRIPS * STRIP_WORK / work) as usize).clamp(1, MOST_BAND_COLUMNS);
+            let longest =
+                ((BAND_STRIPS * STRIP_WORK / work) as usize).max(rows * columns / FEW_ROWS).clamp(1, MOST_BAND_COLUMNS);
             columns.div_ceil(columns.div_ceil(longest))
         }
     };
     let strip = strip.next_multiple_of(lanes as usize);
 
-    // Streaming stores must be aligned, which rows of an odd length are not.
-    let streamed = kernel.body.stores.iter().find(|store| store.streaming && !kernel.body.sweeps(store));
-    let align = streamed.map(|store| store.index).filter(|_| rows > 1 && !columns.is_multiple_of(lanes as usize));
+    let align = misaligned_stream(kernel, lanes as usize);
     let per_row = (columns + if align.is_some() { lanes as usize - 1 } else { 0 }).div_ceil(strip);
     prefetch::in_strips(kernel, band.is_some(), graph.is_read_soon, device);
     let layout = WorkLayout::Strips(Strips {
@@ -141,7 +164,7 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
     let resident = rows >= LEAST_RESIDENT_ROWS
         && vectors <= MOST_RESIDENT_VECTORS
         && vectors as u64 * kernel.cluster.cost <= MOST_INSTRUCTIONS;
-    let size = if resident { device.register_lanes } else { lanes(kernel, len, abreast, device) };
+    let size = if resident { device.register_lanes } else { lanes(kernel, len, abreast, false, device) };
     let body = &mut kernel.body;
     let streamed = body.stores.iter().find(|store| store.streaming && body.sweeps(store)).map(|store| store.index);
     if let Some(inner) = body.loops[0].as_mut().filter(|_| !resident) {
@@ -155,8 +178,12 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
     }
     let has_limit = body.loops[0].is_some_and(|inner| inner.limit.is_some());
     let full = if resident && !has_limit { vectors - 1 } else { 0 };
+    let most_vectors =
+        (MOST_STACKED_INSTRUCTIONS / kernel.cluster.cost.max(1)).min(MOST_RESIDENT_VECTORS as u64) as usize;
+    let stacked =
+        if resident && !has_limit && abreast == 1 { (most_vectors / vectors).clamp(1, MOST_STACKED) } else { 1 };
     let passes = passes::plan(kernel, resident, device);
     prefetch::in_teams(kernel, &passes, device);
-    let layout = WorkLayout::Teams { size, rows: kernel.number(rows), resident, aligned: true, full, abreast };
-    (Schedule { unroll: if resident { vectors } else { 1 }, ..one_sub_group(size, layout) }, rows)
+    let layout = WorkLayout::Teams { size, rows: kernel.number(rows), resident, aligned: true, full, abreast, stacked };
+    (Schedule { unroll: if resident { vectors } else { 1 }, ..one_sub_group(size, layout) }, rows.div_ceil(stacked))
 }

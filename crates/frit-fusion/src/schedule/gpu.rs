@@ -1,7 +1,5 @@
 //! Schedules for a GPU, where speed comes from wide accesses and from many of them in flight.
 
-use std::ops::RangeInclusive;
-
 use frit_ir::Capabilities;
 
 use crate::ReduceOp;
@@ -14,8 +12,6 @@ use crate::tape::ACCESS_BYTES;
 
 /// Small enough that several work-groups share a compute unit, whatever their registers.
 const GROUP_SIZE: usize = 256;
-/// A tile's rows are at least a cache line, and a larger one leaves room for too few work-groups.
-pub(super) const TILE_SIDES: RangeInclusive<usize> = 32..=64;
 /// The instructions up to which a work-item takes several points. Longer code hides latency by itself, and the
 /// driver takes about 0.07 ms to compile each instruction.
 const MOST_INSTRUCTIONS: u64 = 224;
@@ -54,6 +50,12 @@ pub(super) fn points(kernel: &Description, wanted: usize) -> usize {
     let most_paired = MOST_PAIRED_INSTRUCTIONS << u32::from(has_many_scalars);
     let least = if cost <= most_paired && kernel.body.loops.iter().all(Option::is_none) { 2 } else { 1 };
     1 << ((MOST_INSTRUCTIONS / cost) as usize).max(least).min(wanted).ilog2()
+}
+
+/// The elements of the largest array that fit in a word. It takes so many more points to keep as many bytes in flight.
+fn narrowness(kernel: &Description) -> usize {
+    let largest = kernel.accesses.iter().max_by_key(|access| kernel.bytes_of(access));
+    largest.map_or(1, |access| (4 / access.dtype.size()).max(1))
 }
 
 /// The longest run along `axis`, up to `most`, that every access that moves along it could take in one piece, and
@@ -119,15 +121,16 @@ fn streamed_size(kernel: &Description) -> Option<usize> {
 pub(super) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
     let fills_device = rows * columns >= device.compute_units as usize * RESIDENT_ITEMS;
+    let is_loop = kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)));
     let (mut points, in_flight) = (if fills_device { points(kernel, 4) } else { 1 }, points(kernel, SERIAL_POINTS));
     let (run, aligned) = run_along(kernel, COLUMN, points);
     let run = if aligned { run } else { 1 };
-    let is_loop = kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)));
     let mut depth = if is_loop { in_flight / points } else { 1 };
     match streamed_size(kernel).filter(|_| is_loop) {
         // Without wide loads, it takes all of the device's work-items to keep enough bytes in flight.
         Some(_) if run == 1 => (points, depth) = (1, in_flight),
         Some(size) => depth = (depth * 4 / size.min(4)).min(SERIAL_POINTS),
+        None if run > 1 && !is_loop => points = self::points(kernel, 4 * narrowness(kernel)),
         None => {}
     }
     let (size, sub_group_size, unroll) = (group_size(device), sub_group_size(device), points / run);
@@ -169,6 +172,7 @@ pub(super) fn short_teams(kernel: &mut Description, device: &Capabilities) -> (S
         aligned: true,
         full: 0,
         abreast: 1,
+        stacked: 1,
     };
     let schedule = Schedule { group_size: group_size as u32, sub_group_size, run: 1, unroll: 1, layout };
     (schedule, rows.div_ceil(group_size / size))
@@ -183,17 +187,25 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
     } else {
         group_size(device)
     };
-    let size = len.div_ceil(RESIDENT_POINTS).next_power_of_two().clamp(LEAST_TEAM, most_team);
+    let narrowness = if rereads { 1 } else { narrowness(kernel) };
+    let size = len.div_ceil(RESIDENT_POINTS * narrowness).next_power_of_two().clamp(LEAST_TEAM, most_team);
 
     let share = len.div_ceil(size).next_power_of_two();
     let resident =
         rereads && share <= 2 * RESIDENT_POINTS && share as u64 * kernel.cluster.cost <= MOST_RESIDENT_INSTRUCTIONS;
-    let points = if resident { share } else { points(kernel, 8).min(share) };
+    let points = if resident { share } else { points(kernel, 8 * narrowness.min(2)).min(share) };
     let (run, aligned) = run_along(kernel, INNER, points);
     // Teams that fit in a sub-group need no barrier, so several share a work-group.
     let group_size = if size <= sub_group_size as usize { group_size(device) } else { size };
-    let layout =
-        WorkLayout::Teams { size: size as u32, rows: kernel.number(rows), resident, aligned, full: 0, abreast: 1 };
+    let layout = WorkLayout::Teams {
+        size: size as u32,
+        rows: kernel.number(rows),
+        resident,
+        aligned,
+        full: 0,
+        abreast: 1,
+        stacked: 1,
+    };
     let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll: points / run, layout };
     (schedule, rows.div_ceil(group_size / size))
 }

@@ -1,32 +1,29 @@
-//! Lays a cluster out on a device. This file merges its axes into rows and columns, and tiles what is transposed;
-//! `cpu` and `gpu` size the other schedules.
+//! Lays a cluster out on a device. This file merges its axes into rows and columns, and chooses a schedule, which
+//! `cpu`, `gpu` or `tiles` sizes.
 
 mod cpu;
 pub(crate) mod gpu;
 mod passes;
 mod prefetch;
 pub(crate) mod rows;
+mod tiles;
 
-use frit_ir::{Capabilities, DType};
+use frit_ir::Capabilities;
 
 use crate::Dims;
 use crate::cluster::{Cluster, Definition, InnerLoop, Item};
-use crate::describe::{Description, MOST_SHORT_STRIDE, MOST_UNROLLED_COST};
+use crate::describe::{Description, LEAST_UNROLLED_SIZE, MOST_SHORT_STRIDE, MOST_UNROLLED_COST};
 use crate::graph::Graph;
 use crate::index::AtomId;
 use crate::reduction::Style;
-use crate::spec::{BATCH, COLUMN, INNER, ROW, Schedule, Tiles, WorkLayout};
+use crate::spec::Schedule;
 
 /// Below this extent on either axis, a transposed read stays within a few cache lines, and needs no tile.
 const LEAST_TILED_EXTENT: usize = 16;
 /// A transposed array with fewer elements than this stays in the first cache, and needs no tile either.
 const LEAST_TILED_SIZE: usize = 1 << 12;
-/// The transposed loads that go through local memory. More would leave room only for tiles too small to help.
-const MOST_STAGED: usize = 4;
 /// Rows shorter than this would leave most lanes of a CPU idle, so lanes run on from one row into the next.
 const LEAST_CPU_COLUMNS: usize = 16;
-/// An array with fewer elements than this isn't worth a kernel for its own length of row.
-const LEAST_UNROLLED_SIZE: usize = 1 << 12;
 
 /// The cluster's description, its schedule, and the number of work-groups to launch.
 pub(crate) fn schedule<'a>(
@@ -36,7 +33,7 @@ pub(crate) fn schedule<'a>(
 ) -> (Description<'a>, Schedule, usize) {
     let is_cpu = device.is_simd();
     if is_cpu {
-        unroll_short_rows(graph, cluster, device);
+        unroll_short_rows(graph, cluster);
     }
     let outer: Dims<AtomId> = cluster.outer().into();
     if cluster.inner.as_ref().is_some_and(|inner| inner.style == Style::Team) {
@@ -63,7 +60,8 @@ pub(crate) fn schedule<'a>(
     if let Some(row) = transposed_axis(cluster, rows, columns) {
         let batch: Dims<AtomId> = rows.iter().copied().filter(|&axis| axis != row).collect();
         let mut kernel = Description::new(graph, cluster, [&batch, &[row], columns], device);
-        let (schedule, groups) = tiles(&mut kernel, device);
+        let (schedule, groups) =
+            if is_cpu { tiles::on_cpu(&mut kernel, device) } else { tiles::on_gpu(&mut kernel, device) };
         return (kernel, schedule, groups);
     }
     let mut kernel = Description::new(graph, cluster, [&[], rows, columns], device);
@@ -74,20 +72,18 @@ pub(crate) fn schedule<'a>(
 
 /// Gives each of a CPU's lanes a whole row, such as a pixel's three colours, where lanes that ran on from one row into
 /// the next would have to divide and gather.
-fn unroll_short_rows(graph: &Graph, cluster: &mut Cluster, device: &Capabilities) {
+fn unroll_short_rows(graph: &Graph, cluster: &mut Cluster) {
     let Some(last) = cluster.axes.windows(2).rposition(|pair| !merges_freely(cluster, pair[0], pair[1])) else {
         return;
     };
     let (outer, row) = cluster.axes.split_at(last + 1);
     let (len, cost) = (cluster.space.size(row), cluster.cost);
     let loads = cluster.items.iter().filter(|item| matches!(item.definition, Definition::Load(..)));
-    let accessed = loads.chain(cluster.outputs.iter().map(|output| &cluster.items[output.item]));
-    // Shuffles pay while a vector holds two rows.
-    let fits = |dtype: DType| !dtype.is_complex() && len * dtype.size().max(4) <= 2 * device.register_lanes as usize;
-    if len <= MOST_SHORT_STRIDE as usize
+    let mut accessed = loads.chain(cluster.outputs.iter().map(|output| &cluster.items[output.item]));
+    if len < LEAST_CPU_COLUMNS
         && cluster.size() >= LEAST_UNROLLED_SIZE
         && cost * len as u64 <= MOST_UNROLLED_COST
-        && accessed.map(|item| graph.nodes[item.node].dtype).all(fits)
+        && !accessed.any(|item| graph.nodes[item.node].dtype.is_complex())
         && cluster.inner.is_none()
         && cluster.serial.is_empty()
         && cluster.scatter().is_none()
@@ -137,45 +133,4 @@ fn transposed_axis(cluster: &Cluster, rows: &[AtomId], columns: &[AtomId]) -> Op
         let is_outer = space.axes_of([index]) & !cluster.set_of(&cluster.axes) == 0;
         rows.iter().find(is_fast).copied().filter(|_| is_outer && index.coefficient(column).unsigned_abs() > 1)
     })
-}
-
-fn tiles(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
-    let mut staged = Vec::new();
-    for access in &kernel.accesses {
-        let stride = |axis: usize| kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom).unsigned_abs());
-        let term = access.term.filter(|&term| kernel.body.terms[term].axes >> INNER == 0 && !staged.contains(&term));
-        staged.extend(term.filter(|_| stride(ROW) == 1 && stride(COLUMN) > 1 && staged.len() < MOST_STAGED));
-    }
-    let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
-    let is_cpu = device.is_simd();
-    let (group_size, sub_group_size, unroll, sides) = if is_cpu {
-        let lanes = device.register_lanes;
-        (lanes, lanes, 1, lanes as usize..=cpu::TILE_SIDE)
-    } else {
-        (gpu::group_size(device) as u32, gpu::sub_group_size(device), gpu::points(kernel, 4), gpu::TILE_SIDES)
-    };
-    let bytes = |staged: &[usize], side: usize| {
-        side * (side + 1) * staged.iter().map(|&term| kernel.body.terms[term].dtype.size().max(4)).sum::<usize>()
-    };
-    while bytes(&staged, *sides.start()) > device.local_memory_bytes {
-        staged.pop();
-    }
-    let mut side = *sides.end();
-    while side > *sides.start()
-        && (bytes(&staged, side) > device.local_memory_bytes / 2 || side >= 2 * rows.min(columns))
-    {
-        side /= 2;
-    }
-    prefetch::in_tiles(kernel, &staged, side, device);
-    let (across, down) = (columns.div_ceil(side), rows.div_ceil(side));
-    let layout = WorkLayout::Tiles(Tiles {
-        in_registers: is_cpu,
-        side: side as u32,
-        staged,
-        rows: kernel.number(rows),
-        columns: kernel.number(columns),
-        across: kernel.divisor(across),
-        down: kernel.divisor(down),
-    });
-    (Schedule { group_size, sub_group_size, run: 1, unroll, layout }, across * down * kernel.extent(BATCH))
 }

@@ -46,12 +46,9 @@ fn streams(kernel: &Description, along: usize, device: &Capabilities) -> Vec<Str
             |&load: &usize| kernel.body.terms[load].axes >> INNER <= 1 && kernel.body.terms[load].needs.is_empty();
         let Some(load) = access.term.filter(is_plain) else { continue };
         let steps = std::array::from_fn(|axis| kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom)));
-        let moving = (0..=INNER).filter(|&axis| steps[axis] != 0);
         let is_abreast = along == INNER && steps[COLUMN] == 1 && steps[INNER] == kernel.extent(COLUMN) as i64;
         let is_dense = steps[along].unsigned_abs() == 1 || is_abreast;
-        let bytes = moving.fold(access.dtype.size(), |bytes, axis| bytes.saturating_mul(kernel.extent(axis)));
-        let is_large = device.streaming_bytes.is_some_and(|least| bytes >= least);
-        if is_large && is_dense && streams.iter().all(|stream| stream.load != load) {
+        if kernel.is_large(access, device) && is_dense && streams.iter().all(|stream| stream.load != load) {
             let step_bytes = access.dtype.size() * steps[along].unsigned_abs() as usize;
             streams.push(Stream { load, step_bytes, distance: DISTANCE / step_bytes, steps });
             arrays.push(if let Memory::Input(input) = &access.memory { Ok(input.buffer) } else { Err(&access.memory) });
@@ -117,11 +114,11 @@ pub(super) fn in_teams(kernel: &mut Description, passes: &[(Pass, u64)], device:
 }
 
 /// A staged load looks one band of squares ahead, and any other a few rows.
-pub(super) fn in_tiles(kernel: &mut Description, staged: &[usize], side: usize, device: &Capabilities) {
+pub(super) fn in_tiles(kernel: &mut Description, staged: &[usize], width: usize, device: &Capabilities) {
     for stream in streams(kernel, ROW, device).iter().filter(|stream| staged.contains(&stream.load)) {
         add(kernel, Pass::Staging, stream, stream.steps[COLUMN] * i64::from(device.register_lanes));
     }
     for stream in streams(kernel, COLUMN, device) {
-        add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, side.min(kernel.extent(COLUMN)), ROW));
+        add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, width.min(kernel.extent(COLUMN)), ROW));
     }
 }

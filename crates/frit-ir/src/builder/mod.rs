@@ -206,8 +206,20 @@ impl Builder {
     /// Loads an element that doesn't change while it is needed. The load is shared and moved like arithmetic, so it
     /// must be in bounds even if the loops around it don't run.
     pub fn load_invariant(&self, memory: MemoryId, index: Value, mask: Option<Value>) -> Value {
-        let loaded = self.expr(self.element_type(memory), Expr::Load(self.access(memory, index, mask)));
-        self.converted(memory, loaded, half::decode)
+        self.load_invariants(&[Access { memory, index, mask }])[0]
+    }
+
+    /// Makes several such loads with nothing between them, so that a CPU can join those of neighbouring elements.
+    pub fn load_invariants(&self, accesses: &[Access]) -> Values {
+        let load = |&Access { memory, index, mask }| {
+            self.expr(self.element_type(memory), Expr::Load(self.access(memory, index, mask)))
+        };
+        let loaded: Values = accesses.iter().map(load).collect();
+        accesses
+            .iter()
+            .zip(loaded)
+            .map(|(access, loaded)| self.converted(access.memory, loaded, half::decode))
+            .collect()
     }
 
     /// Loads an aligned run of `len` elements: see [`Stmt::LoadRun`].
@@ -224,8 +236,17 @@ impl Builder {
 
     /// Stores an element or an aligned run: see [`Stmt::Store`].
     pub fn store_run(&self, memory: MemoryId, index: Value, mask: Option<Value>, values: &[Value], streaming: bool) {
-        let values = values.iter().map(|&value| self.converted(memory, value, half::encode)).collect();
-        self.push(Stmt::Store { access: self.access(memory, index, mask), values, streaming });
+        self.store_runs(vec![(Access { memory, index, mask }, values.into())], streaming);
+    }
+
+    /// Makes several such stores with nothing between them, so that a CPU can join those to neighbouring elements.
+    pub fn store_runs(&self, mut runs: Vec<(Access, Values)>, streaming: bool) {
+        for (access, values) in &mut runs {
+            values.iter_mut().for_each(|value| *value = self.converted(access.memory, *value, half::encode));
+        }
+        for (Access { memory, index, mask }, values) in runs {
+            self.push(Stmt::Store { access: self.access(memory, index, mask), values, streaming });
+        }
     }
 
     /// See [`Stmt::Prefetch`].

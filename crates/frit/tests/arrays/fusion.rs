@@ -175,11 +175,35 @@ fn short_rows_meet_rows_columns_and_transposes() {
         assert_tabulates(&is_large, &[rows, len], |position| expected(position) > 60);
     }
     on_each_device(|device| {
-        for len in [2, 3, 4, 7, 8] {
+        for len in [2, 3, 4, 7, 8, 10, 15] {
             check(device, len, |x| x as u8);
             check(device, len, |x| x as f32);
         }
         check(device, 3, |x| x as i16);
-        check(device, 3, |x| x as f64);
+        for len in [3, 9] {
+            check(device, len, |x| x as f64);
+            check(device, len, |x| frit::f16::from_f32(x as f32));
+        }
+    });
+}
+
+/// On a CPU, the rows of a result that is too large for the caches start their tiles where a cache line does.
+#[test]
+fn tiles_cover_rows_of_odd_lengths() {
+    fn check<T: Number>(device: &Device, [rows, columns]: [usize; 2], value: fn(usize) -> T) {
+        let bytes = device.capabilities().streaming_bytes.unwrap_or(0);
+        let batch = bytes / (rows * columns * size_of::<T>()) + 1;
+        let made = |shape: [usize; 3]| tabulated(&shape, device, |position| value(position % 127));
+        let sum = made([batch, columns, rows]).matrix_transpose() + made([batch, rows, columns]);
+        assert_tabulates(&sum, &[batch, rows, columns], |position| {
+            let (first, within) = (position - position % (rows * columns), position % (rows * columns));
+            value((first + within % columns * rows + within / columns) % 127 + position % 127)
+        });
+    }
+    on_each_device(|device| {
+        check(device, [17, 255], |x| x as f32);
+        check(device, [sized(device, 1003, 67), 1009], |x| x as f32);
+        check(device, [257, 273], |x| x as f64);
+        check(device, [129, sized(device, 4099, 77)], |x| x as u8);
     });
 }

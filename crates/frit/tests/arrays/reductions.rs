@@ -212,7 +212,7 @@ fn narrow_integers_do_not_overflow_in_long_sums() {
 #[test]
 fn many_short_rows_are_reduced_and_swept() {
     on_each_device(|device| {
-        for len in [3, 8, 15, 17, 32, 50, 129] {
+        for len in [3, 8, 12, 15, 16, 17, 32, 50, 129] {
             let x = positions(&[301, len], device);
             let first = |position: usize| (position - position % len) as i32;
             assert_elements(&(x.max(keep(1)) - &x), (0..301 * len).map(|at| first(at) + (len - 1) as i32 - at as i32));

@@ -1,0 +1,182 @@
+//! Loads or stores of all the fields of neighbouring structures, a structure for each lane. They are whole vectors in
+//! memory, and a network of shuffles transposes them: each of its steps halves or doubles the fields in a vector.
+
+use frit_ir::{Access, DType, Expr, Stmt, Type, Value, Values};
+use smallvec::SmallVec;
+
+use super::control::Shape;
+use super::lowering::{Form, Lowering};
+use super::memory::Address;
+use super::patterns::Pattern;
+use super::{Operand, Parts, Target};
+
+/// Up to here, picking each vector straight from all the others takes no more shuffles than the network.
+const MOST_DIRECT: usize = 3;
+
+/// For each of some vectors, the elements that it starts with, numbered as they lie in memory.
+type Arrangement = Vec<Vec<usize>>;
+
+/// The structures of one vector's lanes.
+#[derive(Clone, Copy)]
+struct Block {
+    lanes: usize,
+    fields: usize,
+    /// The 32-bit words in a lane.
+    words: usize,
+}
+
+impl Block {
+    fn in_memory(self) -> Arrangement {
+        (0..self.fields).map(|vector| (vector * self.lanes..).take(self.lanes).collect()).collect()
+    }
+
+    /// Each vector has `side` neighbouring fields, of as many structures as fit.
+    fn in_patches(self, side: usize) -> Arrangement {
+        let Self { lanes, fields, .. } = self;
+        let patch = |first_field: usize, first: usize| {
+            let own = first_field..fields.min(first_field + side);
+            (first..first + lanes / side).flat_map(|nth| own.clone().map(move |field| nth * fields + field)).collect()
+        };
+        let patches = |field| (0..lanes).step_by(lanes / side).map(move |first| patch(field, first));
+        (0..fields).step_by(side).flat_map(patches).collect()
+    }
+
+    /// The arrangements from one that memory has, but for gaps, to a vector for each field.
+    fn network(self) -> Vec<Arrangement> {
+        if self.fields <= MOST_DIRECT {
+            return vec![self.in_memory(), self.in_patches(1)];
+        }
+        let widest = self.fields.next_power_of_two().min(self.lanes);
+        (0..=widest.ilog2()).rev().map(|step| self.in_patches(1 << step)).collect()
+    }
+
+    /// Each element's vector, and its place there.
+    fn places(self, arrangement: &Arrangement) -> Vec<(usize, usize)> {
+        let mut places = vec![(0, 0); self.lanes * self.fields];
+        for (vector, elements) in arrangement.iter().enumerate() {
+            elements.iter().enumerate().for_each(|(place, &element)| places[element] = (vector, place));
+        }
+        places
+    }
+}
+
+impl<T: Target> Lowering<'_, T> {
+    /// If the first statements access each field in turn, gives the first one's address and the number of fields.
+    fn fields_at(&mut self, stmts: &[Stmt], access_of: fn(&Stmt) -> Option<Access>) -> Option<(Address, usize)> {
+        let access = access_of(stmts.first()?)?;
+        access_of(stmts.get(1)?)?;
+        let first = self.regular(access.index)?;
+        let count = usize::try_from(first.stride).ok().filter(|&count| count > 1)?;
+        for (nth, stmt) in stmts.get(..count)?.iter().enumerate() {
+            let is_alike = |own: &Access| (own.memory, own.mask) == (access.memory, access.mask);
+            let own = access_of(stmt).filter(|own| is_alike(own) && self.is_lowered(own.index))?;
+            let index = self.regular(own.index)?;
+            let distance = index.constant.wrapping_sub(first.constant);
+            ((index.base, index.stride, distance) == (first.base, first.stride, nth as i64)).then_some(())?;
+        }
+        let origin = self.origin(access, 0);
+        Some((self.locate(origin, self.held(access.index).ty, first), count))
+    }
+
+    fn block(&self, address: Address, fields: usize) -> Block {
+        Block { lanes: self.lanes_per_part(address.width()), fields, words: address.width().pick(1, 2) }
+    }
+
+    /// Shuffles the elements at `places` in `vectors` into another arrangement.
+    fn rearrange(&mut self, block: Block, vectors: &[Operand], places: &[(usize, usize)], to: &Arrangement) -> Parts {
+        let pick = |elements: &Vec<usize>| {
+            let mut sources: SmallVec<[usize; 4]> = elements.iter().map(|&element| places[element].0).collect();
+            sources.sort_unstable();
+            sources.dedup();
+            self.target.pick(&sources.iter().map(|&source| vectors[source]).collect::<Parts>(), &|word| {
+                let (vector, place) = places[elements[word / block.words % elements.len()]];
+                (sources.partition_point(|&source| source < vector), place * block.words + word % block.words)
+            })
+        };
+        to.iter().map(pick).collect()
+    }
+
+    /// If the statements start with loads of all the fields, in order, makes them together and gives their number.
+    pub fn load_fields(&mut self, stmts: &[Stmt]) -> Option<usize> {
+        let access_of = |stmt: &Stmt| if let Stmt::Let(_, Expr::Load(access)) = *stmt { Some(access) } else { None };
+        let (address, count) = self.fields_at(stmts, access_of)?;
+        let (access, ty) = (access_of(&stmts[0])?, Type::of(address.element.dtype));
+        let bits = self.active_bits(access.mask);
+        let gathered = |this: &mut Self| {
+            let steps = this.steps(count as i64);
+            (0..count as i64).map(|nth| this.gather(address.advance(nth), steps, bits)).collect()
+        };
+        let shapes = vec![Shape { ty, pattern: Pattern::Varying }; count];
+        let fields = self.if_full(bits, &shapes, |this| this.load_apart(address, count), gathered);
+        for (stmt, field) in stmts.iter().zip(fields) {
+            let Stmt::Let(value, _) = *stmt else { unreachable!("these are loads") };
+            let is_bool = self.kernel.memory(access.memory).dtype() == DType::Bool;
+            let field = if is_bool { self.is_nonzero(field) } else { field };
+            self.bind(value, field);
+        }
+        Some(count)
+    }
+
+    fn load_apart(&mut self, address: Address, count: usize) -> Values {
+        let block = self.block(address, count);
+        let (network, len, mut fields) = (block.network(), block.lanes * count, vec![Parts::new(); count]);
+        // No vector reaches beyond the block.
+        let starts: Vec<usize> = network[0].iter().map(|elements| elements[0].min(len - block.lanes)).collect();
+        for part in 0..self.part_count(address.width()) {
+            let load = |&start: &usize| self.load_vector(address.advance((part * len + start) as i64));
+            let mut vectors: Parts = starts.iter().map(load).collect();
+            let mut places = block.places(&network[0]);
+            (0..).zip(&mut places).for_each(|(element, (vector, place))| *place = element - starts[*vector]);
+            for next in &network[1..] {
+                (vectors, places) = (self.rearrange(block, &vectors, &places, next), block.places(next));
+            }
+            fields.iter_mut().zip(vectors).for_each(|(field, vector)| field.push(vector));
+        }
+        let ty = Type::of(address.element.dtype);
+        fields.into_iter().map(|parts| self.value(ty, false, Form::Lanes(parts))).collect()
+    }
+
+    /// The same for stores.
+    pub fn store_fields(&mut self, stmts: &[Stmt]) -> Option<usize> {
+        let access_of = |stmt: &Stmt| match stmt {
+            Stmt::Store { access, values, .. } if values.len() == 1 => Some(*access),
+            _ => None,
+        };
+        let (address, count) = self.fields_at(stmts, access_of)?;
+        let Stmt::Store { access, streaming, .. } = stmts[0] else { unreachable!("these are stores") };
+        let field = |stmt: &Stmt| if let Stmt::Store { values, .. } = stmt { Some(values[0]) } else { None };
+        let fields: Values = stmts[..count].iter().filter_map(field).map(|field| self.storable(field)).collect();
+        let bits = self.active_bits(access.mask);
+        let together = |this: &mut Self| {
+            this.store_together(address, &fields, streaming);
+            Values::new()
+        };
+        self.if_full(bits, &[], together, |this| {
+            let steps = this.steps(count as i64);
+            (0..).zip(&fields).for_each(|(nth, &field)| this.scatter(address.advance(nth), steps, bits, field));
+            Values::new()
+        });
+        Some(count)
+    }
+
+    fn store_together(&mut self, address: Address, fields: &[Value], streaming: bool) {
+        let (block, part_count) = (self.block(address, fields.len()), self.part_count(address.width()));
+        let mut network = block.network();
+        if network[0] != block.in_memory() {
+            network.insert(0, block.in_memory());
+        }
+        let fields: Vec<Parts> = fields.iter().map(|&field| self.lanes(field)).collect();
+        let mut all = Vec::new();
+        for part in 0..part_count {
+            let vectors: Parts = fields.iter().map(|parts| parts[part]).collect();
+            let step = |vectors: Parts, pair: &[Arrangement]| {
+                self.rearrange(block, &vectors, &block.places(&pair[1]), &pair[0])
+            };
+            all.extend(network.windows(2).rev().fold(vectors, step));
+        }
+        for (nth, vectors) in all.chunks(part_count).enumerate() {
+            let (address, bits) = (address.advance((nth * self.lane_count()) as i64), self.function().all_lanes());
+            self.store_consecutive(address, bits, vectors, streaming);
+        }
+    }
+}
