@@ -147,7 +147,7 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
 
     let align = misaligned_stream(kernel, lanes as usize);
     let per_row = (columns + if align.is_some() { lanes as usize - 1 } else { 0 }).div_ceil(strip);
-    prefetch::in_strips(kernel, band.is_some(), graph.is_read_soon, device);
+    prefetch::in_strips(kernel, lanes, band.is_some(), graph.is_read_soon, device);
     let layout = WorkLayout::Strips(Strips {
         columns: kernel.number(columns),
         strip: kernel.number(strip),

@@ -3,8 +3,10 @@
 
 use frit_ir::Capabilities;
 
+use super::passes;
 use crate::cluster::Memory;
 use crate::describe::{Access, Description};
+use crate::reduction::has_fixed_order;
 use crate::spec::{COLUMN, INNER, Number, Pass, Prefetch, ROW};
 
 /// The bytes between a load and its prefetch: what one core reads while it waits for memory, with some to spare.
@@ -14,6 +16,8 @@ const DISTANCE: usize = 4096;
 const MOST_STREAMS: usize = 8;
 /// A longer row and the one after it don't both stay in the second cache.
 const LONGEST_ROW_BYTES: usize = 128 << 10;
+/// Where lanes go down whole columns, their last pass fetches those that they will take so many steps later.
+const COLUMN_STEPS: i64 = 2;
 
 /// A load that goes through a large array element by element, or short row by short row.
 struct Stream {
@@ -80,13 +84,17 @@ fn leaders(kernel: &Description, mut streams: Vec<Stream>) -> Vec<Stream> {
 }
 
 /// A kernel that `is_cached` is bound by its loads, to which each prefetch adds one.
-pub(super) fn in_strips(kernel: &mut Description, has_bands: bool, is_cached: bool, device: &Capabilities) {
+pub(super) fn in_strips(kernel: &mut Description, lanes: u32, has_bands: bool, is_cached: bool, device: &Capabilities) {
     let all = streams(kernel, COLUMN, device);
     for stream in if is_cached { leaders(kernel, all) } else { all } {
         if kernel.body.terms[stream.load].axes >> INNER == 0 {
             add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, kernel.extent(COLUMN), ROW));
         } else if has_bands {
             kernel.body.prefetches.push(Prefetch { pass: Pass::Band, load: stream.load, ahead: Number::Fixed(0) });
+        } else if let Some(&(last, _)) = passes::passes(&kernel.body).last()
+            && !has_fixed_order(kernel.extent(INNER))
+        {
+            add(kernel, last, &stream, stream.steps[COLUMN] * i64::from(lanes) * COLUMN_STEPS);
         }
     }
 }
