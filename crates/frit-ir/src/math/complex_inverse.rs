@@ -67,7 +67,7 @@ impl<'a> Complex<'a> {
         let half = hypot(x * 0.5, y * 0.5);
         let far = Self(
             (a * 0.25 / half / half).unless(half.is_infinite(), 0.0),
-            y.constant(FRAC_PI_2).with_sign_of(y).unless(y.ne(y), y),
+            y.constant(FRAC_PI_2).with_sign_of(y).unless(y.ne(y) | half.ne(half), f64::NAN),
         );
         let Self(real, imaginary) = near.unless(self.is_far(), far);
         Self(real.with_sign_of(x).unless(x.eq(0.0), x), imaginary)

@@ -53,7 +53,9 @@ fn masked_runs_are_single_predicated_accesses() {
         let run = b.load_run(bytes, b.sub(index, b.int(Type::I32, 8)), mask, 4);
         b.store_run(words, b.add(index, b.int(Type::I32, 1024)), mask, &run, true);
     });
-    assert_has(&ptx, &[" ld.global.v4.s8", " st.global.cs.v4.s32", "mad.wide.s32", "+-8]", "+4096]"], &["bra", ".nc"]);
+    let forms = [" ld.global.u32", "bfe.s32", " st.global.cs.v4.s32", "mul.wide.s32", "+-8]", "+4096]"];
+    assert_has(&ptx, &forms, &["bra", ".nc"]);
+    assert_eq!(ptx.matches("ld.global").count(), 1);
 }
 
 #[test]

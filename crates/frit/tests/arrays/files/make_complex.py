@@ -19,7 +19,9 @@ def grid(magnitudes: list[float]) -> list[complex]:
 
 
 mp.prec = 600
-special = np.array(grid([0.0, 0.5, 1.0, 2.0, np.inf, np.nan]))
+# Very small and very large parts take formulas of their own, which must heed the other part too.
+extremes = [z for z in grid([2.0**-100, 1000.0, 2.0**100, np.inf, np.nan]) if not np.isfinite(z)]
+special = np.array(grid([0.0, 0.5, 1.0, 2.0, np.inf, np.nan]) + extremes)
 # They are exact in both types.
 points = np.array(grid([1e-30, 1e-5, 0.6, 0.8, 0.99999, 1.0, 1.5707964, 30.0, 89.0, 1e30]), np.complex64).astype(
     complex
