@@ -18,7 +18,7 @@ use crate::error::OrRaise;
 /// An n-dimensional array on a device, which behaves as NumPy's does. Make one with `asarray`, `zeros` and their kin.
 ///
 /// Operations on it are recorded, and run fused when a value is needed.
-#[pyclass(name = "ndarray", module = "frit", frozen, weakref, generic, freelist = 64)]
+#[pyclass(name = "ndarray", module = "frit", frozen, weakref, generic)]
 pub struct Array {
     pub data: Data,
     pub dtype: DType,
