@@ -18,8 +18,8 @@ impl Printer<'_> {
         let expression = match expr {
             Expr::Const(bits) => constant(ty, bits),
             Expr::Scalar(index) => reinterpret(ty, format_args!("({})s{index}", spelling::of(ty.unsigned()))),
-            Expr::LocalId => "(int)get_local_id(0)".into(),
-            Expr::SubGroupId => format!("(uint)get_local_id(0) >> {}", self.kernel.sub_group_size.ilog2()),
+            Expr::LocalId => format!("(int){}", self.local_id()),
+            Expr::SubGroupId => format!("{} >> {}", self.local_id(), self.kernel.sub_group_size.ilog2()),
             Expr::LaneId => self.lane_id(),
             Expr::GroupId => "(int)get_group_id(0)".into(),
             Expr::Unary(op @ (Unary::Neg | Unary::Abs), a) if ty.is_float() && self.nan_bits_matter[value.index()] => {
@@ -27,6 +27,10 @@ impl Printer<'_> {
             }
             Expr::Unary(op, a) => self.unary(op, ty, a),
             Expr::Approximate(op, a) => self.approximate(op, a),
+            Expr::Binary(Binary::Div, a, b) if ty.is_float() => {
+                let a = self.disguise(value, a);
+                if self.widens(ty) { format!("(float)((double){a} / (double){b})") } else { format!("{a} / {b}") }
+            }
             Expr::Binary(op, a, b) if ty.is_float() => self.float_binary(op, ty, a, b),
             Expr::Binary(Binary::Min, a, b) => format!("{} < {b} ? {a} : {b}", self.disguise(value, a)),
             Expr::Binary(Binary::Max, a, b) => format!("{} > {b} ? {a} : {b}", self.disguise(value, a)),
@@ -65,8 +69,14 @@ impl Printer<'_> {
         self.declare(value, expression);
     }
 
-    /// The integer `a`, for the comparison that defines `value`. NVIDIA's compiler must not recognise a minimum or a
-    /// maximum: it would choose PTX's `min.s32` or `max.s32`, and then lose an operand's negation.
+    /// The work-item's index in its group, a `uint`.
+    pub(super) fn local_id(&self) -> &'static str {
+        if self.target.is_intel_cpu { intel_cpu::LOCAL_ID } else { "(uint)get_local_id(0)" }
+    }
+
+    /// The left operand of `value`, hidden from NVIDIA's compiler. It must not recognise a minimum or a maximum: it would
+    /// choose PTX's `min.s32` or `max.s32`, and then lose an operand's negation. Nor may it see 0/0, which it takes for a
+    /// number.
     fn disguise(&mut self, value: Value, a: Value) -> String {
         if !self.target.is_ptx() {
             return a.to_string();
@@ -123,7 +133,7 @@ impl Printer<'_> {
             return reinterpret(ty, format_args!("{} {operator} {}", unsigned(ty, a), spelling::bits(ty, mask)));
         }
         // A compiler may recognise the expression above, and choose PTX's `neg` or `abs`.
-        let (width, class) = (ty.bits(), register_class(ty));
+        let (width, class) = (ty.bits(), register_class(ty.unsigned()));
         emit!(self, "{} {value}_bits = {};", spelling::of(ty.unsigned()), unsigned(ty, a));
         emit!(self, r#"__asm__("{instruction}.b{width} %0, %0, {mask:#x};" : "+{class}"({value}_bits));"#);
         reinterpret(ty, format_args!("{value}_bits"))
@@ -139,11 +149,9 @@ impl Printer<'_> {
             Binary::Add => format!("{a} + {b}"),
             Binary::Sub => format!("{a} - {b}"),
             Binary::Mul => format!("{a} * {b}"),
-            Binary::Div if self.widens(ty) => format!("(float)((double){a} / (double){b})"),
-            Binary::Div => format!("{a} / {b}"),
             Binary::Min => extreme('<', '|'),
             Binary::Max => extreme('>', '&'),
-            _ => unreachable!("the verifier refuses {op:?} on floats"),
+            _ => unreachable!("{op:?} is a quotient, or the verifier refuses it on floats"),
         }
     }
 }
@@ -171,7 +179,12 @@ fn integer_binary(op: Binary, ty: Type, a: Value, b: Value) -> String {
 
 /// The constraint of inline PTX for an integer of this width.
 fn register_class(ty: Type) -> char {
-    if ty.bits() == 64 { 'l' } else { 'r' }
+    match ty {
+        Type::F32 => 'f',
+        Type::F64 => 'd',
+        Type::I64 | Type::U64 => 'l',
+        _ => 'r',
+    }
 }
 
 fn least_signed(ty: Type) -> String {

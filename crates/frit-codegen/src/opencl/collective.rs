@@ -15,7 +15,7 @@ pub(super) enum Source {
 
 impl Printer<'_> {
     pub(super) fn lane_id(&self) -> String {
-        format!("((uint)get_local_id(0) & {})", self.kernel.sub_group_size - 1)
+        format!("({} & {})", self.local_id(), self.kernel.sub_group_size - 1)
     }
 
     /// The expression for `value`, which is `a` in another work-item.

@@ -7,6 +7,8 @@
 //! - On an AMD Zen 4, `~n` can give a wrong value or an illegal instruction, seemingly where it fills a high vector
 //!   register with ones. So it sees no complement either.
 //! - It replaces `isnan(sqrt(v)) ? NAN : sqrt(v)` by the root, whose NaN has other bits. Hidden constants stop that too.
+//! - It turns a branch on a work-item's index into the bounds of its loop over the work-items, and can then skip those
+//!   that should run. So it sees no plain index.
 
 use frit_ir::{Expr, Type, Unary};
 
@@ -14,6 +16,9 @@ use super::spelling::{self, reinterpret, unsigned};
 
 /// The entry's attribute, from `cl_intel_vec_len_hint`.
 pub(super) const NO_VECTORISER: &str = "__attribute__((intel_vec_len_hint(1)))";
+
+/// The work-item's index in its group, a `uint`. The compiler would see through a sum.
+pub(super) const LOCAL_ID: &str = "((uint)get_local_id(0) ^ (get_work_dim() - 1))";
 
 /// Bits that are unknown until the launch, which has one dimension. The compiler would see through
 /// `get_global_offset(0)` and `get_group_id(1)`.
