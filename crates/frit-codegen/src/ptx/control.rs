@@ -1,9 +1,21 @@
 //! Statements. Structured control flow becomes branches, and what a region yields is moved into the results.
 
-use frit_ir::{Region, Stmt, Value};
+use frit_ir::{Kernel, Region, Stmt, Value};
 
 use super::Printer;
 use super::register::{Register, untyped};
+
+/// The instruction for a kernel's barriers. NVIDIA's compiler has a fault with each of the two.
+///
+/// `bar.sync` promises it a whole warp, which it may fail to gather if the kernel is linked with a routine, such as a
+/// division. The runtime can then do without the linker, but also without a binary to cache. `barrier.sync` promises
+/// nothing, but its code for a warp that arrives in parts can lose a value. A warp arrives so after a loop that reads
+/// atomically: that might wait for another work-item, so its end gathers nobody.
+pub(super) fn barrier(kernel: &Kernel) -> &'static str {
+    let mut reads_atomically = |stmt: &Stmt| matches!(stmt, Stmt::Atomic { result: Some(_), .. });
+    let mut may_wait = |stmt: &Stmt| matches!(stmt, Stmt::Loop { .. }) && stmt.contains(&mut reads_atomically);
+    if kernel.body.iter().any(|stmt| stmt.contains(&mut may_wait)) { "bar.sync" } else { "barrier.sync" }
+}
 
 impl Printer<'_> {
     pub(super) fn block(&mut self, stmts: &[Stmt]) {
@@ -36,9 +48,10 @@ impl Printer<'_> {
                 }
                 Stmt::Atomic { access, effect, result } => self.atomic(access, *effect, *result),
                 Stmt::Prefetch(_) => {}
-                // In a kernel that calls a routine, such as a division, NVIDIA's compiler may fail to gather a warp
-                // before `bar.sync`. This form doesn't promise it a whole warp, so it looks where it can't tell.
-                Stmt::Barrier => emit!(self, "barrier.sync 0"),
+                Stmt::Barrier => {
+                    let barrier = self.barrier;
+                    emit!(self, "{barrier} 0");
+                }
             }
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::driver::{self, Handle, call};
-use super::module::{Image, assemble};
+use super::module::{Image, assemble, unlinked};
 use super::nvrtc::Nvrtc;
 use super::queue::Queue;
 use super::{Gpu, cubin};
@@ -39,7 +39,7 @@ impl Toolchain for Gpu {
     }
 
     unsafe fn load(&self, unit: &Unit, binary: &Binary) -> Result<Vec<Loaded>, Error> {
-        // SAFETY: `compile` found the cubin whole.
+        // SAFETY: `compile` found the image whole.
         let image = Arc::new(unsafe { Image::load(self.queue, &binary.image) }.map_err(|error| match error {
             Error::Driver { device, reason, .. } if reason.contains("NO_BINARY_FOR_GPU") => {
                 let reason = format!("its cubin is for another architecture; build it with -arch=sm_{}", self.sm);
@@ -80,7 +80,12 @@ pub(super) fn compile(
     nvrtc: impl FnOnce() -> Result<&'static Nvrtc, String>,
     assemble: impl FnOnce(Vec<u8>) -> Result<Vec<u8>, String>,
 ) -> Result<Binary, String> {
-    let (image, functions): (_, Vec<_>) = match unit.language {
+    let mut whole_ptx = None;
+    let assemble = |ptx: Vec<u8>| {
+        whole_ptx = unlinked(&ptx);
+        assemble(ptx)
+    };
+    let (cubin, functions): (_, Vec<_>) = match unit.language {
         Language::CudaCpp => {
             let output = nvrtc()?.compile(unit, sm)?;
             (if output.cubin.is_empty() { assemble(output.ptx)? } else { output.cubin }, output.functions)
@@ -94,14 +99,14 @@ pub(super) fn compile(
         }
         _ => (unit.code.clone(), unit.functions.iter().map(|name| (name.clone(), None)).collect()),
     };
-    let present = cubin::entries(&image)?;
+    let present = cubin::entries(&cubin)?;
     let entries = functions.into_iter().map(|(symbol, told)| {
         let missing = || no_such_function(&symbol, present.iter().map(|entry| entry.symbol.as_str()));
         let mut entry = present.iter().find(|entry| entry.symbol == symbol).ok_or_else(missing)?.clone();
         entry.parameters = told.or(entry.parameters);
         Ok(entry)
     });
-    Ok(Binary { entries: entries.collect::<Result<_, String>>()?, image })
+    Ok(Binary { entries: entries.collect::<Result<_, String>>()?, image: whole_ptx.unwrap_or(cubin) })
 }
 
 fn without_comments(mut ptx: &str) -> String {

@@ -170,7 +170,8 @@ impl Backend for Gpu {
     }
 
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
-        module::assemble(self.queue, self.listing(kernel)?.into())
+        let ptx = self.listing(kernel)?.into_bytes();
+        module::unlinked(&ptx).map_or_else(|| module::assemble(self.queue, ptx), Ok)
     }
 
     fn listing(&self, kernel: &Verified) -> Result<String, String> {

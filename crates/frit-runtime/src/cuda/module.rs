@@ -1,4 +1,4 @@
-//! From PTX to a cubin, and from a cubin to a kernel that can be launched.
+//! From PTX to an image, which is a cubin as a rule, and from an image to a kernel that can be launched.
 
 use std::ffi::{CString, c_void};
 use std::ops::Range;
@@ -22,6 +22,15 @@ pub(super) fn assemble(queue: &Queue, ptx: Vec<u8>) -> Result<Vec<u8>, String> {
     link(queue, ptx, &mut log).map_err(|error| format!("{error}\n{}", crate::library::text_in(&log)).trim_end().into())
 }
 
+/// The PTX as an image of its own, if it may have both a barrier for whole warps and a call, as divisions and roots are.
+/// Only the linker hands out a cubin, but its code may then fail to gather a warp before the barrier. The loader's doesn't.
+pub(super) fn unlinked(ptx: &[u8]) -> Option<Vec<u8>> {
+    let text = String::from_utf8_lossy(ptx);
+    let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
+    let calls = [".func", "div.r", "sqrt.r", "rcp.r", "div.s64", "div.u64", "rem.s64", "rem.u64"];
+    (has(&["bar.", ".aligned"]) && has(&calls)).then(|| [ptx, &[0]].concat())
+}
+
 fn link(queue: &Queue, ptx: Vec<u8>, log: &mut [u8]) -> Result<Vec<u8>, Error> {
     let Queue { driver, name, .. } = queue;
     let mut ptx = CString::new(ptx).expect("PTX has no zero bytes").into_bytes_with_nul();
@@ -42,7 +51,7 @@ fn link(queue: &Queue, ptx: Vec<u8>, log: &mut [u8]) -> Result<Vec<u8>, Error> {
     }
 }
 
-/// A loaded cubin.
+/// A loaded image.
 pub(super) struct Image {
     pub queue: &'static Queue,
     module: Handle,
@@ -51,11 +60,11 @@ pub(super) struct Image {
 impl Image {
     /// # Safety
     ///
-    /// The cubin is whole: the driver finds its end by its headers.
-    pub(super) unsafe fn load(queue: &'static Queue, cubin: &[u8]) -> Result<Self, Error> {
+    /// The image is whole: the driver finds a cubin's end by its headers, and that of PTX by a zero.
+    pub(super) unsafe fn load(queue: &'static Queue, image: &[u8]) -> Result<Self, Error> {
         let (_entered, mut module) = (queue.enter()?, Handle::default());
         // SAFETY: the caller's promise. The driver copies the image.
-        unsafe { call!(queue.driver, &queue.name, cuModuleLoadData(&mut module, cubin.as_ptr())) }?;
+        unsafe { call!(queue.driver, &queue.name, cuModuleLoadData(&mut module, image.as_ptr())) }?;
         Ok(Self { queue, module })
     }
 
@@ -103,10 +112,10 @@ pub(super) struct Module {
 impl Module {
     /// # Safety
     ///
-    /// `cubin` was assembled from this kernel.
-    pub(super) unsafe fn load(queue: &'static Queue, kernel: &Kernel, cubin: &[u8]) -> Result<Self, Error> {
+    /// `image` was made from this kernel.
+    pub(super) unsafe fn load(queue: &'static Queue, kernel: &Kernel, image: &[u8]) -> Result<Self, Error> {
         // SAFETY: the caller's promise.
-        let image = unsafe { Image::load(queue, cubin) }?;
+        let image = unsafe { Image::load(queue, image) }?;
         let function = image.function(&ptx::entry_name(kernel))?;
         Ok(Self { image, function, group_size: kernel.group_size, scalar_places: ptx::scalar_places(kernel) })
     }

@@ -121,3 +121,12 @@ fn ptx_and_cubins_tell_their_parameters_and_required_sizes() {
         assert!(refusal.contains(if len < 20 { "isn't a cubin" } else { "cut short" }), "{len}: {refusal}");
     }
 }
+
+#[test]
+fn only_a_call_beside_a_barrier_for_whole_warps_is_kept_from_the_linker() {
+    let is_unlinked = |ptx: &str| super::module::unlinked(ptx.as_bytes()).is_some();
+    assert!(is_unlinked("div.rn.f64 %rd0, %rd1, %rd2; bar.sync 0;"));
+    assert!(is_unlinked("barrier.sync.aligned 0; rem.u64 %rd0, %rd1, %rd2;"));
+    assert!(!is_unlinked("div.rn.f64 %rd0, %rd1, %rd2; barrier.sync 0;"));
+    assert!(!is_unlinked("div.u32 %r0, %r1, %r2; rsqrt.approx.f32 %r0, %r0; bar.sync 0;"));
+}

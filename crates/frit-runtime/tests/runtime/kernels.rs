@@ -42,12 +42,18 @@ fn random_kernels_agree_with_the_interpreter() {
     }
 }
 
-/// This kernel divides 64-bit integers in a branch. Later, between two barriers, half of a warp loops once more than the
-/// other. With `bar.sync`, NVIDIA's compiler lets the first half run on and overwrite an address that the second needs.
+/// The first kernel divides 64-bit integers in a branch. Later, between two barriers, half of a warp loops once more than
+/// the other. With `bar.sync`, NVIDIA's compiler lets the first half run on and overwrite an address that the second needs.
+///
+/// The second reads atomically in a loop of varying length. With `barrier.sync`, the work-items that stay longest then
+/// load zeros from local memory.
+///
+/// The third does both. Linked with its division, it reaches `bar.sync` before its atomic sum in local memory has ended.
 #[test]
 fn a_barrier_waits_for_a_warp_that_a_loop_has_split() {
     for device in testing::devices().into_iter().filter(|device| device.capabilities().sub_group_sizes.contains(&32)) {
-        check_all(device, 1, |_| random::case(703_642, 256, 32));
+        let kernels = [(703_642, 256), (7_000_390, 64), (8_009_276, 256)];
+        check_all(device, kernels.len(), |nth| random::case(kernels[nth].0, kernels[nth].1, 32));
     }
 }
 
@@ -77,6 +83,19 @@ fn each_work_item_keeps_its_own_negated_float_across_a_barrier() {
     for device in testing::devices() {
         let elements = |i| u64::from((i as f32 + 1.0).to_bits());
         check_all(device, negations.len(), |nth| element_case(device, Type::F32, elements, negations[nth]));
+    }
+}
+
+/// NVIDIA's OpenCL would take it for a number.
+#[test]
+fn zero_over_zero_is_nan_where_the_compiler_can_see_it() {
+    let quotient = |b: &Builder, x| {
+        let zero = b.float(b.type_of(x), 0.0);
+        without_nan(b, b.binary(Binary::Div, zero, zero))
+    };
+    for device in testing::devices() {
+        check_all(device, 2, |nth| element_case(device, [Type::F32, Type::F64][nth], |i| i, quotient));
+        check_all(device, 1, |_| random_case(device, 7_600_395));
     }
 }
 

@@ -200,9 +200,12 @@ fn ptx_and_its_cubin_run_on_cuda() {
             return assert_says(&f.on(device).unwrap_err(), &["PTX", "a CUDA device"]);
         }
         let cubins = [70, 80, 90].into_iter().filter_map(|sm| testing::assemble(ptx, sm)).map(Source::cubin);
-        for (nth, source) in [Source::ptx(ptx)].into_iter().chain(cubins).enumerate() {
+        // This is loaded as PTX, and not linked.
+        let dividing =
+            ptx.replace("mad.wide", ".reg .u64 q; div.u64 q, a, a; bar.sync 0; mul.lo.u64 a, a, q; mad.wide");
+        for (nth, source) in [Source::ptx(ptx), Source::ptx(dividing)].into_iter().chain(cubins).enumerate() {
             let f = build(source.function("f", "y: &mut [u32]"), device).unwrap();
-            if let (1.., Err(reason)) = (nth, f.on(device)) {
+            if let (2.., Err(reason)) = (nth, f.on(device)) {
                 assert_says(&reason, &["sm_"]);
                 continue;
             }
