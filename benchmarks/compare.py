@@ -83,8 +83,12 @@ def main() -> None:
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     frit.set_cache(size=0)
     device, peers = frit.Device(options.device), options.peers or PEERS[options.device]
+    every = workloads(options.device != "host")
+    for given, known in (peers, PEERS[options.device]), (options.workloads, list(every)):
+        if unknown := [name for name in given if name not in known]:
+            parser.error(f"{unknown[0]} is not one of {', '.join(known)}")
     libraries = {name: library(name, options.device) for name in ["frit", *peers]}
-    every, (copy, copied_bytes) = workloads(options.device != "host"), copy_task(device)
+    copy, copied_bytes = copy_task(device)
 
     lines = [f"{device.description}; " + ", ".join(f"{name} {libraries[name].version}" for name in peers) + "\n"]
     lines.append(
