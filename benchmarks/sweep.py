@@ -37,6 +37,8 @@ def permuted(axes: tuple[int, ...]) -> Case:
 MATRICES: dict[str, Callable[[int], tuple[int, int]]] = {
     "[N, 3]": lambda n: (n // 3, 3),
     "[3, N]": lambda n: (3, n // 3),
+    "[N, 12]": lambda n: (n // 12, 12),
+    "[12, N]": lambda n: (12, n // 12),
     "[N, 1000]": lambda n: (n // 1000, 1000),
     "[N, 1001]": lambda n: (n // 1001, 1001),
 }

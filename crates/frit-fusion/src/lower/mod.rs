@@ -189,6 +189,10 @@ impl Lowering<'_> {
                 unreachable!("it is a load")
             };
             for mut point in points.iter().step_by(abreast).cloned() {
+                // A short row is fetched from its start.
+                for axis in (INNER..point.axes.len()).filter(|axis| self.body.linears[index].axes >> axis & 1 != 0) {
+                    point.axes[axis].get_or_insert_with(|| self.int(0));
+                }
                 let ahead = self.b.add(self.linear(index, &mut point), self.number(prefetch.ahead));
                 self.b.prefetch(self.buffers[buffer], ahead);
             }

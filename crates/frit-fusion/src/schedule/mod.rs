@@ -71,16 +71,19 @@ pub(crate) fn schedule<'a>(
 }
 
 /// Gives each of a CPU's lanes a whole row, such as a pixel's three colours, where lanes that ran on from one row into
-/// the next would have to divide and gather.
+/// the next would have to divide and gather. If the short row is an input's alone, it is then read once, and not once
+/// for each of its elements.
 fn unroll_short_rows(graph: &Graph, cluster: &mut Cluster) {
     let Some(last) = cluster.axes.windows(2).rposition(|pair| !merges_freely(cluster, pair[0], pair[1])) else {
         return;
     };
-    let (outer, row) = cluster.axes.split_at(last + 1);
-    let (len, cost) = (cluster.space.size(row), cluster.cost);
+    let (slow, fast) = cluster.axes.split_at(last + 1);
+    let row = if cluster.space.size(fast) < LEAST_CPU_COLUMNS { fast.into() } else { interleaved(cluster, slow) };
+    let (len, cost) = (cluster.space.size(&row), cluster.cost);
     let loads = cluster.items.iter().filter(|item| matches!(item.definition, Definition::Load(..)));
     let mut accessed = loads.chain(cluster.outputs.iter().map(|output| &cluster.items[output.item]));
     if len < LEAST_CPU_COLUMNS
+        && !row.is_empty()
         && cluster.size() >= LEAST_UNROLLED_SIZE
         && cost * len as u64 <= MOST_UNROLLED_COST
         && !accessed.any(|item| graph.nodes[item.node].dtype.is_complex())
@@ -88,9 +91,20 @@ fn unroll_short_rows(graph: &Graph, cluster: &mut Cluster) {
         && cluster.serial.is_empty()
         && cluster.scatter().is_none()
     {
-        cluster.inner = Some(InnerLoop { style: Style::Serial, axes: row.into(), limit: None, outer: outer.into() });
+        let outer = cluster.axes.iter().copied().filter(|axis| !row.contains(axis)).collect();
+        cluster.inner = Some(InnerLoop { style: Style::Serial, axes: row, limit: None, outer });
         cluster.cost *= len as u64;
     }
+}
+
+/// Those of the `slow` axes along which some load takes smaller steps than along the last axis.
+fn interleaved(cluster: &Cluster, slow: &[AtomId]) -> Dims<AtomId> {
+    let last = cluster.axes[cluster.axes.len() - 1];
+    let is_within = |item: &Item, axis: AtomId| {
+        let Definition::Load(_, index) = &item.definition else { return false };
+        (1..index.coefficient(last).unsigned_abs()).contains(&index.coefficient(axis).unsigned_abs())
+    };
+    slow.iter().copied().filter(|&axis| cluster.items.iter().any(|item| is_within(item, axis))).collect()
 }
 
 /// Whether the last outer axis of a first stage is a short one, along which a load is contiguous. Teams of their own

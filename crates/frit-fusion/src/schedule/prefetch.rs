@@ -5,7 +5,7 @@ use frit_ir::Capabilities;
 
 use super::passes;
 use crate::cluster::Memory;
-use crate::describe::{Access, Description};
+use crate::describe::{Access, Description, MOST_SHORT_STRIDE};
 use crate::reduction::has_fixed_order;
 use crate::spec::{COLUMN, INNER, Number, Pass, Prefetch, ROW};
 
@@ -43,16 +43,22 @@ impl Stream {
     }
 }
 
-fn streams(kernel: &Description, along: usize, device: &Capabilities) -> Vec<Stream> {
+/// `longest` is the longest short row that a step may pass over.
+fn streams(kernel: &Description, along: usize, longest: i64, device: &Capabilities) -> Vec<Stream> {
     let (mut streams, mut arrays): (Vec<Stream>, Vec<_>) = Default::default();
     for access in &kernel.accesses {
-        let is_plain =
-            |&load: &usize| kernel.body.terms[load].axes >> INNER <= 1 && kernel.body.terms[load].needs.is_empty();
-        let Some(load) = access.term.filter(is_plain) else { continue };
+        let Some(load) = access.term.filter(|&load| kernel.body.terms[load].needs.is_empty()) else { continue };
         let steps = std::array::from_fn(|axis| kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom)));
         let is_abreast = along == INNER && steps[COLUMN] == 1 && steps[INNER] == kernel.extent(COLUMN) as i64;
-        let is_dense = steps[along].unsigned_abs() == 1 || is_abreast;
-        if kernel.is_large(access, device) && is_dense && streams.iter().all(|stream| stream.load != load) {
+        let is_stream = if (2..=longest).contains(&steps[along]) {
+            let rows = if steps[ROW] == 0 { 1 } else { kernel.extent(ROW) };
+            let bytes = (rows * kernel.extent(along)).saturating_mul(steps[along] as usize * access.dtype.size());
+            device.streaming_bytes.is_some_and(|least| bytes >= least)
+        } else {
+            let is_dense = steps[along].unsigned_abs() == 1 || is_abreast;
+            is_dense && kernel.body.terms[load].axes >> INNER <= 1 && kernel.is_large(access, device)
+        };
+        if is_stream && streams.iter().all(|stream| stream.load != load) {
             let step_bytes = access.dtype.size() * steps[along].unsigned_abs() as usize;
             streams.push(Stream { load, step_bytes, distance: DISTANCE / step_bytes, steps });
             arrays.push(if let Memory::Input(input) = &access.memory { Ok(input.buffer) } else { Err(&access.memory) });
@@ -85,9 +91,11 @@ fn leaders(kernel: &Description, mut streams: Vec<Stream>) -> Vec<Stream> {
 
 /// A kernel that `is_cached` is bound by its loads, to which each prefetch adds one.
 pub(super) fn in_strips(kernel: &mut Description, lanes: u32, has_bands: bool, is_cached: bool, device: &Capabilities) {
-    let all = streams(kernel, COLUMN, device);
-    for stream in if is_cached { leaders(kernel, all) } else { all } {
-        if kernel.body.terms[stream.load].axes >> INNER == 0 {
+    let all = streams(kernel, COLUMN, if has_bands { 1 } else { MOST_SHORT_STRIDE }, device);
+    // The fields of a short row share their cache lines.
+    let has_short_rows = |stream: &Stream| stream.steps[COLUMN] > 1;
+    for stream in if is_cached || all.iter().any(has_short_rows) { leaders(kernel, all) } else { all } {
+        if kernel.body.terms[stream.load].axes >> INNER == 0 || has_short_rows(&stream) {
             add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, kernel.extent(COLUMN), ROW));
         } else if has_bands {
             kernel.body.prefetches.push(Prefetch { pass: Pass::Band, load: stream.load, ahead: Number::Fixed(0) });
@@ -95,6 +103,8 @@ pub(super) fn in_strips(kernel: &mut Description, lanes: u32, has_bands: bool, i
             && !has_fixed_order(kernel.extent(INNER))
         {
             add(kernel, last, &stream, stream.steps[COLUMN] * i64::from(lanes) * COLUMN_STEPS);
+        } else if kernel.body.stores.iter().any(|store| kernel.body.sweeps(store)) {
+            add(kernel, Pass::Sweep, &stream, stream.ahead(COLUMN, kernel.extent(COLUMN), ROW));
         }
     }
 }
@@ -106,7 +116,7 @@ pub(super) fn in_teams(kernel: &mut Description, passes: &[(Pass, u64)], device:
     let between = later.iter().filter(|(pass, _)| *pass != Pass::Sweep);
     let (busiest, _) = *between.max_by_key(|(_, cost)| cost).or(later.last()).unwrap_or(first);
     let len = kernel.extent(INNER);
-    for stream in streams(kernel, INNER, device) {
+    for stream in streams(kernel, INNER, 1, device) {
         let (ahead, next_row) = (stream.ahead(INNER, len, ROW), stream.steps[ROW]);
         if len * stream.step_bytes > LONGEST_ROW_BYTES {
             passes.iter().for_each(|&(pass, _)| add(kernel, pass, &stream, ahead));
@@ -123,10 +133,10 @@ pub(super) fn in_teams(kernel: &mut Description, passes: &[(Pass, u64)], device:
 
 /// A staged load looks one band of squares ahead, and any other a few rows.
 pub(super) fn in_tiles(kernel: &mut Description, staged: &[usize], width: usize, device: &Capabilities) {
-    for stream in streams(kernel, ROW, device).iter().filter(|stream| staged.contains(&stream.load)) {
+    for stream in streams(kernel, ROW, 1, device).iter().filter(|stream| staged.contains(&stream.load)) {
         add(kernel, Pass::Staging, stream, stream.steps[COLUMN] * i64::from(device.register_lanes));
     }
-    for stream in streams(kernel, COLUMN, device) {
+    for stream in streams(kernel, COLUMN, 1, device) {
         add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, width.min(kernel.extent(COLUMN)), ROW));
     }
 }

@@ -187,6 +187,34 @@ fn short_rows_meet_rows_columns_and_transposes() {
     });
 }
 
+/// Pixels become planes, of even and odd lengths. The largest are more than a CPU's caches hold.
+#[test]
+fn short_rows_become_planes() {
+    fn check<T: Number>(device: &Device, [batch, pixels, len]: [usize; 3], value: fn(usize) -> T) {
+        let made = |shape: &[usize]| tabulated(shape, device, |position| value(position % 31));
+        let image = made(&[batch, pixels, len]);
+        let sum = image.matrix_transpose() + made(&[batch, len, pixels]) + made(&[len, 1]) + made(&[pixels]);
+        let source =
+            |position: usize, channel: usize| (position / pixels / len * pixels + position % pixels) * len + channel;
+        assert_tabulates(&sum, &[batch, len, pixels], |position| {
+            let channel = position / pixels % len;
+            value([source(position, channel), position, channel, position % pixels].iter().map(|at| at % 31).sum())
+        });
+        assert_tabulates(&(image.flip(2).matrix_transpose() + value(1)), &[batch, len, pixels], |position| {
+            value(source(position, len - 1 - position / pixels % len) % 31 + 1)
+        });
+    }
+    on_each_device(|device| {
+        for shape in [[1, 2053, 2], [5, 1024, 3], [1, 2053, 4], [37, 17, 7], [2, 999, 15]] {
+            check(device, shape, |x| x as u8);
+            check(device, shape, |x| x as f32);
+        }
+        check(device, [2, 2053, 3], |x| frit::f16::from_f32(x as f32));
+        let bytes = device.capabilities().streaming_bytes.unwrap_or(0);
+        check(device, [1, (bytes / 24 + 2053) | 1, 3], |x| x as f64);
+    });
+}
+
 /// On a CPU, the rows of a result that is too large for the caches start their tiles where a cache line does.
 #[test]
 fn tiles_cover_rows_of_odd_lengths() {
