@@ -128,8 +128,12 @@ impl<T: Target> Lowering<'_, T> {
         }
         let old = self.load_scalar(address);
         if !place.is_shared {
-            let new = self.updated(op, ty, old, value);
-            self.store_scalar(address, new);
+            if op == Atomic::Add && ty.is_float() {
+                self.change_scalar(Op::AddFloat, address, value);
+            } else {
+                let new = self.updated(op, ty, old, value);
+                self.store_scalar(address, new);
+            }
             return old;
         }
         // An update that changes nothing is only a load, which leaves the cache line shared.

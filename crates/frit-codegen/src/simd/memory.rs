@@ -330,9 +330,13 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn store_scalar(&mut self, address: Address, scalar: Operand) {
+        self.change_scalar(Op::StoreScalar, address, scalar);
+    }
+
+    pub fn change_scalar(&mut self, op: fn(Element) -> Op<T::Native>, address: Address, scalar: Operand) {
         let scalar = Operand::Reg(self.function().in_register(Class::General, scalar));
         let slots = std::iter::once(Role::Use.of(scalar)).chain(address.slots());
-        self.function().push(Op::StoreScalar(address.element), slots);
+        self.function().push(op(address.element), slots);
     }
 
     pub fn store_consecutive(&mut self, address: Address, bits: Operand, parts: &[Operand], streaming: bool) {

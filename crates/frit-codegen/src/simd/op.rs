@@ -60,6 +60,8 @@ pub(crate) enum Op<N> {
     Prefetch(Element),
     /// `value, base, index`
     StoreScalar(Element),
+    /// `value, base, index`: adds the float in a general register to an element.
+    AddFloat(Element),
     /// `old, base, index, value`: adds to an integer element, indivisibly.
     FetchAdd(Element),
     /// `old, base, index, value, expected`: replaces an element that has the expected bits, indivisibly.

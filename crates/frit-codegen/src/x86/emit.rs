@@ -169,6 +169,10 @@ impl Assembler {
                 let memory = self.address(element, slots[1], slots[2]);
                 self.store_scalar(element.dtype, at(0), memory);
             }
+            Op::AddFloat(element) => {
+                let memory = self.address(element, slots[1], slots[2]);
+                self.add_float(element.dtype, at(0), memory);
+            }
             Op::LoadSplat(element) => {
                 let memory = self.address(element, slots[1], slots[2]);
                 self.broadcast(Width::of(Type::of(element.dtype)), at(0), Arg::Mem(memory));

@@ -74,6 +74,23 @@ impl Assembler {
         self.emit(code, &[Arg::Mem(memory), Arg::Reg(self.register(value, dtype.size()))]);
     }
 
+    pub fn add_float(&mut self, dtype: DType, value: Operand, memory: Memory) {
+        let (width, sum) = (lane_width(dtype), Arg::Reg(self.register(self.spare_vector(), 16)));
+        let [bring, add, store] = match (self.isa, width) {
+            (Isa::Avx2, Width::W32) => [VEX_Vmovd_xmm_rm32, VEX_Vaddss_xmm_xmm_xmmm32, VEX_Vmovss_m32_xmm],
+            (Isa::Avx2, Width::W64) => [VEX_Vmovq_xmm_rm64, VEX_Vaddsd_xmm_xmm_xmmm64, VEX_Vmovsd_m64_xmm],
+            (Isa::Avx512, Width::W32) => {
+                [EVEX_Vmovd_xmm_rm32, EVEX_Vaddss_xmm_k1z_xmm_xmmm32_er, EVEX_Vmovss_m32_k1_xmm]
+            }
+            (Isa::Avx512, Width::W64) => {
+                [EVEX_Vmovq_xmm_rm64, EVEX_Vaddsd_xmm_k1z_xmm_xmmm64_er, EVEX_Vmovsd_m64_k1_xmm]
+            }
+        };
+        self.emit(bring, &[sum, Arg::Reg(self.register(value, width.bytes()))]);
+        self.emit(add, &[sum, sum, Arg::Mem(memory)]);
+        self.emit(store, &[Arg::Mem(memory), sum]);
+    }
+
     /// An atomic addition or, with an operand for the expected value, a compare-and-exchange.
     pub fn locked(&mut self, element: Element, slots: &[Slot]) {
         const LOCK_PREFIX: u8 = 0xf0;
