@@ -66,6 +66,12 @@ impl Capabilities {
         self.vector_registers > 0
     }
 
+    /// Whether an array of so many bytes is more than a CPU's caches hold.
+    #[doc(hidden)]
+    pub fn outgrows_caches(&self, bytes: usize) -> bool {
+        self.streaming_bytes.is_some_and(|least| bytes >= least)
+    }
+
     /// A CPU with `registers` vector registers of `lanes` `f32` each, of which a value may span up to four.
     #[doc(hidden)]
     pub fn cpu(lanes: u32, registers: u32) -> Self {

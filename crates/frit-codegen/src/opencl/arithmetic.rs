@@ -177,7 +177,7 @@ fn integer_binary(op: Binary, ty: Type, a: Value, b: Value) -> String {
     }
 }
 
-/// The constraint of inline PTX for an integer of this width.
+/// The constraint of inline PTX for a value of this type.
 fn register_class(ty: Type) -> char {
     match ty {
         Type::F32 => 'f',

@@ -94,7 +94,7 @@ impl<'a> Description<'a> {
         for output in &cluster.outputs {
             let node = &graph.nodes[cluster.items[output.item].node];
 
-            let is_large = device.streaming_bytes.is_some_and(|bytes| node.size() * node.dtype.size() >= bytes);
+            let is_large = device.outgrows_caches(node.size() * node.dtype.size());
             let streaming = is_large
                 && !graph.is_read_soon
                 && matches!(output.memory, Memory::Stored(_))
@@ -117,7 +117,7 @@ impl<'a> Description<'a> {
 
     /// Whether that is more than a CPU's caches hold.
     pub fn is_large(&self, access: &Access, device: &Capabilities) -> bool {
-        device.streaming_bytes.is_some_and(|least| self.bytes_of(access) >= least)
+        device.outgrows_caches(self.bytes_of(access))
     }
 
     fn add_loops(&mut self, is_cpu: bool) {

@@ -54,7 +54,7 @@ impl Launches<'_> {
         if inner > 1 || len <= SHORT_ROW || (tiles > 1 && !self.device.atomics_64) {
             return self.scan_columns(fold, source, result, [rows, len, inner]);
         }
-        let is_large = self.device.streaming_bytes.is_some_and(|least| result.bytes() >= least);
+        let is_large = self.device.outgrows_caches(result.bytes());
         let streaming = is_large && !result.dtype.is_complex();
         let task = Task::ScanTiles(Tiles {
             source: source.dtype,

@@ -53,7 +53,7 @@ fn streams(kernel: &Description, along: usize, longest: i64, device: &Capabiliti
         let is_stream = if (2..=longest).contains(&steps[along]) {
             let rows = if steps[ROW] == 0 { 1 } else { kernel.extent(ROW) };
             let bytes = (rows * kernel.extent(along)).saturating_mul(steps[along] as usize * access.dtype.size());
-            device.streaming_bytes.is_some_and(|least| bytes >= least)
+            device.outgrows_caches(bytes)
         } else {
             let is_dense = steps[along].unsigned_abs() == 1 || is_abreast;
             is_dense && kernel.body.terms[load].axes >> INNER <= 1 && kernel.is_large(access, device)
