@@ -67,6 +67,18 @@ impl Stmt {
         }
     }
 
+    /// The same, to be changed.
+    #[cfg(feature = "testing")]
+    pub(crate) fn access_mut(&mut self) -> Option<&mut Access> {
+        match self {
+            Self::Let(_, Expr::Load(access))
+            | Self::LoadRun { access, .. }
+            | Self::Store { access, .. }
+            | Self::Atomic { access, .. } => Some(access),
+            _ => None,
+        }
+    }
+
     /// The statements of its blocks, in order.
     pub fn children(&self) -> impl Iterator<Item = &Stmt> {
         let blocks: [&[Stmt]; 2] = match self {

@@ -3,31 +3,12 @@
 
 use std::collections::HashSet;
 
-use frit_ir::Compare::Ne;
-use frit_ir::random::{self, Case};
+use frit_ir::random::{self, Case, Patch, rewrite};
 use frit_ir::*;
 
 fn cases(count: u64) -> impl Iterator<Item = Case> {
     let sizes = [(1, 1), (8, 8), (4, 2), (16, 16), (12, 4), (64, 64), (96, 32)];
     (0..count).zip(sizes.into_iter().cycle()).map(|(seed, (group, sub_group))| random::case(seed, group, sub_group))
-}
-
-/// Replaces each statement, at every depth, by what `replace` gives. It may add values to the types.
-fn rewrite(kernel: &Kernel, mut replace: impl FnMut(Stmt, &mut Vec<Type>) -> Vec<Stmt>) -> Kernel {
-    fn block(stmts: &mut Vec<Stmt>, replace: &mut impl FnMut(Stmt) -> Vec<Stmt>) {
-        for mut stmt in std::mem::take(stmts) {
-            if let Stmt::If { then: Region { stmts: first, .. }, otherwise: second, .. }
-            | Stmt::Loop { head: first, body: second, .. } = &mut stmt
-            {
-                block(first, replace);
-                block(&mut second.stmts, replace);
-            }
-            stmts.extend(replace(stmt));
-        }
-    }
-    let mut kernel = kernel.clone();
-    block(&mut kernel.body, &mut |stmt| replace(stmt, &mut kernel.types));
-    kernel
 }
 
 fn visit(kernel: &Kernel, mut see: impl FnMut(Stmt)) {
@@ -37,70 +18,49 @@ fn visit(kernel: &Kernel, mut see: impl FnMut(Stmt)) {
     });
 }
 
-/// Statements being written in place of another.
-struct Patch<'a>(Vec<Stmt>, &'a mut Vec<Type>);
+#[test]
+fn each_case_has_one_right_result() {
+    cases(1000).for_each(|case| assert_eq!(case.flaw(), None));
+}
 
-impl Patch<'_> {
-    fn define(&mut self, ty: Type, expr: Expr) -> Value {
-        let value = Value(self.1.len() as u32);
-        self.1.push(ty);
-        self.0.push(Stmt::Let(value, expr));
-        value
-    }
+#[test]
+fn endless_loops_races_and_unspecified_results_are_flaws() {
+    let flaw = |code: fn(&Builder, MemoryId) -> Value| {
+        let b = Builder::new("flawed", 8, 8);
+        let x = b.buffer(DType::I32, true);
+        b.store(x, b.local_id(), None, code(&b, x));
+        Case { kernel: Verified::new(b.finish()).unwrap(), groups: 1, scalars: Vec::new(), buffers: vec![vec![0; 8]] }
+            .flaw()
+    };
+    assert_eq!(flaw(|b, x| b.load(x, b.local_id(), None)), None);
+    assert!(flaw(|b, x| b.load(x, b.int(Type::I32, 0), None)).unwrap().contains("ReadWrite"));
+    assert!(flaw(|b, x| b.div(b.local_id(), b.load(x, b.local_id(), None))).unwrap().contains("instead of"));
+    let endless = |b: &Builder, _| b.while_loop(&[b.local_id()], |i| b.lt(i[0], b.int(Type::I32, 4)), |i| [i[0]])[0];
+    assert!(flaw(endless).unwrap().contains("out of bounds"));
+}
 
-    fn compare(&mut self, op: Compare, value: Value, bits: u64) -> Value {
-        let ty = self.1[value.index()];
-        let constant = self.define(ty, Expr::Const(bits & ty.ones()));
-        self.define(Type::Bool, Expr::Compare(op, value, constant))
-    }
-
-    /// A `Bool` that holds where the IR specifies the bits of `result`, unless it always does.
-    fn is_specified(&mut self, result: Value, expr: Expr) -> Option<Value> {
-        let ty = self.1[result.index()];
-        let (op, a, b) = match expr {
-            Expr::Unary(Unary::Neg | Unary::Abs, _) => return None,
-            Expr::Unary(..) | Expr::Binary(..) | Expr::MulAdd(..) | Expr::Convert(_) if ty.is_float() => {
-                return Some(self.define(Type::Bool, Expr::Compare(Compare::Eq, result, result)));
-            }
-            Expr::Binary(Binary::Shl | Binary::Shr, _, count) => {
-                let low = self.define(ty, Expr::Const((ty.bits() - 1).into()));
-                let low = self.define(ty, Expr::Binary(Binary::And, count, low));
-                return Some(self.define(Type::Bool, Expr::Compare(Compare::Eq, low, count)));
-            }
-            Expr::Binary(Binary::Div, x, y) => {
-                let least = if ty.is_signed() { ty.ones() / 2 + 1 } else { return Some(self.compare(Ne, y, 0)) };
-                let fits = Expr::Binary(Binary::Or, self.compare(Ne, x, least), self.compare(Ne, y, u64::MAX));
-                (Binary::And, self.define(Type::Bool, fits), self.compare(Ne, y, 0))
-            }
-            Expr::Convert(x) if self.1[x.index()].is_float() => {
-                let from = self.1[x.index()];
-                let bits = |x: f64| if from == Type::F32 { (x as f32).to_bits().into() } else { x.to_bits() };
-                let end = 2f64.powi(ty.bits() as i32 - i32::from(ty.is_signed()));
-                let whole = self.define(from, Expr::Unary(Unary::Trunc, x));
-                let below = self.compare(Compare::Lt, whole, bits(if ty.is_signed() { -end } else { 0.0 }));
-                (Binary::Xor, below, self.compare(Compare::Lt, whole, bits(end)))
-            }
-            _ => return None,
-        };
-        Some(self.define(Type::Bool, Expr::Binary(op, a, b)))
+#[test]
+fn a_case_shrinks_to_what_makes_it_fail() {
+    let has = |case: &Case, wanted: fn(&Stmt) -> bool| case.kernel.body.iter().any(|s| s.contains(&mut |s| wanted(s)));
+    let fails = |case: &Case| {
+        has(case, |stmt| *stmt == Stmt::Barrier)
+            && has(case, |stmt| matches!(stmt, Stmt::Let(_, Expr::Binary(Binary::Xor, ..))))
+    };
+    let failing: Vec<Case> = cases(40).filter(|case| case.kernel.group_size <= 16 && fails(case)).collect();
+    assert!(failing.iter().any(|case| case.kernel.to_string().lines().count() > 200));
+    for case in failing {
+        let small = case.shrunk(fails);
+        assert!(fails(&small) && small.flaw().is_none(), "{small}");
+        assert!(small.kernel.to_string().lines().count() <= 20, "{small}");
     }
 }
 
 #[test]
-fn no_unspecified_bits_reach_a_buffer() {
-    for case in cases(1000) {
-        let scrambled = rewrite(&case.kernel, |stmt, types| {
-            let Stmt::Let(value, expr) = stmt else { return vec![stmt] };
-            let (ty, mut patch) = (types[value.index()], Patch(Vec::new(), types));
-            let result = patch.define(ty, expr);
-            let Some(specified) = patch.is_specified(result, expr) else { return vec![stmt] };
-            // A NaN in both float types.
-            let junk = patch.define(ty, Expr::Const(0xfffa_bcde_ffc1_2345 & ty.ones()));
-            patch.0.push(Stmt::Let(value, Expr::Select(specified, result, junk)));
-            patch.0
-        });
-        let found = Case { kernel: Verified::new(scrambled).unwrap(), ..case.clone() }.expected();
-        case.check(&found).unwrap();
+fn a_case_is_read_back_from_its_text() {
+    for case in cases(50) {
+        let read: Case = case.to_string().parse().unwrap();
+        assert_eq!(read.kernel.to_string(), case.kernel.to_string());
+        assert_eq!((read.groups, read.scalars, read.buffers), (case.groups, case.scalars, case.buffers));
     }
 }
 
@@ -144,15 +104,6 @@ fn optimizing_keeps_every_bit() {
     for case in cases(1500) {
         let kernel = optimize(&optimize(&case.kernel, |_| true).unwrap(), |_| true).unwrap();
         case.check(&Case { kernel, ..case.clone() }.expected()).unwrap();
-    }
-}
-
-#[test]
-fn only_stores_that_agree_race() {
-    for Case { kernel, groups, scalars, mut buffers } in cases(300) {
-        let races = find_races(&kernel, 0..groups, &scalars, &mut buffers).unwrap();
-        let is_agreed = |race: &Race| race.kind == RaceKind::WriteWrite && race.items[0].group == race.items[1].group;
-        assert!(races.iter().all(is_agreed), "{}: {races:?}", kernel.name);
     }
 }
 

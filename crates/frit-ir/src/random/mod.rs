@@ -5,59 +5,26 @@
 
 mod arithmetic;
 mod atomics;
+mod case;
 mod control;
 mod elements;
+mod flaws;
 mod indices;
 mod memory;
 mod pool;
+mod rewrite;
+mod shrink;
 
+pub use case::Case;
 pub use elements::{awkward_elements, element};
 use fastrand::Rng;
+pub use rewrite::{Patch, rewrite};
 
-use crate::{Builder, DType, MemoryId, Type, Uniformity, Value, Verified, interpret};
+use crate::{Builder, DType, MemoryId, Type, Uniformity, Value, Verified};
 
 const TYPES: [Type; 7] = [Type::Bool, Type::I32, Type::I64, Type::U32, Type::U64, Type::F32, Type::F64];
 /// How many statements are drawn for a kernel. Small kernels make a failure easy to read, and large ones spill.
 const SIZES: [u32; 6] = [2, 5, 10, 20, 40, 80];
-
-/// A kernel and a launch of it.
-#[derive(Clone, Debug)]
-pub struct Case {
-    /// The kernel, whose name holds the seed.
-    pub kernel: Verified,
-    /// The number of work-groups.
-    pub groups: u32,
-    /// The bits of each scalar argument.
-    pub scalars: Vec<u64>,
-    /// The raw bits of each buffer's elements before the launch. None is empty. Index 0 must be aligned to 16 bytes.
-    pub buffers: Vec<Vec<u64>>,
-}
-
-impl Case {
-    /// The buffers after the interpreter has run the launch.
-    pub fn expected(&self) -> Vec<Vec<u64>> {
-        let mut buffers = self.buffers.clone();
-        interpret(&self.kernel, 0..self.groups, &self.scalars, &mut buffers).expect("a random kernel doesn't fault");
-        buffers
-    }
-
-    /// Compares the buffers after a launch with [`expected`](Self::expected), and describes the first difference.
-    ///
-    /// The kernel replaces each NaN with unspecified bits by a fixed one, so those that remain must match too.
-    pub fn check(&self, found: &[Vec<u64>]) -> Result<(), String> {
-        let (name, expected) = (&self.kernel.name, self.expected());
-        if !found.iter().map(Vec::len).eq(expected.iter().map(Vec::len)) {
-            return Err(format!("{name}: the buffers differ in number or length from the case's"));
-        }
-        for ((memory, found), expected) in self.kernel.buffers().zip(found).zip(&expected) {
-            if let Some(index) = found.iter().zip(expected).position(|(found, expected)| found != expected) {
-                let (dtype, found, expected) = (self.kernel.memory(memory).dtype(), found[index], expected[index]);
-                return Err(format!("{name}: the {dtype} {memory}[{index}] is {found:#x} instead of {expected:#x}"));
-            }
-        }
-        Ok(())
-    }
-}
 
 /// The case for a seed. The sizes must be ones that the verifier accepts.
 pub fn case(seed: u64, group_size: u32, sub_group_size: u32) -> Case {
