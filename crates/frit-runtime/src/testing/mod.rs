@@ -70,6 +70,11 @@ pub fn given_seeds() -> Option<std::ops::Range<u64>> {
     Some(first.parse().expect("a seed")..end.parse().expect("a seed"))
 }
 
+/// Whether `FRIT_TEST_SHRINK=1` asks for the smallest form of each kernel that fails, which takes hundreds of compiles.
+pub fn shrinks() -> bool {
+    std::env::var_os("FRIT_TEST_SHRINK").is_some_and(|value| value == "1")
+}
+
 /// Whether each kernel goes through a C compiler, which takes a tenth of a second or more. Tests of random programs
 /// run fewer seeds there, unless they are given their seeds.
 pub fn compiles_slowly(name: &str) -> bool {

@@ -9,9 +9,15 @@ use crate::samples::{group_size, kernel, run};
 /// Fails with the first few cases that differ. They run on all cores, since a GPU's compiler is slow.
 fn check_all(device: &'static Device, count: usize, case: impl Fn(usize) -> Case + Sync) {
     let threads = std::thread::available_parallelism().unwrap().get();
+    let fails = |case: &Case| case.check(&run(device, case)).is_err();
     let check = |index| {
         let case = case(index);
-        case.check(&run(device, &case)).err().map(|difference| format!("{difference}\n{}", *case.kernel))
+        let difference = case.check(&run(device, &case)).err()?;
+        Some(if testing::shrinks() {
+            case.shrunk(fails).to_string()
+        } else {
+            format!("{difference}\n{}", *case.kernel)
+        })
     };
     let mut failures: Vec<String> = std::thread::scope(|scope| {
         let share = |first| scope.spawn(move || (first..count).step_by(threads).filter_map(check).collect::<Vec<_>>());
@@ -117,12 +123,31 @@ fn an_index_that_wraps_between_work_items_is_widened_as_it_is() {
     }
 }
 
-/// Intel's runtime for CPUs would mix up the work-items in the first two, and change a NaN's sign in the third.
+/// Intel's runtime for CPUs would keep the root's own NaN.
 #[test]
-fn values_stay_apart_in_nested_branches_and_loops() {
-    let seeds = [900_012, 900_149, 900_233];
+fn a_nan_that_replaces_another_keeps_its_bits() {
+    let root = |b: &Builder, x| {
+        let root = b.unary(Unary::Sqrt, x);
+        b.select(number::is_nan(b, root), b.float(b.type_of(x), f64::NAN), root)
+    };
     for device in testing::devices() {
-        check_all(device, seeds.len(), |nth| random_case(device, seeds[nth]));
+        check_all(device, 1, |_| element_case(device, Type::F32, |i| (i as f32 - 64.0).to_bits().into(), root));
+        check_all(device, 1, |_| random_case(device, 900_233));
+    }
+}
+
+/// Each file says what went wrong with it.
+#[test]
+fn shrunk_cases_agree_with_the_interpreter() {
+    let texts = [
+        include_str!("cases/branch_on_the_index.txt"),
+        include_str!("cases/loop_in_a_branch.txt"),
+        include_str!("cases/nested_branches.txt"),
+    ];
+    for case in texts.map(|text| text.parse::<Case>().unwrap()) {
+        assert_eq!(case.flaw(), None);
+        let takes = |device: &&Device| device.capabilities().sub_group_sizes.contains(&case.kernel.sub_group_size);
+        testing::devices().into_iter().filter(takes).for_each(|device| check_all(device, 1, |_| case.clone()));
     }
 }
 
