@@ -1,7 +1,7 @@
 //! Loads or stores of all the fields of neighbouring structures, a structure for each lane. They are whole vectors in
 //! memory, and a network of shuffles transposes them: each of its steps halves or doubles the fields in a vector.
 
-use frit_ir::{Access, DType, Expr, Stmt, Type, Value, Values};
+use frit_ir::{Access, DType, Expr, Stmt, Type, Values};
 use smallvec::SmallVec;
 
 use super::control::Shape;
@@ -14,44 +14,49 @@ use super::{Operand, Parts, Target};
 const MOST_DIRECT: usize = 3;
 
 /// For each of some vectors, the elements that it starts with, numbered as they lie in memory.
-type Arrangement = Vec<Vec<usize>>;
+pub(super) type Arrangement = Vec<Vec<usize>>;
 
-/// The structures of one vector's lanes.
+/// The structures of some lanes.
 #[derive(Clone, Copy)]
-struct Block {
-    lanes: usize,
-    fields: usize,
-    /// The 32-bit words in a lane.
-    words: usize,
+pub(super) struct Block {
+    pub lanes: usize,
+    pub fields: usize,
+    /// The elements that fit in the place of those lanes: more than one for each, if they are packed.
+    pub capacity: usize,
 }
 
 impl Block {
-    fn in_memory(self) -> Arrangement {
-        (0..self.fields).map(|vector| (vector * self.lanes..).take(self.lanes).collect()).collect()
+    pub fn in_memory(self) -> Arrangement {
+        let len = self.lanes * self.fields;
+        (0..len).step_by(self.capacity).map(|first| (first..len.min(first + self.capacity)).collect()).collect()
     }
 
     /// Each vector has `side` neighbouring fields, of as many structures as fit.
-    fn in_patches(self, side: usize) -> Arrangement {
-        let Self { lanes, fields, .. } = self;
+    pub fn in_patches(self, side: usize) -> Arrangement {
+        let (Self { lanes, fields, .. }, count) = (self, self.lanes.min(self.capacity / side));
         let patch = |first_field: usize, first: usize| {
             let own = first_field..fields.min(first_field + side);
-            (first..first + lanes / side).flat_map(|nth| own.clone().map(move |field| nth * fields + field)).collect()
+            (first..first + count).flat_map(|nth| own.clone().map(move |field| nth * fields + field)).collect()
         };
-        let patches = |field| (0..lanes).step_by(lanes / side).map(move |first| patch(field, first));
+        let patches = |field| (0..lanes).step_by(count).map(move |first| patch(field, first));
         (0..fields).step_by(side).flat_map(patches).collect()
     }
 
     /// The arrangements from one that memory has, but for gaps, to a vector for each field.
-    fn network(self) -> Vec<Arrangement> {
+    pub fn network(self) -> Vec<Arrangement> {
         if self.fields <= MOST_DIRECT {
             return vec![self.in_memory(), self.in_patches(1)];
         }
-        let widest = self.fields.next_power_of_two().min(self.lanes);
-        (0..=widest.ilog2()).rev().map(|step| self.in_patches(1 << step)).collect()
+        let widest = self.fields.next_power_of_two().min(self.capacity);
+        let sides = (0..=widest.ilog2()).rev().map(|step| 1 << step);
+        sides
+            .filter(|&side| side == 1 || side * self.lanes >= self.capacity)
+            .map(|side| self.in_patches(side))
+            .collect()
     }
 
     /// Each element's vector, and its place there.
-    fn places(self, arrangement: &Arrangement) -> Vec<(usize, usize)> {
+    pub fn places(self, arrangement: &Arrangement) -> Vec<(usize, usize)> {
         let mut places = vec![(0, 0); self.lanes * self.fields];
         for (vector, elements) in arrangement.iter().enumerate() {
             elements.iter().enumerate().for_each(|(place, &element)| places[element] = (vector, place));
@@ -79,18 +84,20 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn block(&self, address: Address, fields: usize) -> Block {
-        Block { lanes: self.lanes_per_part(address.width()), fields, words: address.width().pick(1, 2) }
+        let lanes = self.lanes_per_part(address.width());
+        Block { lanes, fields, capacity: lanes }
     }
 
     /// Shuffles the elements at `places` in `vectors` into another arrangement.
     fn rearrange(&mut self, block: Block, vectors: &[Operand], places: &[(usize, usize)], to: &Arrangement) -> Parts {
+        let words = self.target.vector_bytes() / 4 / block.lanes;
         let pick = |elements: &Vec<usize>| {
             let mut sources: SmallVec<[usize; 4]> = elements.iter().map(|&element| places[element].0).collect();
             sources.sort_unstable();
             sources.dedup();
             self.target.pick(&sources.iter().map(|&source| vectors[source]).collect::<Parts>(), &|word| {
-                let (vector, place) = places[elements[word / block.words % elements.len()]];
-                (sources.partition_point(|&source| source < vector), place * block.words + word % block.words)
+                let (vector, place) = places[elements[word / words % elements.len()]];
+                (sources.partition_point(|&source| source < vector), place * words + word % words)
             })
         };
         to.iter().map(pick).collect()
@@ -107,7 +114,14 @@ impl<T: Target> Lowering<'_, T> {
             (0..count as i64).map(|nth| this.gather(address.advance(nth), steps, bits)).collect()
         };
         let shapes = vec![Shape { ty, pattern: Pattern::Varying }; count];
-        let fields = self.if_full(bits, &shapes, |this| this.load_apart(address, count), gathered);
+        let shuffled = |this: &mut Self| {
+            let fields = match this.target.segment_bytes() {
+                Some(bytes) => this.load_in_segments(address, count, bytes),
+                None => this.load_apart(address, count),
+            };
+            fields.into_iter().map(|parts| this.value(ty, false, Form::Lanes(parts))).collect()
+        };
+        let fields = self.if_full(bits, &shapes, shuffled, gathered);
         for (stmt, field) in stmts.iter().zip(fields) {
             let Stmt::Let(value, _) = *stmt else { unreachable!("these are loads") };
             let is_bool = self.kernel.memory(access.memory).dtype() == DType::Bool;
@@ -117,7 +131,7 @@ impl<T: Target> Lowering<'_, T> {
         Some(count)
     }
 
-    fn load_apart(&mut self, address: Address, count: usize) -> Values {
+    fn load_apart(&mut self, address: Address, count: usize) -> Vec<Parts> {
         let block = self.block(address, count);
         let (network, len, mut fields) = (block.network(), block.lanes * count, vec![Parts::new(); count]);
         // No vector reaches beyond the block.
@@ -132,8 +146,7 @@ impl<T: Target> Lowering<'_, T> {
             }
             fields.iter_mut().zip(vectors).for_each(|(field, vector)| field.push(vector));
         }
-        let ty = Type::of(address.element.dtype);
-        fields.into_iter().map(|parts| self.value(ty, false, Form::Lanes(parts))).collect()
+        fields
     }
 
     /// The same for stores.
@@ -148,7 +161,11 @@ impl<T: Target> Lowering<'_, T> {
         let fields: Values = stmts[..count].iter().filter_map(field).map(|field| self.storable(field)).collect();
         let bits = self.active_bits(access.mask);
         let together = |this: &mut Self| {
-            this.store_together(address, &fields, streaming);
+            let fields: Vec<Parts> = fields.iter().map(|&field| this.lanes(field)).collect();
+            match this.target.segment_bytes() {
+                Some(bytes) => this.store_in_segments(address, &fields, bytes, streaming),
+                None => this.store_together(address, &fields, streaming),
+            }
             Values::new()
         };
         self.if_full(bits, &[], together, |this| {
@@ -159,13 +176,12 @@ impl<T: Target> Lowering<'_, T> {
         Some(count)
     }
 
-    fn store_together(&mut self, address: Address, fields: &[Value], streaming: bool) {
+    fn store_together(&mut self, address: Address, fields: &[Parts], streaming: bool) {
         let (block, part_count) = (self.block(address, fields.len()), self.part_count(address.width()));
         let mut network = block.network();
         if network[0] != block.in_memory() {
             network.insert(0, block.in_memory());
         }
-        let fields: Vec<Parts> = fields.iter().map(|&field| self.lanes(field)).collect();
         let mut all = Vec::new();
         for part in 0..part_count {
             let vectors: Parts = fields.iter().map(|parts| parts[part]).collect();

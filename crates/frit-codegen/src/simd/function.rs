@@ -118,6 +118,9 @@ pub(crate) struct Slot {
     pub bytes: u8,
 }
 
+/// The vectors that one access takes.
+pub(crate) type Slots = SmallVec<[Slot; 4]>;
+
 impl Role {
     pub fn of(self, operand: Operand) -> Slot {
         Slot { operand, role: self, bytes: 0 }

@@ -8,7 +8,7 @@ use super::lane_loop::Turns;
 use super::lowering::{Form, Key, Lowering};
 use super::numbers::PARTS_PER_INST;
 use super::patterns::Pattern;
-use super::{Class, Element, Op, Operand, Parts, Role, Scattered, Slot, Target, Width};
+use super::{Class, Element, Op, Operand, Parts, Role, Scattered, Slot, Slots, Target, Width};
 use crate::Error;
 
 /// Bounds on the terms that move from an index into a 64-bit address. Together they stay under the 2^16 that
@@ -17,7 +17,7 @@ const CONSTANT_LIMIT: u64 = 1 << 15;
 const STRIDE_LIMIT: u64 = 1 << 8;
 
 /// The bytes that one prefetch brings.
-pub(crate) const CACHE_LINE: usize = 64;
+const CACHE_LINE: usize = 64;
 /// With a longer stride, the lanes would skip cache lines.
 const MOST_PREFETCHED_STRIDE: i64 = 16;
 
@@ -210,32 +210,43 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn load_consecutive(&mut self, address: Address, bits: Operand) -> Parts {
-        let count = self.part_count(address.width());
-        let results: Parts = (0..count).map(|_| Operand::Reg(self.function().new_reg(Class::Vector))).collect();
-        self.transfer(address, bits, &results, Role::Def, |element, first_lane| Op::Load { element, first_lane });
+        let (count, dtype) = (self.part_count(address.width()), address.element.dtype);
+        let results = self.load_registers(address, bits, count, 0);
+        if self.target.segment_bytes().is_some() && dtype.size() < 4 && !dtype.is_signed() {
+            // The bits of an `f16` are wanted packed. Whichever load goes unused is dropped.
+            let bytes = 2 * self.lanes_per_part(Width::W32);
+            let packed = (dtype == DType::U16).then(|| self.load_registers(address, bits, count, bytes));
+            for (nth, &result) in results.iter().enumerate() {
+                self.target.note_narrow(result, dtype.size(), packed.as_ref().map(|packed| packed[nth]));
+            }
+        }
         results
     }
 
     /// Loads one whole vector.
     pub fn load_vector(&mut self, address: Address) -> Operand {
-        let (result, all) = (Operand::Reg(self.function().new_reg(Class::Vector)), self.function().all_lanes());
-        self.transfer(address, all, &[result], Role::Def, |element, first_lane| Op::Load { element, first_lane });
-        result
+        self.load_packed(address, 0)
     }
 
-    fn transfer(
-        &mut self,
-        address: Address,
-        bits: Operand,
-        parts: &[Operand],
-        role: Role,
-        op: impl Fn(Element, u8) -> Op<T::Native>,
-    ) {
+    /// Loads so many bytes, as [`Op::Load`] says.
+    pub fn load_packed(&mut self, address: Address, bytes: usize) -> Operand {
+        let all = self.function().all_lanes();
+        self.load_registers(address, all, 1, bytes)[0]
+    }
+
+    fn load_registers(&mut self, address: Address, bits: Operand, count: usize, bytes: usize) -> Parts {
+        let results: Parts = (0..count).map(|_| Operand::Reg(self.function().new_reg(Class::Vector))).collect();
+        let slots: Slots = results.iter().map(|&result| Role::Def.of(result).low(bytes)).collect();
+        self.transfer(address, bits, &slots, |element, first_lane| Op::Load { element, first_lane });
+        results
+    }
+
+    fn transfer(&mut self, address: Address, bits: Operand, parts: &[Slot], op: impl Fn(Element, u8) -> Op<T::Native>) {
         for (number, parts) in parts.chunks(PARTS_PER_INST).enumerate() {
             let first_lane = number * PARTS_PER_INST * self.lanes_per_part(address.width());
             let slots = address.slots().into_iter().chain([Role::Any.of(bits)]);
             let op = op(address.advance(first_lane as i64).element, first_lane as u8);
-            self.function().push(op, slots.chain(parts.iter().map(|&part| role.of(part))));
+            self.function().push(op, slots.chain(parts.iter().copied()));
         }
     }
 
@@ -340,12 +351,12 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn store_consecutive(&mut self, address: Address, bits: Operand, parts: &[Operand], streaming: bool) {
-        let packed = self.map_parts([parts], false, |target, [part]| target.pack(address.element.dtype, part));
-        self.transfer(address, bits, &packed, Role::Use, |element, first_lane| Op::Store {
-            element,
-            first_lane,
-            streaming,
-        });
+        let slots = self.target.pack(address.element.dtype, parts);
+        self.store_slots(address, bits, &slots, streaming);
+    }
+
+    pub fn store_slots(&mut self, address: Address, bits: Operand, slots: &[Slot], streaming: bool) {
+        self.transfer(address, bits, slots, |element, first_lane| Op::Store { element, first_lane, streaming });
     }
 
     pub fn scatter(&mut self, address: Address, index: Value, bits: Operand, value: Value) {

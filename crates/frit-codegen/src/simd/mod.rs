@@ -20,14 +20,14 @@ mod numbers;
 mod op;
 mod patterns;
 mod preparation;
+mod segments;
 mod short_strides;
 mod sub_group_loops;
 mod target;
 
 pub(crate) use allocation::{RegisterFile, allocate};
 pub(crate) use control::lower;
-pub(crate) use function::{BlockId, Class, Function, Inst, Operand, Parts, Reg, Role, Scratch, Slot, Width};
-pub(crate) use memory::CACHE_LINE;
+pub(crate) use function::{BlockId, Class, Function, Inst, Operand, Parts, Reg, Role, Scratch, Slot, Slots, Width};
 pub(crate) use op::{Element, Op, Test};
 pub(crate) use preparation::prepare;
-pub(crate) use target::{Scattered, Target};
+pub(crate) use target::{Byte, Scattered, Target};

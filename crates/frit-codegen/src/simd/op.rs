@@ -69,7 +69,8 @@ pub(crate) enum Op<N> {
     /// `result, base, index`: an element of 32 or 64 bits, in every lane.
     LoadSplat(Element),
     /// `base, index, bits, results...`: consecutive elements, zero where `bits` aren't set. The address is that of
-    /// `first_lane`. Quickest where all lanes are set.
+    /// `first_lane`. Quickest where all lanes are set. A result that names its [`bytes`](super::Slot::bytes) is *packed*:
+    /// it takes so many as memory has them, and repeats them in each segment.
     Load {
         element: Element,
         first_lane: u8,

@@ -2,7 +2,7 @@
 
 use frit_ir::{Approximate, Binary, Compare, DType, Type, Unary};
 
-use super::{Class, Element, Function, Operand, Parts, Width};
+use super::{Class, Element, Function, Operand, Parts, Slots, Width};
 
 /// Selects instructions, adding them to its function's current block.
 ///
@@ -27,6 +27,11 @@ pub(crate) trait Target {
     fn shuffle(&mut self, vector: Operand, sources: Operand) -> Operand;
     /// Each 32 bits from the vector, and the place in it, that `source` gives for their own place.
     fn pick(&mut self, vectors: &[Operand], source: &dyn Fn(usize) -> (usize, usize)) -> Operand;
+    /// The size of a vector's segments, if only shuffles that stay within each are quick. Such a target has
+    /// [`pick_bytes`](Self::pick_bytes), and packed loads and stores.
+    fn segment_bytes(&self) -> Option<usize>;
+    /// The vector with these bytes. Unless they move in whole words, each stays in its segment.
+    fn pick_bytes(&mut self, bytes: &[Byte]) -> Operand;
     /// The first lane in every lane.
     fn broadcast_first(&mut self, width: Width, vector: Operand) -> Operand;
 
@@ -62,14 +67,25 @@ pub(crate) trait Target {
     /// The first `count` masks that a scalar's bits make.
     fn bits_to_masks(&mut self, width: Width, bits: Operand, count: usize) -> Parts;
 
-    /// The register that [`Op::Store`](super::Op::Store) takes to store a vector as elements of this type.
-    fn pack(&mut self, dtype: DType, vector: Operand) -> Operand;
+    /// The registers that [`Op::Store`](super::Op::Store) takes to store a value's vectors as elements of this type.
+    fn pack(&mut self, dtype: DType, parts: &[Operand]) -> Slots;
+    /// Tells that a vector's lanes are zero above their low `size` bytes, and which register has those packed, if any.
+    fn note_narrow(&mut self, vector: Operand, size: usize, packed: Option<Operand>);
     /// Loads elements of 32 or 64 bits, giving all the vectors of a value.
     fn gather(&mut self, access: Scattered) -> Parts;
     /// Whether it has scatters, and stores under a mask that are as quick as others.
     fn can_scatter(&self) -> bool;
     /// Stores elements of 32 or 64 bits.
     fn scatter(&mut self, access: Scattered, values: &[Operand]);
+}
+
+/// What one byte of a vector is to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Byte {
+    /// The one at this place in a vector.
+    From(Operand, usize),
+    Zero,
+    Any,
 }
 
 /// An access with an index for each lane.

@@ -9,21 +9,21 @@ use smallvec::SmallVec;
 use super::assembler::{Arg, Assembler, Flags, Memory, RAX, RDX, SPARE_MASK};
 use super::selection::{Indexed, Masking};
 use super::{Isa, opcodes};
-use crate::simd::{CACHE_LINE, Class, Element, Operand, Parts, Slot, Width};
+use crate::simd::{Element, Operand, Parts, Slot, Width};
 
 /// Consecutive elements on their way between memory and registers.
 #[derive(Clone)]
 pub(super) struct Transfer {
-    dtype: DType,
+    pub dtype: DType,
     memory: Memory,
-    bits: Operand,
+    pub bits: Operand,
     first_lane: usize,
-    parts: Parts,
-    stores: bool,
+    pub parts: Parts,
+    /// The bytes of memory for each part.
+    part_bytes: usize,
+    is_packed: bool,
+    pub stores: bool,
 }
-
-/// Room for the most narrow elements that an AVX2 sub-group has: 32 of 2 bytes.
-const STAGING_BYTES: usize = 64;
 
 fn lane_width(dtype: DType) -> Width {
     Width::of(Type::of(dtype))
@@ -140,12 +140,16 @@ impl Assembler {
 
     /// Loads or stores consecutive elements. `streaming` is `None` for a load.
     pub fn transfer(&mut self, element: Element, first_lane: u8, streaming: Option<bool>, slots: &[Slot]) {
+        let (packed, lanes) = (usize::from(slots[3].bytes), self.lanes_per_part(lane_width(element.dtype)));
+        let part_bytes = if packed > 0 { packed } else { lanes * element.dtype.size() };
         let transfer = Transfer {
             dtype: element.dtype,
             memory: self.address(element, slots[0], slots[1]),
             bits: slots[2].operand,
             first_lane: first_lane.into(),
             parts: slots[3..].iter().map(|slot| slot.operand).collect(),
+            part_bytes,
+            is_packed: packed > 0,
             stores: streaming.is_some(),
         };
         let done = self.label();
@@ -156,9 +160,8 @@ impl Assembler {
             let (partial, transfer) = (self.test_partial(transfer.bits), transfer.clone());
             self.rarely(partial, done, move |this| this.transfer_masked(&transfer));
         }
-        let part_bytes = self.lanes_per_part(lane_width(element.dtype)) * element.dtype.size();
-        // Narrow elements stream only as whole lines: memory takes a part of one slowly.
-        let alignment = if element.dtype.size() < 4 { CACHE_LINE } else { part_bytes };
+        // Narrow elements stream only as a whole vector's bytes: memory takes a small part of a line slowly.
+        let alignment = self.isa.vector_bytes();
         if streaming == Some(true) && transfer.parts.len() * part_bytes >= alignment {
             let transfer = Transfer { memory: self.in_rdx(transfer.memory), ..transfer };
             self.emit(Test_rm8_imm8, &[Arg::Reg(Register::DL), Arg::byte(alignment as u8 - 1)]);
@@ -188,19 +191,20 @@ impl Assembler {
         self.emit(codes[bytes / 32], &[Arg::Mem(memory), packed]);
     }
 
-    fn transfer_whole(&mut self, transfer: &Transfer, memory: Memory) {
+    pub fn transfer_whole(&mut self, transfer: &Transfer, memory: Memory) {
         (0..transfer.parts.len()).for_each(|number| self.transfer_part(transfer, memory, number, false));
     }
 
     /// Moves one vector, under the spare mask if `masked`.
     fn transfer_part(&mut self, transfer: &Transfer, memory: Memory, number: usize, masked: bool) {
-        let &Transfer { dtype, stores, .. } = transfer;
-        let memory = Arg::Mem(memory.plus(number * self.lanes_per_part(lane_width(dtype)) * dtype.size()));
-        let is_packed = stores && self.isa == Isa::Avx2 && dtype.size() < 4;
-        let part = self.place(transfer.parts[number], if is_packed { 16 } else { 0 }, None);
-        let (code, [to, from], masking) = match stores {
-            true => (opcodes::store(self.isa, dtype), [memory, part], Masking::Merge),
-            false => (opcodes::load(self.isa, dtype), [part, memory], Masking::Zero),
+        let &Transfer { dtype, stores, part_bytes, is_packed, .. } = transfer;
+        let memory = Arg::Mem(memory.plus(number * part_bytes));
+        let part = self.place(transfer.parts[number], if is_packed && stores { part_bytes.max(16) } else { 0 }, None);
+        let (code, [to, from], masking) = match (stores, is_packed) {
+            (true, true) => (opcodes::store_packed(part_bytes), [memory, part], Masking::None),
+            (true, false) => (opcodes::store(self.isa, dtype), [memory, part], Masking::Merge),
+            (false, true) => (VEX_Vbroadcastf128_ymm_m128, [part, memory], Masking::None),
+            (false, false) => (opcodes::load(self.isa, dtype), [part, memory], Masking::Zero),
         };
         match (masked, self.isa) {
             (false, _) => self.emit(code, &[to, from]),
@@ -216,45 +220,27 @@ impl Assembler {
     fn transfer_masked(&mut self, transfer: &Transfer) {
         let (memory, width) = (self.in_rdx(transfer.memory), lane_width(transfer.dtype));
         if self.isa == Isa::Avx2 && transfer.dtype.size() < 4 {
-            return self.transfer_staged(transfer, memory);
+            return self.transfer_narrow(transfer, memory);
         }
         for number in 0..transfer.parts.len() {
             let first_lane = transfer.first_lane + number * self.lanes_per_part(width);
+            let (partly, done) = (self.label(), self.label());
+            // AMD's CPUs take up to twenty cycles over each of AVX2's masked stores.
+            if self.isa == Isa::Avx2 && transfer.stores && transfer.parts.len() > 1 {
+                let all = (1 << self.lanes_per_part(width)) - 1;
+                let own = Operand::Integer(Width::W32.wrap(all << first_lane));
+                self.scalar(Binary::And, Type::U32, RAX, transfer.bits, own);
+                self.compare(Width::W32, RAX, Operand::Integer(0));
+                self.jump(Some(Flags::EQUAL), done);
+                self.compare(Width::W32, RAX, own);
+                self.jump(Some(!Flags::EQUAL), partly);
+                self.transfer_part(transfer, memory, number, false);
+                self.jump(None, done);
+            }
+            self.bind(partly);
             self.set_spare_mask(width, transfer.bits, first_lane, false);
             self.transfer_part(transfer, memory, number, true);
-        }
-    }
-
-    /// AVX2 can't mask narrow elements, so the active ones are copied one by one, to or from scratch memory.
-    fn transfer_staged(&mut self, transfer: &Transfer, memory: Memory) {
-        let offset = self.staging.unwrap_or_else(|| self.scratch.reserve(STAGING_BYTES));
-        self.staging = Some(offset);
-        let staging = Memory::scratch(offset);
-        if transfer.stores {
-            self.transfer_whole(transfer, staging);
-        } else {
-            let zero = self.spare_vector();
-            self.copy(zero, Operand::Splat(0));
-            [0, 32].into_iter().for_each(|half| self.copy(Operand::Spilled(Class::Vector, offset + half), zero));
-        }
-        self.copy_scalar(RAX, transfer.bits);
-        let [lane, element] = [3, 5].map(|number| Operand::Physical(Class::General, number));
-        [lane, element].into_iter().for_each(|borrowed| self.sized(Push_r64, Width::W64, [borrowed]));
-        let (next, done) = (self.label(), self.label());
-        self.bind(next);
-        self.sized(Tzcnt_r32_rm32, Width::W32, [lane, RAX]);
-        // The carry flag says that no bit was set.
-        self.jump(Some(Flags::BELOW), done);
-        let ends = if transfer.stores { [staging, memory] } else { [memory, staging] };
-        let [from, to] = ends.map(|end| end.indexed(self.register(lane, 8), transfer.dtype.size()));
-        self.load_scalar(transfer.dtype, element, from);
-        self.store_scalar(transfer.dtype, element, to);
-        self.sized(VEX_Blsr_r32_rm32, Width::W32, [RAX, RAX]);
-        self.jump(None, next);
-        self.bind(done);
-        [element, lane].into_iter().for_each(|borrowed| self.sized(Pop_r64, Width::W64, [borrowed]));
-        if !transfer.stores {
-            self.transfer_whole(transfer, staging);
+            self.bind(done);
         }
     }
 

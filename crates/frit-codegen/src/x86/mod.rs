@@ -5,11 +5,14 @@ mod assembler;
 mod conversion;
 mod emit;
 mod emit_memory;
+mod emit_narrow;
 mod emit_scalar;
+mod narrow;
 mod opcodes;
 mod peephole;
 mod pool;
 mod selection;
+mod shuffles;
 
 use std::fmt::Write;
 

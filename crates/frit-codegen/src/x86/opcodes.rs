@@ -162,15 +162,20 @@ pub(super) fn load(isa: Isa, dtype: DType) -> Code {
     isa.pick(avx2, avx512)
 }
 
-/// Stores a vector. AVX-512 truncates narrow integers; on AVX2 they are already packed into the low 16 bytes.
+/// Stores a vector. Only AVX-512 truncates its lanes to narrow integers.
 pub(super) fn store(isa: Isa, dtype: DType) -> Code {
     let [avx2, avx512] = match dtype.size() {
-        1 => [VEX_Vmovq_xmmm64_xmm, EVEX_Vpmovdb_xmmm128_k1z_zmm],
-        2 => [VEX_Vmovups_xmmm128_xmm, EVEX_Vpmovdw_ymmm256_k1z_zmm],
+        1 => [INVALID, EVEX_Vpmovdb_xmmm128_k1z_zmm],
+        2 => [INVALID, EVEX_Vpmovdw_ymmm256_k1z_zmm],
         4 => [VEX_Vmovups_ymmm256_ymm, EVEX_Vmovups_zmmm512_k1z_zmm],
         _ => [VEX_Vmovupd_ymmm256_ymm, EVEX_Vmovupd_zmmm512_k1z_zmm],
     };
     isa.pick(avx2, avx512)
+}
+
+/// Stores the first 8, 16 or 32 bytes of one of AVX2's registers.
+pub(super) fn store_packed(bytes: usize) -> Code {
+    [VEX_Vmovq_xmmm64_xmm, VEX_Vmovups_xmmm128_xmm, VEX_Vmovups_ymmm256_ymm][bytes / 16]
 }
 
 pub(super) fn gather(isa: Isa, element: Width, index: Width) -> Code {

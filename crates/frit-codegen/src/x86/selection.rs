@@ -7,10 +7,13 @@ use foldhash::HashMap;
 use frit_ir::{Approximate, Binary, Compare, DType, Type, Unary};
 use iced_x86::Code::{self, *};
 
+use super::narrow::Narrow;
 use super::pool::Pool;
 use super::{Isa, opcodes};
 use crate::simd::Role::{Any, Use};
-use crate::simd::{BlockId, Class, Element, Function, Op, Operand, Parts, Role, Scattered, Slot, Target, Width};
+use crate::simd::{
+    BlockId, Byte, Class, Element, Function, Op, Operand, Parts, Role, Scattered, Slot, Slots, Target, Width,
+};
 
 /// One machine instruction, whose operands are the slots in order. `Destroyed` ones aren't named again.
 #[derive(Clone, Copy, Debug)]
@@ -74,13 +77,12 @@ pub(super) struct Selector {
     pub pool: Pool,
     /// The latest constant that was loaded, its register, and the block and position of the load.
     loaded: Option<(Operand, Operand, BlockId, usize)>,
-    /// For each vector that holds the bits of an `f16` in its lanes, the register from which they were spread.
-    packed: HashMap<Operand, Operand>,
+    pub narrow: HashMap<Operand, Narrow>,
 }
 
 impl Selector {
     pub fn new(isa: Isa, lanes: usize) -> Self {
-        Self { isa, function: Function::new(lanes), pool: Pool::default(), loaded: None, packed: HashMap::default() }
+        Self { isa, function: Function::new(lanes), pool: Pool::default(), loaded: None, narrow: HashMap::default() }
     }
 
     pub fn half_bytes(&self) -> usize {
@@ -146,12 +148,6 @@ impl Selector {
     pub fn join(&mut self, [low, high]: [Operand; 2]) -> Operand {
         let code = self.isa.pick(VEX_Vinserti128_ymm_ymm_xmmm128_imm8, EVEX_Vinserti64x4_zmm_k1z_zmm_ymmm256_imm8);
         self.plain(Class::Vector, Plain::new(code).with(1), [Use.of(low), Any.of(high).low(self.half_bytes())])
-    }
-
-    /// Each 32 bits from the place that `source` gives.
-    fn permute(&mut self, vector: Operand, source: impl Fn(usize) -> u32) -> Operand {
-        let sources = self.lanes(source);
-        self.shuffle(vector, sources)
     }
 
     fn mask_op<const N: usize>(&mut self, plain: Plain, masks: [Operand; N]) -> Operand {
@@ -248,27 +244,15 @@ impl Target for Selector {
     }
 
     fn pick(&mut self, vectors: &[Operand], source: &dyn Fn(usize) -> (usize, usize)) -> Operand {
-        let (words, place) = (self.isa.vector_bytes() / 4, |word| source(word).1 as u32);
-        let is_permuted_first = self.isa == Isa::Avx2 || vectors.len() == 1;
-        let mut picked = if is_permuted_first { self.permute(vectors[0], place) } else { vectors[0] };
-        for (number, &vector) in vectors.iter().enumerate().skip(1) {
-            let is_own = |word| source(word).0 == number;
-            if self.isa == Isa::Avx2 {
-                let (own, taken) = (self.permute(vector, place), (0..words).map(|word| u8::from(is_own(word)) << word));
-                picked = self.two(Plain::new(VEX_Vpblendd_ymm_ymm_ymmm256_imm8).with(taken.sum()), picked, own);
-                continue;
-            }
-            let sources = self.lanes(|word| match number {
-                _ if is_own(word) => words as u32 + place(word),
-                1 => place(word),
-                _ => word as u32,
-            });
-            let (sources, earlier) = (self.register(sources), self.register(picked));
-            picked = Operand::Reg(self.function.new_reg(Class::Vector));
-            let slots = [Role::Reusing.of(picked), Role::Destroyed.of(sources), Use.of(earlier), Any.of(vector)];
-            self.function.push(Op::Native(Native::Plain(Plain::new(EVEX_Vpermi2d_zmm_k1z_zmm_zmmm512b32))), slots);
-        }
-        picked
+        self.pick_words(vectors, source)
+    }
+
+    fn segment_bytes(&self) -> Option<usize> {
+        self.isa.pick(Some(16), None)
+    }
+
+    fn pick_bytes(&mut self, bytes: &[Byte]) -> Operand {
+        self.pick_bytes_on_avx2(bytes)
     }
 
     fn broadcast_first(&mut self, width: Width, vector: Operand) -> Operand {
@@ -286,6 +270,7 @@ impl Target for Selector {
     fn binary(&mut self, op: Binary, ty: Type, a: Operand, b: Operand) -> Operand {
         match op {
             Binary::Min | Binary::Max if ty.is_float() => self.float_extreme(op, ty, a, b),
+            Binary::And => self.and(ty, a, b),
             _ => self.arithmetic(op, ty, a, b),
         }
     }
@@ -317,26 +302,11 @@ impl Target for Selector {
     }
 
     fn widen_halves(&mut self, bits: Operand) -> Operand {
-        let packed = self.packed.get(&bits).copied().unwrap_or_else(|| {
-            let bits = self.pack(DType::U16, bits);
-            match self.isa {
-                Isa::Avx2 => bits,
-                Isa::Avx512 => self.partial(32, Plain::new(EVEX_Vpmovdw_ymmm256_k1z_zmm), Use.of(bits)),
-            }
-        });
-        let code = self.isa.pick(VEX_Vcvtph2ps_ymm_xmmm128, EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae);
-        self.plain(Class::Vector, Plain::new(code), [Any.of(packed).low(self.half_bytes())])
+        self.halves_to_floats(bits)
     }
 
     fn round_to_halves(&mut self, a: Operand) -> Operand {
-        const TO_NEAREST: u8 = 0;
-        let code = self.isa.pick(VEX_Vcvtps2ph_xmmm128_ymm_imm8, EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae);
-        let a = self.register(a);
-        let packed = self.partial(self.half_bytes(), Plain::new(code).with(TO_NEAREST), Use.of(a));
-        let spread = Plain::new(opcodes::load(self.isa, DType::U16));
-        let bits = self.plain(Class::Vector, spread, [Any.of(packed).low(self.half_bytes())]);
-        self.packed.insert(bits, packed);
-        bits
+        self.floats_to_halves(a)
     }
 
     fn compare(&mut self, op: Compare, ty: Type, a: Operand, b: Operand) -> Operand {
@@ -420,16 +390,15 @@ impl Target for Selector {
         first_lanes.map(mask).collect()
     }
 
-    fn pack(&mut self, dtype: DType, vector: Operand) -> Operand {
-        let size = dtype.size();
-        if self.isa == Isa::Avx512 || size >= 4 {
-            return self.register(vector);
+    fn pack(&mut self, dtype: DType, parts: &[Operand]) -> Slots {
+        match self.isa {
+            Isa::Avx2 if dtype.size() < 4 => self.pack_on_avx2(dtype.size(), parts),
+            _ => parts.iter().map(|&part| Use.of(self.register(part))).collect(),
         }
-        // Bytes move only within 16, so each half packs its own four elements, and then the halves meet.
-        let source = |byte: usize| (byte / size * 4 + byte % size) as u8 % 16;
-        let sources = self.lanes(|index| u32::from_le_bytes(std::array::from_fn(|byte| source(index % 4 * 4 + byte))));
-        let halves = self.two(Plain::new(VEX_Vpshufb_ymm_ymm_ymmm256), vector, sources);
-        self.permute(halves, |index| (index / size * 4 + index % size) as u32)
+    }
+
+    fn note_narrow(&mut self, vector: Operand, size: usize, packed: Option<Operand>) {
+        self.narrow.insert(vector, Narrow { size, source: vector, packed });
     }
 
     fn gather(&mut self, access: Scattered) -> Parts {
