@@ -18,6 +18,9 @@ pub(crate) const INNER: usize = 3;
 /// Sizes from here on take 64-bit indices. It leaves room in 32 bits for an offset and a last step past the end.
 pub(crate) const WIDE_SIZE: usize = 1 << 30;
 
+/// The bytes that a CPU brings from memory at once.
+pub(crate) const CACHE_LINE: usize = 64;
+
 /// All that decides a kernel's code.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Spec {

@@ -5,10 +5,7 @@ use frit_ir::{MemoryId, Type, Value};
 
 use super::strips::Strip;
 use super::{Lowering, Point};
-use crate::spec::{BATCH, COLUMN, Pass, ROW, Squares};
-
-/// The bytes that one prefetch brings.
-const CACHE_LINE: usize = 64;
+use crate::spec::{BATCH, CACHE_LINE, COLUMN, Pass, ROW, Squares};
 
 /// A work-group's part of the domain, and the local memory of each staged term.
 struct Tile {

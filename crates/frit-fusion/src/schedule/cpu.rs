@@ -7,7 +7,9 @@ use crate::cluster::Definition;
 use crate::describe::{Access, Description};
 use crate::graph::{Graph, Kind, LOAD_COST};
 use crate::reduction::FEW_ROWS;
-use crate::spec::{COLUMN, INNER, MOST_BAND_COLUMNS, Number, ROW, Schedule, Strips, Term, TermOp, WorkLayout};
+use crate::spec::{
+    CACHE_LINE, COLUMN, INNER, MOST_BAND_COLUMNS, Number, ROW, Schedule, Store, Strips, Term, TermOp, WorkLayout,
+};
 
 /// The instructions that one work-group should take: enough to hide its start, few enough to share work evenly.
 const STRIP_WORK: u64 = 1 << 17;
@@ -22,6 +24,9 @@ const MOST_INSTRUCTIONS: u64 = 2048;
 /// A kernel of up to this many instructions waits for memory, which is faster when each step asks for few lines.
 const MOST_STREAMING_COST: u64 = 24;
 const MOST_STEP_BYTES: usize = 128;
+/// What AVX2 has, and the steps in a row from which idle lanes in the last one hardly count.
+const FEW_REGISTERS: u32 = 16;
+const LEAST_WIDE_STEPS: usize = 16;
 /// The rows in a band: enough that its accumulators' loads and stores hardly count, and few enough to share a set of
 /// the first cache.
 const BAND_ROWS: u64 = 4;
@@ -31,6 +36,8 @@ const BAND_INSTRUCTIONS: u64 = 512;
 const BAND_STRIPS: u64 = 16;
 /// Aligning a team's stores takes one more step, which a row of this many steps hardly feels.
 const LEAST_ALIGNED_STEPS: usize = 4;
+/// A row of this many bytes hardly feels the two cache lines at its ends that are partly streamed.
+const LEAST_MIXED_ROW_BYTES: usize = 16 << 10;
 /// A row of at most so many vectors stays in registers, if there are enough rows to be worth a kernel for that length.
 const MOST_RESIDENT_VECTORS: usize = 8;
 const LEAST_RESIDENT_ROWS: usize = 256;
@@ -52,6 +59,7 @@ fn lanes(kernel: &Description, extent: usize, abreast: usize, is_cached: bool, d
     let (narrowest, live) = (device.register_lanes, abreast * registers_alive(kernel));
     // A math function is one long chain, so a second vector gains more than its spills cost.
     let least = if kernel.body.terms.iter().any(is_function) && abreast == 1 { 2 } else { 1 };
+    let least = if abreast == 1 { least.max(vectors_in_spite_of_spills(kernel, extent, device)) } else { least };
     let is_large = |access: &&Access| kernel.is_large(access, device);
     let widest = kernel.accesses.iter().filter(is_large).map(|access| access.dtype.size()).max();
     let streamed = widest.filter(|_| !is_cached && kernel.cluster.cost <= MOST_STREAMING_COST).unwrap_or(0);
@@ -63,6 +71,18 @@ fn lanes(kernel: &Description, extent: usize, abreast: usize, is_cached: bool, d
             && (lanes as usize <= extent || kernel.axes[ROW].is_none())
     };
     device.sub_group_sizes.iter().rev().filter(|&&lanes| lanes >= narrowest).find(fits).copied().unwrap_or(narrowest)
+}
+
+/// With few registers a long kernel spills at any width, and loses less by that than by waiting for its own results.
+/// Two vectors are enough where much of it has 64 bits, or where four would give most registers to accumulators.
+fn vectors_in_spite_of_spills(kernel: &Description, extent: usize, device: &Capabilities) -> u32 {
+    let cost = |term: &Term| if let TermOp::Element(op) = term.op { op.cost() } else { 0 };
+    let wide = kernel.body.terms.iter().filter(|term| term.dtype.size() == 8).map(cost).sum::<u64>();
+    let accumulators = kernel.body.terms.iter().filter(|term| matches!(term.op, TermOp::Reduce { .. })).count();
+    let vectors = if 4 * wide > kernel.body.terms.iter().map(cost).sum() || accumulators > 2 { 2 } else { 4 };
+    let is_long = kernel.cluster.cost > MOST_STREAMING_COST
+        && extent >= LEAST_WIDE_STEPS * (vectors * device.register_lanes) as usize;
+    if is_long && device.vector_registers <= FEW_REGISTERS { vectors } else { 1 }
 }
 
 /// The most vector registers that the terms hold at once, at the narrowest width.
@@ -122,11 +142,19 @@ fn short_row(kernel: &Description) -> usize {
     kernel.accesses.iter().map(stride).filter(is_unrolled).fold(1, i64::max) as usize
 }
 
-/// The index of a streaming store that each row must align, since the rows have an odd length.
-pub(super) fn misaligned_stream(kernel: &Description, lanes: usize) -> Option<usize> {
-    let streamed = kernel.body.stores.iter().find(|store| store.streaming && !kernel.body.sweeps(store));
-    let is_odd = kernel.extent(ROW) > 1 && !kernel.extent(COLUMN).is_multiple_of(lanes);
-    streamed.map(|store| store.index).filter(|_| is_odd)
+/// The index of a streaming store that each row must align, since the rows have an odd length. Where a step is less than
+/// a cache line, streaming and plain stores would share the lines at a row's ends and flush each other, so short rows don't
+/// stream.
+pub(super) fn align_streams(kernel: &mut Description, lanes: usize) -> Option<usize> {
+    let (columns, body) = (kernel.extent(COLUMN), &kernel.body);
+    if kernel.extent(ROW) == 1 || columns.is_multiple_of(lanes) {
+        return None;
+    }
+    let is_mixed = |size: usize| size * lanes < CACHE_LINE && size * columns < LEAST_MIXED_ROW_BYTES;
+    let keeps = |store: &Store| body.sweeps(store) || !is_mixed(body.buffers[store.buffer].0.size());
+    let streaming: Vec<bool> = body.stores.iter().map(|store| store.streaming && keeps(store)).collect();
+    kernel.body.stores.iter_mut().zip(streaming).for_each(|(store, streaming)| store.streaming = streaming);
+    kernel.body.stores.iter().find(|store| store.streaming && !kernel.body.sweeps(store)).map(|store| store.index)
 }
 
 pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
@@ -145,7 +173,7 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
     };
     let strip = strip.next_multiple_of(lanes as usize);
 
-    let align = misaligned_stream(kernel, lanes as usize);
+    let align = align_streams(kernel, lanes as usize);
     let per_row = (columns + if align.is_some() { lanes as usize - 1 } else { 0 }).div_ceil(strip);
     prefetch::in_strips(kernel, lanes, band.is_some(), graph.is_read_soon, device);
     let layout = WorkLayout::Strips(Strips {

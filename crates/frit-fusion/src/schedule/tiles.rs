@@ -63,7 +63,7 @@ pub(super) fn on_cpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
     let [batch, rows, columns] = [BATCH, ROW, COLUMN].map(|axis| kernel.extent(axis));
     let size: usize = staged.iter().map(|&term| kernel.body.terms[term].dtype.size()).sum();
     let capacity = CPU_BYTES / size.max(1);
-    let align = cpu::misaligned_stream(kernel, lanes);
+    let align = cpu::align_streams(kernel, lanes);
     let early = if align.is_some() { lanes } else { 0 };
 
     let part = |len: usize, count: usize| len.div_ceil(count).next_multiple_of(lanes);
