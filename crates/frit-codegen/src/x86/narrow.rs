@@ -22,10 +22,15 @@ pub(super) struct Narrow {
     pub packed: Option<Operand>,
 }
 
+/// Ones in the low `size` bytes of each lane.
+fn low_bytes(size: usize) -> Operand {
+    Operand::splat(Width::W32, (1 << (8 * size)) - 1)
+}
+
 impl Selector {
     /// `a & b`, noting where that truncates `a`.
     pub fn and(&mut self, ty: Type, a: Operand, b: Operand) -> Operand {
-        let truncates = |&size: &usize| ty.bits() == 32 && b == Operand::splat(Width::W32, (1 << (8 * size)) - 1);
+        let truncates = |&size: &usize| ty.bits() == 32 && b == low_bytes(size);
         match [1, 2].into_iter().find(truncates).filter(|_| self.isa == Isa::Avx2) {
             Some(size) => self.truncated(a, size),
             None => self.arithmetic(Binary::And, ty, a, b),
@@ -36,7 +41,7 @@ impl Selector {
         if self.narrow.get(&source).is_some_and(|known| known.size <= size) {
             return source;
         }
-        let result = self.arithmetic(Binary::And, Type::U32, source, Operand::splat(Width::W32, (1 << (8 * size)) - 1));
+        let result = self.arithmetic(Binary::And, Type::U32, source, low_bytes(size));
         self.narrow.insert(result, Narrow { size, source, packed: None });
         result
     }
@@ -47,8 +52,11 @@ impl Selector {
 
     /// One, two or four of AVX2's vectors, as elements of `size` bytes.
     pub fn pack_on_avx2(&mut self, size: usize, parts: &[Operand]) -> Slots {
-        if let Some(packed) = parts.iter().map(|&part| self.packed_halves(part).filter(|_| size == 2)).collect() {
-            return Vec::into_iter(packed).map(|packed| Use.of(packed).low(16)).collect();
+        let at_hand = |&part: &Operand| Some(Use.of(self.packed_halves(part)?).low(16));
+        if size == 2
+            && let Some(slots) = parts.iter().map(at_hand).collect()
+        {
+            return slots;
         }
         let mut clear: Vec<Operand> = parts.iter().map(|&part| self.truncated(part, size)).collect();
         if let [only] = clear[..] {

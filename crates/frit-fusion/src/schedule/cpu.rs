@@ -58,8 +58,8 @@ fn is_function(term: &Term) -> bool {
 fn lanes(kernel: &Description, extent: usize, abreast: usize, is_cached: bool, device: &Capabilities) -> u32 {
     let (narrowest, live) = (device.register_lanes, abreast * registers_alive(kernel));
     // A math function is one long chain, so a second vector gains more than its spills cost.
-    let least = if kernel.body.terms.iter().any(is_function) && abreast == 1 { 2 } else { 1 };
-    let least = if abreast == 1 { least.max(vectors_in_spite_of_spills(kernel, extent, device)) } else { least };
+    let for_functions = if kernel.body.terms.iter().any(is_function) { 2 } else { 1 };
+    let least = if abreast == 1 { vectors_in_spite_of_spills(kernel, extent, device).max(for_functions) } else { 1 };
     let is_large = |access: &&Access| kernel.is_large(access, device);
     let widest = kernel.accesses.iter().filter(is_large).map(|access| access.dtype.size()).max();
     let streamed = widest.filter(|_| !is_cached && kernel.cluster.cost <= MOST_STREAMING_COST).unwrap_or(0);

@@ -31,9 +31,11 @@ impl Case {
 
     /// The code counts first, and then the launch.
     fn size(&self) -> (usize, usize) {
-        let mut code =
-            statements(&self.kernel).iter().filter(|stmt| !matches!(stmt, Stmt::Let(_, Expr::Const(_)))).count();
-        self.kernel.body.iter().for_each(|stmt| stmt.visit_uses(&mut |_| code += 1));
+        let mut code = 0;
+        for stmt in &self.kernel.body {
+            stmt.visit(&mut |stmt| code += usize::from(!matches!(stmt, Stmt::Let(_, Expr::Const(_)))));
+            stmt.visit_uses(&mut |_| code += 1);
+        }
         let elements = self.buffers.iter().flatten().map(|&bits| 1 + usize::from(bits != 0)).sum::<usize>();
         let arguments = self.kernel.memories.len() + self.scalars.len();
         (code, elements + arguments + (self.groups + self.kernel.group_size) as usize)
