@@ -73,3 +73,11 @@ fn random_kernels_do_what_their_text_says() {
         testing::given_seeds().unwrap_or(0..usual).for_each(|seed| check(device, seed));
     }
 }
+
+/// Intel's runtime for CPUs would run no work-item of this kernel.
+#[test]
+fn a_branch_on_the_index_skips_only_its_own_work_items() {
+    for device in testing::devices() {
+        check(device, 6_001_369);
+    }
+}

@@ -136,6 +136,15 @@ fn a_nan_that_replaces_another_keeps_its_bits() {
     }
 }
 
+/// Intel's runtime for CPUs would mix up the work-items. Unlike a shrunk case, a seed suits any size of sub-group.
+#[test]
+fn values_stay_apart_in_nested_branches_and_loops() {
+    let seeds = [900_012, 900_149];
+    for device in testing::devices() {
+        check_all(device, seeds.len(), |nth| random_case(device, seeds[nth]));
+    }
+}
+
 /// Each file says what went wrong with it.
 #[test]
 fn shrunk_cases_agree_with_the_interpreter() {
