@@ -35,6 +35,14 @@ fn endless_loops_races_and_unspecified_results_are_flaws() {
     assert_eq!(flaw(|b, x| b.load(x, b.local_id(), None)), None);
     assert!(flaw(|b, x| b.load(x, b.int(Type::I32, 0), None)).unwrap().contains("ReadWrite"));
     assert!(flaw(|b, x| b.div(b.local_id(), b.load(x, b.local_id(), None))).unwrap().contains("instead of"));
+    assert!(flaw(|b, _| b.load(b.local(DType::I32, 8), b.local_id(), None)).unwrap().contains("instead of"));
+    let ticket = |b: &Builder, _| {
+        let (counter, zero) = (b.local(DType::I32, 8), b.int(Type::I32, 0));
+        b.store(counter, b.local_id(), None, zero);
+        b.barrier();
+        b.atomic(frit_ir::Atomic::Add, counter, zero, None, b.int(Type::I32, 1))
+    };
+    assert!(flaw(ticket).unwrap().contains("instead of"));
     let endless = |b: &Builder, _| b.while_loop(&[b.local_id()], |i| b.lt(i[0], b.int(Type::I32, 4)), |i| [i[0]])[0];
     assert!(flaw(endless).unwrap().contains("out of bounds"));
 }

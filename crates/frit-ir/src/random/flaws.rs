@@ -1,5 +1,5 @@
-//! Finds what would let a correct back end differ from the interpreter, but for the order of a work-group's stores and
-//! of atomics.
+//! Finds what would let a correct back end differ from the interpreter, but for the order of a work-group's stores.
+//! Of the orders of atomics, it tries two.
 
 use super::{Case, Patch, rewrite};
 use crate::Compare::Ne;
@@ -20,7 +20,8 @@ impl Case {
             self.check(&buffers)
         };
         let bounded = bounded(&self.kernel);
-        run(bounded.clone()).and_then(|()| run(scrambled(&bounded))).err().or_else(|| {
+        let varied = || run(with_zeroed_locals(&reordered(&scrambled(&bounded))));
+        run(bounded.clone()).and_then(|()| varied()).err().or_else(|| {
             // A work-group may store one uniform value to one place.
             let is_agreed =
                 |race: &Race| race.kind == RaceKind::WriteWrite && race.items[0].group == race.items[1].group;
@@ -66,6 +67,46 @@ fn scrambled(kernel: &Kernel) -> Kernel {
         patch.0.push(Stmt::Let(value, Expr::Select(specified, result, junk)));
         patch.0
     })
+}
+
+/// The odd work-items make each atomic access before the even ones.
+fn reordered(kernel: &Kernel) -> Kernel {
+    rewrite(kernel, |stmt, types| {
+        let Stmt::Atomic { access, effect, result } = stmt else { return vec![stmt] };
+        let mut patch = Patch(Vec::new(), types);
+        let [id, one] = [Expr::LocalId, Expr::Const(1)].map(|expr| patch.define(Type::I32, expr));
+        let parity = patch.define(Type::I32, Expr::Binary(Binary::And, id, one));
+        let turns = [1, 0].map(|wanted| patch.compare(Compare::Eq, parity, wanted));
+        let olds = turns.map(|turn| {
+            let mask = access.mask.map_or(turn, |mask| patch.define(Type::Bool, Expr::Binary(Binary::And, mask, turn)));
+            let result = result.map(|result| patch.new_value(patch.1[result.index()]));
+            patch.0.push(Stmt::Atomic { access: Access { mask: Some(mask), ..access }, effect, result });
+            result
+        });
+        if let (Some(result), [Some(odd), Some(even)]) = (result, olds) {
+            patch.0.push(Stmt::Let(result, Expr::Select(turns[0], odd, even)));
+        }
+        patch.0
+    })
+}
+
+/// Local memory starts as zeros, which it doesn't in the interpreter.
+fn with_zeroed_locals(kernel: &Kernel) -> Kernel {
+    let mut types = kernel.types.clone();
+    let mut patch = Patch(Vec::new(), &mut types);
+    let id = patch.define(Type::I32, Expr::LocalId);
+    for (memory, described) in (0..).map(MemoryId).zip(&kernel.memories) {
+        let Memory::Local { len, .. } = *described else { continue };
+        let zero = patch.define(Type::of(described.dtype()), Expr::Const(0));
+        for first in (0..len).step_by(kernel.group_size as usize) {
+            let first = patch.define(Type::I32, Expr::Const(first.into()));
+            let index = patch.define(Type::I32, Expr::Binary(Binary::Add, first, id));
+            let access = Access { memory, index, mask: Some(patch.compare(Compare::Lt, index, len.into())) };
+            patch.0.push(Stmt::Store { access, values: [zero].into_iter().collect(), streaming: false });
+        }
+    }
+    let body = [&patch.0[..], &[Stmt::Barrier], &kernel.body].concat();
+    Kernel { body, types, ..kernel.clone() }
 }
 
 impl Patch<'_> {
