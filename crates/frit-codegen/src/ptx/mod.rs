@@ -31,6 +31,8 @@ pub const OLDEST_SM: u32 = 70;
 /// The first architecture with a minimum and a maximum in which NaN wins.
 const NAN_MIN_MAX_SM: u32 = 80;
 const WARP_SIZE: u32 = 32;
+/// A work-group of this size has room for as many registers as a work-item can have.
+const MOST_UNBOUNDED_GROUP: u32 = 256;
 
 /// The name of a kernel's entry in its module. The prefix keeps it apart from PTX's own names.
 pub fn entry_name(kernel: &Kernel) -> String {
@@ -121,7 +123,10 @@ impl Printer<'_> {
             bytes => format!(".param .align 8 .b8 arguments[{bytes}]"),
         };
         let (name, group_size, registers) = (entry_name(self.kernel), self.kernel.group_size, self.registers.max(1));
-        self.line(format_args!(".visible .entry {name}({parameter})\n.reqntid {group_size}, 1, 1\n{{"));
+        // Told the size, the driver's linker takes up to half as many registers again, and fewer work-items are resident.
+        let bound =
+            if group_size > MOST_UNBOUNDED_GROUP { format!(".reqntid {group_size}, 1, 1\n") } else { String::new() };
+        self.line(format_args!(".visible .entry {name}({parameter})\n{bound}{{"));
         for ty in [Type::Bool, Type::U32, Type::U64] {
             emit!(self, ".reg .{} {}<{registers}>", register::untyped(ty), register::prefix(ty));
         }

@@ -42,7 +42,14 @@ fn the_simulated_gpu_keeps_its_kernels_for_the_assembler() {
 
 #[test]
 fn a_kernel_may_be_empty() {
-    assert_has(&print(90, |_, _| {}), &["frit_sample()", ".reqntid 32, 1, 1"], &[]);
+    assert_has(&print(90, |_, _| {}), &["frit_sample()"], &[]);
+}
+
+#[test]
+fn only_a_work_group_that_could_run_out_of_registers_states_its_size() {
+    let print = |size| ptx::print(&Verified::new(Builder::new("sized", size, 32).finish()).unwrap(), 90).unwrap();
+    assert_has(&print(256), &[], &[".reqntid"]);
+    assert_has(&print(288), &[".reqntid 288, 1, 1"], &[]);
 }
 
 #[test]
