@@ -58,7 +58,12 @@ def first_call(library: Library, task: Task) -> tuple[list[Any], float]:
         results = outputs(library, task[0])
         frit.set_profile(None)
         events = json.loads(trace.read_text(encoding="utf-8"))
-    return results, sum(event["dur"] for event in events if event.get("cat") in ("plan", "compile")) / 1e3
+    # Several threads may compile at once.
+    total = reached = 0.0
+    for start, duration in sorted((x["ts"], x["dur"]) for x in events if x.get("cat") in ("plan", "compile")):
+        total += max(0.0, start + duration - max(start, reached))
+        reached = max(reached, start + duration)
+    return results, total / 1e3
 
 
 def draw(ratios: dict[str, float], title: str, path: Path) -> None:

@@ -111,6 +111,11 @@ impl Device {
         Ok(buffer)
     }
 
+    /// Whether the function that `key` stands for is in memory, or on its way there.
+    pub fn has_function(&self, key: &[u8]) -> bool {
+        self.cache.has(key)
+    }
+
     /// The function that `key` stands for. `build` is called only if it isn't in memory, and by one thread alone.
     /// The disk cache goes by the kernel that it gives, so `key` need only be unique in this process.
     pub fn function(&self, key: &[u8], build: impl FnOnce() -> Kernel) -> Result<Arc<Function>, Error> {

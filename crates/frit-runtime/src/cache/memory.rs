@@ -29,6 +29,10 @@ impl<T> Cache<T> {
         Self(PerProcess::new())
     }
 
+    pub(crate) fn has(&self, key: &[u8]) -> bool {
+        self.0.lock().0.contains(key)
+    }
+
     /// The function with this key. Neither `compile` nor the unloading of an evicted function runs under the lock.
     pub(crate) fn get_or_compile(
         &self,

@@ -1,93 +1,22 @@
-//! Runs a recording: finds its plan, then compiles and allocates everything, and only then launches.
+//! Runs a recording's plan: compiles and allocates everything, and only then launches.
 
+use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
-use std::sync::{Arc, Mutex, Weak};
 
-use frit_fusion::{Argument, Place, Plan, Step, Tape};
-use frit_runtime::{Activity, Binding, Buffer, Device, Function, interruptible};
-use lru::LruCache;
+use frit_fusion::{Argument, Place, Plan, Step};
+use frit_runtime::{Activity, Binding, Buffer, Function, interruptible};
 use smallvec::SmallVec;
 
 use super::doubt::WORD_BYTES;
 use super::record::Leaf;
-use super::{Evaluator, lock};
+use super::{Evaluator, Planned};
 use crate::embedding::{interruption, unattended};
 use crate::{Error, Result};
-
-/// The tape entries of all cached plans together. A plan takes a few hundred bytes for each.
-const MOST_ENTRIES: usize = 1 << 16;
-/// The plans that are kept, however short their tapes.
-const MOST_PLANS: usize = 2048;
 
 /// Work from which on an interpreter's other threads should run meanwhile: some tens of microseconds.
 const LONG_WORK: u64 = 1 << 21;
 /// Work that someone may want to interrupt, and that therefore overwrites no input if there is an interpreter.
 const TEDIOUS_WORK: u64 = 1 << 35;
-
-pub(crate) struct Planned {
-    pub plan: Plan,
-    work: u64,
-    /// Each step's kernel. The device's cache owns them, so its bound holds.
-    functions: Mutex<Vec<Weak<Function>>>,
-}
-
-/// The plans that were used last.
-pub(super) struct Plans {
-    cache: LruCache<Tape, Arc<Planned>, foldhash::fast::RandomState>,
-    entries: usize,
-}
-
-impl Plans {
-    pub fn new() -> Self {
-        Self { cache: LruCache::unbounded_with_hasher(Default::default()), entries: 0 }
-    }
-
-    pub fn get(&mut self, tape: &Tape, device: &Device) -> Arc<Planned> {
-        if let Some(planned) = self.cache.get(tape) {
-            return planned.clone();
-        }
-        let library = |dtype| device.library(dtype).expect("a product's node asked first");
-        let plan = device.traced(
-            Activity::Plan,
-            || ("plan".into(), 0),
-            || Ok(Plan::new(tape, device.capabilities(), &library)),
-        );
-        let plan = plan.expect("planning can't fail");
-        let works = plan.steps.iter().map(|step| step.work.max(step.summary.bytes_read as u64));
-        let work = works.fold(0, u64::saturating_add);
-        let planned =
-            Arc::new(Planned { work, functions: Mutex::new(plan.steps.iter().map(|_| Weak::new()).collect()), plan });
-        self.cache.put(tape.clone(), planned.clone());
-        self.entries += tape.len();
-        while (self.entries > MOST_ENTRIES || self.cache.len() > MOST_PLANS)
-            && let Some((oldest, _)) = self.cache.pop_lru()
-        {
-            self.entries -= oldest.len();
-        }
-        planned
-    }
-}
-
-impl Planned {
-    /// Each step's kernel, unless a library does its work.
-    fn functions(&self, device: &Device) -> Result<SmallVec<[Option<Arc<Function>>; 2]>> {
-        let mut functions = SmallVec::new();
-        for (known, step) in lock(&self.functions).iter_mut().zip(&self.plan.steps) {
-            let function = || known.upgrade().map_or_else(|| compile(step, device, known), Ok);
-            functions.push(step.product().is_none().then(function).transpose()?);
-        }
-        Ok(functions)
-    }
-}
-
-fn compile(step: &Step, device: &Device, known: &mut Weak<Function>) -> Result<Arc<Function>> {
-    if step.groups > i32::MAX as usize {
-        return Err(Error::Size(format!("a kernel needs {} work-groups, and the most is {}", step.groups, i32::MAX)));
-    }
-    let function = unattended(true, || device.function(&step.key, || step.lower())).map_err(Error::of_device)?;
-    *known = Arc::downgrade(&function);
-    Ok(function)
-}
 
 impl Evaluator {
     /// Runs the plan of the current recording.

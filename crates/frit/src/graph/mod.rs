@@ -5,7 +5,7 @@
 //! holder of that lock who else can still ask for a value.
 //!
 //! An evaluation goes through `walk` (the pending nodes in order), `keep` (which of them to store), `record` (the
-//! tape) and `execute` (plan, allocate, launch). `update` writes in place, `train` runs several writes together,
+//! tape), `plans` and `execute` (allocate, launch). `update` writes in place, `train` runs several writes together,
 //! and `backlog` bounds the laziness.
 //! `exclusive` hands buffers to users' kernels, `check` looks at arrays of indices, and `doubt` reports the bad ones.
 //! `shared` is about the one exception: memory that the application can change.
@@ -17,6 +17,7 @@ mod exclusive;
 mod execute;
 mod keep;
 mod node;
+mod plans;
 mod record;
 mod rehearse;
 mod shared;
@@ -34,14 +35,14 @@ use qcell::{QCellOwner, QCellOwnerID};
 pub(crate) use check::{Check, also_made_from};
 pub(crate) use doubt::Doubt;
 pub(crate) use exclusive::make_exclusive;
-pub(crate) use execute::Planned;
 pub(crate) use node::{Node, Op, Operands, Source};
+pub(crate) use plans::Planned;
 pub(crate) use shared::{detach, share, write_through};
 
 use crate::embedding::unattended;
 use crate::{Error, Result};
-use execute::Plans;
 use node::State;
+use plans::Plans;
 use record::Recording;
 
 /// A device, and the graph of the arrays on it.
