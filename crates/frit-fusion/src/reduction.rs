@@ -162,7 +162,8 @@ fn chunk_len(reduction: &Reduction, node: &Node, graph: &Graph, device: &Capabil
         (true, _) => return None,
         // Four waves of work-groups of 256, so that the last wave's stragglers hardly count.
         (false, Style::Team) => {
-            len.div_ceil((4 * enough_items(device) / 256).div_ceil(outputs)).next_multiple_of(GPU_CHUNK)
+            let teams = outputs.div_ceil(neighbours(reduction, node.operands[0], graph).clamp(1, FEW_COLUMNS));
+            len.div_ceil((4 * enough_items(device) / 256).div_ceil(teams)).next_multiple_of(GPU_CHUNK)
         }
         (false, Style::Serial) => len.div_ceil(enough_items(device).div_ceil(outputs)).max(2 * CHUNK_ROWS),
     };

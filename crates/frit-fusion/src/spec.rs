@@ -237,7 +237,7 @@ pub(crate) enum WorkLayout {
         resident: bool,
         aligned: bool,
         full: usize,
-        /// On a CPU, the extent of the columns: the outputs whose elements alternate in memory, as a picture's colours
+        /// The extent of the columns: the outputs whose elements alternate in memory, as a picture's colours
         /// do, and which one team reduces side by side.
         abreast: usize,
         /// On a CPU, the rows that one team takes at once: a short one alone is one long chain of instructions.

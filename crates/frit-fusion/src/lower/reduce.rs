@@ -175,6 +175,9 @@ impl Lowering<'_> {
             });
         }
         let mut values: Vec<Values> = points.map(|point| value_at(point)).collect();
+        if let (Some(team), Some(len)) = (walk.team, self.ordered_len(accumulator)) {
+            return self.sum_in_order(state[0], &values, len, team);
+        }
         // A team adds a step's values in pairs. One work-item keeps the order that it has in every other kernel.
         while walk.team.is_some() && values.len() > 1 {
             let sum = |pair: &[Values]| pair.iter().cloned().reduce(|x, y| self.combine(accumulator, &x, &y));
@@ -231,12 +234,23 @@ impl Lowering<'_> {
         number::cast(b, b.type_of(moved).dtype(), dtype, moved)
     }
 
-    /// Adds a short row, of which each of a team has one element, in the order that it has in every other kernel.
-    fn sum_in_order(&self, own: Value, len: usize, team: u32) -> Values {
-        let b = &self.b;
-        let first = b.and(b.lane_id(), b.int(Type::I32, -i64::from(team)));
-        let elements = (0..len).map(|nth| b.shuffle(own, b.add(first, b.int(Type::I32, nth as i64))));
-        elements.reduce(|sum, element| b.add(sum, element)).into_iter().collect()
+    /// The length of a team's row, if it is so short that this is a sum with the same order in every kernel.
+    fn ordered_len(&self, accumulator: &Accumulator) -> Option<usize> {
+        match self.body.loops[0]?.extent {
+            Number::Fixed(len) if accumulator.is_float_sum() => Some(len as usize),
+            _ => None,
+        }
+    }
+
+    /// Adds such a row in each work-item of the team that holds it.
+    fn sum_in_order(&self, zero: Value, own: &[Values], len: usize, team: u32) -> Values {
+        let (b, run, team) = (&self.b, self.schedule.run, team as usize);
+        let first = b.and(b.lane_id(), b.int(Type::I32, -(team as i64)));
+        let element = |nth: usize| {
+            let holder = b.add(first, b.int(Type::I32, (nth / run % team) as i64));
+            b.shuffle(own[nth / run / team * run + nth % run][0], holder)
+        };
+        Values::from_elem((0..len).map(element).fold(zero, |sum, element| b.add(sum, element)), 1)
     }
 
     /// The result of a whole team, in each of its work-items.
@@ -249,10 +263,10 @@ impl Lowering<'_> {
                 self.combine(accumulator, &state, &other)
             })
         };
-        let mut state = match self.body.loops[0].map(|inner| inner.extent) {
-            Some(Number::Fixed(len)) if accumulator.is_float_sum() => self.sum_in_order(state[0], len as usize, team),
-            _ => butterfly(state.into(), team.min(sub_group)),
-        };
+        if self.ordered_len(accumulator).is_some() {
+            return state[0];
+        }
+        let mut state = butterfly(state.into(), team.min(sub_group));
         if team > sub_group {
             let (count, (nth, lane)) = (team / sub_group, self.team_and_lane(sub_group));
             let shared: Vec<_> = state.iter().map(|&value| b.local(b.type_of(value).dtype(), count)).collect();

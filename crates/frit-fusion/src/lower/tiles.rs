@@ -46,24 +46,23 @@ impl Lowering<'_> {
         });
     }
 
-    /// The point at `line` on the slow axis and at `first + lane` on the fast one.
-    fn point_in_tile(&self, origin: &Point, [slow, fast]: [Span; 2], line: Value, first: Value, lane: Value) -> Point {
-        let b = &self.b;
-        let point = origin.clone().with(slow.axis, b.add(slow.start, line));
-        let point = point.with(fast.axis, b.add(b.add(fast.start, first), lane));
-        point.masked(1 << slow.axis, b.lt(line, slow.len)).masked(1 << fast.axis, b.lt(lane, b.sub(fast.len, first)))
-    }
-
     /// Visits a tile with lanes along the second span. `visit` gets the points, and their places in the tile.
-    fn walk_tile(&self, origin: &Point, side: u32, spans: [Span; 2], visit: impl FnOnce(&mut [Point], &[[Value; 2]])) {
-        let (b, group_size, unroll) = (&self.b, self.schedule.group_size as usize, self.schedule.unroll);
+    fn walk_tile(
+        &self,
+        origin: &Point,
+        side: u32,
+        [slow, fast]: [Span; 2],
+        visit: impl FnOnce(&mut [Point], &[[Value; 2]]),
+    ) {
+        let (b, lines, unroll) = (&self.b, (self.schedule.group_size / side) as usize, self.schedule.unroll);
         let (own_line, lane) = self.team_and_lane(side);
-        let bounds = [self.int(0), b.mul(spans[0].len, self.int(side as usize)), self.int(group_size * unroll)];
-        b.for_loop(bounds, &[], |done, _| {
+        let origin =
+            origin.clone().with(fast.axis, b.add(fast.start, lane)).masked(1 << fast.axis, b.lt(lane, fast.len));
+        b.for_loop([self.int(0), slow.len, self.int(lines * unroll)], &[], |done, _| {
             let at = |step| {
-                let (line, first) = self.split(b.add(done, self.int(step * group_size)), side);
-                let line = b.add(line, own_line);
-                (self.point_in_tile(origin, spans, line, first, lane), [line, b.add(first, lane)])
+                let line = b.add(b.add(done, own_line), self.int(step * lines));
+                let point = origin.clone().with(slow.axis, b.add(slow.start, line));
+                (point.masked(1 << slow.axis, b.lt(line, slow.len)), [line, lane])
             };
             let (mut points, places): (Vec<_>, Vec<_>) = (0..unroll).map(at).unzip();
             visit(&mut points, &places);

@@ -37,7 +37,7 @@ pub(crate) fn schedule<'a>(
     }
     let outer: Dims<AtomId> = cluster.outer().into();
     if cluster.inner.as_ref().is_some_and(|inner| inner.style == Style::Team) {
-        let (rows, columns) = outer.split_at(outer.len() - usize::from(is_cpu && alternates(cluster)));
+        let (rows, columns) = outer.split_at(outer.len() - usize::from(alternates(cluster)));
         let mut kernel = Description::new(graph, cluster, [&[], rows, columns], device);
         let (schedule, groups) = if is_cpu { cpu::teams(&mut kernel, device) } else { gpu::teams(&mut kernel, device) };
         return (kernel, schedule, groups);

@@ -43,6 +43,8 @@ pub(super) fn on_gpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
     {
         side /= 2;
     }
+    let (group_size, sub_group_size) = (gpu::group_size(device), gpu::sub_group_size(device));
+    side = side.min(group_size);
     let (across, down) = (columns.div_ceil(side), rows.div_ceil(side));
     let layout = WorkLayout::Tiles(Tiles {
         side: side as u32,
@@ -52,8 +54,8 @@ pub(super) fn on_gpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
         across: kernel.divisor(across),
         down: kernel.divisor(down),
     });
-    let (group_size, sub_group_size) = (gpu::group_size(device) as u32, gpu::sub_group_size(device));
-    let schedule = Schedule { group_size, sub_group_size, run: 1, unroll: gpu::points(kernel, 4), layout };
+    let unroll = gpu::points(kernel, 4 * gpu::narrowness(kernel).min(2)).min(side * side / group_size);
+    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run: 1, unroll, layout };
     (schedule, across * down * kernel.extent(BATCH))
 }
 

@@ -187,6 +187,19 @@ fn short_rows_meet_rows_columns_and_transposes() {
     });
 }
 
+/// A GPU's work-item takes a column of them all.
+#[test]
+fn a_few_long_rows_meet_a_row_and_a_transpose() {
+    on_each_device(|device| {
+        let len = sized(device, 300_004, 8196);
+        for rows in [2, 3, 13] {
+            let transposed = positions(&[len, rows], device).matrix_transpose();
+            let sum = positions(&[rows, len], device) + transposed - positions(&[len], device);
+            assert_tabulates(&sum, &[rows, len], |at| (at + at % len * rows + at / len - at % len) as i32);
+        }
+    });
+}
+
 /// Pixels become planes, of even and odd lengths. The largest are more than a CPU's caches hold.
 #[test]
 fn short_rows_become_planes() {

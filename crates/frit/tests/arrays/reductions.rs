@@ -81,7 +81,7 @@ fn the_first_of_equals_or_of_nans_wins_over_any_axes() {
 fn a_few_long_columns_are_reduced_side_by_side() {
     on_each_device(|device| {
         let (rows, element) = (140_009, |i: usize| (i * 7919 % 100_003) as i32 - 50_000);
-        for width in sized(device, vec![2, 3, 5, 8], vec![3]) {
+        for width in sized(device, vec![2, 3, 5, 8, 12], vec![3, 12]) {
             let (x, weights) = (tabulated(&[rows, width], device, element), positions(&[width], device));
             let column = |nth: usize| (0..rows).map(move |row| element(row * width + nth));
             let weighted = |nth| column(nth).map(|value| i64::from(value) * nth as i64).sum::<i64>();
@@ -221,11 +221,52 @@ fn many_short_rows_are_reduced_and_swept() {
     });
 }
 
+/// The elements are negative, so a zero from beyond a row would be its maximum.
+#[test]
+fn rows_that_fill_a_teams_registers_or_just_miss_are_reduced_and_swept() {
+    fn check<T: Number>(device: &Device, [rows, len]: [usize; 2], value: fn(i32) -> T) {
+        let x = tabulated(&[rows, len], device, |at| value(-1 - (at % len + at / len) as i32));
+        assert_tabulates(&(x.max(keep(1)) - &x), &[rows, len], |at| value((at % len) as i32));
+    }
+    on_each_device(|device| {
+        let rows = sized(device, 133, 4);
+        for len in sized(device, vec![24, 48, 96, 768, 4096, 12_288, 16_384, 24_576], vec![24, 48, 768, 12_288]) {
+            for len in [len - 4, len, len + 1] {
+                check(device, [rows, len], |x| x as f32);
+                check(device, [rows, len], i64::from);
+            }
+        }
+    });
+}
+
+#[test]
+fn many_long_rows_are_reduced_in_whole_steps_or_not() {
+    on_each_device(|device| {
+        let rows = sized(device, 8500, 256);
+        for len in [3072, 3076] {
+            let x = -1 - positions(&[len], device) - positions(&[rows, 1], device);
+            frit::eval(&x).unwrap();
+            assert_elements(&x.max(1), (0..rows as i32).map(|row| -1 - row));
+        }
+    });
+}
+
+/// A GPU's work-item takes several points, which share the loads of the centres.
+#[test]
+fn each_of_many_points_finds_its_nearest_centre() {
+    on_each_device(|device| {
+        let (count, place) = (sized(device, 550_001, 16_411), |point: usize| point * 7 % 19);
+        let points = tabulated(&[count, 1, 12], device, |at| (place(at / 12) * 12 + at % 12) as i32 + 1);
+        let difference = points - positions(&[19, 12], device);
+        assert_tabulates(&(&difference * &difference).sum(2).argmin(1), &[count], |point| place(point) as i64);
+    });
+}
+
 #[test]
 fn a_short_row_is_summed_in_order_where_lanes_share_it() {
     on_each_device(|device| {
         let element = |at: usize| (at * 7919 % 1009) as f32 / 7.0 - 70.0;
-        for len in [5, 10, 16] {
+        for len in 5..=16 {
             let x = tabulated(&[901, len], device, element);
             let sum = |row: usize| (0..len).map(|nth| element(row * len + nth)).fold(0.0, |sum, x| sum + x);
             assert_tabulates(&(&x / x.sum(keep(1))), &[901, len], |at| element(at) / sum(at / len));

@@ -1,0 +1,105 @@
+//! Maps and column reductions on a GPU: each work-item takes a few runs of columns.
+
+use frit_ir::Capabilities;
+
+use super::{BUSY_GROUP_SIZE, MOST_INSTRUCTIONS, group_size, narrowness, points, run_along, sub_group_size};
+use crate::cluster::Memory;
+use crate::describe::{Access, Description, MOST_SHORT_STRIDE, MOST_UNROLLED_COST};
+use crate::reduction::RESIDENT_ITEMS;
+use crate::spec::{COLUMN, INNER, Number, ROW, Schedule, WorkLayout};
+
+/// The loads of one operand that a work-item keeps in flight in a serial loop. Drivers don't unroll it for us.
+const SERIAL_POINTS: usize = 16;
+/// With fewer rows or columns than this, stacking a work-item's runs would leave lanes idle or scatter their accesses.
+const LEAST_STACKED: usize = 32;
+/// The rows in a stack whose accesses are single elements. With four, a stencil has too few bytes in flight.
+const DEEP_STACK: usize = 8;
+
+/// The pairs of loads in which the first finds what the second found a row earlier.
+fn repeated_loads(kernel: &Description) -> Vec<[usize; 2]> {
+    let (Some(row), space) = (kernel.axes[ROW], &kernel.cluster.space) else { return Vec::new() };
+    let is_plain = |access: &&Access| {
+        let mut atoms = access.index.terms.iter().map(|&(atom, _)| atom);
+        let term = access.term.map(|term| &kernel.body.terms[term]);
+        term.is_some_and(|term| term.inputs().next().is_none() && term.axes >> INNER == 0)
+            && access.index.coefficient(row) != 0
+            && atoms.all(|atom| atom == row || space.axes_of_atom(atom) & space.axes_of_atom(row) == 0)
+    };
+    let loads = || kernel.accesses.iter().filter(is_plain);
+    let distance = |from: &Access, to: &Access| {
+        let offsets = match (&from.memory, &to.memory) {
+            (from, to) if from == to => 0,
+            (Memory::Input(from), Memory::Input(to)) => from.distance_to(to)? as i64,
+            _ => return None,
+        };
+        let constants = to.index.constant.checked_sub(from.index.constant)?;
+        offsets.checked_add(constants).filter(|_| from.index.terms == to.index.terms)
+    };
+    let pair = |later: &Access| {
+        let earlier = loads().find(|earlier| distance(later, earlier) == Some(later.index.coefficient(row)))?;
+        Some([later.term?, earlier.term?])
+    };
+    loads().filter_map(pair).collect()
+}
+
+fn step(kernel: &Description, access: &Access, axis: usize) -> u64 {
+    kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom).unsigned_abs())
+}
+
+/// The widest element, in bytes, of the accesses that go along the columns and down the inner loop.
+fn streamed_size(kernel: &Description) -> Option<usize> {
+    let is_streamed = |access: &&Access| step(kernel, access, COLUMN) == 1 && step(kernel, access, INNER) != 0;
+    kernel.accesses.iter().filter(is_streamed).map(|access| access.dtype.size()).max()
+}
+
+/// Whether every load in the inner loop serves all columns at once, as the centres do in a table of distances.
+fn shares_loop(kernel: &Description) -> bool {
+    let terms = kernel.accesses.iter().filter_map(|access| Some(&kernel.body.terms[access.term?]));
+    let mut in_loop = terms.filter(|term| term.axes >> INNER & 1 != 0).peekable();
+    in_loop.peek().is_some() && in_loop.all(|term| term.axes >> COLUMN & 1 == 0)
+}
+
+/// Whether a few long rows read the same cache lines, which would come from memory again for each row.
+fn rows_share_lines(kernel: &Description) -> bool {
+    let rows = kernel.extent(ROW);
+    let is_shared = |access: &Access| step(kernel, access, ROW) < step(kernel, access, COLUMN);
+    (2..=MOST_SHORT_STRIDE as usize).contains(&rows)
+        && rows as u64 * kernel.cluster.cost <= 2 * MOST_INSTRUCTIONS
+        && kernel.accesses.iter().any(|access| access.term.is_some() && is_shared(access))
+}
+
+pub(in crate::schedule) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
+    let (rows, columns, cost) = (kernel.extent(ROW), kernel.extent(COLUMN), kernel.cluster.cost.max(1));
+    let items = device.compute_units as usize * RESIDENT_ITEMS;
+    let is_loop = kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)));
+    let (fills_device, can_stack) = (rows * columns >= items, rows.min(columns) >= LEAST_STACKED);
+    let (mut points, in_flight) = (if fills_device { points(kernel, 4) } else { 1 }, points(kernel, SERIAL_POINTS));
+    let (run, aligned) = run_along(kernel, COLUMN, points);
+    let mut run = if aligned { run } else { 1 };
+    let mut depth = if is_loop { in_flight / points } else { 1 };
+    let takes_all_rows = !is_loop && columns >= items && rows_share_lines(kernel);
+    match streamed_size(kernel).filter(|_| is_loop) {
+        // Without wide loads, it takes all of the device's work-items to keep enough bytes in flight.
+        Some(_) if run == 1 => (points, depth) = (1, in_flight),
+        Some(size) => depth = (depth * 4 / size.min(4)).min(SERIAL_POINTS),
+        None if is_loop && rows * columns >= 2 * items && shares_loop(kernel) => {
+            points = points.max(1 << (MOST_UNROLLED_COST / cost).clamp(1, 4).ilog2());
+        }
+        None if takes_all_rows => (points, run) = (rows, 1),
+        None if is_loop => {}
+        None if run > 1 => points = self::points(kernel, 4 * narrowness(kernel)),
+        None if fills_device && can_stack => points = self::points(kernel, DEEP_STACK),
+        None => {}
+    }
+    let size = group_size(device).min(if cost > MOST_INSTRUCTIONS / 2 { BUSY_GROUP_SIZE } else { usize::MAX });
+    let (sub_group_size, unroll) = (sub_group_size(device), points / run);
+    let stacked = takes_all_rows || unroll > 1 && can_stack;
+    let repeats = if stacked { repeated_loads(kernel) } else { Vec::new() };
+    let (count, groups) = match stacked {
+        true => (rows, (rows.div_ceil(unroll) * columns / run).div_ceil(size)),
+        false => (rows * columns / run, (rows * columns / run).div_ceil(size * unroll)),
+    };
+    let (count, per_row) = (kernel.number(count), (rows > 1).then(|| kernel.divisor(columns / run)));
+    let layout = WorkLayout::Runs { count, per_row, stack: stacked.then_some(repeats), depth };
+    (Schedule { group_size: size as u32, sub_group_size, run, unroll, layout }, groups)
+}

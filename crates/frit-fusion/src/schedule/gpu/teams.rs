@@ -1,0 +1,115 @@
+//! Row reductions on a GPU: a team of work-items shares each row.
+
+use frit_ir::Capabilities;
+
+use super::{BUSY_GROUP_SIZE, group_size, narrowness, points, run_along, sub_group_size};
+use crate::ReduceOp;
+use crate::cluster::{Cluster, Definition, Item};
+use crate::describe::Description;
+use crate::graph::Graph;
+use crate::reduction::{RESIDENT_ITEMS, has_fixed_order};
+use crate::spec::{COLUMN, INNER, Number, ROW, Schedule, WorkLayout};
+
+/// The most instructions for a row in registers, which saves whole passes through memory.
+const MOST_RESIDENT_INSTRUCTIONS: u64 = 4096;
+/// The elements of a row that each work-item should hold in registers, and the most that it can: fewer of 64 bits.
+const RESIDENT_POINTS: usize = 16;
+const MOST_RESIDENT_POINTS: usize = 32;
+const MOST_RESIDENT_WIDE_POINTS: usize = 24;
+/// A larger team is alone on its compute unit, which then idles at each barrier.
+const MOST_PAIRED_TEAM: usize = 512;
+/// The fewest work-items in a long row's team: together they read a whole 32-byte sector.
+const LEAST_TEAM: usize = 8;
+/// With a shorter row for each, work-items still use most of the sectors that they touch together.
+const LEAST_SHARED_ROW: usize = 5;
+/// Two work-items are enough for a short row up to here.
+const MOST_HALVED_ROW: usize = 6;
+
+/// Whether a short row that is reduced and then swept gets a team, and not one work-item.
+pub(in crate::schedule) fn shares_short_rows(graph: &Graph, cluster: &Cluster, device: &Capabilities) -> bool {
+    let Some(inner) = cluster.inner.as_ref().filter(|inner| inner.limit.is_none()) else { return false };
+    let (len, Some(&last)) = (cluster.space.size(&inner.axes), inner.axes.last()) else { return false };
+    // Of the reductions whose order matters, a team keeps only a real sum's.
+    let suits = |item: &Item| match &item.definition {
+        Definition::Load(_, index) => index.coefficient(last).unsigned_abs() <= 1,
+        Definition::Reduce(op, ..) => *op != ReduceOp::Prod,
+        _ => !graph.nodes[item.node].dtype.is_complex(),
+    };
+    has_fixed_order(len)
+        && (LEAST_SHARED_ROW..=sub_group_size(device) as usize).contains(&len)
+        && cluster.outputs.iter().any(|output| output.index.coefficient(last) == 1)
+        && cluster.items.iter().all(suits)
+}
+
+/// Each work-item adds up the whole row, so the team is the smallest that still reads neighbouring bytes together.
+pub(in crate::schedule) fn short_teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
+    let (rows, len) = (kernel.extent(ROW), kernel.extent(INNER));
+    kernel.body.loops[0].as_mut().expect("a row is a loop").extent = Number::Fixed(len as i64);
+    let (run, aligned) = run_along(kernel, INNER, 4);
+    let run = if aligned { run } else { 1 };
+    let size = if len <= MOST_HALVED_ROW || run == 4 { 2 } else { 4 };
+    let (rows_number, full) = (kernel.number(rows), len / (size * run));
+    let layout = WorkLayout::Teams {
+        size: size as u32,
+        rows: rows_number,
+        resident: true,
+        aligned: true,
+        full,
+        abreast: 1,
+        stacked: 1,
+    };
+    let (group_size, sub_group_size, unroll) = (group_size(device), sub_group_size(device), len.div_ceil(size * run));
+    (Schedule { group_size: group_size as u32, sub_group_size, run, unroll, layout }, rows.div_ceil(group_size / size))
+}
+
+/// The least power of two, or three quarters of one, that is enough. Each such share is a kernel of its own.
+fn share_for(elements: usize) -> usize {
+    let power = elements.next_power_of_two();
+    if (1..=power / 4 * 3).contains(&elements) { power / 4 * 3 } else { power }
+}
+
+pub(in crate::schedule) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
+    let ([rows, abreast, len], body) = ([ROW, COLUMN, INNER].map(|axis| kernel.extent(axis)), &kernel.body);
+    let (units, sub_group_size) = (device.compute_units as usize, sub_group_size(device));
+    let rereads = body.terms.iter().any(|term| term.phase > 1) || body.stores.iter().any(|store| body.sweeps(store));
+    let is_wide = kernel.accesses.iter().any(|access| access.dtype.size() == 8);
+    let stays = |share: usize| {
+        share <= if is_wide { MOST_RESIDENT_WIDE_POINTS } else { MOST_RESIDENT_POINTS }
+            && share as u64 * kernel.cluster.cost <= MOST_RESIDENT_INSTRUCTIONS
+    };
+    let most_team = match rereads {
+        _ if rows < units => usize::MAX,
+        true if !is_wide && stays(share_for(len.div_ceil(MOST_PAIRED_TEAM))) => MOST_PAIRED_TEAM,
+        true => usize::MAX,
+        // Combining its results is a large part of a team's work.
+        false if rows * BUSY_GROUP_SIZE >= 4 * units * RESIDENT_ITEMS => BUSY_GROUP_SIZE,
+        false => group_size(device),
+    };
+    let (most_team, narrowness) =
+        (most_team.min(device.sure_group_size as usize), if rereads { 1 } else { narrowness(kernel) });
+    let size = len.div_ceil(RESIDENT_POINTS * narrowness).next_power_of_two().clamp(LEAST_TEAM, most_team);
+
+    let share = share_for(len.div_ceil(size));
+    let resident = rereads && stays(share);
+    let in_flight = 1 << (points(kernel, MOST_RESIDENT_POINTS) / abreast).clamp(1, 8 * narrowness.min(2)).ilog2();
+    let points = if resident { share } else { share.next_power_of_two().min(in_flight) };
+    let (run, aligned) = run_along(kernel, INNER, if abreast > 1 { 1 } else { 1 << points.trailing_zeros() });
+    let unroll = points / run;
+    let full = match body.loops[0].and_then(|inner| inner.limit) {
+        None if len > 0 && len.is_multiple_of(size * points) => unroll,
+        None if resident => unroll / 2,
+        _ => 0,
+    };
+    // Teams that fit in a sub-group need no barrier, so several share a work-group.
+    let group_size = if size <= sub_group_size as usize { group_size(device) } else { size };
+    let layout = WorkLayout::Teams {
+        size: size as u32,
+        rows: kernel.number(rows),
+        resident,
+        aligned,
+        full,
+        abreast,
+        stacked: 1,
+    };
+    (Schedule { group_size: group_size as u32, sub_group_size, run, unroll, layout }, rows.div_ceil(group_size / size))
+}
