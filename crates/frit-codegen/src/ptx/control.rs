@@ -5,6 +5,8 @@ use frit_ir::{Kernel, Region, Stmt, Value};
 use super::Printer;
 use super::register::{Register, untyped};
 
+pub(super) const WHOLE_WARP_BARRIER: &str = "bar.sync";
+
 /// The instruction for a kernel's barriers. NVIDIA's compiler has a fault with each of the two.
 ///
 /// `bar.sync` promises it a whole warp, which it may fail to gather if the kernel is linked with a routine, such as a
@@ -12,9 +14,13 @@ use super::register::{Register, untyped};
 /// nothing, but its code for a warp that arrives in parts can lose a value. A warp arrives so after a loop that reads
 /// atomically: that might wait for another work-item, so its end gathers nobody.
 pub(super) fn barrier(kernel: &Kernel) -> &'static str {
-    let mut reads_atomically = |stmt: &Stmt| matches!(stmt, Stmt::Atomic { result: Some(_), .. });
-    let mut may_wait = |stmt: &Stmt| matches!(stmt, Stmt::Loop { .. }) && stmt.contains(&mut reads_atomically);
-    if kernel.body.iter().any(|stmt| stmt.contains(&mut may_wait)) { "bar.sync" } else { "barrier.sync" }
+    let may_wait = has_in_loop(kernel, &mut |stmt| matches!(stmt, Stmt::Atomic { result: Some(_), .. }));
+    if may_wait { WHOLE_WARP_BARRIER } else { "barrier.sync" }
+}
+
+pub(super) fn has_in_loop(kernel: &Kernel, wanted: &mut impl FnMut(&Stmt) -> bool) -> bool {
+    let mut is_such_loop = |stmt: &Stmt| matches!(stmt, Stmt::Loop { .. }) && stmt.contains(wanted);
+    kernel.body.iter().any(|stmt| stmt.contains(&mut is_such_loop))
 }
 
 impl Printer<'_> {
@@ -67,7 +73,7 @@ impl Printer<'_> {
         self.line(format_args!("$L{label}:"));
     }
 
-    fn branch_unless(&mut self, condition: Value, label: u32) {
+    pub(super) fn branch_unless(&mut self, condition: Value, label: u32) {
         let condition = self.register(condition);
         emit!(self, "@!{condition} bra $L{label}");
     }

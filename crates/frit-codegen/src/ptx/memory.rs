@@ -2,19 +2,19 @@
 //!
 //! Buffers may overlap, which rules out `ld.global.nc`.
 
-use frit_ir::{Access, Atomic, DType, Effect, Memory, Type, Value};
+use frit_ir::{Access, DType, Memory, Type, Value};
 
 use super::Printer;
 use super::register::{Register, Vector, typed, untyped};
 
-/// What a load and a store have in common.
-struct Operand {
+/// What all accesses have in common.
+pub(super) struct Operand {
     /// The predicate, with a space after it, if there is one.
-    guard: String,
-    space: &'static str,
+    pub guard: String,
+    pub space: &'static str,
     /// The suffixes for the run's length and the elements' type.
     shape: String,
-    address: String,
+    pub address: String,
 }
 
 fn element_type(dtype: DType) -> String {
@@ -55,7 +55,7 @@ impl Printer<'_> {
         }
     }
 
-    fn operand(&mut self, access: &Access, len: usize) -> Operand {
+    pub(super) fn operand(&mut self, access: &Access, len: usize) -> Operand {
         let (memory, base) = (self.kernel.memory(access.memory), self.bases[access.memory.0 as usize]);
         let (size, (index, offset)) = (memory.dtype().size() as i64, self.definitions.split_index(access.index));
         let (mut index, address) = (self.register(index), self.temporary(base.ty));
@@ -123,35 +123,5 @@ impl Printer<'_> {
         }
         let hint = if streaming && space == "global" { ".cs" } else { "" };
         emit!(self, "{guard}st.{space}{hint}.{shape} {address}, {}", Vector(&carriers));
-    }
-
-    pub(super) fn atomic(&mut self, access: &Access, effect: Effect, result: Option<Value>) {
-        let Operand { guard, space, address, .. } = self.operand(access, 1);
-        let ty = Type::of(self.kernel.memory(access.memory).dtype());
-        let reach = format!("relaxed.{}.{space}", if space == "shared" { "cta" } else { "gpu" });
-        let operands: String = effect.operands().map(|value| format!(", {}", self.register(value))).collect();
-        let (name, suffix) = match effect {
-            Effect::Load | Effect::Store(_) => ("", untyped(ty)),
-            Effect::Update(Atomic::Add, _) => ("add", typed(if ty.is_float() { ty } else { ty.unsigned() })),
-            Effect::Update(Atomic::Min, _) => ("min", typed(ty)),
-            Effect::Update(Atomic::Max, _) => ("max", typed(ty)),
-            Effect::Update(Atomic::And, _) => ("and", untyped(ty)),
-            Effect::Update(Atomic::Or, _) => ("or", untyped(ty)),
-            Effect::Update(Atomic::Xor, _) => ("xor", untyped(ty)),
-            Effect::Update(Atomic::Exchange, _) => ("exch", untyped(ty)),
-            Effect::CompareExchange { .. } => ("cas", untyped(ty)),
-        };
-        let old = result.map(|result| self.register(result)).unwrap_or_else(|| self.temporary(ty));
-        if access.mask.is_some() && result.is_some() {
-            emit!(self, "mov.{} {old}, 0", untyped(ty));
-        }
-        match effect {
-            Effect::Load => emit!(self, "{guard}ld.{reach}.{suffix} {old}, {address}"),
-            Effect::Store(_) => emit!(self, "{guard}st.{reach}.{suffix} {address}{operands}"),
-            Effect::Update(op, _) if result.is_none() && op != Atomic::Exchange => {
-                emit!(self, "{guard}red.{reach}.{name}.{suffix} {address}{operands}");
-            }
-            _ => emit!(self, "{guard}atom.{reach}.{name}.{suffix} {old}, {address}{operands}"),
-        }
     }
 }

@@ -12,6 +12,7 @@ macro_rules! emit {
 }
 
 mod arithmetic;
+mod atomic;
 mod control;
 mod division;
 mod memory;
@@ -20,7 +21,7 @@ mod register;
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-use frit_ir::{Kernel, Type, Value, Verified};
+use frit_ir::{Access, Kernel, Memory, Stmt, Type, Value, Verified};
 
 use crate::index::Definitions;
 use crate::{Error, nan_bits};
@@ -77,6 +78,16 @@ pub fn print(kernel: &Verified, sm: u32) -> Result<String, Error> {
     Ok(printer.into_module())
 }
 
+/// Told a work-group's size, the driver's linker takes up to half as many registers again. They keep a loop's loads in
+/// flight, but elsewhere only leave room for fewer work-items.
+fn states_size(kernel: &Kernel) -> bool {
+    let mut loads = |stmt: &Stmt| {
+        let is_buffer = |access: &Access| matches!(kernel.memory(access.memory), Memory::Buffer { .. });
+        !stmt.results().is_empty() && stmt.access().is_some_and(is_buffer)
+    };
+    kernel.group_size > MOST_UNBOUNDED_GROUP || control::has_in_loop(kernel, &mut loads)
+}
+
 struct Printer<'a> {
     kernel: &'a Kernel,
     sm: u32,
@@ -123,9 +134,7 @@ impl Printer<'_> {
             bytes => format!(".param .align 8 .b8 arguments[{bytes}]"),
         };
         let (name, group_size, registers) = (entry_name(self.kernel), self.kernel.group_size, self.registers.max(1));
-        // Told the size, the driver's linker takes up to half as many registers again, and fewer work-items are resident.
-        let bound =
-            if group_size > MOST_UNBOUNDED_GROUP { format!(".reqntid {group_size}, 1, 1\n") } else { String::new() };
+        let bound = if states_size(self.kernel) { format!(".reqntid {group_size}, 1, 1\n") } else { String::new() };
         self.line(format_args!(".visible .entry {name}({parameter})\n{bound}{{"));
         for ty in [Type::Bool, Type::U32, Type::U64] {
             emit!(self, ".reg .{} {}<{registers}>", register::untyped(ty), register::prefix(ty));

@@ -51,15 +51,45 @@ fn random_kernels_agree_with_the_interpreter() {
 /// The first kernel divides 64-bit integers in a branch. Later, between two barriers, half of a warp loops once more than
 /// the other. With `bar.sync`, NVIDIA's compiler lets the first half run on and overwrite an address that the second needs.
 ///
-/// The second reads atomically in a loop of varying length. With `barrier.sync`, the work-items that stay longest then
-/// load zeros from local memory.
-///
-/// The third does both. Linked with its division, it reaches `bar.sync` before its atomic sum in local memory has ended.
+/// The others are the whole kernels of `split_warp_at_a_barrier` and `local_sum_before_a_barrier` in `cases/`.
 #[test]
 fn a_barrier_waits_for_a_warp_that_a_loop_has_split() {
     for device in testing::devices().into_iter().filter(|device| device.capabilities().sub_group_sizes.contains(&32)) {
         let kernels = [(703_642, 256), (7_000_390, 64), (8_009_276, 256)];
         check_all(device, kernels.len(), |nth| random::case(kernels[nth].0, kernels[nth].1, 32));
+    }
+}
+
+/// A GPU makes most updates of local memory by a loop, which the work-items leave one by one.
+#[test]
+fn a_barrier_waits_for_each_update_of_local_memory() {
+    let case = |device: &Device, ty: Type, op: Atomic, reads_old: bool| {
+        let b = Builder::new("contended", 64, group_size(device));
+        let (x, total, local) = (b.buffer(ty.dtype(), true), b.buffer(DType::I64, true), b.local(ty.dtype(), 64));
+        let ([zero, one, turns], id) = ([0, 1, 3].map(|n| b.int(Type::I32, n)), b.local_id());
+        let own = b.convert(ty, id);
+        b.store(local, id, None, own);
+        b.for_loop([zero, turns, one], &[], |turn, _| {
+            b.barrier();
+            b.store(x, b.add(b.mul(turn, b.int(Type::I32, 64)), id), None, b.load(local, zero, None));
+            b.barrier();
+            b.store(local, id, None, b.convert(ty, b.int(Type::I32, 21)));
+            b.barrier();
+            let old = b.atomic(op, local, zero, None, own);
+            if reads_old {
+                // The changes add up to the same in any order.
+                let [old, new] = [old, b.binary(op.as_binary().unwrap(), old, own)].map(|x| b.convert(Type::I64, x));
+                b.atomic(Atomic::Add, total, zero, None, b.sub(b.mul(new, new), b.mul(old, old)));
+            }
+            []
+        });
+        let kernel = Verified::new(b.finish()).unwrap();
+        Case { kernel, groups: 1, scalars: Vec::new(), buffers: vec![vec![0; 3 * 64], vec![0]] }
+    };
+    let wide = [Atomic::Add, Atomic::Min, Atomic::Max, Atomic::And, Atomic::Or, Atomic::Xor].map(|op| (Type::I64, op));
+    let updates = [&wide[..], &[Type::F32, Type::F64].map(|ty| (ty, Atomic::Add))].concat();
+    for device in testing::devices() {
+        check_all(device, 2 * updates.len(), |nth| case(device, updates[nth / 2].0, updates[nth / 2].1, nth % 2 == 0));
     }
 }
 
@@ -150,13 +180,20 @@ fn values_stay_apart_in_nested_branches_and_loops() {
 fn shrunk_cases_agree_with_the_interpreter() {
     let texts = [
         include_str!("cases/branch_on_the_index.txt"),
+        include_str!("cases/local_sum_before_a_barrier.txt"),
         include_str!("cases/loop_in_a_branch.txt"),
         include_str!("cases/nested_branches.txt"),
+        include_str!("cases/split_warp_at_a_barrier.txt"),
     ];
     for case in texts.map(|text| text.parse::<Case>().unwrap()) {
         assert_eq!(case.flaw(), None);
-        let takes = |device: &&Device| device.capabilities().sub_group_sizes.contains(&case.kernel.sub_group_size);
-        testing::devices().into_iter().filter(takes).for_each(|device| check_all(device, 1, |_| case.clone()));
+        for device in testing::devices() {
+            match device.capabilities().sub_group_sizes.contains(&case.kernel.sub_group_size) {
+                // Some faults show only once an earlier launch has left something in local memory.
+                true => check_all(device, 4, |_| case.clone()),
+                false => testing::skip(&format!("{} on {}", case.kernel.name, device.name()), "its sub-groups differ"),
+            }
+        }
     }
 }
 

@@ -46,10 +46,22 @@ fn a_kernel_may_be_empty() {
 }
 
 #[test]
-fn only_a_work_group_that_could_run_out_of_registers_states_its_size() {
+fn only_a_kernel_that_needs_its_registers_bounded_or_many_states_its_size() {
     let print = |size| ptx::print(&Verified::new(Builder::new("sized", size, 32).finish()).unwrap(), 90).unwrap();
     assert_has(&print(256), &[], &[".reqntid"]);
     assert_has(&print(288), &[".reqntid 288, 1, 1"], &[]);
+    let summing = self::print(90, |b, i| {
+        let (x, [zero, one]) = (b.buffer(DType::I32, true), [0, 1].map(|n| b.int(Type::I32, n)));
+        b.store(x, i, None, b.for_loop([zero, i, one], &[zero], |j, sum| [b.add(sum[0], b.load(x, j, None))])[0]);
+    });
+    assert_has(&summing, &[".reqntid 32, 1, 1"], &[]);
+}
+
+#[test]
+fn our_own_loop_updates_local_memory_where_barriers_expect_whole_warps() {
+    let case: random::Case = include_str!("cases/local_sum_before_a_barrier.txt").parse().unwrap();
+    assemble_for_old_and_new(&case.kernel);
+    assert_has(&ptx::print(&case.kernel, 90).unwrap(), &["bar.sync", "shared.cas.b64"], &["shared.add"]);
 }
 
 #[test]

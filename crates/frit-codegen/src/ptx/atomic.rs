@@ -1,0 +1,63 @@
+//! Atomic accesses, which are all relaxed.
+
+use frit_ir::{Access, Atomic, Effect, Type, Value};
+
+use super::Printer;
+use super::control::WHOLE_WARP_BARRIER;
+use super::memory::Operand;
+use super::register::{Register, typed, untyped};
+
+impl Printer<'_> {
+    pub(super) fn atomic(&mut self, access: &Access, effect: Effect, result: Option<Value>) {
+        let Operand { guard, space, address, .. } = self.operand(access, 1);
+        let ty = Type::of(self.kernel.memory(access.memory).dtype());
+        let reach = format!("relaxed.{}.{space}", if space == "shared" { "cta" } else { "gpu" });
+        let operands: String = effect.operands().map(|value| format!(", {}", self.register(value))).collect();
+        let (name, suffix) = match effect {
+            Effect::Load | Effect::Store(_) => ("", untyped(ty)),
+            Effect::Update(Atomic::Add, _) => ("add", typed(if ty.is_float() { ty } else { ty.unsigned() })),
+            Effect::Update(Atomic::Min, _) => ("min", typed(ty)),
+            Effect::Update(Atomic::Max, _) => ("max", typed(ty)),
+            Effect::Update(Atomic::And, _) => ("and", untyped(ty)),
+            Effect::Update(Atomic::Or, _) => ("or", untyped(ty)),
+            Effect::Update(Atomic::Xor, _) => ("xor", untyped(ty)),
+            Effect::Update(Atomic::Exchange, _) => ("exch", untyped(ty)),
+            Effect::CompareExchange { .. } => ("cas", untyped(ty)),
+        };
+        let old = result.map(|result| self.register(result)).unwrap_or_else(|| self.temporary(ty));
+        if access.mask.is_some() && result.is_some() {
+            emit!(self, "mov.{} {old}, 0", untyped(ty));
+        }
+        let is_native = space != "shared" || ty.is_integer() && ty.bits() == 32;
+        match effect {
+            Effect::Update(op, value) if !is_native && op != Atomic::Exchange && self.barrier == WHOLE_WARP_BARRIER => {
+                let rounding = if ty.is_float() { ".rn" } else { "" };
+                let instruction = format!("{name}{rounding}.{suffix}");
+                self.update_by_exchanges(access, &address, &instruction, old, value);
+            }
+            Effect::Load => emit!(self, "{guard}ld.{reach}.{suffix} {old}, {address}"),
+            Effect::Store(_) => emit!(self, "{guard}st.{reach}.{suffix} {address}{operands}"),
+            Effect::Update(op, _) if result.is_none() && op != Atomic::Exchange => {
+                emit!(self, "{guard}red.{reach}.{name}.{suffix} {address}{operands}");
+            }
+            _ => emit!(self, "{guard}atom.{reach}.{name}.{suffix} {old}, {address}{operands}"),
+        }
+    }
+
+    /// The hardware has no such update of local memory. The driver would make this loop itself, but may then forget to
+    /// gather the warp before a barrier that expects it whole.
+    fn update_by_exchanges(&mut self, access: &Access, address: &str, instruction: &str, old: Register, value: Value) {
+        let ([guess, new, differs], bits) =
+            ([old.ty, old.ty, Type::Bool].map(|ty| self.temporary(ty)), untyped(old.ty));
+        let ([again, end], value) = (self.new_labels(), self.register(value));
+        access.mask.into_iter().for_each(|mask| self.branch_unless(mask, end));
+        emit!(self, "ld.relaxed.cta.shared.{bits} {old}, {address}");
+        self.place(again);
+        self.copy(guess, old);
+        emit!(self, "{instruction} {new}, {guess}, {value}");
+        emit!(self, "atom.relaxed.cta.shared.cas.{bits} {old}, {address}, {guess}, {new}");
+        emit!(self, "setp.ne.{bits} {differs}, {old}, {guess}");
+        emit!(self, "@{differs} bra $L{again}");
+        self.place(end);
+    }
+}
