@@ -230,7 +230,7 @@ pub(crate) enum WorkLayout {
     Squares(Squares),
     /// A team of work-items shares each row's inner loop. A `resident` row takes one step, and stays in registers.
     /// Unless it is `aligned`, a run is accessed element by element: its length decides the order of a sum, which must
-    /// not depend on addresses. Every row fills the first `full` runs of its team, which need no mask.
+    /// not depend on addresses. Every step fills the first `full` runs of its team, which need no mask.
     Teams {
         size: u32,
         rows: Number,
