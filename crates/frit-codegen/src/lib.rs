@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-mod index;
+mod definitions;
 mod nan_bits;
 pub mod opencl;
 pub mod ptx;

@@ -38,6 +38,9 @@ impl Printer<'_> {
             Expr::Compare(op @ (Compare::Lt | Compare::Le), a, b) if self.kernel.type_of(a).is_signed() => {
                 format!("{} {} {b}", self.disguise(value, a), comparison(op))
             }
+            Expr::Compare(op @ (Compare::Lt | Compare::Le), a, b) => {
+                format!("{} {} {}", self.compared(value, a, b), comparison(op), self.compared(value, b, a))
+            }
             Expr::Compare(op, a, b) => format!("{a} {} {b}", comparison(op)),
             Expr::MulAdd(a, b, c) => format!("fma({a}, {b}, {c})"),
             Expr::Select(condition, a, b) => format!("{condition} ? {a} : {b}"),
@@ -85,6 +88,17 @@ impl Printer<'_> {
         emit!(self, "{} {value}_left = {a};", spelling::of(ty));
         emit!(self, r#"__asm__("" : "+{}"({value}_left));"#, register_class(ty));
         format!("{value}_left")
+    }
+
+    /// An operand of the comparison `value`, or a copy that NVIDIA's assembler doesn't see through.
+    fn compared(&mut self, value: Value, operand: Value, other: Value) -> String {
+        let hides = self.definitions.hides_nan(operand, other, self.nan_bits_matter[operand.index()]);
+        if !self.target.is_ptx() || !hides || operand == other {
+            return operand.to_string();
+        }
+        emit!(self, "float {value}_{operand} = {operand};");
+        emit!(self, r#"__asm__("prmt.b32 %0, %0, 0, 0x3210;" : "+f"({value}_{operand}));"#);
+        format!("{value}_{operand}")
     }
 
     /// Whether a quotient or a root goes through `double`, from where rounding a second time is still correct.

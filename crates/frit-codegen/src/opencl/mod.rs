@@ -23,7 +23,7 @@ use std::fmt::{self, Write};
 
 use frit_ir::{DType, Kernel, Type, Value, Verified};
 
-use crate::index::Definitions;
+use crate::definitions::Definitions;
 use crate::{Error, nan_bits};
 
 /// The local memory that each work-item takes where sub-groups are [emulated](SubGroups::Emulated).

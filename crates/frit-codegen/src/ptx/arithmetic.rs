@@ -24,6 +24,10 @@ impl Printer<'_> {
             Expr::Unary(op, a) => self.unary(op, out, self.register(a), self.nan_bits_matter[value.index()]),
             Expr::Approximate(op, a) => self.approximate(op, out, self.register(a)),
             Expr::Binary(op, a, b) => self.binary(op, out, self.register(a), self.register(b)),
+            Expr::Compare(op @ (Compare::Lt | Compare::Le), a, b) => {
+                let [a, b] = [self.compared(a, b), self.compared(b, a)];
+                self.compare(op, out, a, b);
+            }
             Expr::Compare(op, a, b) => self.compare(op, out, self.register(a), self.register(b)),
             Expr::MulAdd(a, b, c) => {
                 let [a, b, c] = [a, b, c].map(|operand| self.register(operand));
@@ -159,6 +163,17 @@ impl Printer<'_> {
         emit!(self, "{name}.{ty} {number}, {a}, {b}");
         emit!(self, "setp.nan.{ty} {unordered}, {a}, {b}");
         emit!(self, "selp.{} {out}, {nan:#x}, {number}, {unordered}", untyped(out.ty));
+    }
+
+    /// The operand, or a copy that the driver doesn't see through.
+    fn compared(&mut self, operand: Value, other: Value) -> Register {
+        let own = self.register(operand);
+        if !self.definitions.hides_nan(operand, other, self.nan_bits_matter[operand.index()]) {
+            return own;
+        }
+        let copy = self.temporary(own.ty);
+        emit!(self, "prmt.b32 {copy}, {own}, 0, 0x3210");
+        copy
     }
 
     fn compare(&mut self, op: Compare, out: Register, a: Register, b: Register) {

@@ -23,7 +23,7 @@ use std::ops::Range;
 
 use frit_ir::{Access, Kernel, Memory, Stmt, Type, Value, Verified};
 
-use crate::index::Definitions;
+use crate::definitions::Definitions;
 use crate::{Error, nan_bits};
 use register::Register;
 

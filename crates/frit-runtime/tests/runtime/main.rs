@@ -3,6 +3,7 @@
 mod cache;
 #[cfg(target_os = "linux")]
 mod disk;
+mod driver_faults;
 mod foreign;
 mod kernels;
 mod launches;

@@ -1,4 +1,5 @@
-//! Takes an index's small constant terms out of it, so that they can become part of an address.
+//! What the printers ask about how a value was made: which constant terms of an index can become part of an address, and
+//! whether a NaN in it has bits to keep.
 
 use frit_ir::{Binary, Expr, Kernel, Type, Value};
 
@@ -23,6 +24,20 @@ impl<'a> Definitions<'a> {
     /// Whether arithmetic made a float, so that the sign of a NaN in it is unspecified.
     pub(crate) fn is_computed(&self, value: Value) -> bool {
         matches!(self.expressions[value.index()], Some(Expr::Binary(..) | Expr::MulAdd(..) | Expr::Convert(_)))
+    }
+
+    /// Whether NVIDIA's compiler must not see that a comparison's `operand` is the `f32` that a later choice takes. Beside
+    /// a constant it would make a minimum or a maximum of the two, which replaces a NaN by another.
+    pub(crate) fn hides_nan(&self, operand: Value, other: Value, bits_matter: bool) -> bool {
+        let [own, other] = [operand, other].map(|value| self.expressions[value.index()]);
+        let may_be_kept = match own {
+            Some(Expr::Const(_)) => false,
+            Some(Expr::Load(_) | Expr::Bitcast(_)) => true,
+            _ => bits_matter && !self.is_computed(operand),
+        };
+        self.kernel.type_of(operand) == Type::F32
+            && may_be_kept
+            && !matches!(other, Some(Expr::Scalar(_) | Expr::Load(_)))
     }
 
     fn small_constant(&self, value: Value) -> Option<i64> {
