@@ -89,7 +89,9 @@ impl Printer<'_> {
             Unary::Abs if nan_bits_matter => emit!(self, "and.{bits} {out}, {a}, {:#x}", sign - 1),
             Unary::Neg => emit!(self, "neg.{ty} {out}, {a}"),
             Unary::Abs => emit!(self, "abs.{ty} {out}, {a}"),
-            Unary::Not => emit!(self, "not.{bits} {out}, {a}"),
+            Unary::Not if out.ty == Type::Bool => emit!(self, "not.pred {out}, {a}"),
+            // The driver can crash on a `not` that another operation undoes. It makes the same instruction of this.
+            Unary::Not => emit!(self, "xor.{bits} {out}, {a}, {:#x}", out.ty.ones()),
             Unary::Sqrt if self.prefers_sequence(out.ty) => self.sqrt_f32(out, a),
             Unary::Sqrt => emit!(self, "sqrt.rn.{ty} {out}, {a}"),
             Unary::Floor => emit!(self, "cvt.rmi.{ty}.{ty} {out}, {a}"),

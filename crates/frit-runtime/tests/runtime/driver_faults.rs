@@ -107,6 +107,21 @@ fn a_choice_between_a_nan_and_the_constant_that_it_is_compared_with_keeps_its_bi
     testing::devices().into_iter().for_each(|device| check_all(device, 32, |nth| case(device, nth)));
 }
 
+/// NVIDIA's compiler would crash the process.
+#[test]
+fn a_bit_may_be_tested_after_two_complements() {
+    let tested = |b: &Builder, x, is_xor: bool| {
+        let [zero, one, three, ones] = [0, 1, 3, -1].map(|n| b.int(Type::I32, n));
+        let complement = b.not(b.and(x, one));
+        let bit = if is_xor { b.xor(complement, ones) } else { b.not(complement) };
+        b.select(b.ne(b.and(bit, three), zero), x, ones)
+    };
+    for device in testing::devices() {
+        check_all(device, 2, |nth| element_case(device, Type::I32, |i| i, |b, x| tested(b, x, nth == 0)));
+        check_all(device, 1, |_| random_case(device, 9_003_136));
+    }
+}
+
 /// NVIDIA's OpenCL would take it for a number.
 #[test]
 fn zero_over_zero_is_nan_where_the_compiler_can_see_it() {
