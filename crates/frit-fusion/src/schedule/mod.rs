@@ -8,7 +8,7 @@ mod prefetch;
 pub(crate) mod rows;
 mod tiles;
 
-use frit_ir::Capabilities;
+use frit_ir::{Capabilities, DeviceKind};
 
 use crate::Dims;
 use crate::cluster::{Cluster, Definition, InnerLoop, Item};
@@ -37,7 +37,9 @@ pub(crate) fn schedule<'a>(
     }
     let outer: Dims<AtomId> = cluster.outer().into();
     if cluster.inner.as_ref().is_some_and(|inner| inner.style == Style::Team) {
-        let (rows, columns) = outer.split_at(outer.len() - usize::from(alternates(cluster)));
+        // Each column takes its own shuffles and barriers, over which OpenCL's compilers for CPUs would spend minutes.
+        let is_abreast = (is_cpu || device.kind == DeviceKind::Gpu) && alternates(cluster);
+        let (rows, columns) = outer.split_at(outer.len() - usize::from(is_abreast));
         let mut kernel = Description::new(graph, cluster, [&[], rows, columns], device);
         let (schedule, groups) = if is_cpu { cpu::teams(&mut kernel, device) } else { gpu::teams(&mut kernel, device) };
         return (kernel, schedule, groups);

@@ -88,6 +88,10 @@ fn a_few_long_columns_are_reduced_side_by_side() {
             assert_elements(&(&x * &weights).cast::<i64>().sum(0), (0..width).map(weighted));
             assert_elements(&x.flip(1).max(0), (0..width).rev().map(|nth| column(nth).max().unwrap()));
             let first_least = |nth| column(nth).zip(0i64..).min().unwrap().1;
+            if device.capabilities().kind == frit::DeviceKind::Cpu {
+                let barriers = frit::explain(x.argmin(0)).unwrap().ir().matches("barrier").count();
+                assert!(barriers <= 4, "OpenCL's compilers for CPUs take long over {barriers} barriers");
+            }
             assert_elements(&x.argmin(0), (0..width).map(first_least));
         }
     });
