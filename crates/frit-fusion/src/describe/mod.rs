@@ -109,6 +109,11 @@ impl<'a> Description<'a> {
         self.axes[axis].map_or(1, |atom| self.cluster.space.extent(atom))
     }
 
+    /// The elements that an access moves by along one of the spec's axes.
+    pub fn step(&self, access: &Access, axis: usize) -> i64 {
+        self.axes[axis].map_or(0, |atom| access.index.coefficient(atom))
+    }
+
     /// The bytes that an access goes through, leaving aside the serial loops.
     pub fn bytes_of(&self, access: &Access) -> usize {
         let moving = self.axes[..=INNER].iter().flatten().filter(|&&atom| access.index.coefficient(atom) != 0);

@@ -137,7 +137,7 @@ fn band(graph: &Graph, kernel: &Description, lanes: u32, device: &Capabilities) 
 
 /// The elements that each lane holds at once, where it takes a short row.
 fn short_row(kernel: &Description) -> usize {
-    let stride = |access: &Access| kernel.axes[COLUMN].map_or(0, |atom| access.index.coefficient(atom));
+    let stride = |access: &Access| kernel.step(access, COLUMN);
     let is_unrolled = |&steps: &i64| kernel.body.loops.iter().flatten().any(|each| each.extent == Number::Fixed(steps));
     kernel.accesses.iter().map(stride).filter(is_unrolled).fold(1, i64::max) as usize
 }

@@ -48,7 +48,7 @@ fn streams(kernel: &Description, along: usize, longest: i64, device: &Capabiliti
     let (mut streams, mut arrays): (Vec<Stream>, Vec<_>) = Default::default();
     for access in &kernel.accesses {
         let Some(load) = access.term.filter(|&load| kernel.body.terms[load].needs.is_empty()) else { continue };
-        let steps = std::array::from_fn(|axis| kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom)));
+        let steps = std::array::from_fn(|axis| kernel.step(access, axis));
         let is_abreast = along == INNER && steps[COLUMN] == 1 && steps[INNER] == kernel.extent(COLUMN) as i64;
         let is_stream = if (2..=longest).contains(&steps[along]) {
             let rows = if steps[ROW] == 0 { 1 } else { kernel.extent(ROW) };

@@ -22,7 +22,7 @@ const LEAST_SHARED_SIDE: usize = 64;
 fn transposed_loads(kernel: &Description) -> Vec<usize> {
     let mut staged = Vec::new();
     for access in &kernel.accesses {
-        let stride = |axis: usize| kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom).unsigned_abs());
+        let stride = |axis: usize| kernel.step(access, axis).unsigned_abs();
         let term = access.term.filter(|&term| kernel.body.terms[term].axes >> INNER == 0 && !staged.contains(&term));
         staged.extend(term.filter(|_| stride(ROW) == 1 && stride(COLUMN) > 1 && staged.len() < MOST_STAGED));
     }

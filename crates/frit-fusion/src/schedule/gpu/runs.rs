@@ -42,13 +42,10 @@ fn repeated_loads(kernel: &Description) -> Vec<[usize; 2]> {
     loads().filter_map(pair).collect()
 }
 
-fn step(kernel: &Description, access: &Access, axis: usize) -> u64 {
-    kernel.axes[axis].map_or(0, |atom| access.index.coefficient(atom).unsigned_abs())
-}
-
 /// The widest element, in bytes, of the accesses that go along the columns and down the inner loop.
 fn streamed_size(kernel: &Description) -> Option<usize> {
-    let is_streamed = |access: &&Access| step(kernel, access, COLUMN) == 1 && step(kernel, access, INNER) != 0;
+    let is_streamed =
+        |access: &&Access| kernel.step(access, COLUMN).unsigned_abs() == 1 && kernel.step(access, INNER) != 0;
     kernel.accesses.iter().filter(is_streamed).map(|access| access.dtype.size()).max()
 }
 
@@ -62,7 +59,8 @@ fn shares_loop(kernel: &Description) -> bool {
 /// Whether a few long rows read the same cache lines, which would come from memory again for each row.
 fn rows_share_lines(kernel: &Description) -> bool {
     let rows = kernel.extent(ROW);
-    let is_shared = |access: &Access| step(kernel, access, ROW) < step(kernel, access, COLUMN);
+    let is_shared =
+        |access: &Access| kernel.step(access, ROW).unsigned_abs() < kernel.step(access, COLUMN).unsigned_abs();
     (2..=MOST_SHORT_STRIDE as usize).contains(&rows)
         && rows as u64 * kernel.cluster.cost <= 2 * MOST_INSTRUCTIONS
         && kernel.accesses.iter().any(|access| access.term.is_some() && is_shared(access))
