@@ -18,22 +18,8 @@ impl Printer<'_> {
         let print = |printer: &mut Self| {
             let element = printer.place(access, 1);
             emit!(printer, "volatile {space} {name} *element = (volatile {space} {name} *)&{element};");
-            // NVIDIA's compiler would make the loop itself, but may then forget to gather the warp before a barrier.
-            let needs_loop = printer.target.is_ptx() && is_local && ty.bits() == 64;
             let mut call = |function, operands: String| {
-                let new = match function {
-                    "add" => format!("({name})((ulong)guess + (ulong){operands})"),
-                    "min" => format!("guess < {operands} ? guess : {operands}"),
-                    "max" => format!("guess > {operands} ? guess : {operands}"),
-                    "and" => format!("guess & {operands}"),
-                    "or" => format!("guess | {operands}"),
-                    "xor" => format!("guess ^ {operands}"),
-                    _ => String::new(),
-                };
-                match needs_loop && !new.is_empty() {
-                    true => printer.update_by_exchanges(family, name, &new),
-                    false => emit!(printer, "{name} old = {family}_{function}(element, {operands});"),
-                }
+                emit!(printer, "{name} old = {family}_{function}(element, {operands});");
             };
             match effect {
                 Effect::Load => call("or", format!("({name})0")),
@@ -58,20 +44,16 @@ impl Printer<'_> {
     fn add_float(&mut self, family: &str, is_local: bool, value: Value) {
         let ty = self.kernel.type_of(value);
         let (name, width) = (spelling::of(ty.unsigned()), ty.bits());
-        if self.target.is_ptx() && !is_local {
+        if self.target.is_ptx() {
             let (class, bits) = (if width == 64 { 'l' } else { 'r' }, spelling::unsigned(ty, value));
             let operands = format!(r#""+{class}"(old) : "l"((ulong)element) : "memory""#);
+            let space = if is_local { "shared" } else { "global" };
             emit!(self, "{name} old = {bits};");
-            return emit!(self, r#"__asm__ __volatile__("atom.global.add.f{width} %0, [%1], %0;" : {operands});"#);
+            return emit!(self, r#"__asm__ __volatile__("atom.{space}.add.f{width} %0, [%1], %0;" : {operands});"#);
         }
+        // A wrong guess costs only another turn. Bits are compared, since a NaN would never equal itself.
         let sum = spelling::unsigned(ty, format_args!("{} + {value}", reinterpret(ty, "guess")));
-        self.update_by_exchanges(family, name, &sum);
-    }
-
-    /// Puts `new`, which is an expression of `guess`, in `*element`, and declares `old`. A wrong guess costs only another
-    /// turn. Bits are compared, since a NaN would never equal itself.
-    fn update_by_exchanges(&mut self, family: &str, name: &str, new: &str) {
         emit!(self, "{name} guess, old = *element;");
-        emit!(self, "do {{ guess = old; old = {family}_cmpxchg(element, guess, {new}); }} while (old != guess);");
+        emit!(self, "do {{ guess = old; old = {family}_cmpxchg(element, guess, {sum}); }} while (old != guess);");
     }
 }

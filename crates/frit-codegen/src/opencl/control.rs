@@ -59,9 +59,22 @@ impl Printer<'_> {
                     results.iter().zip(carried).for_each(|(&result, last)| self.declare(result, last));
                 }
                 Stmt::Prefetch(_) => {}
-                Stmt::Barrier => emit!(self, "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"),
+                Stmt::Barrier => self.barrier(),
             }
         }
+    }
+
+    /// NVIDIA's compiler makes a `bar.sync` of it, which is wrong beside the loops of atomics unless it seems that it may be
+    /// skipped. The printer of PTX says why.
+    fn barrier(&mut self) {
+        let barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);";
+        if !self.hides_barriers {
+            return emit!(self, "{barrier}");
+        }
+        self.braces("", |printer| {
+            emit!(printer, r#"uint size; __asm__ __volatile__("mov.b32 %0, %%dynamic_smem_size;" : "=r"(size));"#);
+            emit!(printer, "if (size != 0xffffffff) {barrier}");
+        });
     }
 
     /// Under a flag no condition is uniform, since the work-items that are kept out load zeros.

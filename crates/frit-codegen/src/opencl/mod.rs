@@ -21,7 +21,7 @@ mod spelling;
 
 use std::fmt::{self, Write};
 
-use frit_ir::{DType, Kernel, Type, Value, Verified};
+use frit_ir::{DType, Kernel, Stmt, Type, Value, Verified};
 
 use crate::definitions::Definitions;
 use crate::{Error, nan_bits};
@@ -76,6 +76,7 @@ pub fn entry_name(kernel: &Kernel) -> String {
 
 /// A program with the kernel as its one entry.
 pub fn print(kernel: &Verified, target: Target) -> Result<String, Error> {
+    let has_atomic = |stmt: &Stmt| stmt.contains(&mut |stmt| matches!(stmt, Stmt::Atomic { .. }));
     let mut printer = Printer {
         kernel,
         target,
@@ -84,6 +85,7 @@ pub fn print(kernel: &Verified, target: Target) -> Result<String, Error> {
         flag: None,
         definitions: Definitions::new(kernel),
         nan_bits_matter: nan_bits::observed(kernel),
+        hides_barriers: target.is_ptx() && kernel.body.iter().any(has_atomic),
         uses_sub_groups: false,
         uses_atomics_64: false,
         uses_f64: kernel.memories.iter().any(|memory| memory.dtype() == DType::F64),
@@ -111,6 +113,7 @@ struct Printer<'a> {
     flag: Option<String>,
     definitions: Definitions<'a>,
     nan_bits_matter: Vec<bool>,
+    hides_barriers: bool,
     uses_sub_groups: bool,
     uses_atomics_64: bool,
     uses_f64: bool,

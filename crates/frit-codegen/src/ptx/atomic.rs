@@ -3,9 +3,8 @@
 use frit_ir::{Access, Atomic, Effect, Type, Value};
 
 use super::Printer;
-use super::control::WHOLE_WARP_BARRIER;
 use super::memory::Operand;
-use super::register::{Register, typed, untyped};
+use super::register::{typed, untyped};
 
 impl Printer<'_> {
     pub(super) fn atomic(&mut self, access: &Access, effect: Effect, result: Option<Value>) {
@@ -28,13 +27,7 @@ impl Printer<'_> {
         if access.mask.is_some() && result.is_some() {
             emit!(self, "mov.{} {old}, 0", untyped(ty));
         }
-        let is_native = space != "shared" || ty.is_integer() && ty.bits() == 32;
         match effect {
-            Effect::Update(op, value) if !is_native && op != Atomic::Exchange && self.barrier == WHOLE_WARP_BARRIER => {
-                let rounding = if ty.is_float() { ".rn" } else { "" };
-                let instruction = format!("{name}{rounding}.{suffix}");
-                self.update_by_exchanges(access, &address, &instruction, old, value);
-            }
             Effect::Load => emit!(self, "{guard}ld.{reach}.{suffix} {old}, {address}"),
             Effect::Store(_) => emit!(self, "{guard}st.{reach}.{suffix} {address}{operands}"),
             Effect::Update(op, _) if result.is_none() && op != Atomic::Exchange => {
@@ -42,22 +35,5 @@ impl Printer<'_> {
             }
             _ => emit!(self, "{guard}atom.{reach}.{name}.{suffix} {old}, {address}{operands}"),
         }
-    }
-
-    /// The hardware has no such update of local memory. The driver would make this loop itself, but may then forget to
-    /// gather the warp before a barrier that expects it whole.
-    fn update_by_exchanges(&mut self, access: &Access, address: &str, instruction: &str, old: Register, value: Value) {
-        let ([guess, new, differs], bits) =
-            ([old.ty, old.ty, Type::Bool].map(|ty| self.temporary(ty)), untyped(old.ty));
-        let ([again, end], value) = (self.new_labels(), self.register(value));
-        access.mask.into_iter().for_each(|mask| self.branch_unless(mask, end));
-        emit!(self, "ld.relaxed.cta.shared.{bits} {old}, {address}");
-        self.place(again);
-        self.copy(guess, old);
-        emit!(self, "{instruction} {new}, {guess}, {value}");
-        emit!(self, "atom.relaxed.cta.shared.cas.{bits} {old}, {address}, {guess}, {new}");
-        emit!(self, "setp.ne.{bits} {differs}, {old}, {guess}");
-        emit!(self, "@{differs} bra $L{again}");
-        self.place(end);
     }
 }

@@ -1,21 +1,14 @@
 //! Statements. Structured control flow becomes branches, and what a region yields is moved into the results.
 
-use frit_ir::{Kernel, Region, Stmt, Value};
+use frit_ir::{Kernel, Region, Stmt, Type, Value};
 
 use super::Printer;
 use super::register::{Register, untyped};
 
-pub(super) const WHOLE_WARP_BARRIER: &str = "bar.sync";
-
-/// The instruction for a kernel's barriers. NVIDIA's compiler has a fault with each of the two.
-///
-/// `bar.sync` promises it a whole warp, which it may fail to gather if the kernel is linked with a routine, such as a
-/// division. The runtime can then do without the linker, but also without a binary to cache. `barrier.sync` promises
-/// nothing, but its code for a warp that arrives in parts can lose a value. A warp arrives so after a loop that reads
-/// atomically: that might wait for another work-item, so its end gathers nobody.
-pub(super) fn barrier(kernel: &Kernel) -> &'static str {
-    let may_wait = has_in_loop(kernel, &mut |stmt| matches!(stmt, Stmt::Atomic { result: Some(_), .. }));
-    if may_wait { WHOLE_WARP_BARRIER } else { "barrier.sync" }
+/// Whether a warp may reach a barrier in parts, as it does after a loop that reads atomically: that might wait for another
+/// work-item, so its end gathers nobody.
+pub(super) fn may_stay_split(kernel: &Kernel) -> bool {
+    has_in_loop(kernel, &mut |stmt| matches!(stmt, Stmt::Atomic { result: Some(_), .. }))
 }
 
 pub(super) fn has_in_loop(kernel: &Kernel, wanted: &mut impl FnMut(&Stmt) -> bool) -> bool {
@@ -54,12 +47,25 @@ impl Printer<'_> {
                 }
                 Stmt::Atomic { access, effect, result } => self.atomic(access, *effect, *result),
                 Stmt::Prefetch(_) => {}
-                Stmt::Barrier => {
-                    let barrier = self.barrier;
-                    emit!(self, "{barrier} 0");
-                }
+                Stmt::Barrier => self.barrier(),
             }
         }
+    }
+
+    /// NVIDIA's compiler has a fault with each of the two instructions.
+    ///
+    /// `barrier.sync` promises it nothing, but its code for a warp that arrives in parts can lose a value. `bar.sync`
+    /// promises a whole warp, and so the compiler takes the code before it for whole too: it may not gather the warp, or
+    /// let one part overwrite a register that all share. It concludes nothing from a barrier that may be skipped, for all
+    /// it knows.
+    fn barrier(&mut self) {
+        if !self.may_stay_split {
+            return emit!(self, "barrier.sync 0");
+        }
+        let [size, always] = [Type::U32, Type::Bool].map(|ty| self.temporary(ty));
+        emit!(self, "mov.b32 {size}, %dynamic_smem_size");
+        emit!(self, "setp.ne.b32 {always}, {size}, 0xffffffff");
+        emit!(self, "@{always} bar.sync 0");
     }
 
     pub(super) fn new_labels<const N: usize>(&mut self) -> [u32; N] {
@@ -73,7 +79,7 @@ impl Printer<'_> {
         self.line(format_args!("$L{label}:"));
     }
 
-    pub(super) fn branch_unless(&mut self, condition: Value, label: u32) {
+    fn branch_unless(&mut self, condition: Value, label: u32) {
         let condition = self.register(condition);
         emit!(self, "@!{condition} bra $L{label}");
     }

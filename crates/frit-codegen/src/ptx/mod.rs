@@ -66,7 +66,7 @@ pub fn print(kernel: &Verified, sm: u32) -> Result<String, Error> {
         registers: kernel.types.len() as u32,
         labels: 0,
         open_loops: 0,
-        barrier: control::barrier(kernel),
+        may_stay_split: control::may_stay_split(kernel),
         bases: Vec::new(),
         definitions: Definitions::new(kernel),
         nan_bits_matter: nan_bits::observed(kernel),
@@ -96,7 +96,7 @@ struct Printer<'a> {
     registers: u32,
     labels: u32,
     open_loops: u32,
-    barrier: &'static str,
+    may_stay_split: bool,
     /// The address of each memory's element 0.
     bases: Vec<Register>,
     definitions: Definitions<'a>,

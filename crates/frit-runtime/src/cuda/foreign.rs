@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::driver::{self, Handle, call};
-use super::module::{Image, assemble, unlinked};
+use super::module::{Image, assemble};
 use super::nvrtc::Nvrtc;
 use super::queue::Queue;
 use super::{Gpu, cubin};
@@ -107,6 +107,15 @@ pub(super) fn compile(
         Ok(entry)
     });
     Ok(Binary { entries: entries.collect::<Result<_, String>>()?, image: whole_ptx.unwrap_or(cubin) })
+}
+
+/// The PTX as an image of its own, if it may have both a barrier for whole warps and a call, as divisions and roots are.
+/// Only the linker hands out a cubin, but its code may then fail to gather a warp before the barrier. The loader's doesn't.
+pub(super) fn unlinked(ptx: &[u8]) -> Option<Vec<u8>> {
+    let text = String::from_utf8_lossy(ptx);
+    let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
+    let calls = [".func", "div.r", "sqrt.r", "rcp.r", "div.s64", "div.u64", "rem.s64", "rem.u64"];
+    (has(&["bar.", ".aligned"]) && has(&calls)).then(|| [ptx, &[0]].concat())
 }
 
 fn without_comments(mut ptx: &str) -> String {

@@ -170,8 +170,7 @@ impl Backend for Gpu {
     }
 
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
-        let ptx = self.listing(kernel)?.into_bytes();
-        module::unlinked(&ptx).map_or_else(|| module::assemble(self.queue, ptx), Ok)
+        module::assemble(self.queue, self.listing(kernel)?.into_bytes())
     }
 
     fn listing(&self, kernel: &Verified) -> Result<String, String> {

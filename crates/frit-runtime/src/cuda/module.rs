@@ -1,4 +1,4 @@
-//! From PTX to an image, which is a cubin as a rule, and from an image to a kernel that can be launched.
+//! From PTX to a cubin, and from an image, which may be either, to a kernel that can be launched.
 
 use std::ffi::{CString, c_void};
 use std::ops::Range;
@@ -20,15 +20,6 @@ const LOG_BYTES: usize = 16 << 10;
 pub(super) fn assemble(queue: &Queue, ptx: Vec<u8>) -> Result<Vec<u8>, String> {
     let mut log = vec![0; LOG_BYTES];
     link(queue, ptx, &mut log).map_err(|error| format!("{error}\n{}", crate::library::text_in(&log)).trim_end().into())
-}
-
-/// The PTX as an image of its own, if it may have both a barrier for whole warps and a call, as divisions and roots are.
-/// Only the linker hands out a cubin, but its code may then fail to gather a warp before the barrier. The loader's doesn't.
-pub(super) fn unlinked(ptx: &[u8]) -> Option<Vec<u8>> {
-    let text = String::from_utf8_lossy(ptx);
-    let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
-    let calls = [".func", "div.r", "sqrt.r", "rcp.r", "div.s64", "div.u64", "rem.s64", "rem.u64"];
-    (has(&["bar.", ".aligned"]) && has(&calls)).then(|| [ptx, &[0]].concat())
 }
 
 fn link(queue: &Queue, ptx: Vec<u8>, log: &mut [u8]) -> Result<Vec<u8>, Error> {

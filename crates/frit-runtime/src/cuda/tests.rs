@@ -124,7 +124,7 @@ fn ptx_and_cubins_tell_their_parameters_and_required_sizes() {
 
 #[test]
 fn only_a_call_beside_a_barrier_for_whole_warps_is_kept_from_the_linker() {
-    let is_unlinked = |ptx: &str| super::module::unlinked(ptx.as_bytes()).is_some();
+    let is_unlinked = |ptx: &str| super::foreign::unlinked(ptx.as_bytes()).is_some();
     assert!(is_unlinked("div.rn.f64 %rd0, %rd1, %rd2; bar.sync 0;"));
     assert!(is_unlinked("barrier.sync.aligned 0; rem.u64 %rd0, %rd1, %rd2;"));
     assert!(!is_unlinked("div.rn.f64 %rd0, %rd1, %rd2; barrier.sync 0;"));

@@ -10,11 +10,12 @@ use crate::samples::group_size;
 /// The first kernel divides 64-bit integers in a branch. Later, between two barriers, half of a warp loops once more than
 /// the other. With `bar.sync`, NVIDIA's compiler lets the first half run on and overwrite an address that the second needs.
 ///
-/// The others are the whole kernels of `split_warp_at_a_barrier` and `local_sum_before_a_barrier` in `cases/`.
+/// The others are the whole kernels of `split_warp_at_a_barrier`, `local_sum_before_a_barrier` and `shared_address` in
+/// `cases/`.
 #[test]
 fn a_barrier_waits_for_a_warp_that_a_loop_has_split() {
     for device in testing::devices().into_iter().filter(|device| device.capabilities().sub_group_sizes.contains(&32)) {
-        let kernels = [(703_642, 256), (7_000_390, 64), (8_009_276, 256)];
+        let kernels = [(703_642, 256), (7_000_390, 64), (8_009_276, 256), (9_006_496, 32)];
         check_all(device, kernels.len(), |nth| random::case(kernels[nth].0, kernels[nth].1, 32));
     }
 }

@@ -58,10 +58,10 @@ fn only_a_kernel_that_needs_its_registers_bounded_or_many_states_its_size() {
 }
 
 #[test]
-fn our_own_loop_updates_local_memory_where_barriers_expect_whole_warps() {
+fn a_barrier_that_a_warp_may_reach_in_parts_has_a_condition() {
     let case: random::Case = include_str!("cases/local_sum_before_a_barrier.txt").parse().unwrap();
     assemble_for_old_and_new(&case.kernel);
-    assert_has(&ptx::print(&case.kernel, 90).unwrap(), &["bar.sync", "shared.cas.b64"], &["shared.add"]);
+    assert_has(&ptx::print(&case.kernel, 90).unwrap(), &[" bar.sync", "shared.add"], &["\tbar.sync", ".cas"]);
 }
 
 #[test]
