@@ -185,6 +185,7 @@ fn shrunk_cases_agree_with_the_interpreter() {
         include_str!("cases/local_sum_before_a_barrier.txt"),
         include_str!("cases/loop_in_a_branch.txt"),
         include_str!("cases/nested_branches.txt"),
+        include_str!("cases/shared_address.txt"),
         include_str!("cases/split_warp_at_a_barrier.txt"),
     ];
     for case in texts.map(|text| text.parse::<Case>().unwrap()) {
