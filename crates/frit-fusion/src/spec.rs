@@ -175,12 +175,14 @@ pub(crate) struct Scatter {
 
 /// The longest inner loop whose terms can be kept. Such a row stays in a CPU's second cache.
 pub(crate) const MOST_KEPT_LEN: usize = 1 << 16;
+/// The room on either side of it for the lanes outside the row, since a load waits long for a store under a mask.
+pub(crate) const KEPT_MARGIN: usize = 64;
 
 /// A place in a kernel where points are visited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Pass {
-    /// The filling of a tile.
-    Staging,
+    /// The filling of a tile with this term.
+    Staging(usize),
     /// The crossing of a band, at points that are already ahead of its loads.
     Band,
     /// Outside the inner loop.
@@ -208,6 +210,8 @@ pub(crate) struct Schedule {
     pub run: usize,
     /// The runs that a work-item has in flight.
     pub unroll: usize,
+    /// Set on a CPU: the points whose math functions take turns.
+    pub chains: Option<usize>,
     pub layout: WorkLayout,
 }
 
@@ -277,20 +281,38 @@ pub(crate) struct Tiles {
 /// For a CPU: a work-group takes a tile, which it fills with squares that it transposes in registers.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Squares {
-    /// As in [`Tiles`].
-    pub staged: Vec<usize>,
+    pub staged: Vec<Staged>,
     /// The elements in the local memory of each.
     pub capacity: u32,
+    /// Whether the lines of the stores that don't stream are prefetched.
+    pub fetches_outputs: bool,
     pub rows: Number,
     pub columns: Number,
-    /// A tile's extents, and the distance between its rows in local memory: all multiples of the lanes.
+    /// A tile's extents, and the distance between its lines in local memory: all multiples of the squares'.
     pub height: Number,
     pub width: Number,
     pub pitch: Number,
     pub across: Divisor,
     pub down: Divisor,
-    /// As in [`Strips`]. A tile then holds one more square's columns on its left.
+    /// As in [`Strips`]. A tile then holds one more step's columns on its left.
     pub align: Option<usize>,
+}
+
+/// A transposed load that goes through a CPU's tile.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Staged {
+    pub term: usize,
+    /// The words along each side of a square.
+    pub side: usize,
+    /// The elements in a word.
+    pub depth: usize,
+}
+
+impl Staged {
+    /// The rows that a square covers. The domain has at least so many.
+    pub fn height(&self) -> usize {
+        self.side * self.depth
+    }
 }
 
 impl Body {

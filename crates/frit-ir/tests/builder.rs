@@ -49,6 +49,28 @@ fn integer_identities_apply() {
 }
 
 #[test]
+fn only_a_widened_integer_comes_back_unchanged() {
+    let b = Builder::new("k", 1, 1);
+    let (x, wide) = (b.scalar(Type::I32), b.scalar(Type::I64));
+    assert_eq!(b.convert(Type::I32, b.convert(Type::U64, x)), x);
+    assert_eq!(b.convert(Type::U32, b.convert(Type::I64, x)), b.bitcast(Type::U32, x));
+    assert_ne!(b.convert(Type::I32, b.convert(Type::F32, x)), x);
+    assert_ne!(b.convert(Type::I64, b.convert(Type::I32, wide)), wide);
+}
+
+#[test]
+fn interleaved_code_takes_turns_but_waits_for_what_it_shares() {
+    assert_outline("scalar 0 scalar 1 neg abs sqrt floor mul add sub local_id store", |b, store| {
+        let ([x, y], mut ends) = ([(); 2].map(|()| b.scalar(Type::F32)), Vec::new());
+        b.interleave([true, false], |is_first| {
+            let shared = b.mul(b.unary(Unary::Sqrt, b.neg(x)), x);
+            ends.push(if is_first { shared } else { b.add(b.unary(Unary::Floor, b.abs(y)), shared) });
+        });
+        store(b.sub(ends[0], ends[1]));
+    });
+}
+
+#[test]
 fn inexact_rewrites_are_not_made() {
     let b = Builder::new("k", 1, 1);
     let (x, zero) = (b.scalar(Type::F64), b.float(Type::F64, 0.0));

@@ -107,7 +107,8 @@ impl<T: Target> Lowering<'_, T> {
     pub fn load_fields(&mut self, stmts: &[Stmt]) -> Option<usize> {
         let access_of = |stmt: &Stmt| if let Stmt::Let(_, Expr::Load(access)) = *stmt { Some(access) } else { None };
         let (address, count) = self.fields_at(stmts, access_of)?;
-        let (access, ty) = (access_of(&stmts[0])?, Type::of(address.element.dtype));
+        let (access, dtype) = (access_of(&stmts[0])?, address.element.dtype);
+        let ty = Type::of(dtype);
         let bits = self.active_bits(access.mask);
         let gathered = |this: &mut Self| {
             let steps = this.steps(count as i64);
@@ -124,6 +125,9 @@ impl<T: Target> Lowering<'_, T> {
         let fields = self.if_full(bits, &shapes, shuffled, gathered);
         for (stmt, field) in stmts.iter().zip(fields) {
             let Stmt::Let(value, _) = *stmt else { unreachable!("these are loads") };
+            if self.target.segment_bytes().is_some() && dtype.size() < 4 && !dtype.is_signed() {
+                self.lanes(field).into_iter().for_each(|part| self.target.note_narrow(part, dtype.size(), None));
+            }
             let is_bool = self.kernel.memory(access.memory).dtype() == DType::Bool;
             let field = if is_bool { self.is_nonzero(field) } else { field };
             self.bind(value, field);

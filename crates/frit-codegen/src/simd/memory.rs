@@ -1,5 +1,7 @@
 //! Loads and stores, by the way their indices run across the lanes. Nothing is touched beyond the active lanes' span.
 
+use std::ops::Range;
+
 use frit_ir::{Access, Binary, Compare, DType, Memory, Type, Value, Values};
 
 use super::control::Shape;
@@ -210,8 +212,27 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn load_consecutive(&mut self, address: Address, bits: Operand) -> Parts {
-        let (count, dtype) = (self.part_count(address.width()), address.element.dtype);
-        let results = self.load_registers(address, bits, count, 0);
+        let count = self.part_count(address.width());
+        if let Some((address, taken)) = self.whole_parts(address, bits) {
+            let (mut parts, all) = (Parts::from_elem(Operand::Splat(0), count), self.function().all_lanes());
+            parts[taken.clone()].copy_from_slice(&self.load_parts(address, all, taken.len()));
+            return parts;
+        }
+        self.load_parts(address, bits, count)
+    }
+
+    /// If constant bits take some vectors whole and nothing of the others, gives the first one's address and their numbers.
+    fn whole_parts(&self, address: Address, bits: Operand) -> Option<(Address, Range<usize>)> {
+        let (Operand::Integer(bits), lanes) = (bits, self.lanes_per_part(address.width())) else { return None };
+        let bits = bits as u64 & u64::MAX >> (64 - self.lane_count());
+        let (first, len) = (bits.trailing_zeros() as usize, bits.count_ones() as usize);
+        let is_run = first + len + bits.leading_zeros() as usize == 64;
+        (is_run && len < self.lane_count() && first % lanes == 0 && len % lanes == 0 && len.is_power_of_two())
+            .then(|| (address.advance(first as i64), first / lanes..(first + len) / lanes))
+    }
+
+    fn load_parts(&mut self, address: Address, bits: Operand, count: usize) -> Parts {
+        let (results, dtype) = (self.load_registers(address, bits, count, 0), address.element.dtype);
         if self.target.segment_bytes().is_some() && dtype.size() < 4 && !dtype.is_signed() {
             // The bits of an `f16` are wanted packed. Whichever load goes unused is dropped.
             let bytes = 2 * self.lanes_per_part(Width::W32);
@@ -252,7 +273,10 @@ impl<T: Target> Lowering<'_, T> {
 
     /// The access that covers the same elements as one with a stride of -1.
     fn reverse_access(&mut self, address: Address, mut bits: Operand) -> (Address, Operand) {
-        if bits != self.function().all_lanes() {
+        if let Operand::Integer(known) = bits {
+            let reversed = (known as u64).reverse_bits() >> (64 - self.lane_count());
+            bits = Operand::Integer(Width::of(self.function().bits_type()).wrap(reversed as i64));
+        } else {
             let depth = self.depth_of(&[bits]);
             bits = self.derive_scalar(Key::Reversed(bits), depth, |this| this.scalar_op(Op::ReverseLanes, &[bits]));
         }
@@ -302,8 +326,11 @@ impl<T: Target> Lowering<'_, T> {
         let (origin, index_type) = (self.origin(access, offset), self.held(access.index).ty);
         let (regular, bits) = (self.regular(access.index), self.active_bits(access.mask));
         let consecutive = |this: &mut Self, address, bits, value| {
-            let parts = this.lanes(value);
-            this.store_consecutive(address, bits, &parts, streaming);
+            let (parts, all) = (this.lanes(value), this.function().all_lanes());
+            match this.whole_parts(address, bits) {
+                Some((address, taken)) => this.store_consecutive(address, all, &parts[taken], streaming),
+                None => this.store_consecutive(address, bits, &parts, streaming),
+            }
         };
         match regular.map(|index| (self.locate(origin, index_type, index), index.stride)) {
             Some((address, 0)) => self.store_uniform(address, access.mask, bits, value),

@@ -102,8 +102,6 @@ impl<T: Target> Lowering<'_, T> {
                 if low > 0 {
                     vector =
                         self.target.binary(Binary::Shr, Type::I32, vector, Operand::splat(Width::W32, 8 * low as u64));
-                } else if spare > 0 {
-                    self.target.note_narrow(vector, size, None);
                 }
                 field.push(vector);
             }

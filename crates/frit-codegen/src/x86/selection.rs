@@ -230,6 +230,8 @@ impl Target for Selector {
         if (self.isa, width) == (Isa::Avx512, Width::W64) {
             let sources = self.lanes(|index| if index % 2 == 0 { ((index / 2) ^ lanes) as u32 } else { 0 });
             return self.two(Plain::lanewise(EVEX_Vpermq_zmm_k1z_zmm_zmmm512b64, width), sources, vector);
+        } else if (self.isa, distance) == (Isa::Avx2, 4) {
+            return self.two(Plain::new(VEX_Vperm2f128_ymm_ymm_ymmm256_imm8).with(1), vector, vector);
         } else if distance >= 4 {
             return self.permute(vector, |index| (index ^ distance) as u32);
         }

@@ -105,3 +105,31 @@ fn accesses_to_every_field_stay_within_their_buffers() {
         }
     }
 }
+
+/// Where such a mask takes whole vectors, they need none.
+#[test]
+fn accesses_under_constant_masks_stay_within_their_buffers() {
+    let mut rng = Rng::with_seed(4);
+    for ((isa, lanes), &dtype) in
+        targets().into_iter().flat_map(|target| DType::NATIVE.iter().map(move |d| (target, d)))
+    {
+        for (count, step, is_last) in (4..lanes).step_by(4).flat_map(|n| [(n, 1, false), (n, 1, true), (n, -1, false)])
+        {
+            let b = Builder::new("copy", lanes, lanes);
+            let (from, to, lane) = (b.buffer(dtype, false), b.buffer(dtype, true), b.local_id());
+            let int = |x: u32| b.int(Type::I32, x.into());
+            let (mask, index) = match (is_last, step) {
+                (true, _) => (b.le(int(lanes - count), lane), b.sub(lane, int(lanes - count))),
+                (false, 1) => (b.lt(lane, int(count)), lane),
+                _ => (b.lt(lane, int(count)), b.sub(int(count - 1), lane)),
+            };
+            let (loaded, whole) = (b.load(from, index, Some(mask)), b.buffer(dtype, true));
+            b.store(to, index, Some(mask), loaded);
+            b.store(whole, lane, None, loaded);
+            let buffers = [count, count, lanes].map(|len| (0..len).map(|_| element(&mut rng, dtype)).collect()).into();
+            let case = Case { kernel: Verified::new(b.finish()).unwrap(), groups: 1, scalars: Vec::new(), buffers };
+            let code = compile(&case.kernel, isa).expect("the kernel is supported");
+            [Edge::Start, Edge::End].into_iter().for_each(|edge| check_code(&case, &code, edge));
+        }
+    }
+}

@@ -12,8 +12,10 @@ use crate::op::ordered;
 use crate::spec::{INNER, Number, Pass, TermOp};
 use crate::{ElementOp, ReduceOp};
 
-/// The additions in a block of a float sum. Two stages of it keep the error within (log2 n + 32) roundings.
+/// The additions in a block of a float sum. Each is off by at most ε/2, so two stages stay within (log2 n + 32) ε.
 const BLOCK_STEPS: usize = 16;
+/// So does a last stage with blocks of this many. A CPU's lane takes these, since it keeps its totals in memory.
+const LONG_BLOCK_STEPS: usize = 64;
 
 /// One reduction at one outer point. Its state is a value, and for an arg reduction that value's position; or the two
 /// parts of a complex product.
@@ -70,16 +72,32 @@ impl Lowering<'_> {
             }
             self.step(&batch, walk, points, state)
         };
-        let state = if batch.sums.is_empty() || walk.steps.is_some() {
+        let state = if let (None, Some(2..), Some(chains @ 2..)) = (walk.team, walk.steps, self.schedule.chains) {
+            // A few steps are computed together, and added in their order.
+            let mut points = self.points_of_all_steps(walk, outer);
+            points.chunks_mut(chains * outer.len()).fold(batch.initial.clone(), |state, points| {
+                self.compute(&batch.operands, points);
+                points.chunks_mut(outer.len()).fold(state, |state, points| step(points, &state))
+            })
+        } else if batch.sums.is_empty() || walk.steps.is_some() {
             self.run(walk, outer, &batch.initial, &step)
         } else {
-            let len = self.int(BLOCK_STEPS * walk.team.map_or(1, |_| walk.stride));
+            let len = self.int(self.block_len(walk));
             b.for_loop([walk.start, walk.end, len], &batch.before_blocks(), |start, carried| {
                 let block = Walk { start, end: b.min(b.add(start, len), walk.end), ..walk };
                 self.block(&batch, carried, |state| self.run(block, outer, state, &step))
             })
         };
         self.conclude(&batch, walk.team, &state, outer);
+    }
+
+    fn block_len(&self, walk: Walk) -> usize {
+        let is_first_stage = self.body.loops[walk.axis - INNER].is_some_and(|each| each.limit.is_some());
+        match walk.team {
+            Some(_) => BLOCK_STEPS * walk.stride,
+            None if self.schedule.chains.is_some() && !is_first_stage => LONG_BLOCK_STEPS,
+            None => BLOCK_STEPS,
+        }
     }
 
     pub(super) fn batch(&self, ids: &[usize], outer_count: usize) -> Batch {

@@ -1,20 +1,25 @@
-//! The tiled map on a CPU. Transposed loads fill a tile in local memory with squares as wide as the sub-group, each
+//! The tiled map on a CPU. Transposed loads fill a tile in local memory with squares as wide as a register, each
 //! transposed in registers: gathers and scatters take many times as long as these shuffles.
+//!
+//! A square takes only the first register's lanes, since it needs as many registers as lanes. Narrow elements go through
+//! the shuffles together, with those of several squares, one below the other, in each word.
 
-use frit_ir::{MemoryId, Type, Value};
+use frit_ir::{DType, MemoryId, Type, Value, number};
 
-use super::strips::Strip;
+use super::strips::{ROWS_AHEAD, Strip};
 use super::{Lowering, Point};
-use crate::spec::{BATCH, CACHE_LINE, COLUMN, Pass, ROW, Squares};
+use crate::spec::{BATCH, CACHE_LINE, COLUMN, Pass, ROW, Squares, Staged};
 
-/// A work-group's part of the domain, and the local memory of each staged term.
+/// The bits after the point in the number of columns that each square prefetches.
+const FRACTION_BITS: usize = 12;
+
+/// A work-group's part of the domain.
 struct Tile {
     origin: Point,
     rows: [Value; 2],
     /// The columns that are staged.
     columns: [Value; 2],
     pitch: Value,
-    staged: Vec<(usize, MemoryId)>,
 }
 
 impl Lowering<'_> {
@@ -26,76 +31,137 @@ impl Lowering<'_> {
             [squares.rows, squares.columns, squares.height, squares.width, squares.pitch].map(|each| self.number(each));
         let (top, left) = (b.mul(down, height), b.mul(across, width));
         let leftmost = if squares.align.is_some() { b.max(b.sub(left, lanes), self.int(0)) } else { left };
-        let local = |&term: &usize| (term, b.local(self.body.terms[term].dtype, squares.capacity));
         let tile = Tile {
             origin: origin.with(BATCH, batch),
             rows: [top, b.min(b.add(top, height), rows)],
             columns: [leftmost, b.min(b.add(left, width), columns)],
             pitch,
-            staged: squares.staged.iter().map(local).collect(),
         };
-        self.stage(&tile);
+        let memories: Vec<_> =
+            squares.staged.iter().map(|staged| self.stage(&tile, staged, squares.capacity)).collect();
         b.barrier();
         b.for_loop([tile.rows[0], tile.rows[1], self.int(1)], &[], |row, _| {
             let origin = tile.origin.clone().with(ROW, row);
             let start = b.sub(left, squares.align.map_or(self.int(0), |index| self.align_row(index, &origin, COLUMN)));
             let end = b.min(b.add(start, width), columns);
             self.cross(&Strip { origin, start, end, starts_early: squares.align.is_some() }, |points, done| {
-                let (place, mask) =
-                    (self.place(&tile, row, b.add(start, done)), self.mask(&points[0], 1 << COLUMN, None));
-                tile.staged
-                    .iter()
-                    .for_each(|&(term, memory)| points[0].terms[term] = Some(b.load(memory, place, mask)));
+                let mask = self.mask(&points[0], 1 << COLUMN, None);
+                if squares.fetches_outputs {
+                    self.prefetch_outputs(points[0].clone().with(ROW, b.add(row, self.int(ROWS_AHEAD))));
+                }
+                for (staged, &memory) in squares.staged.iter().zip(&memories) {
+                    let (line, nth) = self.line_of(&tile, staged, row);
+                    let word = b.load(memory, self.place(&tile, line, b.add(start, done)), mask);
+                    points[0].terms[staged.term] = Some(self.unpacked(staged, word, nth));
+                }
                 self.finish_points(points, None);
             });
             []
         });
     }
 
-    /// Where the lanes' elements are in a tile, from a column on.
-    fn place(&self, tile: &Tile, row: Value, column: Value) -> Value {
-        let b = &self.b;
-        let first = b.sub(b.mul(b.sub(row, tile.rows[0]), tile.pitch), tile.columns[0]);
-        b.add(b.add(first, column), self.local_id())
+    fn prefetch_outputs(&self, mut point: Point) {
+        for store in self.body.stores.iter().filter(|store| !store.streaming) {
+            self.b.prefetch(self.buffers[store.buffer], self.linear(store.index, &mut point));
+        }
     }
 
-    fn stage(&self, tile: &Tile) {
-        let (b, lane, lanes) = (&self.b, self.local_id(), self.schedule.group_size as usize);
-        let (&Tile { rows: [top, bottom], columns: [left, right], .. }, step) = (tile, self.int(lanes));
-        let down = self.split(b.add(b.sub(bottom, top), self.int(lanes - 1)), lanes as u32).0;
-        b.for_loop([left, right, step], &[], |column, _| {
-            b.for_loop([top, bottom, step], &[column], |row, fetched| {
+    /// Where the lanes' words are in a line of a tile, from a column on.
+    fn place(&self, tile: &Tile, line: Value, column: Value) -> Value {
+        let b = &self.b;
+        b.add(b.add(b.sub(b.mul(line, tile.pitch), tile.columns[0]), column), self.local_id())
+    }
+
+    /// A row's line in the tile, and its place in each word there. The last square ends with the last row.
+    fn line_of(&self, tile: &Tile, staged: &Staged, row: Value) -> (Value, Value) {
+        let (b, [top, bottom], height) = (&self.b, tile.rows, staged.height());
+        let overlap = b.and(b.sub(top, bottom), self.int(height - 1));
+        let is_in_last = b.le(b.sub(bottom, row), self.int(height));
+        let slot = b.add(b.sub(row, top), b.select(is_in_last, overlap, self.int(0)));
+        if staged.depth == 1 {
+            return (slot, self.int(0));
+        }
+        let (square, within) = self.split(slot, height as u32);
+        let (nth, line) = self.split(within, staged.side as u32);
+        (b.add(b.mul(square, self.int(staged.side)), line), nth)
+    }
+
+    fn stage(&self, tile: &Tile, staged: &Staged, capacity: u32) -> MemoryId {
+        let (b, lane, &Staged { term, side, depth }) = (&self.b, self.local_id(), staged);
+        let word = if depth == 1 { self.body.terms[term].dtype } else { DType::U32 };
+        let memory = b.local(word, capacity / depth as u32);
+        let (&Tile { rows: [top, bottom], columns: [left, right], .. }, step) = (tile, self.int(staged.height()));
+        let in_square = (side < self.schedule.group_size as usize).then(|| b.lt(lane, self.int(side)));
+        let down = self.split(b.add(b.sub(bottom, top), self.int(staged.height() - 1)), staged.height() as u32).0;
+        let share = b.div(b.add(self.int((side << FRACTION_BITS) - 1), down), down);
+        b.for_loop([left, right, self.int(side)], &[], |column, _| {
+            let first = [self.int(0), self.int(0), self.place(tile, self.int(0), column)];
+            b.for_loop([top, bottom, step], &first, |row, carried| {
+                let &[fetched, shares, place] = carried else { unreachable!("three values are carried") };
                 // Each square prefetches its share of a band's columns.
-                let due = b.add(column, b.div(b.add(b.sub(row, top), step), down));
-                self.prefetch_columns(tile, [fetched[0], due]);
-                // The last column stands in for those past the end, so that all have one mask.
-                let origin = tile.origin.clone().with(ROW, b.add(row, lane));
-                let origin = origin.masked(1 << ROW, b.lt(lane, b.sub(bottom, row)));
-                let own = |nth| b.min(b.add(column, self.int(nth)), b.sub(right, self.int(1)));
-                let mut points: Vec<Point> = (0..lanes).map(|nth| origin.clone().with(COLUMN, own(nth))).collect();
-                for &(term, memory) in &tile.staged {
-                    self.compute(&[term], &mut points);
-                    let square = self.transposed(points.iter().map(|point| point.term(term)).collect());
-                    square.into_iter().fold(self.place(tile, row, column), |place, value| {
-                        b.store(memory, place, None, value);
-                        b.add(place, tile.pitch)
-                    });
-                }
-                [due]
+                let shares = b.add(shares, share);
+                let due = b.min(self.split(shares, 1 << FRACTION_BITS).0, self.int(side));
+                self.prefetch_columns(tile, term, [fetched, due].map(|nth| b.add(column, nth)));
+
+                let row = b.add(b.min(row, b.sub(bottom, step)), lane);
+                let words = (0..side).map(|nth| {
+                    // The last column stands in for those past the end.
+                    let column = b.min(b.add(column, self.int(nth)), b.sub(right, self.int(1)));
+                    let point = tile.origin.clone().with(COLUMN, column);
+                    let point = in_square.into_iter().fold(point, |point, mask| point.masked(1 << ROW, mask));
+                    let below = |nth| point.clone().with(ROW, b.add(row, self.int(nth * side)));
+                    self.packed(staged, &mut (0..depth).map(below).collect::<Vec<_>>())
+                });
+                let place = self.transposed(words.collect()).into_iter().fold(place, |place, word| {
+                    b.store(memory, place, in_square, word);
+                    b.add(place, tile.pitch)
+                });
+                [due, shares, place]
             });
             []
         });
+        memory
+    }
+
+    /// The word that holds a term's values at these points.
+    fn packed(&self, staged: &Staged, points: &mut [Point]) -> Value {
+        let (b, dtype) = (&self.b, self.body.terms[staged.term].dtype);
+        self.compute(&[staged.term], points);
+        if staged.depth == 1 {
+            return points[0].term(staged.term);
+        }
+        let placed = points.iter().zip(0..).map(|(point, nth)| {
+            let value = point.term(staged.term);
+            let bits = match dtype.is_half() {
+                true => number::to_bits(b, dtype, value),
+                false => number::cast(b, dtype, if dtype.size() == 1 { DType::U8 } else { DType::U16 }, value),
+            };
+            b.shl(bits, b.int(Type::U32, nth * 8 * dtype.size() as i64))
+        });
+        placed.reduce(|word, bits| b.or(word, bits)).expect("a word holds something")
+    }
+
+    fn unpacked(&self, staged: &Staged, word: Value, nth: Value) -> Value {
+        let (b, dtype) = (&self.b, self.body.terms[staged.term].dtype);
+        if staged.depth == 1 {
+            return word;
+        }
+        let bits = b.shr(word, b.convert(Type::U32, b.mul(nth, self.int(8 * dtype.size()))));
+        let bits = number::wrap(b, if dtype.size() == 1 { DType::U8 } else { DType::U16 }, bits);
+        if dtype.is_half() { number::from_bits(b, dtype, bits) } else { number::cast(b, DType::U32, dtype, bits) }
     }
 
     /// The squares read across their columns, but memory is faster along them, so that is how the prefetches go.
-    fn prefetch_columns(&self, tile: &Tile, [first, end]: [Value; 2]) {
-        let sizes = self.body.prefetches.iter().filter(|prefetch| prefetch.pass == Pass::Staging);
-        let Some(size) = sizes.map(|prefetch| self.body.terms[prefetch.load].dtype.size()).max() else { return };
-        let (b, step) = (&self.b, self.int((CACHE_LINE / size).max(self.schedule.group_size as usize)));
+    fn prefetch_columns(&self, tile: &Tile, term: usize, [first, end]: [Value; 2]) {
+        if self.body.prefetches.iter().all(|prefetch| prefetch.pass != Pass::Staging(term)) {
+            return;
+        }
+        let (b, size) = (&self.b, self.body.terms[term].dtype.size());
+        let step = self.int((CACHE_LINE / size).max(self.schedule.group_size as usize));
         b.for_loop([first, end, self.int(1)], &[], |column, _| {
             b.for_loop([tile.rows[0], tile.rows[1], step], &[], |row, _| {
                 let point = tile.origin.clone().with(COLUMN, column).with(ROW, b.add(row, self.local_id()));
-                self.prefetch(Pass::Staging, &[point]);
+                self.prefetch(Pass::Staging(term), &[point]);
                 []
             })
         });

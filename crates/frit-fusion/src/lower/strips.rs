@@ -10,10 +10,10 @@ use super::{Lowering, Point};
 use crate::spec::{COLUMN, INNER, MOST_BAND_COLUMNS, Pass, ROW, Strips, TermOp};
 
 /// The columns between a band's loads and its prefetches.
-const BAND_LOOKAHEAD: usize = 512;
+const BAND_LOOKAHEAD: usize = 1024;
 
 /// The rows between a store that can't stream and its prefetch.
-const ROWS_AHEAD: usize = 3;
+pub(super) const ROWS_AHEAD: usize = 3;
 
 /// The columns of one work-group.
 pub(super) struct Strip {

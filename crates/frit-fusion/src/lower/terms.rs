@@ -4,7 +4,7 @@ use frit_ir::{Access, Type, Value, Values, number};
 
 use super::loops::Walk;
 use super::{Lowering, Point};
-use crate::spec::{Atom, COLUMN, INNER, MOST_KEPT_LEN, Number, Term, TermOp, WorkLayout};
+use crate::spec::{Atom, COLUMN, INNER, KEPT_MARGIN, MOST_KEPT_LEN, Number, Term, TermOp, WorkLayout};
 use crate::{Callee, ElementOp};
 
 /// More values than this, loaded ahead of their use, would take the registers that keep many work-items resident.
@@ -91,18 +91,19 @@ impl Lowering<'_> {
 
     /// Computes a kept term and stores it, or loads what an earlier pass stored.
     fn compute_once(&self, id: usize, points: &mut [Point]) {
-        let place = |point: &Point| point.axes[INNER].expect("a kept term is computed in the inner loop");
+        let place = |point: &Point| {
+            self.b.add(point.axes[INNER].expect("a kept term is computed in the inner loop"), self.int(KEPT_MARGIN))
+        };
         if let Some(&memory) = self.kept.borrow().get(&id) {
             for point in points {
-                point.terms[id] = Some(self.b.load(memory, place(point), self.mask(point, 1 << INNER, None)));
+                point.terms[id] = Some(self.b.load(memory, place(point), None));
             }
             return;
         }
         self.compute_term(id, points);
-        let memory = self.b.local(Type::of(self.body.terms[id].dtype).dtype(), MOST_KEPT_LEN as u32);
-        points
-            .iter()
-            .for_each(|point| self.b.store(memory, place(point), self.mask(point, 1 << INNER, None), point.term(id)));
+        let memory =
+            self.b.local(Type::of(self.body.terms[id].dtype).dtype(), (MOST_KEPT_LEN + 2 * KEPT_MARGIN) as u32);
+        points.iter().for_each(|point| self.b.store(memory, place(point), None, point.term(id)));
         self.kept.borrow_mut().insert(id, memory);
     }
 
@@ -118,7 +119,7 @@ impl Lowering<'_> {
             return points.iter_mut().zip(values).for_each(|(point, value)| point.terms[id] = Some(value));
         }
         let mut previous: Option<(Values, Value)> = None;
-        for point in points {
+        let mut compute = |point: &mut Point| {
             point.terms[id] = Some(match term.op {
                 TermOp::Scalar(argument) => self.scalars[argument],
                 TermOp::Zero => b.constant(Type::of(term.dtype), 0),
@@ -139,6 +140,12 @@ impl Lowering<'_> {
                 TermOp::Call(callee) => self.call(callee, term, point),
                 TermOp::Load { .. } | TermOp::Reduce { .. } => unreachable!("computed for several points at once"),
             });
+        };
+        match self.schedule.chains {
+            Some(chains @ 2..) if matches!(term.op, TermOp::Element(_)) => {
+                points.chunks_mut(chains).for_each(|points| b.interleave(points, &mut compute));
+            }
+            _ => points.iter_mut().for_each(compute),
         }
     }
 

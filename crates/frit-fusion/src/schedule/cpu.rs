@@ -34,16 +34,16 @@ const BAND_ROWS: u64 = 4;
 const BAND_INSTRUCTIONS: u64 = 512;
 /// A strip in bands takes this many times the usual work, since memory is read faster in long runs.
 const BAND_STRIPS: u64 = 16;
-/// Aligning a team's stores takes one more step, which a row of this many steps hardly feels.
-const LEAST_ALIGNED_STEPS: usize = 4;
+/// Aligning a team's stores takes one more step and mixes two cache lines, which a row of this many bytes hardly feels.
+const LEAST_ALIGNED_BYTES: usize = 2 << 10;
 /// A row of this many bytes hardly feels the two cache lines at its ends that are partly streamed.
 const LEAST_MIXED_ROW_BYTES: usize = 16 << 10;
-/// A row of at most so many vectors stays in registers, if there are enough rows to be worth a kernel for that length.
-const MOST_RESIDENT_VECTORS: usize = 8;
+/// Rows of at most so many registers stay in them, if there are enough to be worth a kernel for that length.
+const MOST_RESIDENT_REGISTERS: usize = 16;
 const LEAST_RESIDENT_ROWS: usize = 256;
-/// The short rows that a team takes at once, and the instructions beyond which a row hides its own latency.
+/// The short rows that a team takes at once, and the instructions beyond which they would take too long to compile.
 const MOST_STACKED: usize = 4;
-const MOST_STACKED_INSTRUCTIONS: u64 = 512;
+const MOST_STACKED_INSTRUCTIONS: u64 = 1024;
 
 fn is_function(term: &Term) -> bool {
     match term.op {
@@ -55,7 +55,13 @@ fn is_function(term: &Term) -> bool {
 
 /// The widest sub-group whose values fit the registers. Its independent vectors hide each other's latency. A kernel
 /// that `is_cached` finds even large arrays in the caches.
-fn lanes(kernel: &Description, extent: usize, abreast: usize, is_cached: bool, device: &Capabilities) -> u32 {
+pub(super) fn lanes(
+    kernel: &Description,
+    extent: usize,
+    abreast: usize,
+    is_cached: bool,
+    device: &Capabilities,
+) -> u32 {
     let (narrowest, live) = (device.register_lanes, abreast * registers_alive(kernel));
     // A math function is one long chain, so a second vector gains more than its spills cost.
     let for_functions = if kernel.body.terms.iter().any(is_function) { 2 } else { 1 };
@@ -109,8 +115,17 @@ fn registers_alive(kernel: &Description) -> usize {
     most
 }
 
-pub(super) fn one_sub_group(lanes: u32, layout: WorkLayout) -> Schedule {
-    Schedule { group_size: lanes, sub_group_size: lanes, run: 1, unroll: 1, layout }
+/// The registers that the widest value takes, at the narrowest width.
+fn registers_of_a_value(kernel: &Description) -> usize {
+    1 + usize::from(kernel.body.terms.iter().any(|term| term.dtype.size() == 8))
+}
+
+pub(super) fn one_sub_group(kernel: &Description, lanes: u32, layout: WorkLayout, device: &Capabilities) -> Schedule {
+    // As many math functions take turns as the registers hold.
+    let registers = (lanes / device.register_lanes) as usize * registers_of_a_value(kernel) * FUNCTION_VALUES;
+    let has_function = kernel.body.terms.iter().any(is_function);
+    let chains = if has_function { (device.vector_registers as usize / registers).max(1) } else { 1 };
+    Schedule { group_size: lanes, sub_group_size: lanes, run: 1, unroll: 1, chains: Some(chains), layout }
 }
 
 /// The rows in a band, if the kernel is one pass down the columns of an array that it reads once.
@@ -183,35 +198,36 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
         align,
         band,
     });
-    (one_sub_group(lanes, layout), rows * per_row)
+    (one_sub_group(kernel, lanes, layout, device), rows * per_row)
 }
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let [rows, abreast, len] = [ROW, COLUMN, INNER].map(|axis| kernel.extent(axis));
     let vectors = len.div_ceil(device.register_lanes as usize).max(1);
+    let most_resident = MOST_RESIDENT_REGISTERS / registers_of_a_value(kernel);
     let resident = rows >= LEAST_RESIDENT_ROWS
-        && vectors <= MOST_RESIDENT_VECTORS
+        && vectors <= most_resident
         && vectors as u64 * kernel.cluster.cost <= MOST_INSTRUCTIONS;
     let size = if resident { device.register_lanes } else { lanes(kernel, len, abreast, false, device) };
     let body = &mut kernel.body;
-    let streamed = body.stores.iter().find(|store| store.streaming && body.sweeps(store)).map(|store| store.index);
-    if let Some(inner) = body.loops[0].as_mut().filter(|_| !resident) {
-        let is_odd = rows > 1 && !len.is_multiple_of(size as usize);
-        inner.align = streamed.filter(|_| is_odd && len >= LEAST_ALIGNED_STEPS * size as usize);
-    }
-    // Where rows meet inside a cache line, a streaming store and a plain one would each flush the other.
-    let meets_often = rows > 1 && (resident || len < LEAST_ALIGNED_STEPS * size as usize);
-    if meets_often && !len.is_multiple_of(size as usize) {
-        body.stores.iter_mut().for_each(|store| store.streaming = false);
+    let streamed = body.stores.iter().find(|store| store.streaming && body.sweeps(store));
+    let streamed = streamed.map(|store| (store.index, len * body.buffers[store.buffer].0.size()));
+    let (is_odd, is_long) = (rows > 1 && !len.is_multiple_of(size as usize), |bytes| bytes >= LEAST_ALIGNED_BYTES);
+    match (streamed, &mut body.loops[0]) {
+        (Some((index, bytes)), Some(inner)) if is_odd && is_long(bytes) => inner.align = Some(index),
+        // Where rows meet inside a cache line, a streaming store and a plain one would each flush the other.
+        (Some(_), _) if is_odd => body.stores.iter_mut().for_each(|store| store.streaming = false),
+        _ => {}
     }
     let has_limit = body.loops[0].is_some_and(|inner| inner.limit.is_some());
     let full = if resident && !has_limit { vectors - 1 } else { 0 };
-    let most_vectors =
-        (MOST_STACKED_INSTRUCTIONS / kernel.cluster.cost.max(1)).min(MOST_RESIDENT_VECTORS as u64) as usize;
+    let most_vectors = most_resident.min((MOST_STACKED_INSTRUCTIONS / kernel.cluster.cost.max(1)) as usize);
     let stacked =
         if resident && !has_limit && abreast == 1 { (most_vectors / vectors).clamp(1, MOST_STACKED) } else { 1 };
     let passes = passes::plan(kernel, resident, device);
     prefetch::in_teams(kernel, &passes, device);
     let layout = WorkLayout::Teams { size, rows: kernel.number(rows), resident, aligned: true, full, abreast, stacked };
-    (Schedule { unroll: if resident { vectors } else { 1 }, ..one_sub_group(size, layout) }, rows.div_ceil(stacked))
+    let schedule =
+        Schedule { unroll: if resident { vectors } else { 1 }, ..one_sub_group(kernel, size, layout, device) };
+    (schedule, rows.div_ceil(stacked))
 }

@@ -5,7 +5,7 @@ use frit_ir::{Capabilities, Type};
 use super::cpu::FUNCTION_COST;
 use crate::describe::Description;
 use crate::graph::LOAD_COST;
-use crate::spec::{Body, COLUMN, INNER, MOST_KEPT_LEN, Pass, TermOp};
+use crate::spec::{Body, COLUMN, INNER, KEPT_MARGIN, MOST_KEPT_LEN, Pass, TermOp};
 
 /// Chooses the terms to keep, which are those that cost as much as a math function. Gives each pass, in order, with
 /// the instructions that one of its steps then takes.
@@ -25,7 +25,7 @@ pub(super) fn plan(kernel: &mut Description, is_resident: bool, device: &Capabil
             if !needed[id] || term.axes >> INNER & 1 == 0 || body.kept.contains(&id) {
                 continue;
             }
-            let bytes = MOST_KEPT_LEN * Type::of(term.dtype).dtype().size();
+            let bytes = (MOST_KEPT_LEN + 2 * KEPT_MARGIN) * Type::of(term.dtype).dtype().size();
             let is_plain = matches!(term.op, TermOp::Element(_)) && term.axes >> INNER == 1;
             if is_plain && bytes <= room && computed[id].is_some_and(|cost| cost >= FUNCTION_COST) {
                 room -= bytes;

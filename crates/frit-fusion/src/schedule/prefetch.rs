@@ -7,7 +7,7 @@ use super::passes;
 use crate::cluster::Memory;
 use crate::describe::{Access, Description, MOST_SHORT_STRIDE};
 use crate::reduction::has_fixed_order;
-use crate::spec::{COLUMN, INNER, Number, Pass, Prefetch, ROW};
+use crate::spec::{COLUMN, INNER, Number, Pass, Prefetch, ROW, Staged};
 
 /// The bytes between a load and its prefetch: what one core reads while it waits for memory, with some to spare.
 /// Several arrays are each read more slowly, and take half of it.
@@ -131,10 +131,11 @@ pub(super) fn in_teams(kernel: &mut Description, passes: &[(Pass, u64)], device:
     }
 }
 
-/// A staged load looks one band of squares ahead, and any other a few rows.
-pub(super) fn in_tiles(kernel: &mut Description, staged: &[usize], width: usize, device: &Capabilities) {
-    for stream in streams(kernel, ROW, 1, device).iter().filter(|stream| staged.contains(&stream.load)) {
-        add(kernel, Pass::Staging, stream, stream.steps[COLUMN] * i64::from(device.register_lanes));
+/// A staged load looks about one band of squares ahead, and any other a few rows.
+pub(super) fn in_tiles(kernel: &mut Description, staged: &[Staged], width: usize, device: &Capabilities) {
+    let is_staged = |stream: &&Stream| staged.iter().any(|staged| staged.term == stream.load);
+    for stream in streams(kernel, ROW, 1, device).iter().filter(is_staged) {
+        add(kernel, Pass::Staging(stream.load), stream, stream.steps[COLUMN] * i64::from(device.register_lanes));
     }
     for stream in streams(kernel, COLUMN, 1, device) {
         add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, width.min(kernel.extent(COLUMN)), ROW));

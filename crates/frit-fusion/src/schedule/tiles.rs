@@ -5,15 +5,17 @@ use std::ops::RangeInclusive;
 use frit_ir::Capabilities;
 
 use super::{cpu, gpu, prefetch};
-use crate::describe::Description;
-use crate::spec::{BATCH, COLUMN, INNER, ROW, Schedule, Squares, Tiles, WorkLayout};
+use crate::describe::{Access, Description};
+use crate::spec::{BATCH, CACHE_LINE, COLUMN, INNER, ROW, Schedule, Squares, Staged, Tiles, WorkLayout};
 
 /// The transposed loads that go through local memory. More would leave room only for tiles too small to help.
 const MOST_STAGED: usize = 4;
 /// A GPU tile's rows are at least a cache line, and a larger one leaves room for too few work-groups.
 const GPU_SIDES: RangeInclusive<usize> = 32..=64;
-/// A CPU's tile stays in the second cache.
+/// A CPU's tile stays in the second cache. One with parts of rows is faster at half of this.
 const CPU_BYTES: usize = 320 << 10;
+/// A shorter part of a column is read slowly.
+const LEAST_RUN_BYTES: usize = 256;
 /// The tiles that a CPU's cores can share evenly, and the side below which it isn't worth making that many.
 const ENOUGH_TILES: usize = 64;
 const LEAST_SHARED_SIDE: usize = 64;
@@ -55,37 +57,69 @@ pub(super) fn on_gpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
         down: kernel.divisor(down),
     });
     let unroll = gpu::points(kernel, 4 * gpu::narrowness(kernel).min(2)).min(side * side / group_size);
-    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run: 1, unroll, layout };
+    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run: 1, unroll, chains: None, layout };
     (schedule, across * down * kernel.extent(BATCH))
 }
 
-/// The tiles are as large as fit, since memory is faster in long runs, and of about one size.
+/// Each step takes a cache line of the narrowest array, if the registers allow.
+fn lanes_on_cpu(kernel: &Description, device: &Capabilities) -> usize {
+    let least_size = kernel.accesses.iter().map(|access| access.dtype.size()).min().unwrap_or(CACHE_LINE);
+    let widest = cpu::lanes(kernel, kernel.extent(COLUMN), 1, true, device);
+    (CACHE_LINE / least_size).clamp(device.register_lanes as usize, widest as usize)
+}
+
+/// The height and the width of a CPU's tiles, which are multiples of `least` and of about one size. Memory is faster in long
+/// runs, so they have whole rows if that leaves their columns long enough, and are otherwise wider than high.
+fn extents_on_cpu(
+    [batch, rows, columns]: [usize; 3],
+    least: [usize; 2],
+    size: usize,
+    pitch: impl Fn(usize) -> usize,
+) -> [usize; 2] {
+    let part = |len: usize, count: usize, least: usize| len.div_ceil(count).next_multiple_of(least);
+    let bytes = |height: usize, width: usize| height * pitch(width) * size;
+    let low = part(rows, (rows * size / LEAST_RUN_BYTES).max(1), least[0]);
+    let most_bytes = if bytes(low, columns) <= CPU_BYTES { CPU_BYTES } else { CPU_BYTES / 2 };
+    let (mut down, mut across) = (1, 1);
+    loop {
+        let [height, width] = [part(rows, down, least[0]), part(columns, across, least[1])];
+        let is_shared = batch * down * across >= ENOUGH_TILES || height.max(width) <= LEAST_SHARED_SIDE;
+        let is_high = height > low || height >= width || width == least[1];
+        match () {
+            _ if is_shared && bytes(height, width) <= most_bytes || [height, width] == least => return [height, width],
+            _ if is_high && height > least[0] => down = rows.div_ceil(height - least[0]),
+            _ => across = columns.div_ceil(width - least[1]),
+        }
+    }
+}
+
 pub(super) fn on_cpu(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
-    let (staged, lanes) = (transposed_loads(kernel), device.register_lanes as usize);
     let [batch, rows, columns] = [BATCH, ROW, COLUMN].map(|axis| kernel.extent(axis));
-    let size: usize = staged.iter().map(|&term| kernel.body.terms[term].dtype.size()).sum();
-    let capacity = CPU_BYTES / size.max(1);
+    let (loads, terms, narrowest) = (transposed_loads(kernel), &kernel.body.terms, device.register_lanes as usize);
+    // Beside a guard, the mask that keeps a square to one register would make every load a partial one.
+    let is_guarded = loads.iter().any(|&term| !terms[term].operands.is_empty());
+    let lanes = if is_guarded { narrowest } else { lanes_on_cpu(kernel, device) };
+    let staged = loads.iter().map(|&term| {
+        let size = terms[term].dtype.size();
+        let side = if size > 4 && !is_guarded { narrowest / 2 } else { narrowest };
+        Staged { term, side, depth: (4 / size).clamp(1, 1 << (rows / side).ilog2()) }
+    });
+    let staged: Vec<Staged> = staged.collect();
+    let size: usize = staged.iter().map(|staged| terms[staged.term].dtype.size().max(4) / staged.depth).sum();
     let align = cpu::align_streams(kernel, lanes);
     let early = if align.is_some() { lanes } else { 0 };
 
-    let part = |len: usize, count: usize| len.div_ceil(count).next_multiple_of(lanes);
+    let tallest = staged.iter().map(Staged::height).fold(narrowest, usize::max);
     // An odd number of vectors puts a column's elements in different cache sets.
-    let pitch = |width: usize| (width + early) | lanes;
-    let (mut down, mut across) = (1, 1);
-    let (height, width) = loop {
-        let (height, width) = (part(rows, down), part(columns + early, across));
-        let is_shared = batch * down * across >= ENOUGH_TILES || height.max(width) <= LEAST_SHARED_SIDE;
-        match () {
-            _ if is_shared && height * pitch(width) <= capacity => break (height, width),
-            _ if height >= width => down = rows.div_ceil(height - lanes),
-            _ => across = (columns + early).div_ceil(width - lanes),
-        }
-    };
+    let pitch = |width: usize| (width + early) | narrowest;
+    let [height, width] = extents_on_cpu([batch, rows, columns + early], [tallest, lanes], size.max(1), pitch);
     let (across, down) = ((columns + early).div_ceil(width), rows.div_ceil(height));
     prefetch::in_tiles(kernel, &staged, width, device);
+    let is_large_store = |access: &Access| access.term.is_none() && kernel.is_large(access, device);
     let layout = WorkLayout::Squares(Squares {
         staged,
-        capacity: capacity as u32,
+        capacity: (CPU_BYTES / size.max(1)) as u32,
+        fetches_outputs: kernel.accesses.iter().any(is_large_store),
         rows: kernel.number(rows),
         columns: kernel.number(columns),
         height: kernel.number(height),
@@ -95,5 +129,5 @@ pub(super) fn on_cpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
         down: kernel.divisor(down),
         align,
     });
-    (cpu::one_sub_group(lanes as u32, layout), across * down * batch)
+    (cpu::one_sub_group(kernel, lanes as u32, layout, device), across * down * batch)
 }

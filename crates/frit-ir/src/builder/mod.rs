@@ -2,6 +2,7 @@
 //! loop is placed before it. Nothing moves out of an `if`, so a rare path stays off the common one.
 
 mod arithmetic;
+mod interleave;
 mod simplify;
 
 use std::cell::RefCell;

@@ -33,6 +33,12 @@ impl Builder {
                 Expr::Bitcast(original) => Some(self.bitcast(ty, original)),
                 _ => None,
             },
+            // Of an integer that was widened, the low bits are its own.
+            Expr::Convert(a) if ty.is_integer() && ty.bits() == 32 && self.type_of(a).is_integer() => {
+                let Expr::Convert(original) = self.definition(a)? else { return None };
+                let from = self.type_of(original);
+                (from.is_integer() && from.bits() == 32).then(|| self.bitcast(ty, original))
+            }
             Expr::Binary(op, a, b) if !ty.is_float() => self.identity(ty, op, a, b),
             Expr::ToHalf(a) => match self.definition(a)? {
                 Expr::Select(condition, then, otherwise) => {

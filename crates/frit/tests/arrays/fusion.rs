@@ -227,24 +227,3 @@ fn short_rows_become_planes() {
         check(device, [1, (bytes / 24 + 2053) | 1, 3], |x| x as f64);
     });
 }
-
-/// On a CPU, the rows of a result that is too large for the caches start their tiles where a cache line does.
-#[test]
-fn tiles_cover_rows_of_odd_lengths() {
-    fn check<T: Number>(device: &Device, [rows, columns]: [usize; 2], value: fn(usize) -> T) {
-        let bytes = device.capabilities().streaming_bytes.unwrap_or(0);
-        let batch = bytes / (rows * columns * size_of::<T>()) + 1;
-        let made = |shape: [usize; 3]| tabulated(&shape, device, |position| value(position % 127));
-        let sum = made([batch, columns, rows]).matrix_transpose() + made([batch, rows, columns]);
-        assert_tabulates(&sum, &[batch, rows, columns], |position| {
-            let (first, within) = (position - position % (rows * columns), position % (rows * columns));
-            value((first + within % columns * rows + within / columns) % 127 + position % 127)
-        });
-    }
-    on_each_device(|device| {
-        check(device, [17, 255], |x| x as f32);
-        check(device, [sized(device, 1003, 67), 1009], |x| x as f32);
-        check(device, [257, 273], |x| x as f64);
-        check(device, [129, sized(device, 4099, 77)], |x| x as u8);
-    });
-}

@@ -29,5 +29,6 @@ mod skip_nan;
 mod soak;
 mod sorts;
 mod syntax;
+mod tiles;
 mod trains;
 mod writes;

@@ -306,6 +306,19 @@ fn a_function_that_several_passes_over_a_row_need_has_the_bits_of_a_stored_one()
 }
 
 #[test]
+fn the_functions_of_many_short_rows_have_the_bits_of_stored_ones() {
+    on_each_device(|device| {
+        for len in sized(device, vec![5, 8, 13, 17, 50, 100, 127, 250], vec![5, 17]) {
+            let x = tabulated(&[259, len], device, |i| (i * 7919 % 1009) as f32 * [0.01, 0.01, 1e6][i % 3]);
+            let (stored, fused) = (x.sin(), x.sin());
+            frit::eval(&stored).unwrap();
+            let fused = &fused - fused.max(keep(1));
+            assert_elements(&fused, (&stored - stored.max(keep(1))).to_vec().unwrap());
+        }
+    });
+}
+
+#[test]
 fn rows_of_odd_length_too_many_for_the_caches_are_all_written() {
     alone_on_each_device(|device| {
         let (rows, len) = (sized(device, 8400, 70), 1001);

@@ -59,7 +59,8 @@ pub(in crate::schedule) fn short_teams(kernel: &mut Description, device: &Capabi
         stacked: 1,
     };
     let (group_size, sub_group_size, unroll) = (group_size(device), sub_group_size(device), len.div_ceil(size * run));
-    (Schedule { group_size: group_size as u32, sub_group_size, run, unroll, layout }, rows.div_ceil(group_size / size))
+    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll, chains: None, layout };
+    (schedule, rows.div_ceil(group_size / size))
 }
 
 /// The least power of two, or three quarters of one, that is enough. Each such share is a kernel of its own.
@@ -111,5 +112,6 @@ pub(in crate::schedule) fn teams(kernel: &mut Description, device: &Capabilities
         abreast,
         stacked: 1,
     };
-    (Schedule { group_size: group_size as u32, sub_group_size, run, unroll, layout }, rows.div_ceil(group_size / size))
+    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll, chains: None, layout };
+    (schedule, rows.div_ceil(group_size / size))
 }
