@@ -94,7 +94,10 @@ impl<'a> Complex<'a> {
     /// The number of modulus 1 in the same direction, and zero for zero.
     pub fn sign(self) -> Self {
         let (Self(x, y), modulus) = self.tamed();
-        Self(x / modulus, y / modulus).unless(self.is_zero(), Self(x.abs(), y.abs()))
+        let part = |own: Term<'a>, other: Term<'a>| {
+            (own / modulus).unless(own.is_infinite() & other.is_wild().not(), own.constant(1.0).with_sign_of(own))
+        };
+        Self(part(x, y), part(y, x)).unless(self.is_zero(), Self(x.abs(), y.abs()))
     }
 
     /// The root in the right half plane.

@@ -114,6 +114,17 @@ fn parts_scalars_and_reductions() {
 }
 
 #[test]
+fn the_sign_of_an_infinity_is_its_direction_if_it_has_one() {
+    on_each_device(|device| {
+        let (c, infinity) = (Complex::<f32>::new, f32::INFINITY);
+        let z = vector(&[c(infinity, 1e38), c(-infinity, 0.0), c(3.0, -infinity)], device);
+        assert_elements(&z.sign(), [c(1.0, 0.0), c(-1.0, 0.0), c(0.0, -1.0)]);
+        let unknown = vector(&[c(infinity, infinity), c(infinity, f32::NAN)], device).sign().to_vec().unwrap();
+        assert!(unknown.iter().all(|z| z.re.is_nan() && z.im.is_nan()), "{unknown:?}");
+    });
+}
+
+#[test]
 fn what_needs_an_order_refuses_complex_numbers() {
     on_each_device(|device| {
         let z = AnyArray::ones(3, DType::ComplexF32, device);
