@@ -164,7 +164,8 @@ impl Assembler {
     }
 
     pub fn emit_masked(&mut self, code: Code, args: &[Arg], masking: Masking, mask: Register) {
-        let mut instruction = Instruction::with(code);
+        let mut instruction = Instruction::new();
+        instruction.set_code(code);
         for (position, &arg) in (0..).zip(args) {
             match arg {
                 Arg::Reg(register) => instruction.set_op_register(position, register),

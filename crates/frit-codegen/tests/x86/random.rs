@@ -1,6 +1,6 @@
 //! Random kernels agree with the interpreter, and hold only the instructions that their instruction set has.
 
-use frit_codegen::x86::{Code, Isa};
+use frit_codegen::x86::{Code, Isa, compile};
 use frit_ir::random;
 use iced_x86::CpuidFeature::*;
 use iced_x86::{Decoder, DecoderOptions};
@@ -29,5 +29,15 @@ fn random_kernels_agree_with_the_interpreter() {
             let case = random::case(seed * 128 + u64::from(lanes) + isa as u64, size, lanes);
             assert_within(isa, &check(&case, isa, if seed % 2 == 0 { Edge::End } else { Edge::Start }));
         }
+    }
+}
+
+/// The encoder checks its operands, also where this CPU can't run the code.
+#[test]
+fn random_kernels_are_encoded_for_avx_512_on_any_cpu() {
+    for seed in 0..SEEDS {
+        let lanes = 16 << (seed % 3);
+        let case = random::case(seed, lanes << (seed % 2), lanes);
+        assert_within(Isa::Avx512, &compile(&case.kernel, Isa::Avx512).expect("the kernel is supported"));
     }
 }
