@@ -181,8 +181,8 @@ pub(crate) const KEPT_MARGIN: usize = 64;
 /// A place in a kernel where points are visited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Pass {
-    /// The filling of a tile with this term.
-    Staging(usize),
+    /// The filling of a tile with the load that is prefetched.
+    Staging,
     /// The crossing of a band, at points that are already ahead of its loads.
     Band,
     /// Outside the inner loop.
@@ -210,9 +210,24 @@ pub(crate) struct Schedule {
     pub run: usize,
     /// The runs that a work-item has in flight.
     pub unroll: usize,
-    /// Set on a CPU: the points whose math functions take turns.
-    pub chains: Option<usize>,
+    /// Set on a CPU.
+    pub cpu: Option<OnCpu>,
     pub layout: WorkLayout,
+}
+
+impl Schedule {
+    /// The points whose math functions take turns.
+    pub fn chains(&self) -> usize {
+        self.cpu.map_or(1, |cpu| cpu.chains)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct OnCpu {
+    /// See [`Schedule::chains`].
+    pub chains: usize,
+    /// Whether the steps that fill their lanes have a copy of the code without masks.
+    pub peels: bool,
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -260,6 +275,8 @@ pub(crate) struct Strips {
     pub align: Option<usize>,
     /// Set if the strip is crossed once for every so many steps of the inner loop, which is the only loop.
     pub band: Option<usize>,
+    /// Set if each column is a short row of this length, along which the lanes run on into the next.
+    pub flat: Option<usize>,
 }
 
 /// The longest strip that is crossed in bands. Its accumulators stay in the first cache.
@@ -327,6 +344,12 @@ impl Body {
             Atom::Term(term) => self.terms[term].axes,
             Atom::Quotient(index, _) | Atom::Negative(index) => self.linears[index].axes,
         }
+    }
+
+    /// A linear's coefficient of an axis, if it has one.
+    pub fn factor(&self, linear: &Linear, axis: usize) -> Option<Number> {
+        let is_own = |atom: usize| matches!(self.atoms[atom], Atom::Axis(own) if own == axis);
+        linear.terms.iter().find(|&&(atom, _)| is_own(atom)).map(|&(_, factor)| factor)
     }
 
     /// Whether a store is made inside the inner loop.

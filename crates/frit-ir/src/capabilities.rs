@@ -50,6 +50,9 @@ pub struct Capabilities {
     /// The size from which an output is better written past the caches, if it ever is.
     #[doc(hidden)]
     pub streaming_bytes: Option<usize>,
+    /// The size of a core's second cache, where that is known; else 0.
+    #[doc(hidden)]
+    pub second_cache_bytes: usize,
 }
 
 impl Capabilities {
@@ -91,6 +94,7 @@ impl Capabilities {
             vector_registers: registers,
             register_lanes: lanes,
             streaming_bytes: None,
+            second_cache_bytes: 0,
         }
     }
 
@@ -113,6 +117,7 @@ impl Capabilities {
             vector_registers: 0,
             register_lanes: 0,
             streaming_bytes: None,
+            second_cache_bytes: 0,
         }
     }
 }

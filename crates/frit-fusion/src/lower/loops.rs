@@ -3,7 +3,7 @@
 use frit_ir::{Value, Values};
 
 use super::{Lowering, Point};
-use crate::spec::{COLUMN, INNER, Loop, Number, WorkLayout};
+use crate::spec::{COLUMN, INNER, Loop, Number, Pass, WorkLayout};
 
 /// A loop, ready to run from `start` to `end`.
 #[derive(Clone, Copy)]
@@ -21,9 +21,52 @@ pub(super) struct Walk {
     pub team: Option<u32>,
     /// Whether `start` may be negative.
     pub starts_early: bool,
+    /// Whether the step at hand needs no mask.
+    pub is_full: bool,
+}
+
+/// Steps of `stride` elements, of which the last may pass `end`, and the first may start below zero if it `starts_early`.
+#[derive(Clone, Copy)]
+pub(super) struct Steps {
+    pub start: Value,
+    pub end: Value,
+    pub stride: usize,
+    pub starts_early: bool,
 }
 
 impl Lowering<'_> {
+    /// Runs `step` on each step's first element, whether it is known to be full, and the state. Where the
+    /// schedule peels, one copy of the code takes the full steps, and another those at both ends.
+    pub(super) fn step_through(
+        &self,
+        steps: Steps,
+        state: &[Value],
+        step: &dyn Fn(Value, bool, &[Value]) -> Values,
+    ) -> Values {
+        let (b, Steps { start, end, .. }, stride) = (&self.b, steps, self.int(steps.stride));
+        if !self.schedule.cpu.is_some_and(|cpu| cpu.peels) {
+            return b.for_loop([start, end, stride], state, |first, state| step(first, false, state));
+        }
+        let advance = |is_full, carried: &[Value]| -> Values {
+            std::iter::once(b.add(carried[0], stride)).chain(step(carried[0], is_full, &carried[1..])).collect()
+        };
+        let full_then_partial = |carried: &[Value]| {
+            let mut last_full = b.sub(end, stride);
+            if steps.starts_early {
+                last_full = b.select(b.lt(carried[0], self.int(0)), b.sub(carried[0], stride), last_full);
+            }
+            let carried =
+                b.while_loop(carried, |carried| b.le(carried[0], last_full), |carried| advance(true, carried));
+            b.if_else(b.lt(carried[0], end), || advance(false, &carried), || carried.clone())
+        };
+        let carried: Values = std::iter::once(start).chain(state.iter().copied()).collect();
+        let carried = match steps.starts_early {
+            true => b.while_loop(&carried, |carried| b.lt(carried[0], end), full_then_partial),
+            false => full_then_partial(&carried),
+        };
+        carried[1..].into()
+    }
+
     /// The loop over an axis at these points. A limit that may differ among them becomes a mask.
     pub(super) fn walk(&self, axis: usize, points: &mut [Point]) -> Walk {
         let Loop { extent, limit, .. } = self.body.loops[axis - INNER].expect("an axis in use has a loop");
@@ -36,6 +79,7 @@ impl Lowering<'_> {
             steps: None,
             team: None,
             starts_early: false,
+            is_full: false,
         };
         if let Number::Fixed(steps) = extent {
             walk.steps = Some(steps as usize);
@@ -70,6 +114,13 @@ impl Lowering<'_> {
         let at = |first, state: &[Value]| step(&mut self.points_of_step(walk, outer, first), state);
         match walk.steps {
             Some(steps) => (0..steps).fold(state.into(), |state, nth| at(self.int(nth * walk.stride), &state)),
+            None if walk.team.is_some() => {
+                let steps =
+                    Steps { start: walk.start, end: walk.end, stride: walk.stride, starts_early: walk.starts_early };
+                self.step_through(steps, state, &|first, is_full, state| {
+                    step(&mut self.points_of_step(Walk { is_full, ..walk }, outer, first), state)
+                })
+            }
             None => self.b.for_loop([walk.start, walk.end, self.int(walk.stride)], state, at),
         }
     }
@@ -98,7 +149,8 @@ impl Lowering<'_> {
         let WorkLayout::Teams { full, .. } = self.schedule.layout else { unreachable!("a team shares the loop") };
         for (nth, skipped) in (0..walk.stride).step_by(team as usize * run).enumerate() {
             let before_end = (nth >= full).then(|| b.lt(lane, b.sub(b.sub(walk.end, first), self.int(skipped))));
-            let masks = [before_end, walk.starts_early.then(|| b.le(b.neg(first), lane))];
+            let masks = [before_end, walk.starts_early.then(|| b.le(b.neg(first), lane))]
+                .map(|mask| mask.filter(|_| !walk.is_full));
             for element in 0..run {
                 let counter = b.add(b.add(first, lane), self.int(skipped + element));
                 let masked =
@@ -122,10 +174,13 @@ impl Lowering<'_> {
         if let Some(index) = self.body.loops[0].and_then(|inner| inner.align) {
             (walk.start, walk.starts_early) = (self.b.neg(self.align_row(index, &outer[0], INNER)), true);
         }
-        if let (WorkLayout::Strips(_), Some(1..)) = (&self.schedule.layout, walk.steps) {
+        if let (WorkLayout::Strips(_), Some(steps @ 1..)) = (&self.schedule.layout, walk.steps) {
+            let rows = self.rows_in_turn(Pass::Sweep, steps, outer[0].first_column.expect("a strip has one"));
+            self.prefetch(Pass::Sweep, &rows.map(|row| outer[0].clone().with(INNER, row)).collect::<Vec<_>>());
             return visit(&mut self.points_of_all_steps(walk, outer));
         }
         self.run(walk, outer, &[], &|points, _| {
+            self.prefetch(Pass::Sweep, points);
             // A row in registers leaves few for anything else, so it is finished a run at a time.
             points.chunks_mut(if is_resident { self.schedule.run } else { usize::MAX }).for_each(&visit);
             Values::new()

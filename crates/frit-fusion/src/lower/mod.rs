@@ -7,6 +7,7 @@
 mod indexed;
 mod layouts;
 mod loops;
+mod prefetch;
 mod reduce;
 mod squares;
 mod strips;
@@ -19,7 +20,7 @@ use foldhash::HashMap;
 use frit_ir::{Access, Builder, Kernel, MemoryId, Type, Value, Values};
 
 use crate::index::AxisSet;
-use crate::spec::{Atom, Body, Divisor, INNER, Number, Pass, Schedule, Spec, Store, TermOp, WorkLayout};
+use crate::spec::{Atom, Body, COLUMN, Divisor, INNER, Number, Pass, Schedule, Spec, Store};
 
 struct Lowering<'a> {
     b: Builder,
@@ -46,6 +47,9 @@ struct Point {
     masks: Vec<(AxisSet, Value)>,
     /// In a strip, the column of the first lane.
     first_column: Option<Value>,
+    /// In flat rows, the elements since the start of the column, which may be more than a row's. An index that moves with
+    /// the columns takes this for the inner axis.
+    past_column: Option<Value>,
     atoms: Vec<Option<Value>>,
     terms: Vec<Option<Value>>,
 }
@@ -83,6 +87,7 @@ impl Spec {
             axes: vec![None; INNER + body.loops.len()],
             masks: Vec::new(),
             first_column: None,
+            past_column: None,
             atoms: vec![None; body.atoms.len()],
             terms: vec![None; body.terms.len()],
         };
@@ -122,8 +127,10 @@ impl Lowering<'_> {
 
     fn linear(&self, id: usize, point: &mut Point) -> Value {
         let linear = &self.body.linears[id];
+        let past_column = point.past_column.filter(|_| self.body.factor(linear, COLUMN).is_some());
         linear.terms.iter().fold(self.number(linear.constant), |sum, &(atom, factor)| {
-            let atom = self.atom(atom, point);
+            let is_inner = matches!(self.body.atoms[atom], Atom::Axis(INNER));
+            let atom = past_column.filter(|_| is_inner).unwrap_or_else(|| self.atom(atom, point));
             match factor {
                 Number::Fixed(-1) => self.b.sub(sum, atom),
                 _ => self.b.add(sum, self.b.mul(atom, self.number(factor))),
@@ -174,28 +181,9 @@ impl Lowering<'_> {
         self.store(&outer, points, leader);
         if !swept.is_empty() {
             self.sweep(points, |points| {
-                self.prefetch(Pass::Sweep, points);
                 self.compute(&roots(&swept), points);
                 self.store(&swept, points, None);
             });
-        }
-    }
-
-    /// The points that a team has abreast share their cache lines.
-    fn prefetch(&self, pass: Pass, points: &[Point]) {
-        let abreast = if let WorkLayout::Teams { abreast, .. } = self.schedule.layout { abreast } else { 1 };
-        for prefetch in self.body.prefetches.iter().filter(|prefetch| prefetch.pass == pass) {
-            let TermOp::Load { buffer, index } = self.body.terms[prefetch.load].op else {
-                unreachable!("it is a load")
-            };
-            for mut point in points.iter().step_by(abreast).cloned() {
-                // A short row is fetched from its start.
-                for axis in (INNER..point.axes.len()).filter(|axis| self.body.linears[index].axes >> axis & 1 != 0) {
-                    point.axes[axis].get_or_insert_with(|| self.int(0));
-                }
-                let ahead = self.b.add(self.linear(index, &mut point), self.number(prefetch.ahead));
-                self.b.prefetch(self.buffers[buffer], ahead);
-            }
         }
     }
 

@@ -72,7 +72,7 @@ impl Lowering<'_> {
             }
             self.step(&batch, walk, points, state)
         };
-        let state = if let (None, Some(2..), Some(chains @ 2..)) = (walk.team, walk.steps, self.schedule.chains) {
+        let state = if let (None, Some(2..), chains @ 2..) = (walk.team, walk.steps, self.schedule.chains()) {
             // A few steps are computed together, and added in their order.
             let mut points = self.points_of_all_steps(walk, outer);
             points.chunks_mut(chains * outer.len()).fold(batch.initial.clone(), |state, points| {
@@ -95,7 +95,7 @@ impl Lowering<'_> {
         let is_first_stage = self.body.loops[walk.axis - INNER].is_some_and(|each| each.limit.is_some());
         match walk.team {
             Some(_) => BLOCK_STEPS * walk.stride,
-            None if self.schedule.chains.is_some() && !is_first_stage => LONG_BLOCK_STEPS,
+            None if self.schedule.cpu.is_some() && !is_first_stage => LONG_BLOCK_STEPS,
             None => BLOCK_STEPS,
         }
     }

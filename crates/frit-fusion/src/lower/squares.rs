@@ -153,15 +153,13 @@ impl Lowering<'_> {
 
     /// The squares read across their columns, but memory is faster along them, so that is how the prefetches go.
     fn prefetch_columns(&self, tile: &Tile, term: usize, [first, end]: [Value; 2]) {
-        if self.body.prefetches.iter().all(|prefetch| prefetch.pass != Pass::Staging(term)) {
-            return;
-        }
+        let Some(prefetch) = self.prefetches(Pass::Staging).find(|prefetch| prefetch.load == term) else { return };
         let (b, size) = (&self.b, self.body.terms[term].dtype.size());
         let step = self.int((CACHE_LINE / size).max(self.schedule.group_size as usize));
         b.for_loop([first, end, self.int(1)], &[], |column, _| {
             b.for_loop([tile.rows[0], tile.rows[1], step], &[], |row, _| {
                 let point = tile.origin.clone().with(COLUMN, column).with(ROW, b.add(row, self.local_id()));
-                self.prefetch(Pass::Staging(term), &[point]);
+                self.prefetch_at(prefetch, point);
                 []
             })
         });

@@ -5,7 +5,7 @@
 
 use frit_ir::{Value, Values};
 
-use super::loops::Walk;
+use super::loops::{Steps, Walk};
 use super::{Lowering, Point};
 use crate::spec::{COLUMN, INNER, MOST_BAND_COLUMNS, Pass, ROW, Strips, TermOp};
 
@@ -25,7 +25,7 @@ pub(super) struct Strip {
 }
 
 impl Lowering<'_> {
-    pub(super) fn strips(&self, origin: Point, &Strips { columns, strip, per_row, align, band }: &Strips) {
+    pub(super) fn strips(&self, origin: Point, &Strips { columns, strip, per_row, align, band, flat }: &Strips) {
         let b = &self.b;
         let (row, nth) =
             per_row.map_or((self.int(0), self.group_id()), |per_row| self.divide(self.group_id(), per_row));
@@ -34,10 +34,38 @@ impl Lowering<'_> {
         let start = b.sub(b.mul(nth, self.number(strip)), early);
         let end = b.min(b.add(start, self.number(strip)), self.number(columns));
         let strip = Strip { origin, start, end, starts_early: align.is_some() };
-        match band {
-            None => self.cross(&strip, |point, _| self.finish_points(point, None)),
-            Some(steps) => self.reduce_in_bands(&strip, steps),
+        match (band, flat) {
+            (Some(steps), _) => self.reduce_in_bands(&strip, steps),
+            (None, Some(len)) => self.cross_flat(&strip, len),
+            (None, None) => self.cross(&strip, |point, _| self.finish_points(point, None)),
         }
+    }
+
+    /// Maps a strip of short rows in the order of memory. A step ends where the lanes and the rows next end together, so
+    /// each of its points has the same places in their rows every time.
+    fn cross_flat(&self, strip: &Strip, len: usize) {
+        let (b, lane, lanes) = (&self.b, self.local_id(), self.schedule.group_size as usize);
+        let stride = lanes >> len.trailing_zeros().min(lanes.ilog2());
+        let stores: Vec<_> = self.body.stores.iter().collect();
+        let roots: Vec<_> = stores.iter().map(|store| store.term).collect();
+        let steps = Steps { start: strip.start, end: strip.end, stride, starts_early: false };
+        self.step_through(steps, &[], &|first, is_full, _| {
+            let left = b.mul(b.sub(strip.end, first), self.int(len));
+            let at = |skipped: usize| {
+                let place = b.add(lane, self.int(skipped % len));
+                let in_row = b.sub(place, b.mul(b.div(place, self.int(len)), self.int(len)));
+                let point = strip.origin.clone().with(COLUMN, first).with(INNER, in_row);
+                let point = Point { past_column: Some(b.add(lane, self.int(skipped))), ..point };
+                if is_full { point } else { point.masked(1 << COLUMN, b.lt(lane, b.sub(left, self.int(skipped)))) }
+            };
+            let mut points: Vec<_> = (0..stride * len).step_by(lanes).map(at).collect();
+            for points in points.chunks_mut(self.schedule.chains()) {
+                self.prefetch(Pass::Outer, points);
+                self.compute(&roots, points);
+                self.store(&stores, points, None);
+            }
+            Values::new()
+        });
     }
 
     /// How far a streaming store's index is past a multiple of the lanes, at the start of a row along an axis. The step
@@ -58,16 +86,25 @@ impl Lowering<'_> {
     }
 
     /// Visits a strip. `visit` gets the point, and its first lane's distance from the start.
-    pub(super) fn cross(&self, strip: &Strip, visit: impl FnOnce(&mut [Point], Value)) {
+    pub(super) fn cross(&self, strip: &Strip, visit: impl Fn(&mut [Point], Value)) {
         let (b, lane) = (&self.b, self.local_id());
-        b.for_loop([strip.start, strip.end, self.int(self.schedule.group_size as usize)], &[], |first, _| {
-            let mut mask = b.lt(lane, b.sub(strip.end, first));
-            if strip.starts_early {
-                mask = b.and(mask, b.le(b.neg(first), lane));
+        let steps = Steps {
+            start: strip.start,
+            end: strip.end,
+            stride: self.schedule.group_size as usize,
+            starts_early: strip.starts_early,
+        };
+        self.step_through(steps, &[], &|first, is_full, _| {
+            let mut point = strip.origin.clone().with(COLUMN, b.add(first, lane));
+            if !is_full {
+                let mut mask = b.lt(lane, b.sub(strip.end, first));
+                if strip.starts_early {
+                    mask = b.and(mask, b.le(b.neg(first), lane));
+                }
+                point = point.masked(1 << COLUMN, mask);
             }
-            let point = strip.origin.clone().with(COLUMN, b.add(first, lane)).masked(1 << COLUMN, mask);
             visit(&mut [Point { first_column: Some(first), ..point }], b.sub(first, strip.start));
-            []
+            Values::new()
         });
     }
 
@@ -96,13 +133,10 @@ impl Lowering<'_> {
         b.for_loop([walk.start, end, advance], &[], |first, _| {
             self.cross(strip, |outer, done| {
                 self.compute(&batch.operands, outer);
-                let ahead = self.ahead_in_bands(strip, walk, [first, b.add(first, advance)], done);
-                let points = self.points_of_step(walk, outer, first).into_iter().zip(ahead);
+                self.prefetch(Pass::Band, &self.ahead_in_bands(strip, walk, [first, b.add(first, advance)], done));
+                let points = self.points_of_step(walk, outer, first).into_iter();
                 let next = self.block(&batch, &load(done), |state| {
-                    points.fold(state.into(), |state, (point, ahead)| {
-                        self.prefetch(Pass::Band, &[ahead]);
-                        self.step(&batch, walk, &mut [point], &state)
-                    })
+                    points.fold(state.into(), |state, point| self.step(&batch, walk, &mut [point], &state))
                 });
                 store(done, &next);
             });
@@ -122,6 +156,7 @@ impl Lowering<'_> {
         let column = b.add(strip.start, b.select(wraps, b.sub(further, len), further));
         let first = b.select(wraps, next, first);
         let point = strip.origin.clone().with(COLUMN, b.add(column, self.local_id()));
-        (0..walk.stride).map(|step| point.clone().with(INNER, b.add(first, b.mul(walk.gap, self.int(step))))).collect()
+        let rows = self.rows_in_turn(Pass::Band, walk.stride, done);
+        rows.map(|row| point.clone().with(INNER, b.add(first, b.mul(walk.gap, row)))).collect()
     }
 }

@@ -20,12 +20,28 @@ impl Lowering<'_> {
         for (id, term) in terms.iter().enumerate().rev() {
             if needed[id] && point.terms[id].is_none() {
                 if !self.kept.borrow().contains_key(&id) {
-                    term.inputs().for_each(|input| needed[input] = true);
+                    let inputs = term.inputs().take(if self.loads_border(term, point) { 2 } else { usize::MAX });
+                    inputs.for_each(|input| needed[input] = true);
                 }
                 ready.extend((term.axes & !bound == 0).then_some(id));
             }
         }
         ready
+    }
+
+    /// Whether a term in a strip selects between what is inside a region and a load outside it. Most steps need no such load.
+    /// One in an inner loop would come after the stores outside it, so those stay as they are.
+    fn loads_border(&self, term: &Term, point: &Point) -> bool {
+        let terms = &self.body.terms;
+        let (TermOp::Element(ElementOp::Select), &[inside, _, outside]) = (term.op, &term.operands[..]) else {
+            return false;
+        };
+        let last = terms[inside].operands.last().filter(|_| terms[inside].op == TermOp::Element(ElementOp::And));
+        point.first_column.is_some()
+            && matches!(terms[*last.unwrap_or(&inside)].op, TermOp::Within(..))
+            && matches!(terms[outside].op, TermOp::Load { .. })
+            && terms[outside].inputs().next().is_none()
+            && [term, &terms[outside]].iter().all(|term| term.axes >> COLUMN == 1)
     }
 
     /// Computes as much of `roots` as is [ready](Self::ready).
@@ -38,7 +54,7 @@ impl Lowering<'_> {
         };
         // A GPU's compiler moves no load past a branch, and a division has one, so loads are written first.
         let is_load = |id: usize| matches!(terms[id].op, TermOp::Load { .. }) && terms[id].inputs().next().is_none();
-        let is_gpu = self.schedule.group_size > self.schedule.sub_group_size;
+        let is_gpu = self.schedule.cpu.is_none();
         let loads_first = is_gpu && ready.iter().filter(|&&id| is_load(id)).count() * points.len() <= MOST_EARLY_LOADS;
         let place = |id: usize| if is_gpu { self.place_on_gpu(id) } else { id };
         ready.sort_unstable_by_key(|&id| (batch(id), !(loads_first && is_load(id)), place(id), id));
@@ -128,6 +144,14 @@ impl Lowering<'_> {
                     number::cast(b, self.index_type.dtype(), term.dtype, self.linear(index, point))
                 }
                 TermOp::Within(index, extent) => self.within(index, self.number(extent), point),
+                TermOp::Element(_) if self.loads_border(term, point) && point.terms[term.operands[2]].is_none() => {
+                    let load = || {
+                        let mut point = [point.clone()];
+                        self.compute_term(term.operands[2], &mut point);
+                        [point[0].term(term.operands[2])]
+                    };
+                    b.if_else(b.not(point.term(term.operands[0])), load, || [point.term(term.operands[1])])[0]
+                }
                 TermOp::Element(op) => {
                     let operands: Values = term.operands.iter().map(|&operand| point.term(operand)).collect();
                     let dtype = self.body.terms[term.operands[operands.len() - 1]].dtype;
@@ -141,8 +165,8 @@ impl Lowering<'_> {
                 TermOp::Load { .. } | TermOp::Reduce { .. } => unreachable!("computed for several points at once"),
             });
         };
-        match self.schedule.chains {
-            Some(chains @ 2..) if matches!(term.op, TermOp::Element(_)) => {
+        match self.schedule.chains() {
+            chains @ 2.. if matches!(term.op, TermOp::Element(_)) => {
                 points.chunks_mut(chains).for_each(|points| b.interleave(points, &mut compute));
             }
             _ => points.iter_mut().for_each(compute),

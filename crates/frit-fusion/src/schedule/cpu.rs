@@ -8,7 +8,8 @@ use crate::describe::{Access, Description};
 use crate::graph::{Graph, Kind, LOAD_COST};
 use crate::reduction::FEW_ROWS;
 use crate::spec::{
-    CACHE_LINE, COLUMN, INNER, MOST_BAND_COLUMNS, Number, ROW, Schedule, Store, Strips, Term, TermOp, WorkLayout,
+    CACHE_LINE, COLUMN, INNER, Linear, Loop, MOST_BAND_COLUMNS, Number, OnCpu, ROW, Schedule, Store, Strips, Term,
+    TermOp, WorkLayout,
 };
 
 /// The instructions that one work-group should take: enough to hide its start, few enough to share work evenly.
@@ -24,12 +25,15 @@ const MOST_INSTRUCTIONS: u64 = 2048;
 /// A kernel of up to this many instructions waits for memory, which is faster when each step asks for few lines.
 const MOST_STREAMING_COST: u64 = 24;
 const MOST_STEP_BYTES: usize = 128;
-/// What AVX2 has, and the steps in a row from which idle lanes in the last one hardly count.
-const FEW_REGISTERS: u32 = 16;
+/// A step of up to this many instructions feels its masks, and is quick to compile twice.
+const MOST_PEELED_INSTRUCTIONS: u64 = 768;
+/// The steps in a row from which idle lanes in the last one hardly count.
 const LEAST_WIDE_STEPS: usize = 16;
 /// The rows in a band: enough that its accumulators' loads and stores hardly count, and few enough to share a set of
 /// the first cache.
 const BAND_ROWS: u64 = 4;
+/// Narrow elements have fewer bytes to set against their accumulators.
+const NARROW_BAND_ROWS: u64 = 8;
 /// A band is unrolled, and has fewer rows where they would take more instructions than this.
 const BAND_INSTRUCTIONS: u64 = 512;
 /// A strip in bands takes this many times the usual work, since memory is read faster in long runs.
@@ -41,6 +45,8 @@ const LEAST_MIXED_ROW_BYTES: usize = 16 << 10;
 /// Rows of at most so many registers stay in them, if there are enough to be worth a kernel for that length.
 const MOST_RESIDENT_REGISTERS: usize = 16;
 const LEAST_RESIDENT_ROWS: usize = 256;
+/// So many short rows are worth gathering the pattern that they share.
+const LEAST_FLAT_ROWS: usize = 256;
 /// The short rows that a team takes at once, and the instructions beyond which they would take too long to compile.
 const MOST_STACKED: usize = 4;
 const MOST_STACKED_INSTRUCTIONS: u64 = 1024;
@@ -79,7 +85,7 @@ pub(super) fn lanes(
     device.sub_group_sizes.iter().rev().filter(|&&lanes| lanes >= narrowest).find(fits).copied().unwrap_or(narrowest)
 }
 
-/// With few registers a long kernel spills at any width, and loses less by that than by waiting for its own results.
+/// A long kernel loses less by spilling than by waiting for its own results.
 /// Two vectors are enough where much of it has 64 bits, or where four would give most registers to accumulators.
 fn vectors_in_spite_of_spills(kernel: &Description, extent: usize, device: &Capabilities) -> u32 {
     let cost = |term: &Term| if let TermOp::Element(op) = term.op { op.cost() } else { 0 };
@@ -88,7 +94,7 @@ fn vectors_in_spite_of_spills(kernel: &Description, extent: usize, device: &Capa
     let vectors = if 4 * wide > kernel.body.terms.iter().map(cost).sum() || accumulators > 2 { 2 } else { 4 };
     let is_long = kernel.cluster.cost > MOST_STREAMING_COST
         && extent >= LEAST_WIDE_STEPS * (vectors * device.register_lanes) as usize;
-    if is_long && device.vector_registers <= FEW_REGISTERS { vectors } else { 1 }
+    if is_long { vectors } else { 1 }
 }
 
 /// The most vector registers that the terms hold at once, at the narrowest width.
@@ -120,12 +126,21 @@ fn registers_of_a_value(kernel: &Description) -> usize {
     1 + usize::from(kernel.body.terms.iter().any(|term| term.dtype.size() == 8))
 }
 
+/// Whether there is an inner loop that isn't unrolled.
+fn has_inner_loop(kernel: &Description) -> bool {
+    kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)))
+}
+
 pub(super) fn one_sub_group(kernel: &Description, lanes: u32, layout: WorkLayout, device: &Capabilities) -> Schedule {
     // As many math functions take turns as the registers hold.
     let registers = (lanes / device.register_lanes) as usize * registers_of_a_value(kernel) * FUNCTION_VALUES;
     let has_function = kernel.body.terms.iter().any(is_function);
     let chains = if has_function { (device.vector_registers as usize / registers).max(1) } else { 1 };
-    Schedule { group_size: lanes, sub_group_size: lanes, run: 1, unroll: 1, chains: Some(chains), layout }
+    // Where each lane has a loop of its own, that is where the time goes.
+    let is_innermost = !(matches!(layout, WorkLayout::Strips(Strips { band: None, .. })) && has_inner_loop(kernel));
+    let is_short = u64::from(lanes / device.register_lanes) * kernel.cluster.cost <= MOST_PEELED_INSTRUCTIONS;
+    let peels = is_innermost && is_short && !has_function && kernel.body.kept.is_empty();
+    Schedule { group_size: lanes, sub_group_size: lanes, run: 1, unroll: 1, cpu: Some(OnCpu { chains, peels }), layout }
 }
 
 /// The rows in a band, if the kernel is one pass down the columns of an array that it reads once.
@@ -147,14 +162,37 @@ fn band(graph: &Graph, kernel: &Description, lanes: u32, device: &Capabilities) 
         && kernel.accesses.iter().any(is_read_once)
         && !computed.any(|item| may_nest(item.node));
     let per_row = u64::from(lanes / device.register_lanes) * kernel.cluster.cost;
-    fits.then(|| (BAND_INSTRUCTIONS / per_row.max(1)).clamp(1, BAND_ROWS) as usize)
+    let is_narrow = kernel.accesses.iter().filter(|access| is_read_once(access)).all(|access| access.dtype.size() < 4);
+    let most = if is_narrow { NARROW_BAND_ROWS } else { BAND_ROWS };
+    fits.then(|| (BAND_INSTRUCTIONS / per_row.max(1)).clamp(1, most) as usize)
 }
 
-/// The elements that each lane holds at once, where it takes a short row.
+/// The elements that each lane holds at once, where it takes a short row. Beside a loop, in which the time goes, they don't
+/// count: they can wait in memory.
 fn short_row(kernel: &Description) -> usize {
+    if has_inner_loop(kernel) {
+        return 1;
+    }
     let stride = |access: &Access| kernel.step(access, COLUMN);
     let is_unrolled = |&steps: &i64| kernel.body.loops.iter().flatten().any(|each| each.extent == Number::Fixed(steps));
     kernel.accesses.iter().map(stride).filter(is_unrolled).fold(1, i64::max) as usize
+}
+
+/// The length of a map's short rows, if all that moves from one of them to the next goes through them without a gap.
+/// Lanes can then follow memory, and what else changes along a row is a pattern that repeats.
+fn flat_rows(kernel: &Description) -> Option<usize> {
+    let body = &kernel.body;
+    let [Some(Loop { extent: Number::Fixed(len @ 2..), .. })] = body.loops[..] else { return None };
+    let is_flat = |linear: &Linear| {
+        let moving = linear.terms.iter().filter(|&&(atom, _)| body.axes_of(atom) >> COLUMN != 0);
+        let factors = [COLUMN, INNER].map(|axis| body.factor(linear, axis));
+        factors[0].is_none() || (factors == [len, 1].map(|factor| Some(Number::Fixed(factor))) && moving.count() == 2)
+    };
+    let fits = kernel.extent(COLUMN) >= LEAST_FLAT_ROWS
+        && body.terms.iter().all(|term| !matches!(term.op, TermOp::Reduce { .. }))
+        && body.linears.iter().all(is_flat)
+        && body.stores.iter().all(|store| body.sweeps(store));
+    fits.then_some(len as usize)
 }
 
 /// The index of a streaming store that each row must align, since the rows have an odd length. Where a step is less than
@@ -174,7 +212,8 @@ pub(super) fn align_streams(kernel: &mut Description, lanes: usize) -> Option<us
 
 pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
-    let lanes = lanes(kernel, columns, short_row(kernel), graph.is_read_soon, device);
+    let flat = flat_rows(kernel);
+    let lanes = lanes(kernel, columns, if flat.is_some() { 1 } else { short_row(kernel) }, graph.is_read_soon, device);
     let work = kernel.cluster.work / (rows * columns) as u64 + LOAD_COST;
     let band = band(graph, kernel, lanes, device);
     let strip = match band {
@@ -197,6 +236,7 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
         per_row: (rows > 1).then(|| kernel.divisor(per_row)),
         align,
         band,
+        flat,
     });
     (one_sub_group(kernel, lanes, layout, device), rows * per_row)
 }

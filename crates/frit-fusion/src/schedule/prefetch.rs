@@ -135,7 +135,7 @@ pub(super) fn in_teams(kernel: &mut Description, passes: &[(Pass, u64)], device:
 pub(super) fn in_tiles(kernel: &mut Description, staged: &[Staged], width: usize, device: &Capabilities) {
     let is_staged = |stream: &&Stream| staged.iter().any(|staged| staged.term == stream.load);
     for stream in streams(kernel, ROW, 1, device).iter().filter(is_staged) {
-        add(kernel, Pass::Staging(stream.load), stream, stream.steps[COLUMN] * i64::from(device.register_lanes));
+        add(kernel, Pass::Staging, stream, stream.steps[COLUMN] * i64::from(device.register_lanes));
     }
     for stream in streams(kernel, COLUMN, 1, device) {
         add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, width.min(kernel.extent(COLUMN)), ROW));

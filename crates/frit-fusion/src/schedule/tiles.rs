@@ -12,13 +12,22 @@ use crate::spec::{BATCH, CACHE_LINE, COLUMN, INNER, ROW, Schedule, Squares, Stag
 const MOST_STAGED: usize = 4;
 /// A GPU tile's rows are at least a cache line, and a larger one leaves room for too few work-groups.
 const GPU_SIDES: RangeInclusive<usize> = 32..=64;
-/// A CPU's tile stays in the second cache. One with parts of rows is faster at half of this.
-const CPU_BYTES: usize = 320 << 10;
-/// A shorter part of a column is read slowly.
-const LEAST_RUN_BYTES: usize = 256;
+/// A CPU's tiles, and those where its second cache has at least so many bytes.
+const USUAL_ROOM: Room = Room { bytes: 320 << 10, least_run: 256 };
+const LARGE_ROOM: Room = Room { bytes: 960 << 10, least_run: 512 };
+const LARGE_CACHE_BYTES: usize = 2 << 20;
 /// The tiles that a CPU's cores can share evenly, and the side below which it isn't worth making that many.
 const ENOUGH_TILES: usize = 64;
 const LEAST_SHARED_SIDE: usize = 64;
+
+/// What a CPU's tile may take.
+#[derive(Clone, Copy)]
+struct Room {
+    /// It stays in the second cache. One with parts of rows is faster at half of this.
+    bytes: usize,
+    /// The bytes below which a part of a column is read slowly.
+    least_run: usize,
+}
 
 /// The loads that are contiguous down the rows.
 fn transposed_loads(kernel: &Description) -> Vec<usize> {
@@ -57,7 +66,7 @@ pub(super) fn on_gpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
         down: kernel.divisor(down),
     });
     let unroll = gpu::points(kernel, 4 * gpu::narrowness(kernel).min(2)).min(side * side / group_size);
-    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run: 1, unroll, chains: None, layout };
+    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run: 1, unroll, cpu: None, layout };
     (schedule, across * down * kernel.extent(BATCH))
 }
 
@@ -73,13 +82,13 @@ fn lanes_on_cpu(kernel: &Description, device: &Capabilities) -> usize {
 fn extents_on_cpu(
     [batch, rows, columns]: [usize; 3],
     least: [usize; 2],
-    size: usize,
+    (size, room): (usize, Room),
     pitch: impl Fn(usize) -> usize,
 ) -> [usize; 2] {
     let part = |len: usize, count: usize, least: usize| len.div_ceil(count).next_multiple_of(least);
     let bytes = |height: usize, width: usize| height * pitch(width) * size;
-    let low = part(rows, (rows * size / LEAST_RUN_BYTES).max(1), least[0]);
-    let most_bytes = if bytes(low, columns) <= CPU_BYTES { CPU_BYTES } else { CPU_BYTES / 2 };
+    let low = part(rows, (rows * size / room.least_run).max(1), least[0]);
+    let most_bytes = if bytes(low, columns) <= room.bytes { room.bytes } else { room.bytes / 2 };
     let (mut down, mut across) = (1, 1);
     loop {
         let [height, width] = [part(rows, down, least[0]), part(columns, across, least[1])];
@@ -109,16 +118,17 @@ pub(super) fn on_cpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
     let align = cpu::align_streams(kernel, lanes);
     let early = if align.is_some() { lanes } else { 0 };
 
+    let room = if device.second_cache_bytes >= LARGE_CACHE_BYTES { LARGE_ROOM } else { USUAL_ROOM };
     let tallest = staged.iter().map(Staged::height).fold(narrowest, usize::max);
     // An odd number of vectors puts a column's elements in different cache sets.
     let pitch = |width: usize| (width + early) | narrowest;
-    let [height, width] = extents_on_cpu([batch, rows, columns + early], [tallest, lanes], size.max(1), pitch);
+    let [height, width] = extents_on_cpu([batch, rows, columns + early], [tallest, lanes], (size.max(1), room), pitch);
     let (across, down) = ((columns + early).div_ceil(width), rows.div_ceil(height));
     prefetch::in_tiles(kernel, &staged, width, device);
     let is_large_store = |access: &Access| access.term.is_none() && kernel.is_large(access, device);
     let layout = WorkLayout::Squares(Squares {
         staged,
-        capacity: (CPU_BYTES / size.max(1)) as u32,
+        capacity: (room.bytes / size.max(1)) as u32,
         fetches_outputs: kernel.accesses.iter().any(is_large_store),
         rows: kernel.number(rows),
         columns: kernel.number(columns),

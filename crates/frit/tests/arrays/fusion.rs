@@ -187,6 +187,32 @@ fn short_rows_meet_rows_columns_and_transposes() {
     });
 }
 
+/// A CPU's lanes run on from one row into the next, and the last step ends anywhere.
+#[test]
+fn short_rows_meet_a_row_alone() {
+    fn check<T: Number>(device: &Device, len: usize, value: fn(usize) -> T) {
+        for rows in [2048, 2053, 2111] {
+            let made = |shape: &[usize]| tabulated(shape, device, |position| value(position % 31));
+            let sum = made(&[2, rows, len])
+                + made(&[len]).flip(0) * made(&[2, 1, len]).minimum(value(3))
+                + made(&[2, 1, len]);
+            let expected = |position: usize| {
+                let (plane, column) = (position / len / rows, position % len);
+                value(position % 31 + (len - 1 - column) * (plane * len + column).min(3) + plane * len + column)
+            };
+            assert_tabulates(&sum, &[2, rows, len], expected);
+        }
+    }
+    on_each_device(|device| {
+        for len in [2, 3, 8, 12, 15] {
+            check(device, len, |x| x as u8);
+            check(device, len, |x| x as f32);
+        }
+        check(device, 3, |x| frit::f16::from_f32(x as f32));
+        check(device, 10, |x| x as i64);
+    });
+}
+
 /// A GPU's work-item takes a column of them all.
 #[test]
 fn a_few_long_rows_meet_a_row_and_a_transpose() {

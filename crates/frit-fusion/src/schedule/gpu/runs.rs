@@ -99,5 +99,5 @@ pub(in crate::schedule) fn runs(kernel: &mut Description, device: &Capabilities)
     };
     let (count, per_row) = (kernel.number(count), (rows > 1).then(|| kernel.divisor(columns / run)));
     let layout = WorkLayout::Runs { count, per_row, stack: stacked.then_some(repeats), depth };
-    (Schedule { group_size: size as u32, sub_group_size, run, unroll, chains: None, layout }, groups)
+    (Schedule { group_size: size as u32, sub_group_size, run, unroll, cpu: None, layout }, groups)
 }

@@ -59,7 +59,7 @@ pub(in crate::schedule) fn short_teams(kernel: &mut Description, device: &Capabi
         stacked: 1,
     };
     let (group_size, sub_group_size, unroll) = (group_size(device), sub_group_size(device), len.div_ceil(size * run));
-    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll, chains: None, layout };
+    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll, cpu: None, layout };
     (schedule, rows.div_ceil(group_size / size))
 }
 
@@ -112,6 +112,6 @@ pub(in crate::schedule) fn teams(kernel: &mut Description, device: &Capabilities
         abreast,
         stacked: 1,
     };
-    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll, chains: None, layout };
+    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll, cpu: None, layout };
     (schedule, rows.div_ceil(group_size / size))
 }

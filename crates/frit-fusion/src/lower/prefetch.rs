@@ -1,0 +1,42 @@
+//! Writes the prefetches that a CPU's schedule has chosen.
+
+use frit_ir::Value;
+
+use super::{Lowering, Point};
+use crate::spec::{CACHE_LINE, INNER, Pass, Prefetch, TermOp, WorkLayout};
+
+impl Lowering<'_> {
+    pub(super) fn prefetches(&self, pass: Pass) -> impl Iterator<Item = &Prefetch> {
+        self.body.prefetches.iter().filter(move |prefetch| prefetch.pass == pass)
+    }
+
+    /// The points that a team has abreast share their cache lines.
+    pub(super) fn prefetch(&self, pass: Pass, points: &[Point]) {
+        let abreast = if let WorkLayout::Teams { abreast, .. } = self.schedule.layout { abreast } else { 1 };
+        for prefetch in self.prefetches(pass) {
+            points.iter().step_by(abreast).for_each(|point| self.prefetch_at(prefetch, point.clone()));
+        }
+    }
+
+    pub(super) fn prefetch_at(&self, prefetch: &Prefetch, mut point: Point) {
+        let TermOp::Load { buffer, index } = self.body.terms[prefetch.load].op else { unreachable!("it is a load") };
+        // A short row is fetched from its start.
+        for axis in (INNER..point.axes.len()).filter(|axis| self.body.linears[index].axes >> axis & 1 != 0) {
+            point.axes[axis].get_or_insert_with(|| self.int(0));
+        }
+        let ahead = self.b.add(self.linear(index, &mut point), self.number(prefetch.ahead));
+        self.b.prefetch(self.buffers[buffer], ahead);
+    }
+
+    /// Those of so many rows that a strip's step at a column prefetches. Steps that share a cache line take turns.
+    pub(super) fn rows_in_turn(&self, pass: Pass, rows: usize, column: Value) -> impl Iterator<Item = Value> {
+        let (b, lanes) = (&self.b, self.schedule.group_size);
+        let size = self.prefetches(pass).map(|prefetch| self.body.terms[prefetch.load].dtype.size()).max();
+        let turns = size.map_or(1, |size| CACHE_LINE.div_ceil(size * lanes as usize));
+        let (turn, share) = (b.and(self.split(column, lanes).0, self.int(turns - 1)), rows.div_ceil(turns));
+        (0..share).map(move |nth| {
+            let row = b.add(b.mul(turn, self.int(share)), self.int(nth));
+            if share * turns > rows { b.min(row, self.int(rows - 1)) } else { row }
+        })
+    }
+}
