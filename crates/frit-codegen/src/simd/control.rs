@@ -63,10 +63,12 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn stmts(&mut self, stmts: &[Stmt]) {
-        let mut rest = stmts;
+        let (mut rest, shares_roots) = (stmts, self.waits_for_divider(stmts));
         while let [stmt, ..] = rest {
             let taken = self.load_fields(rest).or_else(|| self.store_fields(rest)).unwrap_or_else(|| {
-                self.stmt(stmt);
+                if !shares_roots || self.shared_root(stmt).is_none() {
+                    self.stmt(stmt);
+                }
                 1
             });
             rest = &rest[taken..];

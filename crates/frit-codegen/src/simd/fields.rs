@@ -125,7 +125,7 @@ impl<T: Target> Lowering<'_, T> {
         let fields = self.if_full(bits, &shapes, shuffled, gathered);
         for (stmt, field) in stmts.iter().zip(fields) {
             let Stmt::Let(value, _) = *stmt else { unreachable!("these are loads") };
-            if self.target.segment_bytes().is_some() && dtype.size() < 4 && !dtype.is_signed() {
+            if self.notes_narrow(dtype) {
                 self.lanes(field).into_iter().for_each(|part| self.target.note_narrow(part, dtype.size(), None));
             }
             let is_bool = self.kernel.memory(access.memory).dtype() == DType::Bool;

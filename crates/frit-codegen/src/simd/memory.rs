@@ -231,9 +231,14 @@ impl<T: Target> Lowering<'_, T> {
             .then(|| (address.advance(first as i64), first / lanes..(first + len) / lanes))
     }
 
+    /// Whether the target can use the knowledge that lanes which hold this type are zero above it.
+    pub fn notes_narrow(&self, dtype: DType) -> bool {
+        self.target.segment_bytes().is_some() && dtype.size() < 4 && !dtype.is_signed()
+    }
+
     fn load_parts(&mut self, address: Address, bits: Operand, count: usize) -> Parts {
         let (results, dtype) = (self.load_registers(address, bits, count, 0), address.element.dtype);
-        if self.target.segment_bytes().is_some() && dtype.size() < 4 && !dtype.is_signed() {
+        if self.notes_narrow(dtype) {
             // The bits of an `f16` are wanted packed. Whichever load goes unused is dropped.
             let bytes = 2 * self.lanes_per_part(Width::W32);
             let packed = (dtype == DType::U16).then(|| self.load_registers(address, bits, count, bytes));

@@ -20,6 +20,7 @@ mod numbers;
 mod op;
 mod patterns;
 mod preparation;
+mod roots;
 mod segments;
 mod short_strides;
 mod sub_group_loops;

@@ -9,6 +9,8 @@ use super::{Class, Op, Operand, Parts, Role, Slot, Target, Width};
 
 /// The most vectors that one instruction takes, so that it always fits the registers.
 pub(super) const PARTS_PER_INST: usize = 4;
+/// With fewer vectors in a value, an instruction that loads a constant for them costs more than their own loads do.
+const MANY_PARTS: usize = 4;
 
 impl<T: Target> Lowering<'_, T> {
     /// The vectors of a number.
@@ -69,7 +71,22 @@ impl<T: Target> Lowering<'_, T> {
             return self.divide(ty, a, b);
         }
         let commutes = !matches!(op, Binary::Sub | Binary::Div | Binary::Shl | Binary::Shr);
-        self.map_lanes(ty, [a, b], commutes, |target, [a, b]| target.binary(op, ty, a, b))
+        let is_arithmetic = ty.is_float() && matches!(op, Binary::Add | Binary::Sub | Binary::Mul | Binary::Div);
+        let inputs = if is_arithmetic { self.loaded_once([a, b]) } else { [a, b] };
+        self.map_lanes(ty, inputs, commutes, |target, [a, b]| target.binary(op, ty, a, b))
+    }
+
+    /// Puts an operation's constants and arguments in registers, where each of many vectors would load them again.
+    fn loaded_once<const N: usize>(&mut self, inputs: [Value; N]) -> [Value; N] {
+        let is_varying = !self.all_uniform(&inputs);
+        inputs.map(|input| match *self.held(input) {
+            Held { ty, uniform: true, form: Form::Lanes(ref parts), .. } if is_varying && parts.len() >= MANY_PARTS => {
+                let splat = parts[0];
+                let vector = Operand::Reg(self.function().in_register(Class::Vector, splat));
+                self.splat_value(ty, vector)
+            }
+            _ => input,
+        })
     }
 
     fn divide(&mut self, ty: Type, a: Value, b: Value) -> Value {
@@ -89,7 +106,7 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn mul_add(&mut self, inputs: [Value; 3]) -> Value {
-        let ty = self.held(inputs[0]).ty;
+        let (ty, inputs) = (self.held(inputs[0]).ty, self.loaded_once(inputs));
         self.map_lanes(ty, inputs, false, |target, operands| target.mul_add(Width::of(ty), operands))
     }
 

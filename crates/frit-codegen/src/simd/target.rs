@@ -14,6 +14,8 @@ pub(crate) trait Target {
     fn function(&mut self) -> &mut Function<Self::Native>;
     fn vector_bytes(&self) -> usize;
     fn mask_class(&self) -> Class;
+    /// Whether roots and quotients take so long that other instructions had better help.
+    fn has_slow_divider(&self) -> bool;
     /// Places bytes in the constant pool.
     fn constant(&mut self, bytes: &[u8]) -> Operand;
 
@@ -38,6 +40,9 @@ pub(crate) trait Target {
     fn unary(&mut self, op: Unary, ty: Type, a: Operand) -> Operand;
     /// One of the approximations that the target has.
     fn approximate(&mut self, op: Approximate, a: Operand) -> Operand;
+    /// The hardware's own estimate of `1 / sqrt(a)` in `f32`, and a bound on its relative error.
+    fn estimate_rsqrt(&mut self, a: Operand) -> Operand;
+    fn estimate_error(&self) -> f32;
     /// Any operation but the division of integers.
     fn binary(&mut self, op: Binary, ty: Type, a: Operand, b: Operand) -> Operand;
     fn mul_add(&mut self, width: Width, operands: [Operand; 3]) -> Operand;

@@ -25,9 +25,12 @@ impl Selector {
     /// The estimates have 14 bits at most. A step of Newton's method makes them about as good as a GPU's.
     pub fn approximation(&mut self, op: Approximate, a: Operand) -> Operand {
         let constant = |number: f32| Operand::splat(Width::W32, number.to_bits().into());
-        let codes = match op {
-            Approximate::Rsqrt => [VEX_Vrsqrtps_ymm_ymmm256, EVEX_Vrsqrt14ps_zmm_k1z_zmmm512b32],
-            Approximate::Recip => [VEX_Vrcpps_ymm_ymmm256, EVEX_Vrcp14ps_zmm_k1z_zmmm512b32],
+        let estimate = match op {
+            Approximate::Rsqrt => self.estimate_rsqrt(a),
+            Approximate::Recip => {
+                let code = self.isa.pick(VEX_Vrcpps_ymm_ymmm256, EVEX_Vrcp14ps_zmm_k1z_zmmm512b32);
+                self.one(Plain::lanewise(code, Width::W32), a)
+            }
             Approximate::Sqrt => {
                 // Zero then has a finite estimate.
                 let positive = self.first_if_extreme(Max, Width::W32, a, constant(f32::MIN_POSITIVE));
@@ -36,7 +39,6 @@ impl Selector {
             }
             _ => unreachable!("{op:?} has been expanded"),
         };
-        let estimate = self.one(Plain::lanewise(codes[self.isa as usize], Width::W32), a);
         let product = self.arithmetic(Mul, Type::F32, a, estimate);
         let factor = if op == Approximate::Recip {
             self.arithmetic(Sub, Type::F32, constant(2.0), product)

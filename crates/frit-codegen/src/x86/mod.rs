@@ -40,6 +40,21 @@ impl Isa {
     }
 }
 
+/// What code is made for. Only the instruction set decides where it runs, and nothing here decides its results.
+#[derive(Clone, Copy, Debug)]
+pub struct Cpu {
+    /// Its instructions.
+    pub isa: Isa,
+    /// Whether a vector's roots or quotients take as long as twenty other instructions.
+    pub has_slow_divider: bool,
+}
+
+impl From<Isa> for Cpu {
+    fn from(isa: Isa) -> Self {
+        Self { isa, has_slow_divider: false }
+    }
+}
+
 /// A compiled kernel.
 ///
 /// Its entry is an `extern "sysv64" fn(args: *const u64, first_group: u64, end_group: u64, scratch: *mut u8)`, which
@@ -77,8 +92,9 @@ impl Code {
 }
 
 /// Compiles a kernel whose sub-groups have a size that the instruction set offers.
-pub fn compile(kernel: &Verified, isa: Isa) -> Result<Code, Error> {
-    let (lanes, most) = (kernel.sub_group_size, isa.pick(32, 64));
+pub fn compile(kernel: &Verified, cpu: impl Into<Cpu>) -> Result<Code, Error> {
+    let cpu: Cpu = cpu.into();
+    let (lanes, most) = (kernel.sub_group_size, cpu.isa.pick(32, 64));
     if !(8..=most).contains(&lanes) {
         let name = &kernel.name;
         return Err(Error::Unsupported(format!(
@@ -86,8 +102,8 @@ pub fn compile(kernel: &Verified, isa: Isa) -> Result<Code, Error> {
         )));
     }
     // Half a register of AVX-512 is a whole one of AVX2.
-    let isa = if lanes == 8 { Isa::Avx2 } else { isa };
-    let mut selector = selection::Selector::new(isa, lanes as usize);
+    let isa = if lanes == 8 { Isa::Avx2 } else { cpu.isa };
+    let mut selector = selection::Selector::new(Cpu { isa, ..cpu }, lanes as usize);
     simd::lower(&*simd::prepare(kernel, arithmetic::approximates)?, &mut selector)?;
     let selection::Selector { mut function, pool, .. } = selector;
     peephole::improve(isa, &mut function);

@@ -9,7 +9,7 @@ use iced_x86::Code::{self, *};
 
 use super::narrow::Narrow;
 use super::pool::Pool;
-use super::{Isa, opcodes};
+use super::{Cpu, Isa, opcodes};
 use crate::simd::Role::{Any, Use};
 use crate::simd::{
     BlockId, Byte, Class, Element, Function, Op, Operand, Parts, Role, Scattered, Slot, Slots, Target, Width,
@@ -73,6 +73,7 @@ const SHARED_LOAD_SPAN: usize = 8;
 
 pub(super) struct Selector {
     pub isa: Isa,
+    has_slow_divider: bool,
     pub function: Function<Native>,
     pub pool: Pool,
     /// The latest constant that was loaded, its register, and the block and position of the load.
@@ -81,8 +82,15 @@ pub(super) struct Selector {
 }
 
 impl Selector {
-    pub fn new(isa: Isa, lanes: usize) -> Self {
-        Self { isa, function: Function::new(lanes), pool: Pool::default(), loaded: None, narrow: HashMap::default() }
+    pub fn new(Cpu { isa, has_slow_divider }: Cpu, lanes: usize) -> Self {
+        Self {
+            isa,
+            has_slow_divider,
+            function: Function::new(lanes),
+            pool: Pool::default(),
+            loaded: None,
+            narrow: HashMap::default(),
+        }
     }
 
     pub fn half_bytes(&self) -> usize {
@@ -190,6 +198,10 @@ impl Target for Selector {
         self.isa.pick(Class::Vector, Class::Mask)
     }
 
+    fn has_slow_divider(&self) -> bool {
+        self.has_slow_divider
+    }
+
     fn constant(&mut self, bytes: &[u8]) -> Operand {
         Operand::Constant(self.pool.place(bytes))
     }
@@ -267,6 +279,15 @@ impl Target for Selector {
 
     fn approximate(&mut self, op: Approximate, a: Operand) -> Operand {
         self.approximation(op, a)
+    }
+
+    fn estimate_rsqrt(&mut self, a: Operand) -> Operand {
+        let code = self.isa.pick(VEX_Vrsqrtps_ymm_ymmm256, EVEX_Vrsqrt14ps_zmm_k1z_zmmm512b32);
+        self.one(Plain::lanewise(code, Width::W32), a)
+    }
+
+    fn estimate_error(&self) -> f32 {
+        self.isa.pick(1.5 / 4096.0, 1.0 / 16384.0)
     }
 
     fn binary(&mut self, op: Binary, ty: Type, a: Operand, b: Operand) -> Operand {

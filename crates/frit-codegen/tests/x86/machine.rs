@@ -66,7 +66,7 @@ impl Guarded {
         assert_eq!(unsafe { libc::mprotect(self.mapping.add(PAGE).cast(), self.pages * PAGE, protection) }, 0);
     }
 
-    fn bytes(&self) -> &[u8] {
+    pub fn bytes(&self) -> &[u8] {
         // SAFETY: these are the bytes that `new` wrote.
         unsafe { std::slice::from_raw_parts(self.start, self.len) }
     }

@@ -9,3 +9,4 @@ mod primitives;
 mod quality;
 mod random;
 mod registers;
+mod roots;

@@ -34,10 +34,8 @@ trait Target: Sync {
     /// Does what the first compilation would otherwise wait for.
     fn warm_up(&self) {}
 
-    /// Code depends on the target alone, and on no other feature of the CPU.
-    fn identity(&self) -> Option<Vec<String>> {
-        Some(vec![FAMILY.name.into(), self.name().into()])
-    }
+    /// All that its code depends on, if it has code.
+    fn identity(&self) -> Option<Vec<String>>;
 
     fn capabilities(&self) -> Capabilities;
 

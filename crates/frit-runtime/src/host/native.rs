@@ -3,8 +3,9 @@
 use std::arch::x86_64::{__cpuid, __cpuid_count};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::sync::LazyLock;
 
-use frit_codegen::x86::{self, Code, Isa};
+use frit_codegen::x86::{self, Code, Cpu, Isa};
 use frit_ir::{Capabilities, Verified};
 use memmap2::{Mmap, MmapMut};
 
@@ -18,14 +19,22 @@ const STACK_LINES: usize = 32;
 /// A server's last-level cache is shared with other machines' cores, so no output counts on more of it than this.
 const MAX_CACHED_OUTPUT: usize = 32 << 20;
 
-/// The size of the last-level cache that one core sees. Intel and AMD describe caches alike, under different leaves.
-fn largest_cache() -> Option<usize> {
+/// The level and the size of each cache that one core sees. Intel and AMD describe them alike, under different leaves.
+fn caches() -> impl Iterator<Item = (u32, usize)> {
     let leaves = [4, 0x8000_001d].into_iter().filter(|&leaf| __cpuid(leaf & 0x8000_0000).eax >= leaf);
     let caches = leaves
         .flat_map(|leaf| (0..8).map(move |index| __cpuid_count(leaf, index)).take_while(|cache| cache.eax & 0x1f != 0));
-    // The ways, the partitions, the bytes in a line and the sets, each less one.
-    let factors = caches.map(|cache| [cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff, cache.ecx]);
-    factors.map(|factors| factors.into_iter().map(|factor| factor as usize + 1).product()).max()
+    caches.map(|cache| {
+        // The ways, the partitions, the bytes in a line and the sets, each less one.
+        let factors = [cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff, cache.ecx];
+        (cache.eax >> 5 & 7, factors.into_iter().map(|factor| factor as usize + 1).product())
+    })
+}
+
+/// Intel's divider is half as wide as the registers of AVX-512. The answer is kept, since `cpuid` is slow in a virtual machine.
+fn this_cpu(isa: Isa) -> Cpu {
+    static IS_INTEL: LazyLock<bool> = LazyLock::new(|| __cpuid(0).ebx == u32::from_le_bytes(*b"Genu"));
+    Cpu { isa, has_slow_divider: isa == Isa::Avx512 && *IS_INTEL }
 }
 
 impl Target for Isa {
@@ -60,13 +69,19 @@ impl Target for Isa {
         x86::warm_up();
     }
 
+    fn identity(&self) -> Option<Vec<String>> {
+        Some(vec![super::FAMILY.name.into(), self.name().into(), format!("{:?}", this_cpu(*self))])
+    }
+
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = match self {
             Self::Avx2 => Capabilities::cpu(8, 16),
             Self::Avx512 => Capabilities::cpu(16, 32),
         };
         // An output shares the cache with its inputs, which are usually no smaller.
-        let half_the_cache = largest_cache().map_or(usize::MAX, |bytes| bytes / 2);
+        let caches: Vec<_> = caches().collect();
+        let half_the_cache = caches.iter().map(|(_, bytes)| bytes / 2).max().unwrap_or(usize::MAX);
+        capabilities.second_cache_bytes = caches.iter().find(|(level, _)| *level == 2).map_or(0, |&(_, bytes)| bytes);
         capabilities.streaming_bytes = Some(half_the_cache.min(MAX_CACHED_OUTPUT));
         capabilities
     }
@@ -74,13 +89,13 @@ impl Target for Isa {
     /// The code, and then two words: the entry's offset and the size of the scratch memory.
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
         let Code { mut bytes, entry, scratch_bytes } =
-            x86::compile(kernel, *self).map_err(|error| error.to_string())?;
+            x86::compile(kernel, this_cpu(*self)).map_err(|error| error.to_string())?;
         bytes.extend([entry, scratch_bytes].map(usize::to_le_bytes).as_flattened());
         Ok(bytes)
     }
 
     fn listing(&self, kernel: &Verified) -> Result<String, String> {
-        x86::compile(kernel, *self).map(|code| code.disassemble()).map_err(|error| error.to_string())
+        x86::compile(kernel, this_cpu(*self)).map(|code| code.disassemble()).map_err(|error| error.to_string())
     }
 
     unsafe fn load(&self, _: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
