@@ -11,7 +11,7 @@ impl Printer<'_> {
         self.definitions.record(value, expr);
         let ty = self.kernel.type_of(value);
         if self.target.is_intel_cpu
-            && let Some(expression) = intel_cpu::respelled(ty, expr)
+            && let Some(expression) = intel_cpu::respelled(self.kernel, ty, expr)
         {
             return self.declare(value, expression);
         }

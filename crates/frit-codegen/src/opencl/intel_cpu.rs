@@ -1,4 +1,4 @@
-//! Keeps from Intel's compiler for CPUs what it gets wrong, without a word, in version 2026.2.
+//! Keeps from Intel's compiler for CPUs what it gets wrong, mostly without a word, in version 2026.2.
 //!
 //! - Its vectoriser mixes up the work-items' values in nested branches and loops, and widens `get_local_id(0) + n` as if
 //!   the sum couldn't wrap. So it is turned off, and with it the driver's own sub-groups.
@@ -9,8 +9,10 @@
 //! - It replaces `isnan(sqrt(v)) ? NAN : sqrt(v)` by the root, whose NaN has other bits. Hidden constants stop that too.
 //! - It turns a branch on a work-item's index into the bounds of its loop over the work-items, and can then skip those
 //!   that should run. So it sees no plain index.
+//! - It moves a long chain of integer minima or maxima to vector registers, leaves some of those undefined, and then
+//!   crashes. So it never sees that the integers that are compared are those that are chosen from.
 
-use frit_ir::{Expr, Type, Unary};
+use frit_ir::{Binary, Compare, Expr, Kernel, Type, Unary, Value};
 
 use super::spelling::{self, reinterpret, unsigned};
 
@@ -26,8 +28,14 @@ fn hidden(ty: Type, bits: u64) -> String {
     format!("({} + (get_work_dim() - 1))", spelling::bits(ty, bits))
 }
 
+fn hidden_copy(ty: Type, a: Value) -> String {
+    reinterpret(ty, format_args!("{} ^ {}", unsigned(ty, a), hidden(ty, 0)))
+}
+
 /// Another spelling of an expression, if it needs one.
-pub(super) fn respelled(ty: Type, expr: Expr) -> Option<String> {
+pub(super) fn respelled(kernel: &Kernel, ty: Type, expr: Expr) -> Option<String> {
+    let is_integer = |a| kernel.type_of(a).is_integer();
+    let copy = |a| hidden_copy(kernel.type_of(a), a);
     let sign = || 1 << (ty.bits() - 1);
     let bits = match expr {
         Expr::Const(bits) if ty.is_float() || (ty.is_integer() && (bits == sign() || bits == ty.ones())) => {
@@ -35,6 +43,10 @@ pub(super) fn respelled(ty: Type, expr: Expr) -> Option<String> {
         }
         Expr::Unary(Unary::Neg, a) if ty.is_float() => format!("{} ^ {}", unsigned(ty, a), hidden(ty, sign())),
         Expr::Unary(Unary::Not, a) if ty.is_integer() => format!("{} ^ {}", unsigned(ty, a), hidden(ty, ty.ones())),
+        Expr::Binary(Binary::Min, a, b) if is_integer(a) => return Some(format!("{} < {b} ? {a} : {b}", copy(a))),
+        Expr::Binary(Binary::Max, a, b) if is_integer(a) => return Some(format!("{} > {b} ? {a} : {b}", copy(a))),
+        Expr::Compare(Compare::Lt, a, b) if is_integer(a) => return Some(format!("{} < {b}", copy(a))),
+        Expr::Compare(Compare::Le, a, b) if is_integer(a) => return Some(format!("{} <= {b}", copy(a))),
         _ => return None,
     };
     Some(reinterpret(ty, bits))

@@ -407,3 +407,23 @@ fn extremes_of_negated_integers() {
         }
     });
 }
+
+/// Intel's compiler for CPUs would crash on these long chains of integer minima and maxima.
+#[test]
+fn extremes_of_the_extremes_of_short_integer_rows() {
+    fn check<T: Number + Ord + From<u16>>(device: &Device, len: usize) {
+        let shape = [300, 100, len];
+        let element = |position: usize| T::from((position * 7919 % 65_521) as u16);
+        let row = |row: usize| (row * len..(row + 1) * len).map(element);
+        let rows = |table: usize| (table * 100..(table + 1) * 100).map(row);
+        let x = tabulated(&shape, device, element);
+        assert_tabulates(&x.min(2).max(1), &[300], |table| rows(table).flat_map(Iterator::min).max().unwrap());
+        let differences = &x - tabulated(&[300, 100, 1], device, |_| T::from(0));
+        assert_tabulates(&differences.max(2).max(1), &[300], |table| rows(table).flatten().max().unwrap());
+    }
+    on_each_device(|device| {
+        check::<i32>(device, 8);
+        check::<u32>(device, 8);
+        check::<i64>(device, 16);
+    });
+}
