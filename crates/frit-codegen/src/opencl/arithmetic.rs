@@ -11,7 +11,7 @@ impl Printer<'_> {
         self.definitions.record(value, expr);
         let ty = self.kernel.type_of(value);
         if self.target.is_intel_cpu
-            && let Some(expression) = intel_cpu::respelled(self.kernel, ty, expr)
+            && let Some(expression) = intel_cpu::respelled(ty, expr)
         {
             return self.declare(value, expression);
         }
@@ -35,7 +35,7 @@ impl Printer<'_> {
             Expr::Binary(Binary::Min, a, b) => format!("{} < {b} ? {a} : {b}", self.disguise(value, a)),
             Expr::Binary(Binary::Max, a, b) => format!("{} > {b} ? {a} : {b}", self.disguise(value, a)),
             Expr::Binary(op, a, b) => integer_binary(op, ty, a, b),
-            Expr::Compare(op @ (Compare::Lt | Compare::Le), a, b) if self.kernel.type_of(a).is_signed() => {
+            Expr::Compare(op @ (Compare::Lt | Compare::Le), a, b) if self.is_ordered_in_disguise(a) => {
                 format!("{} {} {b}", self.disguise(value, a), comparison(op))
             }
             Expr::Compare(op @ (Compare::Lt | Compare::Le), a, b) => {
@@ -79,15 +79,23 @@ impl Printer<'_> {
 
     /// The left operand of `value`, hidden from NVIDIA's compiler. It must not recognise a minimum or a maximum: it would
     /// choose PTX's `min.s32` or `max.s32`, and then lose an operand's negation. Nor may it see 0/0, which it takes for a
-    /// number.
+    /// number. Intel's compiler for CPUs must not recognise an integer minimum or maximum either.
     fn disguise(&mut self, value: Value, a: Value) -> String {
-        if !self.target.is_ptx() {
+        let ty = self.kernel.type_of(a);
+        if self.target.is_intel_cpu && ty.is_integer() {
+            return intel_cpu::hidden_copy(ty, a);
+        } else if !self.target.is_ptx() {
             return a.to_string();
         }
-        let ty = self.kernel.type_of(a);
         emit!(self, "{} {value}_left = {a};", spelling::of(ty));
         emit!(self, r#"__asm__("" : "+{}"({value}_left));"#, register_class(ty));
         format!("{value}_left")
+    }
+
+    /// Whether a choice by `a < b` could become a minimum or a maximum that the compiler gets wrong.
+    fn is_ordered_in_disguise(&self, a: Value) -> bool {
+        let ty = self.kernel.type_of(a);
+        if self.target.is_intel_cpu { ty.is_integer() } else { ty.is_signed() }
     }
 
     /// An operand of the comparison `value`, or a copy that NVIDIA's assembler doesn't see through.

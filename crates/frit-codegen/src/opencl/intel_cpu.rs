@@ -12,7 +12,7 @@
 //! - It moves a long chain of integer minima or maxima to vector registers, leaves some of those undefined, and then
 //!   crashes. So it never sees that the integers that are compared are those that are chosen from.
 
-use frit_ir::{Binary, Compare, Expr, Kernel, Type, Unary, Value};
+use frit_ir::{Expr, Type, Unary, Value};
 
 use super::spelling::{self, reinterpret, unsigned};
 
@@ -28,14 +28,13 @@ fn hidden(ty: Type, bits: u64) -> String {
     format!("({} + (get_work_dim() - 1))", spelling::bits(ty, bits))
 }
 
-fn hidden_copy(ty: Type, a: Value) -> String {
+/// An integer that the compiler can't tell is `a`.
+pub(super) fn hidden_copy(ty: Type, a: Value) -> String {
     reinterpret(ty, format_args!("{} ^ {}", unsigned(ty, a), hidden(ty, 0)))
 }
 
 /// Another spelling of an expression, if it needs one.
-pub(super) fn respelled(kernel: &Kernel, ty: Type, expr: Expr) -> Option<String> {
-    let is_integer = |a| kernel.type_of(a).is_integer();
-    let copy = |a| hidden_copy(kernel.type_of(a), a);
+pub(super) fn respelled(ty: Type, expr: Expr) -> Option<String> {
     let sign = || 1 << (ty.bits() - 1);
     let bits = match expr {
         Expr::Const(bits) if ty.is_float() || (ty.is_integer() && (bits == sign() || bits == ty.ones())) => {
@@ -43,10 +42,6 @@ pub(super) fn respelled(kernel: &Kernel, ty: Type, expr: Expr) -> Option<String>
         }
         Expr::Unary(Unary::Neg, a) if ty.is_float() => format!("{} ^ {}", unsigned(ty, a), hidden(ty, sign())),
         Expr::Unary(Unary::Not, a) if ty.is_integer() => format!("{} ^ {}", unsigned(ty, a), hidden(ty, ty.ones())),
-        Expr::Binary(Binary::Min, a, b) if is_integer(a) => return Some(format!("{} < {b} ? {a} : {b}", copy(a))),
-        Expr::Binary(Binary::Max, a, b) if is_integer(a) => return Some(format!("{} > {b} ? {a} : {b}", copy(a))),
-        Expr::Compare(Compare::Lt, a, b) if is_integer(a) => return Some(format!("{} < {b}", copy(a))),
-        Expr::Compare(Compare::Le, a, b) if is_integer(a) => return Some(format!("{} <= {b}", copy(a))),
         _ => return None,
     };
     Some(reinterpret(ty, bits))
