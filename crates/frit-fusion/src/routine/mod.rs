@@ -3,10 +3,12 @@
 //! A routine's file plans those launches, and has their kernels. Like a fused one, a kernel depends only on classes.
 
 mod columns;
+mod fixed_point;
 mod fold;
 mod product;
 mod radix;
 mod scan;
+mod scatter_sum;
 mod sort;
 
 use frit_ir::{Builder, Capabilities, DType, Type, Value};
@@ -44,6 +46,12 @@ pub enum Routine {
     },
     /// The products of real matrices in the last two axes. The other axes are the same in both operands.
     Product,
+    /// Adds floats of 32 or 64 bits to an array, with a result that doesn't depend on their order. The operands are the
+    /// array, the values' row-major places there (-1 drops one) and the values. It needs a GPU with atomics of 64 bits.
+    ScatterSum {
+        /// Whether the result has, for each value, the new element at its place. Otherwise it is the whole new array.
+        is_sparse: bool,
+    },
 }
 
 /// One of the routines' kernels.
@@ -62,6 +70,7 @@ enum Task {
     Count(radix::Pass),
     Distribute(radix::Pass),
     Multiply(product::Tiles),
+    ScatterSum(scatter_sum::Pass),
 }
 
 /// A kernel's work-items, and the type of its indices and its scalar arguments.
@@ -89,6 +98,7 @@ impl Kernel {
             Task::Count(_) => "digit count",
             Task::Distribute(_) => "radix pass",
             Task::Multiply(_) => "tiled product",
+            Task::ScatterSum(pass) => pass.kind(),
         }
     }
 
@@ -103,6 +113,7 @@ impl Kernel {
             Task::Count(pass) => pass.count(&w),
             Task::Distribute(pass) => pass.distribute(&w),
             Task::Multiply(tiles) => tiles.write(&w),
+            Task::ScatterSum(pass) => pass.write(&w),
         }
         w.b.finish()
     }
@@ -335,6 +346,9 @@ pub(crate) fn drafts(graph: &Graph, id: usize, device: &Capabilities, library: L
             launches.sort(order, &operands[0], &result, node.shape[node.shape.len() - 1]);
         }
         Routine::Product => launches.product([&operands[0], &operands[1]], layouts, &result, library),
+        Routine::ScatterSum { is_sparse } => {
+            launches.scatter_sum([&operands[0], &operands[1], &operands[2]], &result, is_sparse);
+        }
     }
     launches.drafts
 }
@@ -347,6 +361,7 @@ impl Routine {
             Self::Sort { gives_positions: false, .. } => "sort",
             Self::Sort { .. } => "argsort",
             Self::Product => "matmul",
+            Self::ScatterSum { .. } => "scatter_sum",
         }
     }
 }

@@ -14,7 +14,6 @@ mod product;
 mod read;
 mod reduce;
 mod scatter;
-mod scatter_sum;
 mod search;
 mod skip_nan;
 mod sort;

@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
-use frit_fusion::{ReduceOp, ScatterOp};
+use frit_fusion::{ReduceOp, Routine, ScatterOp};
 
+use super::array;
 use super::assign::fitted;
 use super::create::positions;
 use super::gather::Picks;
 use super::reduce::{check_ordered, reduce};
-use super::{array, scatter_sum};
 use crate::axes::resolve;
 use crate::axes::sealed::Axes as _;
 use crate::error::Call;
@@ -25,6 +25,11 @@ const LEAST_VALUES_PER_SUM: usize = 32;
 
 /// Fewer copies gain nothing.
 const LEAST_COPIES: usize = 4;
+
+/// A sum in fixed point has work for every element if there are at most so many for each value, or so many in all.
+/// Beyond that, a hash table of the places costs less.
+const MOST_ELEMENTS_PER_VALUE: usize = 4;
+const MOST_ELEMENTS_OF_ANY_SUM: usize = 1 << 16;
 
 /// The copies of the sums that a CPU's threads share, at most, and the values that make one worth a thread's while.
 const MOST_CPU_COPIES: usize = 64;
@@ -60,7 +65,7 @@ pub(super) fn sent(base: Arc<Node>, op: ScatterOp, places: &AnyArray, values: &A
 }
 
 /// For each place, the row-major position of the last one that is equal to it.
-pub(super) fn latest_turns(base: &Node, places: &AnyArray, call: Call) -> Result<AnyArray> {
+fn latest_turns(base: &Node, places: &AnyArray, call: Call) -> Result<AnyArray> {
     let turns = positions(places.node()?, call);
     let cleared =
         sent(Node::blank(base.queue, turns.dtype()?, base.size())?, ScatterOp::Any, places, &turns.zeros_like())?;
@@ -68,13 +73,13 @@ pub(super) fn latest_turns(base: &Node, places: &AnyArray, call: Call) -> Result
 }
 
 /// The copies, a power of two, over which a GPU should spread `count` updates of `len` elements.
-pub(super) fn gpu_copies(count: usize, len: usize) -> usize {
+fn gpu_copies(count: usize, len: usize) -> usize {
     let copies = MOST_PARTIAL_SUMS.min(count / LEAST_VALUES_PER_SUM) / len.max(1);
     if copies < LEAST_COPIES { 1 } else { 1 << copies.ilog2() }
 }
 
 /// Places in an array with one more axis, of `copies`, along which neighbouring values go to different elements.
-pub(super) fn spread_over_copies(places: &AnyArray, copies: usize, call: Call) -> Result<AnyArray> {
+fn spread_over_copies(places: &AnyArray, copies: usize, call: Call) -> Result<AnyArray> {
     let copy = positions(places.node()?, call) & (copies as i64 - 1);
     Ok(if copies == 1 { places.clone() } else { places * copies as i64 + copy.cast(places.dtype()?) })
 }
@@ -110,7 +115,7 @@ pub(super) fn scattered(
     }
     let needs_fixed_point = how == Scatter::Add && dtype.real().is_float() && !is_ordered;
     if needs_fixed_point && base.queue.device.capabilities().atomics_64 && count > 0 && base.size() > 0 {
-        return scatter_sum::added(base, places, values, call);
+        return added_in_fixed_point(base, places, values);
     }
     let copies = match is_ordered {
         true => {
@@ -123,6 +128,17 @@ pub(super) fn scattered(
     }
     (partial_sums(&base, 1 << copies.ilog2(), places, values, call)?.reshape(&base.shape[..]) + array(&base))
         .into_node()
+}
+
+/// As [`sent`], for a GPU's sums of floats, with the same bits in every run.
+fn added_in_fixed_point(base: Arc<Node>, places: &AnyArray, values: &AnyArray) -> Result<Arc<Node>> {
+    let operands = [&base, places.node()?, values.node()?];
+    let is_sparse = base.size() > MOST_ELEMENTS_OF_ANY_SUM.max(places.size()?.saturating_mul(MOST_ELEMENTS_PER_VALUE));
+    let shape = if is_sparse { &operands[1].shape } else { &base.shape };
+    let op = Op::Routine(Routine::ScatterSum { is_sparse });
+    let sources = operands.into_iter().cloned().map(Source::Node).collect();
+    let new = Node::pending(base.queue, base.dtype, shape.clone(), op, sources)?;
+    if is_sparse { sent(base, ScatterOp::Any, places, &AnyArray::of(new)) } else { Ok(new) }
 }
 
 /// The sum of the values for each of an array's elements, by way of so many copies of it.

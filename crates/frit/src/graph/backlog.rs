@@ -95,6 +95,7 @@ impl Backlog {
             Routine::Scan { .. } => size,
             Routine::Sort { .. } => size.saturating_mul(16),
             Routine::Product => size.saturating_mul(operands[0].shape[operands[0].shape.len() - 1]) / 32,
+            Routine::ScatterSum { .. } => size.saturating_add(operands[1].size()),
         };
         let own = u16::try_from(nanoseconds / WORK_UNIT).unwrap_or(u16::MAX);
         self.work.store(self.work.load(Relaxed).saturating_add(own), Relaxed);

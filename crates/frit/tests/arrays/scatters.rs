@@ -104,9 +104,21 @@ fn a_histogram_puts_the_neighbours_of_each_edge_on_the_right_side() {
 }
 
 /// The numbers of values and of places for which a GPU adds floats in each of its ways.
-fn counts_and_lengths(device: &Device) -> [(usize, usize); 6] {
+fn counts_and_lengths(device: &Device) -> [(usize, usize); 9] {
     let many = sized(device, 300_007, 5003);
-    [(1, 8), (700, 9), (many, 8), (many, 1000), (many, many), (2000, 100_000)]
+    let copied = sized(device, 1_000_003, 131_201);
+    let uncached = sized(device, 3_000_017, 70_001);
+    [
+        (1, 8),
+        (700, 9),
+        (many, 8),
+        (many, 1000),
+        (many, many),
+        (2000, 100_000),
+        (1, 100_000),
+        (copied, 2049),
+        (uncached, uncached),
+    ]
 }
 
 fn sums_are_accurate_at_every_scale<T: Float>(scales: &[f64], epsilon: f64, device: &Device) {
@@ -168,7 +180,7 @@ fn float_sums_follow_ieee_for_zeros_infinities_and_nans() {
         [f32::MAX, f32::MAX],
     ];
     on_each_device(|device| {
-        for (count, len) in [(16, 9), (3000, 9), (3000, 100_000)] {
+        for (count, len) in [(16, 9), (3000, 9), (3000, 5000), (3000, 100_000)] {
             for (start, how) in [(-0.0, Scatter::Add), (1.0, Scatter::Add), (1.0, Scatter::AddUnordered)] {
                 let places = tabulated(&[count], device, |i| i as u32 / 2 % 8);
                 let values = tabulated(&[count], device, |i| pairs.get(i / 2).map_or(-0.0, |pair| pair[i % 2]));
@@ -177,5 +189,54 @@ fn float_sums_follow_ieee_for_zeros_infinities_and_nans() {
                 assert_tabulates(&x, &[len], |i| pairs.get(i).map_or(start, |[a, b]| start + a + b));
             }
         }
+    });
+}
+
+#[test]
+fn complex_sums_keep_their_parts_apart() {
+    on_each_device(|device| {
+        for (count, len) in counts_and_lengths(device) {
+            // Few of the places are used, so that values meet in a sparse target too.
+            let mut rng = fastrand::Rng::with_seed(len as u64);
+            let places: Vec<u32> = (0..count).map(|_| (rng.usize(..count.div_ceil(3)) * 7 % len) as u32).collect();
+            let mut value = || frit::Complex::new(f32::from(rng.i8(..)), f32::from(rng.i8(..)) * f32::from_bits(1));
+            let values: Vec<_> = places.iter().map(|_| value()).collect();
+            let mut expected: Vec<_> = (0..len).map(|_| value()).collect();
+            let mut x = vector(&expected, device);
+            x.scatter(&vector(&places, device), 0, vector(&values, device), Scatter::Add);
+            places.iter().zip(&values).for_each(|(&place, value)| expected[place as usize] += value);
+            assert_elements(&x, expected);
+        }
+    });
+}
+
+#[test]
+fn a_gpu_s_float_sums_keep_what_is_left_when_large_values_cancel() {
+    on_each_device(|device| {
+        if device.name().starts_with("host") {
+            return;
+        }
+        for len in [3, 5000, 100_000] {
+            let places = vector(&[0, 0, 0, 1, 1, 2, 2, 2], device);
+            let values = [1e300, -1e-300, -1e300, -1e300, 1e300f64.next_down(), f64::MAX, f64::MAX, f64::MIN];
+            let sums = places.slice(s![..5]).bincount_weighted(&vector(&values[..5], device), len);
+            assert_elements(&sums.slice(s![..2]), [-1e-300, values[3] + values[4]]);
+            let sums = places.bincount_weighted(&vector(&values, device), len);
+            assert_elements(&sums.slice(s![2..3]), [f64::MAX]);
+        }
+    });
+}
+
+#[test]
+fn a_sparse_float_scatter_is_made_in_place() {
+    alone_on_each_device(|device| {
+        let mut x = positions(&[MIB], device).cast::<f32>();
+        let places = vector(&[5, -1, 5], device);
+        frit::eval(&x).unwrap();
+        let extra = extra_bytes(device, || {
+            (0..20).for_each(|_| x.scatter(&places, 0, 1.0, Scatter::Add));
+            assert_elements(&x.take(&places, 0), [45.0, MIB as f32 + 19.0, 45.0]);
+        });
+        assert!(extra < 1 << 15, "{extra} bytes");
     });
 }

@@ -168,6 +168,11 @@ graphs! {
         counts.scatter(&stored::<u8>(&[1_000_000], device), 0, 1, Scatter::Add);
         [counts]
     }
+    sum_by_scatter(device) {
+        let ([mut sums], [values]) = (floats(&[1000], device), floats(&[1_000_000], device));
+        sums.scatter(&stored::<i32>(&[1_000_000], device), 0, &values, Scatter::Add);
+        [sums]
+    }
     running_sum(device) {
         let [x] = floats(&[1_000_000], device);
         [(&x * &x).cumulative_sum(0) * 0.5]
