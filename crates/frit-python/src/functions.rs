@@ -320,7 +320,7 @@ functions! {
 
     /// Sends values to row-major places in the array's cell.
     fn scatter(x: &Bound<'_, Array>, places: Value, values: &Bound<'_, PyAny>, how: usize) -> () {
-        let (own, how) = (x.get(), [Scatter::Overwrite, Scatter::Add, Scatter::Min, Scatter::Max][how]);
+        let (own, how) = (x.get(), [Scatter::Overwrite, Scatter::Add, Scatter::Min, Scatter::Max, Scatter::AddUnordered][how]);
         let values = argument(values, own.dtype(x.py()), &own.device)?;
         own.change(x.py(), |whole| embedding::scatter(whole, &places, values, how))
     }
