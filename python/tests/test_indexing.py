@@ -1,5 +1,8 @@
 """All of NumPy's indexing, and views that write through."""
 
+import ctypes
+import sys
+
 import frit
 import numpy as np
 import pytest
@@ -178,3 +181,34 @@ def test_a_bad_index_on_a_gpu_raises_at_the_read(device):
     with pytest.raises(IndexError, match=r"index 99 is out of (range|bounds)"):
         read()
     assert x.tolist() == [0, 1, 2]
+
+
+def from_c(name, result, *parameters):
+    return ctypes.PYFUNCTYPE(result, ctypes.py_object, *parameters)((name, ctypes.pythonapi))
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 2), (0,), ()])
+@pytest.mark.parametrize("index", [-sys.maxsize - 1, *range(-7, 5), sys.maxsize])
+@pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+def test_the_sequence_protocol_of_c_counts_from_the_end_only_once(shape, index):
+    size = from_c("PySequence_Size", ctypes.c_ssize_t)
+    get = from_c("PySequence_GetItem", ctypes.py_object, ctypes.c_ssize_t)
+    put = from_c("PySequence_SetItem", ctypes.c_int, ctypes.c_ssize_t, ctypes.py_object)
+    delete = from_c("PySequence_DelItem", ctypes.c_int, ctypes.c_ssize_t)
+
+    def outcomes(x):
+        steps = [
+            lambda: size(x),
+            lambda: get(x, index).tolist(),
+            lambda: put(x, index, 9),
+            lambda: delete(x, index),
+            lambda: [item.tolist() for item in reversed(x)],
+            x.tolist,
+        ]
+        for step in steps:
+            try:
+                yield step()
+            except (IndexError, TypeError, ValueError) as error:
+                yield type(error), x.ndim and str(error)
+
+    assert list(outcomes(frit.array(counted(shape)))) == list(outcomes(counted(shape)))

@@ -18,7 +18,8 @@ use crate::view::View;
 /// An n-dimensional array on a device, which behaves as NumPy's does. Make one with `asarray`, `zeros` and their kin.
 ///
 /// Operations on it are recorded, and run fused when a value is needed.
-#[pyclass(name = "ndarray", module = "frit", frozen, weakref, generic, sequence)]
+// `mapping` leaves the sequence protocol to `slots.rs`.
+#[pyclass(name = "ndarray", module = "frit", frozen, weakref, generic, mapping)]
 pub struct Array {
     cell: Option<Cell>,
     /// Without one, the array is all of its own cell.

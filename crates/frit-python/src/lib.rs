@@ -20,6 +20,7 @@ mod operators;
 mod order;
 mod promotion;
 mod random;
+mod slots;
 mod view;
 
 use pyo3::prelude::*;
