@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _dask
+from . import _dask, _iterators
 from ._function import Function, in_numpy
 from ._ufunc import ufunc_of
 
@@ -23,6 +23,7 @@ _UNCHANGED = frozenset(
 # Those that make arrays of other things, which frit isn't expected to do itself.
 _READERS = frozenset(["frombuffer", "fromfile", "fromiter", "fromregex", "fromstring", "genfromtxt", "load", "loadtxt"])
 _GRIDS = ("c_", "mgrid", "ogrid", "r_")
+_ITERATORS = ("nditer", "nested_iters")
 
 
 class _Grid:
@@ -50,6 +51,8 @@ def _ours_for(found: Any, module: str, name: str) -> Any:
         return ufunc_of(found) if name == found.__name__ else getattr(sys.modules["frit"], found.__name__)
     if module == "frit" and name in _GRIDS:
         return _Grid(name)
+    if module == "frit" and name in _ITERATORS:
+        return getattr(_iterators, name)
     is_function = isinstance(found, FunctionType | BuiltinFunctionType | type(np.sum))
     if not is_function or name in _UNCHANGED or name.startswith("_"):
         return found

@@ -121,3 +121,56 @@ def test_a_download_that_is_not_asked_for_warns_and_is_a_read_only_copy_that_fol
     x *= 3
     assert (theirs.tolist(), copied.tolist(), copied.flags.writeable) == ([3, 3], [1, 1], True)
     assert (len(caught), theirs.flags.writeable) == ((0, True) if device == "cpu" else (2, False))
+
+
+def through_an_iterator(x):
+    with frit.nditer([x], op_flags=["readwrite"]) as elements:
+        for element in elements:
+            element[...] = 1
+
+
+def through_nested_iterators(x):
+    rows, columns = frit.nested_iters(x, [[0], [1]], op_flags=["readwrite"])
+    for _ in rows:
+        for element in columns:
+            element[...] = 1
+
+
+def through_a_filter(x):
+    pytest.importorskip("scipy.ndimage").uniform_filter1d(frit.ones_like(x), 3, output=x)
+
+
+@pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+@pytest.mark.parametrize(
+    "write",
+    [
+        through_an_iterator,
+        through_nested_iterators,
+        through_a_filter,
+        lambda x: through_an_iterator(np.asarray(x)),
+        lambda x: frit.add(x, 1, out=np.asarray(x)),
+        lambda x: frit.copyto(np.asarray(x)[::-1], 1),
+        lambda x: x.view("u4").fill(0x3F800000),
+        lambda x: x.view("u4").__setitem__(..., 0x3F800000),
+    ],
+)
+def test_a_write_by_numpy_is_made_or_refused_with_advice(device, write):
+    x = frit.zeros((2, 3), "f4", device=device)
+    if device != "cpu":
+        with pytest.raises(ValueError, match=r'read-only.*to_device\("host"\)') as caught:
+            write(x)
+        assert str(caught.value).count("to_device") == 1
+        assert not x.any()
+        x = x.to_device("host")
+    write(x)
+    assert x.tolist() == [[1] * 3] * 2
+
+
+@pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+def test_an_array_that_is_read_only_for_another_reason_gets_no_advice(device):
+    x = frit.zeros(3, "f4", device=device)
+    theirs = np.zeros(3, "f4")
+    theirs.flags.writeable = False
+    for write in (lambda: frit.copyto(theirs, x), lambda: frit.broadcast_to(x, (2, 3)).fill(1)):
+        with pytest.raises(ValueError, match=r"read-only$"):
+            write()

@@ -214,3 +214,10 @@ def test_a_program_gives_numpys_result_or_its_error(program):
 def test_numpys_warnings_about_a_call_are_given(host, expression, words):
     with pytest.warns(RuntimeWarning, match=words):
         eval(expression, {"np": frit, "x": frit.array([[np.nan, np.nan], [1, 2]], device=host)})
+
+
+def test_the_iterator_type_stands_for_numpys():
+    iterator = frit.nditer(frit.arange(3), flags=["c_index"])
+    assert type(iterator) is np.nditer and isinstance(iterator, frit.nditer) and not isinstance([], frit.nditer)
+    assert frit.nditer == np.nditer and issubclass(np.nditer, frit.nditer) and frit.nditer.close is np.nditer.close
+    assert [int(element) for element in iterator] == [0, 1, 2]

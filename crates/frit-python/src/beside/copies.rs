@@ -80,6 +80,9 @@ fn alive<'py>(py: Python<'py>, x: &Array) -> Vec<(Theirs<'py>, View)> {
 /// Makes a copy of a view of the array's cell read-only, and keeps it up to date.
 pub fn watch(x: &Array, array: &Theirs<'_>, view: View) -> PyResult<()> {
     make_read_only(array);
+    if !embedding::is_host(&x.device) {
+        fallback::tell(array.py(), "note_copy", (array,))?;
+    }
     let copy = WatchedCopy { array: PyWeakrefReference::new(array)?.unbind(), view };
     x.with_cell(array.py(), |cell, _| cell.ties_mut().copies.push(copy));
     Ok(())

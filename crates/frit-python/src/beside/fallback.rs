@@ -264,6 +264,13 @@ impl<'py> Fallback<'_, 'py> {
             outcome = self.attempt(&mut visit, arguments, options);
         }
         visit.upload()?;
+        if let Err(error) = &outcome
+            && error.is_instance_of::<PyValueError>(py)
+        {
+            let ours = visit.pairs.iter().map(|(ours, _)| ours.as_any());
+            let arrays: Vec<_> = ours.chain(&visit.given).collect();
+            tell(py, "advise", (error.value(py), arrays))?;
+        }
 
         let device = match (self.caller, self.device.as_ref().or(visit.device.as_ref())) {
             (Caller::Library, _) => None,
@@ -322,7 +329,7 @@ fn module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     MODULE.module(py, "frit._fallback")
 }
 
-/// Calls one of the functions of `frit._fallback` that warn.
+/// Calls one of the functions of `frit._fallback` that warn or advise.
 pub fn tell<'py>(py: Python<'py>, function: &str, arguments: impl PyCallArgs<'py>) -> PyResult<()> {
     module(py)?.call_method1(function, arguments).map(drop)
 }
