@@ -5,9 +5,11 @@ import collections.abc
 import copy
 import enum
 import functools
+import gc
 import importlib
 import json
 import pickle
+import weakref
 
 import frit
 import numpy as np
@@ -214,6 +216,20 @@ def test_a_program_gives_numpys_result_or_its_error(program):
 def test_numpys_warnings_about_a_call_are_given(host, expression, words):
     with pytest.warns(RuntimeWarning, match=words):
         eval(expression, {"np": frit, "x": frit.array([[np.nan, np.nan], [1, 2]], device=host)})
+
+
+def test_a_new_array_keeps_nothing_of_a_dead_one():
+    x = frit.arange(3.0)
+    for count in (1, 1000):
+        dead = [x + 1 for _ in range(count)]
+        references = [weakref.ref(each) for each in dead]
+        dead[0].flags.writeable = False
+        del dead
+        new = [x * n for n in range(count)]
+        gc.collect()
+        assert not any(reference() is not None for reference in references)
+        assert all(each.flags.writeable and weakref.getweakrefcount(each) == 0 for each in new)
+        assert new[-1].tolist() == [0, count - 1, 2 * (count - 1)]
 
 
 def test_the_iterator_type_stands_for_numpys():

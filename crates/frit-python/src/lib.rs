@@ -30,6 +30,7 @@ use pyo3::prelude::*;
 fn _frit(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<array::Array>()?;
+    slots::check(module.py());
     module.add_class::<random::Random>()?;
     beside::register(module)?;
     device::register(module)?;
