@@ -42,6 +42,13 @@ pub struct Link {
 }
 
 impl Array {
+    /// The array that an object is. Unlike `cast_exact`, it makes no error for one that isn't.
+    #[inline(always)]
+    pub fn of_object<'a>(object: &'a Bound<'_, PyAny>) -> Option<&'a Self> {
+        // SAFETY: the type has just been checked.
+        object.is_exact_instance_of::<Self>().then(|| unsafe { object.cast_unchecked::<Self>() }.get())
+    }
+
     /// The result of an operation. As in NumPy, one without axes is a scalar.
     #[inline(always)]
     pub fn result(value: AnyArray) -> PyResult<Self> {

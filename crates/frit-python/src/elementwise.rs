@@ -131,6 +131,24 @@ fn as_array(argument: Argument, device: &frit::Device) -> frit::AnyArray {
     }
 }
 
+/// An object as an operand of a float type, if it is a row-major array of that type or one of Python's small numbers.
+#[inline(always)]
+fn float_argument(object: &Bound<'_, PyAny>, array: Option<&Array>, dtype: DType) -> Option<Argument> {
+    let py = object.py();
+    match array {
+        Some(array) if array.dtype(py) == dtype => array.plain_value(py).map(Argument::Array),
+        Some(_) => None,
+        None => {
+            let number = if object.is_exact_instance_of::<PyFloat>() {
+                object.cast_exact::<PyFloat>().ok()?.value()
+            } else {
+                object.cast_exact::<PyInt>().ok()?.extract::<i32>().ok()?.into()
+            };
+            Some(Argument::Scalar(Scalar::of(number).cast(dtype)))
+        }
+    }
+}
+
 impl Row {
     /// The operation for operands of a type, and that type.
     #[inline]
@@ -165,7 +183,7 @@ impl Row {
     }
 
     /// The result for these objects, or `None` if they aren't as many operands as the function takes.
-    #[inline]
+    #[inline(always)]
     pub fn call<'py>(&self, objects: &Bound<'py, PyTuple>, caller: Caller) -> PyResult<Option<Bound<'py, PyAny>>> {
         let item = |place| objects.get_borrowed_item(place);
         match objects.len() {
@@ -194,32 +212,27 @@ impl Row {
     #[inline(always)]
     pub fn on_floats<const N: usize>(&self, objects: [&Bound<'_, PyAny>; N]) -> Option<frit::AnyArray> {
         let py = objects[0].py();
-        let arrays = objects.map(|object| object.cast_exact::<Array>().ok().map(Bound::get));
-        let dtype = arrays[N - 1].or(arrays[N.saturating_sub(2)])?.dtype(py);
+        // The first of three operands is the mask of `where`.
+        let x = objects[N.saturating_sub(2)];
+        let y = objects[N - 1];
+        let x_array = Array::of_object(x);
+        let y_array = Array::of_object(y);
+        let dtype = y_array.or(x_array)?.dtype(py);
         if !dtype.is_float() || !self.takes_floats_as_they_are() {
             return None;
         }
-        let argument = |place: usize| match arrays[place] {
-            Some(array) if array.dtype(py) == dtype => array.plain_value(py).map(Argument::Array),
-            Some(_) => None,
-            None => {
-                let number = match objects[place].cast_exact::<PyFloat>() {
-                    Ok(float) => float.value(),
-                    Err(_) => objects[place].cast_exact::<PyInt>().ok()?.extract::<i32>().ok()?.into(),
-                };
-                Some(Argument::Scalar(Scalar::of(number).cast(dtype)))
-            }
-        };
-        Some(match N {
-            1 => embedding::apply(self.op, self.name, [argument(0)?]),
-            2 => embedding::apply(self.op, self.name, [argument(0)?, argument(1)?]),
-            _ => {
-                let mask = arrays[0].filter(|mask| mask.dtype(py) == DType::Bool)?.plain_value(py)?;
-                // Without axes the result would pass for a scalar, which that of `where` never is.
-                mask.ndim().ok().filter(|&axes| axes > 0)?;
-                embedding::apply(self.op, self.name, [Argument::Array(mask), argument(1)?, argument(2)?])
-            }
-        })
+        let x = float_argument(x, x_array, dtype)?;
+        if N == 1 {
+            return Some(embedding::apply(self.op, self.name, [x]));
+        }
+        let y = float_argument(y, y_array, dtype)?;
+        if N == 2 {
+            return Some(embedding::apply(self.op, self.name, [x, y]));
+        }
+        let mask = Array::of_object(objects[0]).filter(|mask| mask.dtype(py) == DType::Bool)?.plain_value(py)?;
+        // Without axes the result would pass for a scalar, which that of `where` never is.
+        mask.ndim().ok().filter(|&axes| axes > 0)?;
+        Some(embedding::apply(self.op, self.name, [Argument::Array(mask), x, y]))
     }
 
     #[inline(always)]
@@ -229,8 +242,9 @@ impl Row {
             || matches!(self.op, Add | Sub | Mul | Neg | Abs | Minimum | Maximum | Select)
     }
 
+    /// The same as [`Self::on`], by all of NumPy's rules.
     #[inline(never)]
-    fn on_any<'py, const N: usize>(
+    pub fn on_any<'py, const N: usize>(
         &self,
         objects: [&Bound<'py, PyAny>; N],
         caller: Caller,

@@ -111,8 +111,8 @@ fn scalar(object: &Bound<'_, PyAny>, code: usize, device: &Device) -> PyResult<S
 /// The cells behind arrays, in any tuples and lists. It is the cell that keeps the value, and not a view of it.
 /// NumPy's arrays and scalars, which frit's functions may give, need no work.
 fn cells(object: &Bound<'_, PyAny>, found: &mut Vec<AnyArray>) -> PyResult<()> {
-    if let Ok(array) = object.cast_exact::<Array>() {
-        found.push(array.get().whole_value(object.py()));
+    if let Some(array) = Array::of_object(object) {
+        found.push(array.whole_value(object.py()));
         Ok(())
     } else if is_numpy_scalar(object)
         || object.is_instance_of::<PyUntypedArray>()
@@ -152,7 +152,7 @@ functions! {
     #[pyo3(signature = (*arrays))]
     fn eval(arrays: &Bound<'_, PyTuple>) -> () {
         let mut found = Vec::new();
-        cells(arrays, &mut found)?;
+        arrays.iter_borrowed().try_for_each(|item| cells(&item, &mut found))?;
         frit::eval(found).or_raise()
     }
 

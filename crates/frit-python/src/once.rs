@@ -17,9 +17,15 @@ impl<T> Once<T> {
 
     #[inline]
     pub fn get_or_try_init<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
-        if let Some(value) = self.0.get() {
-            return Ok(value);
+        match self.0.get() {
+            Some(value) => Ok(value),
+            None => self.initialize(make),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn initialize<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
         let value = make()?;
         Ok(self.0.get_or_init(|| value))
     }

@@ -10,7 +10,7 @@ use pyo3::types::PyTuple;
 
 use crate::array::Array;
 use crate::beside::caller::Caller;
-use crate::beside::function::second_opinion;
+use crate::beside::function::{delivered, second_opinion};
 use crate::beside::{fallback, traps};
 use crate::elementwise::{Row, rows};
 use crate::error::OrRaise;
@@ -27,19 +27,37 @@ pub fn ours_or_numpys<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = operands[0].py();
     let caller = Caller::now(py)?;
-    let in_numpy = || fallback::operator(py, name, caller, operands);
     let is_numpys = match caller {
         // A write gives a library nothing that its compiled code could stumble on.
         Caller::Library => name != "setitem",
         Caller::Own => false,
         _ => computes && traps::are_set(py)?,
     };
-    match if is_numpys { Ok(None) } else { ours(caller) } {
+    if is_numpys {
+        return declined(name, operands, caller, None);
+    }
+    match ours(caller) {
         Ok(Some(result)) => Ok(result),
-        Ok(None) if caller == Caller::Own => Err(crate::error::unsupported(name)),
-        Ok(None) => in_numpy(),
-        Err(refusal) if caller == Caller::Own => Err(refusal),
-        Err(refusal) => second_opinion(refusal, &PyTuple::new(py, operands)?, None, in_numpy),
+        Ok(None) => declined(name, operands, caller, None),
+        Err(refusal) => declined(name, operands, caller, Some(refusal)),
+    }
+}
+
+/// The result of an operator that frit hasn't computed, perhaps because of an error.
+#[cold]
+#[inline(never)]
+fn declined<'py>(
+    name: &str,
+    operands: &[&Bound<'py, PyAny>],
+    caller: Caller,
+    refusal: Option<PyErr>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = operands[0].py();
+    let in_numpy = || fallback::operator(py, name, caller, operands);
+    match refusal {
+        _ if caller == Caller::Own => Err(refusal.unwrap_or_else(|| crate::error::unsupported(name))),
+        None => in_numpy(),
+        Some(refusal) => second_opinion(refusal, &PyTuple::new(py, operands)?, None, in_numpy),
     }
 }
 
@@ -55,16 +73,19 @@ fn binary<'py>(
     right: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
     ours_or_numpys(name, &[left, right], true, |caller| {
-        // A scalar repeats a list.
-        let repeats = |count: &Bound<'_, PyAny>, items| {
-            count.cast_exact::<Array>().is_ok_and(|x| x.get().is_scalar) && is_sequence(items)
-        };
-        if name == "mul" && (repeats(left, right) || repeats(right, left)) {
-            Ok(None)
-        } else {
-            row.on([left, right], caller)
+        if let Some(value) = row.on_floats([left, right]) {
+            return delivered(left.py(), Array::result(value)?, caller).map(Some);
         }
+        if name == "mul" && (repeats(left, right) || repeats(right, left)) {
+            return Ok(None);
+        }
+        row.on_any([left, right], caller)
     })
+}
+
+/// Whether a product is a sequence's repetition, as that of a scalar and a list is.
+fn repeats(count: &Bound<'_, PyAny>, items: &Bound<'_, PyAny>) -> bool {
+    Array::of_object(count).is_some_and(|x| x.is_scalar) && is_sequence(items)
 }
 
 /// A scalar is left as it is, and Python then binds the name to a new one.

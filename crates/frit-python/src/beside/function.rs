@@ -81,24 +81,36 @@ pub fn second_opinion<'py>(
 
 impl Function {
     /// Our result, unless we have no implementation for such a call.
-    #[inline]
+    #[inline(always)]
     fn natively<'py>(
         &self,
         arguments: &Bound<'py, PyTuple>,
         options: Option<&Bound<'py, PyDict>>,
         caller: Caller,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let py = arguments.py();
         if let (Some(row), None) = (self.row, options)
             && let Some(result) = row.call(arguments, caller)?
         {
             return Ok(Some(result));
         }
+        self.in_python(arguments, options, caller)
+    }
+
+    /// The same from Python's side.
+    #[inline(never)]
+    fn in_python<'py>(
+        &self,
+        arguments: &Bound<'py, PyTuple>,
+        options: Option<&Bound<'py, PyDict>>,
+        caller: Caller,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let py = arguments.py();
         let has_output = options.map_or(Ok(false), |options| options.contains(intern!(py, "out")))?;
         let Some(ours) = (if has_output { &self.ours_into } else { &self.ours }) else { return Ok(None) };
         all_delivered(ours.bind(py).call(arguments, options)?, caller).map(Some)
     }
 
+    #[inline(never)]
     fn in_numpy<'py>(
         &self,
         theirs: &Py<PyAny>,
@@ -139,17 +151,20 @@ impl Function {
         caller: Caller,
     ) -> PyResult<Bound<'py, PyAny>> {
         let options = options.filter(|options| !options.is_empty());
-        let refused = || PyTypeError::new_err(format!("{} doesn't take these arguments", self.name));
-        let Some(theirs) = self.theirs.as_ref().filter(|_| caller != Caller::Own || self.ours.is_none()) else {
-            return self.natively(arguments, options, caller)?.ok_or_else(refused);
-        };
-        let in_numpy = || self.in_numpy(theirs, arguments, options, caller);
-        if caller == Caller::Library || (self.computes && traps::are_set(arguments.py())?) {
-            return in_numpy();
+        let theirs = self.theirs.as_ref().filter(|_| caller != Caller::Own || self.ours.is_none());
+        if let Some(theirs) = theirs
+            && (caller == Caller::Library || (self.computes && traps::are_set(arguments.py())?))
+        {
+            return self.in_numpy(theirs, arguments, options, caller);
         }
-        match self.natively(arguments, options, caller) {
-            Ok(result) => result.map_or_else(in_numpy, Ok),
-            Err(refusal) => second_opinion(refusal, arguments, options, in_numpy),
+        match (self.natively(arguments, options, caller), theirs) {
+            (Ok(Some(result)), _) => Ok(result),
+            (Ok(None), Some(theirs)) => self.in_numpy(theirs, arguments, options, caller),
+            (Ok(None), None) => Err(PyTypeError::new_err(format!("{} doesn't take these arguments", self.name))),
+            (Err(refusal), Some(theirs)) => {
+                second_opinion(refusal, arguments, options, || self.in_numpy(theirs, arguments, options, caller))
+            }
+            (Err(refusal), None) => Err(refusal),
         }
     }
 }

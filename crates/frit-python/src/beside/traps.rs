@@ -9,6 +9,7 @@ use crate::once::Once;
 /// Reads the context variable in which NumPy keeps its error state.
 struct Getter {
     method: Py<PyAny>,
+    variable: Py<PyAny>,
     /// The method's own C function. Every operation calls it, so the interpreter's way there would show.
     direct: Option<ffi::PyCFunctionFast>,
 }
@@ -19,7 +20,8 @@ static LAST: Attached<(*mut ffi::PyObject, bool)> = Attached::new((std::ptr::nul
 
 #[cold]
 fn getter(py: Python<'_>) -> PyResult<Getter> {
-    let method = py.import("numpy._core.umath")?.getattr("_extobj_contextvar")?.getattr("get")?;
+    let variable = py.import("numpy._core.umath")?.getattr("_extobj_contextvar")?;
+    let method = variable.getattr("get")?;
     let object = method.as_ptr();
     // SAFETY: the flags of a built-in function say which signature its pointer really has.
     let direct = unsafe {
@@ -27,17 +29,15 @@ fn getter(py: Python<'_>) -> PyResult<Getter> {
         let function = is_fast.then(|| ffi::PyCFunction_GetFunction(object)).flatten();
         function.map(|function| std::mem::transmute::<ffi::PyCFunction, ffi::PyCFunctionFast>(function))
     };
-    Ok(Getter { method: method.unbind(), direct })
+    Ok(Getter { method: method.unbind(), variable: variable.unbind(), direct })
 }
 
-#[inline]
+#[inline(always)]
 pub fn are_set(py: Python<'_>) -> PyResult<bool> {
-    let Getter { method, direct } = GETTER.get_or_try_init(|| getter(py))?;
+    let Getter { method, variable, direct } = GETTER.get_or_try_init(|| getter(py))?;
     let state = match direct {
         // SAFETY: this is the call that the interpreter would make, with no arguments.
-        Some(get) => unsafe {
-            Bound::from_owned_ptr_or_err(py, get(ffi::PyCFunction_GetSelf(method.as_ptr()), std::ptr::null_mut(), 0))?
-        },
+        Some(get) => unsafe { Bound::from_owned_ptr_or_err(py, get(variable.as_ptr(), std::ptr::null_mut(), 0))? },
         None => method.bind(py).call0()?,
     };
     match LAST.get(py) {
