@@ -15,6 +15,7 @@ __version__: str
 @final
 class Stats:
     launches: int
+    plans: int
     compiles: int
     compile_time: float
     disk_hits: int

@@ -212,3 +212,19 @@ def test_the_sequence_protocol_of_c_counts_from_the_end_only_once(shape, index):
                 yield type(error), x.ndim and str(error)
 
     assert list(outcomes(frit.array(counted(shape)))) == list(outcomes(counted(shape)))
+
+
+@pytest.mark.parametrize("amount", [1, 0.3, np.float32(0.3), np.float64(0.3), np.array(0.3), True])
+def test_a_point_source_leaves_time_steps_pending_and_gives_numpys_bits(amount):
+    def simulate(u):
+        for _ in range(3):
+            u[1:-1] = 0.5 * (u[:-2] + u[2:])
+            u[7, 9] += amount
+            u[8, 9] /= amount
+        return u
+
+    start = np.random.default_rng(0).random((1500, 1500), np.float32)
+    ours = simulate(frit.array(start))
+    if type(amount) in (int, float, np.float32):
+        assert frit.explain(ours) != "0 kernels"
+    np.testing.assert_array_equal(np.asarray(ours), simulate(start))

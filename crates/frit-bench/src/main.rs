@@ -1,10 +1,11 @@
-//! `cargo run --release -p frit-bench -- [--start | --kernels] [WORKLOAD...]`: times the workloads on the preferred device.
+//! `cargo run --release -p frit-bench -- [--start | --kernels | --replays] [WORKLOAD...]`: times the workloads on the preferred device.
 //!
 //! A warm call builds the expression, allocates the result and waits for it; its time is the median of several.
 
 mod bandwidth;
 mod baseline;
 mod kernels;
+mod replays;
 mod start;
 
 use std::time::Instant;
@@ -44,8 +45,11 @@ fn main() -> Result<()> {
             frit::cache::set_size(0);
             return kernels::compare();
         }
+        Some("--replays") => return replays::compare(),
         Some(start::CHILD) => return workloads.try_for_each(start::first_call),
-        Some(unknown) => return Err(format!("there is no option {unknown}; there are --start and --kernels").into()),
+        Some(unknown) => {
+            return Err(format!("there is no option {unknown}; there are --start, --kernels and --replays").into());
+        }
     }
     let device = Device::preferred()?;
     let mut copier = bandwidth::Copier::new(&device)?;

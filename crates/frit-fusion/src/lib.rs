@@ -1,40 +1,43 @@
-//! frit's planner. This crate is internal to frit and has no stable interface.
+//! frit's compiler from computations to executables. This crate is internal to frit and has no stable interface.
 //!
-//! A [`Tape`] of array operations becomes a [`Plan`] of kernel launches in these steps:
+//! The folders stand here in the pipeline's order, and each imports only from those above it.
 //!
-//! 1. `graph` shares equal nodes, and `reduction` decides how each reduction runs;
-//! 2. `cut` pushes index maps from the outputs back through the views, and cuts the graph into clusters;
-//! 3. `schedule` lays each cluster out on the device, and `describe` splits it into a spec and its arguments;
-//! 4. `plan` orders the launches and shares their temporary buffers.
-//!
-//! What can't fuse (scans, sorts and matrix products) is a `routine`, with launches of its own between the clusters'.
-//!
-//! Only a kernel that isn't in the cache goes on to `lower`, from its spec to IR.
+//! | folder | its job |
+//! |---|---|
+//! | `size` | symbolic extents, their guards, and the cache that tests those |
+//! | `operation` | the table of operations |
+//! | `computation` | the input: its type, verifier, text form and interpreter |
+//! | `graph` | one stage of a computation, with equal nodes shared and reductions styled |
+//! | `cut` | pushes index maps back through the views, and cuts the graph into clusters |
+//! | `describe` | splits a cluster into a kernel's spec and a launch's arguments |
+//! | `schedule` | lays a cluster out on the device |
+//! | `lower` | from a spec to IR, for a kernel that isn't in the cache |
+//! | `routine` | scans, sorts and matrix products |
+//! | `plan` | the launches of one stage, and the dependences of their accesses |
+//! | `compile` | the passes over a whole computation, and the executable |
 
 #![forbid(unsafe_code)]
 
-mod call;
-mod cluster;
-mod complex;
+mod compile;
+mod computation;
 mod cut;
 mod describe;
 mod graph;
-mod index;
 mod lower;
-mod op;
+mod operation;
 mod plan;
-mod reduction;
 mod routine;
 mod schedule;
-mod spec;
-mod tape;
-mod window;
+mod size;
 
-pub use call::{Callee, Effort, ScalarFunction};
-pub use op::{ElementOp, ReduceOp, ScatterOp};
-pub use plan::{Argument, Library, Place, Plan, Step, Summary, TargetRead};
-pub use reduction::has_fixed_order;
-pub use routine::Routine;
-pub use schedule::rows::{Rows, Touch};
-pub use tape::{Tape, TapeId};
-pub use window::{Dims, Layout, Window, WindowAxis};
+pub use compile::{Blocks, Compiler, Executable, Step, Wavefront};
+pub use computation::{
+    Access, BadIndex, CheckId, Computation, Dims, Elements, Layout, Parameter, ParseError, ScalarId, Tape, Turns,
+    ValueId, VerifyError, Window, WindowAxis,
+};
+pub use describe::spec::Argument;
+pub use graph::BufferId;
+pub use operation::{Callee, Effort, ElementOp, MOST_ORDERED, ReduceOp, Routine, ScalarFunction, ScatterOp};
+pub use plan::{Code, CodeId, Launch, Place};
+pub use routine::Library;
+pub use size::{Binding, Size};

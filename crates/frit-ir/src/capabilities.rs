@@ -1,5 +1,8 @@
 //! What a device can do. Algorithms are written once, against these facts and never against a back end's name.
 
+/// A GPU's shared cache has a few times this for each compute unit, and a smaller array would leave some without a tile.
+const TILED_BYTES_PER_UNIT: usize = 96 << 10;
+
 /// What a device is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -41,6 +44,12 @@ pub struct Capabilities {
     pub buffer_argument_bytes: usize,
     /// The multiprocessors of a GPU, or the compute units of an OpenCL device; 1 on the host.
     pub compute_units: u32,
+    /// Whether a launch runs on the threads of this process, and is done when it returns. It can then be run in parts.
+    #[doc(hidden)]
+    pub is_synchronous: bool,
+    /// Whether a kernel may ask that its work-items take effect one after the other, as an ordered scatter does.
+    #[doc(hidden)]
+    pub runs_in_order: bool,
     /// The vector registers of a core, where frit allocates them; else 0.
     #[doc(hidden)]
     pub vector_registers: u32,
@@ -53,6 +62,9 @@ pub struct Capabilities {
     /// The size of a core's second cache, where that is known; else 0.
     #[doc(hidden)]
     pub second_cache_bytes: usize,
+    /// The size from which an array leaves the caches between two time steps, if those can be tiled.
+    #[doc(hidden)]
+    pub tiled_bytes: Option<usize>,
 }
 
 impl Capabilities {
@@ -67,12 +79,6 @@ impl Capabilities {
     #[doc(hidden)]
     pub fn is_simd(&self) -> bool {
         self.vector_registers > 0
-    }
-
-    /// Whether an array of so many bytes is more than a CPU's caches hold.
-    #[doc(hidden)]
-    pub fn outgrows_caches(&self, bytes: usize) -> bool {
-        self.streaming_bytes.is_some_and(|least| bytes >= least)
     }
 
     /// A CPU with `registers` vector registers of `lanes` `f32` each, of which a value may span up to four.
@@ -91,10 +97,13 @@ impl Capabilities {
             argument_bytes: 1 << 15,
             buffer_argument_bytes: 8,
             compute_units: 1,
+            is_synchronous: true,
+            runs_in_order: true,
             vector_registers: registers,
             register_lanes: lanes,
             streaming_bytes: None,
             second_cache_bytes: 0,
+            tiled_bytes: None,
         }
     }
 
@@ -114,10 +123,13 @@ impl Capabilities {
             argument_bytes: 4096,
             buffer_argument_bytes: 8,
             compute_units,
+            is_synchronous: false,
+            runs_in_order: false,
             vector_registers: 0,
             register_lanes: 0,
             streaming_bytes: None,
             second_cache_bytes: 0,
+            tiled_bytes: Some(compute_units as usize * TILED_BYTES_PER_UNIT),
         }
     }
 }

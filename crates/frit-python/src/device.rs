@@ -21,6 +21,7 @@ pub struct Device(pub frit::Device);
 #[derive(Debug)]
 struct Stats {
     launches: u64,
+    plans: u64,
     compiles: u64,
     compile_time: f64,
     disk_hits: u64,
@@ -98,10 +99,20 @@ impl Device {
 
     /// Counts of the device's work and memory so far.
     fn stats(&self) -> Stats {
-        let frit::Stats { launches, compiles, compile_time, disk_hits, live_bytes, peak_bytes, pooled_bytes, .. } =
-            self.0.stats();
+        let frit::Stats {
+            launches,
+            plans,
+            compiles,
+            compile_time,
+            disk_hits,
+            live_bytes,
+            peak_bytes,
+            pooled_bytes,
+            ..
+        } = self.0.stats();
         Stats {
             launches,
+            plans,
             compiles,
             compile_time: compile_time.as_secs_f64(),
             disk_hits,

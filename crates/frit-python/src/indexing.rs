@@ -16,7 +16,7 @@ use crate::beside::function::{all_delivered, delivered};
 use crate::beside::identity::believers;
 use crate::beside::traps;
 use crate::error::OrRaise;
-use crate::once::intern;
+use crate::once::{Once, intern};
 use crate::operand::{Operand, is_sequence};
 use crate::operators::ours_or_numpys;
 use crate::view::View;
@@ -78,6 +78,13 @@ impl Array {
             let at_hand = embedding::element(&own.whole_value(py), view.layout.offset, false);
             if let Some(value) = at_hand.or_raise()? {
                 return to_scalar(py, value);
+            } else if embedding::is_host(&own.device) && own.dtype(py).is_float() {
+                static AUGMENTED: Once<Py<PyModule>> = Once::new();
+                let value = Self::result(Self::viewed(this, view.clone())?.value(py)?.clone())?;
+                let stand_in = AUGMENTED.module(py, "frit._augmented")?.call_method1("pending_element", (value,))?;
+                if !stand_in.is_none() {
+                    return Ok(stand_in);
+                }
             }
         }
         delivered(py, Self::result(Self::viewed(this, view)?.value(py)?.clone())?, caller)

@@ -38,7 +38,7 @@ static WORKING: AtomicUsize = AtomicUsize::new(0);
 /// How long exit waits for them. One that waits for a lock of a thread that Python has stopped never ends.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-fn unattended(work: &mut dyn FnMut()) {
+fn allow_threads(work: &mut dyn FnMut()) {
     struct Work<'a>(&'a mut dyn FnMut());
     // SAFETY: `detach` runs it on this thread, and asks for `Send` only to keep Python's objects out. frit knows none.
     unsafe impl Send for Work<'_> {}
@@ -149,7 +149,7 @@ fn in_child() {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    embedding::set_interpreter(Interpreter { unattended, is_signalled, handle_signal });
+    embedding::set_interpreter(Interpreter { allow_threads, is_signalled, handle_signal });
     ReservingAllocator::refill();
     // SAFETY: the function uses nothing of Python's, and an extension module is never unloaded.
     if unsafe { ffi::Py_AtExit(Some(at_exit)) } != 0 {

@@ -1,11 +1,12 @@
 //! What a back end provides. It only finds and drives its devices: pooling, caching and counting are done for it.
 
+use std::any::Any;
 use std::time::{Duration, Instant};
 
 use frit_ir::{Capabilities, DType, MatrixProduct, Verified};
 
 use crate::foreign::Toolchain;
-use crate::{Binding, Error, Limits};
+use crate::{Binding, Error, Limits, Queued};
 
 /// The devices of one back end, whose names are `family:member`.
 pub(crate) struct Family {
@@ -105,6 +106,16 @@ pub(crate) trait Backend: Allocator + Send + Sync {
         Ok(None)
     }
 
+    /// Whether it takes a list of launches as one [graph](Self::graph).
+    fn has_graphs(&self) -> bool {
+        false
+    }
+
+    /// A graph that runs these launches in order.
+    fn graph(&self, _launches: &[Queued]) -> Result<Box<dyn Graph>, Error> {
+        unreachable!("it has no graphs")
+    }
+
     /// Whether an address can be the device's memory, as far as it can tell. `None` where handles aren't addresses.
     fn reaches(&self, _address: u64) -> Option<bool> {
         None
@@ -160,6 +171,19 @@ pub(crate) trait Backend: Allocator + Send + Sync {
     fn synchronize(&self) -> Result<(), Error>;
 }
 
+/// Launches that the driver has been given once, to run any number of times.
+pub(crate) trait Graph: Send {
+    /// Gives one of them other arguments.
+    fn rewrite(&mut self, nth: usize, launch: &Queued) -> Result<(), Error>;
+
+    /// Queues them.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Device::launch`](crate::Device::launch), for each. Their kernels are still loaded.
+    unsafe fn launch(&self) -> Result<(), Error>;
+}
+
 /// A library for matrix products.
 pub(crate) trait Multiplier {
     fn name(&self) -> &'static str;
@@ -181,7 +205,7 @@ pub(crate) struct Allocation {
 }
 
 /// A loaded kernel. It is unloaded when it is dropped, but not before the queued work is done.
-pub(crate) trait Executable: Send + Sync {
+pub(crate) trait Executable: Any + Send + Sync {
     /// The limits that were foreseen from the IR, corrected by what the driver says of the compiled kernel.
     fn limits(&self, foreseen: Limits) -> Result<Limits, Error> {
         Ok(foreseen)

@@ -28,6 +28,7 @@ pub struct Device {
     pub(crate) modules: Cache<crate::foreign::Module>,
     disk_hits: AtomicU64,
     launches: AtomicU64,
+    plans: AtomicU64,
     compiles: AtomicU64,
     compile_nanos: AtomicU64,
 }
@@ -49,6 +50,8 @@ pub struct Function {
 pub struct Stats {
     /// The kernels launched.
     pub launches: u64,
+    /// The times that array operations were fused into kernels. A plan serves all shapes of a kind.
+    pub plans: u64,
     /// The kernels compiled.
     pub compiles: u64,
     /// The time taken to build, verify, generate, load and store them.
@@ -67,7 +70,7 @@ impl Device {
     pub(crate) fn new(name: String, backend: Box<dyn Backend>) -> Self {
         let (capabilities, pool) = (backend.capabilities(), Pool::new(name.clone(), backend.total_memory()));
         let (identity, cache, modules) = (backend.identity(), Cache::new(), Cache::new());
-        let (disk_hits, launches, compiles, compile_nanos) = Default::default();
+        let (disk_hits, launches, plans, compiles, compile_nanos) = Default::default();
         Self {
             name,
             capabilities,
@@ -78,6 +81,7 @@ impl Device {
             modules,
             disk_hits,
             launches,
+            plans,
             compiles,
             compile_nanos,
         }
@@ -222,7 +226,7 @@ impl Device {
         }
         #[cfg(feature = "testing")]
         inject(Step::Launch, self)?;
-        self.count_launch();
+        self.count_launches(1);
         // SAFETY: the caller's promises, and the checks above.
         let launch = || unsafe { function.executable.launch(groups, buffers, scalars, work) };
         self.traced(
@@ -251,14 +255,19 @@ impl Device {
         let library = self.backend.multiplier(product.dtype)?.expect("the type has a library");
         #[cfg(feature = "testing")]
         inject(Step::Launch, self)?;
-        self.count_launch();
+        self.count_launches(1);
         // SAFETY: the caller's promises.
         unsafe { library.multiply(product, buffers.map(|binding| binding.address())) }
     }
 
     #[inline]
-    pub(crate) fn count_launch(&self) {
-        self.launches.fetch_add(1, Relaxed);
+    pub(crate) fn count_launches(&self, count: usize) {
+        self.launches.fetch_add(count as u64, Relaxed);
+    }
+
+    /// Sets [`Stats::plans`].
+    pub fn set_plans(&self, plans: u64) {
+        self.plans.store(plans, Relaxed);
     }
 
     /// Waits for the work that is queued.
@@ -271,6 +280,7 @@ impl Device {
         let [live_bytes, peak_bytes, pooled_bytes] = self.pool.usage();
         Stats {
             launches: self.launches.load(Relaxed),
+            plans: self.plans.load(Relaxed),
             compiles: self.compiles.load(Relaxed),
             compile_time: Duration::from_nanos(self.compile_nanos.load(Relaxed)),
             disk_hits: self.disk_hits.load(Relaxed),

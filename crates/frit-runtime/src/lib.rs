@@ -20,6 +20,7 @@ mod opencl;
 mod pool;
 mod profile;
 mod registry;
+mod replay;
 mod settings;
 mod sharing;
 #[cfg(feature = "testing")]
@@ -34,6 +35,7 @@ pub use foreign::{Argument, ForeignFunction, Geometry, Language, Parameter, Sour
 pub use interruption::Interruption;
 pub use limits::Limits;
 pub use profile::{Activity, set_profile};
+pub use replay::{Queued, Replays};
 pub use settings::{MOST_THREADS, set_cache_folder, set_cache_size, set_threads, threads};
 pub use sharing::Sharing;
-pub use wavefront::{Rows, Touch, Wavefront};
+pub use wavefront::{Phase, Skewed, Wavefront};

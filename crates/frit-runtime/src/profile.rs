@@ -65,6 +65,10 @@ pub(crate) fn start_if_asked() -> Result<(), Error> {
     Ok(())
 }
 
+pub(crate) fn is_on() -> bool {
+    IS_ON.load(Relaxed)
+}
+
 impl Device {
     /// Runs `work`, and notes it in the trace if there is one. `describe` gives its name, and the bytes that it moves.
     #[inline]

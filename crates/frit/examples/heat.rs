@@ -1,6 +1,6 @@
 //! Heat spreading through a plate: `cargo run --release --example heat`.
 //!
-//! The loop is written as in NumPy. It needs no `eval`: frit runs the steps as they pile up, on the same few kernels.
+//! The step is written as in NumPy, and captured: its closure runs once, and the whole loop is compiled.
 
 use std::io::{Write, stdout};
 use std::path::PathBuf;
@@ -17,19 +17,20 @@ use image::{ExtendedColorType, ImageEncoder};
 const RATE: f32 = 0.2;
 
 /// The temperatures, from 0 to 1, of a plate whose bottom edge is held hot and whose other edges are held cold.
-fn simulate(size: usize, steps: u64, device: &Device) -> Array<f32> {
+fn simulate(size: usize, steps: u64, device: &Device) -> frit::Result<Array<f32>> {
     // It starts cold, but for a hot ring.
     let x = Array::<f32>::linspace(-1.0, 1.0, size, device);
     let radius = x.hypot(x.slice(s![.., NewAxis]));
     let mut u = (radius.gt(0.3) & radius.lt(0.6)).cast::<f32>();
     u.assign(s![-1, ..], 1.0);
 
-    for _ in 0..steps {
+    let step = frit::capture(|mut u: Array<f32>| {
         let vertical = u.slice(s![..-2, 1..-1]) + u.slice(s![2.., 1..-1]);
         let horizontal = u.slice(s![1..-1, ..-2]) + u.slice(s![1..-1, 2..]);
         u.update(s![1..-1, 1..-1], |centre| &centre + RATE * (vertical + horizontal - 4.0 * &centre));
-    }
-    u
+        u
+    });
+    step.repeat(steps, u)
 }
 
 /// Black through red and yellow to white: each of red, green and blue rises over a third of the range.
@@ -66,7 +67,7 @@ fn run() -> Result<()> {
     let device = Device::preferred()?;
 
     let start = Instant::now();
-    let pixels = colours(&simulate(size as usize, steps, &device), &device).to_vec()?;
+    let pixels = colours(&simulate(size as usize, steps, &device)?, &device).to_vec()?;
     let (time, stats) = (start.elapsed(), device.stats());
 
     let mut png = Vec::new();

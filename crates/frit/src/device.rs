@@ -6,7 +6,7 @@ use std::path::Path;
 
 use frit_runtime::MOST_THREADS;
 
-use crate::embedding::unattended;
+use crate::embedding::allow_threads;
 use crate::graph::Queue;
 use crate::{Capabilities, Error, Result, Stats};
 
@@ -67,7 +67,7 @@ impl Device {
     /// Waits for all queued work. Reading an array waits by itself.
     pub fn synchronize(&self) -> Result<()> {
         self.0.wait_interruptibly()?;
-        unattended(!self.0.is_host, || self.0.device.synchronize()).map_err(Error::of_device)
+        allow_threads(!self.0.is_host, || self.0.device.synchronize()).map_err(Error::of_device)
     }
 
     /// Counts of the device's work and memory so far.

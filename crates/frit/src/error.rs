@@ -47,6 +47,9 @@ pub enum Error {
     /// Races that [`Function::check`](crate::Function::check) has found.
     #[error("{0}")]
     Race(String),
+    /// Something that a [captured](crate::capture) closure can't do, such as reading a value.
+    #[error("{0}")]
+    Capture(String),
     /// An allocation was refused. Existing arrays and the device are unharmed.
     #[error("{message}")]
     #[non_exhaustive]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::error::Call;
 use crate::graph::{EvaluatorGuard, Node};
 use crate::{AnyArray, Array, Element, Result};
 
@@ -79,6 +80,11 @@ pub(crate) fn by_device(
 /// frit::eval((&sine, &positive))?; // one pass over the elements
 /// # Ok::<(), frit::Error>(())
 /// ```
+#[track_caller]
 pub fn eval(arrays: impl Arrays) -> Result<()> {
-    by_device(&arrays, |evaluator, roots| evaluator.evaluate(roots))
+    let call = Call::new("eval");
+    by_device(&arrays, |evaluator, roots| {
+        roots.iter().try_for_each(|root| root.check_readable(call))?;
+        evaluator.evaluate(roots)
+    })
 }

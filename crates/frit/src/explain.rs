@@ -3,18 +3,26 @@
 use std::fmt;
 use std::sync::Arc;
 
-use frit_fusion::Step;
+use frit_fusion::{Binding, Code, Launch, Step};
 
 use crate::evaluate::by_device;
-use crate::graph::{Node, Planned};
+use crate::execute::Compiled;
+use crate::graph::Node;
 use crate::{Arrays, Device, Error, Result};
 
 /// The kernels that an evaluation would launch. Print it to see them.
 #[derive(Clone)]
 pub struct Explanation {
-    plans: Vec<(Device, Arc<Planned>)>,
+    runs: Vec<Run>,
     /// Whether shared memory has had a part in the arrays.
     touches_shared: bool,
+}
+
+#[derive(Clone)]
+struct Run {
+    device: Device,
+    compiled: Arc<Compiled>,
+    binding: Binding,
 }
 
 /// What [`eval`](crate::eval) would launch for these arrays now: the kernels, their bytes, and why each cut is made.
@@ -32,52 +40,105 @@ pub struct Explanation {
 pub fn explain(arrays: impl Arrays) -> Result<Explanation> {
     let mut touches_shared = false;
     arrays.each(&mut |array| touches_shared |= array.node().is_ok_and(Node::touches_shared));
-    let mut plans = Vec::new();
+    let mut runs = Vec::new();
     by_device(&arrays, |evaluator, roots| {
-        evaluator.rehearse(roots).map(|more| plans.extend(more.into_iter().map(|plan| (Device(roots[0].queue), plan))))
+        let device = Device(roots[0].queue);
+        evaluator.dry_run(roots, &mut |compiled, binding| runs.push(Run { device: device.clone(), compiled, binding }));
+        Ok(())
     })?;
-    Ok(Explanation { plans, touches_shared })
+    Ok(Explanation { runs, touches_shared })
 }
 
 impl Explanation {
-    fn steps(&self) -> impl Iterator<Item = (&Device, &Step)> {
-        self.plans.iter().flat_map(|(device, planned)| planned.plan.steps.iter().map(move |step| (device, step)))
+    pub(crate) fn of(device: Device, compiled: Arc<Compiled>) -> Self {
+        Self { runs: vec![Run { device, compiled, binding: Binding::default() }], touches_shared: false }
     }
 
-    /// The number of launches.
+    /// The code of each launch.
+    fn codes(&self) -> Vec<(&Device, &Code)> {
+        let mut codes = Vec::new();
+        for Run { device, compiled, .. } in &self.runs {
+            let executable = &compiled.executable;
+            executable
+                .steps
+                .iter()
+                .for_each(|step| step.each_launch(&mut |launch| codes.push((device, &*executable.codes[launch.code]))));
+        }
+        codes
+    }
+
+    /// The number of launches. Those in a loop count once.
     pub fn kernels(&self) -> usize {
-        self.steps().count()
+        self.codes().len()
     }
 
     /// Each kernel in frit's intermediate representation, whose text may change with any release.
     pub fn ir(&self) -> String {
-        self.listed(|_, step| Ok(step.lower().to_string())).expect("lowering can't fail")
+        self.listed(|_, code| Ok(code.lower().to_string())).expect("lowering can't fail")
     }
 
     /// Each kernel as its device gets it: PTX, OpenCL C, or the CPU's instructions.
     pub fn code(&self) -> Result<String> {
-        self.listed(|device, step| device.0.device.listing(step.lower()).map_err(Error::of_device))
+        self.listed(|device, code| device.0.device.listing(code.lower()).map_err(Error::of_device))
     }
 
-    fn listed(&self, text: impl Fn(&Device, &Step) -> Result<String>) -> Result<String> {
-        let one = |(number, (device, step)): (usize, (&Device, &Step))| {
-            let text = if step.product().is_some() { "(a library's own code)\n".into() } else { text(device, step)? };
-            Ok(format!("// {number}. {}\n{text}\n", title(step)))
+    fn listed(&self, text: impl Fn(&Device, &Code) -> Result<String>) -> Result<String> {
+        let one = |(number, (device, code)): (usize, (&Device, &Code))| {
+            let text = if code.is_library() { "(a library's own code)\n".into() } else { text(device, code)? };
+            Ok(format!("// {number}. {}\n{text}\n", code.title()))
         };
-        (1..).zip(self.steps()).map(one).collect()
+        (1..).zip(self.codes()).map(one).collect()
+    }
+}
+
+/// Prints the steps of runs, and numbers their launches.
+struct Printer<'a, 'b> {
+    f: &'a mut fmt::Formatter<'b>,
+    launches: usize,
+}
+
+impl Printer<'_, '_> {
+    fn launch(&mut self, run: &Run, launch: &Launch, indent: usize) -> fmt::Result {
+        self.launches += 1;
+        let title = run.compiled.executable.codes[launch.code].title();
+        write!(self.f, "\n{:indent$}{}. {title}", "", self.launches)?;
+        write!(self.f, "\n{:indent$}   reads {} bytes", "", run.binding.of(launch.bytes_read))?;
+        for (dtype, shape, reason) in launch.writes(&run.binding) {
+            let bytes = dtype.size() * shape.iter().product::<usize>();
+            write!(self.f, "\n{:indent$}   writes {bytes} bytes, {dtype} {shape:?}: {reason}", "")?;
+        }
+        Ok(())
+    }
+
+    fn region(&mut self, run: &Run, heading: &str, steps: &[Step], indent: usize) -> fmt::Result {
+        write!(self.f, "\n{:indent$}{heading}:", "")?;
+        self.steps(run, steps, indent + 2)
+    }
+
+    fn steps(&mut self, run: &Run, steps: &[Step], indent: usize) -> fmt::Result {
+        steps.iter().try_for_each(|step| match step {
+            Step::Launch(launch) => self.launch(run, launch, indent),
+            Step::Wavefront(wavefront) => {
+                write!(self.f, "\n{:indent$}as a wavefront:", "")?;
+                wavefront.launches.iter().try_for_each(|(launch, _)| self.launch(run, launch, indent + 2))
+            }
+            Step::Swap(_) => Ok(()),
+            Step::If(_, [then, otherwise]) => {
+                self.region(run, "if", then, indent).and_then(|()| self.region(run, "else", otherwise, indent))
+            }
+            Step::Loop { condition, body, .. } => {
+                condition.iter().try_for_each(|(steps, _)| self.region(run, "while", steps, indent))?;
+                self.region(run, "repeat", body, indent)
+            }
+        })
     }
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} kernel{}", self.kernels(), if self.kernels() == 1 { "" } else { "s" })?;
-        for (number, (_, step)) in (1..).zip(self.steps()) {
-            write!(f, "\n{number}. {}\n   reads {} bytes", title(step), step.summary.bytes_read)?;
-            for (dtype, shape, reason) in &step.summary.writes {
-                let bytes = dtype.size() * shape.iter().product::<usize>();
-                write!(f, "\n   writes {bytes} bytes, {dtype} {shape:?}: {reason}")?;
-            }
-        }
+        let mut printer = Printer { f, launches: 0 };
+        self.runs.iter().try_for_each(|run| printer.steps(run, &run.compiled.executable.steps, 0))?;
         if self.touches_shared {
             write!(f, "\nshared memory: an operation that reads it runs at once or on a snapshot, and isn't listed")?;
         }
@@ -89,15 +150,4 @@ impl fmt::Debug for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
-}
-
-/// The kind of a kernel, and each of its operations once, with its count.
-pub(crate) fn title(step: &Step) -> String {
-    let all = &step.summary.operations;
-    let firsts = all.iter().enumerate().filter(|(position, name)| !all[..*position].contains(name));
-    let counted = firsts.map(|(_, name)| match all.iter().filter(|&other| other == name).count() {
-        1 => name.to_string(),
-        count => format!("{count} {name}"),
-    });
-    format!("{}: {}", step.kind(), if all.is_empty() { "copy".into() } else { counted.collect::<Vec<_>>().join(", ") })
 }

@@ -13,6 +13,7 @@ impl<T: Element> Array<T> {
     }
 
     /// The elements as an `ndarray`. It needs the feature `ndarray`.
+    #[track_caller]
     pub fn to_ndarray(&self) -> Result<ArrayD<T>> {
         Ok(ArrayD::from_shape_vec(self.shape()?, self.to_vec()?).expect("the elements fill the shape"))
     }

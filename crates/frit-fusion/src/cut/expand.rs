@@ -1,11 +1,12 @@
 //! Computes a node at a point: gives the item its definition, and asks for the operands at the points that follow.
 
-use super::{Cutter, Use};
-use crate::cluster::{Bound, Cluster, Definition, InnerLoop, Memory, Point};
-use crate::graph::{Graph, Kind};
-use crate::index::{AtomId, Index};
-use crate::reduction::{Reduction, Style};
-use crate::{Dims, Layout, Window};
+use super::cluster::{Cluster, Definition, InnerLoop, Item, Location, Point};
+use super::index::{AtomId, Bound, Index, Space};
+use super::{Cutter, Use, copies_of, is_unrolled};
+use crate::computation::{Dims, Shape, Strided, View};
+use crate::graph::reduction::Reduction;
+use crate::graph::{Graph, Kind, NodeId};
+use crate::size::Size;
 
 /// The loop in which a reduction would run, were it one of a cluster's own.
 pub(super) struct Fit {
@@ -15,16 +16,9 @@ pub(super) struct Fit {
     limit: Option<Index>,
 }
 
-impl Reduction {
-    /// Whether it may run as a loop of its own inside any kernel. For one that reads much, that would be slow.
-    pub(crate) fn nests(&self) -> bool {
-        self.is_short() || (self.expands && self.style == Style::Serial)
-    }
-}
-
 impl Cluster {
     /// How the reduction `id` at a point joins the inner loop, if it can without any of it being computed twice.
-    pub(super) fn inner_loop(&self, point: &Point, graph: &Graph, id: usize, reduction: &Reduction) -> Option<Fit> {
+    pub(super) fn inner_loop(&self, point: &Point, graph: &Graph, id: NodeId, reduction: &Reduction) -> Option<Fit> {
         let (node, used) = (&graph.nodes[id], self.axes_at(point));
         let (outer, swept): (Dims<_>, Dims<_>) =
             self.axes.iter().copied().partition(|&axis| self.set_of(&[axis]) & used != 0);
@@ -44,8 +38,7 @@ impl Cluster {
                 reduction.chunk.is_none() && reduced.filter(|&extent| extent > 1).eq(extents)
             }
         };
-        let limit =
-            reduction.chunk.map(|chunk| Index::constant(reduction.len as i64).plus(-(chunk as i64), &point.map[0]));
+        let limit = reduction.chunk.map(|chunk| Index::constant(reduction.len).plus(-chunk, &point.map[0]));
         let agrees = self.inner.as_ref().is_none_or(|inner| {
             (inner.style, &inner.outer, &inner.limit) == (reduction.style, &outer, &limit)
                 && self.space.size(&inner.axes) == reduction.steps()
@@ -62,28 +55,32 @@ impl Cutter<'_> {
 
     pub(super) fn expand(&mut self, at: Use) {
         let item = &self.clusters[at.cluster].items[at.item];
-        let (id, point, mut times, mut copies) = (item.node, item.point.clone(), item.times, item.copies);
-        let (graph, words, cost) = (self.graph, self.words(id, &point), self.code_size(id, copies));
+        let Item { node: id, mut times, mut copies, .. } = *item;
+        let point = item.point.clone();
+        let graph = self.graph;
         let node = &graph.nodes[id];
-        let each = if let Kind::Call(callee) = node.kind { callee.work() } else { self.code_size(id, 1) };
-        let work = each.saturating_mul(times);
+        let words = self.words(id, &point);
+        let cost = self.code_size(id, times, copies);
+        let mut operands = &node.operands[..];
+        let work = times.saturating_mul(self.work_of(id));
         let source = node.operands.first().map_or(&[][..], |&operand| &graph.nodes[operand].shape);
         let moved = |map| Point { map, guard: point.guard.clone() };
-        let alike = |&operand: &usize| moved(point.map[..graph.nodes[operand].shape.len()].to_vec());
+        let alike = |&operand: &NodeId| moved(point.map[..graph.nodes[operand].shape.len()].to_vec());
         let space = &mut self.clusters[at.cluster].space;
 
         let (definition, points) = match &node.kind {
-            Kind::Input(input) => {
-                (Definition::Load(Memory::Input(input.clone()), Index::dot(&point.map, &input.layout.strides)), vec![])
-            }
+            Kind::Input(input) => (
+                Definition::Load(Location::Input(input.clone()), Index::dot(&point.map, &input.layout.strides)),
+                vec![],
+            ),
             Kind::Scalar(scalar) => (Definition::Scalar(*scalar), vec![]),
             Kind::Iota => (Definition::Position(point.map[0].clone()), vec![]),
             Kind::Element(op) => (Definition::Element(*op), node.operands.iter().map(alike).collect()),
             Kind::Call(callee) => (Definition::Call(*callee), node.operands.iter().map(alike).collect()),
-            Kind::View(window) => (Definition::Same, vec![moved(through(window, &point))]),
+            Kind::View(view) => (Definition::Same, vec![moved(Index::through(view, &point.map))]),
             &Kind::Index { extent, check } => (Definition::Index { extent, check }, vec![point.clone()]),
-            Kind::Gather(window, axes) => {
-                let mut map = through(window, &point);
+            Kind::Gather(view, axes) => {
+                let mut map = Index::through(view, &point.map);
                 for (&axis, &indices) in axes.iter().zip(&node.operands[1..]) {
                     let shape = &graph.nodes[indices].shape;
                     let own = point
@@ -92,7 +89,7 @@ impl Cutter<'_> {
                         .zip(shape)
                         .map(|(index, &extent)| if extent > 1 { index.clone() } else { Index::default() });
                     let own = moved(own.collect());
-                    let position = Index::dot(&own.map, &Layout::contiguous(shape).strides);
+                    let position = Index::dot(&own.map, &Strided::row_major(shape));
                     let item = self.need(at.cluster, indices, own, times, copies);
                     map[axis] = self.clusters[at.cluster].space.item(item, position, source[axis]);
                 }
@@ -100,7 +97,7 @@ impl Cutter<'_> {
             }
             Kind::Routine(..) => unreachable!("a routine is always stored"),
             Kind::Reshape => {
-                let position = Index::dot(&point.map, &Layout::contiguous(&node.shape).strides);
+                let position = Index::dot(&point.map, &Strided::row_major(&node.shape));
                 (Definition::Same, vec![moved(space.unravel(&position, source))])
             }
             &Kind::Roll { axis, shift } => {
@@ -108,16 +105,25 @@ impl Cutter<'_> {
                 map[axis] = space.wrap(&map[axis], shift, node.shape[axis]);
                 (Definition::Same, vec![moved(map)])
             }
-            Kind::Update(region) => {
-                let (bounds, inside) = point_in_region(&point, &node.shape, region);
-                (Definition::Inside(bounds), vec![point.clone(), inside])
-            }
+            Kind::Overlay(region) => match point_in_region(space, &point, &node.shape, region) {
+                None => (Definition::Same, vec![point.clone()]),
+                Some((bounds, inside)) if bounds.is_empty() => {
+                    operands = &operands[1..];
+                    (Definition::Same, vec![inside])
+                }
+                Some((bounds, inside)) => (Definition::Inside(bounds), vec![point.clone(), inside]),
+            },
+            Kind::Redirect(views) => (Definition::Same, vec![moved(redirected(space, &point, &node.shape, views))]),
             Kind::Reduce(reduction) => {
                 let fit = self.inner_loop(at, reduction);
-                times = times.min(if fit.is_some() { node.size() as u64 } else { u64::MAX });
-                times = times.saturating_mul(reduction.steps() as u64);
-                copies *= if reduction.is_short() { reduction.len as u64 } else { 1 };
-                let (definition, map) = reduce(&mut self.clusters[at.cluster], &point, source, reduction, fit);
+                let is_unrolled = is_unrolled(reduction, times);
+                copies *= copies_of(reduction, times);
+                if fit.is_some() {
+                    times = times.at_most(node.size());
+                }
+                times = times.saturating_mul(reduction.steps());
+                let (definition, map) =
+                    reduce(&mut self.clusters[at.cluster], &point, source, reduction, fit, is_unrolled);
                 (definition, vec![moved(map); node.operands.len()])
             }
         };
@@ -126,53 +132,58 @@ impl Cutter<'_> {
         cluster.cost += cost;
         cluster.work = cluster.work.saturating_add(work);
         cluster.words -= if node.operands.is_empty() { 0 } else { words };
-        let operands = node.operands.iter().zip(points);
+        let operands = operands.iter().zip(points);
         let operands = operands.map(|(&operand, point)| self.need(at.cluster, operand, point, times, copies)).collect();
         let item = &mut self.clusters[at.cluster].items[at.item];
         (item.definition, item.operands) = (definition, operands);
     }
 }
 
-/// The index map of a view's source.
-fn through(window: &Window, point: &Point) -> Vec<Index> {
-    let mut map: Vec<_> = window.start.iter().map(|&start| Index::constant(start as i64)).collect();
-    for (position, axis) in window.moving() {
-        map[axis.source] = map[axis.source].clone().plus(axis.step as i64, &point.map[position]);
-    }
-    map
-}
-
-/// The conditions under which a point of an array lies in a region with steps of 1 or -1, and its point there.
-fn point_in_region(point: &Point, shape: &[usize], region: &Window) -> (Vec<Bound>, Point) {
+/// The bounds under which a point of an array lies in a region without gaps, and its point there. Bounds that always
+/// hold are left out, and there is no answer if one never does.
+fn point_in_region(space: &Space, point: &Point, shape: &[Size], region: &View) -> Option<(Vec<Bound>, Point)> {
     let mut inside = Point { map: vec![Index::default(); region.axes.len()], guard: point.guard.clone() };
     let mut bounds = Vec::new();
     for (axis, index) in point.map.iter().enumerate() {
-        let from_start = index.clone().plus(-1, &Index::constant(region.start[axis] as i64));
+        let from_start = index.shifted(-region.start[axis]);
         let bound = match region.moving().find(|(_, moving)| moving.source == axis) {
             Some((position, moving)) => {
-                inside.map[position] = Index::default().plus(moving.step as i64, &from_start);
+                inside.map[position] = Index::default().plus(moving.step, &from_start);
                 Bound { index: inside.map[position].clone(), extent: moving.extent }
             }
-            None => Bound { index: from_start, extent: 1 },
+            None => Bound { index: from_start, extent: Size::ONE },
         };
-        bounds.extend((bound.extent < shape[axis]).then_some(bound));
+        match if bound.extent < shape[axis] { space.decide(&bound) } else { Some(true) } {
+            Some(false) => return None,
+            Some(true) => {}
+            None => bounds.push(bound),
+        }
     }
     inside.guard.extend(bounds.iter().cloned());
-    (bounds, inside)
+    Some((bounds, inside))
+}
+
+/// The index map of the element that a point shows, where a view of the array has been copied to a region of it.
+fn redirected(space: &mut Space, point: &Point, shape: &[Size], [region, view]: &[View; 2]) -> Vec<Index> {
+    let Some((bounds, inside)) = point_in_region(space, point, shape, region) else { return point.map.clone() };
+    let copied = Index::through(view, &inside.map);
+    let Some(bound) = bounds.first() else { return copied };
+    copied.into_iter().zip(&point.map).map(|(copied, own)| space.choose(bound, [copied, own.clone()])).collect()
 }
 
 /// Gives a reduction its loop, and its operand an index map.
 fn reduce(
     cluster: &mut Cluster,
     point: &Point,
-    operand: &[usize],
+    operand: &[Size],
     reduction: &Reduction,
     fit: Option<Fit>,
+    is_unrolled: bool,
 ) -> (Definition, Vec<Index>) {
     let mut order = reduction.axes.clone();
     let (serial, axes) = match fit {
         None => {
-            let axis = cluster.serial_axis(point, reduction.len);
+            let axis = cluster.serial_axis(point, reduction.len, is_unrolled);
             (Some(axis), Dims::from_elem(axis, 1))
         }
         Some(Fit { outer, mut swept, limit }) => {
@@ -185,14 +196,14 @@ fn reduce(
             (None, cluster.inner.get_or_insert(inner).axes.clone())
         }
     };
-    let extents: Dims = axes.iter().map(|&axis| cluster.space.extent(axis)).collect();
+    let extents: Shape = axes.iter().map(|&axis| cluster.space.extent(axis)).collect();
     let counters: Vec<_> = axes.iter().map(|&axis| Index::atom(axis)).collect();
-    let mut position = Index::dot(&counters, &Layout::contiguous(&extents).strides);
+    let mut position = Index::dot(&counters, &Strided::row_major(&extents));
     let mut kept = point.map.iter();
     if let Some(chunk) = reduction.chunk {
-        position = position.plus(chunk as i64, kept.next().expect("a first stage has an axis of chunks"));
+        position = position.plus(chunk, kept.next().expect("a first stage has an axis of chunks"));
     }
-    let digits = cluster.space.unravel(&position, &order.iter().map(|&axis| operand[axis]).collect::<Dims>());
+    let digits = cluster.space.unravel(&position, &order.iter().map(|&axis| operand[axis]).collect::<Shape>());
     let map = (0..operand.len()).filter_map(|axis| match order.iter().position(|&reduced| reduced == axis) {
         Some(digit) => Some(digits[digit].clone()),
         None => kept.next().cloned(),

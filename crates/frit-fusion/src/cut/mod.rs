@@ -3,13 +3,22 @@
 //! When a node is reached all of its users have been, so every point at which it is needed is known. It is then either
 //! computed at each of them, or stored once and loaded. `expand` computes a node at a point; this file decides where.
 
+pub(crate) mod cluster;
 mod expand;
+pub(crate) mod index;
+pub(crate) mod pieces;
 
-use crate::Layout;
-use crate::cluster::{Cluster, Definition, Memory, Output, Point, Scattered};
-use crate::graph::{Graph, INDEX_COST, Kind, LOAD_COST};
-use crate::index::Index;
+use index_vec::{IndexVec, define_index_type, index_vec};
 
+use crate::computation::Strided;
+use crate::graph::reduction::Reduction;
+use crate::graph::{Graph, INDEX_COST, Kind, LOAD_COST, NodeId};
+use crate::size::Size;
+use cluster::{Cluster, Definition, Location, Output, Point, Scattered};
+use index::{Index, ItemId};
+
+/// A short reduction is unrolled where it is computed at least this often. Below that, its length isn't worth a kernel.
+const LEAST_UNROLLED_TIMES: usize = 32;
 /// The instructions in one kernel. Beyond this, compiling takes longer than a pass through memory saves.
 const MOST_COST: u64 = 2048;
 /// The loop axes of one cluster, leaving room in an axis set for those that merging adds.
@@ -31,52 +40,71 @@ const SHARED: &str = "it is needed more than once, and costs too much to compute
 const OVER_BUDGET: &str = "the kernel that needs it is full";
 const OTHER_LOOPS: &str = "its reduction doesn't fit the loops of the kernel that needs it";
 const FOR_ROUTINE: &str = "a scan, a sort or a matrix product reads it from memory";
+const STAGED: &str = "it reads the array that it is then written to";
 const FIRST_STAGE: &str = "it holds the partial results of a reduction with few outputs";
+
+define_index_type! {
+    struct ClusterId = u32;
+}
 
 /// An item, by its cluster and its place there.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Use {
-    cluster: usize,
-    item: usize,
+    cluster: ClusterId,
+    item: ItemId,
 }
 
 struct Cutter<'a> {
     graph: &'a Graph,
-    clusters: Vec<Cluster>,
+    clusters: IndexVec<ClusterId, Cluster>,
     /// For each node, where it is needed.
-    uses: Vec<Vec<Use>>,
-    /// For each node, the least level at which it can be stored; above 0 only if a routine reads it.
-    floors: Vec<usize>,
+    uses: IndexVec<NodeId, Vec<Use>>,
+    /// For each node, the least level at which it can be stored; above 0 only if it must be.
+    floors: IndexVec<NodeId, usize>,
     most_words: usize,
 }
 
 /// The clusters, in an order in which they can run. The one that writes the target is the last.
 pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
-    let (uses, floors) = (vec![Vec::new(); graph.nodes.len()], vec![0; graph.nodes.len()]);
-    let mut cutter = Cutter { graph, clusters: Vec::new(), uses, floors, most_words };
-    if let Some((source, region)) = &graph.target {
-        let shape = graph.scatter.map_or(&region.layout.shape, |_| &graph.nodes[*source].shape);
-        cutter.clusters.push(Cluster::new(shape, 0));
-        let (point, size) = (cutter.clusters[0].identity.clone(), cutter.clusters[0].size() as u64);
-        let item = cutter.need(0, *source, point.clone(), size, 1);
-        let scatter = graph.scatter.map(|(positions, op)| Scattered {
+    let uses = index_vec![Vec::new(); graph.nodes.len()];
+    let mut floors = index_vec![0; graph.nodes.len()];
+    graph.staged.iter().for_each(|&node| floors[node] = 1);
+    let mut cutter = Cutter { graph, clusters: IndexVec::new(), uses, floors, most_words };
+    if let Some(target) = &graph.target {
+        let layout = &target.region.layout;
+        let shape = &graph.nodes[target.source].shape;
+        let cluster = cutter.clusters.push(Cluster::new(shape, 0));
+        let point = cutter.clusters[cluster].identity.clone();
+        let mut need = |node| cutter.need(cluster, node, point.clone(), shape.iter().product(), 1);
+        let item = need(target.source);
+        let scatter = target.scatter.map(|(positions, op)| Scattered {
             op,
-            item: cutter.need(0, positions, point.clone(), size, 1),
-            len: (region.span() + 1) / op.copies(),
+            item: need(positions),
+            len: layout.shape[0] / op.copies(),
         });
-        let strides = scatter.map_or(region.layout.strides.clone(), |_| Layout::contiguous(shape).strides);
-        let (memory, index) = (Memory::Target(region.clone()), Index::dot(&point.map, &strides));
-        cutter.clusters[0].outputs.push(Output { item, memory, index, reason: ASSIGNED, scatter });
+        let strides = scatter.map_or(layout.strides.clone(), |_| Strided::row_major(shape));
+        let location = Location::Target(target.region.clone());
+        let output = Output { item, location, index: Index::dot(&point.map, &strides), reason: ASSIGNED, scatter };
+        cutter.clusters[cluster].outputs.push(output);
     }
-    let mut requested = vec![false; graph.nodes.len()];
+    let mut requested = index_vec![false; graph.nodes.len()];
     graph.outputs.iter().for_each(|&output| requested[output] = true);
     for node in graph.users_first() {
         cutter.place(node, requested[node]);
     }
-    let mut clusters = cutter.clusters;
+    let mut clusters = cutter.clusters.raw;
     clusters.sort_by_key(|cluster| cluster.level);
     clusters.reverse();
     clusters
+}
+
+fn is_unrolled(reduction: &Reduction, times: Size) -> bool {
+    times >= LEAST_UNROLLED_TIMES && reduction.is_short()
+}
+
+/// The copies of its operand's code in a reduction that is computed so many times.
+fn copies_of(reduction: &Reduction, times: Size) -> u64 {
+    if is_unrolled(reduction, times) { reduction.len.fixed() as u64 } else { 1 }
 }
 
 impl Cutter<'_> {
@@ -85,7 +113,7 @@ impl Cutter<'_> {
     }
 
     /// The arguments of a load at a point, at most: its address and offset, and a stride for each axis.
-    fn words(&self, node: usize, point: &Point) -> usize {
+    fn words(&self, node: NodeId, point: &Point) -> usize {
         match self.graph.nodes[node].kind {
             Kind::Scalar(_) => 1,
             _ => {
@@ -97,10 +125,12 @@ impl Cutter<'_> {
     }
 
     /// Notes that a cluster needs a node at a point, and gives the item.
-    fn need(&mut self, cluster: usize, node: usize, mut point: Point, times: u64, copies: u64) -> usize {
+    fn need(&mut self, cluster: ClusterId, node: NodeId, mut point: Point, times: Size, copies: u64) -> ItemId {
         let space = &self.clusters[cluster].space;
         let mut bounds = point.map.iter().zip(&self.graph.nodes[node].shape);
-        if bounds.all(|(index, &extent)| space.is_affine(index) && space.is_within(index, extent)) {
+        if !point.guard.is_empty()
+            && bounds.all(|(index, &extent)| space.is_affine(index) && space.is_within(index, extent))
+        {
             point.guard.clear();
         }
         let words = self.words(node, &point);
@@ -112,23 +142,33 @@ impl Cutter<'_> {
         item
     }
 
-    fn place(&mut self, node: usize, requested: bool) {
+    fn place(&mut self, node: NodeId, requested: bool) {
         let uses = std::mem::take(&mut self.uses[node]);
-        if let Kind::Routine(..) = self.graph.nodes[node].kind {
+        if uses.is_empty() && !requested && self.floors[node] == 0 {
+            // It lies in a region that nothing looks at.
+            return;
+        } else if let Kind::Routine(..) = self.graph.nodes[node].kind {
             return self.place_routine(node, &uses);
         }
         let is_free = matches!(self.graph.nodes[node].kind, Kind::Input(_) | Kind::Scalar(_) | Kind::Iota);
         let reason = if is_free { None } else { self.reason_to_store(node, &uses) };
-        let reason = (self.floors[node] > 0).then_some(FOR_ROUTINE).or(reason);
+        let forced = || if self.graph.staged.contains(&node) { STAGED } else { FOR_ROUTINE };
+        let reason = (self.floors[node] > 0).then(forced).or(reason);
         let Some(reason) = reason.or(requested.then_some(REQUESTED)) else {
             return uses.iter().for_each(|&at| self.expand(at));
         };
         let home = self.home_among(node, &uses).unwrap_or_else(|| self.new_home(node, &uses));
-        let strides = Layout::contiguous(&self.graph.nodes[node].shape).strides;
+        let strides = Strided::row_major(&self.graph.nodes[node].shape);
         let index = Index::dot(&self.point(home).map, &strides);
         let cluster = &mut self.clusters[home.cluster];
         let reason = if requested { REQUESTED } else { reason };
-        cluster.outputs.push(Output { item: home.item, memory: Memory::Stored(node), index, reason, scatter: None });
+        cluster.outputs.push(Output {
+            item: home.item,
+            location: Location::Stored(node),
+            index,
+            reason,
+            scatter: None,
+        });
         cluster.words += 1 + strides.len();
         self.expand(home);
         for &at in uses.iter().filter(|&&at| at != home) {
@@ -140,7 +180,7 @@ impl Cutter<'_> {
         }
     }
 
-    fn place_routine(&mut self, node: usize, uses: &[Use]) {
+    fn place_routine(&mut self, node: NodeId, uses: &[Use]) {
         let mut cluster = Cluster::new(&[], self.level_before(node, uses));
         cluster.routine = Some(node);
         for &operand in &self.graph.nodes[node].operands {
@@ -153,26 +193,26 @@ impl Cutter<'_> {
     }
 
     /// The least level that runs before everything that needs a node.
-    fn level_before(&self, node: usize, uses: &[Use]) -> usize {
+    fn level_before(&self, node: NodeId, uses: &[Use]) -> usize {
         uses.iter().map(|at| self.clusters[at.cluster].level + 1).fold(self.floors[node], usize::max)
     }
 
     /// Has a use load its node from where that is stored.
-    fn load(&mut self, node: usize, at: Use) {
-        let index = Index::dot(&self.point(at).map, &Layout::contiguous(&self.graph.nodes[node].shape).strides);
+    fn load(&mut self, node: NodeId, at: Use) {
+        let index = Index::dot(&self.point(at).map, &Strided::row_major(&self.graph.nodes[node].shape));
         let cluster = &mut self.clusters[at.cluster];
         let item = &mut cluster.items[at.item];
-        item.definition = Definition::Load(Memory::Stored(node), index);
+        item.definition = Definition::Load(Location::Stored(node), index);
         cluster.cost += item.copies * LOAD_COST;
         cluster.work = cluster.work.saturating_add(item.times.saturating_mul(LOAD_COST));
     }
 
-    fn reason_to_store(&self, id: usize, uses: &[Use]) -> Option<&'static str> {
+    fn reason_to_store(&self, id: NodeId, uses: &[Use]) -> Option<&'static str> {
         let node = &self.graph.nodes[id];
         if !uses.iter().all(|&at| self.has_room(id, at, uses.len())) {
             return Some(OVER_BUDGET);
         }
-        let mut cost = self.graph.facts[id].cost;
+        let mut cost = Size::from(self.graph.facts[id].cost);
         if let Kind::Reduce(reduction) = &node.kind {
             if matches!(uses, &[at] if self.inner_loop(at, reduction).is_some()) {
                 return None;
@@ -181,29 +221,29 @@ impl Cutter<'_> {
             } else if !reduction.nests() {
                 return Some(OTHER_LOOPS);
             }
-            cost = self.graph.facts[node.operands[0]].cost.saturating_add(1).saturating_mul(reduction.len as u64);
+            cost = reduction.len.saturating_mul(self.graph.facts[node.operands[0]].cost.saturating_add(1));
         }
         if node.is_view() {
             return None;
         }
-        let size = node.size() as u64;
+        let size = node.size();
         let follows_reduction = self.graph.facts[id].follows_reduction && !matches!(node.kind, Kind::Reduce(_));
         let hidden = cost <= if follows_reduction { HIDDEN_ROW_COST } else { HIDDEN_COST };
         let times = uses.iter().map(|at| self.clusters[at.cluster].items[at.item].times);
-        let times = times.map(|times| if hidden { times.min(size) } else { times }).fold(0, u64::saturating_add);
-        let recomputing = times.saturating_sub(size).saturating_mul(cost.saturating_sub(LOAD_COST));
+        let times: Size = times.map(|times| if hidden { times.at_most(size) } else { times }).sum();
+        let recomputing = (times - size).at_least(0).saturating_mul((cost - LOAD_COST).at_least(0));
         (recomputing > size.saturating_mul(STORE_COST).saturating_add(LAUNCH_COST)).then_some(SHARED)
     }
 
     /// Whether a cluster stays within its budgets if it computes a node `count` more times, like this use.
-    fn has_room(&self, id: usize, at: Use, count: usize) -> bool {
+    fn has_room(&self, id: NodeId, at: Use, count: usize) -> bool {
         let (node, cluster) = (&self.graph.nodes[id], &self.clusters[at.cluster]);
         let item = &cluster.items[at.item];
         if node.is_view() {
             let terms = item.point.map.iter().flat_map(|index| &index.terms);
-            let largest = terms.clone().map(|term| term.1.unsigned_abs()).max().unwrap_or(0);
+            let largest = || terms.clone().map(|term| term.1.abs()).fold(Size::ZERO, Size::at_least);
             // A reshape divides by its extents, which is only right while no coefficient has wrapped.
-            let exact = node.kind != Kind::Reshape || largest.saturating_mul(node.size() as u64) < 1 << 57;
+            let exact = node.kind != Kind::Reshape || largest().saturating_mul(node.size()) < 1i64 << 57;
             // Each quotient and each wrap takes an argument or more, even where the map no longer shows it.
             let derived = cluster.space.atoms().count() - cluster.space.axis_count() as usize;
             let has_words = matches!(node.kind, Kind::View(_)) || derived <= self.most_words;
@@ -212,23 +252,32 @@ impl Cutter<'_> {
         let added: usize = node.operands.iter().map(|&operand| self.words(operand, &item.point)).sum();
         let added = added.saturating_sub(self.words(id, &item.point));
         cluster.words + count * added <= self.most_words
-            && cluster.cost + count as u64 * self.code_size(id, item.copies) <= MOST_COST
+            && cluster.cost + count as u64 * self.code_size(id, item.times, item.copies) <= MOST_COST
             && cluster.space.axis_count() + (count as u32) < MOST_AXES
     }
 
-    fn code_size(&self, id: usize, copies: u64) -> u64 {
+    /// The instructions that one element takes.
+    fn work_of(&self, id: NodeId) -> Size {
+        match &self.graph.nodes[id].kind {
+            Kind::Call(callee) => callee.work().into(),
+            Kind::Reduce(reduction) if reduction.is_short() => reduction.len * (1 + LOAD_COST),
+            _ => self.code_size(id, Size::ONE, 1).into(),
+        }
+    }
+
+    fn code_size(&self, id: NodeId, times: Size, copies: u64) -> u64 {
         match &self.graph.nodes[id].kind {
             Kind::Element(op) => copies * self.graph.cost(*op, &self.graph.nodes[id]),
             Kind::Index { .. } => copies * INDEX_COST,
             Kind::Call(callee) => copies * callee.size(),
-            Kind::Reduce(reduction) if reduction.is_short() => copies * reduction.len as u64 * (1 + LOAD_COST),
-            Kind::Input(_) | Kind::Update(_) | Kind::Reduce(_) => copies * LOAD_COST,
+            Kind::Reduce(reduction) if reduction.is_short() => copies * copies_of(reduction, times) * (1 + LOAD_COST),
+            Kind::Input(_) | Kind::Overlay(_) | Kind::Redirect(_) | Kind::Reduce(_) => copies * LOAD_COST,
             _ => 0,
         }
     }
 
     /// A use from which a node can be stored: the only one in the first cluster to run, and one that visits all of it.
-    fn home_among(&self, id: usize, uses: &[Use]) -> Option<Use> {
+    fn home_among(&self, id: NodeId, uses: &[Use]) -> Option<Use> {
         let level = |at: &Use| self.clusters[at.cluster].level;
         let at = *uses.iter().max_by_key(|at| level(at))?;
         if uses.iter().filter(|other| level(other) == level(&at)).count() > 1 || !self.has_room(id, at, 1) {
@@ -248,7 +297,7 @@ impl Cutter<'_> {
     }
 
     /// A use that stores a node before all of `uses` run: in a cluster of its shape that has room, or in a new one.
-    fn new_home(&mut self, id: usize, uses: &[Use]) -> Use {
+    fn new_home(&mut self, id: NodeId, uses: &[Use]) -> Use {
         let node = &self.graph.nodes[id];
         let level = self.level_before(id, uses);
         let joins = |cluster: &Cluster| {
@@ -263,11 +312,9 @@ impl Cutter<'_> {
             let is_open = cluster.routine.is_none() && cluster.scatter().is_none();
             is_open && cluster.level == level && cluster.shape == node.shape && has_room && loops_fit()
         };
-        let cluster = self.clusters.iter().position(joins).unwrap_or_else(|| {
-            self.clusters.push(Cluster::new(&node.shape, level));
-            self.clusters.len() - 1
-        });
-        let item = self.need(cluster, id, self.clusters[cluster].identity.clone(), node.size() as u64, 1);
+        let cluster =
+            self.clusters.position(joins).unwrap_or_else(|| self.clusters.push(Cluster::new(&node.shape, level)));
+        let item = self.need(cluster, id, self.clusters[cluster].identity.clone(), node.size(), 1);
         Use { cluster, item }
     }
 }

@@ -2,17 +2,21 @@
 
 use frit_ir::{DType, Type};
 
+use super::spec::{Argument, INNER, Number, Scatter, Store, Term, TermOp};
 use super::{Access, Description};
-use crate::cluster::{Definition, Item, Memory, Output};
+use crate::computation::Dims;
+use crate::cut::cluster::{Definition, Item, Location, Output};
+use crate::cut::index::ItemId;
 use crate::graph::{Graph, Kind};
-use crate::spec::{INNER, Number, Scatter, Store, Term, TermOp};
-use crate::{Argument, Dims, ElementOp, ReduceOp, complex};
+use crate::operation::complex::{self, RealOp};
+use crate::operation::{ElementOp, ReduceOp};
+use crate::size::Size;
 
 impl Description<'_> {
     /// Adds each item after its operands, and after the indices that choose its element.
     pub(super) fn add_items(&mut self, graph: &Graph) {
         let (items, space) = (&self.cluster.items, &self.cluster.space);
-        let mut stack: Vec<usize> = (0..items.len()).collect();
+        let mut stack: Vec<ItemId> = items.indices().collect();
         stack.sort_by_key(|&id| (items[id].node, id));
         stack.reverse();
         while let Some(&id) = stack.last() {
@@ -43,10 +47,10 @@ impl Description<'_> {
                 return flat.iter().map(|&term| self.after_checks(term, &indices)).collect();
             }
             Definition::Same => return flat,
-            Definition::Load(memory, index) => {
+            Definition::Load(location, index) => {
                 let guard = self.all_hold(&item.point.guard);
                 let load = |part| {
-                    let (buffer, index, access) = self.access(memory, &index.of_part(dtype, part), real, false);
+                    let (buffer, index, access) = self.access(location, &index.of_part(dtype, part), real, false);
                     let term = self.term(TermOp::Load { buffer, index }, real, guard.into_iter().collect());
                     self.accesses.push(Access { term: Some(term), ..access });
                     term
@@ -65,10 +69,14 @@ impl Description<'_> {
             }
             &Definition::Element(op) => {
                 let from = dtype_of(&self.cluster.items[item.operands[operands.len() - 1]]);
-                if from.is_complex() || dtype.is_complex() {
-                    return self.complex_element(op, [from, dtype], &operands);
-                }
-                self.term(TermOp::Element(op), dtype, flat)
+                return complex::expand(op, [from, dtype], &operands, &mut |op, dtype, operands| {
+                    let op = match op {
+                        RealOp::Element(op) => TermOp::Element(op),
+                        RealOp::Call(callee) => TermOp::Call(callee),
+                        RealOp::Zero => TermOp::Zero,
+                    };
+                    self.term(op, dtype, operands.into())
+                });
             }
             Definition::Call(callee) => {
                 let guard = self.all_hold(&item.point.guard);
@@ -76,8 +84,9 @@ impl Description<'_> {
             }
             &Definition::Index { extent, check } => {
                 let is_wide = dtype.size().max(self.body.terms[flat[0]].dtype.size()) == 8;
-                let extent = self.argument(if is_wide { Type::I64 } else { Type::I32 }, Argument::Bits(extent as u64));
-                let status = check.map(|check| self.buffer(&Memory::Status(check), 0, DType::I64, true));
+                let ty = if is_wide { Type::I64 } else { Type::I32 };
+                let extent = self.argument(ty, Argument::Size(extent, ty));
+                let status = check.map(|check| self.buffer(&Location::Status(check), Size::ZERO, DType::I64, true));
                 let guard = check.and_then(|_| self.all_hold(&item.point.guard));
                 self.term(TermOp::Index { extent, status }, dtype, flat.into_iter().chain(guard).collect())
             }
@@ -133,39 +142,11 @@ impl Description<'_> {
         self.term(TermOp::Element(op), dtype, operands.into())
     }
 
-    fn complex_element(&mut self, op: ElementOp, [from, to]: [DType; 2], operands: &[Dims]) -> Dims {
-        use ElementOp::*;
-        let flat: Dims = operands.iter().flatten().copied().collect();
-        if let Some(callees) = complex::callees(op, from) {
-            return callees.map(|callee| self.term(TermOp::Call(callee), to.real(), flat.clone())).collect();
-        }
-        let mut by_parts = |count: usize| -> Dims {
-            let of = |part: usize| operands.iter().map(|operand| operand[part % operand.len()]).collect::<Dims>();
-            (0..count).map(|part| self.element(op, to.real(), &of(part))).collect()
-        };
-        let term = match op {
-            Complex => return flat,
-            Conj => return Dims::from_slice(&[flat[0], self.element(Neg, to.real(), &flat[1..])]),
-            Real => flat[0],
-            Imag => flat[1],
-            Abs => self.element(Hypot, to, &flat),
-            _ if to == DType::Bool => {
-                let both = by_parts(2);
-                self.element(if matches!(op, Eq | IsFinite) { And } else { Or }, to, &both)
-            }
-            _ => {
-                let parts = by_parts(from.parts().min(to.parts()));
-                return self.padded(&parts, to);
-            }
-        };
-        Dims::from_elem(term, 1)
-    }
-
     pub(super) fn add_output(&mut self, output: &Output, dtype: DType, streaming: bool) {
         let len: Option<Number> = output.scatter.map(|scatter| self.number(scatter.len));
         for (part, term) in self.parts[output.item].clone().into_iter().enumerate() {
             let (buffer, index, access) =
-                self.access(&output.memory, &output.index.of_part(dtype, part), dtype.real(), true);
+                self.access(&output.location, &output.index.of_part(dtype, part), dtype.real(), true);
             let scatter = output.scatter.zip(len).map(|(scatter, len)| Scatter {
                 op: scatter.op,
                 position: self.parts[scatter.item][0],

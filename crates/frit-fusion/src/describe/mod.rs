@@ -1,16 +1,21 @@
 //! Splits a cluster into the body of a spec, which has no numbers but small ones, and the arguments of one launch.
 
 mod items;
+pub(crate) mod overlapped;
+pub(crate) mod spec;
 
 use foldhash::HashMap;
 use frit_ir::{Capabilities, DType, Type};
+use index_vec::{IndexVec, index_vec};
 
-use crate::cluster::{Bound, Cluster, Definition, Item, Memory};
+use crate::computation::{Dims, ScalarId};
+use crate::cut::cluster::{Cluster, Definition, Item, Location};
+use crate::cut::index::{self, AtomId, Bound, Index, ItemId, Substitution};
 use crate::graph::Graph;
-use crate::index::{self, AtomId, Index, Substitution};
-use crate::reduction::{Style, has_fixed_order};
-use crate::spec::{Atom, Body, COLUMN, Divisor, INNER, Linear, Loop, Number, Term, TermOp, WIDE_SIZE};
-use crate::{Argument, Dims, ElementOp, ScatterOp};
+use crate::graph::reduction::Style;
+use crate::operation::{ElementOp, MOST_ORDERED, ScatterOp};
+use crate::size::Size;
+use spec::{Argument, Atom, Body, COLUMN, Divisor, INNER, Linear, Loop, Number, Term, TermOp, WIDE_SIZE};
 
 /// A short inner loop is unrolled if that leaves the kernel with at most this many instructions. A CPU, which would
 /// otherwise gather, takes twice as many.
@@ -23,7 +28,7 @@ pub(crate) const LEAST_UNROLLED_SIZE: usize = 1 << 12;
 
 /// A load or a store, with its numbers.
 pub(crate) struct Access {
-    pub memory: Memory,
+    pub location: Location,
     pub index: Index,
     pub dtype: DType,
     /// The term, if this is a load.
@@ -37,18 +42,21 @@ pub(crate) struct Description<'a> {
     pub body: Body,
     pub accesses: Vec<Access>,
     /// Each buffer argument, with its offset in bytes.
-    pub buffers: Vec<(Memory, isize)>,
+    pub buffers: Vec<(Location, Size)>,
     pub arguments: Vec<Argument>,
+    /// Each term that is a bound, and that bound in the merged axes.
+    pub bounds: Vec<(usize, Bound)>,
+    /// What each of the spec's atoms is in the cluster.
+    pub atoms: Vec<AtomId>,
     substitution: Substitution,
-    /// The strides that step over a short axis, or over the parts of a complex number. No other one recompiles.
-    short_strides: Vec<i64>,
+    /// The strides that step over an axis, or over the parts of a complex number. On a CPU, short ones are classes.
+    short_strides: Vec<Size>,
     /// The terms of each item that has been added.
-    parts: Vec<Dims>,
+    parts: IndexVec<ItemId, Dims>,
     linears: HashMap<Index, usize>,
-    atoms: HashMap<AtomId, usize>,
     terms: HashMap<(TermOp, DType, Dims), usize>,
-    scalars: HashMap<usize, usize>,
-    extents: HashMap<usize, Number>,
+    scalars: HashMap<ScalarId, usize>,
+    extents: HashMap<Size, Number>,
 }
 
 impl<'a> Description<'a> {
@@ -57,84 +65,87 @@ impl<'a> Description<'a> {
         let inner = cluster.inner.as_ref().map(|inner| inner.axes.clone()).unwrap_or_default();
         let (merged, substitution) = cluster.space.merge(&[groups[0], groups[1], groups[2], &inner]);
         let cluster = &*cluster;
-        let axes: Vec<_> = merged.into_iter().chain(cluster.serial.iter().map(|&(axis, _)| Some(axis))).collect();
+        let axes: Vec<_> = merged.into_iter().chain(cluster.serial.iter().map(|serial| Some(serial.axis))).collect();
         let extents = axes.iter().flatten().chain(&cluster.axes).map(|&axis| cluster.space.extent(axis));
         let parts = cluster.items.iter().map(|item| graph.nodes[item.node].dtype.parts()).max();
-        let longest = MOST_SHORT_STRIDE / if cluster.work >= LEAST_UNROLLED_SIZE as u64 { 1 } else { 2 };
-        let is_short = |stride: &i64| device.is_simd() && (2..=longest).contains(stride);
-        let short_strides = extents.chain(parts).map(|stride| stride as i64).filter(is_short).collect();
+        let short_strides = extents.chain(parts.map(Size::from)).filter(|_| device.is_simd()).collect();
         let reach = |item: &Item| match &item.definition {
-            Definition::Load(Memory::Input(input), _) => input.span().max(graph.nodes[item.node].size()),
+            Definition::Load(Location::Input(input), _) => input.layout.span().at_least(graph.nodes[item.node].size()),
             _ => graph.nodes[item.node].size(),
         };
-        let target = graph.target.iter().map(|(source, region)| region.span() * graph.nodes[*source].dtype.parts());
-        let reaches = cluster.items.iter().map(|item| reach(item) * graph.nodes[item.node].dtype.parts());
-        let wide = reaches.chain(target).any(|size| size >= WIDE_SIZE);
-        let in_order = device.is_simd() && cluster.scatter().is_some_and(|op| op != ScatterOp::Any);
-        let (accesses, buffers, arguments, linears, atoms, terms, scalars, extents) = Default::default();
+        let target =
+            graph.target.iter().map(|target| target.region.layout.span() * graph.nodes[target.source].dtype.parts());
+        let reaches = cluster.items.iter().map(|item| reach(item).saturating_mul(graph.nodes[item.node].dtype.parts()));
+        let wide = reaches.chain(target).fold(Size::ZERO, Size::at_least) >= WIDE_SIZE;
+        let in_order = device.runs_in_order && cluster.scatter().is_some_and(|op| op != ScatterOp::Any);
         let body = Body { wide, in_order, ..Body::default() };
         let mut this = Self {
             cluster,
             axes,
             body,
-            accesses,
-            buffers,
-            arguments,
+            accesses: Vec::new(),
+            buffers: Vec::new(),
+            arguments: Vec::new(),
+            bounds: Vec::new(),
+            atoms: Vec::new(),
             substitution,
             short_strides,
-            parts: vec![Dims::new(); cluster.items.len()],
-            linears,
-            atoms,
-            terms,
-            scalars,
-            extents,
+            parts: index_vec![Dims::new(); cluster.items.len()],
+            linears: HashMap::default(),
+            terms: HashMap::default(),
+            scalars: HashMap::default(),
+            extents: HashMap::default(),
         };
         this.add_loops(device.is_simd());
         this.add_items(graph);
         for output in &cluster.outputs {
             let node = &graph.nodes[cluster.items[output.item].node];
-
-            let is_large = device.outgrows_caches(node.size() * node.dtype.size());
-            let streaming = is_large
-                && !graph.is_read_soon
-                && matches!(output.memory, Memory::Stored(_))
-                && !node.dtype.is_complex();
+            let streaming = !graph.is_in_wavefront
+                && matches!(output.location, Location::Stored(_))
+                && !node.dtype.is_complex()
+                && outgrows_caches(node.bytes(), device);
             this.add_output(output, node.dtype, streaming);
         }
         this
     }
 
     /// The extent of one of the spec's axes.
-    pub fn extent(&self, axis: usize) -> usize {
-        self.axes[axis].map_or(1, |atom| self.cluster.space.extent(atom))
+    pub fn extent(&self, axis: usize) -> Size {
+        self.axes[axis].map_or(Size::ONE, |atom| self.cluster.space.extent(atom))
     }
 
     /// The elements that an access moves by along one of the spec's axes.
-    pub fn step(&self, access: &Access, axis: usize) -> i64 {
-        self.axes[axis].map_or(0, |atom| access.index.coefficient(atom))
+    pub fn step(&self, access: &Access, axis: usize) -> Size {
+        self.axes[axis].map_or(Size::ZERO, |atom| access.index.coefficient(atom))
     }
 
     /// The bytes that an access goes through, leaving aside the serial loops.
-    pub fn bytes_of(&self, access: &Access) -> usize {
+    pub fn bytes_of(&self, access: &Access) -> Size {
         let moving = self.axes[..=INNER].iter().flatten().filter(|&&atom| access.index.coefficient(atom) != 0);
-        moving.fold(access.dtype.size(), |bytes, &atom| bytes.saturating_mul(self.cluster.space.extent(atom)))
+        moving.fold(access.dtype.size().into(), |bytes: Size, &atom| {
+            bytes.saturating_mul(self.cluster.space.extent(atom))
+        })
     }
 
     /// Whether that is more than a CPU's caches hold.
     pub fn is_large(&self, access: &Access, device: &Capabilities) -> bool {
-        device.outgrows_caches(self.bytes_of(access))
+        outgrows_caches(self.bytes_of(access), device)
     }
 
     fn add_loops(&mut self, is_cpu: bool) {
         for axis in INNER..self.axes.len() {
-            let (extent, inner) = (self.extent(axis), self.cluster.inner.as_ref().filter(|_| axis == INNER));
-            let unrolled = has_fixed_order(extent)
-                && inner.is_none_or(|inner| {
-                    let is_small = self.cluster.cost <= MOST_UNROLLED_COST * if is_cpu { 2 } else { 1 } || extent <= 4;
-                    inner.style == Style::Serial && inner.limit.is_none() && is_small
-                });
+            let extent = self.extent(axis);
+            let inner = self.cluster.inner.as_ref().filter(|_| axis == INNER);
+            let unrolled = match inner {
+                Some(inner) => {
+                    let is_small =
+                        || self.cluster.cost <= MOST_UNROLLED_COST * if is_cpu { 2 } else { 1 } || extent <= 4;
+                    inner.style == Style::Serial && inner.limit.is_none() && extent <= MOST_ORDERED && is_small()
+                }
+                None => axis > INNER && self.cluster.serial[axis - INNER - 1].is_unrolled,
+            };
             let described = (axis != INNER || inner.is_some()).then(|| Loop {
-                extent: if unrolled { Number::Fixed(extent as i64) } else { self.number(extent) },
+                extent: if unrolled { Number::Fixed(extent.fixed()) } else { self.number(extent) },
                 limit: inner.and_then(|inner| inner.limit.as_ref()).map(|limit| self.merged_linear(limit)),
                 align: None,
             });
@@ -168,11 +179,11 @@ impl<'a> Description<'a> {
 
     fn all_hold(&mut self, bounds: &[Bound]) -> Option<usize> {
         bounds.iter().fold(None, |before, bound| {
-            let index = self.merged_linear(&bound.index);
-            let known = self.extents.get(&bound.extent).copied();
-            let extent = known.unwrap_or_else(|| self.number(bound.extent));
-            self.extents.insert(bound.extent, extent);
-            let holds = self.term(TermOp::Within(index, extent), DType::Bool, Dims::new());
+            let merged = Bound { index: self.substitution.apply(&bound.index), ..*bound };
+            let op = TermOp::Within(self.linear(&merged.index), self.limit(bound.extent));
+            let next = self.body.terms.len();
+            let holds = self.term(op, DType::Bool, Dims::new());
+            self.bounds.extend((holds == next).then_some((holds, merged)));
             let both =
                 |before| self.term(TermOp::Element(ElementOp::And), DType::Bool, Dims::from_slice(&[before, holds]));
             Some(before.map_or(holds, both))
@@ -181,17 +192,17 @@ impl<'a> Description<'a> {
 
     /// The buffer argument and the linear of an access. The constant goes into the buffer's address, so that
     /// neighbouring accesses share their index.
-    fn access(&mut self, memory: &Memory, index: &Index, dtype: DType, written: bool) -> (usize, usize, Access) {
+    fn access(&mut self, location: &Location, index: &Index, dtype: DType, written: bool) -> (usize, usize, Access) {
         let index = self.substitution.apply(index);
-        let moves = index.constant.unsigned_abs() < if self.body.wide { 1 << 56 } else { WIDE_SIZE as u64 / 2 };
-        let offset = if moves { index.constant } else { 0 };
+        let moves = index.constant.abs() < if self.body.wide { 1 << 56 } else { WIDE_SIZE as u64 / 2 };
+        let offset = if moves { index.constant } else { Size::ZERO };
         let linear = self.linear(&Index { constant: index.constant - offset, ..index.clone() });
-        let buffer = self.buffer(memory, offset as isize * dtype.size() as isize, dtype, written);
-        (buffer, linear, Access { memory: memory.clone(), index, dtype, term: None })
+        let buffer = self.buffer(location, offset * dtype.size(), dtype, written);
+        (buffer, linear, Access { location: location.clone(), index, dtype, term: None })
     }
 
-    fn buffer(&mut self, memory: &Memory, offset: isize, dtype: DType, written: bool) -> usize {
-        let argument = (memory.clone(), offset);
+    fn buffer(&mut self, location: &Location, offset: Size, dtype: DType, written: bool) -> usize {
+        let argument = (location.clone(), offset);
         self.buffers.iter().position(|known| *known == argument).unwrap_or_else(|| {
             self.buffers.push(argument);
             self.body.buffers.push((dtype, written));
@@ -210,12 +221,19 @@ impl<'a> Description<'a> {
         let mut terms: Vec<_> = index.terms.iter().map(|&(atom, factor)| (self.atom(atom), factor)).collect();
         terms.sort_by_key(|&(atom, _)| self.body.axes_of(atom));
         let axes = terms.iter().fold(0, |axes, &(atom, _)| axes | self.body.axes_of(atom));
-        let constant = if index.constant == 0 { Number::Fixed(0) } else { self.signed(index.constant) };
-        let class = |(atom, factor)| {
+        let constant = if index.constant == 0 { Number::Fixed(0) } else { self.number(index.constant) };
+        let class = |(atom, factor): (usize, Size)| {
             // A CPU picks elements that lie close together from whole vectors, if it knows how close.
             let is_short =
-                self.short_strides.contains(&factor) && matches!(self.body.atoms[atom], Atom::Axis(COLUMN | INNER));
-            (atom, if is_short || matches!(factor, 1 | -1) { Number::Fixed(factor) } else { self.signed(factor) })
+                || matches!(self.body.atoms[atom], Atom::Axis(COLUMN | INNER)) && self.is_short_stride(factor);
+            (
+                atom,
+                if factor == 1 || factor == -1 || is_short() {
+                    Number::Fixed(factor.fixed())
+                } else {
+                    self.number(factor)
+                },
+            )
         };
         let terms = terms.into_iter().map(class).collect();
         let items = self.cluster.space.items_in(std::iter::once(index));
@@ -225,24 +243,38 @@ impl<'a> Description<'a> {
         self.body.linears.len() - 1
     }
 
+    fn is_short_stride(&self, stride: Size) -> bool {
+        let is_worth_it = || stride <= MOST_SHORT_STRIDE / 2 || self.cluster.work >= LEAST_UNROLLED_SIZE;
+        !self.short_strides.is_empty()
+            && stride <= MOST_SHORT_STRIDE
+            && self.short_strides.contains(&stride)
+            && is_worth_it()
+    }
+
     fn axis_of(&self, atom: AtomId) -> usize {
         self.axes.iter().position(|&axis| axis == Some(atom)).expect("every axis is merged into one of the spec's")
     }
 
     fn atom(&mut self, id: AtomId) -> usize {
-        if let Some(&known) = self.atoms.get(&id) {
+        if let Some(known) = self.atoms.iter().position(|&known| known == id) {
             return known;
         }
         let atom = match self.cluster.space.atom(id) {
             index::Atom::Axis(_) => Atom::Axis(self.axis_of(id)),
-            index::Atom::Quotient(index, divisor) => {
-                Atom::Quotient(self.linear(index), self.divisor(*divisor as usize))
-            }
+            index::Atom::Quotient(index, divisor) => Atom::Quotient(self.linear(index), self.divisor(*divisor)),
             index::Atom::Negative(index) => Atom::Negative(self.linear(index)),
+            index::Atom::Choice(choice) => {
+                let (bound, indices) = &**choice;
+                Atom::Choice(
+                    self.linear(&bound.index),
+                    self.limit(bound.extent),
+                    indices.each_ref().map(|index| self.linear(index)),
+                )
+            }
             index::Atom::Item(item, _) => Atom::Term(self.parts[*item][0]),
         };
         self.body.atoms.push(atom);
-        self.atoms.insert(id, self.body.atoms.len() - 1);
+        self.atoms.push(id);
         self.body.atoms.len() - 1
     }
 
@@ -252,42 +284,34 @@ impl<'a> Description<'a> {
         self.arguments.len() - 1
     }
 
-    /// The value of a number that isn't negative.
-    pub fn value_of(&self, number: Number) -> i64 {
-        match number {
-            Number::Fixed(value) => value,
-            Number::Argument(nth) => match self.arguments[nth] {
-                Argument::Bits(bits) => bits as i64,
-                _ => unreachable!("a schedule's numbers are known to the plan"),
-            },
-        }
-    }
-
     /// A new argument that only the launch knows.
     pub fn of_launch(&mut self, argument: Argument) -> Number {
         Number::Argument(self.argument(self.body.index_type(), argument))
     }
 
     /// A new argument with this value.
-    pub fn signed(&mut self, value: i64) -> Number {
+    pub fn number(&mut self, value: impl Into<Size>) -> Number {
         let ty = self.body.index_type();
-        Number::Argument(self.argument(ty, Argument::Bits(value as u64 & ty.ones())))
+        Number::Argument(self.argument(ty, Argument::Size(value.into(), ty)))
     }
 
-    /// Likewise.
-    pub fn number(&mut self, value: usize) -> Number {
-        self.signed(value as i64)
+    /// The same for the extent of a bound, which others may share.
+    fn limit(&mut self, extent: Size) -> Number {
+        let known = self.extents.get(&extent).copied();
+        let number = known.unwrap_or_else(|| self.number(extent));
+        *self.extents.entry(extent).or_insert(number)
     }
 
     /// The arguments for dividing by a value. The multiplier errs by less than 2^-shift, and a numerator has one bit
     /// fewer than its type, so the quotient is exact.
-    pub fn divisor(&mut self, value: usize) -> Divisor {
-        let shift = value.next_power_of_two().ilog2();
-        let multiplier = (1u128 << (self.body.index_type().bits() - 1 + shift)).div_ceil(value as u128);
-        Divisor {
-            value: self.number(value),
-            multiplier: self.signed(multiplier as i64),
-            shift: self.signed(shift.into()),
-        }
+    pub fn divisor(&mut self, value: Size) -> Divisor {
+        let shift = value.log2_ceil();
+        let multiplier = value.reciprocal(shift + (self.body.index_type().bits() - 1));
+        Divisor { value: self.number(value), multiplier: self.number(multiplier), shift: self.number(shift) }
     }
+}
+
+/// Whether so many bytes are more than a CPU's caches hold.
+pub(crate) fn outgrows_caches(bytes: Size, device: &Capabilities) -> bool {
+    device.streaming_bytes.is_some_and(|least| bytes >= least)
 }

@@ -3,13 +3,13 @@
 use frit_ir::{Atomic, MemoryId, Type, Value, number};
 
 use super::{Lowering, Point};
-use crate::spec::{Number, Scatter, Sharing, Store, Term};
-use crate::{ElementOp, ScatterOp};
+use crate::describe::spec::{Number, Scatter, Sharing, Store, Term};
+use crate::operation::ScatterOp;
 
 impl Lowering<'_> {
     /// An index in `0..extent`, counted from the end if it is negative. A bad one gives 0, and is left in `status`.
     pub(super) fn index(&self, term: &Term, extent: Value, status: Option<usize>, point: &Point) -> Value {
-        let (b, ty) = (&self.b, self.b.type_of(extent));
+        let (b, ty) = (self.b, self.b.type_of(extent));
         let given = point.term(term.operands[0]);
         let mut index = b.convert(ty, given);
         if b.type_of(given).is_signed() {
@@ -31,7 +31,7 @@ impl Lowering<'_> {
 
     /// The loop over the schedule's work-groups, for one of those that share a scatter.
     pub(super) fn own_groups(&self, turns: [Number; 2], sharing: Sharing) -> [Value; 3] {
-        let b = &self.b;
+        let b = self.b;
         let [first, end] = turns.map(|bound| self.number(bound));
         let Sharing::Copies { groups, share } = sharing else { return [first, end, self.int(1)] };
         let start = b.mul(self.sharer(), self.number(share));
@@ -39,7 +39,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn scatter(&self, store: &Store, scatter: Scatter, point: &Point) {
-        let (b, memory, value) = (&self.b, self.buffers[store.buffer], point.term(store.term));
+        let (b, memory, value) = (self.b, self.buffers[store.buffer], point.term(store.term));
         let position = point.term(scatter.position);
         let unsigned = |x| b.convert(if self.body.wide { Type::U64 } else { b.type_of(position).unsigned() }, x);
         let (mut first, mut len, mut place) =
@@ -58,15 +58,7 @@ impl Lowering<'_> {
         let index = b.mul(place, self.int(scatter.stride));
         let dtype = self.body.terms[store.term].dtype;
 
-        let combined = |old, value| {
-            let op = match scatter.op {
-                ScatterOp::Any | ScatterOp::Last => return value,
-                ScatterOp::Add | ScatterOp::AddApart(_) => ElementOp::Add,
-                ScatterOp::Min => ElementOp::Minimum,
-                ScatterOp::Max => ElementOp::Maximum,
-            };
-            op.lower(b, dtype, dtype, &[old, value])
-        };
+        let combined = |old, value| scatter.op.combining().map_or(value, |op| op.lower(b, dtype, dtype, &[old, value]));
         let is_float_extreme = dtype.is_float() && matches!(scatter.op, ScatterOp::Min | ScatterOp::Max);
         let op = match scatter.op {
             ScatterOp::Any => return b.store(memory, index, Some(mask), value),
@@ -92,7 +84,7 @@ impl Lowering<'_> {
         [index, mask, value]: [Value; 3],
         better: &dyn Fn(Value, Value) -> Value,
     ) {
-        let b = &self.b;
+        let b = self.b;
         let bits = |x| b.bitcast(b.type_of(x).unsigned(), x);
         let beats = |x, other| b.and(b.not(number::is_nan(b, other)), b.ne(bits(better(other, x)), bits(other)));
         let goes_on = b.and(mask, beats(value, b.atomic_load(memory, index, Some(mask))));
@@ -108,7 +100,7 @@ impl Lowering<'_> {
 
     /// An update that has no atomic, in a kernel that runs in order: the lanes take turns, unless they are side by side.
     fn update_in_order(&self, memory: MemoryId, [index, mask, value]: [Value; 3], new: &dyn Fn(Value, Value) -> Value) {
-        let (b, lanes, lane) = (&self.b, self.schedule.group_size, self.local_id());
+        let (b, lanes, lane) = (self.b, self.schedule.group_size, self.local_id());
         let update = |index, mask, value| {
             b.store(memory, index, Some(mask), new(b.load(memory, index, Some(mask)), value));
             []

@@ -5,8 +5,8 @@
 use frit_ir::Value;
 
 use super::{Lowering, Point};
-use crate::index::AxisSet;
-use crate::spec::{BATCH, COLUMN, Divisor, INNER, Number, ROW, Schedule, WorkLayout};
+use crate::cut::index::AxisSet;
+use crate::describe::spec::{BATCH, COLUMN, Divisor, INNER, Number, ROW, Schedule, WorkLayout};
 
 /// The axes of a mask that holds back effects, and no load: runs and teams have no batch, so nothing else depends on it.
 const NO_LOADS: AxisSet = 1 << BATCH;
@@ -50,14 +50,17 @@ impl Lowering<'_> {
                 self.stacks(&origin, count, per_row)
             }
             WorkLayout::Runs { count, per_row, .. } => self.runs(&origin, count, per_row),
+            WorkLayout::Given => unreachable!("it is no kernel of its own"),
             WorkLayout::Tiles(ref tiles) => self.tiles(origin, tiles),
             WorkLayout::Squares(ref squares) => self.squares(origin, squares),
-            WorkLayout::Teams { size, rows, abreast, stacked, .. } => self.teams(origin, size, rows, abreast, stacked),
+            WorkLayout::Teams { size, rows, interleaved, stacked, .. } => {
+                self.teams(origin, size, rows, interleaved, stacked)
+            }
         }
     }
 
     fn runs(&self, origin: &Point, count: Number, per_row: Option<Divisor>) {
-        let (b, &Schedule { unroll, .. }, group_size) = (&self.b, self.schedule, self.schedule.group_size as usize);
+        let (b, &Schedule { unroll, .. }, group_size) = (self.b, self.schedule, self.schedule.group_size as usize);
         let first = b.add(b.mul(self.group_id(), self.int(group_size * unroll)), self.local_id());
         let mut points = Vec::new();
         for step in 0..unroll {
@@ -72,13 +75,13 @@ impl Lowering<'_> {
     /// The rest of a stack of rows. In place of those past the end it reads the last one, which is its own, so no load
     /// needs a mask.
     fn rows_below(&self, origin: &Point, first: Value, stacked: usize, rows: Value) -> Vec<Point> {
-        let b = &self.b;
+        let b = self.b;
         let at = |row| origin.clone().with(ROW, b.min(row, b.sub(rows, self.int(1)))).masked(NO_LOADS, b.lt(row, rows));
         (1..stacked).map(|step| at(b.add(first, self.int(step)))).collect()
     }
 
     fn stacks(&self, origin: &Point, rows: Number, per_row: Divisor) {
-        let (b, &Schedule { group_size, unroll, .. }, rows) = (&self.b, self.schedule, self.number(rows));
+        let (b, &Schedule { group_size, unroll, .. }, rows) = (self.b, self.schedule, self.number(rows));
         let nth = b.add(b.mul(self.group_id(), self.int(group_size as usize)), self.local_id());
         let (stack, in_row) = self.divide(nth, per_row);
         let first = b.mul(stack, self.int(unroll));
@@ -98,8 +101,8 @@ impl Lowering<'_> {
         (0..self.schedule.run).map(move |element| point.clone().with(COLUMN, self.b.add(first, self.int(element))))
     }
 
-    fn teams(&self, origin: Point, size: u32, rows: Number, abreast: usize, stacked: usize) {
-        let (b, teams) = (&self.b, self.schedule.group_size / size);
+    fn teams(&self, origin: Point, size: u32, rows: Number, interleaved: usize, stacked: usize) {
+        let (b, teams) = (self.b, self.schedule.group_size / size);
         let (team, lane) = self.team_and_lane(size);
         let row = b.add(b.mul(self.group_id(), self.int(teams as usize * stacked)), team);
         let mut point = origin.clone().with(ROW, row);
@@ -108,7 +111,7 @@ impl Lowering<'_> {
         }
         // On a CPU the work-group is one sub-group, which runs in lockstep and stores a uniform value just once.
         let leader = (self.schedule.group_size > self.schedule.sub_group_size).then(|| b.eq(lane, self.int(0)));
-        let mut points: Vec<_> = (0..abreast).map(|column| point.clone().with(COLUMN, self.int(column))).collect();
+        let mut points: Vec<_> = (0..interleaved).map(|column| point.clone().with(COLUMN, self.int(column))).collect();
         points.extend(self.rows_below(&origin, row, stacked, self.number(rows)));
         self.finish_points(&mut points, leader);
     }

@@ -3,7 +3,7 @@
 use frit_ir::{Value, Values};
 
 use super::{Lowering, Point};
-use crate::spec::{COLUMN, INNER, Loop, Number, Pass, WorkLayout};
+use crate::describe::spec::{COLUMN, INNER, Loop, Number, Pass, WorkLayout};
 
 /// A loop, ready to run from `start` to `end`.
 #[derive(Clone, Copy)]
@@ -32,6 +32,8 @@ pub(super) struct Steps {
     pub end: Value,
     pub stride: usize,
     pub starts_early: bool,
+    /// The elements outside which no step counts as full, if there are more of those than at the ends.
+    pub interior: Option<[Value; 2]>,
 }
 
 impl Lowering<'_> {
@@ -43,24 +45,30 @@ impl Lowering<'_> {
         state: &[Value],
         step: &dyn Fn(Value, bool, &[Value]) -> Values,
     ) -> Values {
-        let (b, Steps { start, end, .. }, stride) = (&self.b, steps, self.int(steps.stride));
+        let (b, Steps { start, end, .. }, stride) = (self.b, steps, self.int(steps.stride));
         if !self.schedule.cpu.is_some_and(|cpu| cpu.peels) {
             return b.for_loop([start, end, stride], state, |first, state| step(first, false, state));
         }
         let advance = |is_full, carried: &[Value]| -> Values {
             std::iter::once(b.add(carried[0], stride)).chain(step(carried[0], is_full, &carried[1..])).collect()
         };
+        let first_full = steps.interior.map(|[first, _]| first).or(steps.starts_early.then(|| self.int(0)));
         let full_then_partial = |carried: &[Value]| {
-            let mut last_full = b.sub(end, stride);
-            if steps.starts_early {
-                last_full = b.select(b.lt(carried[0], self.int(0)), b.sub(carried[0], stride), last_full);
+            let mut last_full = b.sub(steps.interior.map_or(end, |[_, last]| b.min(end, last)), stride);
+            if let Some(first_full) = first_full {
+                last_full = b.select(b.lt(carried[0], first_full), b.sub(carried[0], stride), last_full);
             }
-            let carried =
-                b.while_loop(carried, |carried| b.le(carried[0], last_full), |carried| advance(true, carried));
+            let is_full = |carried: &[Value]| b.le(carried[0], last_full);
+            let full_steps = || b.while_loop(carried, is_full, |carried| advance(true, carried));
+            let carried = match steps.interior {
+                // A load that has lost its guard must not be moved to a row outside the interior.
+                Some(_) => b.if_else(is_full(carried), full_steps, || Values::from_slice(carried)),
+                None => full_steps(),
+            };
             b.if_else(b.lt(carried[0], end), || advance(false, &carried), || carried.clone())
         };
         let carried: Values = std::iter::once(start).chain(state.iter().copied()).collect();
-        let carried = match steps.starts_early {
+        let carried = match first_full.is_some() {
             true => b.while_loop(&carried, |carried| b.lt(carried[0], end), full_then_partial),
             false => full_then_partial(&carried),
         };
@@ -115,8 +123,13 @@ impl Lowering<'_> {
         match walk.steps {
             Some(steps) => (0..steps).fold(state.into(), |state, nth| at(self.int(nth * walk.stride), &state)),
             None if walk.team.is_some() => {
-                let steps =
-                    Steps { start: walk.start, end: walk.end, stride: walk.stride, starts_early: walk.starts_early };
+                let steps = Steps {
+                    start: walk.start,
+                    end: walk.end,
+                    stride: walk.stride,
+                    starts_early: walk.starts_early,
+                    interior: None,
+                };
                 self.step_through(steps, state, &|first, is_full, state| {
                     step(&mut self.points_of_step(Walk { is_full, ..walk }, outer, first), state)
                 })
@@ -126,7 +139,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn points_of_step(&self, walk: Walk, outer: &[Point], first: Value) -> Vec<Point> {
-        let (b, run) = (&self.b, self.schedule.run);
+        let (b, run) = (self.b, self.schedule.run);
         let Some(team) = walk.team else {
             let limit = self.body.loops[walk.axis - INNER].and_then(|described| described.limit);
             let at = |(skipped, point): (usize, &Point)| {

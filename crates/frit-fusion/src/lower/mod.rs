@@ -7,8 +7,10 @@
 mod indexed;
 mod layouts;
 mod loops;
+mod overlapped;
 mod prefetch;
 mod reduce;
+mod resident;
 mod squares;
 mod strips;
 mod terms;
@@ -19,15 +21,20 @@ use std::cell::{Cell, RefCell};
 use foldhash::HashMap;
 use frit_ir::{Access, Builder, Kernel, MemoryId, Type, Value, Values};
 
-use crate::index::AxisSet;
-use crate::spec::{Atom, Body, COLUMN, Divisor, INNER, Number, Pass, Schedule, Spec, Store};
+pub(crate) use resident::Resident;
+
+use crate::cut::index::AxisSet;
+use crate::describe::overlapped::SweepBuffer;
+use crate::describe::spec::{Atom, Body, COLUMN, Divisor, INNER, Number, Pass, Schedule, Settled, Spec, Store};
 
 struct Lowering<'a> {
-    b: Builder,
+    b: &'a Builder,
     body: &'a Body,
     schedule: &'a Schedule,
     index_type: Type,
     buffers: Vec<MemoryId>,
+    /// Which of those are tiles, if the body is a sweep.
+    sweep_buffers: &'a [SweepBuffer],
     scalars: Vec<Value>,
     /// The schedule's work-group, where that is a loop's counter.
     group: Cell<Option<Value>>,
@@ -50,11 +57,29 @@ struct Point {
     /// In flat rows, the elements since the start of the column, which may be more than a row's. An index that moves with
     /// the columns takes this for the inner axis.
     past_column: Option<Value>,
+    /// Whether it lies in the strips' interior.
+    is_interior: bool,
+    /// In a sweep, its place in the tiles: that of the work-item's first point, and the distance from there.
+    in_tile: Option<(Value, i64)>,
     atoms: Vec<Option<Value>>,
     terms: Vec<Option<Value>>,
 }
 
 impl Point {
+    /// A point outside all loops.
+    fn origin(body: &Body) -> Self {
+        Self {
+            axes: vec![None; INNER + body.loops.len()],
+            masks: Vec::new(),
+            first_column: None,
+            past_column: None,
+            is_interior: false,
+            in_tile: None,
+            atoms: vec![None; body.atoms.len()],
+            terms: vec![None; body.terms.len()],
+        }
+    }
+
     fn with(mut self, axis: usize, value: Value) -> Self {
         self.axes[axis] = Some(value);
         self
@@ -81,16 +106,8 @@ impl Spec {
         let b = Builder::new(&self.kind().replace(' ', "_"), schedule.group_size, schedule.sub_group_size);
         let buffers = body.buffers.iter().map(|&(dtype, writable)| b.buffer(dtype, writable)).collect();
         let scalars = body.scalars.iter().map(|&ty| b.scalar(ty)).collect();
-        let (index_type, (group, runs, kept, calls)) = (body.index_type(), Default::default());
-        let lowering = Lowering { b, body, schedule, index_type, buffers, scalars, group, runs, kept, calls };
-        let origin = Point {
-            axes: vec![None; INNER + body.loops.len()],
-            masks: Vec::new(),
-            first_column: None,
-            past_column: None,
-            atoms: vec![None; body.atoms.len()],
-            terms: vec![None; body.terms.len()],
-        };
+        let lowering = Lowering::new(&b, body, schedule, buffers, scalars);
+        let origin = Point::origin(body);
         if let Some((turns, sharing)) = body.sharing {
             lowering.b.for_loop(lowering.own_groups(turns, sharing), &[], |group, _| {
                 lowering.group.set(Some(group));
@@ -100,11 +117,34 @@ impl Spec {
         } else {
             lowering.lay_out(origin);
         }
-        Kernel { in_order: body.in_order, ..lowering.b.finish() }
+        Kernel { in_order: body.in_order, ..b.finish() }
     }
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
+    fn new(
+        b: &'a Builder,
+        body: &'a Body,
+        schedule: &'a Schedule,
+        buffers: Vec<MemoryId>,
+        scalars: Vec<Value>,
+    ) -> Self {
+        let (group, runs, kept, calls) = Default::default();
+        Self {
+            b,
+            body,
+            schedule,
+            index_type: body.index_type(),
+            buffers,
+            sweep_buffers: &[],
+            scalars,
+            group,
+            runs,
+            kept,
+            calls,
+        }
+    }
+
     fn int(&self, value: usize) -> Value {
         self.b.int(self.index_type, value as i64)
     }
@@ -118,7 +158,7 @@ impl Lowering<'_> {
 
     /// The quotient and the remainder.
     fn divide(&self, value: Value, divisor: Divisor) -> (Value, Value) {
-        let b = &self.b;
+        let b = self.b;
         let unsigned = |value| b.bitcast(self.index_type.unsigned(), value);
         let high = b.mul_high(unsigned(b.add(value, value)), unsigned(self.number(divisor.multiplier)));
         let quotient = b.bitcast(self.index_type, b.shr(high, unsigned(self.number(divisor.shift))));
@@ -142,8 +182,21 @@ impl Lowering<'_> {
         if let Some(value) = point.atoms[id] {
             return value;
         }
-        let (b, ty) = (&self.b, self.index_type);
+        let (b, ty) = (self.b, self.index_type);
+        let settled = self
+            .settled(point)
+            .iter()
+            .find(|settled| matches!(settled, Settled::Choice(own, _) | Settled::Negative(own, _) if *own == id));
         let value = match self.body.atoms[id] {
+            _ if let Some(&Settled::Negative(_, value)) = settled => self.number(value),
+            Atom::Choice(bound, extent, [inside, outside]) => match settled {
+                Some(&Settled::Choice(_, holds)) => self.linear(if holds { inside } else { outside }, point),
+                _ => b.select(
+                    self.within(bound, self.number(extent), point),
+                    self.linear(inside, point),
+                    self.linear(outside, point),
+                ),
+            },
             Atom::Axis(axis) => point.axes[axis].expect("an index is computed inside its loops"),
             Atom::Term(term) => b.convert(ty, point.term(term)),
             Atom::Quotient(index, divisor) => self.divide(self.linear(index, point), divisor).0,

@@ -3,18 +3,19 @@
 use frit_ir::Value;
 
 use super::{Lowering, Point};
-use crate::spec::{CACHE_LINE, INNER, Pass, Prefetch, TermOp, WorkLayout};
+use crate::describe::spec::{CACHE_LINE, INNER, Pass, Prefetch, TermOp, WorkLayout};
 
 impl Lowering<'_> {
     pub(super) fn prefetches(&self, pass: Pass) -> impl Iterator<Item = &Prefetch> {
         self.body.prefetches.iter().filter(move |prefetch| prefetch.pass == pass)
     }
 
-    /// The points that a team has abreast share their cache lines.
+    /// The points that a team has interleaved share their cache lines.
     pub(super) fn prefetch(&self, pass: Pass, points: &[Point]) {
-        let abreast = if let WorkLayout::Teams { abreast, .. } = self.schedule.layout { abreast } else { 1 };
+        let interleaved =
+            if let WorkLayout::Teams { interleaved, .. } = self.schedule.layout { interleaved } else { 1 };
         for prefetch in self.prefetches(pass) {
-            points.iter().step_by(abreast).for_each(|point| self.prefetch_at(prefetch, point.clone()));
+            points.iter().step_by(interleaved).for_each(|point| self.prefetch_at(prefetch, point.clone()));
         }
     }
 
@@ -30,7 +31,7 @@ impl Lowering<'_> {
 
     /// Those of so many rows that a strip's step at a column prefetches. Steps that share a cache line take turns.
     pub(super) fn rows_in_turn(&self, pass: Pass, rows: usize, column: Value) -> impl Iterator<Item = Value> {
-        let (b, lanes) = (&self.b, self.schedule.group_size);
+        let (b, lanes) = (self.b, self.schedule.group_size);
         let size = self.prefetches(pass).map(|prefetch| self.body.terms[prefetch.load].dtype.size()).max();
         let turns = size.map_or(1, |size| CACHE_LINE.div_ceil(size * lanes as usize));
         let (turn, share) = (b.and(self.split(column, lanes).0, self.int(turns - 1)), rows.div_ceil(turns));

@@ -8,9 +8,9 @@ use frit_ir::{DType, Type, Value, Values, number};
 
 use super::loops::Walk;
 use super::{Lowering, Point};
-use crate::op::ordered;
-use crate::spec::{INNER, Number, Pass, TermOp};
-use crate::{ElementOp, ReduceOp};
+use crate::describe::spec::{INNER, Number, Pass, TermOp};
+use crate::operation::ordered;
+use crate::operation::{ElementOp, ReduceOp};
 
 /// The additions in a block of a float sum. Each is off by at most ε/2, so two stages stay within (log2 n + 32) ε.
 const BLOCK_STEPS: usize = 16;
@@ -64,7 +64,7 @@ impl Batch {
 impl Lowering<'_> {
     /// Computes reductions over one axis, in one loop.
     pub(super) fn reduce(&self, ids: &[usize], axis: usize, outer: &mut [Point]) {
-        let (b, batch, walk) = (&self.b, self.batch(ids, outer.len()), self.walk(axis, outer));
+        let (b, batch, walk) = (self.b, self.batch(ids, outer.len()), self.walk(axis, outer));
         self.load_short_rows(&batch.operands, walk, outer);
         let step = |points: &mut [Point], state: &[Value]| {
             if axis == INNER {
@@ -101,14 +101,14 @@ impl Lowering<'_> {
     }
 
     pub(super) fn batch(&self, ids: &[usize], outer_count: usize) -> Batch {
-        let (b, terms) = (&self.b, &self.body.terms);
+        let (b, terms) = (self.b, &self.body.terms);
         let (mut accumulators, mut initial) = (Vec::new(), Values::new());
         for (&term, point) in ids.iter().flat_map(|id| (0..outer_count).map(move |point| (id, point))) {
             let TermOp::Reduce { op, part, .. } = terms[term].op else { unreachable!("only reductions are batched") };
             let dtype = terms[terms[term].operands[0]].dtype;
             let (width, result) = if op.gives_position() { (2, 1) } else { (terms[term].operands.len(), part) };
             accumulators.push(Accumulator { term, point, op, dtype, slot: initial.len(), width, result });
-            initial.extend(self.identities(op, dtype).take(if op.gives_position() { 1 } else { width }));
+            initial.extend(op.identity(b, dtype).into_iter().take(if op.gives_position() { 1 } else { width }));
             // Position 0 can only win with the identity, when every element equals it, and is then the right one.
             let position_type = if terms[term].operands.len() > 1 { Type::I64 } else { self.index_type };
             initial.extend(op.gives_position().then(|| b.int(position_type, 0)));
@@ -138,21 +138,9 @@ impl Lowering<'_> {
         }
     }
 
-    /// The identity, and then its imaginary part.
-    fn identities(&self, op: ReduceOp, dtype: DType) -> impl Iterator<Item = Value> + use<> {
-        let zero = self.b.constant(Type::of(dtype), 0);
-        let real = match op {
-            ReduceOp::Sum => zero,
-            ReduceOp::Prod => number::one(&self.b, dtype),
-            ReduceOp::Min | ReduceOp::ArgMin => number::extremes(&self.b, dtype)[1],
-            ReduceOp::Max | ReduceOp::ArgMax => number::extremes(&self.b, dtype)[0],
-        };
-        [real, zero].into_iter()
-    }
-
     /// Runs one block, in which the float sums start from zero, and gives what the next one starts from.
     pub(super) fn block(&self, batch: &Batch, carried: &[Value], run: impl FnOnce(&[Value]) -> Values) -> Values {
-        let (b, Batch { initial, sums, .. }) = (&self.b, batch);
+        let (b, Batch { initial, sums, .. }) = (self.b, batch);
         let (totals, errors) = carried.split_at(initial.len());
         let mut state = Values::from_slice(totals);
         sums.iter().for_each(|&slot| state[slot] = initial[slot]);
@@ -175,12 +163,12 @@ impl Lowering<'_> {
         walk: Walk,
         points: impl Iterator<Item = &'p mut Point>,
     ) -> Values {
-        let (b, term) = (&self.b, &self.body.terms[accumulator.term]);
+        let (b, term) = (self.b, &self.body.terms[accumulator.term]);
         let adds_zeros = accumulator.op == ReduceOp::Sum && self.is_zero_when_masked(term.operands[0], walk.axis);
         let value_at = |point: &Point| -> Values {
             let mask = if adds_zeros { None } else { self.mask(point, 1 << walk.axis, None) };
             let parts = term.operands.iter().take(if accumulator.op.gives_position() { 1 } else { 2 });
-            let parts = parts.map(|&part| point.term(part)).zip(self.identities(accumulator.op, accumulator.dtype));
+            let parts = parts.map(|&part| point.term(part)).zip(accumulator.op.identity(b, accumulator.dtype));
             parts.map(|(value, identity)| mask.map_or(value, |mask| b.select(mask, value, identity))).collect()
         };
         if let (TermOp::Reduce { position, .. }, true) = (term.op, accumulator.op.gives_position()) {
@@ -188,7 +176,7 @@ impl Lowering<'_> {
                 let value = value_at(point)[0];
                 let position =
                     term.operands.get(1).map(|&id| point.term(id)).unwrap_or_else(|| self.linear(position, point));
-                let wins = self.beats(accumulator, value, best[0]);
+                let wins = accumulator.op.prefers(b, accumulator.dtype, value, best[0]);
                 Values::from_slice(&[b.select(wins, value, best[0]), b.select(wins, position, best[1])])
             });
         }
@@ -213,41 +201,24 @@ impl Lowering<'_> {
         }
     }
 
-    /// Whether an arg reduction prefers `value` to `other`, wherever they are.
-    fn beats(&self, accumulator: &Accumulator, value: Value, other: Value) -> Value {
-        let b = &self.b;
-        let [value, other] = [value, other].map(|x| ordered(b, accumulator.dtype, x));
-        let (low, high) = if accumulator.op == ReduceOp::ArgMin { (value, other) } else { (other, value) };
-        if accumulator.dtype.is_float() { b.and(b.not(b.le(high, low)), b.eq(other, other)) } else { b.lt(low, high) }
-    }
-
     /// Combines two states, with the same result either way round.
     fn combine(&self, accumulator: &Accumulator, x: &[Value], y: &[Value]) -> Values {
-        let b = &self.b;
-        let op = match accumulator.op {
-            ReduceOp::Sum => ElementOp::Add,
-            ReduceOp::Prod if accumulator.width == 2 => {
-                return Complex::new(b, [x[0], x[1]])
-                    .times(Complex::new(b, [y[0], y[1]]))
-                    .parts()
-                    .into_iter()
-                    .collect();
-            }
-            ReduceOp::Prod => ElementOp::Mul,
-            ReduceOp::Min => ElementOp::Minimum,
-            ReduceOp::Max => ElementOp::Maximum,
-            ReduceOp::ArgMin | ReduceOp::ArgMax => {
-                let is_first_of_equals = b.and(b.not(self.beats(accumulator, y[0], x[0])), b.lt(x[1], y[1]));
-                let wins = b.or(self.beats(accumulator, x[0], y[0]), is_first_of_equals);
-                return x.iter().zip(y).map(|(&x, &y)| b.select(wins, x, y)).collect();
-            }
-        };
+        let b = self.b;
+        let prefers = |value, other| accumulator.op.prefers(b, accumulator.dtype, value, other);
+        if accumulator.op.gives_position() {
+            let is_first_of_equals = b.and(b.not(prefers(y[0], x[0])), b.lt(x[1], y[1]));
+            let wins = b.or(prefers(x[0], y[0]), is_first_of_equals);
+            return x.iter().zip(y).map(|(&x, &y)| b.select(wins, x, y)).collect();
+        } else if accumulator.width == 2 {
+            return Complex::new(b, [x[0], x[1]]).times(Complex::new(b, [y[0], y[1]])).parts().into_iter().collect();
+        }
+        let op = accumulator.op.combining();
         Values::from_elem(op.lower(b, accumulator.dtype, accumulator.dtype, &[x[0], y[0]]), 1)
     }
 
     /// A value from another work-item. `how` needs a type that can be shuffled, which `Bool` isn't.
     pub(super) fn exchange(&self, value: Value, how: &dyn Fn(Value) -> Value) -> Value {
-        let (b, dtype) = (&self.b, self.b.type_of(value).dtype());
+        let (b, dtype) = (self.b, self.b.type_of(value).dtype());
         let moved = how(ordered(b, dtype, value));
         number::cast(b, b.type_of(moved).dtype(), dtype, moved)
     }
@@ -262,7 +233,7 @@ impl Lowering<'_> {
 
     /// Adds such a row in each work-item of the team that holds it.
     fn sum_in_order(&self, zero: Value, own: &[Values], len: usize, team: u32) -> Values {
-        let (b, run, team) = (&self.b, self.schedule.run, team as usize);
+        let (b, run, team) = (self.b, self.schedule.run, team as usize);
         let first = b.and(b.lane_id(), b.int(Type::I32, -(team as i64)));
         let element = |nth: usize| {
             let holder = b.add(first, b.int(Type::I32, (nth / run % team) as i64));
@@ -273,7 +244,7 @@ impl Lowering<'_> {
 
     /// The result of a whole team, in each of its work-items.
     fn combine_team(&self, accumulator: &Accumulator, state: &[Value], team: u32) -> Value {
-        let (b, sub_group) = (&self.b, self.schedule.sub_group_size);
+        let (b, sub_group) = (self.b, self.schedule.sub_group_size);
         let butterfly = |state: Values, lanes: u32| {
             (0..lanes.ilog2()).rev().fold(state, |state, bit| {
                 let other: Values =

@@ -8,7 +8,7 @@ use frit_ir::{DType, MemoryId, Type, Value, number};
 
 use super::strips::{ROWS_AHEAD, Strip};
 use super::{Lowering, Point};
-use crate::spec::{BATCH, CACHE_LINE, COLUMN, Pass, ROW, Squares, Staged};
+use crate::describe::spec::{BATCH, CACHE_LINE, COLUMN, Pass, ROW, Squares, Staged};
 
 /// The bits after the point in the number of columns that each square prefetches.
 const FRACTION_BITS: usize = 12;
@@ -24,7 +24,7 @@ struct Tile {
 
 impl Lowering<'_> {
     pub(super) fn squares(&self, origin: Point, squares: &Squares) {
-        let (b, lanes) = (&self.b, self.int(self.schedule.group_size as usize));
+        let (b, lanes) = (self.b, self.int(self.schedule.group_size as usize));
         let (rest, across) = self.divide(self.group_id(), squares.across);
         let (batch, down) = self.divide(rest, squares.down);
         let [rows, columns, height, width, pitch] =
@@ -68,13 +68,13 @@ impl Lowering<'_> {
 
     /// Where the lanes' words are in a line of a tile, from a column on.
     fn place(&self, tile: &Tile, line: Value, column: Value) -> Value {
-        let b = &self.b;
+        let b = self.b;
         b.add(b.add(b.sub(b.mul(line, tile.pitch), tile.columns[0]), column), self.local_id())
     }
 
     /// A row's line in the tile, and its place in each word there. The last square ends with the last row.
     fn line_of(&self, tile: &Tile, staged: &Staged, row: Value) -> (Value, Value) {
-        let (b, [top, bottom], height) = (&self.b, tile.rows, staged.height());
+        let (b, [top, bottom], height) = (self.b, tile.rows, staged.height());
         let overlap = b.and(b.sub(top, bottom), self.int(height - 1));
         let is_in_last = b.le(b.sub(bottom, row), self.int(height));
         let slot = b.add(b.sub(row, top), b.select(is_in_last, overlap, self.int(0)));
@@ -87,7 +87,7 @@ impl Lowering<'_> {
     }
 
     fn stage(&self, tile: &Tile, staged: &Staged, capacity: u32) -> MemoryId {
-        let (b, lane, &Staged { term, side, depth }) = (&self.b, self.local_id(), staged);
+        let (b, lane, &Staged { term, side, depth }) = (self.b, self.local_id(), staged);
         let word = if depth == 1 { self.body.terms[term].dtype } else { DType::U32 };
         let memory = b.local(word, capacity / depth as u32);
         let (&Tile { rows: [top, bottom], columns: [left, right], .. }, step) = (tile, self.int(staged.height()));
@@ -125,7 +125,7 @@ impl Lowering<'_> {
 
     /// The word that holds a term's values at these points.
     fn packed(&self, staged: &Staged, points: &mut [Point]) -> Value {
-        let (b, dtype) = (&self.b, self.body.terms[staged.term].dtype);
+        let (b, dtype) = (self.b, self.body.terms[staged.term].dtype);
         self.compute(&[staged.term], points);
         if staged.depth == 1 {
             return points[0].term(staged.term);
@@ -142,7 +142,7 @@ impl Lowering<'_> {
     }
 
     fn unpacked(&self, staged: &Staged, word: Value, nth: Value) -> Value {
-        let (b, dtype) = (&self.b, self.body.terms[staged.term].dtype);
+        let (b, dtype) = (self.b, self.body.terms[staged.term].dtype);
         if staged.depth == 1 {
             return word;
         }
@@ -154,7 +154,7 @@ impl Lowering<'_> {
     /// The squares read across their columns, but memory is faster along them, so that is how the prefetches go.
     fn prefetch_columns(&self, tile: &Tile, term: usize, [first, end]: [Value; 2]) {
         let Some(prefetch) = self.prefetches(Pass::Staging).find(|prefetch| prefetch.load == term) else { return };
-        let (b, size) = (&self.b, self.body.terms[term].dtype.size());
+        let (b, size) = (self.b, self.body.terms[term].dtype.size());
         let step = self.int((CACHE_LINE / size).max(self.schedule.group_size as usize));
         b.for_loop([first, end, self.int(1)], &[], |column, _| {
             b.for_loop([tile.rows[0], tile.rows[1], step], &[], |row, _| {
@@ -167,7 +167,7 @@ impl Lowering<'_> {
 
     /// Swaps the roles of lanes and of places in the list, one bit of their numbers at a time.
     fn transposed(&self, mut square: Vec<Value>) -> Vec<Value> {
-        let b = &self.b;
+        let b = self.b;
         for bit in (0..square.len().ilog2()).map(|bit| 1 << bit) {
             let own = b.and(b.local_id(), b.int(Type::I32, bit as i64));
             let [is_low, is_high] = [0, bit].map(|value| b.eq(own, b.int(Type::I32, value as i64)));

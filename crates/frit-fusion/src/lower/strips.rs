@@ -7,7 +7,8 @@ use frit_ir::{Value, Values};
 
 use super::loops::{Steps, Walk};
 use super::{Lowering, Point};
-use crate::spec::{COLUMN, INNER, MOST_BAND_COLUMNS, Pass, ROW, Strips, TermOp};
+use crate::describe::spec::{COLUMN, INNER, Interior, Pass, ROW, Settled, Strips, TermOp, WorkLayout};
+use crate::graph::reduction::MOST_BAND_COLUMNS;
 
 /// The columns between a band's loads and its prefetches.
 const BAND_LOOKAHEAD: usize = 1024;
@@ -25,8 +26,8 @@ pub(super) struct Strip {
 }
 
 impl Lowering<'_> {
-    pub(super) fn strips(&self, origin: Point, &Strips { columns, strip, per_row, align, band, flat }: &Strips) {
-        let b = &self.b;
+    pub(super) fn strips(&self, origin: Point, &Strips { columns, strip, per_row, align, band, flat, .. }: &Strips) {
+        let b = self.b;
         let (row, nth) =
             per_row.map_or((self.int(0), self.group_id()), |per_row| self.divide(self.group_id(), per_row));
         let origin = origin.with(ROW, row);
@@ -44,11 +45,11 @@ impl Lowering<'_> {
     /// Maps a strip of short rows in the order of memory. A step ends where the lanes and the rows next end together, so
     /// each of its points has the same places in their rows every time.
     fn cross_flat(&self, strip: &Strip, len: usize) {
-        let (b, lane, lanes) = (&self.b, self.local_id(), self.schedule.group_size as usize);
+        let (b, lane, lanes) = (self.b, self.local_id(), self.schedule.group_size as usize);
         let stride = lanes >> len.trailing_zeros().min(lanes.ilog2());
         let stores: Vec<_> = self.body.stores.iter().collect();
         let roots: Vec<_> = stores.iter().map(|store| store.term).collect();
-        let steps = Steps { start: strip.start, end: strip.end, stride, starts_early: false };
+        let steps = Steps { start: strip.start, end: strip.end, stride, starts_early: false, interior: None };
         self.step_through(steps, &[], &|first, is_full, _| {
             let left = b.mul(b.sub(strip.end, first), self.int(len));
             let at = |skipped: usize| {
@@ -71,7 +72,7 @@ impl Lowering<'_> {
     /// How far a streaming store's index is past a multiple of the lanes, at the start of a row along an axis. The step
     /// in which two rows meet can't stream, so its lines are prefetched for a later row.
     pub(super) fn align_row(&self, index: usize, point: &Point, axis: usize) -> Value {
-        let (b, last_lane) = (&self.b, self.int(self.schedule.group_size as usize - 1));
+        let (b, last_lane) = (self.b, self.int(self.schedule.group_size as usize - 1));
         let start = |row: Value| {
             let mut point = point.clone().with(ROW, row).with(axis, self.int(0));
             point.atoms.fill(None);
@@ -85,14 +86,29 @@ impl Lowering<'_> {
         b.and(start(row), last_lane)
     }
 
+    fn interior(&self) -> Option<&Interior> {
+        if let WorkLayout::Strips(strips) = &self.schedule.layout { strips.interior.as_ref() } else { None }
+    }
+
+    /// The conditions whose values are known at a point.
+    pub(super) fn settled(&self, point: &Point) -> &[Settled] {
+        self.interior().filter(|_| point.is_interior).map_or(&[], |interior| &interior.settled)
+    }
+
     /// Visits a strip. `visit` gets the point, and its first lane's distance from the start.
     pub(super) fn cross(&self, strip: &Strip, visit: impl Fn(&mut [Point], Value)) {
-        let (b, lane) = (&self.b, self.local_id());
+        let (b, lane) = (self.b, self.local_id());
         let steps = Steps {
             start: strip.start,
             end: strip.end,
             stride: self.schedule.group_size as usize,
             starts_early: strip.starts_early,
+            interior: self.interior().map(|interior| {
+                let [top, bottom] = interior.rows.map(|bound| self.number(bound));
+                let [left, right] = interior.columns.map(|bound| self.number(bound));
+                let row = strip.origin.axes[ROW].expect("a strip is in a row");
+                [left, b.select(b.and(b.le(top, row), b.lt(row, bottom)), right, self.int(0))]
+            }),
         };
         self.step_through(steps, &[], &|first, is_full, _| {
             let mut point = strip.origin.clone().with(COLUMN, b.add(first, lane));
@@ -103,14 +119,14 @@ impl Lowering<'_> {
                 }
                 point = point.masked(1 << COLUMN, mask);
             }
-            visit(&mut [Point { first_column: Some(first), ..point }], b.sub(first, strip.start));
+            visit(&mut [Point { first_column: Some(first), is_interior: is_full, ..point }], b.sub(first, strip.start));
             Values::new()
         });
     }
 
     /// Each band is one block of a float sum.
     fn reduce_in_bands(&self, strip: &Strip, steps: usize) {
-        let (b, terms) = (&self.b, &self.body.terms);
+        let (b, terms) = (self.b, &self.body.terms);
         let ids: Vec<usize> = (0..terms.len()).filter(|&id| matches!(terms[id].op, TermOp::Reduce { .. })).collect();
         let (batch, mut walk) =
             (self.batch(&ids, 1), Walk { stride: steps, ..self.walk(INNER, &mut [strip.origin.clone()]) });
@@ -150,7 +166,7 @@ impl Lowering<'_> {
 
     /// The points that will be visited soon: further along this band, or near the start of the next.
     fn ahead_in_bands(&self, strip: &Strip, walk: Walk, [first, next]: [Value; 2], done: Value) -> Vec<Point> {
-        let (b, len) = (&self.b, self.b.sub(strip.end, strip.start));
+        let (b, len) = (self.b, self.b.sub(strip.end, strip.start));
         let further = b.add(done, b.min(self.int(BAND_LOOKAHEAD), len));
         let wraps = b.le(len, further);
         let column = b.add(strip.start, b.select(wraps, b.sub(further, len), further));

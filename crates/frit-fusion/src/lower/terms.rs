@@ -4,8 +4,11 @@ use frit_ir::{Access, Type, Value, Values, number};
 
 use super::loops::Walk;
 use super::{Lowering, Point};
-use crate::spec::{Atom, COLUMN, INNER, KEPT_MARGIN, MOST_KEPT_LEN, Number, Term, TermOp, WorkLayout};
-use crate::{Callee, ElementOp};
+use crate::describe::overlapped::SweepBuffer;
+use crate::describe::spec::{
+    Atom, COLUMN, INNER, KEPT_MARGIN, MOST_KEPT_LEN, Number, Settled, Term, TermOp, WorkLayout,
+};
+use crate::operation::{Callee, ElementOp};
 
 /// More values than this, loaded ahead of their use, would take the registers that keep many work-items resident.
 const MOST_EARLY_LOADS: usize = 32;
@@ -20,28 +23,12 @@ impl Lowering<'_> {
         for (id, term) in terms.iter().enumerate().rev() {
             if needed[id] && point.terms[id].is_none() {
                 if !self.kept.borrow().contains_key(&id) {
-                    let inputs = term.inputs().take(if self.loads_border(term, point) { 2 } else { usize::MAX });
-                    inputs.for_each(|input| needed[input] = true);
+                    term.inputs().for_each(|input| needed[input] = true);
                 }
                 ready.extend((term.axes & !bound == 0).then_some(id));
             }
         }
         ready
-    }
-
-    /// Whether a term in a strip selects between what is inside a region and a load outside it. Most steps need no such load.
-    /// One in an inner loop would come after the stores outside it, so those stay as they are.
-    fn loads_border(&self, term: &Term, point: &Point) -> bool {
-        let terms = &self.body.terms;
-        let (TermOp::Element(ElementOp::Select), &[inside, _, outside]) = (term.op, &term.operands[..]) else {
-            return false;
-        };
-        let last = terms[inside].operands.last().filter(|_| terms[inside].op == TermOp::Element(ElementOp::And));
-        point.first_column.is_some()
-            && matches!(terms[*last.unwrap_or(&inside)].op, TermOp::Within(..))
-            && matches!(terms[outside].op, TermOp::Load { .. })
-            && terms[outside].inputs().next().is_none()
-            && [term, &terms[outside]].iter().all(|term| term.axes >> COLUMN == 1)
     }
 
     /// Computes as much of `roots` as is [ready](Self::ready).
@@ -124,8 +111,21 @@ impl Lowering<'_> {
     }
 
     fn compute_term(&self, id: usize, points: &mut [Point]) {
-        let (b, term) = (&self.b, &self.body.terms[id]);
-        if let TermOp::Load { index, .. } = term.op {
+        let (b, term) = (self.b, &self.body.terms[id]);
+        if let TermOp::Load { buffer, index } = term.op
+            && let Some(&SweepBuffer::Tile(_, distance)) = self.sweep_buffers.get(buffer)
+        {
+            for point in points {
+                let (first, offset) = point.in_tile.expect("a sweep's points are in tiles");
+                let index = b.add(b.add(first, b.int(Type::I32, offset + distance)), self.linear(index, point));
+                let access = Access { memory: self.buffers[buffer], index, mask: None };
+                let mut loaded = self.runs.borrow_mut();
+                point.terms[id] = Some(
+                    loaded.entry(access).or_insert_with(|| Values::from_elem(b.load(access.memory, index, None), 1))[0],
+                );
+            }
+            return;
+        } else if let TermOp::Load { index, .. } = term.op {
             let run = self.run_of(index);
             let accesses: Vec<_> = (0..points.len()).step_by(run).map(|first| self.access(id, points, first)).collect();
             let values = match run {
@@ -143,14 +143,12 @@ impl Lowering<'_> {
                 TermOp::Position(index) => {
                     number::cast(b, self.index_type.dtype(), term.dtype, self.linear(index, point))
                 }
-                TermOp::Within(index, extent) => self.within(index, self.number(extent), point),
-                TermOp::Element(_) if self.loads_border(term, point) && point.terms[term.operands[2]].is_none() => {
-                    let load = || {
-                        let mut point = [point.clone()];
-                        self.compute_term(term.operands[2], &mut point);
-                        [point[0].term(term.operands[2])]
-                    };
-                    b.if_else(b.not(point.term(term.operands[0])), load, || [point.term(term.operands[1])])[0]
+                TermOp::Within(index, extent) => {
+                    let settled = self.settled(point).iter().find_map(|&settled| match settled {
+                        Settled::Within(own, holds) if own == id => Some(b.bool(holds)),
+                        _ => None,
+                    });
+                    settled.unwrap_or_else(|| self.within(index, self.number(extent), point))
                 }
                 TermOp::Element(op) => {
                     let operands: Values = term.operands.iter().map(|&operand| point.term(operand)).collect();
@@ -175,8 +173,8 @@ impl Lowering<'_> {
 
     /// Whether a linear lies in `0..extent`. Where it runs along a strip's lanes, that is a range of them, which a CPU
     /// finds with scalar instructions.
-    fn within(&self, index: usize, extent: Value, point: &mut Point) -> Value {
-        let (b, atoms) = (&self.b, &self.body.atoms);
+    pub(super) fn within(&self, index: usize, extent: Value, point: &mut Point) -> Value {
+        let (b, atoms) = (self.b, &self.body.atoms);
         let mut moving =
             self.body.linears[index].terms.iter().filter(|(atom, _)| self.body.axes_of(*atom) >> COLUMN & 1 != 0);
         if let (Some(first), Some(&(atom, Number::Fixed(1))), None) = (point.first_column, moving.next(), moving.next())
@@ -192,7 +190,7 @@ impl Lowering<'_> {
     }
 
     fn call(&self, callee: Callee, term: &Term, point: &Point) -> Value {
-        let (b, function) = (&self.b, callee.function);
+        let (b, function) = (self.b, callee.function);
         let operands: Values = term.operands.iter().map(|&operand| point.term(operand)).collect();
         let (arguments, guard) = operands.split_at(function.parameters().len());
         // A masked point has zeros for its loads, on which the user's loop may never end.

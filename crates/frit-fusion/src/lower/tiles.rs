@@ -3,7 +3,7 @@
 use frit_ir::{Type, Value};
 
 use super::{Lowering, Point};
-use crate::spec::{BATCH, COLUMN, ROW, Tiles};
+use crate::describe::spec::{BATCH, COLUMN, ROW, Tiles};
 
 /// A tile's start on one axis, and the elements from there to the axis's end or the tile's.
 #[derive(Clone, Copy)]
@@ -15,7 +15,7 @@ struct Span {
 
 impl Lowering<'_> {
     pub(super) fn tiles(&self, origin: Point, tiles: &Tiles) {
-        let (b, side) = (&self.b, tiles.side);
+        let (b, side) = (self.b, tiles.side);
         let (rest, across) = self.divide(self.group_id(), tiles.across);
         let (batch, down) = self.divide(rest, tiles.down);
         let [rows, columns] = [(ROW, down, tiles.rows), (COLUMN, across, tiles.columns)].map(|(axis, nth, extent)| {
@@ -54,7 +54,7 @@ impl Lowering<'_> {
         [slow, fast]: [Span; 2],
         visit: impl FnOnce(&mut [Point], &[[Value; 2]]),
     ) {
-        let (b, lines, unroll) = (&self.b, (self.schedule.group_size / side) as usize, self.schedule.unroll);
+        let (b, lines, unroll) = (self.b, (self.schedule.group_size / side) as usize, self.schedule.unroll);
         let (own_line, lane) = self.team_and_lane(side);
         let origin =
             origin.clone().with(fast.axis, b.add(fast.start, lane)).masked(1 << fast.axis, b.lt(lane, fast.len));

@@ -4,6 +4,7 @@ use frit_ir::{DType, Values};
 
 use super::fold::Fold;
 use super::{Array, Launches, Task, Writer};
+use crate::size::Size;
 
 /// The rows in a chunk: few enough for a CPU's prefetcher to follow, and enough that the totals hardly count.
 const CHUNK: usize = 32;
@@ -23,11 +24,11 @@ pub(super) struct Columns {
 }
 
 impl Launches<'_> {
-    pub(super) fn scan_columns(&mut self, fold: Fold, source: &Array, result: &Array, [outer, len, inner]: [usize; 3]) {
+    pub(super) fn scan_columns(&mut self, fold: Fold, source: &Array, result: &Array, [outer, len, inner]: [Size; 3]) {
         let (chunks, is_cpu) = (len.div_ceil(CHUNK), self.device.is_simd());
         let group = if is_cpu { self.geometry.lanes } else { self.geometry.group } as usize;
         let (lines, is_aligned) = (outer * chunks, is_cpu && inner >= group / 2);
-        let grid = [if is_aligned { lines * inner.div_ceil(group) } else { (lines * inner).div_ceil(group) }, group];
+        let grid = (if is_aligned { lines * inner.div_ceil(group) } else { (lines * inner).div_ceil(group) }, group);
         let scalars = [lines, chunks, len, inner];
         let columns = Columns { source: source.dtype, fold, gives_totals: false, carries: false, is_aligned };
         if chunks == 1 {

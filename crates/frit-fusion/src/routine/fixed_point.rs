@@ -4,15 +4,17 @@
 
 use frit_ir::{Builder, DType, Type, Value, Values};
 
+use crate::size::Size;
+
 /// The bits that a fixed-point number has beyond a float's, at least.
 const LEAST_EXTRA_BITS: usize = 8;
 /// The bits of an `i64` that a sum may fill. The others are for its sign and a carry.
 const SUM_BITS: usize = 62;
 
 /// The limbs in a number and the bits in a limb, for a sum of up to `count` floats.
-pub(super) fn limbs_and_width(dtype: DType, count: usize) -> (usize, usize) {
-    let width = SUM_BITS - count.next_power_of_two().ilog2() as usize;
-    ((precision(dtype) as usize + LEAST_EXTRA_BITS).div_ceil(width), width)
+pub(super) fn limbs_and_width(dtype: DType, count: Size) -> (usize, Size) {
+    let width = Size::from(SUM_BITS) - count.log2_ceil();
+    (Size::from(precision(dtype) as usize + LEAST_EXTRA_BITS).div_ceil(width).count(), width)
 }
 
 fn precision(dtype: DType) -> u32 {

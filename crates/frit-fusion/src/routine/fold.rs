@@ -4,7 +4,7 @@ use frit_ir::math::Complex;
 use frit_ir::{DType, MemoryId, Type, Value, Values, number};
 
 use super::Writer;
-use crate::ReduceOp;
+use crate::operation::ReduceOp;
 
 /// A sum or a product. An element is one value for each of its parts.
 #[derive(Clone, Copy, Debug, Hash)]

@@ -13,46 +13,19 @@ mod sort;
 
 use frit_ir::{Builder, Capabilities, DType, Type, Value};
 
-use crate::cluster::Memory;
-use crate::graph::{Graph, Kind, Node};
-use crate::plan::{Code, Draft};
+use crate::computation::Strided;
+use crate::cut::cluster::Location;
+use crate::describe::spec::WIDE_SIZE;
+use crate::graph::{Graph, Kind, NodeId};
+use crate::operation::Routine;
 use crate::schedule::gpu;
-use crate::spec::WIDE_SIZE;
-use crate::{Argument, Dims, ElementOp, Layout, Library, ReduceOp, Step, Summary, spec};
+use crate::size::Size;
 
 /// The lanes of a CPU's sub-group: one or two registers, and enough to combine the sub-groups of a group of 256.
 const CPU_LANES: u32 = 16;
-/// What a byte that a routine moves amounts to, in instructions on one element.
-const WORK_PER_BYTE: u64 = 4;
-const RESULT: &str = "it is the result of an operation that doesn't fuse";
-const TEMPORARY: &str = "a later launch of the same operation needs it";
 
-/// An operation that doesn't fuse.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Routine {
-    /// The running sums or products along an axis, in a type whose parts have 32 or 64 bits.
-    Scan {
-        /// `Sum` or `Prod`.
-        op: ReduceOp,
-        /// The axis.
-        axis: u8,
-    },
-    /// A stable sort of real elements along the last axis, in which NaN is the greatest and the zeros are equal.
-    Sort {
-        /// Whether the greatest comes first.
-        descending: bool,
-        /// Whether the result is the elements' old positions, as `i64`.
-        gives_positions: bool,
-    },
-    /// The products of real matrices in the last two axes. The other axes are the same in both operands.
-    Product,
-    /// Adds floats of 32 or 64 bits to an array, with a result that doesn't depend on their order. The operands are the
-    /// array, the values' row-major places there (-1 drops one) and the values. It needs a GPU with atomics of 64 bits.
-    ScatterSum {
-        /// Whether the result has, for each value, the new element at its place. Otherwise it is the whole new array.
-        is_sparse: bool,
-    },
-}
+/// The name of the device's library for matrix products of a type, if it has one.
+pub type Library<'a> = &'a dyn Fn(DType) -> Option<&'static str>;
 
 /// One of the routines' kernels.
 #[derive(Debug, Hash)]
@@ -100,6 +73,10 @@ impl Kernel {
             Task::Multiply(_) => "tiled product",
             Task::ScatterSum(pass) => pass.kind(),
         }
+    }
+
+    pub fn index_type(&self) -> Type {
+        self.geometry.ty
     }
 
     pub fn lower(&self) -> frit_ir::Kernel {
@@ -175,51 +152,72 @@ impl Writer {
 
 /// Elements in a buffer.
 #[derive(Clone)]
-struct Array {
-    memory: Memory,
+pub(crate) struct Array {
+    pub location: Location,
     /// The first one's place in the buffer.
-    offset: usize,
-    dtype: DType,
-    len: usize,
+    pub offset: Size,
+    pub dtype: DType,
+    pub len: Size,
     /// The elements that the buffer must hold, if this is the first array to be written there.
-    capacity: usize,
+    pub capacity: Size,
 }
 
 impl Array {
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> Size {
         self.len * self.dtype.size()
     }
 
-    fn part(&self, start: usize, len: usize) -> Self {
+    fn part(&self, start: Size, len: Size) -> Self {
         Self { offset: self.offset + start, len, ..self.clone() }
     }
+}
+
+/// One launch of a routine. Its buffer arguments are what it reads and then what it writes.
+pub(crate) struct Call {
+    pub callee: Callee,
+    pub groups: Size,
+    pub reads: Vec<Array>,
+    pub writes: Vec<Array>,
+    /// For a library, the batch, rows, depth and columns of a product, and then the strides of its factors.
+    pub scalars: Vec<Size>,
+    /// The instructions on one element that its bytes don't show.
+    pub more_work: Size,
+}
+
+pub(crate) enum Callee {
+    Kernel(Kernel),
+    Library(&'static str),
 }
 
 /// The launches of one routine.
 struct Launches<'a> {
     device: &'a Capabilities,
-    node: usize,
-    name: &'static str,
+    node: NodeId,
     /// That of the usual work-group.
     geometry: Geometry,
-    drafts: Vec<Draft>,
+    calls: Vec<Call>,
     temporaries: usize,
 }
 
 impl Launches<'_> {
-    fn temporary(&mut self, dtype: DType, len: usize) -> Array {
+    fn temporary(&mut self, dtype: DType, len: Size) -> Array {
         self.temporaries += 1;
-        Array { memory: Memory::Scratch(self.node, self.temporaries), offset: 0, dtype, len, capacity: len }
+        Array {
+            location: Location::Scratch(self.node, self.temporaries),
+            offset: Size::ZERO,
+            dtype,
+            len,
+            capacity: len,
+        }
     }
 
-    /// Adds a launch, whose buffer arguments are what it reads and then what it writes.
     fn launch(
         &mut self,
         task: Task,
-        [groups, group]: [usize; 2],
+        (groups, group): (Size, usize),
         reads: &[&Array],
         writes: &[&Array],
-        scalars: &[usize],
+        scalars: &[Size],
     ) {
         let lanes = if self.device.is_simd() && matches!(task, Task::Count(_) | Task::Distribute(_)) {
             group as u32
@@ -227,115 +225,39 @@ impl Launches<'_> {
             self.geometry.lanes
         };
         let kernel = Kernel { geometry: Geometry { group: group as u32, lanes, ..self.geometry }, task };
-        self.add(Code::Routine(kernel), groups, [reads, writes], scalars);
+        self.add(Callee::Kernel(kernel), groups, [reads, writes], scalars);
     }
 
     /// Counts work of the last launch that its bytes don't show.
-    fn add_work(&mut self, work: u64) {
-        let step = &mut self.drafts.last_mut().expect("a launch was added").step;
-        step.work = step.work.saturating_add(work);
-        step.cost = step.work;
+    fn add_work(&mut self, work: Size) {
+        self.calls.last_mut().expect("a launch was added").more_work = work;
     }
 
-    fn add(&mut self, code: Code, groups: usize, [reads, writes]: [&[&Array]; 2], scalars: &[usize]) {
-        let bytes = |arrays: &[&Array]| arrays.iter().map(|array| array.bytes()).sum::<usize>();
-        let reason = |array: &Array| if let Memory::Stored(_) = array.memory { RESULT } else { TEMPORARY };
-        let summary = Summary {
-            operations: vec![self.name],
-            bytes_read: bytes(reads),
-            writes: writes.iter().map(|array| (array.dtype, Dims::from_elem(array.len, 1), reason(array))).collect(),
-        };
-        let work = WORK_PER_BYTE * (bytes(reads) + bytes(writes)) as u64;
-        let scalars = scalars.iter().map(|&scalar| Argument::Bits(scalar as u64)).collect();
-        let binding = |array: &&Array| (array.memory.clone(), (array.offset * array.dtype.size()) as isize);
-        self.drafts.push(Draft {
-            step: Step {
-                key: spec::key(&code),
-                code,
-                groups,
-                turns: 1,
-                work,
-                cost: work,
-                buffers: Vec::new(),
-                scalars,
-                summary,
-                rows: None,
-            },
-            rows: None,
-            buffers: reads.iter().chain(writes).map(binding).collect(),
-            loads: Vec::new(),
-            stores: writes.iter().map(|array| (array.memory.clone(), array.capacity * array.dtype.size())).collect(),
-        });
+    fn add(&mut self, callee: Callee, groups: Size, arrays: [&[&Array]; 2], scalars: &[Size]) {
+        let [reads, writes] = arrays.map(|arrays| arrays.iter().copied().cloned().collect());
+        self.calls.push(Call { callee, groups, reads, writes, scalars: scalars.into(), more_work: Size::ZERO });
     }
-}
-
-/// The node behind some views, and the layout in which they show it. A small part of a pending array is left as it is.
-fn behind_views(graph: &Graph, id: usize) -> (usize, Layout) {
-    let (mut base, mut views) = (id, Vec::new());
-    while let Kind::View(window) = &graph.nodes[base].kind
-        && window.shows_all(&graph.nodes[graph.nodes[base].operands[0]].shape)
-    {
-        views.push(window);
-        base = graph.nodes[base].operands[0];
-    }
-    let layout = match &graph.nodes[base].kind {
-        Kind::Input(input) => input.layout.clone(),
-        _ => Layout::contiguous(&graph.nodes[base].shape),
-    };
-    (base, views.iter().rev().fold(layout, |layout, window| layout.view(window)))
-}
-
-/// Adds a routine to the graph, with operands that are inputs or will be stored, in layouts that it can read.
-pub(crate) fn add(graph: &mut Graph, node: Node) -> usize {
-    let Kind::Routine(routine, _) = node.kind else { unreachable!("the node is a routine's") };
-    let mut readable = |mut id: usize| {
-        // A scan widens its elements as it reads them.
-        if let (Routine::Scan { .. }, Kind::Element(ElementOp::Cast)) = (routine, &graph.nodes[id].kind)
-            && let source = graph.nodes[id].operands[0]
-            && graph.nodes[source].dtype.size() < node.dtype.size()
-            && !node.dtype.is_complex()
-        {
-            id = source;
-        }
-        let (base, layout) = behind_views(graph, id);
-        let stored = graph.without_reshapes(base);
-        let is_direct = stored == base || !matches!(graph.nodes[stored].kind, Kind::Input(_));
-        if is_direct && (layout.is_contiguous() || routine == Routine::Product && product::strides(&layout).is_some()) {
-            return (stored, layout);
-        }
-        let copy =
-            Node { kind: Kind::Element(ElementOp::Cast), operands: Dims::from_elem(id, 1), ..graph.nodes[id].clone() };
-        (graph.add(copy), Layout::contiguous(&layout.shape))
-    };
-    let (operands, layouts) = node.operands.iter().map(|&operand| readable(operand)).unzip();
-    graph.add(Node { kind: Kind::Routine(routine, layouts), operands, ..node })
 }
 
 /// The launches of a routine's node.
-pub(crate) fn drafts(graph: &Graph, id: usize, device: &Capabilities, library: Library) -> Vec<Draft> {
+pub(crate) fn calls(graph: &Graph, id: NodeId, device: &Capabilities, library: Library) -> Vec<Call> {
     let node = &graph.nodes[id];
     let Kind::Routine(routine, layouts) = &node.kind else { unreachable!("the node is a routine's") };
-    let operand = |(&id, layout): (&usize, &Layout)| Array {
-        memory: if let Kind::Input(input) = &graph.nodes[id].kind {
-            Memory::Input(input.clone())
-        } else {
-            Memory::Stored(id)
-        },
-        offset: layout.offset,
-        dtype: graph.nodes[id].dtype,
-        len: graph.nodes[id].size(),
-        capacity: graph.nodes[id].size(),
+    let array = |id: NodeId, offset| {
+        let node = &graph.nodes[id];
+        let location =
+            if let Kind::Input(input) = &node.kind { Location::Input(input.clone()) } else { Location::Stored(id) };
+        Array { location, offset, dtype: node.dtype, len: node.size(), capacity: node.size() }
     };
-    let operands: Vec<Array> = node.operands.iter().zip(layouts).map(operand).collect();
-    let result =
-        Array { memory: Memory::Stored(id), offset: 0, dtype: node.dtype, len: node.size(), capacity: node.size() };
+    let operands: Vec<Array> =
+        node.operands.iter().zip(layouts).map(|(&id, layout)| array(id, layout.offset)).collect();
+    let result = array(id, Size::ZERO);
 
-    let reach = layouts.iter().map(|layout| layout.bounds().1.unsigned_abs()).fold(result.len, usize::max);
+    let reach = layouts.iter().map(|layout: &Strided| layout.bounds()[1]).fold(result.len, Size::at_least);
     let ty = if reach * node.dtype.parts() >= WIDE_SIZE { Type::I64 } else { Type::I32 };
     let lanes = if device.is_simd() { CPU_LANES } else { gpu::sub_group_size(device) };
     let geometry = Geometry { group: gpu::group_size(device) as u32, lanes, ty };
-    let mut launches =
-        Launches { device, node: id, name: routine.name(), geometry, drafts: Vec::new(), temporaries: 0 };
+    let mut launches = Launches { device, node: id, geometry, calls: Vec::new(), temporaries: 0 };
     match *routine {
         Routine::Scan { op, axis } => {
             let (outer, rest) = node.shape.split_at(axis.into());
@@ -350,18 +272,5 @@ pub(crate) fn drafts(graph: &Graph, id: usize, device: &Capabilities, library: L
             launches.scatter_sum([&operands[0], &operands[1], &operands[2]], &result, is_sparse);
         }
     }
-    launches.drafts
-}
-
-impl Routine {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Scan { op: ReduceOp::Sum, .. } => "cumulative_sum",
-            Self::Scan { .. } => "cumulative_prod",
-            Self::Sort { gives_positions: false, .. } => "sort",
-            Self::Sort { .. } => "argsort",
-            Self::Product => "matmul",
-            Self::ScatterSum { .. } => "scatter_sum",
-        }
-    }
+    launches.calls
 }

@@ -3,11 +3,12 @@
 //! A work-group computes a square of the result, and a work-item a few of its rows and columns, in registers. The
 //! factors pass through local memory in slabs, each read from memory while the one before is multiplied.
 
-use frit_ir::{DType, MatrixProduct, MemoryId, Type, Value, Values, number};
+use frit_ir::{DType, MemoryId, Type, Value, Values, number};
 
-use super::{Array, Launches, Task, Writer};
-use crate::plan::Code;
-use crate::{Layout, Library};
+use super::{Array, Callee, Launches, Library, Task, Writer};
+use crate::computation::Strided;
+use crate::graph::routine::matrix_strides;
+use crate::size::Size;
 
 /// The depth of a slab.
 const SLAB: u32 = 8;
@@ -26,58 +27,47 @@ pub(super) struct Tiles {
     is_deep: [bool; 2],
 }
 
-/// The strides from one matrix, row and column to the next, if they are as a [`MatrixProduct`] needs them.
-pub(super) fn strides(layout: &Layout) -> Option<[usize; 3]> {
-    let (batch, &[rows, columns]) = layout.shape.split_last_chunk()?;
-    let strides: Vec<usize> =
-        layout.strides.iter().map(|&stride| usize::try_from(stride).ok()).collect::<Option<_>>()?;
-    let moving: Vec<_> = batch.iter().zip(&strides).filter(|(extent, _)| **extent > 1).collect();
-    let merges = moving.windows(2).all(|pair| *pair[0].1 == pair[1].0 * pair[1].1);
-    let matrix = moving.last().map_or(0, |(_, stride)| **stride);
-    match strides[batch.len()..] {
-        _ if !merges => None,
-        [row, column] if (column == 1 || columns == 1) && (row >= columns || rows == 1) => {
-            Some([matrix, row.max(columns), 1])
-        }
-        [row, column] if (row == 1 || rows == 1) && (column >= rows || columns == 1) => {
-            Some([matrix, 1, column.max(rows)])
-        }
-        _ => None,
-    }
-}
-
 impl Launches<'_> {
-    pub(super) fn product(&mut self, factors: [&Array; 2], layouts: &[Layout], result: &Array, library: Library) {
+    pub(super) fn product(&mut self, factors: [&Array; 2], layouts: &[Strided], result: &Array, library: Library) {
         let [[mut rows, depth], [_, columns]] =
             [0, 1].map(|nth| *layouts[nth].shape.last_chunk().expect("a factor is a matrix"));
-        let strides = [0, 1].map(|nth| strides(&layouts[nth]).expect("a factor in another layout is copied"));
+        let strides = [0, 1].map(|nth| matrix_strides(&layouts[nth]).expect("a factor in another layout is copied"));
         let (dtype, mut batch) = (result.dtype, result.len / (rows * columns));
         if strides[1][0] == 0 && strides[0][0] == rows * strides[0][1] && strides[0][2] == 1 {
-            (batch, rows) = (1, batch * rows);
+            (batch, rows) = (Size::ONE, batch * rows);
         }
         let sizes = [batch, rows, depth, columns]
             .into_iter()
             .chain(strides.iter().flat_map(|strides| [strides[1], strides[2]]));
-        if sizes.max() <= Some(i32::MAX as usize)
+        if sizes.fold(Size::ZERO, Size::at_least) <= i32::MAX
             && let Some(name) = library(dtype)
         {
-            let product = MatrixProduct { dtype, batch, rows, depth, columns, strides };
-            self.add(Code::Library(name, product), 0, [&factors, &[result]], &[]);
-            return self.add_work((result.len as u64).saturating_mul(depth as u64));
+            let scalars = [&[batch, rows, depth, columns], strides.as_flattened()].concat();
+            self.add(Callee::Library(name), Size::ZERO, [&factors, &[result]], &scalars);
+            return self.add_work(result.len.saturating_mul(depth));
         }
 
-        let items = 1 << (self.geometry.group.ilog2() / 2);
+        let items: usize = 1 << (self.geometry.group.ilog2() / 2);
         let groups = |share: usize| [rows, columns].map(|extent| extent.div_ceil(items * share));
         let fills_device = batch * groups(8)[0] * groups(8)[1] >= self.device.compute_units as usize;
-        let is_large = fills_device && rows.min(columns) > 4 * items && dtype.size() < 8 && !self.device.is_simd();
+        let is_large = fills_device && rows.at_most(columns) > 4 * items && dtype.size() < 8 && !self.device.is_simd();
         let (share, run) =
             (if is_large { 8 } else { 4 }, if self.device.is_simd() { 1 } else { RUN * 32 / Type::of(dtype).bits() });
         let ([down, across], [left, right]) = (groups(share), strides);
         let tiles = Tiles { dtype, share: share as u32, run, is_deep: [left[2] == 1, right[2] != 1] };
-        let scalars =
-            [down, across, depth, rows, left[0], left[1].max(left[2]), columns, right[0], right[1].max(right[2])];
-        self.launch(Task::Multiply(tiles), [batch * down * across, items * items], &factors, &[result], &scalars);
-        self.add_work((result.len as u64).saturating_mul(depth as u64));
+        let scalars = [
+            down,
+            across,
+            depth,
+            rows,
+            left[0],
+            left[1].at_least(left[2]),
+            columns,
+            right[0],
+            right[1].at_least(right[2]),
+        ];
+        self.launch(Task::Multiply(tiles), (batch * down * across, items * items), &factors, &[result], &scalars);
+        self.add_work(result.len.saturating_mul(depth));
     }
 }
 

@@ -6,7 +6,8 @@ use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 use super::fold::{Fold, of_lane};
 use super::sort::Order;
 use super::{Array, Launches, Task, Writer};
-use crate::ReduceOp;
+use crate::operation::ReduceOp;
+use crate::size::Size;
 
 /// The local memory of a CPU's tile. It stays in the second cache, and still has long runs of each digit.
 const CPU_TILE_BYTES: usize = 256 << 10;
@@ -31,7 +32,7 @@ pub(super) struct Pass {
 }
 
 impl Launches<'_> {
-    pub(super) fn sort_by_digits(&mut self, order: Order, source: &Array, result: &Array, len: usize) {
+    pub(super) fn sort_by_digits(&mut self, order: Order, source: &Array, result: &Array, len: Size) {
         let (radix, lanes, index) =
             (self.geometry.group as usize, self.geometry.lanes as usize, self.geometry.ty.dtype());
         let element_bytes = order.dtype.size().max(4) + 2 + if order.gives_positions { index.size() } else { 0 };
@@ -45,7 +46,7 @@ impl Launches<'_> {
         let tiles = len.div_ceil(tile);
         // The lanes' turns are straight code, and the more of them there are, the more overlap.
         let widest = *self.device.sub_group_sizes.last().expect("there is a size") as usize;
-        let grid = [result.len / len * tiles, if is_cpu { widest } else { radix }];
+        let grid = (result.len / len * tiles, if is_cpu { widest } else { radix });
 
         let mut from = vec![source.clone()];
         let bits = 8 * order.dtype.size();
@@ -56,7 +57,7 @@ impl Launches<'_> {
                 (false, false) => vec![self.temporary(order.dtype, result.len)],
                 (false, true) => vec![self.temporary(order.dtype, result.len), self.temporary(index, result.len)],
             };
-            let [counts, ends] = [(); 2].map(|()| self.temporary(index, grid[0] * radix));
+            let [counts, ends] = [(); 2].map(|()| self.temporary(index, grid.0 * radix));
             let pass = Pass {
                 order,
                 radix: radix as u32,
@@ -66,9 +67,9 @@ impl Launches<'_> {
                 writes_elements: false,
                 positions: None,
             };
-            let scalars = [len, tiles, tile, shift];
+            let scalars = [len, tiles, tile.into(), shift.into()];
             self.launch(Task::Count(pass), grid, &[&from[0]], &[&counts], &scalars);
-            self.scan(ReduceOp::Sum, &counts, &ends, [1, counts.len, 1]);
+            self.scan(ReduceOp::Sum, &counts, &ends, [Size::ONE, counts.len, Size::ONE]);
             let pass = Pass {
                 reads_positions: from.len() > 1,
                 writes_elements: !(is_last && order.gives_positions),

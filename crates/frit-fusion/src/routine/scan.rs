@@ -10,8 +10,10 @@ use frit_ir::{Atomic, DType, MemoryId, Type, Value, Values, number};
 
 use super::fold::{Fold, of_lane};
 use super::{Array, Launches, Task, Writer};
-use crate::ReduceOp;
-use crate::tape::ACCESS_BYTES;
+use crate::computation::ACCESS_BYTES;
+use crate::describe::outgrows_caches;
+use crate::operation::ReduceOp;
+use crate::size::Size;
 
 /// The elements of a tile that each work-item holds: enough loads in flight to hide the wait for earlier tiles.
 const STEPS: usize = 16;
@@ -39,7 +41,7 @@ pub(super) struct Tiles {
 
 impl Launches<'_> {
     /// Scans along the middle one of three axes.
-    pub(super) fn scan(&mut self, op: ReduceOp, source: &Array, result: &Array, [rows, len, inner]: [usize; 3]) {
+    pub(super) fn scan(&mut self, op: ReduceOp, source: &Array, result: &Array, [rows, len, inner]: [Size; 3]) {
         let (fold, lanes) = (Fold { op, dtype: result.dtype }, self.geometry.lanes as usize);
         let steps = if len <= FEW_STEPS * lanes { FEW_STEPS } else { STEPS / result.dtype.parts() };
         let whole = self.geometry.group as usize;
@@ -49,12 +51,13 @@ impl Launches<'_> {
         let steps = if is_gpu && len > group * steps { CHAINED_BYTES / result.dtype.size() } else { steps };
         let run = (ACCESS_BYTES / result.dtype.size()).min(steps);
         let has_runs = is_gpu && !result.dtype.is_complex() && source.dtype.size() >= 4 && len.is_multiple_of(run);
-        let (run, aligned) = (if has_runs { run as u32 } else { 1 }, source.memory.is_aligned() && source.offset == 0);
+        let (run, aligned) =
+            (if has_runs { run as u32 } else { 1 }, has_runs && source.location.is_aligned() && source.offset == 0);
         let tiles = len.div_ceil(group * steps);
         if inner > 1 || len <= SHORT_ROW || (tiles > 1 && !self.device.atomics_64) {
             return self.scan_columns(fold, source, result, [rows, len, inner]);
         }
-        let is_large = self.device.outgrows_caches(result.bytes());
+        let is_large = outgrows_caches(result.bytes(), self.device);
         let streaming = is_large && !result.dtype.is_complex();
         let task = Task::ScanTiles(Tiles {
             source: source.dtype,
@@ -66,11 +69,11 @@ impl Launches<'_> {
             streaming,
         });
         if tiles == 1 {
-            return self.launch(task, [rows, group], &[source], &[result], &[len]);
+            return self.launch(task, (rows, group), &[source], &[result], &[len]);
         }
-        let words = self.temporary(DType::U64, 1 + rows * tiles * result.dtype.size() / 4);
-        self.launch(Task::Clear, [words.len.div_ceil(lanes), lanes], &[], &[&words], &[words.len]);
-        self.launch(task, [rows * tiles, group], &[source], &[result, &words], &[len, tiles]);
+        let words = self.temporary(DType::U64, rows * tiles * result.dtype.size() / 4 + 1);
+        self.launch(Task::Clear, (words.len.div_ceil(lanes), lanes), &[], &[&words], &[words.len]);
+        self.launch(task, (rows * tiles, group), &[source], &[result, &words], &[len, tiles]);
     }
 }
 

@@ -21,8 +21,9 @@ use smallvec::smallvec;
 use super::fixed_point::{FixedPoint, Float, limbs_and_width};
 use super::fold::{Fold, of_lane};
 use super::{Array, Launches, Task, Writer};
-use crate::ReduceOp;
-use crate::spec::WIDE_SIZE;
+use crate::describe::spec::WIDE_SIZE;
+use crate::operation::ReduceOp;
+use crate::size::Size;
 
 /// The values that a work-item loads together, to hide the latency. A power of two, and at most the bits of a byte.
 const STEPS: usize = 4;
@@ -139,9 +140,9 @@ impl Launches<'_> {
         } else {
             Target::Global
         };
-        let affordable_copies = MOST_PARTIAL_SUMS.min(count / LEAST_VALUES_PER_SUM) / len;
-        let copies = if target == Target::Global { 1 << affordable_copies.max(1).ilog2() } else { 1 };
-        let entry_count = if is_sparse { ENTRIES_PER_VALUE * count } else { 0 };
+        let affordable_copies = (count / LEAST_VALUES_PER_SUM).at_most(MOST_PARTIAL_SUMS) / len;
+        let copies = if target == Target::Global { affordable_copies.previous_power_of_two() } else { Size::ONE };
+        let entry_count = if is_sparse { count * ENTRIES_PER_VALUE } else { Size::ZERO };
         let Tables { common, rare, peaks, counters, entries } =
             self.tables(copies * len * limbs, len, entry_count, count);
         let index = self.geometry.ty.dtype();
@@ -159,20 +160,20 @@ impl Launches<'_> {
             && len * element_bytes > cache_bytes
             && count >= units * LEAST_PARTITIONED_PER_UNIT
             && staged_bytes <= self.device.local_memory_bytes;
-        let bucket_len = (cache_bytes / CACHED_BUCKETS / element_bytes).max(len.div_ceil(group));
-        let bucket_bits = bucket_len.next_power_of_two().ilog2() as usize;
+        let bucket_len = len.div_ceil(group).at_least(cache_bytes / CACHED_BUCKETS / element_bytes);
+        let bucket_bits = bucket_len.log2_ceil();
         self.launch(
             task(Stage::Survey { counts_buckets: is_partitioned }, class),
-            [count.max(len).div_ceil(tile).min(most_groups), group],
+            (count.at_least(len).div_ceil(tile).at_most(most_groups), group),
             &[places, values, old],
             &[&counters],
-            &[count, len, most_groups * tile, bucket_bits],
+            &[count, len, (most_groups * tile).into(), bucket_bits],
         );
 
         let mut sent = [places.clone(), values.clone()];
         if is_partitioned {
             sent = [self.temporary(index, count), self.temporary(real_class.dtype, count)];
-            let shape = [count.div_ceil(group * PARTITION_STEPS), group];
+            let shape = (count.div_ceil(group * PARTITION_STEPS), group);
             let writes = [&sent[0], &sent[1], &counters];
             self.launch(task(Stage::Partition, class), shape, &[places, values], &writes, &[count, bucket_bits]);
             class = real_class;
@@ -181,16 +182,16 @@ impl Launches<'_> {
 
         let tiles = count.div_ceil(tile);
         let even_share = tiles.div_ceil(most_groups);
-        let share = if target == Target::Local { even_share } else { even_share.min(MOST_TILES) };
-        let shape = [tiles.div_ceil(share), group];
-        let local_copies = (LOCAL_ELEMENTS / len).clamp(1, self.geometry.lanes as usize);
-        let own_copies = if target == Target::Local { 1 << local_copies.ilog2() } else { copies };
-        let peeks = target != Target::Global || count >= LEAST_VALUES_TO_PEEK * len;
+        let share = if target == Target::Local { even_share } else { even_share.at_most(MOST_TILES) };
+        let shape = (tiles.div_ceil(share), group);
+        let local_copies = (Size::from(LOCAL_ELEMENTS) / len).at_most(self.geometry.lanes);
+        let own_copies = if target == Target::Local { local_copies.previous_power_of_two() } else { copies };
+        let peeks = target != Target::Global || count >= len * LEAST_VALUES_TO_PEEK;
         let marks = self.temporary(DType::U8, tiles * group);
         let slots = is_sparse.then(|| self.temporary(index, count));
         let mut writes = vec![&common, &peaks, &marks];
         writes.extend(slots.iter().flat_map(|slots| [slots, &entries]));
-        let scalars = [count, len, width, own_copies, share * tile, peeks.into()];
+        let scalars = [count, len, width, own_copies, share * tile, u32::from(peeks).into()];
         self.launch(task(Stage::CommonSum, class), shape, &[places, values, &counters], &writes, &scalars);
 
         let rare_class = if is_sparse { real_class } else { class };
@@ -202,7 +203,7 @@ impl Launches<'_> {
         reads.extend(slots.iter().flat_map(|slots| [slots, places]));
         self.launch(
             task(Stage::Rounding, class),
-            [len.div_ceil(group), group],
+            (len.div_ceil(group), group),
             &reads,
             &[result],
             &[len, width, copies],
@@ -210,20 +211,20 @@ impl Launches<'_> {
     }
 
     /// Puts the tables in one buffer, so that one launch clears them. Widens the indices if they or `count` need that.
-    fn tables(&mut self, sum_words: usize, peaks: usize, entries: usize, count: usize) -> Tables {
+    fn tables(&mut self, sum_words: Size, peaks: Size, entries: Size, count: Size) -> Tables {
         let group = self.geometry.group as usize;
         let peak_words = peaks.div_ceil(2);
-        let counter_words = BUCKET_SIZES as usize + 2 * group;
-        let other_words = 2 * sum_words + peak_words + counter_words;
-        if count.max(other_words + entries) >= WIDE_SIZE {
+        let counter_words = Size::from(BUCKET_SIZES as usize + 2 * group);
+        let other_words = sum_words * 2 + peak_words + counter_words;
+        if count.at_least(other_words + entries) >= WIDE_SIZE {
             self.geometry.ty = Type::I64;
         }
         let index = self.geometry.ty.dtype();
         let entry_words = (entries * index.size()).div_ceil(size_of::<u64>());
         let words = self.temporary(DType::U64, other_words + entry_words);
-        self.launch(Task::Clear, [words.len.div_ceil(group), group], &[], &[&words], &[words.len]);
-        let mut taken = 0;
-        let mut take = |len: usize, dtype: DType| {
+        self.launch(Task::Clear, (words.len.div_ceil(group), group), &[], &[&words], &[words.len]);
+        let mut taken = Size::ZERO;
+        let mut take = |len: Size, dtype: DType| {
             taken += len;
             words.part(taken - len, len).words_as(dtype)
         };

@@ -5,6 +5,7 @@
 use frit_ir::{DType, Type, Value, number};
 
 use super::{Array, Launches, Task, Writer};
+use crate::size::Size;
 
 /// The longest row that is ranked. Its quadratic work is then about that of a radix sort with its 256 counts.
 const MOST_RANKED: usize = 256;
@@ -59,26 +60,27 @@ pub(super) struct Rank {
 
 impl Launches<'_> {
     /// Sorts each row of `len` elements.
-    pub(super) fn sort(&mut self, order: Order, source: &Array, result: &Array, len: usize) {
+    pub(super) fn sort(&mut self, order: Order, source: &Array, result: &Array, len: Size) {
         if len > MOST_RANKED {
             return self.sort_long_rows(order, source, result, len);
         }
         let has_one_row = self.device.is_simd() && len >= LEAST_SOLE_ROW;
-        let share = if has_one_row { len } else { MOST_RANKED / len * len };
+        let share = if has_one_row { len } else { Size::from(MOST_RANKED) / len * len };
         let group = if self.device.is_simd() { self.geometry.lanes } else { self.geometry.group };
-        let grid = [result.len.div_ceil(share), group as usize];
+        let grid = (result.len.div_ceil(share), group as usize);
         self.launch(Task::Rank(Rank { order, has_one_row }), grid, &[source], &[result], &[result.len, share, len]);
-        self.add_work((result.len * len) as u64);
+        self.add_work(result.len * len);
     }
 
     /// A CPU takes many rows in batches, since the temporaries are up to three times as large as what they sort.
-    fn sort_long_rows(&mut self, order: Order, source: &Array, result: &Array, len: usize) {
+    fn sort_long_rows(&mut self, order: Order, source: &Array, result: &Array, len: Size) {
         let rows = result.len / len;
-        let most_batches = if self.device.is_simd() { MOST_BATCHES.min(rows / LEAST_BATCH_ROWS) } else { 1 };
-        let batch = rows.div_ceil(most_batches.min(source.bytes() / LEAST_BATCH_BYTES).max(1));
-        for first in (0..rows).step_by(batch) {
+        let most_batches =
+            if self.device.is_simd() { (rows / LEAST_BATCH_ROWS).at_most(MOST_BATCHES) } else { Size::ONE };
+        let batch = rows.div_ceil(most_batches.at_most(source.bytes() / LEAST_BATCH_BYTES).at_least(1));
+        for nth in 0..rows.div_ceil(batch).count() {
             // The last batch overlaps the one before, so that it fits the same temporaries.
-            let start = first.min(rows - batch) * len;
+            let start = (batch * nth).at_most(rows - batch) * len;
             self.sort_by_digits(order, &source.part(start, batch * len), &result.part(start, batch * len), len);
         }
     }

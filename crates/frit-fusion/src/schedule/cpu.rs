@@ -2,15 +2,15 @@
 
 use frit_ir::{Capabilities, Type};
 
-use super::{passes, prefetch};
-use crate::cluster::Definition;
-use crate::describe::{Access, Description};
-use crate::graph::{Graph, Kind, LOAD_COST};
-use crate::reduction::FEW_ROWS;
-use crate::spec::{
-    CACHE_LINE, COLUMN, INNER, Linear, Loop, MOST_BAND_COLUMNS, Number, OnCpu, ROW, Schedule, Store, Strips, Term,
-    TermOp, WorkLayout,
+use super::{interior, passes, prefetch};
+use crate::cut::cluster::Definition;
+use crate::describe::spec::{
+    CACHE_LINE, COLUMN, INNER, Linear, Loop, Number, OnCpu, ROW, Schedule, Store, Strips, Term, TermOp, WorkLayout,
 };
+use crate::describe::{Access, Description};
+use crate::graph::reduction::{FEW_ROWS, MOST_BAND_COLUMNS};
+use crate::graph::{Graph, Kind, LOAD_COST, NodeId};
+use crate::size::Size;
 
 /// The instructions that one work-group should take: enough to hide its start, few enough to share work evenly.
 const STRIP_WORK: u64 = 1 << 17;
@@ -63,15 +63,16 @@ fn is_function(term: &Term) -> bool {
 /// that `is_cached` finds even large arrays in the caches.
 pub(super) fn lanes(
     kernel: &Description,
-    extent: usize,
-    abreast: usize,
+    extent: Size,
+    interleaved: usize,
     is_cached: bool,
     device: &Capabilities,
 ) -> u32 {
-    let (narrowest, live) = (device.register_lanes, abreast * registers_alive(kernel));
+    let (narrowest, live) = (device.register_lanes, interleaved * registers_alive(kernel));
     // A math function is one long chain, so a second vector gains more than its spills cost.
     let for_functions = if kernel.body.terms.iter().any(is_function) { 2 } else { 1 };
-    let least = if abreast == 1 { vectors_in_spite_of_spills(kernel, extent, device).max(for_functions) } else { 1 };
+    let least =
+        if interleaved == 1 { vectors_in_spite_of_spills(kernel, extent, device).max(for_functions) } else { 1 };
     let is_large = |access: &&Access| kernel.is_large(access, device);
     let widest = kernel.accesses.iter().filter(is_large).map(|access| access.dtype.size()).max();
     let streamed = widest.filter(|_| !is_cached && kernel.cluster.cost <= MOST_STREAMING_COST).unwrap_or(0);
@@ -79,15 +80,15 @@ pub(super) fn lanes(
         let vectors = lanes / narrowest;
         let has_registers = vectors as usize * live <= device.vector_registers as usize;
         (vectors <= least || (has_registers && streamed * lanes as usize <= MOST_STEP_BYTES))
-            && u64::from(vectors) * abreast as u64 * kernel.cluster.cost <= MOST_INSTRUCTIONS
-            && (lanes as usize <= extent || kernel.axes[ROW].is_none())
+            && u64::from(vectors) * interleaved as u64 * kernel.cluster.cost <= MOST_INSTRUCTIONS
+            && (kernel.axes[ROW].is_none() || extent >= lanes)
     };
     device.sub_group_sizes.iter().rev().filter(|&&lanes| lanes >= narrowest).find(fits).copied().unwrap_or(narrowest)
 }
 
 /// A long kernel loses less by spilling than by waiting for its own results.
 /// Two vectors are enough where much of it has 64 bits, or where four would give most registers to accumulators.
-fn vectors_in_spite_of_spills(kernel: &Description, extent: usize, device: &Capabilities) -> u32 {
+fn vectors_in_spite_of_spills(kernel: &Description, extent: Size, device: &Capabilities) -> u32 {
     let cost = |term: &Term| if let TermOp::Element(op) = term.op { op.cost() } else { 0 };
     let wide = kernel.body.terms.iter().filter(|term| term.dtype.size() == 8).map(cost).sum::<u64>();
     let accumulators = kernel.body.terms.iter().filter(|term| matches!(term.op, TermOp::Reduce { .. })).count();
@@ -148,11 +149,11 @@ fn band(graph: &Graph, kernel: &Description, lanes: u32, device: &Capabilities) 
     let body = &kernel.body;
     let [Some(inner)] = body.loops[..] else { return None };
     let is_read_once = |access: &Access| {
-        let step = |axis: usize| kernel.axes[axis].map(|atom| access.index.coefficient(atom).unsigned_abs());
-        step(COLUMN) == Some(1) && step(INNER) > Some(1) && step(ROW) != Some(0)
+        let step = |axis: usize| kernel.axes[axis].map(|atom| access.index.coefficient(atom).abs());
+        step(COLUMN) == Some(Size::ONE) && step(INNER).is_some_and(|step| step > 1) && step(ROW) != Some(Size::ZERO)
     };
     // Bands have an order of their own, so they take no reduction that another kernel may repeat.
-    let may_nest = |node: usize| matches!(&graph.nodes[node].kind, Kind::Reduce(reduction) if reduction.nests());
+    let may_nest = |node: NodeId| matches!(&graph.nodes[node].kind, Kind::Reduce(reduction) if reduction.nests());
     let mut computed = kernel.cluster.items.iter().filter(|item| matches!(item.definition, Definition::Reduce(..)));
     // A reduction's state is at most two values of eight bytes.
     let bytes = computed.clone().count() * 16 * MOST_BAND_COLUMNS;
@@ -173,9 +174,9 @@ fn short_row(kernel: &Description) -> usize {
     if has_inner_loop(kernel) {
         return 1;
     }
-    let stride = |access: &Access| kernel.step(access, COLUMN);
-    let is_unrolled = |&steps: &i64| kernel.body.loops.iter().flatten().any(|each| each.extent == Number::Fixed(steps));
-    kernel.accesses.iter().map(stride).filter(is_unrolled).fold(1, i64::max) as usize
+    let steps = |each: &Loop| if let Number::Fixed(steps) = each.extent { Some(steps) } else { None };
+    let is_stride = |&steps: &i64| kernel.accesses.iter().any(|access| kernel.step(access, COLUMN) == steps);
+    kernel.body.loops.iter().flatten().filter_map(steps).filter(is_stride).fold(1, i64::max) as usize
 }
 
 /// The length of a map's short rows, if all that moves from one of them to the next goes through them without a gap.
@@ -200,36 +201,41 @@ fn flat_rows(kernel: &Description) -> Option<usize> {
 /// stream.
 pub(super) fn align_streams(kernel: &mut Description, lanes: usize) -> Option<usize> {
     let (columns, body) = (kernel.extent(COLUMN), &kernel.body);
-    if kernel.extent(ROW) == 1 || columns.is_multiple_of(lanes) {
+    if kernel.extent(ROW) == 1 || !body.stores.iter().any(|store| store.streaming) || columns.is_multiple_of(lanes) {
         return None;
     }
-    let is_mixed = |size: usize| size * lanes < CACHE_LINE && size * columns < LEAST_MIXED_ROW_BYTES;
+    let is_mixed = |size: usize| size * lanes < CACHE_LINE && columns * size < LEAST_MIXED_ROW_BYTES;
     let keeps = |store: &Store| body.sweeps(store) || !is_mixed(body.buffers[store.buffer].0.size());
     let streaming: Vec<bool> = body.stores.iter().map(|store| store.streaming && keeps(store)).collect();
     kernel.body.stores.iter_mut().zip(streaming).for_each(|(store, streaming)| store.streaming = streaming);
     kernel.body.stores.iter().find(|store| store.streaming && !kernel.body.sweeps(store)).map(|store| store.index)
 }
 
-pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
+pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
     let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
     let flat = flat_rows(kernel);
-    let lanes = lanes(kernel, columns, if flat.is_some() { 1 } else { short_row(kernel) }, graph.is_read_soon, device);
-    let work = kernel.cluster.work / (rows * columns) as u64 + LOAD_COST;
+    let lanes =
+        lanes(kernel, columns, if flat.is_some() { 1 } else { short_row(kernel) }, graph.is_in_wavefront, device);
+    let work = kernel.cluster.work / (rows * columns) + LOAD_COST;
     let band = band(graph, kernel, lanes, device);
+    let mut unit = Size::from(lanes);
     let strip = match band {
-        None if graph.is_read_soon && rows == 1 => ((STRIP_WORK / work) as usize).clamp(1, LONGEST_CACHED_STRIP),
-        None => ((STRIP_WORK / work) as usize).max(1),
+        None if graph.is_in_wavefront && rows == 1 => {
+            // A strip then has whole rows of the array.
+            unit *= kernel.cluster.space.size(kernel.cluster.outer().get(1..).unwrap_or_default());
+            (Size::from(STRIP_WORK) / work).between(1, LONGEST_CACHED_STRIP)
+        }
+        None => (Size::from(STRIP_WORK) / work).at_least(1),
         Some(_) => {
-            let longest =
-                ((BAND_STRIPS * STRIP_WORK / work) as usize).max(rows * columns / FEW_ROWS).clamp(1, MOST_BAND_COLUMNS);
-            columns.div_ceil(columns.div_ceil(longest))
+            let longest = (Size::from(BAND_STRIPS * STRIP_WORK) / work).at_least(rows * columns / FEW_ROWS);
+            columns.div_ceil(columns.div_ceil(longest.between(1, MOST_BAND_COLUMNS)))
         }
     };
-    let strip = strip.next_multiple_of(lanes as usize);
+    let strip = strip.next_multiple_of(unit);
 
     let align = align_streams(kernel, lanes as usize);
-    let per_row = (columns + if align.is_some() { lanes as usize - 1 } else { 0 }).div_ceil(strip);
-    prefetch::in_strips(kernel, lanes, band.is_some(), graph.is_read_soon, device);
+    let per_row = (columns + if align.is_some() { lanes - 1 } else { 0 }).div_ceil(strip);
+    prefetch::in_strips(kernel, lanes, band.is_some(), graph.is_in_wavefront, device);
     let layout = WorkLayout::Strips(Strips {
         columns: kernel.number(columns),
         strip: kernel.number(strip),
@@ -237,24 +243,32 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
         align,
         band,
         flat,
+        interior: None,
     });
-    (one_sub_group(kernel, lanes, layout, device), rows * per_row)
+    let mut schedule = one_sub_group(kernel, lanes, layout, device);
+    if let (Some(OnCpu { peels: true, .. }), WorkLayout::Strips(strips @ Strips { band: None, flat: None, .. })) =
+        (schedule.cpu, &mut schedule.layout)
+    {
+        strips.interior = interior::find(kernel);
+    }
+    (schedule, rows * per_row)
 }
 
-pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
-    let [rows, abreast, len] = [ROW, COLUMN, INNER].map(|axis| kernel.extent(axis));
-    let vectors = len.div_ceil(device.register_lanes as usize).max(1);
+pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
+    let [rows, interleaved, len] = [ROW, COLUMN, INNER].map(|axis| kernel.extent(axis));
+    let interleaved = interleaved.count();
+    let vectors = len.div_ceil(device.register_lanes);
     let most_resident = MOST_RESIDENT_REGISTERS / registers_of_a_value(kernel);
-    let resident = rows >= LEAST_RESIDENT_ROWS
-        && vectors <= most_resident
-        && vectors as u64 * kernel.cluster.cost <= MOST_INSTRUCTIONS;
-    let size = if resident { device.register_lanes } else { lanes(kernel, len, abreast, false, device) };
+    let resident =
+        rows >= LEAST_RESIDENT_ROWS && vectors <= most_resident && vectors * kernel.cluster.cost <= MOST_INSTRUCTIONS;
+    let vectors = if resident { vectors.count() } else { 1 };
+    let size = if resident { device.register_lanes } else { lanes(kernel, len, interleaved, false, device) };
     let body = &mut kernel.body;
     let streamed = body.stores.iter().find(|store| store.streaming && body.sweeps(store));
     let streamed = streamed.map(|store| (store.index, len * body.buffers[store.buffer].0.size()));
-    let (is_odd, is_long) = (rows > 1 && !len.is_multiple_of(size as usize), |bytes| bytes >= LEAST_ALIGNED_BYTES);
+    let is_odd = streamed.is_some() && rows > 1 && !len.is_multiple_of(size);
     match (streamed, &mut body.loops[0]) {
-        (Some((index, bytes)), Some(inner)) if is_odd && is_long(bytes) => inner.align = Some(index),
+        (Some((index, bytes)), Some(inner)) if is_odd && bytes >= LEAST_ALIGNED_BYTES => inner.align = Some(index),
         // Where rows meet inside a cache line, a streaming store and a plain one would each flush the other.
         (Some(_), _) if is_odd => body.stores.iter_mut().for_each(|store| store.streaming = false),
         _ => {}
@@ -263,11 +277,11 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
     let full = if resident && !has_limit { vectors - 1 } else { 0 };
     let most_vectors = most_resident.min((MOST_STACKED_INSTRUCTIONS / kernel.cluster.cost.max(1)) as usize);
     let stacked =
-        if resident && !has_limit && abreast == 1 { (most_vectors / vectors).clamp(1, MOST_STACKED) } else { 1 };
+        if resident && !has_limit && interleaved == 1 { (most_vectors / vectors).clamp(1, MOST_STACKED) } else { 1 };
     let passes = passes::plan(kernel, resident, device);
     prefetch::in_teams(kernel, &passes, device);
-    let layout = WorkLayout::Teams { size, rows: kernel.number(rows), resident, aligned: true, full, abreast, stacked };
-    let schedule =
-        Schedule { unroll: if resident { vectors } else { 1 }, ..one_sub_group(kernel, size, layout, device) };
+    let layout =
+        WorkLayout::Teams { size, rows: kernel.number(rows), resident, aligned: true, full, interleaved, stacked };
+    let schedule = Schedule { unroll: vectors, ..one_sub_group(kernel, size, layout, device) };
     (schedule, rows.div_ceil(stacked))
 }

@@ -3,20 +3,21 @@
 
 mod cpu;
 pub(crate) mod gpu;
+mod interior;
 mod passes;
 mod prefetch;
-pub(crate) mod rows;
 mod tiles;
 
 use frit_ir::{Capabilities, DeviceKind};
 
-use crate::Dims;
-use crate::cluster::{Cluster, Definition, InnerLoop, Item};
+use crate::computation::Dims;
+use crate::cut::cluster::{Cluster, Definition, InnerLoop, Item, Location};
+use crate::cut::index::AtomId;
+use crate::describe::spec::Schedule;
 use crate::describe::{Description, LEAST_UNROLLED_SIZE, MOST_SHORT_STRIDE, MOST_UNROLLED_COST};
 use crate::graph::Graph;
-use crate::index::AtomId;
-use crate::reduction::Style;
-use crate::spec::Schedule;
+use crate::graph::reduction::Style;
+use crate::size::Size;
 
 /// Below this extent on either axis, a transposed read stays within a few cache lines, and needs no tile.
 const LEAST_TILED_EXTENT: usize = 16;
@@ -24,13 +25,15 @@ const LEAST_TILED_EXTENT: usize = 16;
 const LEAST_TILED_SIZE: usize = 1 << 12;
 /// Rows shorter than this would leave most lanes of a CPU idle, so lanes run on from one row into the next.
 const LEAST_CPU_COLUMNS: usize = 16;
+/// In a wavefront, an array's rows of at least this length each have work-groups of their own.
+const LEAST_OWN_ROW: usize = 256;
 
 /// The cluster's description, its schedule, and the number of work-groups to launch.
 pub(crate) fn schedule<'a>(
     graph: &Graph,
     cluster: &'a mut Cluster,
     device: &Capabilities,
-) -> (Description<'a>, Schedule, usize) {
+) -> (Description<'a>, Schedule, Size) {
     let is_cpu = device.is_simd();
     if is_cpu {
         unroll_short_rows(graph, cluster);
@@ -38,10 +41,11 @@ pub(crate) fn schedule<'a>(
     let outer: Dims<AtomId> = cluster.outer().into();
     if cluster.inner.as_ref().is_some_and(|inner| inner.style == Style::Team) {
         // Each column takes its own shuffles and barriers, over which OpenCL's compilers for CPUs would spend minutes.
-        let is_abreast = (is_cpu || device.kind == DeviceKind::Gpu) && alternates(cluster);
-        let (rows, columns) = outer.split_at(outer.len() - usize::from(is_abreast));
+        let is_interleaved = (is_cpu || device.kind == DeviceKind::Gpu) && alternates(cluster);
+        let (rows, columns) = outer.split_at(outer.len() - usize::from(is_interleaved));
         let mut kernel = Description::new(graph, cluster, [&[], rows, columns], device);
-        let (schedule, groups) = if is_cpu { cpu::teams(&mut kernel, device) } else { gpu::teams(&mut kernel, device) };
+        let (schedule, groups) =
+            if is_cpu { cpu::teams(&mut kernel, device) } else { gpu::teams(graph, &mut kernel, device) };
         return (kernel, schedule, groups);
     }
 
@@ -51,9 +55,10 @@ pub(crate) fn schedule<'a>(
         return (kernel, schedule, groups);
     }
 
-    let mut first_column = outer.len().saturating_sub(1);
+    let least_rows = usize::from(graph.is_in_wavefront && has_long_rows(cluster));
+    let mut first_column = outer.len().saturating_sub(1).max(least_rows);
     let is_narrow = |columns: &[AtomId]| is_cpu && cluster.space.size(columns) < LEAST_CPU_COLUMNS;
-    while first_column > 0
+    while first_column > least_rows
         && (merges_freely(cluster, outer[first_column - 1], outer[first_column]) || is_narrow(&outer[first_column..]))
     {
         first_column -= 1;
@@ -72,6 +77,18 @@ pub(crate) fn schedule<'a>(
     (kernel, schedule, groups)
 }
 
+/// Whether the first outer axis steps over long rows of what is written.
+fn has_long_rows(cluster: &Cluster) -> bool {
+    let (Some(&first), [output, ..]) = (cluster.outer().first(), &cluster.outputs[..]) else { return false };
+    let runs_down = match &output.location {
+        Location::Target(region) => {
+            region.origin.as_ref().is_some_and(|(_, view)| view.moving().any(|(_, axis)| axis.source == 0))
+        }
+        _ => true,
+    };
+    runs_down && output.index.coefficient(first) >= LEAST_OWN_ROW
+}
+
 /// Gives each of a CPU's lanes a whole row, such as a pixel's three colours, where lanes that ran on from one row into
 /// the next would have to divide and gather. If the short row is an input's alone, it is then read once, and not once
 /// for each of its elements.
@@ -80,14 +97,14 @@ fn unroll_short_rows(graph: &Graph, cluster: &mut Cluster) {
         return;
     };
     let (slow, fast) = cluster.axes.split_at(last + 1);
-    let row = if cluster.space.size(fast) < LEAST_CPU_COLUMNS { fast.into() } else { interleaved(cluster, slow) };
+    let row = if cluster.space.size(fast) < LEAST_CPU_COLUMNS { fast.into() } else { interleaved_axes(cluster, slow) };
     let (len, cost) = (cluster.space.size(&row), cluster.cost);
     let loads = cluster.items.iter().filter(|item| matches!(item.definition, Definition::Load(..)));
     let mut accessed = loads.chain(cluster.outputs.iter().map(|output| &cluster.items[output.item]));
-    if len < LEAST_CPU_COLUMNS
-        && !row.is_empty()
+    if !row.is_empty()
         && cluster.size() >= LEAST_UNROLLED_SIZE
-        && cost * len as u64 <= MOST_UNROLLED_COST
+        && len < LEAST_CPU_COLUMNS
+        && len * cost <= MOST_UNROLLED_COST
         && !accessed.any(|item| graph.nodes[item.node].dtype.is_complex())
         && cluster.inner.is_none()
         && cluster.serial.is_empty()
@@ -95,16 +112,16 @@ fn unroll_short_rows(graph: &Graph, cluster: &mut Cluster) {
     {
         let outer = cluster.axes.iter().copied().filter(|axis| !row.contains(axis)).collect();
         cluster.inner = Some(InnerLoop { style: Style::Serial, axes: row, limit: None, outer });
-        cluster.cost *= len as u64;
+        cluster.cost *= len.fixed() as u64;
     }
 }
 
 /// Those of the `slow` axes along which some load takes smaller steps than along the last axis.
-fn interleaved(cluster: &Cluster, slow: &[AtomId]) -> Dims<AtomId> {
+fn interleaved_axes(cluster: &Cluster, slow: &[AtomId]) -> Dims<AtomId> {
     let last = cluster.axes[cluster.axes.len() - 1];
     let is_within = |item: &Item, axis: AtomId| {
         let Definition::Load(_, index) = &item.definition else { return false };
-        (1..index.coefficient(last).unsigned_abs()).contains(&index.coefficient(axis).unsigned_abs())
+        index.coefficient(axis) != 0 && index.coefficient(axis).abs() < index.coefficient(last).abs()
     };
     slow.iter().copied().filter(|&axis| cluster.items.iter().any(|item| is_within(item, axis))).collect()
 }
@@ -117,19 +134,19 @@ fn alternates(cluster: &Cluster) -> bool {
     };
     let is_read_along = |item: &Item| {
         let Definition::Load(_, index) = &item.definition else { return false };
-        index.coefficient(last).unsigned_abs() == 1 && cluster.space.axes_of([index]) & cluster.set_of(axes) != 0
+        index.coefficient(last).abs() == 1 && cluster.space.axes_of([index]) & cluster.set_of(axes) != 0
     };
     let len = cluster.space.extent(last);
-    len <= MOST_SHORT_STRIDE as usize
+    len <= MOST_SHORT_STRIDE
         && limit.coefficient(last) == 0
-        && cluster.cost * len as u64 <= MOST_UNROLLED_COST
+        && len * cluster.cost <= MOST_UNROLLED_COST
         && cluster.items.iter().any(is_read_along)
 }
 
 /// Whether every index sees two neighbouring axes as one, so that merging them needs no division.
 fn merges_freely(cluster: &Cluster, slow: AtomId, fast: AtomId) -> bool {
-    let extent = cluster.space.extent(fast) as i64;
-    cluster.indices().all(|index| index.coefficient(slow) == index.coefficient(fast).wrapping_mul(extent))
+    let extent = cluster.space.extent(fast);
+    cluster.indices().all(|index| index.coefficient(slow) == index.coefficient(fast) * extent)
 }
 
 /// An axis among `rows` along which some load is contiguous, though it isn't along the columns.
@@ -144,9 +161,8 @@ fn transposed_axis(cluster: &Cluster, rows: &[AtomId], columns: &[AtomId]) -> Op
     }
     cluster.items.iter().find_map(|item| {
         let Definition::Load(_, index) = &item.definition else { return None };
-        let is_fast =
-            |&&row: &&AtomId| index.coefficient(row).unsigned_abs() == 1 && space.extent(row) >= LEAST_TILED_EXTENT;
+        let is_fast = |&&row: &&AtomId| index.coefficient(row).abs() == 1 && space.extent(row) >= LEAST_TILED_EXTENT;
         let is_outer = space.axes_of([index]) & !cluster.set_of(&cluster.axes) == 0;
-        rows.iter().find(is_fast).copied().filter(|_| is_outer && index.coefficient(column).unsigned_abs() > 1)
+        rows.iter().find(is_fast).copied().filter(|_| is_outer && index.coefficient(column).abs() > 1)
     })
 }

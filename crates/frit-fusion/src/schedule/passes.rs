@@ -4,15 +4,15 @@ use frit_ir::{Capabilities, Type};
 
 use super::cpu::FUNCTION_COST;
 use crate::describe::Description;
+use crate::describe::spec::{Body, COLUMN, INNER, KEPT_MARGIN, MOST_KEPT_LEN, Pass, TermOp};
 use crate::graph::LOAD_COST;
-use crate::spec::{Body, COLUMN, INNER, KEPT_MARGIN, MOST_KEPT_LEN, Pass, TermOp};
 
 /// Chooses the terms to keep, which are those that cost as much as a math function. Gives each pass, in order, with
 /// the instructions that one of its steps then takes.
 pub(super) fn plan(kernel: &mut Description, is_resident: bool, device: &Capabilities) -> Vec<(Pass, u64)> {
     // The interpreter, which has no caches to tell of, would spend longer on clearing the memory for each row.
-    let is_one_row = kernel.extent(INNER) <= MOST_KEPT_LEN && kernel.extent(COLUMN) == 1;
-    let fits = !is_resident && is_one_row && device.streaming_bytes.is_some();
+    let is_one_row = || kernel.extent(INNER) <= MOST_KEPT_LEN && kernel.extent(COLUMN) == 1;
+    let fits = !is_resident && device.streaming_bytes.is_some() && passes(&kernel.body).len() > 1 && is_one_row();
     let (body, mut room) = (&mut kernel.body, if fits { device.local_memory_bytes } else { 0 });
     // The cost of each term that a pass has computed, with shared operands counted at each use.
     let mut computed: Vec<Option<u64>> = vec![None; body.terms.len()];

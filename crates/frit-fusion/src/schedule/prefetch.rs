@@ -4,10 +4,11 @@
 use frit_ir::Capabilities;
 
 use super::passes;
-use crate::cluster::Memory;
-use crate::describe::{Access, Description, MOST_SHORT_STRIDE};
-use crate::reduction::has_fixed_order;
-use crate::spec::{COLUMN, INNER, Number, Pass, Prefetch, ROW, Staged};
+use crate::cut::cluster::Location;
+use crate::describe::spec::{COLUMN, INNER, Number, Pass, Prefetch, ROW, Staged};
+use crate::describe::{Access, Description, MOST_SHORT_STRIDE, outgrows_caches};
+use crate::operation::MOST_ORDERED;
+use crate::size::Size;
 
 /// The bytes between a load and its prefetch: what one core reads while it waits for memory, with some to spare.
 /// Several arrays are each read more slowly, and take half of it.
@@ -27,18 +28,18 @@ struct Stream {
     /// The steps between it and its prefetch.
     distance: usize,
     /// The elements that it moves by along each axis.
-    steps: [i64; INNER + 1],
+    steps: [Size; INNER + 1],
 }
 
 impl Stream {
     /// How far ahead to look, where runs of `len` elements go along one axis, and follow each other along another.
-    fn ahead(&self, along: usize, len: usize, next: usize) -> i64 {
+    fn ahead(&self, along: usize, len: Size, next: usize) -> Size {
         let distance = self.distance;
-        let gap = (self.steps[next] - self.steps[along] * len as i64).unsigned_abs() as usize;
+        let gap = (self.steps[next] - self.steps[along] * len).abs();
         if self.steps[next] == 0 || gap < len / 8 || len >= 8 * distance {
-            self.steps[along] * distance as i64
+            self.steps[along] * distance
         } else {
-            self.steps[next] * distance.div_ceil(len) as i64
+            self.steps[next] * Size::from(distance).div_ceil(len)
         }
     }
 }
@@ -48,20 +49,24 @@ fn streams(kernel: &Description, along: usize, longest: i64, device: &Capabiliti
     let (mut streams, mut arrays): (Vec<Stream>, Vec<_>) = Default::default();
     for access in &kernel.accesses {
         let Some(load) = access.term.filter(|&load| kernel.body.terms[load].needs.is_empty()) else { continue };
-        let steps = std::array::from_fn(|axis| kernel.step(access, axis));
-        let is_abreast = along == INNER && steps[COLUMN] == 1 && steps[INNER] == kernel.extent(COLUMN) as i64;
-        let is_stream = if (2..=longest).contains(&steps[along]) {
-            let rows = if steps[ROW] == 0 { 1 } else { kernel.extent(ROW) };
-            let bytes = (rows * kernel.extent(along)).saturating_mul(steps[along] as usize * access.dtype.size());
-            device.outgrows_caches(bytes)
+        let steps: [Size; INNER + 1] = std::array::from_fn(|axis| kernel.step(access, axis));
+        let is_interleaved = along == INNER && steps[COLUMN] == 1 && steps[INNER] == kernel.extent(COLUMN);
+        let is_stream = if steps[along] >= 2 && steps[along] <= longest {
+            let rows = if steps[ROW] == 0 { Size::ONE } else { kernel.extent(ROW) };
+            let bytes = (rows * kernel.extent(along)).saturating_mul(steps[along] * access.dtype.size());
+            outgrows_caches(bytes, device)
         } else {
-            let is_dense = steps[along].unsigned_abs() == 1 || is_abreast;
+            let is_dense = steps[along].abs() == 1 || is_interleaved;
             is_dense && kernel.body.terms[load].axes >> INNER <= 1 && kernel.is_large(access, device)
         };
         if is_stream && streams.iter().all(|stream| stream.load != load) {
-            let step_bytes = access.dtype.size() * steps[along].unsigned_abs() as usize;
+            let step_bytes = access.dtype.size() * steps[along].abs().count();
             streams.push(Stream { load, step_bytes, distance: DISTANCE / step_bytes, steps });
-            arrays.push(if let Memory::Input(input) = &access.memory { Ok(input.buffer) } else { Err(&access.memory) });
+            arrays.push(if let Location::Input(input) = &access.location {
+                Ok(input.buffer)
+            } else {
+                Err(&access.location)
+            });
         }
     }
     streams.truncate(MOST_STREAMS);
@@ -71,20 +76,21 @@ fn streams(kernel: &Description, along: usize, longest: i64, device: &Capabiliti
     streams
 }
 
-fn add(kernel: &mut Description, pass: Pass, stream: &Stream, ahead: i64) {
-    let ahead = kernel.signed(ahead);
+fn add(kernel: &mut Description, pass: Pass, stream: &Stream, ahead: Size) {
+    let ahead = kernel.number(ahead);
     kernel.body.prefetches.push(Prefetch { pass, load: stream.load, ahead });
 }
 
 /// The one load of each array that meets its rows first, as far as that is known.
 fn leaders(kernel: &Description, mut streams: Vec<Stream>) -> Vec<Stream> {
     let input = |stream: &Stream| match kernel.accesses.iter().find(|access| access.term == Some(stream.load)) {
-        Some(Access { memory: Memory::Input(input), .. }) => Some(input),
+        Some(Access { location: Location::Input(input), .. }) => Some(input),
         _ => None,
     };
-    let inputs: Vec<_> = streams.iter().filter_map(input).collect();
-    let lead = |stream: &Stream| inputs.iter().filter_map(|other| other.distance_to(input(stream)?)).sum::<isize>();
-    streams.sort_by_cached_key(|stream| (input(stream).map(|input| input.buffer), -lead(stream)));
+    let row = |stream: &Stream| {
+        input(stream)?.origin.as_ref().filter(|(shape, _)| shape.len() > 1).map(|(_, view)| -view.start[0])
+    };
+    streams.sort_by_cached_key(|stream| (input(stream).map(|input| input.buffer), row(stream)));
     streams.dedup_by_key(|stream| input(stream).map(|input| input.buffer));
     streams
 }
@@ -100,7 +106,7 @@ pub(super) fn in_strips(kernel: &mut Description, lanes: u32, has_bands: bool, i
         } else if has_bands {
             kernel.body.prefetches.push(Prefetch { pass: Pass::Band, load: stream.load, ahead: Number::Fixed(0) });
         } else if let Some(&(last, _)) = passes::passes(&kernel.body).last()
-            && !has_fixed_order(kernel.extent(INNER))
+            && kernel.extent(INNER) > MOST_ORDERED
         {
             add(kernel, last, &stream, stream.steps[COLUMN] * i64::from(lanes) * COLUMN_STEPS);
         } else if kernel.body.stores.iter().any(|store| kernel.body.sweeps(store)) {
@@ -132,12 +138,12 @@ pub(super) fn in_teams(kernel: &mut Description, passes: &[(Pass, u64)], device:
 }
 
 /// A staged load looks about one band of squares ahead, and any other a few rows.
-pub(super) fn in_tiles(kernel: &mut Description, staged: &[Staged], width: usize, device: &Capabilities) {
+pub(super) fn in_tiles(kernel: &mut Description, staged: &[Staged], width: Size, device: &Capabilities) {
     let is_staged = |stream: &&Stream| staged.iter().any(|staged| staged.term == stream.load);
     for stream in streams(kernel, ROW, 1, device).iter().filter(is_staged) {
         add(kernel, Pass::Staging, stream, stream.steps[COLUMN] * i64::from(device.register_lanes));
     }
     for stream in streams(kernel, COLUMN, 1, device) {
-        add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, width.min(kernel.extent(COLUMN)), ROW));
+        add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, width.at_most(kernel.extent(COLUMN)), ROW));
     }
 }

@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 use frit_ir::Capabilities;
 
 use super::{cpu, gpu, prefetch};
+use crate::describe::spec::{BATCH, CACHE_LINE, COLUMN, INNER, ROW, Schedule, Squares, Staged, Tiles, WorkLayout};
 use crate::describe::{Access, Description};
-use crate::spec::{BATCH, CACHE_LINE, COLUMN, INNER, ROW, Schedule, Squares, Staged, Tiles, WorkLayout};
+use crate::size::Size;
 
 /// The transposed loads that go through local memory. More would leave room only for tiles too small to help.
 const MOST_STAGED: usize = 4;
@@ -33,14 +34,14 @@ struct Room {
 fn transposed_loads(kernel: &Description) -> Vec<usize> {
     let mut staged = Vec::new();
     for access in &kernel.accesses {
-        let stride = |axis: usize| kernel.step(access, axis).unsigned_abs();
+        let stride = |axis: usize| kernel.step(access, axis).abs();
         let term = access.term.filter(|&term| kernel.body.terms[term].axes >> INNER == 0 && !staged.contains(&term));
         staged.extend(term.filter(|_| stride(ROW) == 1 && stride(COLUMN) > 1 && staged.len() < MOST_STAGED));
     }
     staged
 }
 
-pub(super) fn on_gpu(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
+pub(super) fn on_gpu(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
     let (mut staged, rows, columns) = (transposed_loads(kernel), kernel.extent(ROW), kernel.extent(COLUMN));
     let bytes = |staged: &[usize], side: usize| {
         side * (side + 1) * staged.iter().map(|&term| kernel.body.terms[term].dtype.size().max(4)).sum::<usize>()
@@ -50,7 +51,7 @@ pub(super) fn on_gpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
     }
     let mut side = *GPU_SIDES.end();
     while side > *GPU_SIDES.start()
-        && (bytes(&staged, side) > device.local_memory_bytes / 2 || side >= 2 * rows.min(columns))
+        && (bytes(&staged, side) > device.local_memory_bytes / 2 || rows.at_most(columns) * 2 <= side)
     {
         side /= 2;
     }
@@ -102,8 +103,9 @@ fn extents_on_cpu(
     }
 }
 
-pub(super) fn on_cpu(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
-    let [batch, rows, columns] = [BATCH, ROW, COLUMN].map(|axis| kernel.extent(axis));
+pub(super) fn on_cpu(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
+    // The search for the tiles' extents needs the numbers, and takes little time beside so large a kernel.
+    let [batch, rows, columns] = [BATCH, ROW, COLUMN].map(|axis| kernel.extent(axis).count());
     let (loads, terms, narrowest) = (transposed_loads(kernel), &kernel.body.terms, device.register_lanes as usize);
     // Beside a guard, the mask that keeps a square to one register would make every load a partial one.
     let is_guarded = loads.iter().any(|&term| !terms[term].operands.is_empty());
@@ -124,7 +126,7 @@ pub(super) fn on_cpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
     let pitch = |width: usize| (width + early) | narrowest;
     let [height, width] = extents_on_cpu([batch, rows, columns + early], [tallest, lanes], (size.max(1), room), pitch);
     let (across, down) = ((columns + early).div_ceil(width), rows.div_ceil(height));
-    prefetch::in_tiles(kernel, &staged, width, device);
+    prefetch::in_tiles(kernel, &staged, width.into(), device);
     let is_large_store = |access: &Access| access.term.is_none() && kernel.is_large(access, device);
     let layout = WorkLayout::Squares(Squares {
         staged,
@@ -135,9 +137,9 @@ pub(super) fn on_cpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
         height: kernel.number(height),
         width: kernel.number(width),
         pitch: kernel.number(pitch(width)),
-        across: kernel.divisor(across),
-        down: kernel.divisor(down),
+        across: kernel.divisor(across.into()),
+        down: kernel.divisor(down.into()),
         align,
     });
-    (cpu::one_sub_group(kernel, lanes as u32, layout, device), across * down * batch)
+    (cpu::one_sub_group(kernel, lanes as u32, layout, device), (across * down * batch).into())
 }

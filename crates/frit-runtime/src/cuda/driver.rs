@@ -35,10 +35,21 @@ impl Status {
     }
 }
 
-/// A context, stream, module, function or linker. The driver lets any thread use them.
+/// A context, stream, module, function, graph or linker. The driver lets any thread use them.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub(super) struct Handle(pub usize);
+
+/// A `CUDA_KERNEL_NODE_PARAMS_v1`.
+#[repr(C)]
+pub(super) struct KernelNode {
+    pub function: Handle,
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub parameters: *mut *mut c_void,
+    pub extra: *mut *mut c_void,
+}
 
 pub(super) const MULTIPROCESSOR_COUNT: c_uint = 16;
 pub(super) const COMPUTE_CAPABILITY_MAJOR: c_uint = 75;
@@ -96,6 +107,13 @@ crate::library::functions! {
     cuModuleUnload(Handle) -> Status;
     cuFuncGetAttribute(*mut c_int, c_uint, Handle) -> Status;
     cuFuncSetAttribute(Handle, c_uint, c_int) -> Status;
+    cuGraphCreate(*mut Handle, c_uint) -> Status;
+    cuGraphAddKernelNode(*mut Handle, Handle, *const Handle, usize, *const KernelNode) -> Status;
+    cuGraphInstantiate_v2(*mut Handle, Handle, *mut Handle, *mut c_char, usize) -> Status;
+    cuGraphExecKernelNodeSetParams(Handle, Handle, *const KernelNode) -> Status;
+    cuGraphLaunch(Handle, Handle) -> Status;
+    cuGraphExecDestroy(Handle) -> Status;
+    cuGraphDestroy(Handle) -> Status;
     cuLaunchKernel(
         Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut c_void, *mut *mut c_void
     ) -> Status;

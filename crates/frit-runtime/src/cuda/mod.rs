@@ -5,6 +5,7 @@ mod cublas;
 mod default_stream;
 mod driver;
 mod foreign;
+mod graph;
 mod module;
 mod nvrtc;
 mod queue;
@@ -19,8 +20,8 @@ use std::time::Duration;
 use frit_codegen::ptx;
 use frit_ir::{Builder, Capabilities, DType, Verified};
 
-use crate::Error;
-use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Multiplier};
+use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Graph, Missing, Multiplier};
+use crate::{Error, Queued};
 use cublas::Cublas;
 use driver::{Driver, Handle, Status, call};
 use module::Module;
@@ -105,12 +106,12 @@ impl Gpu {
     }
 }
 
-struct Memory {
+struct DeviceAllocation {
     queue: &'static Queue,
     address: u64,
 }
 
-impl Drop for Memory {
+impl Drop for DeviceAllocation {
     fn drop(&mut self) {
         // SAFETY: no work on the memory is queued any more, and none can follow.
         self.queue.retire(|driver| unsafe { (driver.cuMemFree_v2)(self.address) });
@@ -126,7 +127,7 @@ impl Allocator for Gpu {
             Status::OUT_OF_MEMORY => return Ok(None),
             status => queue.driver.check(status, "cuMemAlloc_v2", &queue.name)?,
         }
-        Ok(Some(Allocation { handle: address, _owner: Box::new(Memory { queue, address }) }))
+        Ok(Some(Allocation { handle: address, _owner: Box::new(DeviceAllocation { queue, address }) }))
     }
 }
 
@@ -195,6 +196,14 @@ impl Backend for Gpu {
             None => Cublas::open(self.queue, major).map(|found| self.cublas.get_or_init(|| found))?,
         };
         Ok(cublas.as_ref().map(|cublas| cublas as _))
+    }
+
+    fn has_graphs(&self) -> bool {
+        true
+    }
+
+    fn graph(&self, launches: &[Queued]) -> Result<Box<dyn Graph>, Error> {
+        Ok(Box::new(graph::Graph::new(self.queue, launches)?))
     }
 
     fn reaches(&self, address: u64) -> Option<bool> {

@@ -95,8 +95,8 @@ impl Drop for Image {
 /// A kernel of ours.
 pub(super) struct Module {
     image: Image,
-    function: Handle,
-    group_size: u32,
+    pub function: Handle,
+    pub group_size: u32,
     scalar_places: Vec<Range<usize>>,
 }
 
@@ -110,6 +110,18 @@ impl Module {
         let function = image.function(&ptx::entry_name(kernel))?;
         Ok(Self { image, function, group_size: kernel.group_size, scalar_places: ptx::scalar_places(kernel) })
     }
+
+    /// The entry's one parameter.
+    #[inline]
+    pub(super) fn arguments(&self, buffers: &[Binding<'_>], scalars: &[u64]) -> Arguments {
+        let mut arguments = Arguments::new();
+        pack(&mut arguments, buffers, scalars);
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut arguments);
+        for (place, scalar) in self.scalar_places.iter().zip(scalars) {
+            bytes[place.clone()].copy_from_slice(&scalar.to_le_bytes()[..place.len()]);
+        }
+        arguments
+    }
 }
 
 impl Executable for Module {
@@ -119,12 +131,7 @@ impl Executable for Module {
 
     unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], _work: u64) -> Result<(), Error> {
         let &Self { image: Image { queue: Queue { driver, name, stream, .. }, .. }, function, group_size, .. } = self;
-        let mut arguments = Arguments::new();
-        pack(&mut arguments, buffers, scalars);
-        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut arguments);
-        for (place, scalar) in self.scalar_places.iter().zip(scalars) {
-            bytes[place.clone()].copy_from_slice(&scalar.to_le_bytes()[..place.len()]);
-        }
+        let mut arguments = self.arguments(buffers, scalars);
         let parameters = &mut arguments.as_mut_ptr().cast::<c_void>();
         // SAFETY: the entry's one parameter is an array of these bytes, which the driver copies before it returns.
         self.image.queue.submit(|| unsafe {

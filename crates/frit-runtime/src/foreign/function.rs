@@ -173,7 +173,7 @@ impl ForeignFunction {
         if geometry.groups.contains(&0) {
             return Ok(());
         }
-        self.device.count_launch();
+        self.device.count_launches(1);
         // SAFETY: the caller's promises, and the checks above.
         let launch = || unsafe { self.compiled.1.launcher.launch(geometry, &self.parameters, arguments) };
         let bytes =

@@ -18,6 +18,8 @@ use crate::{Binding, Error};
 const STACK_LINES: usize = 32;
 /// A server's last-level cache is shared with other machines' cores, so no output counts on more of it than this.
 const MAX_CACHED_OUTPUT: usize = 32 << 20;
+/// Smaller arrays stay in the caches from one launch to the next anyway.
+const LEAST_TILED_BYTES: usize = 4 << 20;
 
 /// The level and the size of each cache that one core sees. Intel and AMD describe them alike, under different leaves.
 fn caches() -> impl Iterator<Item = (u32, usize)> {
@@ -83,6 +85,7 @@ impl Target for Isa {
         let half_the_cache = caches.iter().map(|(_, bytes)| bytes / 2).max().unwrap_or(usize::MAX);
         capabilities.second_cache_bytes = caches.iter().find(|(level, _)| *level == 2).map_or(0, |&(_, bytes)| bytes);
         capabilities.streaming_bytes = Some(half_the_cache.min(MAX_CACHED_OUTPUT));
+        capabilities.tiled_bytes = Some(half_the_cache.min(LEAST_TILED_BYTES));
         capabilities
     }
 

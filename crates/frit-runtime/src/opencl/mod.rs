@@ -80,12 +80,12 @@ impl OpenDevice {
     }
 }
 
-struct Memory {
+struct BufferObject {
     queue: &'static Queue,
     handle: Handle,
 }
 
-impl Drop for Memory {
+impl Drop for BufferObject {
     fn drop(&mut self) {
         // SAFETY: no work on the memory is queued any more, and none can follow.
         self.queue.retire(|driver| unsafe { (driver.clReleaseMemObject)(self.handle) });
@@ -114,7 +114,7 @@ impl Allocator for OpenDevice {
         if !succeeded(status, "clCreateBuffer")? {
             return Ok(None);
         }
-        let memory = Memory { queue: self.queue, handle };
+        let memory = BufferObject { queue: self.queue, handle };
         // Many drivers allocate at the first use, so this also finds out now whether there is room.
         for start in (0..bytes).step_by(MOST_FILL_BYTES) {
             let (zeros, len) = (ZEROS.as_ptr(), MOST_FILL_BYTES.min(bytes - start));

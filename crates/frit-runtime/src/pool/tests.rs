@@ -7,7 +7,7 @@ use super::*;
 const MIB: usize = 1 << 20;
 
 /// A device that only counts, and that is full at `capacity`.
-struct Ledger {
+struct StatusBlock {
     capacity: usize,
     used: Arc<AtomicUsize>,
     allocations: AtomicU64,
@@ -21,7 +21,7 @@ impl Drop for Receipt {
     }
 }
 
-impl Allocator for Ledger {
+impl Allocator for StatusBlock {
     fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
         if self.used.load(Relaxed) + bytes > self.capacity {
             return Ok(None);
@@ -33,8 +33,8 @@ impl Allocator for Ledger {
 }
 
 /// A pool that believes in `total` bytes, on a device that has `capacity` left.
-fn pool(total: usize, capacity: usize) -> (Pool, Ledger) {
-    (Pool::new("test".into(), total), Ledger { capacity, used: Arc::default(), allocations: 0.into() })
+fn pool(total: usize, capacity: usize) -> (Pool, StatusBlock) {
+    (Pool::new("test".into(), total), StatusBlock { capacity, used: Arc::default(), allocations: 0.into() })
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub(crate) fn open(name: &str) -> Result<Box<dyn Backend>, Missing> {
     }
     let inner = (host::FAMILY.open)(if name == SMALL_CACHES { &best } else { "portable" })?;
     let capabilities = match name {
-        GPU => Capabilities::gpu(4),
+        GPU => with_tiles(Capabilities::gpu(4), 256),
         MODEL_GPU => Capabilities::gpu(132),
         MODEL_CPU => with_caches(Capabilities::cpu(8, 16), 16 << 20),
         _ => with_caches(inner.capabilities(), 256),
@@ -51,10 +51,15 @@ pub(crate) fn open(name: &str) -> Result<Box<dyn Backend>, Missing> {
     Ok(Box::new(Simulated { name: name.into(), inner, capabilities }))
 }
 
+fn with_tiles(mut capabilities: Capabilities, tiled_bytes: usize) -> Capabilities {
+    capabilities.tiled_bytes = Some(tiled_bytes);
+    capabilities
+}
+
 fn with_caches(mut capabilities: Capabilities, streaming_bytes: usize) -> Capabilities {
     capabilities.streaming_bytes = Some(streaming_bytes);
     capabilities.second_cache_bytes = 512 << 10;
-    capabilities
+    with_tiles(capabilities, streaming_bytes.min(4 << 20))
 }
 
 struct Simulated {
@@ -113,7 +118,7 @@ impl Backend for Simulated {
     }
 
     fn multiplier(&self, dtype: DType) -> Result<Option<&dyn Multiplier>, Error> {
-        if self.capabilities.is_simd() { self.inner.multiplier(dtype) } else { Ok(None) }
+        if self.capabilities.is_synchronous { self.inner.multiplier(dtype) } else { Ok(None) }
     }
 
     fn reaches(&self, address: u64) -> Option<bool> {

@@ -24,7 +24,8 @@ pub(super) struct Selection {
     pub count: usize,
 }
 
-fn last_of(vector: &AnyArray) -> Result<usize> {
+fn last_of(vector: &AnyArray, call: Call) -> Result<usize> {
+    vector.node()?.check_readable(call)?;
     match vector.size()? {
         0 => vector.check().map(|()| 0),
         _ => Ok(vector.slice(s![-1]).cast(DType::U64).typed::<u64>().item()? as usize),
@@ -32,10 +33,10 @@ fn last_of(vector: &AnyArray) -> Result<usize> {
 }
 
 impl Selection {
-    pub fn new(mask: &AnyArray) -> Result<Self> {
+    pub fn new(mask: &AnyArray, call: Call) -> Result<Self> {
         let mask = mask.flatten();
         let ranks = array(&scan(mask.cast(position_type(mask.size()?)).into_node()?, ReduceOp::Sum, 0)?);
-        Ok(Self { count: last_of(&ranks)?, mask, ranks })
+        Ok(Self { count: last_of(&ranks, call)?, mask, ranks })
     }
 
     /// The chosen elements of an array of the mask's size.
@@ -55,7 +56,7 @@ fn nonzero(node: &Arc<Node>, call: Call) -> Result<Vec<AnyArray>> {
     if node.shape.is_empty() {
         refuse!(call, Shape, "an array without axes has no indices");
     }
-    let mut rest = Selection::new(&array(node).cast(DType::Bool))?.positions(call)?;
+    let mut rest = Selection::new(&array(node).cast(DType::Bool), call)?.positions(call)?;
     let mut indices = Vec::new();
     for &extent in node.shape[1..].iter().rev() {
         let outer = &rest / extent as u64;
@@ -75,7 +76,7 @@ for_both! { impl<T: Element> {
         let Some(rest) = node.shape.strip_prefix(&mask.shape[..]) else {
             refuse!(call, Index, "a mask of the shape {:?} doesn't fit the shape {:?}", mask.shape, node.shape);
         };
-        let (selection, rows) = (Selection::new(&array(mask))?, [&[mask.size()], rest].concat());
+        let (selection, rows) = (Selection::new(&array(mask), call)?, [&[mask.size()], rest].concat());
         if rest.is_empty() { selection.of(&array(node)) } else { array(node).reshape(rows).pick(&selection.positions(call)?, 0, call) }.into_node()
     }
 
@@ -87,7 +88,7 @@ for_both! { impl<T: Element> {
         shape::check_size(&[greatest, counts.size()], DType::Bool, call)?;
         let ends = array(&counts).cast(DType::I64).cumulative_sum(0);
         let mut shape = Dims::from_slice(&node.shape);
-        shape[axis] = last_of(&ends)?;
+        shape[axis] = last_of(&ends, call)?;
         shape::check_size(&shape, node.dtype, call)?;
         if shape[axis] == 0 {
             return along(node, axis, 0, 0, 1, call);

@@ -33,6 +33,7 @@ pub(super) fn greatest_count(node: &Arc<Node>, what: &str, call: Call) -> Result
     if node.size() == 0 {
         return node.verdict().map(|()| None);
     }
+    node.check_readable(call)?;
     let extremes =
         AnyArray::stack([array(node).min(..), array(node).max(..)], 0).cast(DType::I64).typed::<i64>().to_vec()?;
     if node.dtype.is_signed() && extremes[0] < 0 {

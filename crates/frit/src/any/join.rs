@@ -130,10 +130,17 @@ fn pad_axis(mut node: Arc<Node>, axis: usize, mut left: (usize, usize), how: Pad
             Padding::Reflect => ([before, len - 2], -1),
             Padding::Wrap => ([most - before, len - most], 1),
         };
-        let parts =
-            [along(&node, axis, starts[0], before, step, call)?, along(&node, axis, starts[1], after, step, call)?];
-        let [first, last] = parts;
-        node = concat(&[first, node, last], axis as isize, call)?;
+        // A copy of an array's own edge only changes an index, however many of them a stencil reads through.
+        let mut widths = vec![(0, 0); node.shape.len()];
+        widths[axis] = (before, after);
+        node = pad(&node, &widths, Argument::Scalar(Scalar::zero_or_one(node.dtype, false)), call)?;
+        for (source, place, count) in [(starts[0], 0, before), (starts[1], before + len, after)] {
+            if count > 0 && node.size() > 0 {
+                let edge = along(&node, axis, before + source, count, step, call)?;
+                let start = (0..widths.len()).map(|other| if other == axis { place } else { 0 }).collect();
+                node = overlaid(node, &edge, start, true)?;
+            }
+        }
         left = (left.0 - before, left.1 - after);
     }
     Ok(node)

@@ -18,7 +18,7 @@ impl AnyArray {
         let (buffer, first) = node.queue.evaluator().storage(node)?;
         node.queue.wait_interruptibly()?;
         let read = |bytes: &mut [u8]| buffer.read((first + position) * size_of::<T>(), bytes).map_err(Error::of_device);
-        crate::embedding::unattended(!node.queue.is_host, || T::fill(elements, read))
+        crate::embedding::allow_threads(!node.queue.is_host, || T::fill(elements, read))
     }
 
     /// Whether both arrays have the same shape and equal elements. A NaN equals nothing.
@@ -42,10 +42,11 @@ impl AnyArray {
 
 for_both! { impl<T: Element> {
     /// The same values on another device. This evaluates the array; a failure travels with the result.
-    fn to_device(node, _call, device: &Device) -> T {
+    fn to_device(node, call, device: &Device) -> T {
         if std::ptr::eq(node.queue, device.0) {
             return Ok(node.clone());
         }
+        node.check_readable(call)?;
         let (source, first) = node.queue.evaluator().storage(node)?;
         [node.queue, device.0].into_iter().try_for_each(Queue::wait_interruptibly)?;
         let mut buffer = device.0.device.allocate(node.bytes()).map_err(Error::of_device)?;
@@ -60,8 +61,10 @@ for_both! { impl<T: Element> {
 
 impl<T: Element> Array<T> {
     /// The elements, in row-major order.
+    #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let node = self.as_any().node()?;
+        node.check_readable(Call::new("to_vec"))?;
         // The device refuses an absurd size more gracefully than the allocator would.
         node.queue.evaluator().storage(node)?;
         let mut elements = bytemuck::allocation::try_zeroed_vec(node.size()).map_err(|()| {
@@ -88,6 +91,7 @@ impl<T: Element> Array<T> {
                 elements.len()
             );
         }
+        node.check_readable(Call::new("copy_to"))?;
         self.as_any().read_from(0, elements)
     }
 
@@ -98,6 +102,7 @@ impl<T: Element> Array<T> {
         if node.size() != 1 {
             refuse!(Call::new("item"), Shape, "the shape {:?} doesn't have exactly one element", node.shape);
         }
+        node.check_readable(Call::new("item"))?;
         self.as_any().read_from(0, &mut element).map(|()| element[0])
     }
 

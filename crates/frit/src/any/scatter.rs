@@ -92,7 +92,7 @@ pub(super) fn scattered(
     values: &AnyArray,
     call: Call,
 ) -> Result<Arc<Node>> {
-    let (dtype, count, is_ordered) = (base.dtype, places.size()?, base.queue.device.capabilities().is_simd());
+    let (dtype, count, is_ordered) = (base.dtype, places.size()?, base.queue.device.capabilities().runs_in_order);
     let op = match how {
         Scatter::Overwrite if count <= 1 => return sent(base, ScatterOp::Any, places, values),
         Scatter::Overwrite if is_ordered => return sent(base, ScatterOp::Last, places, values),
@@ -146,7 +146,7 @@ fn partial_sums(base: &Arc<Node>, copies: usize, places: &AnyArray, values: &Any
     // Only this zero leaves the other as it is.
     let zeros = |shape| (-AnyArray::zeros([0; 0], base.dtype, &Device(base.queue))).broadcast_to(shape).into_node();
     let len = base.size();
-    let (sums, axis) = if base.queue.device.capabilities().is_simd() {
+    let (sums, axis) = if base.queue.device.capabilities().runs_in_order {
         let padded = len.next_multiple_of(CONTENDED_BYTES / base.dtype.size());
         (sent(zeros([copies, padded])?, ScatterOp::AddApart(copies as u8), places, values)?, 0)
     } else {

@@ -32,16 +32,16 @@ fn in_order(vector: &AnyArray, call: Call) -> Result<[AnyArray; 2]> {
     Ok([vector.pick(&order, 0, call), order])
 }
 
-fn starts_of_runs(sorted: &AnyArray) -> Result<Selection> {
+fn starts_of_runs(sorted: &AnyArray, call: Call) -> Result<Selection> {
     let first = sorted.slice(s![..1]).ones_like().cast(DType::Bool);
-    Selection::new(&AnyArray::concat([first, sorted.slice(s![1..]).ne(sorted.slice(s![..-1]))], 0))
+    Selection::new(&AnyArray::concat([first, sorted.slice(s![1..]).ne(sorted.slice(s![..-1]))], 0), call)
 }
 
 impl AnyArray {
     /// The values and their counts.
     fn runs(&self, call: Call) -> Result<[Self; 2]> {
         let [sorted, _] = in_order(&self.flatten(), call)?;
-        let starts = starts_of_runs(&sorted)?;
+        let starts = starts_of_runs(&sorted, call)?;
         Ok([starts.of(&sorted), lengths(&starts, self.size()?, call)?])
     }
 
@@ -49,7 +49,7 @@ impl AnyArray {
     fn runs_with_origins(&self, call: Call) -> Result<[Self; 4]> {
         let (node, vector) = (self.node()?, self.flatten());
         let [_, order] = in_order(&vector, call)?;
-        let starts = starts_of_runs(&vector.pick(&order, 0, call))?;
+        let starts = starts_of_runs(&vector.pick(&order, 0, call), call)?;
         let labels = (&starts.ranks - 1).cast(DType::I64);
         let inverse =
             Self::new(sent(Node::blank(node.queue, DType::I64, node.size())?, ScatterOp::Any, &order, &labels));
@@ -62,7 +62,8 @@ impl AnyArray {
     pub fn unique_values(&self) -> Self {
         let call = Call::new("unique_values");
         Self::new(
-            in_order(&self.flatten(), call).and_then(|[sorted, _]| starts_of_runs(&sorted)?.of(&sorted).into_node()),
+            in_order(&self.flatten(), call)
+                .and_then(|[sorted, _]| starts_of_runs(&sorted, call)?.of(&sorted).into_node()),
         )
     }
 

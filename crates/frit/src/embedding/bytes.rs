@@ -1,6 +1,6 @@
 //! Arrays from bytes and back, and single elements on the host, which are reached without a kernel.
 
-use super::{Scalar, unattended};
+use super::{Scalar, allow_threads};
 use crate::element::sealed::Element as _;
 use crate::element::with_element;
 use crate::error::{Call, refuse};
@@ -24,7 +24,7 @@ pub fn from_bytes(bytes: &[u8], extents: &[isize], dtype: DType, device: &Device
     }
     device.0.wait_interruptibly()?;
     let is_long = bytes.len() >= LONG_COPY_BYTES || !device.0.is_host;
-    unattended(is_long, || Node::ready(device.0, dtype, shape, bytes)).map(|node| AnyArray::new(Ok(node)))
+    allow_threads(is_long, || Node::ready(device.0, dtype, shape, bytes)).map(|node| AnyArray::new(Ok(node)))
 }
 
 /// Copies the row-major elements to as many bytes.
@@ -36,7 +36,7 @@ pub fn read_bytes(array: &AnyArray, bytes: &mut [u8]) -> Result<()> {
     let (buffer, first) = node.queue.evaluator().storage(node)?;
     node.queue.wait_interruptibly()?;
     let is_long = bytes.len() >= LONG_COPY_BYTES || !node.queue.is_host;
-    unattended(is_long, || buffer.read(first * node.dtype.size(), bytes)).map_err(Error::of_device)
+    allow_threads(is_long, || buffer.read(first * node.dtype.size(), bytes)).map_err(Error::of_device)
 }
 
 pub(super) fn is_at_hand(node: &Node) -> bool {

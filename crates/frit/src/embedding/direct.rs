@@ -81,7 +81,7 @@ pub fn copy_directly(array: &mut AnyArray, region: &Layout, source: Option<&AnyA
         && is_small(region)
         && region.lies_within(node.size())
         && from.lies_within(source.size())
-        && source.is_beyond_doubt();
+        && source.has_no_deferred_error();
     if !is_plain {
         return Ok(false);
     }

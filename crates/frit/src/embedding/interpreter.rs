@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 pub struct Interpreter {
     /// Runs some work without the interpreter's lock.
-    pub unattended: fn(&mut dyn FnMut()),
+    pub allow_threads: fn(&mut dyn FnMut()),
     /// Whether a signal waits for its handler. It is asked under frit's locks, and must run none of the user's code.
     pub is_signalled: fn() -> bool,
     /// Runs that handler, and says whether the work should be given up.
@@ -17,7 +17,7 @@ pub struct Interpreter {
 
 static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
 
-thread_local!(static IS_UNATTENDED: Cell<bool> = const { Cell::new(false) });
+thread_local!(static ALLOWS_THREADS: Cell<bool> = const { Cell::new(false) });
 
 /// Only the first call counts.
 pub fn set_interpreter(interpreter: Interpreter) {
@@ -43,25 +43,25 @@ pub(crate) fn interruption() -> Option<fn() -> bool> {
 /// Runs the handler of the signal that has interrupted some work, and says whether that work should go on.
 pub(crate) fn goes_on_after_signal() -> bool {
     // The handler has the interpreter's lock, and may call us.
-    let was_unattended = IS_UNATTENDED.replace(false);
+    let allowed_threads = ALLOWS_THREADS.replace(false);
     let goes_on = INTERPRETER.get().is_some_and(|interpreter| !(interpreter.handle_signal)());
-    IS_UNATTENDED.set(was_unattended);
+    ALLOWS_THREADS.set(allowed_threads);
     goes_on
 }
 
 /// Runs `work`, and if it `is_long` lets an interpreter run meanwhile.
 #[inline]
-pub(crate) fn unattended<T>(is_long: bool, work: impl FnOnce() -> T) -> T {
-    struct Attend;
-    impl Drop for Attend {
+pub(crate) fn allow_threads<T>(is_long: bool, work: impl FnOnce() -> T) -> T {
+    struct Restore;
+    impl Drop for Restore {
         fn drop(&mut self) {
-            IS_UNATTENDED.set(false);
+            ALLOWS_THREADS.set(false);
         }
     }
-    let Some(interpreter) = INTERPRETER.get().filter(|_| is_long && !IS_UNATTENDED.replace(true)) else {
+    let Some(interpreter) = INTERPRETER.get().filter(|_| is_long && !ALLOWS_THREADS.replace(true)) else {
         return work();
     };
-    let (_attend, mut work, mut result) = (Attend, Some(work), None);
-    (interpreter.unattended)(&mut || result = work.take().map(|work| work()));
+    let (_restore, mut work, mut result) = (Restore, Some(work), None);
+    (interpreter.allow_threads)(&mut || result = work.take().map(|work| work()));
     result.expect("the interpreter runs the work once")
 }

@@ -4,6 +4,7 @@
 #![allow(missing_docs, reason = "the fields and methods that are passed on here are the crate's own")]
 
 mod bytes;
+mod computation;
 mod direct;
 mod interpreter;
 mod scalar;
@@ -11,11 +12,12 @@ mod sharing;
 mod strided;
 
 pub use bytes::{element, from_bytes, read_bytes};
+pub use computation::run;
 pub use direct::copy_directly;
-pub use frit_fusion::{Dims, ElementOp, Layout};
+pub use frit_fusion::{Computation, Dims, ElementOp, Layout};
 pub use frit_runtime::headroom::ReservingAllocator;
 pub use interpreter::{Interpreter, drain_devices, set_interpreter, stand_still};
-pub(crate) use interpreter::{goes_on_after_signal, interruption, unattended};
+pub(crate) use interpreter::{allow_threads, goes_on_after_signal, interruption};
 pub use sharing::{adopt, is_shared, lend_to_read};
 pub use strided::{sliced, strided, write_strided};
 

@@ -34,6 +34,7 @@ const SHARED: u8 = 2;
 const CHECKED: u8 = 4;
 const DETACHED: u8 = 8;
 const LARGE: u8 = 16;
+const TRACED: u8 = 32;
 
 /// What is pending behind a node.
 pub(super) struct Backlog {
@@ -62,6 +63,10 @@ impl Backlog {
         Self { marks: SHARED.into(), ..Self::none() }
     }
 
+    pub fn traced() -> Self {
+        Self { marks: TRACED.into(), ..Self::none() }
+    }
+
     /// The backlog of a new node, and whether it may be too long.
     #[inline(always)]
     pub fn after<'a>(queue: &Queue, op: Option<&Op>, operands: impl Iterator<Item = &'a Arc<Node>>) -> (Self, bool) {
@@ -79,15 +84,14 @@ impl Backlog {
             work = work.max(backlog.work.load(Relaxed));
             marks |= backlog.marks.load(Relaxed);
         }
-        // What reads shared memory is about to be evaluated anyway.
-        let is_long = may_be_long(nodes, born, oldest) && marks & SHARED == 0;
+        let is_long = may_be_long(nodes, born, oldest) && marks & (SHARED | TRACED) == 0;
         (Self { born, nodes: nodes.into(), oldest: oldest.into(), work: work.into(), marks: marks.into() }, is_long)
     }
 
     /// Adds the work of a new routine, after evaluating those behind it if they have too much.
     pub fn add_routine(&self, queue: &Queue, routine: Routine, operands: &[Source], size: usize) {
         let operands: Vec<&Arc<Node>> = operands.iter().filter_map(Source::node).collect();
-        if self.work.load(Relaxed) >= MOST_WORK && !self.reads_shared() {
+        if self.work.load(Relaxed) >= MOST_WORK && self.is_bounded() {
             queue.evaluator().finish_routines(&operands);
             self.work.store(0, Relaxed);
         }
@@ -102,7 +106,7 @@ impl Backlog {
     }
 
     pub fn may_be_long(&self) -> bool {
-        may_be_long(self.nodes.load(Relaxed), self.born, self.oldest.load(Relaxed))
+        may_be_long(self.nodes.load(Relaxed), self.born, self.oldest.load(Relaxed)) && self.is_bounded()
     }
 
     /// An upper bound on the pending nodes.
@@ -124,12 +128,6 @@ impl Backlog {
         self.marks.load(Relaxed) & LARGE != 0
     }
 
-    /// The same backlog, for a copy of its node.
-    pub fn copy(&self) -> Self {
-        let marks = self.marks.load(Relaxed) & UPDATE;
-        Self { nodes: self.nodes.load(Relaxed).into(), marks: marks.into(), ..Self::none() }
-    }
-
     /// Whether an assignment may be pending.
     #[inline]
     pub fn has_update(&self) -> bool {
@@ -145,6 +143,18 @@ impl Backlog {
     #[inline(always)]
     pub fn reads_shared(&self) -> bool {
         self.marks.load(Relaxed) & SHARED != 0
+    }
+
+    #[inline(always)]
+    pub fn is_traced(&self) -> bool {
+        self.marks.load(Relaxed) & TRACED != 0
+    }
+
+    /// Whether the bounds on pending work apply. What reads shared memory is about to be evaluated anyway, and what is
+    /// traced never is.
+    #[inline(always)]
+    pub fn is_bounded(&self) -> bool {
+        self.marks.load(Relaxed) & (SHARED | TRACED) == 0
     }
 
     /// Whether something behind the node was evaluated early because it read shared memory.
@@ -173,9 +183,9 @@ impl Backlog {
 }
 
 impl Node {
-    /// Whether walking its graph may take longer than a launch does. One that reads shared memory is never long.
+    /// Whether walking its graph may take longer than a launch does.
     pub(crate) fn has_long_graph(&self) -> bool {
-        self.backlog.nodes() > USUAL_NODES && !self.may_be_shared()
+        self.backlog.nodes() > USUAL_NODES && self.backlog.is_bounded()
     }
 }
 
@@ -198,7 +208,6 @@ impl Evaluator {
         }
         if !latest.is_empty() {
             _ = self.make_ready(&latest.iter().collect::<Vec<_>>());
-            self.paused = None;
         }
     }
 
@@ -210,7 +219,6 @@ impl Evaluator {
         let pending = visits.iter().filter(|visit| visit.op().is_some()).count();
         let (cut, left) = if pending >= MOST_NODES as usize { narrowest_cut(&visits) } else { (Vec::new(), pending) };
         let left = if cut.is_empty() || self.make_ready(&cut.iter().collect::<Vec<_>>()).is_ok() { left } else { 0 };
-        self.paused = None;
         if !self.states.is_ready(node) {
             node.backlog.set(left as u32, (node.backlog.born + 1).saturating_sub(left as u64));
         }

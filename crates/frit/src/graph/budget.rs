@@ -125,7 +125,7 @@ impl Queue {
         LEAST_BYTES.max(held / HELD_FRACTION).min(self.device.memory_limit() / LIMIT_FRACTION)
     }
 
-    /// Whether a new node should be watched. What reads shared memory is about to be evaluated anyway.
+    /// Whether a new node should be watched.
     #[inline(always)]
     pub(super) fn watches(&self, backlog: &Backlog, is_element_wise: bool) -> bool {
         let is_spared = || {
@@ -133,7 +133,7 @@ impl Queue {
             is_deep && self.device.live_bytes() <= self.budget.steady_bytes.load(Relaxed)
         };
         let may_pin_much = backlog.has_large() && !is_spared() && self.device.live_bytes() >= self.budget_bytes(0) / 4;
-        (may_pin_much || self.budget.nodes.load(Relaxed) > MANY_NODES) && !backlog.reads_shared()
+        (may_pin_much || self.budget.nodes.load(Relaxed) > MANY_NODES) && backlog.is_bounded()
     }
 
     /// Refuses a new node while the process is about to run out of memory.
@@ -199,7 +199,6 @@ impl Evaluator {
                 break;
             }
         }
-        self.paused = None;
     }
 
     /// Those with an excess, oldest first.

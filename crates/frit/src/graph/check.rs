@@ -1,18 +1,17 @@
 //! Checks of arrays of indices, which fuse into the kernels that use them.
 //!
-//! A check gets its status word only when it is queued, so the nodes made from it can't be given its doubt. They inherit
-//! a mark instead, and collect the doubts of the checks behind them when they become ready.
+//! A check gets its status word only when it is queued, so the nodes made from it can't be given its deferred error. They inherit
+//! a mark instead, and collect the deferred errors of the checks behind them when they become ready.
 
 use std::sync::Arc;
 
 use frit_fusion::{Dims, ElementOp, ReduceOp};
-use frit_runtime::Binding;
 
 use super::backlog::Backlog;
-use super::doubt::Explain;
+use super::deferred::Explain;
 use super::node::{Node, Op, Source, State};
 use super::walk::States;
-use super::{Doubt, Evaluator, EvaluatorGuard};
+use super::{DeferredError, Evaluator, EvaluatorGuard};
 use crate::error::Call;
 use crate::{Error, Result};
 
@@ -26,7 +25,7 @@ pub(crate) enum Check {
 }
 
 impl Check {
-    fn explanation(self) -> Explain {
+    pub(super) fn explanation(self) -> Explain {
         Box::new(move |bits| match self {
             Self::Index { call, axis, shape, is_signed } => {
                 let index: i128 = if is_signed { bits.cast_signed().into() } else { bits.into() };
@@ -41,39 +40,33 @@ impl Check {
 }
 
 impl States {
-    /// `doubt`, and the doubts of the checks behind a node, which have all been queued.
-    fn checks_behind(&self, node: &Node, doubt: Option<Arc<Doubt>>) -> Option<Arc<Doubt>> {
+    /// What a pending check reports a bad index with.
+    pub(super) fn check_of(&self, node: &Node) -> Check {
+        let State::Pending(Op::Index(_, Some(check)), _) = self.of(node) else { unreachable!("it is a pending check") };
+        (**check).clone()
+    }
+
+    /// `deferred`, and the deferred errors of the checks behind a node, which have all been queued.
+    pub(super) fn checks_behind(
+        &self,
+        node: &Node,
+        deferred: Option<Arc<DeferredError>>,
+    ) -> Option<Arc<DeferredError>> {
         let operands = self.of(node).operands().iter().filter_map(Source::node);
         let visits = self.walk(&operands.collect::<Vec<_>>());
         let nodes = visits.iter().map(|visit| &**visit.node).chain([node]);
-        nodes.fold(doubt, |doubt, node| Doubt::either(doubt, &node.checks.get().cloned()))
+        nodes.fold(deferred, |deferred, node| DeferredError::either(deferred, &node.checks.get().cloned()))
     }
 
     /// Notes those in the node itself.
-    pub(super) fn inherit_checks(&self, node: &Node, own: Option<Arc<Doubt>>) {
-        if let Some(doubt) = self.checks_behind(node, own) {
-            node.checks.get_or_init(|| doubt);
+    pub(super) fn inherit_checks(&self, node: &Node, own: Option<Arc<DeferredError>>) {
+        if let Some(deferred) = self.checks_behind(node, own) {
+            node.checks.get_or_init(|| deferred);
         }
     }
 }
 
 impl Evaluator {
-    /// Has `launch` queue the current recording. It is given the first status word, if there are checks.
-    #[inline]
-    pub(super) fn launch_checked(&mut self, launch: impl FnOnce(&Self, Option<Binding>) -> Result<()>) -> Result<()> {
-        if self.recording.checks.is_empty() {
-            return launch(self, None);
-        }
-        let explanation = |node: &Arc<Node>| match self.states.of(node) {
-            State::Pending(Op::Index(_, Some(check)), _) => check.clone().explanation(),
-            _ => unreachable!("a recording lists pending checks"),
-        };
-        let explanations: Vec<_> = self.recording.checks.iter().map(explanation).collect();
-        let doubts = self.launch_in_doubt(|this, first| launch(this, Some(first)), explanations.into_iter())?;
-        self.recording.checks.iter().zip(doubts).for_each(|(node, own)| self.states.inherit_checks(node, Some(own)));
-        Ok(())
-    }
-
     /// A reduction looks at every index, and stores next to nothing.
     fn queue_checks(&mut self, node: &Arc<Node>) -> Result<()> {
         let visits = self.states.walk(&[node]);
@@ -98,27 +91,27 @@ impl Evaluator {
 impl EvaluatorGuard<'_> {
     /// All the launches behind a node that may have met a bad index. Checks that are still pending are queued.
     #[inline]
-    pub fn doubt(&mut self, node: &Arc<Node>) -> Result<Option<Arc<Doubt>>> {
+    pub fn deferred(&mut self, node: &Arc<Node>) -> Result<Option<Arc<DeferredError>>> {
         if !node.backlog.has_check() {
-            return Ok(node.doubt.clone());
+            return Ok(node.deferred.clone());
         }
         self.resuming(|evaluator| evaluator.queue_checks(node))?;
-        Ok(self.states.checks_behind(node, node.doubt.clone()))
+        Ok(self.states.checks_behind(node, node.deferred.clone()))
     }
 }
 
-/// The [doubts](EvaluatorGuard::doubt) of some nodes together.
-pub(super) fn full_doubt<'a>(nodes: impl IntoIterator<Item = &'a Arc<Node>>) -> Result<Option<Arc<Doubt>>> {
-    nodes.into_iter().try_fold(None, |doubt, node| match node.backlog.has_check() {
-        true => Ok(Doubt::either(doubt, &node.queue.evaluator().doubt(node)?)),
-        false => Ok(Doubt::either(doubt, &node.doubt)),
+/// The [deferred errors](EvaluatorGuard::deferred) of some nodes together.
+pub(super) fn all_deferred<'a>(nodes: impl IntoIterator<Item = &'a Arc<Node>>) -> Result<Option<Arc<DeferredError>>> {
+    nodes.into_iter().try_fold(None, |deferred, node| match node.backlog.has_check() {
+        true => Ok(DeferredError::either(deferred, &node.queue.evaluator().deferred(node)?)),
+        false => Ok(DeferredError::either(deferred, &node.deferred)),
     })
 }
 
 impl Node {
     /// The bad index that a launch or a check behind this node has met. It may wait for the device.
     pub(crate) fn verdict(self: &Arc<Self>) -> Result<()> {
-        full_doubt([self])?.map_or(Ok(()), |doubt| self.queue.verdict(&doubt))
+        all_deferred([self])?.map_or(Ok(()), |deferred| self.queue.verdict(&deferred))
     }
 }
 
@@ -127,13 +120,13 @@ pub(crate) fn also_made_from<'a>(
     result: Arc<Node>,
     operands: impl IntoIterator<Item = &'a Arc<Node>>,
 ) -> Result<Arc<Node>> {
-    match full_doubt(operands)? {
+    match all_deferred(operands)? {
         None => Ok(result),
-        doubt => {
-            let doubt = Doubt::either(doubt, &result.doubt);
+        deferred => {
+            let deferred = DeferredError::either(deferred, &result.deferred);
             let (queue, dtype, shape) = (result.queue, result.dtype, result.shape.clone());
             let copy = Op::Element(ElementOp::Cast, dtype);
-            Node::pending_in_doubt(queue, dtype, shape, copy, Source::Node(result).alone(), doubt)
+            Node::pending_with_deferred(queue, dtype, shape, copy, Source::Node(result).alone(), deferred)
         }
     }
 }

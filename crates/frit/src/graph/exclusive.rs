@@ -7,7 +7,7 @@ use frit_runtime::Buffer;
 
 use super::backlog::Backlog;
 use super::node::{Node, State};
-use super::{Doubt, Evaluator};
+use super::{DeferredError, Evaluator};
 use crate::Result;
 
 /// Makes an array's node ready, in a buffer that nothing else refers to but the application, if it is shared. That
@@ -29,7 +29,8 @@ impl Evaluator {
             self.make_ready(&[node])?;
         }
         if Arc::strong_count(node) > 1 {
-            self.store_views(self.small_views(node))?;
+            let views = self.states.small_views(node);
+            self.make_ready(&views.iter().collect::<Vec<_>>())?;
         }
         Ok(self.own_buffer(node).is_some())
     }
@@ -47,8 +48,8 @@ impl Evaluator {
 
 impl Node {
     /// The node that takes an exclusive one's place once a kernel has been queued on its buffer.
-    pub(crate) fn overwritten(&self, buffer: Arc<Buffer>, doubt: Option<Arc<Doubt>>) -> Arc<Self> {
+    pub(crate) fn overwritten(&self, buffer: Arc<Buffer>, deferred: Option<Arc<DeferredError>>) -> Arc<Self> {
         let backlog = if self.may_be_shared() { Backlog::shared() } else { Backlog::none() };
-        Self::new(self.queue, self.dtype, self.shape.clone(), State::Ready(buffer), backlog).doubting(doubt)
+        Self::new(self.queue, self.dtype, self.shape.clone(), State::Ready(buffer), backlog).with_deferred(deferred)
     }
 }

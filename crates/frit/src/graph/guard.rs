@@ -10,8 +10,8 @@ use frit_fusion::Layout;
 use frit_runtime::{Buffer, Interruption};
 
 use super::node::{Node, State};
-use super::{Doubt, Evaluator, Queue, lock};
-use crate::embedding::{goes_on_after_signal, interruption, unattended};
+use super::{DeferredError, Evaluator, Queue, lock};
+use crate::embedding::{allow_threads, goes_on_after_signal, interruption};
 use crate::{Error, Result};
 
 pub(crate) struct EvaluatorGuard<'a> {
@@ -28,7 +28,9 @@ impl Queue {
     }
 
     fn lock_evaluator(&self) -> MutexGuard<'_, Evaluator> {
-        self.evaluator.try_lock().unwrap_or_else(|_| unattended(true, || lock(&self.evaluator)))
+        // The error of a poisoned lock holds it, and must be dropped before the next try.
+        let at_once = self.evaluator.try_lock().ok();
+        at_once.unwrap_or_else(|| allow_threads(true, || lock(&self.evaluator)))
     }
 
     /// Comes before a call that blocks in a GPU's driver. Under an interpreter it does the waiting, where a signal can
@@ -37,7 +39,7 @@ impl Queue {
     pub fn wait_interruptibly(&self) -> Result<()> {
         let Some(is_signalled) = interruption().filter(|_| !self.is_host) else { return Ok(()) };
         loop {
-            match unattended(true, || Interruption::new(is_signalled).wait_for(self.device)) {
+            match allow_threads(true, || Interruption::new(is_signalled).wait_for(self.device)) {
                 Err(frit_runtime::Error::Interrupted) if goes_on_after_signal() => {}
                 outcome => return outcome.map_err(Error::of_device),
             }
@@ -45,11 +47,11 @@ impl Queue {
     }
 
     /// Waits for some launches, if it must, and gives the first bad index among them.
-    pub(super) fn verdict(&self, doubt: &Doubt) -> Result<()> {
-        if !self.is_host && !doubt.is_read() {
+    pub(super) fn verdict(&self, deferred: &DeferredError) -> Result<()> {
+        if !self.is_host && !deferred.is_read() {
             self.wait_interruptibly()?;
         }
-        unattended(!self.is_host, || doubt.verdict())
+        allow_threads(!self.is_host, || deferred.verdict())
     }
 }
 
@@ -67,10 +69,7 @@ impl EvaluatorGuard<'_> {
         loop {
             match work(self) {
                 Err(Error::Interrupted) if self.unlocked(goes_on_after_signal) => {}
-                outcome => {
-                    self.paused = None;
-                    return outcome;
-                }
+                outcome => return outcome,
             }
         }
     }
@@ -91,12 +90,12 @@ impl EvaluatorGuard<'_> {
 
     /// For a read: a buffer that holds a node's elements in row-major order, and the first one's place there.
     pub fn storage(&mut self, node: &Arc<Node>) -> Result<(Arc<Buffer>, usize)> {
-        if let (State::Ready(buffer), None, None) = (self.states.of(node), &node.doubt, node.checks.get()) {
+        if let (State::Ready(buffer), None, None) = (self.states.of(node), &node.deferred, node.checks.get()) {
             return Ok((buffer.clone(), 0));
         }
         let (buffer, layout) = self.placed(node, true)?;
-        if let Some(doubt) = self.doubt(node)? {
-            self.unlocked(|| node.queue.verdict(&doubt))?;
+        if let Some(deferred) = self.deferred(node)? {
+            self.unlocked(|| node.queue.verdict(&deferred))?;
         }
         Ok((buffer, layout.offset))
     }

@@ -2,14 +2,14 @@
 //!
 //! A pending node that can still be asked for afterwards is stored once it has been computed in passing before, so that
 //! no loop takes quadratic time. A float reduction is stored at once: computed again, it might round differently. So is
-//! the result of a routine, which is in memory anyway.
+//! the result of a routine or a write, which is in memory anyway, and a small view of an array that is written to.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use frit_fusion::{ReduceOp, has_fixed_order};
+use frit_fusion::MOST_ORDERED;
 
-use super::node::{Node, Op};
+use super::node::{Node, Op, SMALL_VIEW_RATIO, Source};
 use super::walk::{Visit, place};
 
 /// What an evaluation costs however little it computes, in elements. Reading a large pending array one element at a
@@ -33,6 +33,11 @@ pub(super) fn decide(visits: &mut [Visit], roots: &[&Arc<Node>], keep_held: bool
         let visit = &mut visits[place(root)];
         visit.fate = if visit.op().is_some() { Fate::Stored } else { Fate::Survives };
     }
+    let mut overwritten = Vec::new();
+    if roots.iter().any(|root| root.backlog.has_update()) {
+        overwritten.extend(written_places(visits));
+        overwritten.sort_unstable();
+    }
     let mut any_computed = false;
     for place in (0..visits.len()).rev() {
         let visit = &mut visits[place];
@@ -41,7 +46,9 @@ pub(super) fn decide(visits: &mut [Visit], roots: &[&Arc<Node>], keep_held: bool
         }
         let is_computed = visit.op().is_some_and(|op| !op.is_free());
         let was_computed = is_computed && visit.node.computed.load(Relaxed) >= visit.node.size();
-        if (keep_held && was_computed) || depends_on_order(visit) || matches!(visit.op(), Some(Op::Routine(_))) {
+        let is_in_memory = visit.op().is_some_and(|op| op.is_write() || matches!(op, Op::Routine(_)));
+        if (keep_held && was_computed) || depends_on_order(visit) || is_in_memory || is_in_the_way(visit, &overwritten)
+        {
             visit.fate = Fate::Stored;
             continue;
         }
@@ -56,11 +63,22 @@ pub(super) fn decide(visits: &mut [Visit], roots: &[&Arc<Node>], keep_held: bool
     if any_computed { computed_in_passing(visits) } else { Vec::new() }
 }
 
+/// The places of the nodes that a walk's writes change.
+pub(super) fn written_places<'a>(visits: &'a [Visit]) -> impl Iterator<Item = usize> + 'a {
+    visits.iter().filter(|visit| visit.op().is_some_and(Op::is_write)).filter_map(|write| write.operand_places().next())
+}
+
+/// Whether a node is a small view that would keep a write from taking its base's buffer.
+fn is_in_the_way(visit: &Visit, overwritten: &[usize]) -> bool {
+    let Some((Op::View(_), base)) = visit.op().zip(visit.operands().first().and_then(Source::node)) else {
+        return false;
+    };
+    visit.node.size() <= base.size() / SMALL_VIEW_RATIO && overwritten.binary_search(&place(base)).is_ok()
+}
+
 fn depends_on_order(visit: &Visit) -> bool {
     let reduced = || visit.operands()[0].node().map_or(1, |operand| operand.size()) / visit.node.size();
-    matches!(visit.op(), Some(Op::Reduce(ReduceOp::Sum | ReduceOp::Prod, _)))
-        && visit.node.dtype.real().is_float()
-        && !has_fixed_order(reduced())
+    matches!(visit.op(), Some(Op::Reduce(op, _)) if op.depends_on_order(visit.node.dtype)) && reduced() > MOST_ORDERED
 }
 
 fn computed_in_passing(visits: &[Visit]) -> Vec<(Arc<Node>, usize)> {

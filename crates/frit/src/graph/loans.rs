@@ -8,7 +8,7 @@ use frit_runtime::Device;
 
 use super::lock;
 use crate::Loan;
-use crate::embedding::unattended;
+use crate::embedding::allow_threads;
 
 #[derive(Default)]
 pub(crate) struct EndedLoans {
@@ -39,7 +39,7 @@ impl EndedLoans {
         // The borrower's stream may be destroyed by now, so only waiting for all of them is safe. That fails only where
         // no work goes on.
         if loans.iter().any(|(_, is_in_order)| !is_in_order) {
-            let _ = unattended(true, || device.synchronize_all());
+            let _ = allow_threads(true, || device.synchronize_all());
         }
     }
 }

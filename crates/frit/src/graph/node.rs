@@ -12,12 +12,14 @@ use qcell::QCell;
 use smallvec::SmallVec;
 
 use super::backlog::Backlog;
-use super::check::full_doubt;
-use super::{Check, Doubt, Queue, lock};
+use super::check::all_deferred;
+use super::unfinished::Unfinished;
+use super::{Check, DeferredError, Queue, lock};
+use crate::error::Call;
 use crate::{DType, Error, Result};
 
 /// A view of at most this fraction of its base is cheaper to copy than the base is.
-const SMALL_VIEW_RATIO: usize = 4;
+pub(super) const SMALL_VIEW_RATIO: usize = 4;
 
 /// The dead nodes that a thread keeps. Beyond a few of one size, the allocator takes as long as the rest of a node.
 const MOST_SPARE_NODES: usize = super::backlog::MOST_NODES as usize;
@@ -31,9 +33,9 @@ pub struct Node {
     pub(crate) dtype: DType,
     pub(crate) shape: Dims,
     /// The launches behind it that may have met a bad index, as far as they were queued when it was made.
-    pub(super) doubt: Option<Arc<Doubt>>,
+    pub(super) deferred: Option<Arc<DeferredError>>,
     /// The [checks](Check) behind it, once it is ready, or is itself a check that has been queued.
-    pub(super) checks: OnceLock<Arc<Doubt>>,
+    pub(super) checks: OnceLock<Arc<DeferredError>>,
     pub(super) state: QCell<State>,
     pub(super) backlog: Backlog,
     /// The last walk that met this node, and its place in that walk.
@@ -88,6 +90,10 @@ pub(crate) enum Op {
     /// The first operand, with the second sent to the row-major positions in the third, which has its shape.
     Scatter(ScatterOp),
     Routine(Routine),
+    /// An argument of the capture that this call made. It has no value and no operands.
+    Placeholder(Box<Call>),
+    /// A result of a run that has stopped half way. It has no operands.
+    Unfinished(Arc<Mutex<Unfinished>>),
 }
 
 impl Source {
@@ -114,6 +120,10 @@ impl Op {
         }
     }
 
+    pub(super) fn is_write(&self) -> bool {
+        matches!(self, Self::Update(_) | Self::Scatter(_))
+    }
+
     /// Whether computing this again costs no more than loading it would.
     pub(super) fn is_free(&self) -> bool {
         matches!(self, Self::Fill | Self::Iota | Self::View(_) | Self::Reshape)
@@ -123,20 +133,20 @@ impl Op {
 impl Node {
     pub(super) fn new(queue: &'static Queue, dtype: DType, shape: Dims, state: State, backlog: Backlog) -> Arc<Self> {
         backlog.note_size(shape.iter().product::<usize>() * dtype.size());
-        let doubt = doubt_of(state.operands().iter().filter_map(Source::node));
+        let deferred = deferred_of(state.operands().iter().filter_map(Source::node));
         let (state, (checks, mark, computed, small_views)) = (queue.owner.cell(state), Default::default());
         queue.budget.count_node();
-        Arc::new(Self { queue, dtype, shape, doubt, checks, state, backlog, mark, computed, small_views })
+        Arc::new(Self { queue, dtype, shape, deferred, checks, state, backlog, mark, computed, small_views })
     }
 
     /// Whether no bad index can lie behind a node that is ready.
-    pub(crate) fn is_beyond_doubt(&self) -> bool {
-        self.doubt.is_none() && self.checks.get().is_none()
+    pub(crate) fn has_no_deferred_error(&self) -> bool {
+        self.deferred.is_none() && self.checks.get().is_none()
     }
 
-    /// A new node, with this doubt.
-    pub(super) fn doubting(mut self: Arc<Self>, doubt: Option<Arc<Doubt>>) -> Arc<Self> {
-        Arc::get_mut(&mut self).expect("nothing else refers to a new node").doubt = doubt;
+    /// A new node, with this deferred error.
+    pub(super) fn with_deferred(mut self: Arc<Self>, deferred: Option<Arc<DeferredError>>) -> Arc<Self> {
+        Arc::get_mut(&mut self).expect("nothing else refers to a new node").deferred = deferred;
         self
     }
 
@@ -168,23 +178,23 @@ impl Node {
         op: Op,
         operands: Operands,
     ) -> Result<Arc<Self>> {
-        Self::pending_in_doubt(queue, dtype, shape, op, operands, None)
+        Self::pending_with_deferred(queue, dtype, shape, op, operands, None)
     }
 
-    /// The same, with a doubt that includes those of its operands, if one is given.
+    /// The same, with a deferred error that includes those of its operands, if one is given.
     #[inline(always)]
-    pub(super) fn pending_in_doubt(
+    pub(super) fn pending_with_deferred(
         queue: &'static Queue,
         dtype: DType,
         shape: Dims,
         op: Op,
         operands: Operands,
-        doubt: Option<Arc<Doubt>>,
+        deferred: Option<Arc<DeferredError>>,
     ) -> Result<Arc<Self>> {
         queue.check_headroom()?;
         if shape.contains(&0) {
-            let doubt = Doubt::either(full_doubt(operands.iter().filter_map(Source::node))?, &doubt);
-            return Self::ready(queue, dtype, shape, &[]).map(|empty| empty.doubting(doubt));
+            let deferred = DeferredError::either(all_deferred(operands.iter().filter_map(Source::node))?, &deferred);
+            return Self::ready(queue, dtype, shape, &[]).map(|empty| empty.with_deferred(deferred));
         }
         let viewed = match (&op, operands.first().and_then(Source::node)) {
             (Op::View(_), Some(base)) if shape.iter().product::<usize>() <= base.size() / SMALL_VIEW_RATIO => {
@@ -201,7 +211,7 @@ impl Node {
             queue.keep_to_budget(0);
         }
         let node = Self::new(queue, dtype, shape, State::Pending(op, operands), backlog);
-        let node = if doubt.is_some() { node.doubting(doubt) } else { node };
+        let node = if deferred.is_some() { node.with_deferred(deferred) } else { node };
         if is_watched {
             queue.budget.watch(&node);
         }
@@ -254,8 +264,8 @@ impl Drop for Node {
 }
 
 #[inline(always)]
-fn doubt_of<'a>(operands: impl Iterator<Item = &'a Arc<Node>>) -> Option<Arc<Doubt>> {
-    operands.fold(None, |doubt, operand| Doubt::either(doubt, &operand.doubt))
+fn deferred_of<'a>(operands: impl Iterator<Item = &'a Arc<Node>>) -> Option<Arc<DeferredError>> {
+    operands.fold(None, |deferred, operand| DeferredError::either(deferred, &operand.deferred))
 }
 
 /// A dead element-wise node without operands, which nothing else refers to. Most nodes are made from one.
@@ -279,7 +289,8 @@ impl Spare {
         if is_watched {
             blank.queue.keep_to_budget(0);
         }
-        (blank.dtype, blank.doubt, *blank.computed.get_mut()) = (result, doubt_of(nodes.into_iter().flatten()), 0);
+        (blank.dtype, blank.deferred, *blank.computed.get_mut()) =
+            (result, deferred_of(nodes.into_iter().flatten()), 0);
         let State::Pending(Op::Element(its_op, its_dtype), operands) = blank.state.get_mut() else {
             unreachable!("only element-wise nodes are kept as spares")
         };
@@ -326,7 +337,7 @@ impl State {
             let is_spare = match Arc::get_mut(&mut node) {
                 Some(dead) => {
                     dead.state.get_mut().release_operands(spares);
-                    dead.doubt = None;
+                    dead.deferred = None;
                     dead.small_views.get_mut().is_ok_and(|views| views.is_empty())
                         && matches!(dead.state.get_mut(), Self::Pending(Op::Element(..), _))
                 }

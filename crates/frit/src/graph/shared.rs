@@ -12,7 +12,6 @@ use frit_runtime::Buffer;
 
 use super::backlog::Backlog;
 use super::node::{Node, Op, Operands, Source, State};
-use super::update::{Attempt, Base};
 use super::{Evaluator, Queue, make_exclusive};
 use crate::{DType, Result};
 
@@ -91,13 +90,11 @@ pub(crate) fn write_through(base: &Arc<Node>, region: &Window, source: Arc<Node>
         let operands = [base, source].into_iter().cloned().map(Source::Node).collect();
         let state = State::Pending(Op::Update(Box::new(region.clone())), operands);
         let update = Node::new(base.queue, base.dtype, base.shape.clone(), state, Backlog::none());
-        base.queue.evaluator().resuming(|evaluator| {
-            if source.backlog.has_update() {
-                evaluator.settle_updates(&[source])?;
-            }
-            evaluator.write_in_place(&update, Base::Shared).map(|attempt| matches!(attempt, Attempt::Written))
-        })
+        base.queue.evaluator().write_in_place(&update, base)
     };
+    if source.backlog.has_update() {
+        base.queue.evaluator().evaluate(&[&source])?;
+    }
     if !attempt(&source)? {
         let copy = source.copy()?;
         base.queue.evaluator().evaluate(&[&copy])?;
@@ -117,9 +114,14 @@ pub(crate) fn share(node: &mut Arc<Node>) -> Result<Arc<Buffer>> {
 
 impl Evaluator {
     /// A node's operation and operands, if it reads fewer shared elements than it has. A broadcast, or an operation
-    /// on one, may be far too large to store.
+    /// on one, may be far too large to store, and what is traced can't be.
     fn cheaper_to_copy(&self, node: &Node) -> Option<(Op, Operands)> {
-        let State::Pending(op @ (Op::View(_) | Op::Element(..)), operands) = self.states.of(node) else { return None };
+        let State::Pending(op, operands) = self.states.of(node) else { return None };
+        if node.is_traced() {
+            return Some((op.clone(), operands.clone()));
+        } else if !matches!(op, Op::View(_) | Op::Element(..)) {
+            return None;
+        }
         let distinct_elements = |operand: &Arc<Node>| match self.states.of(operand) {
             State::Pending(Op::View(_), base) => base[0].node().map_or(1, |base| base.size()).min(operand.size()),
             _ => operand.size(),

@@ -1,14 +1,15 @@
 //! Lists a pending graph, operands first, without recursion.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use frit_runtime::Buffer;
 use qcell::QCellOwner;
 
 use super::keep::Fate;
-use super::node::{Node, Op, Source, State};
+use super::lock;
+use super::node::{Node, Op, Operands, Source, State};
 
 /// Room for this many nodes is taken at the start. It is still small enough for the allocator's quickest path.
 pub(super) const USUAL_NODES: usize = 32;
@@ -51,6 +52,21 @@ impl States {
         *self.owner.rw(&node.state) = State::Ready(buffer);
         node.backlog.clear();
         node.backlog.note_size(node.bytes());
+    }
+
+    /// Replaces what a node is pending on.
+    pub fn set_pending(&mut self, node: &Node, op: Op) {
+        if node.backlog.has_check() {
+            self.inherit_checks(node, None);
+        }
+        *self.owner.rw(&node.state) = State::Pending(op, Operands::new());
+    }
+
+    /// The pending small views of a node, if they are small together.
+    pub fn small_views(&self, base: &Node) -> Vec<Arc<Node>> {
+        let mut views: Vec<Arc<Node>> = lock(&base.small_views).iter().filter_map(Weak::upgrade).collect();
+        views.retain(|view| matches!(self.of(view), State::Pending(Op::View(_), _)));
+        if views.iter().map(|view| view.size()).sum::<usize>() > base.size() / 2 { Vec::new() } else { views }
     }
 
     /// The roots, the pending nodes that they need, and the ready operands of those. Until the next walk,
@@ -116,7 +132,8 @@ impl<'a> Visit<'a> {
         self.operands().iter().filter_map(Source::node).map(|operand| place(operand))
     }
 
-    /// Whether anything outside the walk refers to the node: an array, or a node of another graph.
+    /// Whether anything outside the walk refers to the node: an array, or a node of another graph. This tells which values
+    /// a computation must give, and which parameters it may consume. All other lives are the compiler's to work out.
     #[inline]
     pub fn is_held(&self) -> bool {
         Arc::strong_count(self.node) > self.references

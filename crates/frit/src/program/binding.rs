@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::arguments::Passed;
 use crate::any::elementwise::check_devices;
 use crate::error::{Call, refuse};
-use crate::graph::{self, Doubt, Evaluator, Node, Queue};
+use crate::graph::{self, DeferredError, Evaluator, Node, Queue};
 use crate::kernel::{Parameter, ParameterKind};
 use crate::operand::Argument;
 use crate::{AnyArray, DType, Result, slice};
@@ -112,8 +112,11 @@ impl<'l, 'a> Launch<'l, 'a> {
         Self { takes_offset, ..self }
     }
 
-    /// Gives `queue_kernel` the arguments, under the device's lock. It answers with the doubt that its kernel raises.
-    pub fn run(self, queue_kernel: impl FnOnce(&mut Evaluator, &[Bound]) -> Result<Option<Arc<Doubt>>>) -> Result<()> {
+    /// Gives `queue_kernel` the arguments, under the device's lock. It answers with the deferred error that its kernel raises.
+    pub fn run(
+        self,
+        queue_kernel: impl FnOnce(&mut Evaluator, &[Bound]) -> Result<Option<Arc<DeferredError>>>,
+    ) -> Result<()> {
         let Self { queue, parameters, arguments, takes_offset, call } = self;
         // A part with gaps reaches a slice as a copy, which is assigned back afterwards.
         let mut copies = SmallVec::<[(usize, AnyArray); 1]>::new();
@@ -155,7 +158,7 @@ fn run(
     mut operands: SmallVec<[Operand; 8]>,
     takes_offset: &dyn Fn(isize) -> bool,
     call: Call,
-    queue_kernel: impl FnOnce(&mut Evaluator, &[Bound]) -> Result<Option<Arc<Doubt>>>,
+    queue_kernel: impl FnOnce(&mut Evaluator, &[Bound]) -> Result<Option<Arc<DeferredError>>>,
 ) -> Result<()> {
     let needs_rows = |parameter: &Parameter| !matches!(parameter.kind, ParameterKind::View(_));
     {
@@ -167,6 +170,7 @@ fn run(
                 Operand::Read(array) => array.node()?,
                 Operand::Write(array, _) => array.node()?,
             };
+            node.check_readable(call)?;
 
             pending.extend(evaluator.already_placed(node, needs_rows(parameter)).is_none().then_some(node));
         }
@@ -181,7 +185,7 @@ fn run(
     }
 
     let (mut evaluator, mut bound) = (queue.evaluator(), SmallVec::<[Bound; 8]>::new());
-    let mut doubt = None;
+    let mut deferred = None;
     for (operand, parameter) in operands.iter().zip(parameters) {
         let (node, slices) = match operand {
             &Operand::Scalar(bits) => {
@@ -196,17 +200,17 @@ fn run(
             evaluator.evaluate(&[node])?;
             (buffer, layout) = evaluator.placed(node, true)?;
         }
-        doubt = Doubt::either(doubt, &evaluator.doubt(node)?);
+        deferred = DeferredError::either(deferred, &evaluator.deferred(node)?);
         let layout = if slices.is_some() { region(node, slices, call)? } else { layout };
         bound.push(Bound::Array(Placed { buffer, layout, dtype: node.dtype }));
     }
-    doubt = Doubt::either(doubt, &queue_kernel(&mut evaluator, &bound)?);
+    deferred = DeferredError::either(deferred, &queue_kernel(&mut evaluator, &bound)?);
     drop(evaluator);
 
     for (operand, bound) in operands.into_iter().zip(bound) {
         if let (Operand::Write(array, _), Bound::Array(placed)) = (operand, bound) {
             let node = array.node_mut()?;
-            *node = node.overwritten(placed.buffer, doubt.clone());
+            *node = node.overwritten(placed.buffer, deferred.clone());
         }
     }
     Ok(())

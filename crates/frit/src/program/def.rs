@@ -239,7 +239,7 @@ impl Kernel {
                 return queue_kernel(None).map(|()| None);
             }
             let explain = Box::new(move |status: u64| self.bad_index(&lowered, status as u32, call)) as _;
-            Ok(evaluator.launch_in_doubt(|_, status| queue_kernel(Some(status)), [explain].into_iter())?.next())
+            Ok(evaluator.launch_with_statuses(|_, status| queue_kernel(Some(status)), [explain].into_iter())?.next())
         })
     }
 }

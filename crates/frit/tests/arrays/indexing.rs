@@ -127,7 +127,7 @@ fn a_bad_index_passes_through_scatters_kernels_and_long_loops() {
 }
 
 #[test]
-fn more_checks_than_a_ledger_holds_keep_their_own_verdicts() {
+fn more_checks_than_a_status_block_holds_keep_their_own_verdicts() {
     with_devices(|devices| {
         let (device, x) = (&devices[0], positions(&[299], &devices[0]));
         let taken: Vec<_> = (0..300).map(|index| x.take(&vector(&[index], device), 0)).collect();

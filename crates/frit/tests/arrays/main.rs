@@ -1,6 +1,7 @@
 //! The public API, on every device. The binary holds all its data, so it can be copied to another machine and run.
 
 mod budget;
+mod capture;
 mod complex;
 mod cuda_application;
 mod devices;
@@ -33,5 +34,5 @@ mod soak;
 mod sorts;
 mod syntax;
 mod tiles;
-mod trains;
+mod time_steps;
 mod writes;

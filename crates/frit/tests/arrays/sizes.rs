@@ -5,6 +5,21 @@ use frit::prelude::*;
 
 use crate::harness::*;
 
+#[test]
+fn a_slice_that_grows_needs_few_plans() {
+    alone_on_each_device(|device| {
+        let [a, b] = [3, 5].map(|period| tabulated(&[1000], device, |i| (i % period) as f32));
+        let before = device.stats().plans;
+        let mut expected = 0.0;
+        for k in 1..=1000 {
+            expected += ((k - 1) % 3 * ((k - 1) % 5)) as f32;
+            assert_eq!(a.slice(s![..k]).matmul(&b.slice(s![..k])).item().unwrap(), expected);
+        }
+        let plans = device.stats().plans - before;
+        assert!((1..=10).contains(&plans), "{plans} plans");
+    });
+}
+
 /// More elements than an `i32` counts.
 const HUGE: usize = (1 << 31) + 5;
 

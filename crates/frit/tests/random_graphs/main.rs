@@ -2,9 +2,11 @@
 //!
 //! `FRIT_TEST_SEEDS=first..end` runs other seeds than the usual few.
 
+mod computations;
 mod failures;
 mod generate;
 mod indexed;
+mod loops;
 mod naive;
 mod program;
 mod propose;

@@ -8,9 +8,10 @@ use frit_ir::Capabilities;
 pub(super) use runs::runs;
 pub(super) use teams::{shares_short_rows, short_teams, teams};
 
+use crate::computation::ACCESS_BYTES;
 use crate::describe::Description;
-use crate::spec::INNER;
-use crate::tape::ACCESS_BYTES;
+use crate::describe::spec::INNER;
+use crate::size::Size;
 
 /// Small enough that several work-groups share a compute unit, whatever their registers.
 const GROUP_SIZE: usize = 256;
@@ -46,7 +47,8 @@ pub(super) fn points(kernel: &Description, wanted: usize) -> usize {
 
 /// The elements of the largest array that fit in a word. It takes so many more points to keep as many bytes in flight.
 pub(super) fn narrowness(kernel: &Description) -> usize {
-    let largest = kernel.accesses.iter().max_by_key(|access| kernel.bytes_of(access));
+    let are_all_wide = kernel.accesses.iter().all(|access| access.dtype.size() >= 4);
+    let largest = kernel.accesses.iter().filter(|_| !are_all_wide).max_by_key(|access| kernel.bytes_of(access));
     largest.map_or(1, |access| (4 / access.dtype.size()).max(1))
 }
 
@@ -59,19 +61,21 @@ fn run_along(kernel: &Description, axis: usize, most: usize) -> (usize, bool) {
     let widest = moving().map(|access| access.dtype.size()).max().unwrap_or(1);
     let run = (ACCESS_BYTES / widest).min(most).min(4);
 
-    let divides = |number: i64| number % run as i64 == 0;
-    let strides_fit = moving().all(|access| {
-        access.index.terms.iter().all(|&(other, factor)| match other == atom {
-            true => factor == 1,
-            false => space.axes_of_atom(other) & along == 0 && divides(factor),
+    let divides = |number: Size| number.is_multiple_of(run);
+    let strides_fit = || {
+        moving().all(|access| {
+            access.index.terms.iter().all(|&(other, factor)| match other == atom {
+                true => factor == 1,
+                false => space.axes_of_atom(other) & along == 0 && divides(factor),
+            })
         })
-    });
+    };
     let terms = &kernel.body.terms;
     let mut guards = kernel.accesses.iter().filter_map(|access| terms[access.term?].operands.first());
     let limit = kernel.cluster.inner.as_ref().and_then(|inner| inner.limit.as_ref()).filter(|_| axis == INNER);
-    let ends_evenly = divides(kernel.extent(axis) as i64) && limit.is_none_or(|limit| divides(limit.constant));
-    if !strides_fit || !ends_evenly || guards.any(|&guard| terms[guard].axes >> axis & 1 != 0) || run == 1 {
+    let ends_evenly = || divides(kernel.extent(axis)) && limit.is_none_or(|limit| divides(limit.constant));
+    if run == 1 || !strides_fit() || !ends_evenly() || guards.any(|&guard| terms[guard].axes >> axis & 1 != 0) {
         return (1, true);
     }
-    (run, moving().all(|access| access.memory.is_aligned() && divides(access.index.constant)))
+    (run, moving().all(|access| access.location.is_aligned() && divides(access.index.constant)))
 }

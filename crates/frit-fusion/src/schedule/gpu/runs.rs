@@ -3,10 +3,11 @@
 use frit_ir::Capabilities;
 
 use super::{BUSY_GROUP_SIZE, MOST_INSTRUCTIONS, group_size, narrowness, points, run_along, sub_group_size};
-use crate::cluster::Memory;
+use crate::cut::cluster::Location;
+use crate::describe::spec::{COLUMN, INNER, Number, ROW, Schedule, WorkLayout};
 use crate::describe::{Access, Description, MOST_SHORT_STRIDE, MOST_UNROLLED_COST};
-use crate::reduction::RESIDENT_ITEMS;
-use crate::spec::{COLUMN, INNER, Number, ROW, Schedule, WorkLayout};
+use crate::graph::reduction::RESIDENT_ITEMS;
+use crate::size::Size;
 
 /// The loads of one operand that a work-item keeps in flight in a serial loop. Drivers don't unroll it for us.
 const SERIAL_POINTS: usize = 16;
@@ -27,13 +28,14 @@ fn repeated_loads(kernel: &Description) -> Vec<[usize; 2]> {
     };
     let loads = || kernel.accesses.iter().filter(is_plain);
     let distance = |from: &Access, to: &Access| {
-        let offsets = match (&from.memory, &to.memory) {
-            (from, to) if from == to => 0,
-            (Memory::Input(from), Memory::Input(to)) => from.distance_to(to)? as i64,
+        let offsets = match (&from.location, &to.location) {
+            (Location::Input(from), Location::Input(to)) if from.buffer == to.buffer => {
+                to.layout.offset - from.layout.offset
+            }
+            (from, to) if from == to => Size::ZERO,
             _ => return None,
         };
-        let constants = to.index.constant.checked_sub(from.index.constant)?;
-        offsets.checked_add(constants).filter(|_| from.index.terms == to.index.terms)
+        (from.index.terms == to.index.terms).then(|| offsets + to.index.constant - from.index.constant)
     };
     let pair = |later: &Access| {
         let earlier = loads().find(|earlier| distance(later, earlier) == Some(later.index.coefficient(row)))?;
@@ -44,8 +46,7 @@ fn repeated_loads(kernel: &Description) -> Vec<[usize; 2]> {
 
 /// The widest element, in bytes, of the accesses that go along the columns and down the inner loop.
 fn streamed_size(kernel: &Description) -> Option<usize> {
-    let is_streamed =
-        |access: &&Access| kernel.step(access, COLUMN).unsigned_abs() == 1 && kernel.step(access, INNER) != 0;
+    let is_streamed = |access: &&Access| kernel.step(access, COLUMN).abs() == 1 && kernel.step(access, INNER) != 0;
     kernel.accesses.iter().filter(is_streamed).map(|access| access.dtype.size()).max()
 }
 
@@ -59,18 +60,18 @@ fn shares_loop(kernel: &Description) -> bool {
 /// Whether a few long rows read the same cache lines, which would come from memory again for each row.
 fn rows_share_lines(kernel: &Description) -> bool {
     let rows = kernel.extent(ROW);
-    let is_shared =
-        |access: &Access| kernel.step(access, ROW).unsigned_abs() < kernel.step(access, COLUMN).unsigned_abs();
-    (2..=MOST_SHORT_STRIDE as usize).contains(&rows)
-        && rows as u64 * kernel.cluster.cost <= 2 * MOST_INSTRUCTIONS
+    let is_shared = |access: &Access| kernel.step(access, ROW).abs() < kernel.step(access, COLUMN).abs();
+    rows > 1
+        && rows <= MOST_SHORT_STRIDE
+        && rows * kernel.cluster.cost <= 2 * MOST_INSTRUCTIONS
         && kernel.accesses.iter().any(|access| access.term.is_some() && is_shared(access))
 }
 
-pub(in crate::schedule) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
+pub(in crate::schedule) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
     let (rows, columns, cost) = (kernel.extent(ROW), kernel.extent(COLUMN), kernel.cluster.cost.max(1));
     let items = device.compute_units as usize * RESIDENT_ITEMS;
     let is_loop = kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)));
-    let (fills_device, can_stack) = (rows * columns >= items, rows.min(columns) >= LEAST_STACKED);
+    let (fills_device, can_stack) = (rows * columns >= items, || rows.at_most(columns) >= LEAST_STACKED);
     let (mut points, in_flight) = (if fills_device { points(kernel, 4) } else { 1 }, points(kernel, SERIAL_POINTS));
     let (run, aligned) = run_along(kernel, COLUMN, points);
     let mut run = if aligned { run } else { 1 };
@@ -83,15 +84,15 @@ pub(in crate::schedule) fn runs(kernel: &mut Description, device: &Capabilities)
         None if is_loop && rows * columns >= 2 * items && shares_loop(kernel) => {
             points = points.max(1 << (MOST_UNROLLED_COST / cost).clamp(1, 4).ilog2());
         }
-        None if takes_all_rows => (points, run) = (rows, 1),
+        None if takes_all_rows => (points, run) = (rows.count(), 1),
         None if is_loop => {}
         None if run > 1 => points = self::points(kernel, 4 * narrowness(kernel)),
-        None if fills_device && can_stack => points = self::points(kernel, DEEP_STACK),
+        None if fills_device && can_stack() => points = self::points(kernel, DEEP_STACK),
         None => {}
     }
     let size = group_size(device).min(if cost > MOST_INSTRUCTIONS / 2 { BUSY_GROUP_SIZE } else { usize::MAX });
     let (sub_group_size, unroll) = (sub_group_size(device), points / run);
-    let stacked = takes_all_rows || unroll > 1 && can_stack;
+    let stacked = takes_all_rows || unroll > 1 && can_stack();
     let repeats = if stacked { repeated_loads(kernel) } else { Vec::new() };
     let (count, groups) = match stacked {
         true => (rows, (rows.div_ceil(unroll) * columns / run).div_ceil(size)),

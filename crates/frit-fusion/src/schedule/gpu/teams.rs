@@ -3,12 +3,13 @@
 use frit_ir::Capabilities;
 
 use super::{BUSY_GROUP_SIZE, group_size, narrowness, points, run_along, sub_group_size};
-use crate::ReduceOp;
-use crate::cluster::{Cluster, Definition, Item};
+use crate::cut::cluster::{Cluster, Definition, Item};
 use crate::describe::Description;
-use crate::graph::Graph;
-use crate::reduction::{RESIDENT_ITEMS, has_fixed_order};
-use crate::spec::{COLUMN, INNER, Number, ROW, Schedule, WorkLayout};
+use crate::describe::spec::{COLUMN, INNER, Number, ROW, Schedule, WorkLayout};
+use crate::graph::reduction::RESIDENT_ITEMS;
+use crate::graph::{Graph, Kind};
+use crate::operation::{MOST_ORDERED, ReduceOp};
+use crate::size::Size;
 
 /// The most instructions for a row in registers, which saves whole passes through memory.
 const MOST_RESIDENT_INSTRUCTIONS: u64 = 4096;
@@ -20,6 +21,9 @@ const MOST_RESIDENT_WIDE_POINTS: usize = 24;
 const MOST_PAIRED_TEAM: usize = 512;
 /// The fewest work-items in a long row's team: together they read a whole 32-byte sector.
 const LEAST_TEAM: usize = 8;
+/// A few rows of up to so many elements take no longer than their launch, so one kernel serves all their lengths.
+const MOST_BRIEF_ROW: usize = 4096;
+const BRIEF_POINTS: usize = 4;
 /// With a shorter row for each, work-items still use most of the sectors that they touch together.
 const LEAST_SHARED_ROW: usize = 5;
 /// Two work-items are enough for a short row up to here.
@@ -31,19 +35,19 @@ pub(in crate::schedule) fn shares_short_rows(graph: &Graph, cluster: &Cluster, d
     let (len, Some(&last)) = (cluster.space.size(&inner.axes), inner.axes.last()) else { return false };
     // Of the reductions whose order matters, a team keeps only a real sum's.
     let suits = |item: &Item| match &item.definition {
-        Definition::Load(_, index) => index.coefficient(last).unsigned_abs() <= 1,
+        Definition::Load(_, index) => index.coefficient(last).abs() <= 1,
         Definition::Reduce(op, ..) => *op != ReduceOp::Prod,
         _ => !graph.nodes[item.node].dtype.is_complex(),
     };
-    has_fixed_order(len)
-        && (LEAST_SHARED_ROW..=sub_group_size(device) as usize).contains(&len)
+    len >= LEAST_SHARED_ROW
+        && len <= MOST_ORDERED.min(sub_group_size(device) as usize)
         && cluster.outputs.iter().any(|output| output.index.coefficient(last) == 1)
         && cluster.items.iter().all(suits)
 }
 
 /// Each work-item adds up the whole row, so the team is the smallest that still reads neighbouring bytes together.
-pub(in crate::schedule) fn short_teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
-    let (rows, len) = (kernel.extent(ROW), kernel.extent(INNER));
+pub(in crate::schedule) fn short_teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
+    let (rows, len) = (kernel.extent(ROW), kernel.extent(INNER).count());
     kernel.body.loops[0].as_mut().expect("a row is a loop").extent = Number::Fixed(len as i64);
     let (run, aligned) = run_along(kernel, INNER, 4);
     let run = if aligned { run } else { 1 };
@@ -55,7 +59,7 @@ pub(in crate::schedule) fn short_teams(kernel: &mut Description, device: &Capabi
         resident: true,
         aligned: true,
         full,
-        abreast: 1,
+        interleaved: 1,
         stacked: 1,
     };
     let (group_size, sub_group_size, unroll) = (group_size(device), sub_group_size(device), len.div_ceil(size * run));
@@ -64,15 +68,38 @@ pub(in crate::schedule) fn short_teams(kernel: &mut Description, device: &Capabi
 }
 
 /// The least power of two, or three quarters of one, that is enough. Each such share is a kernel of its own.
-fn share_for(elements: usize) -> usize {
+fn share_for(elements: Size) -> usize {
     let power = elements.next_power_of_two();
-    if (1..=power / 4 * 3).contains(&elements) { power / 4 * 3 } else { power }
+    if elements <= power / 4 * 3 { power / 4 * 3 } else { power }
 }
 
-pub(in crate::schedule) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, usize) {
-    let ([rows, abreast, len], body) = ([ROW, COLUMN, INNER].map(|axis| kernel.extent(axis)), &kernel.body);
+/// Whether a cluster combines the results of chunks. Their number is much the same for all large arrays.
+fn is_second_stage(graph: &Graph, cluster: &Cluster) -> bool {
+    let is_first_stage =
+        |item: &Item| matches!(&graph.nodes[item.node].kind, Kind::Reduce(reduction) if reduction.chunk.is_some());
+    cluster.items.iter().any(|item| matches!(item.definition, Definition::Load(..)) && is_first_stage(item))
+}
+
+pub(in crate::schedule) fn teams(graph: &Graph, kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
+    let ([rows, interleaved, len], body) = ([ROW, COLUMN, INNER].map(|axis| kernel.extent(axis)), &kernel.body);
+    let interleaved = interleaved.count();
     let (units, sub_group_size) = (device.compute_units as usize, sub_group_size(device));
     let rereads = body.terms.iter().any(|term| term.phase > 1) || body.stores.iter().any(|store| body.sweeps(store));
+    if !rereads && interleaved == 1 && !is_second_stage(graph, kernel.cluster) && rows < units && len <= MOST_BRIEF_ROW
+    {
+        let size = group_size(device) as u32;
+        let unroll = points(kernel, BRIEF_POINTS);
+        let layout = WorkLayout::Teams {
+            size,
+            rows: kernel.number(rows),
+            resident: false,
+            aligned: true,
+            full: 0,
+            interleaved,
+            stacked: 1,
+        };
+        return (Schedule { group_size: size, sub_group_size, run: 1, unroll, cpu: None, layout }, rows);
+    }
     let is_wide = kernel.accesses.iter().any(|access| access.dtype.size() == 8);
     let stays = |share: usize| {
         share <= if is_wide { MOST_RESIDENT_WIDE_POINTS } else { MOST_RESIDENT_POINTS }
@@ -88,16 +115,16 @@ pub(in crate::schedule) fn teams(kernel: &mut Description, device: &Capabilities
     };
     let (most_team, narrowness) =
         (most_team.min(device.sure_group_size as usize), if rereads { 1 } else { narrowness(kernel) });
-    let size = len.div_ceil(RESIDENT_POINTS * narrowness).next_power_of_two().clamp(LEAST_TEAM, most_team);
+    let size = len.div_ceil(RESIDENT_POINTS * narrowness).between(LEAST_TEAM, most_team).next_power_of_two();
 
-    let share = share_for(len.div_ceil(size));
-    let resident = rereads && stays(share);
-    let in_flight = 1 << (points(kernel, MOST_RESIDENT_POINTS) / abreast).clamp(1, 8 * narrowness.min(2)).ilog2();
-    let points = if resident { share } else { share.next_power_of_two().min(in_flight) };
-    let (run, aligned) = run_along(kernel, INNER, if abreast > 1 { 1 } else { 1 << points.trailing_zeros() });
+    let share = len.div_ceil(size);
+    let resident = rereads && share <= MOST_RESIDENT_POINTS && stays(share_for(share));
+    let in_flight = 1 << (points(kernel, MOST_RESIDENT_POINTS) / interleaved).clamp(1, 8 * narrowness.min(2)).ilog2();
+    let points = if resident { share_for(share) } else { share.at_most(in_flight).next_power_of_two() };
+    let (run, aligned) = run_along(kernel, INNER, if interleaved > 1 { 1 } else { 1 << points.trailing_zeros() });
     let unroll = points / run;
     let full = match body.loops[0].and_then(|inner| inner.limit) {
-        None if len > 0 && len.is_multiple_of(size * points) => unroll,
+        None if len.is_multiple_of(size * points) => unroll,
         None if resident => unroll / 2,
         _ => 0,
     };
@@ -109,7 +136,7 @@ pub(in crate::schedule) fn teams(kernel: &mut Description, device: &Capabilities
         resident,
         aligned,
         full,
-        abreast,
+        interleaved,
         stacked: 1,
     };
     let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll, cpu: None, layout };

@@ -66,7 +66,9 @@ functions! {
     cuGetErrorName | cuGetErrorString() { return 1; }
     cuDevicePrimaryCtxRetain | cuCtxPushCurrent_v2 | cuCtxPopCurrent_v2 | cuStreamGetCtx | cuStreamSynchronize
     | cuEventCreate | cuEventDestroy_v2 | cuEventElapsedTime | cuMemFree_v2 | cuLinkCreate_v2 | cuLinkAddData_v2
-    | cuLinkDestroy | cuModuleLoadData | cuModuleGetFunction | cuModuleUnload | cuFuncSetAttribute() {}
+    | cuLinkDestroy | cuModuleLoadData | cuModuleGetFunction | cuModuleUnload | cuFuncSetAttribute
+    | cuGraphCreate | cuGraphAddKernelNode | cuGraphInstantiate_v2 | cuGraphExecKernelNodeSetParams | cuGraphLaunch
+    | cuGraphExecDestroy | cuGraphDestroy() {}
 }
 
 functions! {

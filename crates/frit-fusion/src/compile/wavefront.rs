@@ -1,0 +1,159 @@
+//! Tiles time steps on a CPU: consecutive launches become a [`Wavefront`], skewed by their dependence distances.
+//!
+//! The kernels are those that would run one after the other, so the bits are the same, and nothing is computed twice.
+
+use frit_ir::{Capabilities, Type};
+
+use super::executable::{Blocks, Step, Wavefront};
+use crate::describe::spec::Argument;
+use crate::graph::BufferId;
+use crate::plan::Launch;
+use crate::plan::dependence::{Footprint, Reach, Touch};
+use crate::size::Size;
+
+/// The rows that are in use at once should fit a core's share of the last cache.
+const SHARED_WINDOW_BYTES: usize = 4 << 20;
+/// A CPU with so large a second cache has a slow last one, and is faster if enough passes fit this smaller window.
+const LARGE_CACHE_BYTES: usize = 1 << 20;
+const OWN_WINDOW_BYTES: usize = 640 << 10;
+const ENOUGH_PASSES: usize = 4;
+/// With this many passes through the arrays, the traffic to memory no longer counts.
+const MOST_PASSES: usize = 32;
+/// The launches of any size. Each is compared with all before it.
+const MOST_LAUNCHES: usize = 128;
+/// The rows for each of lag. With fewer, there would be no bands for threads to share.
+const ROWS_PER_LAG: usize = 8;
+
+/// A launch that can be in a wavefront.
+struct Member {
+    launch: Launch,
+    blocks: Blocks,
+    touches: Vec<Touch>,
+    prefetches: Vec<(usize, BufferId)>,
+}
+
+#[derive(Default)]
+struct Group {
+    members: Vec<Member>,
+    /// The members that go through a large part of their arrays.
+    passes: usize,
+    lag: usize,
+    /// The bytes in a row of each buffer.
+    rows: Vec<(BufferId, usize)>,
+    /// The most rows in any array, and whether some access goes around the end.
+    ring: (usize, bool),
+}
+
+/// Whether two stretches of a ring meet.
+fn meet([first, last]: [i64; 2], [other_first, other_last]: [i64; 2], ring: i64) -> bool {
+    (other_first - first).rem_euclid(ring) <= last - first
+        || (first - other_first).rem_euclid(ring) <= other_last - other_first
+}
+
+/// The greatest distance between two blocks that touch one row, if any do.
+fn distance((earlier, ours): (&Blocks, Reach), (later, theirs): (&Blocks, Reach)) -> Option<usize> {
+    let [[low, high], [other_low, other_high]] = [ours, theirs].map(|reach| reach.distances.map(Size::fixed));
+    let stretch = |blocks: &Blocks, low, high| [blocks.rows.start as i64 + low, blocks.rows.end as i64 - 1 + high];
+    let is_met = meet(stretch(earlier, low, high), stretch(later, other_low, other_high), ours.rows.fixed());
+    is_met.then(|| (high - other_low).abs().max((other_high - low).abs()) as usize)
+}
+
+impl Group {
+    /// The lag that a launch needs behind the members, if it can run with them.
+    fn lag_of(&self, new: &Member) -> Option<usize> {
+        let mut lag = 0;
+        for member in &self.members {
+            let pairs = member.touches.iter().flat_map(|earlier| new.touches.iter().map(move |later| (earlier, later)));
+            for (earlier, later) in pairs.filter(|(a, b)| a.buffer == b.buffer && (a.is_written || b.is_written)) {
+                let (ours, theirs) =
+                    earlier.reach.zip(later.reach).filter(|(a, b)| a.row_bytes == b.row_bytes && a.rows == b.rows)?;
+                lag = distance((&member.blocks, ours), (&new.blocks, theirs))
+                    .map_or(lag, |distance| lag.max(member.blocks.lag + distance));
+            }
+        }
+        Some(lag)
+    }
+
+    /// Takes a launch in, if it can run with the members and gains by that.
+    fn admit(&mut self, mut new: Member, device: &Capabilities) -> Result<(), Box<Member>> {
+        let Some(own_lag) = self.lag_of(&new) else { return Err(Box::new(new)) };
+        let lag = self.lag.max(own_lag);
+        let passes = self.passes + usize::from(device.tiled_bytes.is_some_and(|least| new.launch.work >= least));
+        let mut rows = self.rows.clone();
+        let mut ring = self.ring;
+        for (buffer, reach) in new.touches.iter().filter_map(|touch| Some((touch.buffer, touch.reach?))) {
+            rows.extend(rows.iter().all(|&(known, _)| known != buffer).then(|| (buffer, reach.row_bytes.count())));
+            // Distances around the end hold only in a ring of that array's own length.
+            let is_longer = reach.rows > ring.0;
+            if !self.members.is_empty() && (ring.1 && is_longer || reach.wraps && reach.rows < ring.0) {
+                return Err(Box::new(new));
+            }
+            ring = (ring.0.max(reach.rows.count()), ring.1 || reach.wraps);
+        }
+        let row_bytes: usize = rows.iter().map(|&(_, bytes)| bytes).sum();
+        let window = |lag: usize| (lag + 2).saturating_mul(row_bytes);
+        let prefers_own_cache = device.second_cache_bytes >= LARGE_CACHE_BYTES
+            && window((lag * ENOUGH_PASSES).div_ceil(passes.max(2) - 1)) <= OWN_WINDOW_BYTES;
+        let room = if prefers_own_cache { OWN_WINDOW_BYTES } else { SHARED_WINDOW_BYTES };
+        let fits = passes <= MOST_PASSES
+            && self.members.len() < MOST_LAUNCHES
+            && window(lag) <= room
+            && lag * ROWS_PER_LAG <= ring.0;
+        if !fits && !self.members.is_empty() {
+            return Err(Box::new(new));
+        }
+        new.blocks.lag = own_lag;
+        // What an earlier member has brought to the cache is better not fetched ahead: that crowds the first cache.
+        for &(distance, _) in new
+            .prefetches
+            .iter()
+            .filter(|&&(_, buffer)| self.passes > 0 && self.rows.iter().any(|&(known, _)| known == buffer))
+        {
+            new.launch.scalars[distance] = Argument::Size(Size::ZERO, Type::I32);
+        }
+        self.members.push(new);
+        (self.passes, self.lag, self.rows, self.ring) = (passes, lag, rows, ring);
+        Ok(())
+    }
+
+    /// Whether every access that goes around the end does so in the ring itself.
+    fn has_one_ring(&self) -> bool {
+        let mut reaches = self.members.iter().flat_map(|member| &member.touches).filter_map(|touch| touch.reach);
+        reaches.all(|reach| !reach.wraps || reach.rows == self.ring.0)
+    }
+
+    fn finish(self, steps: &mut Vec<Step>) {
+        if self.passes < 2 || !self.has_one_ring() {
+            return steps.extend(self.members.into_iter().map(|member| Step::Launch(member.launch)));
+        }
+        let row_bytes = self.rows.iter().map(|&(_, bytes)| bytes).sum();
+        let launches = self.members.into_iter().map(|member| (member.launch, member.blocks)).collect();
+        steps.push(Step::Wavefront(Wavefront { rows: self.ring.0, row_bytes, launches }));
+    }
+}
+
+/// Forms the wavefronts in some steps.
+pub(super) fn form(steps: &mut Vec<Step>, device: &Capabilities) {
+    let mut group = Group::default();
+    for mut step in std::mem::take(steps) {
+        step.regions_mut().for_each(|region| form(region, device));
+        let footprint = if let Step::Launch(launch) = &mut step { launch.footprint.take() } else { None };
+        match (step, footprint) {
+            (Step::Launch(launch), Some(footprint)) => {
+                let Footprint { first, count, block_rows, block_groups, touches, prefetches } = *footprint;
+                let rows = first.count()..(first + count).count();
+                let blocks =
+                    Blocks { rows, block_rows: block_rows.count(), block_groups: block_groups.count(), lag: 0 };
+                if let Err(refused) = group.admit(Member { launch, blocks, touches, prefetches }, device) {
+                    std::mem::take(&mut group).finish(steps);
+                    assert!(group.admit(*refused, device).is_ok(), "an empty group takes any launch");
+                }
+            }
+            (step, _) => {
+                std::mem::take(&mut group).finish(steps);
+                steps.push(step);
+            }
+        }
+    }
+    group.finish(steps);
+}

@@ -1,0 +1,435 @@
+//! A kernel without its numbers. Extents, strides, offsets and scalars are arguments, so a spec serves every launch
+//! of its class, and is the key of the compiled kernel.
+
+use std::hash::{Hash, Hasher};
+
+use frit_ir::{DType, Type};
+
+use crate::computation::{Dims, ScalarId};
+use crate::cut::index::AxisSet;
+use crate::operation::{Callee, ElementOp, ReduceOp, ScatterOp};
+use crate::size::Size;
+
+/// The axes that a schedule binds. All of a cluster's outer axes are merged into the first three.
+pub(crate) const BATCH: usize = 0;
+pub(crate) const ROW: usize = 1;
+pub(crate) const COLUMN: usize = 2;
+/// The axis of the loop that reductions share. The axes of serial loops follow it.
+pub(crate) const INNER: usize = 3;
+
+/// Sizes from here on take 64-bit indices. It leaves room in 32 bits for an offset and a last step past the end.
+pub(crate) const WIDE_SIZE: usize = 1 << 30;
+
+/// The bytes that a CPU brings from memory at once.
+pub(crate) const CACHE_LINE: usize = 64;
+
+/// All that decides a kernel's code.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Spec {
+    pub(crate) body: Body,
+    pub(crate) schedule: Schedule,
+}
+
+/// What a kernel computes. Each list refers only to its own earlier entries.
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct Body {
+    /// Whether indices need 64 bits.
+    pub wide: bool,
+    /// Whether the points are visited in row-major order, by one thread.
+    pub in_order: bool,
+    /// Set if several threads do so. Each then has a loop over its share of the schedule's work-groups, and a launch takes
+    /// this range of the loop's turns.
+    pub sharing: Option<([Number; 2], Sharing)>,
+    /// Each buffer argument's type, and whether it is written.
+    pub buffers: Vec<(DType, bool)>,
+    pub scalars: Vec<Type>,
+    pub linears: Vec<Linear>,
+    pub atoms: Vec<Atom>,
+    /// The loop over each axis from [`INNER`] on.
+    pub loops: Vec<Option<Loop>>,
+    pub terms: Vec<Term>,
+    pub stores: Vec<Store>,
+    pub prefetches: Vec<Prefetch>,
+    /// The terms that one pass of the inner loop leaves in local memory for later ones.
+    pub kept: Vec<usize>,
+}
+
+/// How a CPU's threads share a scatter.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) enum Sharing {
+    /// Each of so many visits all points, for its own part of the target.
+    Target(Number),
+    /// Each copy of the target gets a `share` of the schedule's `groups`.
+    Copies { groups: Number, share: Number },
+}
+
+/// Where a scalar argument comes from.
+#[derive(Clone, Copy, Debug)]
+pub enum Argument {
+    /// A size, as an integer of this type.
+    Size(Size, Type),
+    /// One of the run's scalars.
+    Scalar(ScalarId),
+    /// The number of the host's threads. No result depends on it.
+    Threads,
+    /// The start of the range of turns that is launched.
+    FirstTurn,
+    /// Its end.
+    EndOfTurns,
+}
+
+/// A number of the index type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Number {
+    Fixed(i64),
+    Argument(usize),
+}
+
+/// `n / d` is `mul_high(2 * n, multiplier) >> shift`, for any `n` that isn't negative.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Divisor {
+    pub value: Number,
+    pub multiplier: Number,
+    pub shift: Number,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Linear {
+    pub constant: Number,
+    /// Atoms and their coefficients, those of outer loops first, so that partial sums leave the inner loops.
+    pub terms: Vec<(usize, Number)>,
+    pub axes: AxisSet,
+    /// The terms whose values it needs.
+    pub needs: Dims,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) enum Atom {
+    Axis(usize),
+    Quotient(usize, Divisor),
+    Negative(usize),
+    /// The first of the two linears where the other one lies below the number and isn't negative, else the second.
+    Choice(usize, Number, [usize; 2]),
+    Term(usize),
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Loop {
+    /// A loop of fixed extent is unrolled.
+    pub extent: Number,
+    /// A linear that ends the loop sooner.
+    pub limit: Option<usize>,
+    /// For a CPU's team: the index of a store. The pass that makes it starts early by as much as aligns its vectors.
+    pub align: Option<usize>,
+}
+
+/// A value.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Term {
+    pub op: TermOp,
+    pub dtype: DType,
+    pub operands: Dims,
+    /// The terms whose values its index needs.
+    pub needs: Dims,
+    /// The axes that it depends on.
+    pub axes: AxisSet,
+    /// The reductions that must finish, one after the other, before it can be computed.
+    pub phase: u32,
+}
+
+impl Term {
+    /// All the terms that must be computed before it.
+    pub fn inputs(&self) -> impl Iterator<Item = usize> {
+        self.operands.iter().chain(&self.needs).copied()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum TermOp {
+    /// An operand, if there is one, says whether the index is valid.
+    Load {
+        buffer: usize,
+        index: usize,
+    },
+    Zero,
+    Scalar(usize),
+    Position(usize),
+    /// An integer as a position below the argument `extent`. A bad one goes to the buffer `status`, unless a second operand
+    /// says that it isn't valid.
+    Index {
+        extent: usize,
+        status: Option<usize>,
+    },
+    /// Whether a linear lies between 0 and the number, which is left out.
+    Within(usize, Number),
+    Element(ElementOp),
+    /// An operand after the arguments, if there is one, says whether they are valid.
+    Call(Callee),
+    /// An arg reduction reports its second operand, or without one the linear `position`. A product of two
+    /// operands is complex, and the term is one `part` of it.
+    Reduce {
+        op: ReduceOp,
+        axis: usize,
+        position: usize,
+        part: usize,
+    },
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Store {
+    pub term: usize,
+    pub buffer: usize,
+    pub index: usize,
+    pub streaming: bool,
+    pub scatter: Option<Scatter>,
+}
+
+/// A store that goes to `stride` times the term `position`, if that is in `0..len`, and not to its index.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Scatter {
+    pub op: ScatterOp,
+    pub position: usize,
+    pub len: Number,
+    pub stride: usize,
+}
+
+/// The longest inner loop whose terms can be kept. Such a row stays in a CPU's second cache.
+pub(crate) const MOST_KEPT_LEN: usize = 1 << 16;
+/// The room on either side of it for the lanes outside the row, since a load waits long for a store under a mask.
+pub(crate) const KEPT_MARGIN: usize = 64;
+
+/// A place in a kernel where points are visited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Pass {
+    /// The filling of a tile with the load that is prefetched.
+    Staging,
+    /// The crossing of a band, at points that are already ahead of its loads.
+    Band,
+    /// Outside the inner loop.
+    Outer,
+    /// The inner loop, for the reductions of this phase.
+    Reduction(u32),
+    /// The inner loop, for the stores.
+    Sweep,
+}
+
+/// At each point of a pass, asks for the element that lies `ahead` of a load's.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Prefetch {
+    pub pass: Pass,
+    pub load: usize,
+    pub ahead: Number,
+}
+
+/// How a kernel's points are given to work-items.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Schedule {
+    pub group_size: u32,
+    pub sub_group_size: u32,
+    /// The consecutive elements that one access takes, along the columns or a team's inner loop.
+    pub run: usize,
+    /// The runs that a work-item has in flight.
+    pub unroll: usize,
+    /// Set on a CPU.
+    pub cpu: Option<OnCpu>,
+    pub layout: WorkLayout,
+}
+
+impl Schedule {
+    /// The points whose math functions take turns.
+    pub fn chains(&self) -> usize {
+        self.cpu.map_or(1, |cpu| cpu.chains)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct OnCpu {
+    /// See [`Schedule::chains`].
+    pub chains: usize,
+    /// Whether the steps that fill their lanes have a copy of the code without masks.
+    pub peels: bool,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) enum WorkLayout {
+    Strips(Strips),
+    /// For a GPU: the runs of all rows are counted through, and a work-item takes a few.
+    Runs {
+        /// The runs; or with a `stack`, the rows.
+        count: Number,
+        /// The runs in a row, if there is more than one row.
+        per_row: Option<Divisor>,
+        /// Set if a work-item's runs are in neighbouring rows. In each pair of loads that it lists, the first finds
+        /// what the second found a row earlier, so a stencil loads each row once.
+        stack: Option<Vec<[usize; 2]>>,
+        /// The elements that each step of the inner loop takes.
+        depth: usize,
+    },
+    /// The points come from a kernel that this body is a part of.
+    Given,
+    Tiles(Tiles),
+    Squares(Squares),
+    /// A team of work-items shares each row's inner loop. A `resident` row takes one step, and stays in registers.
+    /// Unless it is `aligned`, a run is accessed element by element: its length decides the order of a sum, which must
+    /// not depend on addresses. Every step fills the first `full` runs of its team, which need no mask.
+    Teams {
+        size: u32,
+        rows: Number,
+        resident: bool,
+        aligned: bool,
+        full: usize,
+        /// The extent of the columns: the outputs whose elements alternate in memory, as a picture's colours
+        /// do, and which one team reduces side by side.
+        interleaved: usize,
+        /// On a CPU, the rows that one team takes at once: a short one alone is one long chain of instructions.
+        stacked: usize,
+    },
+}
+
+/// For a CPU: a work-group walks a strip of one row.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Strips {
+    pub columns: Number,
+    pub strip: Number,
+    /// The strips in a row, if there is more than one row.
+    pub per_row: Option<Divisor>,
+    /// The index of a store. Each row starts early by as much as aligns that store's vectors.
+    pub align: Option<usize>,
+    /// Set if the strip is crossed once for every so many steps of the inner loop, which is the only loop.
+    pub band: Option<usize>,
+    /// Set if each column is a short row of this length, along which the lanes run on into the next.
+    pub flat: Option<usize>,
+    pub interior: Option<Interior>,
+}
+
+/// The rows and columns around the middle, in which some conditions keep one value. The steps that lie inside it take
+/// the copy of the code that has no masks, and that knows those values.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Interior {
+    pub rows: [Number; 2],
+    pub columns: [Number; 2],
+    pub settled: Vec<Settled>,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) enum Settled {
+    /// A term that is a bound, and whether it holds.
+    Within(usize, bool),
+    /// An atom that is a choice, and whether it takes the first.
+    Choice(usize, bool),
+    /// An atom that is a sign, and its value.
+    Negative(usize, Number),
+}
+
+/// For a GPU: a work-group takes a square of rows and columns.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Tiles {
+    pub side: u32,
+    /// The loads that are contiguous down the rows, and go through local memory.
+    pub staged: Vec<usize>,
+    pub rows: Number,
+    pub columns: Number,
+    /// The tiles in a row of them, and in a column.
+    pub across: Divisor,
+    pub down: Divisor,
+}
+
+/// For a CPU: a work-group takes a tile, which it fills with squares that it transposes in registers.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Squares {
+    pub staged: Vec<Staged>,
+    /// The elements in the local memory of each.
+    pub capacity: u32,
+    /// Whether the lines of the stores that don't stream are prefetched.
+    pub fetches_outputs: bool,
+    pub rows: Number,
+    pub columns: Number,
+    /// A tile's extents, and the distance between its lines in local memory: all multiples of the squares'.
+    pub height: Number,
+    pub width: Number,
+    pub pitch: Number,
+    pub across: Divisor,
+    pub down: Divisor,
+    /// As in [`Strips`]. A tile then holds one more step's columns on its left.
+    pub align: Option<usize>,
+}
+
+/// A transposed load that goes through a CPU's tile.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Staged {
+    pub term: usize,
+    /// The words along each side of a square.
+    pub side: usize,
+    /// The elements in a word.
+    pub depth: usize,
+}
+
+impl Staged {
+    /// The rows that a square covers. The domain has at least so many.
+    pub fn height(&self) -> usize {
+        self.side * self.depth
+    }
+}
+
+impl Body {
+    pub fn index_type(&self) -> Type {
+        if self.wide { Type::I64 } else { Type::I32 }
+    }
+
+    /// The axes that an atom depends on.
+    pub fn axes_of(&self, atom: usize) -> AxisSet {
+        match self.atoms[atom] {
+            Atom::Axis(axis) => 1 << axis,
+            Atom::Term(term) => self.terms[term].axes,
+            Atom::Quotient(index, _) | Atom::Negative(index) => self.linears[index].axes,
+            Atom::Choice(bound, _, [inside, outside]) => {
+                [bound, inside, outside].iter().fold(0, |axes, &index| axes | self.linears[index].axes)
+            }
+        }
+    }
+
+    /// A linear's coefficient of an axis, if it has one.
+    pub fn factor(&self, linear: &Linear, axis: usize) -> Option<Number> {
+        let is_own = |atom: usize| matches!(self.atoms[atom], Atom::Axis(own) if own == axis);
+        linear.terms.iter().find(|&&(atom, _)| is_own(atom)).map(|&(_, factor)| factor)
+    }
+
+    /// Whether a store is made inside the inner loop.
+    pub fn sweeps(&self, store: &Store) -> bool {
+        self.linears[store.index].axes >> INNER & 1 != 0
+    }
+}
+
+/// A kernel's description as bytes: equal keys mean equal kernels.
+pub(crate) fn key(description: &impl Hash) -> Vec<u8> {
+    /// `Hash` writes lengths and variants too, so what it writes is unambiguous.
+    struct Bytes(Vec<u8>);
+    impl Hasher for Bytes {
+        fn write(&mut self, bytes: &[u8]) {
+            self.0.extend_from_slice(bytes);
+        }
+
+        fn finish(&self) -> u64 {
+            unreachable!("only the bytes are used")
+        }
+    }
+    let mut bytes = Bytes(Vec::new());
+    description.hash(&mut bytes);
+    bytes.0
+}
+
+impl Spec {
+    /// What kind of kernel this is, in words.
+    pub fn kind(&self) -> &'static str {
+        match self.schedule.layout {
+            _ if self.body.stores[0].scatter.is_some() => "scatter",
+            WorkLayout::Teams { .. } => "row reduction",
+            WorkLayout::Tiles(_) | WorkLayout::Squares(_) => "tiled map",
+            _ if self.body.terms.iter().any(|term| matches!(term.op, TermOp::Reduce { axis: INNER, .. })) => {
+                "column reduction"
+            }
+            WorkLayout::Strips(Strips { per_row: None, .. }) | WorkLayout::Runs { per_row: None, .. } => "flat map",
+            _ => "strided map",
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Consecutive large assignments, which the host runs together, give the bits that they give one at a time.
+
+use frit::prelude::*;
+use frit::{Random, Slice};
+
+use crate::harness::*;
+
+/// The shape without so many elements at each end of each axis, moved by a few of those.
+fn inner(shape: &[usize], margin: isize, rng: Option<&mut fastrand::Rng>) -> Vec<Slice> {
+    let mut shifts = rng.into_iter().flat_map(|rng| std::iter::repeat_with(|| rng.isize(-margin..=margin)));
+    let slice = |&extent: &usize| {
+        let shift = shifts.next().unwrap_or(0);
+        Slice::Range { start: Some(margin + shift), end: Some(extent as isize - margin + shift), step: 1 }
+    };
+    shape.iter().map(slice).collect()
+}
+
+/// Random steps on two fields: in place and not, with reaches that differ, and now and then one that must run alone.
+fn simulate(seed: u64, shape: &[usize], is_stepwise: bool, device: &Device) -> [Array<f32>; 3] {
+    let (mut rng, mut random) = (fastrand::Rng::with_seed(seed), Random::new(seed, device));
+    let mut fields = [(); 2].map(|()| random.uniform::<f32>(shape));
+    let mut snapshot = fields[0].clone();
+    for _ in 0..24 {
+        let (margin, [to, from]) = (rng.isize(1..4), [(); 2].map(|()| rng.usize(..2)));
+        let [a, b] = [(); 2].map(|()| fields[from].slice(inner(shape, margin, Some(&mut rng))));
+        let own = fields[to].slice(inner(shape, margin, None));
+        let value = match rng.u8(..16) {
+            0 => own * 0.5 + a.flip(0) * b,
+            1 => own * 0.5 + a * b.max(keep(-1)),
+            _ => own * 0.5 + a * b,
+        };
+        fields[to].assign(inner(shape, margin, None), value);
+        if rng.u8(..12) == 0 {
+            snapshot = fields[to].clone();
+        }
+        if is_stepwise {
+            frit::eval(&fields[to]).unwrap();
+        }
+    }
+    frit::eval(&fields).unwrap();
+    let [first, second] = fields;
+    [first, second, snapshot]
+}
+
+#[test]
+fn random_steps_give_the_same_bits_together_on_any_number_of_threads() {
+    alone_on_each_device(|device| {
+        let usual = frit::threads().unwrap();
+        let shapes: [&[usize]; 4] = [&[1031, 1033], &[1_100_003], &[40_009, 29], &[103, 101, 107]];
+        for seed in 0..if device.name().starts_with("host:avx") { 8 } else { 0 } {
+            let expected = simulate(seed, shapes[seed as usize % 4], true, device);
+            frit::set_threads([1, 2, 7][seed as usize % 3]).unwrap();
+            let actual = simulate(seed, shapes[seed as usize % 4], false, device);
+            frit::set_threads(usual).unwrap();
+            actual
+                .iter()
+                .zip(expected)
+                .for_each(|(actual, expected)| assert_elements(actual, expected.to_vec().unwrap()));
+        }
+    });
+}
+
+#[test]
+fn the_steps_of_a_stencil_run_together_in_two_buffers_and_the_trace_says_so() {
+    alone_on_each_device(|device| {
+        let side = sized(device, 1100, 100);
+        let (mut u, folder) = (tabulated(&[side, side], device, |i| (i % 7) as f32), tempfile::tempdir().unwrap());
+        let path = folder.path().join("trace.json");
+        frit::set_profile(Some(&path)).unwrap();
+        let extra = extra_bytes(device, || {
+            for _ in 0..40 {
+                u.assign(s![1..-1, ..], (u.slice(s![..-2, ..]) + u.slice(s![2.., ..])) * 0.25);
+            }
+            u.max(..).item().unwrap();
+        });
+        frit::set_profile(None).unwrap();
+        assert!(extra < side * side * 5, "{extra} bytes");
+
+        let events: Vec<serde_json::Value> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        let of = |kind: &'static str| {
+            events.iter().filter(move |event| event["cat"] == kind && event["dur"].as_f64() > Some(0.0))
+        };
+        assert!(
+            of("plan").count() > 0 && of("compile").count() > 0 && of("copy").any(|copy| copy["args"]["bytes"] == 4)
+        );
+        let steps = of("kernel")
+            .filter(|kernel| kernel["args"]["bytes"].as_u64() >= Some((8 * side * (side - 2)) as u64))
+            .count();
+        assert_eq!(steps, if device.name().starts_with("host:avx") { 2 } else { 40 });
+    });
+}
