@@ -1,6 +1,7 @@
 //! Splits a cluster into the body of a spec, which has no numbers but small ones, and the arguments of one launch.
 
 mod items;
+pub(crate) mod nest;
 pub(crate) mod overlapped;
 pub(crate) mod spec;
 
@@ -147,7 +148,6 @@ impl<'a> Description<'a> {
             let described = (axis != INNER || inner.is_some()).then(|| Loop {
                 extent: if unrolled { Number::Fixed(extent.fixed()) } else { self.number(extent) },
                 limit: inner.and_then(|inner| inner.limit.as_ref()).map(|limit| self.merged_linear(limit)),
-                align: None,
             });
             self.body.loops.push(described);
         }

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use frit_ir::{DType, Type};
 
+use super::nest::Schedule;
 use crate::computation::{Dims, ScalarId};
 use crate::cut::index::AxisSet;
 use crate::operation::{Callee, ElementOp, ReduceOp, ScatterOp};
@@ -52,6 +53,8 @@ pub(crate) struct Body {
     pub prefetches: Vec<Prefetch>,
     /// The terms that one pass of the inner loop leaves in local memory for later ones.
     pub kept: Vec<usize>,
+    /// Pairs of loads of which the first finds what the second found a row earlier. Unrolled rows share those.
+    pub repeats: Vec<[usize; 2]>,
 }
 
 /// How a CPU's threads share a scatter.
@@ -119,8 +122,6 @@ pub(crate) struct Loop {
     pub extent: Number,
     /// A linear that ends the loop sooner.
     pub limit: Option<usize>,
-    /// For a CPU's team: the index of a store. The pass that makes it starts early by as much as aligns its vectors.
-    pub align: Option<usize>,
 }
 
 /// A value.
@@ -221,156 +222,6 @@ pub(crate) struct Prefetch {
     pub ahead: Number,
 }
 
-/// How a kernel's points are given to work-items.
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct Schedule {
-    pub group_size: u32,
-    pub sub_group_size: u32,
-    /// The consecutive elements that one access takes, along the columns or a team's inner loop.
-    pub run: usize,
-    /// The runs that a work-item has in flight.
-    pub unroll: usize,
-    /// Set on a CPU.
-    pub cpu: Option<OnCpu>,
-    pub layout: WorkLayout,
-}
-
-impl Schedule {
-    /// The points whose math functions take turns.
-    pub fn chains(&self) -> usize {
-        self.cpu.map_or(1, |cpu| cpu.chains)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Hash)]
-pub(crate) struct OnCpu {
-    /// See [`Schedule::chains`].
-    pub chains: usize,
-    /// Whether the steps that fill their lanes have a copy of the code without masks.
-    pub peels: bool,
-}
-
-#[derive(Clone, Debug, Hash)]
-pub(crate) enum WorkLayout {
-    Strips(Strips),
-    /// For a GPU: the runs of all rows are counted through, and a work-item takes a few.
-    Runs {
-        /// The runs; or with a `stack`, the rows.
-        count: Number,
-        /// The runs in a row, if there is more than one row.
-        per_row: Option<Divisor>,
-        /// Set if a work-item's runs are in neighbouring rows. In each pair of loads that it lists, the first finds
-        /// what the second found a row earlier, so a stencil loads each row once.
-        stack: Option<Vec<[usize; 2]>>,
-        /// The elements that each step of the inner loop takes.
-        depth: usize,
-    },
-    /// The points come from a kernel that this body is a part of.
-    Given,
-    Tiles(Tiles),
-    Squares(Squares),
-    /// A team of work-items shares each row's inner loop. A `resident` row takes one step, and stays in registers.
-    /// Unless it is `aligned`, a run is accessed element by element: its length decides the order of a sum, which must
-    /// not depend on addresses. Every step fills the first `full` runs of its team, which need no mask.
-    Teams {
-        size: u32,
-        rows: Number,
-        resident: bool,
-        aligned: bool,
-        full: usize,
-        /// The extent of the columns: the outputs whose elements alternate in memory, as a picture's colours
-        /// do, and which one team reduces side by side.
-        interleaved: usize,
-        /// On a CPU, the rows that one team takes at once: a short one alone is one long chain of instructions.
-        stacked: usize,
-    },
-}
-
-/// For a CPU: a work-group walks a strip of one row.
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct Strips {
-    pub columns: Number,
-    pub strip: Number,
-    /// The strips in a row, if there is more than one row.
-    pub per_row: Option<Divisor>,
-    /// The index of a store. Each row starts early by as much as aligns that store's vectors.
-    pub align: Option<usize>,
-    /// Set if the strip is crossed once for every so many steps of the inner loop, which is the only loop.
-    pub band: Option<usize>,
-    /// Set if each column is a short row of this length, along which the lanes run on into the next.
-    pub flat: Option<usize>,
-    pub interior: Option<Interior>,
-}
-
-/// The rows and columns around the middle, in which some conditions keep one value. The steps that lie inside it take
-/// the copy of the code that has no masks, and that knows those values.
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct Interior {
-    pub rows: [Number; 2],
-    pub columns: [Number; 2],
-    pub settled: Vec<Settled>,
-}
-
-#[derive(Clone, Copy, Debug, Hash)]
-pub(crate) enum Settled {
-    /// A term that is a bound, and whether it holds.
-    Within(usize, bool),
-    /// An atom that is a choice, and whether it takes the first.
-    Choice(usize, bool),
-    /// An atom that is a sign, and its value.
-    Negative(usize, Number),
-}
-
-/// For a GPU: a work-group takes a square of rows and columns.
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct Tiles {
-    pub side: u32,
-    /// The loads that are contiguous down the rows, and go through local memory.
-    pub staged: Vec<usize>,
-    pub rows: Number,
-    pub columns: Number,
-    /// The tiles in a row of them, and in a column.
-    pub across: Divisor,
-    pub down: Divisor,
-}
-
-/// For a CPU: a work-group takes a tile, which it fills with squares that it transposes in registers.
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct Squares {
-    pub staged: Vec<Staged>,
-    /// The elements in the local memory of each.
-    pub capacity: u32,
-    /// Whether the lines of the stores that don't stream are prefetched.
-    pub fetches_outputs: bool,
-    pub rows: Number,
-    pub columns: Number,
-    /// A tile's extents, and the distance between its lines in local memory: all multiples of the squares'.
-    pub height: Number,
-    pub width: Number,
-    pub pitch: Number,
-    pub across: Divisor,
-    pub down: Divisor,
-    /// As in [`Strips`]. A tile then holds one more step's columns on its left.
-    pub align: Option<usize>,
-}
-
-/// A transposed load that goes through a CPU's tile.
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct Staged {
-    pub term: usize,
-    /// The words along each side of a square.
-    pub side: usize,
-    /// The elements in a word.
-    pub depth: usize,
-}
-
-impl Staged {
-    /// The rows that a square covers. The domain has at least so many.
-    pub fn height(&self) -> usize {
-        self.side * self.depth
-    }
-}
-
 impl Body {
     pub fn index_type(&self) -> Type {
         if self.wide { Type::I64 } else { Type::I32 }
@@ -421,15 +272,16 @@ pub(crate) fn key(description: &impl Hash) -> Vec<u8> {
 impl Spec {
     /// What kind of kernel this is, in words.
     pub fn kind(&self) -> &'static str {
-        match self.schedule.layout {
-            _ if self.body.stores[0].scatter.is_some() => "scatter",
-            WorkLayout::Teams { .. } => "row reduction",
-            WorkLayout::Tiles(_) | WorkLayout::Squares(_) => "tiled map",
-            _ if self.body.terms.iter().any(|term| matches!(term.op, TermOp::Reduce { axis: INNER, .. })) => {
+        let Self { body, schedule } = self;
+        match () {
+            _ if body.stores[0].scatter.is_some() => "scatter",
+            _ if schedule.team().is_some() => "row reduction",
+            _ if schedule.is_staged() => "tiled map",
+            _ if body.terms.iter().any(|term| matches!(term.op, TermOp::Reduce { axis: INNER, .. })) => {
                 "column reduction"
             }
-            WorkLayout::Strips(Strips { per_row: None, .. }) | WorkLayout::Runs { per_row: None, .. } => "flat map",
-            _ => "strided map",
+            _ if schedule.has_rows() => "strided map",
+            _ => "flat map",
         }
     }
 }

@@ -1,20 +1,20 @@
-//! Lowers a spec to IR. `layouts`, `strips`, `squares` and `tiles` give each work-item its points, `terms` computes
-//! values at them, and `loops` and `reduce` supply the loops between.
+//! Lowers a spec to IR. `nest` gives each work-item its points, `terms` computes values at them, and `loops` and
+//! `reduce` supply the loops between.
 //!
 //! Each term is computed for all of a work-item's points before the next, so that all loads come before any store:
 //! they are in flight together, and an output may take an input's buffer.
 
+mod bands;
 mod indexed;
-mod layouts;
 mod loops;
+mod nest;
 mod overlapped;
 mod prefetch;
 mod reduce;
 mod resident;
 mod squares;
-mod strips;
+mod staging;
 mod terms;
-mod tiles;
 
 use std::cell::{Cell, RefCell};
 
@@ -24,8 +24,9 @@ use frit_ir::{Access, Builder, Kernel, MemoryId, Type, Value, Values};
 pub(crate) use resident::Resident;
 
 use crate::cut::index::AxisSet;
+use crate::describe::nest::{Schedule, Settled};
 use crate::describe::overlapped::SweepBuffer;
-use crate::describe::spec::{Atom, Body, COLUMN, Divisor, INNER, Number, Pass, Schedule, Settled, Spec, Store};
+use crate::describe::spec::{Atom, Body, COLUMN, Divisor, INNER, Number, Pass, Spec, Store};
 
 struct Lowering<'a> {
     b: &'a Builder,
@@ -57,7 +58,7 @@ struct Point {
     /// In flat rows, the elements since the start of the column, which may be more than a row's. An index that moves with
     /// the columns takes this for the inner axis.
     past_column: Option<Value>,
-    /// Whether it lies in the strips' interior.
+    /// Whether it lies in the schedule's interior.
     is_interior: bool,
     /// In a sweep, its place in the tiles: that of the work-item's first point, and the distance from there.
     in_tile: Option<(Value, i64)>,
@@ -209,6 +210,17 @@ impl<'a> Lowering<'a> {
         value
     }
 
+    /// The conditions whose values are known at a point.
+    fn settled(&self, point: &Point) -> &[Settled] {
+        point.is_interior.then(|| self.schedule.interior()).flatten().map_or(&[], |interior| &interior.settled)
+    }
+
+    /// How many elements an access with this index takes at once.
+    fn run_of(&self, index: usize) -> usize {
+        let moves = |axis: usize| self.body.linears[index].axes >> axis & 1 != 0;
+        if self.schedule.axis_of_wide_accesses().is_some_and(moves) { self.schedule.run() } else { 1 }
+    }
+
     /// The condition under which these axes are in range at a point, and `also` holds.
     fn mask(&self, point: &Point, axes: AxisSet, also: Option<Value>) -> Option<Value> {
         let masks = point.masks.iter().filter(|(masked, _)| masked & axes != 0).map(|&(_, mask)| mask);
@@ -223,15 +235,19 @@ impl<'a> Lowering<'a> {
 
     /// Computes and stores all outputs at these points. Where a team shares them, its `leader` stores for it.
     fn finish_points(&self, points: &mut [Point], leader: Option<Value>) {
+        let is_flat = points[0].past_column.is_some();
         let (swept, outer): (Vec<&Store>, Vec<&Store>) =
-            self.body.stores.iter().partition(|store| self.body.sweeps(store));
+            self.body.stores.iter().partition(|store| !is_flat && self.body.sweeps(store));
         let roots = |stores: &[&Store]| {
             let positions = stores.iter().filter_map(|store| Some(store.scatter?.position));
             stores.iter().map(|store| store.term).chain(positions).collect::<Vec<_>>()
         };
-        self.prefetch(Pass::Outer, points);
-        self.compute(&[roots(&outer), roots(&swept)].concat(), points);
-        self.store(&outer, points, leader);
+        // Flattened rows have more points than there are registers for.
+        for points in points.chunks_mut(if is_flat { self.schedule.chains.max(1) } else { usize::MAX }) {
+            self.prefetch(Pass::Outer, points);
+            self.compute(&[roots(&outer), roots(&swept)].concat(), points);
+            self.store(&outer, points, leader);
+        }
         if !swept.is_empty() {
             self.sweep(points, |points| {
                 self.compute(&roots(&swept), points);

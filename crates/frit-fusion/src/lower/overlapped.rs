@@ -4,8 +4,9 @@
 use frit_ir::{Builder, Kernel, MemoryId, Type, Value};
 
 use super::{Lowering, Point};
+use crate::describe::nest::Schedule;
 use crate::describe::overlapped::{Overlapped, Sweep, SweepBuffer};
-use crate::describe::spec::{COLUMN, ROW, Schedule, WorkLayout};
+use crate::describe::spec::{COLUMN, ROW};
 
 /// The work-group's tile along one axis.
 #[derive(Clone, Copy)]
@@ -155,14 +156,7 @@ impl Writer<'_> {
             SweepBuffer::Global => b.buffer(dtype, false),
         };
         let buffers = sweep.buffers.iter().zip(&sweep.body.buffers).map(memory).collect();
-        let schedule = Schedule {
-            group_size: self.spec.group_size,
-            sub_group_size: self.spec.sub_group_size,
-            run: 1,
-            unroll: 1,
-            cpu: None,
-            layout: WorkLayout::Given,
-        };
+        let schedule = Schedule::given(self.spec.group_size, self.spec.sub_group_size);
         let lowering =
             Lowering { sweep_buffers: &sweep.buffers, ..Lowering::new(b, &sweep.body, &schedule, buffers, scalars) };
 

@@ -3,19 +3,20 @@
 use frit_ir::Value;
 
 use super::{Lowering, Point};
-use crate::describe::spec::{CACHE_LINE, INNER, Pass, Prefetch, TermOp, WorkLayout};
+use crate::describe::spec::{CACHE_LINE, COLUMN, INNER, Pass, Prefetch, TermOp};
 
 impl Lowering<'_> {
     pub(super) fn prefetches(&self, pass: Pass) -> impl Iterator<Item = &Prefetch> {
         self.body.prefetches.iter().filter(move |prefetch| prefetch.pass == pass)
     }
 
-    /// The points that a team has interleaved share their cache lines.
+    /// The points of unrolled columns share their cache lines.
     pub(super) fn prefetch(&self, pass: Pass, points: &[Point]) {
-        let interleaved =
-            if let WorkLayout::Teams { interleaved, .. } = self.schedule.layout { interleaved } else { 1 };
         for prefetch in self.prefetches(pass) {
-            points.iter().step_by(interleaved).for_each(|point| self.prefetch_at(prefetch, point.clone()));
+            points
+                .iter()
+                .step_by(self.schedule.copies(COLUMN))
+                .for_each(|point| self.prefetch_at(prefetch, point.clone()));
         }
     }
 

@@ -72,7 +72,7 @@ impl Lowering<'_> {
             }
             self.step(&batch, walk, points, state)
         };
-        let state = if let (None, Some(2..), chains @ 2..) = (walk.team, walk.steps, self.schedule.chains()) {
+        let state = if let (None, Some(2..), chains @ 2..) = (walk.team, walk.steps, self.schedule.chains) {
             // A few steps are computed together, and added in their order.
             let mut points = self.points_of_all_steps(walk, outer);
             points.chunks_mut(chains * outer.len()).fold(batch.initial.clone(), |state, points| {
@@ -84,7 +84,7 @@ impl Lowering<'_> {
         } else {
             let len = self.int(self.block_len(walk));
             b.for_loop([walk.start, walk.end, len], &batch.before_blocks(), |start, carried| {
-                let block = Walk { start, end: b.min(b.add(start, len), walk.end), ..walk };
+                let block = walk.part(start, b.min(b.add(start, len), walk.end));
                 self.block(&batch, carried, |state| self.run(block, outer, state, &step))
             })
         };
@@ -95,7 +95,7 @@ impl Lowering<'_> {
         let is_first_stage = self.body.loops[walk.axis - INNER].is_some_and(|each| each.limit.is_some());
         match walk.team {
             Some(_) => BLOCK_STEPS * walk.stride,
-            None if self.schedule.cpu.is_some() && !is_first_stage => LONG_BLOCK_STEPS,
+            None if self.schedule.is_simd && !is_first_stage => LONG_BLOCK_STEPS,
             None => BLOCK_STEPS,
         }
     }
@@ -233,7 +233,9 @@ impl Lowering<'_> {
 
     /// Adds such a row in each work-item of the team that holds it.
     fn sum_in_order(&self, zero: Value, own: &[Values], len: usize, team: u32) -> Values {
-        let (b, run, team) = (self.b, self.schedule.run, team as usize);
+        let b = self.b;
+        let run = self.schedule.run();
+        let team = team as usize;
         let first = b.and(b.lane_id(), b.int(Type::I32, -(team as i64)));
         let element = |nth: usize| {
             let holder = b.add(first, b.int(Type::I32, (nth / run % team) as i64));
@@ -257,7 +259,8 @@ impl Lowering<'_> {
         }
         let mut state = butterfly(state.into(), team.min(sub_group));
         if team > sub_group {
-            let (count, (nth, lane)) = (team / sub_group, self.team_and_lane(sub_group));
+            let count = team / sub_group;
+            let (nth, lane) = self.split(self.local_id(), sub_group);
             let shared: Vec<_> = state.iter().map(|&value| b.local(b.type_of(value).dtype(), count)).collect();
             shared
                 .iter()

@@ -1,14 +1,15 @@
-//! The tiled map on a CPU. Transposed loads fill a tile in local memory with squares as wide as a register, each
+//! Staging on a CPU. Transposed loads fill a tile in local memory with squares as wide as a register, each
 //! transposed in registers: gathers and scatters take many times as long as these shuffles.
 //!
 //! A square takes only the first register's lanes, since it needs as many registers as lanes. Narrow elements go through
 //! the shuffles together, with those of several squares, one below the other, in each word.
 
-use frit_ir::{DType, MemoryId, Type, Value, number};
+use frit_ir::{DType, MemoryId, Type, Value, Values, number};
 
-use super::strips::{ROWS_AHEAD, Strip};
+use super::nest::{Cursor, ROWS_AHEAD, Visit};
 use super::{Lowering, Point};
-use crate::describe::spec::{BATCH, CACHE_LINE, COLUMN, Pass, ROW, Squares, Staged};
+use crate::describe::nest::{Level, Squares, Staged};
+use crate::describe::spec::{CACHE_LINE, COLUMN, Pass, ROW};
 
 /// The bits after the point in the number of columns that each square prefetches.
 const FRACTION_BITS: usize = 12;
@@ -23,41 +24,34 @@ struct Tile {
 }
 
 impl Lowering<'_> {
-    pub(super) fn squares(&self, origin: Point, squares: &Squares) {
-        let (b, lanes) = (self.b, self.int(self.schedule.group_size as usize));
-        let (rest, across) = self.divide(self.group_id(), squares.across);
-        let (batch, down) = self.divide(rest, squares.down);
-        let [rows, columns, height, width, pitch] =
-            [squares.rows, squares.columns, squares.height, squares.width, squares.pitch].map(|each| self.number(each));
-        let (top, left) = (b.mul(down, height), b.mul(across, width));
-        let leftmost = if squares.align.is_some() { b.max(b.sub(left, lanes), self.int(0)) } else { left };
+    pub(super) fn stage_in_squares(&self, squares: &Squares, inside: &[Level], cursor: Cursor, visit: Visit) -> Values {
+        let b = self.b;
+        let mut left = cursor.spans[COLUMN].start;
+        // A row that is aligned starts up to a step earlier.
+        if inside.iter().any(|level| matches!(level, Level::Align { .. })) {
+            left = b.max(b.sub(left, self.int(self.schedule.group_size as usize)), self.int(0));
+        }
         let tile = Tile {
-            origin: origin.with(BATCH, batch),
-            rows: [top, b.min(b.add(top, height), rows)],
-            columns: [leftmost, b.min(b.add(left, width), columns)],
-            pitch,
+            origin: self.points(&cursor).remove(0),
+            rows: [cursor.spans[ROW].start, self.end_of(&cursor, ROW)],
+            columns: [left, self.end_of(&cursor, COLUMN)],
+            pitch: self.number(squares.pitch),
         };
-        let memories: Vec<_> =
-            squares.staged.iter().map(|staged| self.stage(&tile, staged, squares.capacity)).collect();
+        let memories: Vec<_> = squares.staged.iter().map(|staged| self.fill(&tile, staged, squares.capacity)).collect();
         b.barrier();
-        b.for_loop([tile.rows[0], tile.rows[1], self.int(1)], &[], |row, _| {
-            let origin = tile.origin.clone().with(ROW, row);
-            let start = b.sub(left, squares.align.map_or(self.int(0), |index| self.align_row(index, &origin, COLUMN)));
-            let end = b.min(b.add(start, width), columns);
-            self.cross(&Strip { origin, start, end, starts_early: squares.align.is_some() }, |points, done| {
-                let mask = self.mask(&points[0], 1 << COLUMN, None);
-                if squares.fetches_outputs {
-                    self.prefetch_outputs(points[0].clone().with(ROW, b.add(row, self.int(ROWS_AHEAD))));
-                }
-                for (staged, &memory) in squares.staged.iter().zip(&memories) {
-                    let (line, nth) = self.line_of(&tile, staged, row);
-                    let word = b.load(memory, self.place(&tile, line, b.add(start, done)), mask);
-                    points[0].terms[staged.term] = Some(self.unpacked(staged, word, nth));
-                }
-                self.finish_points(points, None);
-            });
-            []
-        });
+        self.enter(inside, cursor, &[], &|cursor, points, state| {
+            let row = cursor.first(ROW);
+            let mask = self.mask(&points[0], 1 << COLUMN, None);
+            if squares.fetches_outputs {
+                self.prefetch_outputs(points[0].clone().with(ROW, b.add(row, self.int(ROWS_AHEAD))));
+            }
+            for (staged, &memory) in squares.staged.iter().zip(&memories) {
+                let (line, nth) = self.line_of(&tile, staged, row);
+                let word = b.load(memory, self.place(&tile, line, cursor.first(COLUMN)), mask);
+                points[0].terms[staged.term] = Some(self.unpacked(staged, word, nth));
+            }
+            visit(cursor, points, state)
+        })
     }
 
     fn prefetch_outputs(&self, mut point: Point) {
@@ -86,7 +80,7 @@ impl Lowering<'_> {
         (b.add(b.mul(square, self.int(staged.side)), line), nth)
     }
 
-    fn stage(&self, tile: &Tile, staged: &Staged, capacity: u32) -> MemoryId {
+    fn fill(&self, tile: &Tile, staged: &Staged, capacity: u32) -> MemoryId {
         let (b, lane, &Staged { term, side, depth }) = (self.b, self.local_id(), staged);
         let word = if depth == 1 { self.body.terms[term].dtype } else { DType::U32 };
         let memory = b.local(word, capacity / depth as u32);

@@ -4,10 +4,9 @@ use frit_ir::{Access, Type, Value, Values, number};
 
 use super::loops::Walk;
 use super::{Lowering, Point};
+use crate::describe::nest::Settled;
 use crate::describe::overlapped::SweepBuffer;
-use crate::describe::spec::{
-    Atom, COLUMN, INNER, KEPT_MARGIN, MOST_KEPT_LEN, Number, Settled, Term, TermOp, WorkLayout,
-};
+use crate::describe::spec::{Atom, COLUMN, INNER, KEPT_MARGIN, MOST_KEPT_LEN, Number, Term, TermOp};
 use crate::operation::{Callee, ElementOp};
 
 /// More values than this, loaded ahead of their use, would take the registers that keep many work-items resident.
@@ -41,7 +40,7 @@ impl Lowering<'_> {
         };
         // A GPU's compiler moves no load past a branch, and a division has one, so loads are written first.
         let is_load = |id: usize| matches!(terms[id].op, TermOp::Load { .. }) && terms[id].inputs().next().is_none();
-        let is_gpu = self.schedule.cpu.is_none();
+        let is_gpu = !self.schedule.is_simd;
         let loads_first = is_gpu && ready.iter().filter(|&&id| is_load(id)).count() * points.len() <= MOST_EARLY_LOADS;
         let place = |id: usize| if is_gpu { self.place_on_gpu(id) } else { id };
         ready.sort_unstable_by_key(|&id| (batch(id), !(loads_first && is_load(id)), place(id), id));
@@ -59,7 +58,7 @@ impl Lowering<'_> {
     /// Makes those loads among `roots` and their inputs that take a short row for each of a CPU's lanes. Together they
     /// are whole vectors, and the steps that need them later get the same values.
     pub(super) fn load_short_rows(&self, roots: &[usize], walk: Walk, outer: &[Point]) {
-        let (WorkLayout::Strips(_), Some(steps @ 2..)) = (&self.schedule.layout, walk.steps) else { return };
+        let (Some(_), Some(steps @ 2..)) = (outer[0].first_column, walk.steps) else { return };
         let (terms, mut points) = (&self.body.terms, self.points_of_all_steps(walk, outer));
         let is_short_row = |id: usize| {
             let TermOp::Load { index, .. } = terms[id].op else { return false };
@@ -163,7 +162,7 @@ impl Lowering<'_> {
                 TermOp::Load { .. } | TermOp::Reduce { .. } => unreachable!("computed for several points at once"),
             });
         };
-        match self.schedule.chains() {
+        match self.schedule.chains {
             chains @ 2.. if matches!(term.op, TermOp::Element(_)) => {
                 points.chunks_mut(chains).for_each(|points| b.interleave(points, &mut compute));
             }
@@ -206,9 +205,8 @@ impl Lowering<'_> {
 
     /// A load's access for the run that starts at the point `first`.
     fn access(&self, id: usize, points: &mut [Point], first: usize) -> Access {
-        if let WorkLayout::Runs { stack: Some(repeats), .. } = &self.schedule.layout
-            && let Some(&[_, earlier]) = repeats.iter().find(|&&[later, _]| later == id)
-            && let Some(above) = first.checked_sub(self.schedule.run)
+        if let Some(&[_, earlier]) = self.body.repeats.iter().find(|&&[later, _]| later == id)
+            && let Some(above) = first.checked_sub(self.schedule.run())
         {
             return self.access(earlier, points, above);
         }

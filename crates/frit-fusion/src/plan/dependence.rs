@@ -5,7 +5,8 @@ use crate::computation::Shape;
 use crate::cut::cluster::{Cluster, Definition, Location, Point};
 use crate::cut::index::{AtomId, Bound, Index, Space};
 use crate::cut::pieces::{Piece, hull};
-use crate::describe::spec::{Argument, Number, ROW, Schedule, Strips, WorkLayout};
+use crate::describe::nest::Schedule;
+use crate::describe::spec::{Argument, Number, ROW};
 use crate::describe::{Access, Description};
 use crate::graph::{BufferId, Graph, Input, NodeId};
 use crate::size::Size;
@@ -161,11 +162,7 @@ impl Footprint {
         buffer_of: &impl Fn(&Location) -> Option<BufferId>,
     ) -> Option<Self> {
         let cluster: &Cluster = kernel.cluster;
-        let WorkLayout::Strips(Strips { band: None, align: None, strip: Number::Argument(strip), .. }) =
-            schedule.layout
-        else {
-            return None;
-        };
+        let Some(Number::Argument(strip)) = schedule.strip() else { return None };
         if cluster.scatter().is_some() || kernel.buffers.iter().any(|(location, _)| buffer_of(location).is_none()) {
             return None;
         }

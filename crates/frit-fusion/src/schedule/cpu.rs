@@ -2,11 +2,11 @@
 
 use frit_ir::{Capabilities, Type};
 
+use super::nest::Nest;
 use super::{interior, passes, prefetch};
 use crate::cut::cluster::Definition;
-use crate::describe::spec::{
-    CACHE_LINE, COLUMN, INNER, Linear, Loop, Number, OnCpu, ROW, Schedule, Store, Strips, Term, TermOp, WorkLayout,
-};
+use crate::describe::nest::{Schedule, Stepping, Tail};
+use crate::describe::spec::{CACHE_LINE, COLUMN, INNER, Linear, Loop, Number, ROW, Store, Term, TermOp};
 use crate::describe::{Access, Description};
 use crate::graph::reduction::{FEW_ROWS, MOST_BAND_COLUMNS};
 use crate::graph::{Graph, Kind, LOAD_COST, NodeId};
@@ -132,16 +132,23 @@ fn has_inner_loop(kernel: &Description) -> bool {
     kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)))
 }
 
-pub(super) fn one_sub_group(kernel: &Description, lanes: u32, layout: WorkLayout, device: &Capabilities) -> Schedule {
-    // As many math functions take turns as the registers hold.
+/// The math functions that take turns: as many as the registers hold.
+fn chains(kernel: &Description, lanes: u32, device: &Capabilities) -> usize {
     let registers = (lanes / device.register_lanes) as usize * registers_of_a_value(kernel) * FUNCTION_VALUES;
-    let has_function = kernel.body.terms.iter().any(is_function);
-    let chains = if has_function { (device.vector_registers as usize / registers).max(1) } else { 1 };
-    // Where each lane has a loop of its own, that is where the time goes.
-    let is_innermost = !(matches!(layout, WorkLayout::Strips(Strips { band: None, .. })) && has_inner_loop(kernel));
+    if kernel.body.terms.iter().any(is_function) { (device.vector_registers as usize / registers).max(1) } else { 1 }
+}
+
+/// How the innermost loop takes its steps.
+pub(super) fn stepping(kernel: &Description, lanes: u32, device: &Capabilities) -> Stepping {
     let is_short = u64::from(lanes / device.register_lanes) * kernel.cluster.cost <= MOST_PEELED_INSTRUCTIONS;
-    let peels = is_innermost && is_short && !has_function && kernel.body.kept.is_empty();
-    Schedule { group_size: lanes, sub_group_size: lanes, run: 1, unroll: 1, cpu: Some(OnCpu { chains, peels }), layout }
+    let peels = is_short && !kernel.body.terms.iter().any(is_function) && kernel.body.kept.is_empty();
+    if peels { Stepping::Peeled(None) } else { Stepping::Plain }
+}
+
+/// The schedule of a nest whose work-group is one sub-group, and the number of those.
+pub(super) fn finish(nest: Nest, device: &Capabilities) -> (Schedule, Size) {
+    let (kernel, schedule, groups) = nest.finish();
+    (Schedule { is_simd: true, chains: chains(kernel, schedule.group_size, device), ..schedule }, groups)
 }
 
 /// The rows in a band, if the kernel is one pass down the columns of an array that it reads once.
@@ -234,24 +241,30 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
     let strip = strip.next_multiple_of(unit);
 
     let align = align_streams(kernel, lanes as usize);
-    let per_row = (columns + if align.is_some() { lanes - 1 } else { 0 }).div_ceil(strip);
     prefetch::in_strips(kernel, lanes, band.is_some(), graph.is_in_wavefront, device);
-    let layout = WorkLayout::Strips(Strips {
-        columns: kernel.number(columns),
-        strip: kernel.number(strip),
-        per_row: (rows > 1).then(|| kernel.divisor(per_row)),
-        align,
-        band,
-        flat,
-        interior: None,
-    });
-    let mut schedule = one_sub_group(kernel, lanes, layout, device);
-    if let (Some(OnCpu { peels: true, .. }), WorkLayout::Strips(strips @ Strips { band: None, flat: None, .. })) =
-        (schedule.cpu, &mut schedule.layout)
-    {
-        strips.interior = interior::find(kernel);
+    let stepping = match stepping(kernel, lanes, device) {
+        // Where each lane has a loop of its own, that is where the time goes.
+        _ if band.is_none() && has_inner_loop(kernel) => Stepping::Plain,
+        Stepping::Peeled(_) if band.is_none() && flat.is_none() => Stepping::Peeled(interior::find(kernel)),
+        stepping => stepping,
+    };
+    // Unless the first of equals must win, a band's rows lie far apart, so that each goes on where it stopped.
+    let gives_position = |term: &Term| matches!(term.op, TermOp::Reduce { op, .. } if op.gives_position());
+    let spreads = !kernel.body.terms.iter().any(gives_position);
+
+    let mut nest = Nest::new(kernel, lanes);
+    if let Some(rows) = band {
+        nest = nest.bound(INNER, Tail::Mask { sure: 1 }).unroll(INNER, rows);
     }
-    (schedule, rows * per_row)
+    nest = match flat {
+        Some(len) => nest.flatten(len, lanes as usize),
+        None => nest.mask(COLUMN).lanes(COLUMN, lanes as usize),
+    };
+    nest = nest.serial(COLUMN, stepping);
+    if band.is_some() {
+        nest = nest.serial(INNER, Stepping::Hoisted { spreads });
+    }
+    finish(nest.align(COLUMN, align).tile(COLUMN, strip).groups(COLUMN).groups(ROW), device)
 }
 
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
@@ -267,21 +280,25 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
     let streamed = body.stores.iter().find(|store| store.streaming && body.sweeps(store));
     let streamed = streamed.map(|store| (store.index, len * body.buffers[store.buffer].0.size()));
     let is_odd = streamed.is_some() && rows > 1 && !len.is_multiple_of(size);
-    match (streamed, &mut body.loops[0]) {
-        (Some((index, bytes)), Some(inner)) if is_odd && bytes >= LEAST_ALIGNED_BYTES => inner.align = Some(index),
+    let align = streamed.filter(|&(_, bytes)| is_odd && bytes >= LEAST_ALIGNED_BYTES).map(|(index, _)| index);
+    if is_odd && align.is_none() {
         // Where rows meet inside a cache line, a streaming store and a plain one would each flush the other.
-        (Some(_), _) if is_odd => body.stores.iter_mut().for_each(|store| store.streaming = false),
-        _ => {}
+        body.stores.iter_mut().for_each(|store| store.streaming = false);
     }
     let has_limit = body.loops[0].is_some_and(|inner| inner.limit.is_some());
-    let full = if resident && !has_limit { vectors - 1 } else { 0 };
+    let sure = if resident && !has_limit { vectors - 1 } else { 0 };
     let most_vectors = most_resident.min((MOST_STACKED_INSTRUCTIONS / kernel.cluster.cost.max(1)) as usize);
     let stacked =
         if resident && !has_limit && interleaved == 1 { (most_vectors / vectors).clamp(1, MOST_STACKED) } else { 1 };
     let passes = passes::plan(kernel, resident, device);
     prefetch::in_teams(kernel, &passes, device);
-    let layout =
-        WorkLayout::Teams { size, rows: kernel.number(rows), resident, aligned: true, full, interleaved, stacked };
-    let schedule = Schedule { unroll: vectors, ..one_sub_group(kernel, size, layout, device) };
-    (schedule, rows.div_ceil(stacked))
+    let stepping = stepping(kernel, size, device);
+
+    let mut nest =
+        Nest::new(kernel, size).bound(INNER, Tail::Mask { sure }).lanes(INNER, size as usize).unroll(INNER, vectors);
+    if !resident {
+        nest = nest.serial(INNER, stepping).align(INNER, align);
+    }
+    // One short row alone would be one long chain of instructions.
+    finish(nest.unroll(COLUMN, interleaved).stack(ROW, stacked, Tail::Clamp).groups(ROW), device)
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use crate::cut::index::{Atom, Bound, Index};
 use crate::cut::pieces::intersection;
 use crate::describe::Description;
-use crate::describe::spec::{COLUMN, Interior, ROW, Settled};
+use crate::describe::nest::{Interior, Settled};
+use crate::describe::spec::{COLUMN, ROW};
 use crate::size::Size;
 
 /// A bound is settled only if the interior keeps three quarters of the axis. Its value is a class of kernels.

@@ -1,9 +1,10 @@
-//! Lays a cluster out on a device. This file merges its axes into rows and columns, and chooses a schedule, which
-//! `cpu`, `gpu` or `tiles` sizes.
+//! Lays a cluster out on a device. This file merges its axes into rows and columns, and chooses what the lanes run
+//! along. `cpu`, `gpu` or `tiles` then builds the loop nest.
 
 mod cpu;
 pub(crate) mod gpu;
 mod interior;
+mod nest;
 mod passes;
 mod prefetch;
 mod tiles;
@@ -13,7 +14,7 @@ use frit_ir::{Capabilities, DeviceKind};
 use crate::computation::Dims;
 use crate::cut::cluster::{Cluster, Definition, InnerLoop, Item, Location};
 use crate::cut::index::AtomId;
-use crate::describe::spec::Schedule;
+use crate::describe::nest::Schedule;
 use crate::describe::{Description, LEAST_UNROLLED_SIZE, MOST_SHORT_STRIDE, MOST_UNROLLED_COST};
 use crate::graph::Graph;
 use crate::graph::reduction::Style;
@@ -73,7 +74,7 @@ pub(crate) fn schedule<'a>(
     }
     let mut kernel = Description::new(graph, cluster, [&[], rows, columns], device);
     let (schedule, groups) =
-        if is_cpu { cpu::strips(graph, &mut kernel, device) } else { gpu::runs(&mut kernel, device) };
+        if is_cpu { cpu::strips(graph, &mut kernel, device) } else { gpu::map(&mut kernel, device) };
     (kernel, schedule, groups)
 }
 

@@ -4,8 +4,10 @@ use std::ops::RangeInclusive;
 
 use frit_ir::Capabilities;
 
+use super::nest::Nest;
 use super::{cpu, gpu, prefetch};
-use crate::describe::spec::{BATCH, CACHE_LINE, COLUMN, INNER, ROW, Schedule, Squares, Staged, Tiles, WorkLayout};
+use crate::describe::nest::{Schedule, Squares, Staged, Staging, Stepping};
+use crate::describe::spec::{BATCH, CACHE_LINE, COLUMN, INNER, ROW};
 use crate::describe::{Access, Description};
 use crate::size::Size;
 
@@ -55,20 +57,19 @@ pub(super) fn on_gpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
     {
         side /= 2;
     }
-    let (group_size, sub_group_size) = (gpu::group_size(device), gpu::sub_group_size(device));
+    let group_size = gpu::group_size(device);
     side = side.min(group_size);
-    let (across, down) = (columns.div_ceil(side), rows.div_ceil(side));
-    let layout = WorkLayout::Tiles(Tiles {
-        side: side as u32,
-        staged,
-        rows: kernel.number(rows),
-        columns: kernel.number(columns),
-        across: kernel.divisor(across),
-        down: kernel.divisor(down),
-    });
     let unroll = gpu::points(kernel, 4 * gpu::narrowness(kernel).min(2)).min(side * side / group_size);
-    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run: 1, unroll, cpu: None, layout };
-    (schedule, across * down * kernel.extent(BATCH))
+    let nest = Nest::new(kernel, gpu::sub_group_size(device))
+        .mask(COLUMN)
+        .lanes(COLUMN, side)
+        .mask(ROW)
+        .lanes(ROW, group_size / side)
+        .unroll(ROW, unroll)
+        .serial(ROW, Stepping::Plain)
+        .fixed_tile(ROW, side)
+        .stage(Staging::Transposed { terms: staged, side });
+    gpu::finish(nest.groups(COLUMN).groups(ROW).groups(BATCH))
 }
 
 /// Each step takes a cache line of the narrowest array, if the registers allow.
@@ -125,21 +126,23 @@ pub(super) fn on_cpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
     // An odd number of vectors puts a column's elements in different cache sets.
     let pitch = |width: usize| (width + early) | narrowest;
     let [height, width] = extents_on_cpu([batch, rows, columns + early], [tallest, lanes], (size.max(1), room), pitch);
-    let (across, down) = ((columns + early).div_ceil(width), rows.div_ceil(height));
     prefetch::in_tiles(kernel, &staged, width.into(), device);
     let is_large_store = |access: &Access| access.term.is_none() && kernel.is_large(access, device);
-    let layout = WorkLayout::Squares(Squares {
+    let squares = Squares {
         staged,
         capacity: (room.bytes / size.max(1)) as u32,
         fetches_outputs: kernel.accesses.iter().any(is_large_store),
-        rows: kernel.number(rows),
-        columns: kernel.number(columns),
-        height: kernel.number(height),
-        width: kernel.number(width),
         pitch: kernel.number(pitch(width)),
-        across: kernel.divisor(across.into()),
-        down: kernel.divisor(down.into()),
-        align,
-    });
-    (cpu::one_sub_group(kernel, lanes as u32, layout, device), (across * down * batch).into())
+    };
+    let stepping = cpu::stepping(kernel, lanes as u32, device);
+    let nest = Nest::new(kernel, lanes as u32)
+        .mask(COLUMN)
+        .lanes(COLUMN, lanes)
+        .serial(COLUMN, stepping)
+        .align(COLUMN, align)
+        .tile(COLUMN, width.into())
+        .serial(ROW, Stepping::Plain)
+        .tile(ROW, height.into())
+        .stage(Staging::Squares(squares));
+    cpu::finish(nest.groups(COLUMN).groups(ROW).groups(BATCH), device)
 }

@@ -1,15 +1,17 @@
 //! Schedules for a GPU, where speed comes from wide accesses and from many of them in flight. This file has the rules
-//! that `runs` and `teams` share.
+//! that `maps` and `teams` share.
 
-mod runs;
+mod maps;
 mod teams;
 
 use frit_ir::Capabilities;
-pub(super) use runs::runs;
+pub(super) use maps::map;
 pub(super) use teams::{shares_short_rows, short_teams, teams};
 
+use super::nest::Nest;
 use crate::computation::ACCESS_BYTES;
 use crate::describe::Description;
+use crate::describe::nest::Schedule;
 use crate::describe::spec::INNER;
 use crate::size::Size;
 
@@ -34,6 +36,12 @@ pub(crate) fn group_size(device: &Capabilities) -> usize {
 pub(crate) fn sub_group_size(device: &Capabilities) -> u32 {
     let mut sizes = device.sub_group_sizes.iter().copied();
     sizes.find(|size| size * size >= device.sure_group_size).expect("a sub-group has a lane for each sub-group")
+}
+
+/// A nest's schedule, and the number of its work-groups.
+pub(super) fn finish(nest: Nest) -> (Schedule, Size) {
+    let (_, schedule, groups) = nest.finish();
+    (schedule, groups)
 }
 
 /// The points that a work-item takes at once: `wanted`, or a lower power of two for long code.

@@ -2,13 +2,15 @@
 
 use frit_ir::Capabilities;
 
-use super::{BUSY_GROUP_SIZE, group_size, narrowness, points, run_along, sub_group_size};
+use super::{BUSY_GROUP_SIZE, finish, group_size, narrowness, points, run_along, sub_group_size};
 use crate::cut::cluster::{Cluster, Definition, Item};
 use crate::describe::Description;
-use crate::describe::spec::{COLUMN, INNER, Number, ROW, Schedule, WorkLayout};
+use crate::describe::nest::{Schedule, Stepping, Tail};
+use crate::describe::spec::{COLUMN, INNER, Number, ROW};
 use crate::graph::reduction::RESIDENT_ITEMS;
 use crate::graph::{Graph, Kind};
 use crate::operation::{MOST_ORDERED, ReduceOp};
+use crate::schedule::nest::Nest;
 use crate::size::Size;
 
 /// The most instructions for a row in registers, which saves whole passes through memory.
@@ -47,24 +49,17 @@ pub(in crate::schedule) fn shares_short_rows(graph: &Graph, cluster: &Cluster, d
 
 /// Each work-item adds up the whole row, so the team is the smallest that still reads neighbouring bytes together.
 pub(in crate::schedule) fn short_teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
-    let (rows, len) = (kernel.extent(ROW), kernel.extent(INNER).count());
+    let len = kernel.extent(INNER).count();
     kernel.body.loops[0].as_mut().expect("a row is a loop").extent = Number::Fixed(len as i64);
     let (run, aligned) = run_along(kernel, INNER, 4);
     let run = if aligned { run } else { 1 };
     let size = if len <= MOST_HALVED_ROW || run == 4 { 2 } else { 4 };
-    let (rows_number, full) = (kernel.number(rows), len / (size * run));
-    let layout = WorkLayout::Teams {
-        size: size as u32,
-        rows: rows_number,
-        resident: true,
-        aligned: true,
-        full,
-        interleaved: 1,
-        stacked: 1,
-    };
-    let (group_size, sub_group_size, unroll) = (group_size(device), sub_group_size(device), len.div_ceil(size * run));
-    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll, cpu: None, layout };
-    (schedule, rows.div_ceil(group_size / size))
+    let nest = Nest::new(kernel, sub_group_size(device))
+        .run(INNER, run, true)
+        .bound(INNER, Tail::Mask { sure: len / (size * run) })
+        .lanes(INNER, size)
+        .unroll(INNER, len.div_ceil(size * run));
+    finish(nest.mask(ROW).lanes(ROW, group_size(device) / size).groups(ROW))
 }
 
 /// The least power of two, or three quarters of one, that is enough. Each such share is a kernel of its own.
@@ -87,18 +82,9 @@ pub(in crate::schedule) fn teams(graph: &Graph, kernel: &mut Description, device
     let rereads = body.terms.iter().any(|term| term.phase > 1) || body.stores.iter().any(|store| body.sweeps(store));
     if !rereads && interleaved == 1 && !is_second_stage(graph, kernel.cluster) && rows < units && len <= MOST_BRIEF_ROW
     {
-        let size = group_size(device) as u32;
         let unroll = points(kernel, BRIEF_POINTS);
-        let layout = WorkLayout::Teams {
-            size,
-            rows: kernel.number(rows),
-            resident: false,
-            aligned: true,
-            full: 0,
-            interleaved,
-            stacked: 1,
-        };
-        return (Schedule { group_size: size, sub_group_size, run: 1, unroll, cpu: None, layout }, rows);
+        let nest = Nest::new(kernel, sub_group_size).mask(INNER).lanes(INNER, group_size(device)).unroll(INNER, unroll);
+        return finish(nest.serial(INNER, Stepping::Plain).groups(ROW));
     }
     let is_wide = kernel.accesses.iter().any(|access| access.dtype.size() == 8);
     let stays = |share: usize| {
@@ -123,22 +109,23 @@ pub(in crate::schedule) fn teams(graph: &Graph, kernel: &mut Description, device
     let points = if resident { share_for(share) } else { share.at_most(in_flight).next_power_of_two() };
     let (run, aligned) = run_along(kernel, INNER, if interleaved > 1 { 1 } else { 1 << points.trailing_zeros() });
     let unroll = points / run;
-    let full = match body.loops[0].and_then(|inner| inner.limit) {
+    let sure = match body.loops[0].and_then(|inner| inner.limit) {
         None if len.is_multiple_of(size * points) => unroll,
         None if resident => unroll / 2,
         _ => 0,
     };
+    let mut nest = Nest::new(kernel, sub_group_size)
+        .run(INNER, run, aligned)
+        .bound(INNER, Tail::Mask { sure })
+        .lanes(INNER, size)
+        .unroll(INNER, unroll);
+    if !resident {
+        nest = nest.serial(INNER, Stepping::Plain);
+    }
+    nest = nest.unroll(COLUMN, interleaved);
     // Teams that fit in a sub-group need no barrier, so several share a work-group.
-    let group_size = if size <= sub_group_size as usize { group_size(device) } else { size };
-    let layout = WorkLayout::Teams {
-        size: size as u32,
-        rows: kernel.number(rows),
-        resident,
-        aligned,
-        full,
-        interleaved,
-        stacked: 1,
-    };
-    let schedule = Schedule { group_size: group_size as u32, sub_group_size, run, unroll, cpu: None, layout };
-    (schedule, rows.div_ceil(group_size / size))
+    if size <= sub_group_size as usize && size < group_size(device) {
+        nest = nest.mask(ROW).lanes(ROW, group_size(device) / size);
+    }
+    finish(nest.groups(ROW))
 }

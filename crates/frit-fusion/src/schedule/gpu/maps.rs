@@ -2,11 +2,13 @@
 
 use frit_ir::Capabilities;
 
-use super::{BUSY_GROUP_SIZE, MOST_INSTRUCTIONS, group_size, narrowness, points, run_along, sub_group_size};
+use super::{BUSY_GROUP_SIZE, MOST_INSTRUCTIONS, finish, group_size, narrowness, points, run_along, sub_group_size};
 use crate::cut::cluster::Location;
-use crate::describe::spec::{COLUMN, INNER, Number, ROW, Schedule, WorkLayout};
+use crate::describe::nest::{FUSED, Schedule, Stepping, Tail};
+use crate::describe::spec::{COLUMN, INNER, Number, ROW};
 use crate::describe::{Access, Description, MOST_SHORT_STRIDE, MOST_UNROLLED_COST};
 use crate::graph::reduction::RESIDENT_ITEMS;
+use crate::schedule::nest::Nest;
 use crate::size::Size;
 
 /// The loads of one operand that a work-item keeps in flight in a serial loop. Drivers don't unroll it for us.
@@ -67,7 +69,7 @@ fn rows_share_lines(kernel: &Description) -> bool {
         && kernel.accesses.iter().any(|access| access.term.is_some() && is_shared(access))
 }
 
-pub(in crate::schedule) fn runs(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
+pub(in crate::schedule) fn map(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
     let (rows, columns, cost) = (kernel.extent(ROW), kernel.extent(COLUMN), kernel.cluster.cost.max(1));
     let items = device.compute_units as usize * RESIDENT_ITEMS;
     let is_loop = kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)));
@@ -91,14 +93,20 @@ pub(in crate::schedule) fn runs(kernel: &mut Description, device: &Capabilities)
         None => {}
     }
     let size = group_size(device).min(if cost > MOST_INSTRUCTIONS / 2 { BUSY_GROUP_SIZE } else { usize::MAX });
-    let (sub_group_size, unroll) = (sub_group_size(device), points / run);
-    let stacked = takes_all_rows || unroll > 1 && can_stack();
-    let repeats = if stacked { repeated_loads(kernel) } else { Vec::new() };
-    let (count, groups) = match stacked {
-        true => (rows, (rows.div_ceil(unroll) * columns / run).div_ceil(size)),
-        false => (rows * columns / run, (rows * columns / run).div_ceil(size * unroll)),
+    let unroll = points / run;
+    let is_stacked = takes_all_rows || unroll > 1 && can_stack();
+    if is_stacked {
+        kernel.body.repeats = repeated_loads(kernel);
+    }
+
+    let mut nest = Nest::new(kernel, sub_group_size(device));
+    if depth > 1 {
+        nest = nest.stack(INNER, depth, Tail::Mask { sure: 1 }).serial(INNER, Stepping::Plain);
+    }
+    nest = nest.run(COLUMN, run, true);
+    nest = match is_stacked {
+        true => nest.stack(ROW, unroll, Tail::Clamp).bound(ROW, Tail::Branch).fuse().lanes(FUSED, size),
+        false => nest.fuse().mask(FUSED).lanes(FUSED, size).unroll(FUSED, unroll),
     };
-    let (count, per_row) = (kernel.number(count), (rows > 1).then(|| kernel.divisor(columns / run)));
-    let layout = WorkLayout::Runs { count, per_row, stack: stacked.then_some(repeats), depth };
-    (Schedule { group_size: size as u32, sub_group_size, run, unroll, cpu: None, layout }, groups)
+    finish(nest.groups(FUSED))
 }
