@@ -37,7 +37,7 @@ pub use computation::{
 };
 pub use describe::spec::Argument;
 pub use graph::BufferId;
+pub use graph::routine::Library;
 pub use operation::{Callee, Effort, ElementOp, MOST_ORDERED, ReduceOp, Routine, ScalarFunction, ScatterOp};
 pub use plan::{Code, CodeId, Launch, Place};
-pub use routine::Library;
 pub use size::{Binding, Size};

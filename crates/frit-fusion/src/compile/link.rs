@@ -14,9 +14,9 @@ use super::{Planner, periods};
 use crate::computation::{Access, Computation, Control, Op, Parameter, Value, ValueId};
 use crate::describe::spec::Argument;
 use crate::graph::BufferId;
+use crate::graph::routine::Library;
 use crate::lower::Resident;
 use crate::plan::{Code, CodeId, Launch, Place, Source};
-use crate::routine::Library;
 use crate::size::Size;
 
 /// An executable whose buffers share nothing yet.

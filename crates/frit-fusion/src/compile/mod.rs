@@ -17,8 +17,8 @@ use frit_ir::Capabilities;
 pub use executable::{Blocks, Executable, Step, Wavefront};
 
 use crate::computation::{Computation, Structure, Tape};
+use crate::graph::routine::Library;
 use crate::plan::Plan;
-use crate::routine::Library;
 use crate::size::{Binding, Cache, Instance, Size};
 
 /// A tape with more writes is compiled for its own numbers. Their guards would seldom all hold again, and the plans of

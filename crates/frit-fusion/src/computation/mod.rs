@@ -30,6 +30,8 @@ use crate::size::Size;
 
 /// The widest access that a kernel makes, in bytes.
 pub(crate) const ACCESS_BYTES: usize = 16;
+/// Elements that lie at most so far apart still share their cache lines. On a CPU, each such stride is a class of kernels.
+pub(crate) const MOST_SHORT_STRIDE: i64 = 16;
 
 define_index_type! {
     /// A value in a [`Computation`].

@@ -47,6 +47,8 @@ pub(crate) enum Definition {
     /// An element of a buffer, under the point's guard.
     Load(Location, Index),
     Scalar(ScalarId),
+    /// The result of the routine whose epilogue this is.
+    Given,
     /// An index, as a number.
     Position(Index),
     Element(ElementOp),
@@ -132,8 +134,12 @@ pub(crate) struct Cluster {
     pub outputs: Vec<Output>,
     /// Clusters run from the highest level down, and read only what higher ones wrote.
     pub level: usize,
-    /// The node of a routine, if this only holds its place in the order.
+    /// The node of a routine, if this holds its place in the order. If it has outputs too, it is that routine's epilogue.
     pub routine: Option<NodeId>,
+    /// The routine's fused operands, by their positions.
+    pub operands: Vec<(usize, Cluster)>,
+    /// If it is such an operand, the item that the routine reads. It has no outputs then.
+    pub operand: Option<ItemId>,
     /// The instructions so far.
     pub cost: u64,
     /// The instructions that all of its points take together.
@@ -156,6 +162,11 @@ impl Cluster {
 
     pub fn size(&self) -> Size {
         self.shape.iter().product()
+    }
+
+    /// Whether it has no kernel of its own, but is a part of a routine's.
+    pub fn is_inlined(&self) -> bool {
+        self.routine.is_some() || self.operand.is_some()
     }
 
     /// What it does, if it is a scatter. That has no inner loop, and no other output.

@@ -23,6 +23,7 @@ impl Cluster {
         let (outer, swept): (Dims<_>, Dims<_>) =
             self.axes.iter().copied().partition(|&axis| self.set_of(&[axis]) & used != 0);
         if self.scatter().is_some()
+            || self.is_inlined()
             || !point.guard.is_empty()
             || used != self.set_of(&outer)
             || self.space.size(&outer) > node.size()
@@ -95,7 +96,7 @@ impl Cutter<'_> {
                 }
                 (Definition::Same, vec![moved(map)])
             }
-            Kind::Routine(..) => unreachable!("a routine is always stored"),
+            Kind::Routine(..) => unreachable!("a routine has a cluster of its own"),
             Kind::Reshape => {
                 let position = Index::dot(&point.map, &Strided::row_major(&node.shape));
                 (Definition::Same, vec![moved(space.unravel(&position, source))])

@@ -7,11 +7,13 @@ pub(crate) mod cluster;
 mod expand;
 pub(crate) mod index;
 pub(crate) mod pieces;
+mod routine;
 
 use index_vec::{IndexVec, define_index_type, index_vec};
 
 use crate::computation::Strided;
 use crate::graph::reduction::Reduction;
+use crate::graph::routine::MOST_FUSED_COST;
 use crate::graph::{Graph, INDEX_COST, Kind, LOAD_COST, NodeId};
 use crate::size::Size;
 use cluster::{Cluster, Definition, Location, Output, Point, Scattered};
@@ -61,6 +63,8 @@ struct Cutter<'a> {
     uses: IndexVec<NodeId, Vec<Use>>,
     /// For each node, the least level at which it can be stored; above 0 only if it must be.
     floors: IndexVec<NodeId, usize>,
+    /// Each routine's cluster, the position of a fused operand, and that operand's cluster.
+    fused_operands: Vec<(ClusterId, usize, ClusterId)>,
     most_words: usize,
 }
 
@@ -69,7 +73,7 @@ pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
     let uses = index_vec![Vec::new(); graph.nodes.len()];
     let mut floors = index_vec![0; graph.nodes.len()];
     graph.staged.iter().for_each(|&node| floors[node] = 1);
-    let mut cutter = Cutter { graph, clusters: IndexVec::new(), uses, floors, most_words };
+    let mut cutter = Cutter { graph, clusters: IndexVec::new(), uses, floors, fused_operands: Vec::new(), most_words };
     if let Some(target) = &graph.target {
         let layout = &target.region.layout;
         let shape = &graph.nodes[target.source].shape;
@@ -92,7 +96,12 @@ pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
     for node in graph.users_first() {
         cutter.place(node, requested[node]);
     }
+    for &(routine, nth, operand) in &cutter.fused_operands {
+        let operand = std::mem::take(&mut cutter.clusters[operand]);
+        cutter.clusters[routine].operands.push((nth, operand));
+    }
     let mut clusters = cutter.clusters.raw;
+    clusters.retain(|cluster| cluster.routine.is_some() || !cluster.outputs.is_empty());
     clusters.sort_by_key(|cluster| cluster.level);
     clusters.reverse();
     clusters
@@ -147,8 +156,8 @@ impl Cutter<'_> {
         if uses.is_empty() && !requested && self.floors[node] == 0 {
             // It lies in a region that nothing looks at.
             return;
-        } else if let Kind::Routine(..) = self.graph.nodes[node].kind {
-            return self.place_routine(node, &uses);
+        } else if let Kind::Routine(call) = &self.graph.nodes[node].kind {
+            return self.place_routine(node, call, &uses, requested);
         }
         let is_free = matches!(self.graph.nodes[node].kind, Kind::Input(_) | Kind::Scalar(_) | Kind::Iota);
         let reason = if is_free { None } else { self.reason_to_store(node, &uses) };
@@ -178,18 +187,6 @@ impl Cutter<'_> {
                 self.load(node, at);
             }
         }
-    }
-
-    fn place_routine(&mut self, node: NodeId, uses: &[Use]) {
-        let mut cluster = Cluster::new(&[], self.level_before(node, uses));
-        cluster.routine = Some(node);
-        for &operand in &self.graph.nodes[node].operands {
-            if !matches!(self.graph.nodes[operand].kind, Kind::Input(_)) {
-                self.floors[operand] = self.floors[operand].max(cluster.level + 1);
-            }
-        }
-        self.clusters.push(cluster);
-        uses.iter().for_each(|&at| self.load(node, at));
     }
 
     /// The least level that runs before everything that needs a node.
@@ -251,8 +248,10 @@ impl Cutter<'_> {
         }
         let added: usize = node.operands.iter().map(|&operand| self.words(operand, &item.point)).sum();
         let added = added.saturating_sub(self.words(id, &item.point));
+        // What is fused with a routine was chosen by an estimate, which short reductions may exceed.
+        let most_cost = if cluster.is_inlined() { 2 * MOST_FUSED_COST } else { MOST_COST };
         cluster.words + count * added <= self.most_words
-            && cluster.cost + count as u64 * self.code_size(id, item.times, item.copies) <= MOST_COST
+            && cluster.cost + count as u64 * self.code_size(id, item.times, item.copies) <= most_cost
             && cluster.space.axis_count() + (count as u32) < MOST_AXES
     }
 
@@ -293,7 +292,8 @@ impl Cutter<'_> {
             },
             _ => covers(&cluster.axes) || covers(cluster.outer()),
         };
-        (has_word && fits && cluster.level >= self.floors[id] && cluster.scatter().is_none()).then_some(at)
+        let takes_outputs = cluster.scatter().is_none() && cluster.operand.is_none();
+        (has_word && fits && cluster.level >= self.floors[id] && takes_outputs).then_some(at)
     }
 
     /// A use that stores a node before all of `uses` run: in a cluster of its shape that has room, or in a new one.
@@ -309,7 +309,7 @@ impl Cutter<'_> {
             };
             // Half of each budget is left for what the node's operands bring.
             let has_room = cluster.words <= self.most_words / 2 && cluster.cost <= MOST_COST / 2;
-            let is_open = cluster.routine.is_none() && cluster.scatter().is_none();
+            let is_open = !cluster.is_inlined() && cluster.scatter().is_none();
             is_open && cluster.level == level && cluster.shape == node.shape && has_room && loops_fit()
         };
         let cluster =

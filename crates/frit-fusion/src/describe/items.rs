@@ -47,6 +47,7 @@ impl Description<'_> {
                 return flat.iter().map(|&term| self.after_checks(term, &indices)).collect();
             }
             Definition::Same => return flat,
+            Definition::Given => return parts.map(|part| self.term(TermOp::Given(part), real, Dims::new())).collect(),
             Definition::Load(location, index) => {
                 let guard = self.all_hold(&item.point.guard);
                 let load = |part| {

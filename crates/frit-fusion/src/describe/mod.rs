@@ -1,15 +1,17 @@
 //! Splits a cluster into the body of a spec, which has no numbers but small ones, and the arguments of one launch.
 
+pub(crate) mod inlined;
 mod items;
 pub(crate) mod nest;
 pub(crate) mod overlapped;
 pub(crate) mod spec;
+mod traffic;
 
 use foldhash::HashMap;
 use frit_ir::{Capabilities, DType, Type};
 use index_vec::{IndexVec, index_vec};
 
-use crate::computation::{Dims, ScalarId};
+use crate::computation::{Dims, MOST_SHORT_STRIDE, ScalarId};
 use crate::cut::cluster::{Cluster, Definition, Item, Location};
 use crate::cut::index::{self, AtomId, Bound, Index, ItemId, Substitution};
 use crate::graph::Graph;
@@ -17,13 +19,12 @@ use crate::graph::reduction::Style;
 use crate::operation::{ElementOp, MOST_ORDERED, ScatterOp};
 use crate::size::Size;
 use spec::{Argument, Atom, Body, COLUMN, Divisor, INNER, Linear, Loop, Number, Term, TermOp, WIDE_SIZE};
+pub(crate) use traffic::Traffic;
 
 /// A short inner loop is unrolled if that leaves the kernel with at most this many instructions. A CPU, which would
 /// otherwise gather, takes twice as many.
 pub(crate) const MOST_UNROLLED_COST: u64 = 1024;
 
-/// The longest axis whose extent, as the stride of another axis, is a class of its own on a CPU.
-pub(crate) const MOST_SHORT_STRIDE: i64 = 16;
 /// Fewer elements than this aren't worth a kernel for their own length of row, unless it is at most half of that.
 pub(crate) const LEAST_UNROLLED_SIZE: usize = 1 << 12;
 
@@ -99,6 +100,7 @@ impl<'a> Description<'a> {
         };
         this.add_loops(device.is_simd());
         this.add_items(graph);
+        this.body.results = cluster.operand.map(|item| this.parts[item].clone()).unwrap_or_default();
         for output in &cluster.outputs {
             let node = &graph.nodes[cluster.items[output.item].node];
             let streaming = !graph.is_in_wavefront
@@ -166,7 +168,9 @@ impl<'a> Description<'a> {
             let mut axes =
                 operands.iter().fold(linear.map_or(0, |linear| linear.axes), |axes, &id| axes | body.terms[id].axes);
             let mut phase = operands.iter().chain(&needs).map(|&id| body.terms[id].phase).max().unwrap_or(0);
-            if let TermOp::Reduce { axis, position, .. } = op {
+            if let TermOp::Given(_) = op {
+                axes = (1 << INNER) - 1;
+            } else if let TermOp::Reduce { axis, position, .. } = op {
                 let limit = body.loops[axis - INNER].and_then(|described| described.limit);
                 axes |= limit.into_iter().chain([position]).fold(0, |axes, id| axes | body.linears[id].axes);
                 axes &= !(1 << axis);

@@ -50,6 +50,8 @@ pub(crate) struct Body {
     pub loops: Vec<Option<Loop>>,
     pub terms: Vec<Term>,
     pub stores: Vec<Store>,
+    /// The parts of a routine's operand, if the body is one.
+    pub results: Dims,
     pub prefetches: Vec<Prefetch>,
     /// The terms that one pass of the inner loop leaves in local memory for later ones.
     pub kept: Vec<usize>,
@@ -153,6 +155,8 @@ pub(crate) enum TermOp {
         index: usize,
     },
     Zero,
+    /// A part of the result of the routine whose epilogue this is.
+    Given(usize),
     Scalar(usize),
     Position(usize),
     /// An integer as a position below the argument `extent`. A bad one goes to the buffer `status`, unless a second operand

@@ -4,7 +4,8 @@ use frit_ir::Capabilities;
 use index_vec::{IndexVec, index_vec};
 
 use super::reduction::{self, Reduction};
-use super::{BufferId, Graph, Input, Kind, Node, NodeId, Target, routine};
+use super::routine::{self, Library, RoutineCall};
+use super::{BufferId, Graph, Input, Kind, Node, NodeId, Target};
 use crate::computation::{Computation, Dims, Op, Shape, Strided, Value, ValueId, View};
 use crate::operation::ReduceOp;
 
@@ -32,7 +33,7 @@ struct Builder<'a> {
 }
 
 impl Graph {
-    pub fn new(stage: &Computation, writing: Writing, device: &Capabilities) -> Self {
+    pub fn new(stage: &Computation, writing: Writing, device: &Capabilities, library: Library) -> Self {
         let mut builder = Builder { stage, graph: Self::default(), built: IndexVec::new() };
         let mut buffers = (0..).map(BufferId::new);
         let written = stage.results.last().copied().filter(|_| writing != Writing::NewBuffer);
@@ -53,7 +54,7 @@ impl Graph {
                 (Op::Reshape, Some(input)) if input.layout.is_contiguous() => {
                     Built::Input(input.reshaped(&value.shape).expect("it has no gaps"))
                 }
-                _ => Built::Node(builder.add(value, device)),
+                _ => Built::Node(builder.add(value, device, library)),
             };
             builder.built.push(built);
         }
@@ -123,7 +124,7 @@ impl Builder<'_> {
         }
     }
 
-    fn add(&mut self, value: &Value, device: &Capabilities) -> NodeId {
+    fn add(&mut self, value: &Value, device: &Capabilities, library: Library) -> NodeId {
         let mut operands: Dims<NodeId> = value.operands.iter().map(|&operand| self.node(operand)).collect();
         let graph = &mut self.graph;
         let kind = match value.op {
@@ -148,7 +149,7 @@ impl Builder<'_> {
             Op::Reduce(op, axes) => Kind::Reduce(Reduction::new(op, &graph.nodes[operands[0]].shape, axes)),
             Op::Index { extent, check } => Kind::Index { extent, check },
             Op::Gather(ref view, ref axes) => Kind::Gather(view.clone(), axes.clone()),
-            Op::Routine(routine) => Kind::Routine(routine, Vec::new()),
+            Op::Routine(routine) => Kind::Routine(RoutineCall { routine, operands: Vec::new(), takes_epilogue: false }),
             Op::Parameter(_) | Op::Scatter(_) | Op::Control(_) | Op::Result(_) => {
                 unreachable!("none is inside a stage")
             }
@@ -156,7 +157,7 @@ impl Builder<'_> {
         let node = Node { kind, dtype: value.dtype, shape: value.shape.clone(), operands };
         match node.kind {
             Kind::Reduce(_) => reduction::add(graph, node, device),
-            Kind::Routine(..) => routine::add(graph, node),
+            Kind::Routine(..) => routine::add(graph, node, library),
             _ => graph.add(node),
         }
     }

@@ -11,9 +11,10 @@ use index_vec::{IndexVec, define_index_type, index_vec};
 
 pub(crate) use build::Writing;
 use reduction::Reduction;
+use routine::RoutineCall;
 
 use crate::computation::{ACCESS_BYTES, CheckId, Dims, ScalarId, Shape, Strided, View};
-use crate::operation::{Callee, ElementOp, Routine, ScatterOp};
+use crate::operation::{Callee, ElementOp, ScatterOp};
 use crate::size::Size;
 
 define_index_type! {
@@ -57,8 +58,7 @@ pub(crate) enum Kind {
         check: Option<CheckId>,
     },
     Gather(View, Dims),
-    /// Each operand comes with the layout in which the routine reads it.
-    Routine(Routine, Vec<Strided>),
+    Routine(RoutineCall),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

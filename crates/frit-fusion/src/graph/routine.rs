@@ -1,9 +1,34 @@
-//! Gives a routine operands that it can read: inputs, or nodes that will be stored, in layouts that suit it.
+//! Decides how a routine reads each operand: from memory in a layout that suits it, or by computing it as it goes.
+
+use frit_ir::DType;
 
 use super::{Graph, Kind, Node, NodeId};
-use crate::computation::Strided;
+use crate::computation::{MOST_SHORT_STRIDE, Strided};
 use crate::operation::{ElementOp, Routine};
 use crate::size::Size;
+
+/// The instructions on one element that a fused operand or an epilogue may take. A routine has up to 64 copies of those,
+/// and longer code would take more time to compile than a kernel of its own.
+pub(crate) const MOST_FUSED_COST: u64 = 32;
+/// A product computes a fused factor again for each tile of the result.
+const MOST_FACTOR_COST: u64 = 8;
+
+/// The name of the device's library for matrix products of a type, if it has one.
+pub type Library<'a> = &'a dyn Fn(DType) -> Option<&'static str>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RoutineCall {
+    pub routine: Routine,
+    pub operands: Vec<Reading>,
+    pub takes_epilogue: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Reading {
+    /// That of the operand in memory. If it is fused, this only tells the order in which to read it.
+    pub layout: Strided,
+    pub is_fused: bool,
+}
 
 /// The strides from one matrix, row and column to the next, if they are as a product needs them: one of the last two is
 /// 1, and the other spans at least a whole row or column.
@@ -42,9 +67,43 @@ fn behind_views(graph: &Graph, id: NodeId) -> (NodeId, Strided) {
     (base, views.iter().rev().fold(layout, |layout, view| layout.view(view)))
 }
 
-pub(super) fn add(graph: &mut Graph, node: Node) -> NodeId {
-    let Kind::Routine(routine, _) = node.kind else { unreachable!("the node is a routine's") };
-    let mut readable = |mut id: NodeId| {
+/// Whether reading a node in the order of a layout goes along the memory of its largest source. A transposed one is better
+/// copied in tiles.
+fn follows_source(graph: &Graph, id: NodeId, layout: &Strided) -> bool {
+    let mut axes = layout.shape.iter().zip(&layout.strides).zip(&graph.facts[id].source_strides);
+    axes.all(|((&extent, &stride), source)| extent == 1 || stride != 1 || source.abs() <= MOST_SHORT_STRIDE)
+}
+
+/// The node that a routine reads for an operand, and how. It may compute one that costs up to `most_cost`.
+fn readable(graph: &mut Graph, routine: Routine, id: NodeId, most_cost: Option<u64>) -> (NodeId, Reading) {
+    let (base, mut layout) = behind_views(graph, id);
+    let stored = graph.without_reshapes(base);
+    let kind = &graph.nodes[stored].kind;
+    let is_direct = (stored == base || !matches!(kind, Kind::Input(_)))
+        && (layout.is_contiguous() || routine == Routine::Product && matrix_strides(&layout).is_some());
+    if !is_direct {
+        layout = Strided::contiguous(&layout.shape);
+    }
+    let is_in_memory = is_direct && matches!(kind, Kind::Input(_) | Kind::Routine(_) | Kind::Reduce(_));
+    let is_cheap = most_cost.is_some_and(|most| graph.facts[id].cost <= most);
+    let is_fused = !is_in_memory && is_cheap && follows_source(graph, id, &layout);
+    let node = match (is_fused, is_direct) {
+        (true, _) => id,
+        (false, true) => stored,
+        (false, false) => graph.add_copy(id),
+    };
+    (node, Reading { layout, is_fused })
+}
+
+pub(super) fn add(graph: &mut Graph, node: Node, library: Library) -> NodeId {
+    let Kind::Routine(call) = &node.kind else { unreachable!("the node is a routine's") };
+    let routine = call.routine;
+    let most_cost = match routine {
+        Routine::Scan { .. } | Routine::Sort { .. } => Some(MOST_FUSED_COST),
+        Routine::Product => library(node.dtype).is_none().then_some(MOST_FACTOR_COST),
+        Routine::ScatterSum { .. } => None,
+    };
+    let read = |&(mut id): &NodeId| {
         // A scan widens its elements as it reads them.
         if let (Routine::Scan { .. }, Kind::Element(ElementOp::Cast)) = (routine, &graph.nodes[id].kind)
             && let source = graph.nodes[id].operands[0]
@@ -53,14 +112,9 @@ pub(super) fn add(graph: &mut Graph, node: Node) -> NodeId {
         {
             id = source;
         }
-        let (base, layout) = behind_views(graph, id);
-        let stored = graph.without_reshapes(base);
-        let is_direct = stored == base || !matches!(graph.nodes[stored].kind, Kind::Input(_));
-        if is_direct && (layout.is_contiguous() || routine == Routine::Product && matrix_strides(&layout).is_some()) {
-            return (stored, layout);
-        }
-        (graph.add_copy(id), Strided::contiguous(&layout.shape))
+        readable(graph, routine, id, most_cost)
     };
-    let (operands, layouts) = node.operands.iter().map(|&operand| readable(operand)).unzip();
-    graph.add(Node { kind: Kind::Routine(routine, layouts), operands, ..node })
+    let (operands, readings) = node.operands.iter().map(read).unzip();
+    let call = RoutineCall { routine, operands: readings, takes_epilogue: most_cost.is_some() };
+    graph.add(Node { kind: Kind::Routine(call), operands, ..node })
 }

@@ -6,6 +6,7 @@
 
 mod bands;
 mod indexed;
+mod inlined;
 mod loops;
 mod nest;
 mod overlapped;
@@ -21,6 +22,7 @@ use std::cell::{Cell, RefCell};
 use foldhash::HashMap;
 use frit_ir::{Access, Builder, Kernel, MemoryId, Type, Value, Values};
 
+pub(crate) use inlined::{Declared, Site};
 pub(crate) use resident::Resident;
 
 use crate::cut::index::AxisSet;

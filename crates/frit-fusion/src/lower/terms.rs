@@ -160,6 +160,7 @@ impl Lowering<'_> {
                 }
                 TermOp::Call(callee) => self.call(callee, term, point),
                 TermOp::Load { .. } | TermOp::Reduce { .. } => unreachable!("computed for several points at once"),
+                TermOp::Given(_) => unreachable!("a point comes with it"),
             });
         };
         match self.schedule.chains {

@@ -31,7 +31,7 @@ pub(crate) enum Source {
     Fused(Box<Spec>),
     Overlapped(Box<Overlapped>),
     Resident(Box<Resident>),
-    Routine(routine::Kernel),
+    Routine(Box<routine::Kernel>),
     Library(&'static str, DType),
 }
 

@@ -15,14 +15,15 @@ pub(crate) use launch::Source;
 pub use launch::{Code, CodeId, Launch, Place};
 
 use crate::computation::{Access, Computation, Dims, Op};
-use crate::cut::cluster::{Definition, Location};
+use crate::cut::cluster::Location;
 use crate::cut::cut;
-use crate::describe::Description;
 use crate::describe::nest::Schedule;
 use crate::describe::spec::{Argument, Sharing, Spec};
+use crate::describe::{Description, Traffic};
+use crate::graph::routine::Library;
 use crate::graph::{BufferId, Graph, Kind, NodeId, Writing};
 use crate::operation::ScatterOp;
-use crate::routine::{self, Array, Call, Callee, Library};
+use crate::routine::{self, Call, Callee};
 use crate::schedule::schedule;
 use crate::size::Size;
 
@@ -40,7 +41,7 @@ const WORK_PER_SCATTERED: u64 = 64;
 const LEAST_SHARED_TARGET_BYTES: usize = 4 << 20;
 const MOST_SHARED_SCATTER_COST: u64 = 64;
 
-const RESULT: &str = "it is the result of an operation that doesn't fuse";
+const RESULT: &str = "it is the result of a scan, a sort or a product";
 const TEMPORARY: &str = "a later launch of the same operation needs it";
 
 #[derive(Default)]
@@ -66,7 +67,7 @@ impl Plan {
     /// Plans a stage. A write goes to its parameter's buffer if the stage may consume that.
     pub fn new(stage: &Computation, is_in_wavefront: bool, device: &Capabilities, library: Library) -> Self {
         let attempt = |writing| {
-            let mut graph = Graph::new(stage, writing, device);
+            let mut graph = Graph::new(stage, writing, device, library);
             graph.is_in_wavefront = is_in_wavefront;
             Self::within_limits(stage, &graph, device, library)
         };
@@ -108,7 +109,7 @@ impl<'a> Planner<'a> {
         let mut clusters = cut(graph, most_words).into_iter().peekable();
         while let Some(mut cluster) = clusters.next() {
             if let Some(node) = cluster.routine {
-                routine::calls(graph, node, device, library).into_iter().for_each(|call| self.add_call(node, call));
+                routine::calls(graph, cluster, device, library).into_iter().for_each(|call| self.add_call(node, call));
                 continue;
             }
             let (kernel, schedule, groups) = schedule(graph, &mut cluster, device);
@@ -160,27 +161,57 @@ impl<'a> Planner<'a> {
     }
 
     fn add_call(&mut self, node: NodeId, Call { callee, groups, reads, writes, scalars, more_work }: Call) {
-        let Kind::Routine(routine, _) = self.graph.nodes[node].kind else { unreachable!("the node is a routine's") };
-        writes.iter().for_each(|array| self.provide(&array.location, array.capacity * array.dtype.size()));
+        let graph = self.graph;
+        let Kind::Routine(call) = &graph.nodes[node].kind else { unreachable!("the node is a routine's") };
         let (ty, source) = match callee {
             Callee::Kernel(kernel) => (kernel.index_type(), Source::Routine(kernel)),
-            Callee::Library(name) => (Type::I64, Source::Library(name, self.graph.nodes[node].dtype)),
+            Callee::Library(name) => (Type::I64, Source::Library(name, graph.nodes[node].dtype)),
         };
-        let bytes = |arrays: &[Array]| arrays.iter().map(Array::bytes).sum::<Size>();
-        let work = ((bytes(&reads) + bytes(&writes)) * WORK_PER_ROUTINE_BYTE).saturating_add(more_work);
-        let reason = |array: &Array| if let Location::Stored(_) = array.location { RESULT } else { TEMPORARY };
-        let argument = |array: &Array| self.argument(&array.location, array.offset * array.dtype.size());
-        let buffers = reads.iter().chain(&writes).map(argument).collect();
+        let mut written = Vec::new();
+        for array in &writes {
+            if let Some(epilogue) = &array.fused {
+                for (node, location, reason) in &epilogue.traffic.writes {
+                    self.provide(location, graph.nodes[*node].bytes());
+                    written.push((graph.nodes[*node].dtype, Dims::from_elem(array.len, 1), *reason));
+                }
+            } else {
+                self.provide(&array.location, array.capacity * array.dtype.size());
+                let reason = if let Location::Stored(_) = array.location { RESULT } else { TEMPORARY };
+                written.push((array.dtype, Dims::from_elem(array.len, 1), reason));
+            }
+        }
+
+        // The arguments of what is fused come first.
+        let mut buffers = Vec::new();
+        let mut arguments = Vec::new();
+        let mut operations = Vec::new();
+        let mut bytes_read = Size::ZERO;
+        for (nth, array) in reads.iter().chain(&writes).enumerate() {
+            operations.extend((nth == reads.len()).then(|| call.routine.name()));
+            let Some(fused) = &array.fused else { continue };
+            buffers.extend(fused.buffers.iter().map(|(location, offset)| self.argument(location, *offset)));
+            arguments.extend(&fused.arguments);
+            arguments.push(Argument::Size(array.first_row, fused.inlined.body.index_type()));
+            operations.extend(&fused.traffic.operations);
+            bytes_read += fused.traffic.bytes_read / (array.capacity / array.len);
+        }
+        let in_memory = reads.iter().chain(&writes).filter(|array| array.fused.is_none());
+        buffers.extend(in_memory.map(|array| self.argument(&array.location, array.offset * array.dtype.size())));
+        arguments.extend(scalars.into_iter().map(|size| Argument::Size(size, ty)));
+        bytes_read += reads.iter().filter(|array| array.fused.is_none()).map(|array| array.bytes()).sum::<Size>();
+
+        let bytes: Size = reads.iter().chain(&writes).map(|array| array.bytes()).sum();
+        let work = (bytes * WORK_PER_ROUTINE_BYTE).saturating_add(more_work);
         self.plan.launches.push(Launch {
-            code: self.plan.codes.push(Arc::new(Code::new(source, vec![routine.name()]))),
+            code: self.plan.codes.push(Arc::new(Code::new(source, operations))),
             groups,
             turns: Size::ONE,
             work,
             cost: work,
             buffers,
-            scalars: scalars.into_iter().map(|size| Argument::Size(size, ty)).collect(),
-            bytes_read: bytes(&reads),
-            writes: writes.iter().map(|array| (array.dtype, Dims::from_elem(array.len, 1), reason(array))).collect(),
+            scalars: arguments,
+            bytes_read,
+            writes: written,
             footprint: None,
         });
     }
@@ -195,15 +226,13 @@ impl<'a> Planner<'a> {
         let footprint = graph.is_in_wavefront.then(|| Footprint::new(graph, (&kernel, &schedule, groups), &buffer_of));
         let (groups, turns) = share_scatter(graph, &mut kernel, groups);
 
-        let written =
-            cluster.outputs.iter().map(|output| (&graph.nodes[cluster.items[output.item].node], output.reason));
-        let bytes_read = bytes_read(graph, &kernel);
+        let Traffic { bytes_read, operations, writes } = kernel.traffic(graph);
+        let written = writes.iter().map(|&(node, _, reason)| (&graph.nodes[node], reason));
         let bytes = bytes_read.saturating_add(written.clone().map(|(node, _)| node.bytes()).sum::<Size>());
         let work = cluster.work.saturating_add(bytes.saturating_mul(WORK_PER_BYTE));
         let waiting = cluster.scatter().map_or(Size::ZERO, |_| cluster.size().saturating_mul(WORK_PER_SCATTERED));
         let is_serial = kernel.body.in_order && kernel.body.sharing.is_none();
         let buffers = kernel.buffers.iter().map(|(location, offset)| self.argument(location, *offset)).collect();
-        let operations = operations(&kernel);
         let code = Code::new(Source::Fused(Box::new(Spec { body: kernel.body, schedule })), operations);
         self.plan.launches.push(Launch {
             code: self.plan.codes.push(Arc::new(code)),
@@ -244,32 +273,4 @@ fn share_scatter(graph: &Graph, kernel: &mut Description, groups: Size) -> (Size
     let range = [Argument::FirstTurn, Argument::EndOfTurns].map(|bound| kernel.of_launch(bound));
     kernel.body.sharing = Some((range, sharing));
     (groups, turns)
-}
-
-fn operations(kernel: &Description) -> Vec<&'static str> {
-    let name = |definition: &Definition| match definition {
-        Definition::Element(op) => Some(op.name()),
-        Definition::Call(callee) => Some(callee.function.name()),
-        Definition::Reduce(op, ..) => Some(op.name()),
-        Definition::Inside(_) => Some("select"),
-        Definition::Index { .. } => Some("index"),
-        _ => None,
-    };
-    kernel.cluster.items.iter().rev().filter_map(|item| name(&item.definition)).collect()
-}
-
-/// It counts each buffer once.
-fn bytes_read(graph: &Graph, kernel: &Description) -> Size {
-    let mut read = std::collections::BTreeMap::<Result<BufferId, NodeId>, Size>::new();
-    for item in &kernel.cluster.items {
-        let node = &graph.nodes[item.node];
-        let (buffer, len) = match &item.definition {
-            Definition::Load(Location::Input(input), _) => (Ok(input.buffer), graph.facts[item.node].source_size),
-            Definition::Load(..) => (Err(item.node), node.size()),
-            _ => continue,
-        };
-        let bytes = read.entry(buffer).or_default();
-        *bytes = bytes.at_least(len.at_most(item.times) * node.dtype.size());
-    }
-    read.into_values().sum()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use frit_ir::{Capabilities, DType, Type};
 
 use super::dependence::{Distance, Mapped, Position};
-use super::{Code, MOST_WORDS, Source, operations};
+use super::{Code, MOST_WORDS, Source};
 use crate::computation::{Computation, Op, ScalarId};
 use crate::cut::cluster::{Cluster, Definition, Item, Location};
 use crate::cut::cut;
@@ -100,7 +100,8 @@ impl Analysed {
         let result = &computation.values[computation.results[0]];
         let is_write =
             matches!(result.op, Op::Update(_)) && matches!(computation.values[result.operands[0]].op, Op::Parameter(_));
-        let graph = Graph::new(computation, if is_write { Writing::InPlace } else { Writing::NewBuffer }, device);
+        let graph =
+            Graph::new(computation, if is_write { Writing::InPlace } else { Writing::NewBuffer }, device, &|_| None);
         let Ok([cluster]) = <[Cluster; 1]>::try_from(cut(&graph, MOST_WORDS)) else { return None };
         let [output] = &cluster.outputs[..] else { return None };
         let space = &cluster.space;
@@ -383,7 +384,7 @@ pub(crate) fn plan(
             }
             _ => unreachable!("a sweep is one cluster, with no checks"),
         };
-        names.extend(operations(&kernel));
+        names.extend(kernel.traffic(&sweep.graph).operations);
         sweeps.push(Sweep {
             buffers: kernel.buffers.iter().zip(&kernel.body.buffers).map(buffer).collect(),
             changes: kernel.arguments.iter().map(|argument| matches!(argument, Argument::Scalar(_))).collect(),

@@ -1,9 +1,11 @@
 //! Scans down columns: a work-item walks a chunk of one. The totals of a long column's chunks are scanned first.
 
-use frit_ir::{DType, Values};
+use frit_ir::{DType, Value, Values};
 
 use super::fold::Fold;
+use super::port::Run;
 use super::{Array, Launches, Task, Writer};
+use crate::lower::Site;
 use crate::size::Size;
 
 /// The rows in a chunk: few enough for a CPU's prefetcher to follow, and enough that the totals hardly count.
@@ -56,9 +58,9 @@ impl Launches<'_> {
 impl Columns {
     pub fn write(&self, w: &Writer) {
         let (b, fold, [lines, chunks, len, inner]) = (&w.b, self.fold, w.arguments());
-        let source = (b.buffer(self.source.real(), false), self.source);
-        let scanned = self.carries.then(|| (b.buffer(fold.dtype.real(), false), fold.dtype));
-        let result = b.buffer(fold.dtype.real(), true);
+        let source = (w.operand(0, self.source), self.source);
+        let scanned = self.carries.then(|| b.buffer(fold.dtype.real(), false));
+        let result = w.result(fold.dtype);
 
         let (line, column, exists) = if self.is_aligned {
             let group = w.int(w.geometry.group);
@@ -76,20 +78,25 @@ impl Columns {
         let bounds = [w.int(0), b.min(len, w.int(CHUNK as u32)), w.int(UNROLL)];
         let total = b.for_loop(bounds, &fold.identity(w), |done, total| {
             let rows = (0..UNROLL).map(|step| b.add(b.add(top, done), w.int(step)));
-            let places: Vec<_> =
-                rows.map(|row| (w.at(w.at(outer, len, row), inner, column), b.and(exists, b.lt(row, len)))).collect();
-            let loaded: Vec<_> = places.iter().map(|&(index, mask)| fold.load(w, source, index, mask)).collect();
-            loaded.iter().zip(places).fold(Values::from_slice(total), |total, (x, (index, mask))| {
-                let total = fold.combine(w, &total, x);
-                if !self.gives_totals {
-                    let whole = carried.as_ref().map_or(total.clone(), |carried| fold.combine(w, carried, &total));
-                    fold.store(w, result, index, mask, &whole, false);
-                }
-                total
-            })
+            let site = |row: Value| Site {
+                coordinates: [outer, row, column],
+                index: w.at(w.at(outer, len, row), inner, column),
+                mask: Some(b.and(exists, b.lt(row, len))),
+            };
+            let sites: Vec<Site> = rows.map(site).collect();
+            let mut total = Values::from_slice(total);
+            let whole = |x: Values| {
+                total = fold.combine(w, &total, &x);
+                carried.as_ref().map_or(total.clone(), |carried| fold.combine(w, carried, &total))
+            };
+            let results: Vec<Values> = fold.read(w, source, &sites, Run::SINGLE).into_iter().map(whole).collect();
+            if !self.gives_totals {
+                result.store(w, &sites, &results, false);
+            }
+            total
         });
         if self.gives_totals {
-            fold.store(w, result, own, exists, &total, false);
+            result.store(w, &[w.site(own, exists)], &[total], false);
         }
     }
 }

@@ -4,6 +4,8 @@ use frit_ir::math::Complex;
 use frit_ir::{DType, MemoryId, Type, Value, Values, number};
 
 use super::Writer;
+use super::port::{Port, Run};
+use crate::lower::Site;
 use crate::operation::ReduceOp;
 
 /// A sum or a product. An element is one value for each of its parts.
@@ -38,22 +40,23 @@ impl Fold {
         select(w, condition, x, &self.identity(w))
     }
 
-    fn place(self, w: &Writer, index: Value, part: usize) -> Value {
-        w.at(index, w.int(self.dtype.parts() as u32), w.int(part as u32))
+    /// The elements of some runs of `source`, and the identity where a run doesn't exist.
+    pub fn read(self, w: &Writer, (port, source): (Port, DType), sites: &[Site], run: Run) -> Vec<Values> {
+        let widened = |(nth, parts): (usize, Values)| {
+            let parts: Values =
+                parts.into_iter().map(|x| number::cast(&w.b, source.real(), self.dtype.real(), x)).collect();
+            sites[nth / run.len].mask.map_or(parts.clone(), |mask| self.only_if(w, mask, &parts))
+        };
+        port.load(w, sites, run).into_iter().enumerate().map(widened).collect()
     }
 
-    /// An element of a memory that holds `source`, and the identity where the mask is false.
-    pub fn load(self, w: &Writer, (memory, source): (MemoryId, DType), index: Value, mask: Value) -> Values {
-        let loaded = |part| w.b.load(memory, self.place(w, index, part), Some(mask));
-        let parts =
-            (0..self.dtype.parts()).map(|part| number::cast(&w.b, source.real(), self.dtype.real(), loaded(part)));
-        self.only_if(w, mask, &parts.collect::<Values>())
+    /// An element of a memory, and the identity where the mask is false.
+    pub fn load(self, w: &Writer, memory: MemoryId, index: Value, mask: Value) -> Values {
+        self.read(w, (Port::Memory(memory, self.dtype), self.dtype), &[w.site(index, mask)], Run::SINGLE).remove(0)
     }
 
-    pub fn store(self, w: &Writer, memory: MemoryId, index: Value, mask: Value, x: &[Value], streaming: bool) {
-        for (part, &value) in x.iter().enumerate() {
-            w.b.store_run(memory, self.place(w, index, part), Some(mask), &[value], streaming);
-        }
+    pub fn store(self, w: &Writer, memory: MemoryId, index: Value, mask: Value, x: &[Value]) {
+        Port::Memory(memory, self.dtype).store(w, &[w.site(index, mask)], &[x.into()], false);
     }
 
     /// The fold of the lanes up to each, among the first `lanes`.
@@ -73,9 +76,9 @@ impl Fold {
             return (self.identity(w), of_lane(w, total, w.int(lanes - 1)));
         }
         let totals = b.local(self.dtype.real(), count * total.len() as u32);
-        self.store(w, totals, nth, b.eq(lane, w.int(lanes - 1)), total, false);
+        self.store(w, totals, nth, b.eq(lane, w.int(lanes - 1)), total);
         b.barrier();
-        let scanned = self.scan_lanes(w, self.load(w, (totals, self.dtype), lane, b.lt(lane, w.int(count))), count);
+        let scanned = self.scan_lanes(w, self.load(w, totals, lane, b.lt(lane, w.int(count))), count);
         let before = self.only_if(w, b.lt(w.int(0), nth), &of_lane(w, &scanned, b.sub(nth, w.int(1))));
         (before, of_lane(w, &scanned, w.int(count - 1)))
     }

@@ -1,37 +1,43 @@
-//! Routines: the operations that don't fuse. Each reads whole arrays from memory, and takes a few launches of its own.
+//! Routines: the operations that take a few launches of their own. Short maps before and after them fuse into those.
 //!
 //! A routine's file plans those launches, and has their kernels. Like a fused one, a kernel depends only on classes.
 
 mod columns;
 mod fixed_point;
 mod fold;
+mod port;
 mod product;
 mod radix;
 mod scan;
 mod scatter_sum;
 mod sort;
 
+use std::rc::Rc;
+
 use frit_ir::{Builder, Capabilities, DType, Type, Value};
 
-use crate::computation::Strided;
-use crate::cut::cluster::Location;
+use crate::cut::cluster::{Cluster, Location};
+use crate::describe::inlined::Inlined;
 use crate::describe::spec::WIDE_SIZE;
+use crate::graph::routine::Library;
 use crate::graph::{Graph, Kind, NodeId};
+use crate::lower::Declared;
 use crate::operation::Routine;
 use crate::schedule::gpu;
 use crate::size::Size;
+use port::Fused;
 
 /// The lanes of a CPU's sub-group: one or two registers, and enough to combine the sub-groups of a group of 256.
 const CPU_LANES: u32 = 16;
-
-/// The name of the device's library for matrix products of a type, if it has one.
-pub type Library<'a> = &'a dyn Fn(DType) -> Option<&'static str>;
 
 /// One of the routines' kernels.
 #[derive(Debug, Hash)]
 pub(crate) struct Kernel {
     geometry: Geometry,
     task: Task,
+    /// What computes the first two arrays that it reads, and what takes the first that it writes, if those are fused.
+    operands: [Option<Inlined>; 2],
+    epilogue: Option<Inlined>,
 }
 
 #[derive(Debug, Hash)]
@@ -56,9 +62,11 @@ struct Geometry {
 }
 
 /// A kernel under construction.
-struct Writer {
+struct Writer<'a> {
     b: Builder,
     geometry: Geometry,
+    operands: [Option<Declared<'a>>; 2],
+    epilogue: Option<Declared<'a>>,
 }
 
 impl Kernel {
@@ -81,7 +89,10 @@ impl Kernel {
 
     pub fn lower(&self) -> frit_ir::Kernel {
         let geometry = self.geometry;
-        let w = Writer { b: Builder::new(&self.kind().replace(' ', "_"), geometry.group, geometry.lanes), geometry };
+        let b = Builder::new(&self.kind().replace(' ', "_"), geometry.group, geometry.lanes);
+        let operands = self.operands.each_ref().map(|operand| Some(operand.as_ref()?.declare(&b)));
+        let epilogue = self.epilogue.as_ref().map(|epilogue| epilogue.declare(&b));
+        let w = Writer { b, geometry, operands, epilogue };
         match &self.task {
             Task::Clear => scan::clear(&w),
             Task::ScanTiles(tiles) => tiles.write(&w),
@@ -96,7 +107,7 @@ impl Kernel {
     }
 }
 
-impl Writer {
+impl Writer<'_> {
     fn int(&self, value: impl Into<i64>) -> Value {
         self.b.int(self.geometry.ty, value.into())
     }
@@ -160,6 +171,10 @@ pub(crate) struct Array {
     pub len: Size,
     /// The elements that the buffer must hold, if this is the first array to be written there.
     pub capacity: Size,
+    /// The map that computes the elements or takes them, if they are never in memory.
+    pub fused: Option<Rc<Fused>>,
+    /// The row of that map at which they start.
+    pub first_row: Size,
 }
 
 impl Array {
@@ -167,8 +182,17 @@ impl Array {
         self.len * self.dtype.size()
     }
 
+    fn new(location: Location, offset: Size, dtype: DType, len: Size) -> Self {
+        Self { location, offset, dtype, len, capacity: len, fused: None, first_row: Size::ZERO }
+    }
+
     fn part(&self, start: Size, len: Size) -> Self {
         Self { offset: self.offset + start, len, ..self.clone() }
+    }
+
+    /// Some of its rows of `len` elements.
+    fn rows(&self, first_row: Size, count: Size, len: Size) -> Self {
+        Self { first_row, ..self.part(first_row * len, count * len) }
     }
 }
 
@@ -185,7 +209,7 @@ pub(crate) struct Call {
 }
 
 pub(crate) enum Callee {
-    Kernel(Kernel),
+    Kernel(Box<Kernel>),
     Library(&'static str),
 }
 
@@ -202,13 +226,7 @@ struct Launches<'a> {
 impl Launches<'_> {
     fn temporary(&mut self, dtype: DType, len: Size) -> Array {
         self.temporaries += 1;
-        Array {
-            location: Location::Scratch(self.node, self.temporaries),
-            offset: Size::ZERO,
-            dtype,
-            len,
-            capacity: len,
-        }
+        Array::new(Location::Scratch(self.node, self.temporaries), Size::ZERO, dtype, len)
     }
 
     fn launch(
@@ -224,8 +242,15 @@ impl Launches<'_> {
         } else {
             self.geometry.lanes
         };
-        let kernel = Kernel { geometry: Geometry { group: group as u32, lanes, ..self.geometry }, task };
-        self.add(Callee::Kernel(kernel), groups, [reads, writes], scalars);
+        let inlined = |array: Option<&&Array>| Some(array?.fused.as_ref()?.inlined.clone());
+        let mut epilogue = inlined(writes.first());
+        // Only a scan along rows writes whole cache lines in turn.
+        for store in epilogue.iter_mut().flat_map(|epilogue| &mut epilogue.body.stores) {
+            store.streaming &= matches!(task, Task::ScanTiles(_));
+        }
+        let geometry = Geometry { group: group as u32, lanes, ..self.geometry };
+        let kernel = Kernel { geometry, task, operands: [0, 1].map(|nth| inlined(reads.get(nth))), epilogue };
+        self.add(Callee::Kernel(Box::new(kernel)), groups, [reads, writes], scalars);
     }
 
     /// Counts work of the last launch that its bytes don't show.
@@ -239,26 +264,43 @@ impl Launches<'_> {
     }
 }
 
-/// The launches of a routine's node.
-pub(crate) fn calls(graph: &Graph, id: NodeId, device: &Capabilities, library: Library) -> Vec<Call> {
+/// The launches of a routine's cluster.
+pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, library: Library) -> Vec<Call> {
+    let id = cluster.routine.expect("the cluster is a routine's");
     let node = &graph.nodes[id];
-    let Kind::Routine(routine, layouts) = &node.kind else { unreachable!("the node is a routine's") };
+    let Kind::Routine(call) = &node.kind else { unreachable!("the node is a routine's") };
+    let layouts: Vec<_> = call.operands.iter().map(|reading| &reading.layout).collect();
     let array = |id: NodeId, offset| {
         let node = &graph.nodes[id];
         let location =
             if let Kind::Input(input) = &node.kind { Location::Input(input.clone()) } else { Location::Stored(id) };
-        Array { location, offset, dtype: node.dtype, len: node.size(), capacity: node.size() }
+        Array::new(location, offset, node.dtype, node.size())
     };
-    let operands: Vec<Array> =
-        node.operands.iter().zip(layouts).map(|(&id, layout)| array(id, layout.offset)).collect();
-    let result = array(id, Size::ZERO);
+    let mut operands: Vec<Array> =
+        node.operands.iter().zip(&layouts).map(|(&id, layout)| array(id, layout.offset)).collect();
+    let mut result = array(id, Size::ZERO);
 
-    let reach = layouts.iter().map(|layout: &Strided| layout.bounds()[1]).fold(result.len, Size::at_least);
+    // The axes at which the second and the third coordinate start, in one of the operands or in the result.
+    let rank = node.shape.len();
+    let starts = |operand: Option<usize>| match call.routine {
+        Routine::Scan { axis, .. } => [axis.into(), usize::from(axis) + 1],
+        Routine::Product if operand != Some(1) && product::is_one_matrix(&layouts) => [0, rank - 1],
+        Routine::Product => [rank - 2, rank - 1],
+        _ => [rank - 1, rank],
+    };
+    for (nth, mut operand) in std::mem::take(&mut cluster.operands) {
+        operands[nth].fused = Some(Rc::new(Fused::new(graph, &mut operand, starts(Some(nth)), device)));
+    }
+    if !cluster.outputs.is_empty() {
+        result.fused = Some(Rc::new(Fused::new(graph, &mut cluster, starts(None), device)));
+    }
+
+    let reach = layouts.iter().map(|layout| layout.bounds()[1]).fold(result.len, Size::at_least);
     let ty = if reach * node.dtype.parts() >= WIDE_SIZE { Type::I64 } else { Type::I32 };
     let lanes = if device.is_simd() { CPU_LANES } else { gpu::sub_group_size(device) };
     let geometry = Geometry { group: gpu::group_size(device) as u32, lanes, ty };
     let mut launches = Launches { device, node: id, geometry, calls: Vec::new(), temporaries: 0 };
-    match *routine {
+    match call.routine {
         Routine::Scan { op, axis } => {
             let (outer, rest) = node.shape.split_at(axis.into());
             launches.scan(op, &operands[0], &result, [outer, &rest[..1], &rest[1..]].map(|axes| axes.iter().product()));
@@ -267,7 +309,7 @@ pub(crate) fn calls(graph: &Graph, id: NodeId, device: &Capabilities, library: L
             let order = sort::Order { dtype: operands[0].dtype, descending, gives_positions };
             launches.sort(order, &operands[0], &result, node.shape[node.shape.len() - 1]);
         }
-        Routine::Product => launches.product([&operands[0], &operands[1]], layouts, &result, library),
+        Routine::Product => launches.product([&operands[0], &operands[1]], &layouts, &result, library),
         Routine::ScatterSum { is_sparse } => {
             launches.scatter_sum([&operands[0], &operands[1], &operands[2]], &result, is_sparse);
         }

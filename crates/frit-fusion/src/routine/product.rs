@@ -5,9 +5,11 @@
 
 use frit_ir::{DType, MemoryId, Type, Value, Values, number};
 
-use super::{Array, Callee, Launches, Library, Task, Writer};
+use super::port::{Port, Run};
+use super::{Array, Callee, Launches, Task, Writer};
 use crate::computation::Strided;
-use crate::graph::routine::matrix_strides;
+use crate::graph::routine::{Library, matrix_strides};
+use crate::lower::Site;
 use crate::size::Size;
 
 /// The depth of a slab.
@@ -27,13 +29,24 @@ pub(super) struct Tiles {
     is_deep: [bool; 2],
 }
 
+fn strides_of(layouts: &[&Strided]) -> [[Size; 3]; 2] {
+    [0, 1].map(|nth| matrix_strides(layouts[nth]).expect("a factor in another layout is copied"))
+}
+
+/// Whether all left factors meet the same right one, and their rows follow each other.
+pub(super) fn is_one_matrix(layouts: &[&Strided]) -> bool {
+    let [left, right] = strides_of(layouts);
+    let rows = layouts[0].shape[layouts[0].shape.len() - 2];
+    right[0] == 0 && left[0] == rows * left[1] && left[2] == 1
+}
+
 impl Launches<'_> {
-    pub(super) fn product(&mut self, factors: [&Array; 2], layouts: &[Strided], result: &Array, library: Library) {
+    pub(super) fn product(&mut self, factors: [&Array; 2], layouts: &[&Strided], result: &Array, library: Library) {
         let [[mut rows, depth], [_, columns]] =
             [0, 1].map(|nth| *layouts[nth].shape.last_chunk().expect("a factor is a matrix"));
-        let strides = [0, 1].map(|nth| matrix_strides(&layouts[nth]).expect("a factor in another layout is copied"));
+        let strides = strides_of(layouts);
         let (dtype, mut batch) = (result.dtype, result.len / (rows * columns));
-        if strides[1][0] == 0 && strides[0][0] == rows * strides[0][1] && strides[0][2] == 1 {
+        if is_one_matrix(layouts) {
             (batch, rows) = (Size::ONE, batch * rows);
         }
         let sizes = [batch, rows, depth, columns]
@@ -72,8 +85,8 @@ impl Launches<'_> {
 }
 
 /// A factor, as lines that run along the depth: the rows of the left one, or the columns of the right one.
-struct Factor {
-    memory: MemoryId,
+struct Factor<'a> {
+    port: Port<'a>,
     slab: MemoryId,
     lines: Value,
     /// The work-group's first line.
@@ -92,7 +105,8 @@ impl Tiles {
         let split = |x, size: u32| (b.shr(x, w.int(size.ilog2())), b.and(x, w.int(size - 1)));
         let (rest, column) = w.divide(w.group_id(), across);
         let (matrix, row) = w.divide(rest, down);
-        let factors = [(row, self.is_deep[0]), (column, self.is_deep[1])].map(|(nth, is_deep)| {
+        let factors = [(0, row), (1, column)].map(|(position, nth)| {
+            let is_deep = self.is_deep[position];
             let ([lines, matrix_stride, stride], first) = (w.arguments(), b.mul(nth, w.int(side)));
             let (across, step) = if is_deep { (stride, w.int(1)) } else { (w.int(1), stride) };
             let element = |done: u32| {
@@ -101,10 +115,11 @@ impl Tiles {
                 [line, deep, w.at(matrix, matrix_stride, w.at(b.add(first, line), across, b.mul(deep, step)))]
             };
             let elements = (0..side * SLAB).step_by(w.geometry.group as usize).map(element).collect();
-            let (memory, slab) = (b.buffer(self.dtype, false), b.local(ty.dtype(), (side + RUN) * SLAB));
-            Factor { memory, slab, lines, first, elements, step }
+            let port = w.operand(position, self.dtype);
+            let slab = b.local(ty.dtype(), (side + RUN) * SLAB);
+            Factor { port, slab, lines, first, elements, step }
         });
-        let result = b.buffer(self.dtype, true);
+        let result = w.result(self.dtype);
         let own: [Value; 2] =
             if items == w.geometry.lanes { w.sub_group_and_lane() } else { split(w.local_id(), items) }.into();
         let line = |side: usize, nth: u32| {
@@ -114,9 +129,22 @@ impl Tiles {
         let elements =
             || factors.iter().flat_map(|factor| factor.elements.iter().map(move |element| (factor, element)));
         let fetch = |start: Value| {
-            elements().map(move |(factor, &[line, deep, index])| {
-                let exists = b.and(b.lt(b.add(factor.first, line), factor.lines), b.lt(deep, b.sub(depth, start)));
-                b.load(factor.memory, w.at(start, factor.step, index), Some(exists))
+            factors.iter().enumerate().flat_map(move |(position, factor)| {
+                let site = |&[line, deep, index]: &[Value; 3]| {
+                    let line = b.add(factor.first, line);
+                    let exists = b.and(b.lt(line, factor.lines), b.lt(deep, b.sub(depth, start)));
+                    let mut coordinates = [matrix, line, b.add(start, deep)];
+                    coordinates[1..].rotate_left(position);
+                    Site { coordinates, index: w.at(start, factor.step, index), mask: Some(exists) }
+                };
+                let sites: Vec<Site> = factor.elements.iter().map(site).collect();
+                let loaded = factor.port.load(w, &sites, Run::SINGLE);
+                // A masked load gives zero, but a map of it may not.
+                let or_zero = move |(site, x): (Site, Values)| match (factor.port, site.mask) {
+                    (Port::Fused(_), Some(exists)) => b.select(exists, x[0], b.constant(ty, 0)),
+                    _ => x[0],
+                };
+                sites.into_iter().zip(loaded).map(or_zero)
             })
         };
         let count = (self.share * self.share) as usize;
@@ -151,7 +179,8 @@ impl Tiles {
                 (b.add(left.first, line(0, nth / self.share)), b.add(right.first, line(1, nth % self.share)));
             let exists = b.and(b.lt(row, left.lines), b.lt(column, right.lines));
             let index = w.at(w.at(matrix, left.lines, row), right.lines, column);
-            b.store(result, index, Some(exists), number::wrap(b, self.dtype, sum));
+            let site = Site { coordinates: [matrix, row, column], index, mask: Some(exists) };
+            result.store(w, &[site], &[Values::from_elem(number::wrap(b, self.dtype, sum), 1)], false);
         }
     }
 }

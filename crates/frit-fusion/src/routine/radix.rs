@@ -1,11 +1,13 @@
 //! The sort of long rows, one digit of the keys at a time from the lowest. Each pass counts the digits in each tile,
 //! scans the counts to learn where each tile's elements with each digit start, and moves them there in order.
 
-use frit_ir::{Atomic, DType, MemoryId, Type, Value};
+use frit_ir::{Atomic, DType, MemoryId, Type, Value, Values};
 
 use super::fold::{Fold, of_lane};
+use super::port::Port;
 use super::sort::Order;
 use super::{Array, Launches, Task, Writer};
+use crate::lower::Site;
 use crate::operation::ReduceOp;
 use crate::size::Size;
 
@@ -85,9 +87,10 @@ impl Launches<'_> {
 
 /// A work-group's part of a row.
 struct Tile<'a> {
-    w: &'a Writer,
+    w: &'a Writer<'a>,
     pass: &'a Pass,
-    source: MemoryId,
+    source: Port<'a>,
+    len: Value,
     row: Value,
     nth: Value,
     tiles: Value,
@@ -99,20 +102,21 @@ struct Tile<'a> {
 }
 
 /// The buffers of a pass that moves elements.
-struct Moves {
+struct Moves<'a> {
     positions: Option<MemoryId>,
     ends: MemoryId,
-    new_elements: Option<MemoryId>,
-    new_positions: Option<(MemoryId, DType)>,
+    new_elements: Option<Port<'a>>,
+    new_positions: Option<(Port<'a>, DType)>,
 }
 
 impl Pass {
     fn tile<'a>(&'a self, w: &'a Writer) -> Tile<'a> {
         let (b, [len, tiles, size, shift]) = (&w.b, w.arguments());
         let (row, nth) = w.divide(w.group_id(), tiles);
-        let (source, position) = (b.buffer(self.order.raw(), false), b.mul(nth, size));
+        let source = w.operand(0, self.order.raw());
+        let position = b.mul(nth, size);
         let (first, count) = (w.at(row, len, position), b.min(size, b.sub(len, position)));
-        Tile { w, pass: self, source, row, nth, tiles, position, first, count, shift }
+        Tile { w, pass: self, source, len, row, nth, tiles, position, first, count, shift }
     }
 
     pub fn count(&self, w: &Writer) {
@@ -132,8 +136,8 @@ impl Pass {
         let moves = Moves {
             positions: self.reads_positions.then(|| b.buffer(index, false)),
             ends: b.buffer(index, false),
-            new_elements: self.writes_elements.then(|| b.buffer(self.order.raw(), true)),
-            new_positions: self.positions.map(|dtype| (b.buffer(dtype, true), dtype)),
+            new_elements: self.writes_elements.then(|| w.result(self.order.raw())),
+            new_positions: self.positions.map(|dtype| (w.result(dtype), dtype)),
         };
         if self.is_cpu {
             tile.distribute_in_turns(&moves, self.size)
@@ -145,7 +149,9 @@ impl Pass {
 
 impl Tile<'_> {
     fn element(&self, slot: Value, mask: Option<Value>) -> Value {
-        self.w.b.load(self.source, self.w.b.add(self.first, slot), mask)
+        let b = &self.w.b;
+        let coordinates = [self.row, b.add(self.position, slot), self.w.int(0)];
+        self.pass.order.load(self.w, self.source, Site { coordinates, index: b.add(self.first, slot), mask })
     }
 
     /// The position that an element had before the first pass.
@@ -172,11 +178,16 @@ impl Tile<'_> {
     }
 
     fn put(&self, moves: &Moves, place: Value, mask: Option<Value>, element: Value, position: impl FnOnce() -> Value) {
-        let b = &self.w.b;
-        moves.new_elements.inspect(|&elements| b.store(elements, place, mask, element));
-        moves
-            .new_positions
-            .inspect(|&(positions, dtype)| b.store(positions, place, mask, b.convert(Type::of(dtype), position())));
+        let w = self.w;
+        let b = &w.b;
+        let site =
+            Site { coordinates: [self.row, b.sub(place, b.mul(self.row, self.len)), w.int(0)], index: place, mask };
+        if let Some(elements) = moves.new_elements {
+            self.pass.order.store(w, elements, site, element);
+        }
+        if let Some((positions, dtype)) = moves.new_positions {
+            positions.store(w, &[site], &[Values::from_elem(b.convert(Type::of(dtype), position()), 1)], false);
+        }
     }
 
     /// For a CPU, whose lanes take their turns in order. Writing each element straight to its place would keep a line
@@ -211,7 +222,8 @@ impl Tile<'_> {
             let of = |memory, digit| b.assume_uniform(b.load(memory, digit, None));
             let (start, count, later) =
                 (of(starts, digit), of(counts, digit), of(starts, b.min(b.add(digit, w.int(1)), w.int(radix - 1))));
-            for memory in moves.new_elements.into_iter().chain(moves.new_positions.map(|(memory, _)| memory)) {
+            for port in moves.new_elements.into_iter().chain(moves.new_positions.map(|(port, _)| port)) {
+                let Port::Memory(memory, _) = port else { continue };
                 let firsts = (0..PREFETCHED).step_by(w.geometry.group as usize);
                 firsts.for_each(|first| b.prefetch(memory, b.add(b.add(later, w.int(first)), w.local_id())));
             }

@@ -6,12 +6,14 @@
 //! section that of the row so far. So one sub-group finds all that came before in two loads, in an order that never
 //! depends on timing, and only one tile in a section is on the chain of waits.
 
-use frit_ir::{Atomic, DType, MemoryId, Type, Value, Values, number};
+use frit_ir::{Atomic, DType, MemoryId, Type, Value, Values};
 
 use super::fold::{Fold, of_lane};
+use super::port::Run;
 use super::{Array, Launches, Task, Writer};
 use crate::computation::ACCESS_BYTES;
 use crate::describe::outgrows_caches;
+use crate::lower::Site;
 use crate::operation::ReduceOp;
 use crate::size::Size;
 
@@ -85,7 +87,8 @@ pub(super) fn clear(w: &Writer) {
 impl Tiles {
     pub fn write(&self, w: &Writer) {
         let (b, fold, lanes, [len]) = (&w.b, self.fold, w.geometry.lanes, w.arguments());
-        let (source, result) = (b.buffer(self.source.real(), false), b.buffer(fold.dtype.real(), true));
+        let source = w.operand(0, self.source);
+        let result = w.result(fold.dtype);
         let chain = self.is_chained.then(|| Chain::new(w, fold));
         let (row, tile) = chain.as_ref().map_or((w.group_id(), w.int(0)), |chain| (chain.row, chain.tile));
 
@@ -93,21 +96,16 @@ impl Tiles {
         let start = w.at(tile, w.int(w.geometry.group * self.steps), b.mul(nth, w.int(lanes * self.steps)));
         let (own, run) = (b.mul(lane, w.int(self.run)), self.run as usize);
         let places = (0..self.steps).step_by(run).map(|step| b.add(start, w.int(step * lanes)));
-        let places: Vec<_> =
-            places.map(|first| (b.add(w.at(row, len, first), own), b.lt(own, b.sub(len, first)))).collect();
-        let load = |&(index, mask): &(Value, Value)| -> Vec<Values> {
-            if !self.aligned {
-                return (0..self.run)
-                    .map(|nth| fold.load(w, (source, self.source), b.add(index, w.int(nth)), mask))
-                    .collect();
-            }
-            let widened = |x| fold.only_if(w, mask, &[number::cast(b, self.source, fold.dtype, x)]);
-            b.load_run(source, index, Some(mask), run).into_iter().map(widened).collect()
+        let site = |first: Value| Site {
+            coordinates: [row, b.add(first, own), w.int(0)],
+            index: b.add(w.at(row, len, first), own),
+            mask: Some(b.lt(own, b.sub(len, first))),
         };
-        let mut runs: Vec<Vec<Values>> = places.iter().map(load).collect();
+        let sites: Vec<Site> = places.map(site).collect();
+        let mut all = fold.read(w, (source, self.source), &sites, Run { len: run, is_aligned: self.aligned });
 
         let mut carried: Option<Values> = None;
-        for elements in &mut runs {
+        for elements in all.chunks_mut(run) {
             (1..run).for_each(|nth| elements[nth] = fold.combine(w, &elements[nth - 1], &elements[nth]));
             let through = fold.scan_lanes(w, elements[run - 1].clone(), lanes);
             let after = |x: Values| carried.as_ref().map_or(x.clone(), |carried| fold.combine(w, carried, &x));
@@ -122,12 +120,11 @@ impl Tiles {
         if let Some(chain) = chain {
             before = fold.combine(w, &chain.earlier_tiles(w, &total), &before);
         }
-        for (elements, (index, mask)) in runs.iter().zip(places) {
-            let results: Values = elements.iter().flat_map(|x| fold.combine(w, &before, x)).collect();
-            match run {
-                1 => fold.store(w, result, index, mask, &results, self.streaming),
-                _ => b.store_run(result, index, Some(mask), &results, self.streaming),
-            }
+        // An epilogue's loads are in flight together. Without one, each run is stored as soon as it is known.
+        let together = if w.epilogue.is_some() { sites.len() } else { 1 };
+        for (sites, elements) in sites.chunks(together).zip(all.chunks(together * run)) {
+            let results: Vec<Values> = elements.iter().map(|x| fold.combine(w, &before, x)).collect();
+            result.store(w, sites, &results, self.streaming);
         }
     }
 }
@@ -203,8 +200,8 @@ impl Chain {
         self.publish(w, &fold.combine(w, &earlier, total), ends_section);
 
         let slot = b.local(fold.dtype.real(), earlier.len() as u32);
-        fold.store(w, slot, zero, b.eq(w.local_id(), zero), &earlier, false);
+        fold.store(w, slot, zero, b.eq(w.local_id(), zero), &earlier);
         b.barrier();
-        fold.load(w, (slot, fold.dtype), zero, b.bool(true))
+        fold.load(w, slot, zero, b.bool(true))
     }
 }

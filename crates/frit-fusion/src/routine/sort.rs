@@ -2,9 +2,11 @@
 //!
 //! Elements move as unsigned integers, so they keep all their bits. Only their keys are ever compared.
 
-use frit_ir::{DType, Type, Value, number};
+use frit_ir::{DType, Type, Value, Values, number};
 
+use super::port::{Port, Run};
 use super::{Array, Launches, Task, Writer};
+use crate::lower::Site;
 use crate::size::Size;
 
 /// The longest row that is ranked. Its quadratic work is then about that of a radix sort with its 256 counts.
@@ -28,6 +30,25 @@ impl Order {
     /// The type as which elements are moved.
     pub fn raw(self) -> DType {
         [DType::U8, DType::U16, DType::U32, DType::U64][self.dtype.size().ilog2() as usize]
+    }
+
+    /// An element as it is moved.
+    pub fn load(self, w: &Writer, source: Port, site: Site) -> Value {
+        let value = source.load(w, &[site], Run::SINGLE)[0][0];
+        match source {
+            Port::Memory(..) => value,
+            Port::Fused(_) if self.dtype.is_float() => number::to_bits(&w.b, self.dtype, value),
+            Port::Fused(_) => number::cast(&w.b, self.dtype, self.raw(), value),
+        }
+    }
+
+    pub fn store(self, w: &Writer, result: Port, site: Site, raw: Value) {
+        let value = match result {
+            Port::Memory(..) => raw,
+            Port::Fused(_) if self.dtype.is_float() => number::from_bits(&w.b, self.dtype, raw),
+            Port::Fused(_) => number::cast(&w.b, self.raw(), self.dtype, raw),
+        };
+        result.store(w, &[site], &[Values::from_elem(value, 1)], false);
     }
 
     /// An unsigned integer of the element's width, which ascends in the order of the sort.
@@ -80,8 +101,8 @@ impl Launches<'_> {
         let batch = rows.div_ceil(most_batches.at_most(source.bytes() / LEAST_BATCH_BYTES).at_least(1));
         for nth in 0..rows.div_ceil(batch).count() {
             // The last batch overlaps the one before, so that it fits the same temporaries.
-            let start = (batch * nth).at_most(rows - batch) * len;
-            self.sort_by_digits(order, &source.part(start, batch * len), &result.part(start, batch * len), len);
+            let first = (batch * nth).at_most(rows - batch);
+            self.sort_by_digits(order, &source.rows(first, batch, len), &result.rows(first, batch, len), len);
         }
     }
 }
@@ -89,24 +110,36 @@ impl Launches<'_> {
 impl Rank {
     pub fn write(&self, w: &Writer) {
         let (b, order, [size, share, len]) = (&w.b, self.order, w.arguments());
-        let source = b.buffer(order.raw(), false);
-        let result = b.buffer(if order.gives_positions { DType::I64 } else { order.raw() }, true);
+        let source = w.operand(0, order.raw());
+        let result = w.result(if order.gives_positions { DType::I64 } else { order.raw() });
         let keys = b.local(Type::of(order.raw()).dtype(), MOST_RANKED as u32);
         let first = b.mul(w.group_id(), share);
         let count = b.min(share, b.sub(size, first));
-        w.share(count, |slot, mask| b.store(keys, slot, mask, order.key(w, b.load(source, b.add(first, slot), mask))));
+        let site = |slot: Value, mask: Option<Value>| {
+            let (row, position) = if self.has_one_row { (w.int(0), slot) } else { w.divide(slot, len) };
+            Site { coordinates: [b.add(b.div(first, len), row), position, w.int(0)], index: b.add(first, slot), mask }
+        };
+        w.share(count, |slot, mask| b.store(keys, slot, mask, order.key(w, order.load(w, source, site(slot, mask)))));
         b.barrier();
         w.share(count, |slot, mask| {
-            let raw = b.load(source, b.add(first, slot), mask);
-            let (key, position) = (order.key(w, raw), if self.has_one_row { slot } else { w.divide(slot, len).1 });
+            let raw = order.load(w, source, site(slot, mask));
+            let key = order.key(w, raw);
+            let position = site(slot, mask).coordinates[1];
             let row = if self.has_one_row { w.int(0) } else { b.sub(slot, position) };
             let rank = b.for_loop([w.int(0), len, w.int(1)], &[row], |nth, rank| {
                 let other = b.load(keys, b.add(row, nth), mask.filter(|_| !self.has_one_row));
                 let is_before = b.or(b.lt(other, key), b.and(b.eq(other, key), b.lt(nth, position)));
                 [b.select(is_before, b.add(rank[0], w.int(1)), rank[0])]
             });
-            let value = if order.gives_positions { b.convert(Type::I64, position) } else { raw };
-            b.store(result, b.add(first, rank[0]), mask, value);
+            match order.gives_positions {
+                true => result.store(
+                    w,
+                    &[site(rank[0], mask)],
+                    &[Values::from_elem(b.convert(Type::I64, position), 1)],
+                    false,
+                ),
+                false => order.store(w, result, site(rank[0], mask), raw),
+            }
         });
     }
 }

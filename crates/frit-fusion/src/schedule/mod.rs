@@ -11,11 +11,11 @@ mod tiles;
 
 use frit_ir::{Capabilities, DeviceKind};
 
-use crate::computation::Dims;
+use crate::computation::{Dims, MOST_SHORT_STRIDE};
 use crate::cut::cluster::{Cluster, Definition, InnerLoop, Item, Location};
 use crate::cut::index::AtomId;
 use crate::describe::nest::Schedule;
-use crate::describe::{Description, LEAST_UNROLLED_SIZE, MOST_SHORT_STRIDE, MOST_UNROLLED_COST};
+use crate::describe::{Description, LEAST_UNROLLED_SIZE, MOST_UNROLLED_COST};
 use crate::graph::Graph;
 use crate::graph::reduction::Style;
 use crate::size::Size;

@@ -4,10 +4,11 @@
 use frit_ir::Capabilities;
 
 use super::passes;
+use crate::computation::MOST_SHORT_STRIDE;
 use crate::cut::cluster::Location;
 use crate::describe::nest::Staged;
 use crate::describe::spec::{COLUMN, INNER, Number, Pass, Prefetch, ROW};
-use crate::describe::{Access, Description, MOST_SHORT_STRIDE, outgrows_caches};
+use crate::describe::{Access, Description, outgrows_caches};
 use crate::operation::MOST_ORDERED;
 use crate::size::Size;
 

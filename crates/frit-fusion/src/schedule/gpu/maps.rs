@@ -3,10 +3,11 @@
 use frit_ir::Capabilities;
 
 use super::{BUSY_GROUP_SIZE, MOST_INSTRUCTIONS, finish, group_size, narrowness, points, run_along, sub_group_size};
+use crate::computation::MOST_SHORT_STRIDE;
 use crate::cut::cluster::Location;
 use crate::describe::nest::{FUSED, Schedule, Stepping, Tail};
 use crate::describe::spec::{COLUMN, INNER, Number, ROW};
-use crate::describe::{Access, Description, MOST_SHORT_STRIDE, MOST_UNROLLED_COST};
+use crate::describe::{Access, Description, MOST_UNROLLED_COST};
 use crate::graph::reduction::RESIDENT_ITEMS;
 use crate::schedule::nest::Nest;
 use crate::size::Size;

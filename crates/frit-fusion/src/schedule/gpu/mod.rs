@@ -12,7 +12,7 @@ use super::nest::Nest;
 use crate::computation::ACCESS_BYTES;
 use crate::describe::Description;
 use crate::describe::nest::Schedule;
-use crate::describe::spec::INNER;
+use crate::describe::spec::{INNER, ROW};
 use crate::size::Size;
 
 /// Small enough that several work-groups share a compute unit, whatever their registers.
@@ -58,6 +58,12 @@ pub(super) fn narrowness(kernel: &Description) -> usize {
     let are_all_wide = kernel.accesses.iter().all(|access| access.dtype.size() >= 4);
     let largest = kernel.accesses.iter().filter(|_| !are_all_wide).max_by_key(|access| kernel.bytes_of(access));
     largest.map_or(1, |access| (4 / access.dtype.size()).max(1))
+}
+
+/// The most neighbouring rows that can be one access.
+pub(crate) fn widest_run(kernel: &Description) -> usize {
+    let (run, is_aligned) = run_along(kernel, ROW, usize::MAX);
+    if is_aligned { run } else { 1 }
 }
 
 /// The longest run along `axis`, up to `most`, that every access that moves along it could take in one piece, and
