@@ -15,7 +15,7 @@ from numpy import (
     int32, int64, nan, newaxis, pi, ufunc, uint8, uint16, uint32, uint64,
 )
 
-from . import _dtypes, _function, _inspection, _methods, _namespace, fft, lib, linalg  # noqa: F401
+from . import _dtypes, _frit, _function, _inspection, _methods, _namespace, fft, lib, linalg  # noqa: F401
 from ._frit import __version__ as __version__
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._convert import array, asanyarray, asarray, ascontiguousarray, asfortranarray, astype, copy
@@ -25,15 +25,13 @@ from ._creation import (
 )
 from ._dtypes import bfloat16, isdtype
 from ._elementwise import (
-    abs, absolute, acos, acosh, add, angle, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, around, asin,
-    asinh, atan, atan2, atanh, bitwise_and, bitwise_invert, bitwise_left_shift, bitwise_not, bitwise_or,
-    bitwise_right_shift, bitwise_xor, cbrt, ceil, clip, conj, conjugate, copysign, cos, cosh, deg2rad, degrees,
-    divide, equal, erf, erfc, exp, exp2, expm1, fabs, floor, floor_divide, fmax, fmin, fmod, greater, greater_equal,
-    heaviside, hypot, imag, invert, isclose, isfinite, isinf, isnan, isneginf, isposinf, left_shift, less, less_equal,
-    log, log10, log1p, log2, logaddexp, logical_and, logical_not, logical_or, logical_xor, maximum, minimum, mod,
-    multiply, nan_to_num, negative, nextafter, not_equal, polyval, positive, pow, power, rad2deg, radians, real,
-    reciprocal, remainder, right_shift, rint, round, select, sign, signbit, sin, sinc, sinh, sqrt, square, subtract,
-    tan, tanh, true_divide, trunc, where,
+    abs, absolute, add, angle, around, bitwise_and, bitwise_invert, bitwise_left_shift, bitwise_not, bitwise_or,
+    bitwise_right_shift, bitwise_xor, ceil, clip, conj, conjugate, copysign, deg2rad, degrees, divide, equal, fabs,
+    floor, floor_divide, fmax, fmin, fmod, greater, greater_equal, heaviside, imag, invert, isclose, isfinite, isinf,
+    isnan, isneginf, isposinf, left_shift, less, less_equal, logical_and, logical_not, logical_or, logical_xor,
+    maximum, minimum, mod, multiply, nan_to_num, negative, nextafter, not_equal, polyval, positive, pow, power,
+    rad2deg, radians, real, reciprocal, remainder, right_shift, rint, round, select, sign, signbit, sinc, sqrt,
+    square, subtract, true_divide, trunc, where,
 )
 from ._exchange import from_dlpack, to_numpy
 from ._fallback import FallbackWarning
@@ -45,6 +43,7 @@ from ._joining import (
     append, column_stack, concat, concatenate, dstack, hstack, pad, repeat, roll, stack, tile, vstack,
 )
 from ._limits import finfo, iinfo
+from ._math import *  # noqa: F403
 from ._products import (
     convolve, corrcoef, cov, cross, dot, einsum, inner, kron, matmul, outer, tensordot, trace, vdot, vecdot,
 )
@@ -68,41 +67,38 @@ can_cast = _function.like_numpy(_dtypes.can_cast)
 result_type = _function.like_numpy(_dtypes.result_type)
 
 __all__ = [  # noqa: RUF022
-    "Device", "FallbackWarning", "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin",
-    "angle", "any", "append", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
-    "argmax", "argmin", "argpartition", "argsort", "argwhere", "around", "array", "array_equal", "array_split",
-    "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "asin", "asinh", "astype", "atan", "atan2",
-    "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "average", "bfloat16", "bincount", "bitwise_and",
-    "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",
-    "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "cbrt", "ceil", "clip",
-    "column_stack", "complex128", "complex64", "concat", "concatenate", "conj", "conjugate", "convolve", "copy",
-    "copysign", "copyto", "corrcoef", "cos", "cosh", "count_nonzero", "cov", "cross", "cumprod", "cumsum",
-    "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "devices", "diag", "diagonal", "diff", "digitize",
-    "divide", "dot", "dstack", "dtype", "e", "einsum", "empty", "empty_like", "equal", "erf", "erfc", "eval", "exp",
-    "exp2", "expand_dims", "explain", "expm1", "eye", "fabs", "fft", "fill_diagonal", "finfo", "flatnonzero", "flip",
-    "fliplr", "flipud", "float16", "float32", "float64", "floor", "floor_divide", "fmax", "fmin", "fmod",
-    "from_dlpack", "fromfunction", "full", "full_like", "gradient", "greater", "greater_equal", "heaviside",
-    "histogram", "hsplit", "hstack", "hypot", "identity", "iinfo", "imag", "indices", "inf", "inner", "int16",
+    "Device", "FallbackWarning", "abs", "absolute", "add", "all", "allclose", "amax", "amin", "angle", "any",
+    "append", "arange", "argmax", "argmin", "argpartition", "argsort", "argwhere", "around", "array", "array_equal",
+    "array_split", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype", "atleast_1d",
+    "atleast_2d", "atleast_3d", "average", "bfloat16", "bincount", "bitwise_and", "bitwise_invert",
+    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_",
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clip", "column_stack", "complex128",
+    "complex64", "concat", "concatenate", "conj", "conjugate", "convolve", "copy", "copysign", "copyto", "corrcoef",
+    "count_nonzero", "cov", "cross", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "deg2rad", "degrees",
+    "devices", "diag", "diagonal", "diff", "digitize", "divide", "dot", "dstack", "dtype", "e", "einsum", "empty",
+    "empty_like", "equal", "eval", "expand_dims", "explain", "eye", "fabs", "fft", "fill_diagonal", "finfo",
+    "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32", "float64", "floor", "floor_divide", "fmax",
+    "fmin", "fmod", "from_dlpack", "fromfunction", "full", "full_like", "gradient", "greater", "greater_equal",
+    "heaviside", "histogram", "hsplit", "hstack", "identity", "iinfo", "imag", "indices", "inf", "inner", "int16",
     "int32", "int64", "int8", "interp", "intersect1d", "invert", "isclose", "iscomplexobj", "isdtype", "isfinite",
     "isin", "isinf", "isnan", "isneginf", "isposinf", "isrealobj", "isscalar", "kron", "left_shift", "less",
-    "less_equal", "lib", "linalg", "linspace", "log", "log10", "log1p", "log2", "logaddexp", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "logspace", "matmul", "matrix_transpose", "max", "maximum", "mean",
-    "median", "meshgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax",
-    "nanargmin", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar", "ndarray", "ndim",
-    "negative", "newaxis", "nextafter", "nonzero", "not_equal", "ones", "ones_like", "outer", "pad", "partition",
-    "percentile", "permute_dims", "pi", "polyval", "positive", "pow", "power", "prod", "ptp", "put", "put_along_axis",
-    "quantile", "rad2deg", "radians", "ravel", "real", "reciprocal", "remainder", "repeat", "reshape", "result_type",
-    "right_shift", "rint", "roll", "rot90", "round", "searchsorted", "select", "set_cache", "set_profile",
-    "set_threads", "setdiff1d", "shape", "sign", "signbit", "sin", "sinc", "sinh", "size", "sort", "split", "sqrt",
-    "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh",
-    "tensordot", "threads", "tile", "to_numpy", "top_k", "trace", "transpose", "trapezoid", "tril", "triu",
-    "true_divide", "trunc", "ufunc", "uint16", "uint32", "uint64", "uint8", "union1d", "unique", "unique_all",
+    "less_equal", "lib", "linalg", "linspace", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace",
+    "matmul", "matrix_transpose", "max", "maximum", "mean", "median", "meshgrid", "min", "minimum", "mod", "moveaxis",
+    "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd",
+    "nansum", "nanvar", "ndarray", "ndim", "negative", "newaxis", "nextafter", "nonzero", "not_equal", "ones",
+    "ones_like", "outer", "pad", "partition", "percentile", "permute_dims", "pi", "polyval", "positive", "pow",
+    "power", "prod", "ptp", "put", "put_along_axis", "quantile", "rad2deg", "radians", "ravel", "real", "reciprocal",
+    "remainder", "repeat", "reshape", "result_type", "right_shift", "rint", "roll", "rot90", "round", "searchsorted",
+    "select", "set_cache", "set_profile", "set_threads", "setdiff1d", "shape", "sign", "signbit", "sinc", "size",
+    "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take",
+    "take_along_axis", "tensordot", "threads", "tile", "to_numpy", "top_k", "trace", "transpose", "trapezoid", "tril",
+    "triu", "true_divide", "trunc", "ufunc", "uint16", "uint32", "uint64", "uint8", "union1d", "unique", "unique_all",
     "unique_counts", "unique_inverse", "unique_values", "unravel_index", "unstack", "var", "vdot", "vecdot", "vsplit",
     "vstack", "where", "zeros", "zeros_like",
 ]
 # fmt: on
-# The rest of NumPy's names, for `from frit import *`.
-vars()["__all__"] = sorted({*__all__, *_numpy.__all__})
+# The math functions and the rest of NumPy's names, for `from frit import *`.
+vars()["__all__"] = sorted({*__all__, *_frit.MATH_FUNCTIONS, *_numpy.__all__})
 
 __array_api_version__ = _inspection.API_VERSIONS[-1]
 

@@ -15,6 +15,7 @@ from ._frit import ndarray
 from ._function import Function, like_numpy
 from ._layout import in_order, is_column_major, like, like_operands
 from ._limits import finfo
+from ._math import arctan2, sin
 from ._ufunc import Ufunc, choose, ufunc
 from ._views import viewable
 
@@ -59,33 +60,8 @@ isfinite = ufunc("isfinite", 1, "Where the elements are neither infinite nor NaN
 isinf = ufunc("isinf", 1, "Where the elements are infinite.")
 signbit = ufunc("signbit", 1, "Where the sign bit is set.")
 sqrt = ufunc("sqrt", 1, "The square roots.")
-cbrt = ufunc("cbrt", 1, "The cube roots.")
-exp = ufunc("exp", 1, "`e ** x`")
-exp2 = ufunc("exp2", 1, "`2 ** x`")
-expm1 = ufunc("expm1", 1, "`e ** x - 1`, accurate near 0.")
-log = ufunc("log", 1, "The natural logarithms.")
-log2 = ufunc("log2", 1, "The logarithms to base 2.")
-log10 = ufunc("log10", 1, "The logarithms to base 10.")
-log1p = ufunc("log1p", 1, "`log(1 + x)`, accurate near 0.")
-erf = ufunc("erf", 1, "The error function.")
-erfc = ufunc("erfc", 1, "`1 - erf(x)`, accurate for large `x`.")
-sin = ufunc("sin", 1, "The sines, of radians.")
-cos = ufunc("cos", 1, "The cosines, of radians.")
-tan = ufunc("tan", 1, "The tangents, of radians.")
-arcsin = ufunc("arcsin", 1, "The inverse sines.")
-arccos = ufunc("arccos", 1, "The inverse cosines.")
-arctan = ufunc("arctan", 1, "The inverse tangents.")
-sinh = ufunc("sinh", 1, "The hyperbolic sines.")
-cosh = ufunc("cosh", 1, "The hyperbolic cosines.")
-tanh = ufunc("tanh", 1, "The hyperbolic tangents.")
-arcsinh = ufunc("arcsinh", 1, "The inverse hyperbolic sines.")
-arccosh = ufunc("arccosh", 1, "The inverse hyperbolic cosines.")
-arctanh = ufunc("arctanh", 1, "The inverse hyperbolic tangents.")
-arctan2 = ufunc("arctan2", 2, "The angles of the points whose `y` is `x1`.")
-hypot = ufunc("hypot", 2, "`sqrt(x1**2 + x2**2)`, without overflow on the way.")
 copysign = ufunc("copysign", 2, "The magnitudes of `x1` with the signs of `x2`.")
 nextafter = ufunc("nextafter", 2, "The next float after each of `x1`, on the way to `x2`.")
-logaddexp = ufunc("logaddexp", 2, "`log(exp(x1) + exp(x2))`, without overflow on the way.")
 
 # These have no ufunc of their own in NumPy.
 _round, make_complex = (_frit.Function(name, None, row=name) for name in ("round", "complex"))
@@ -321,5 +297,4 @@ def around(a: ArrayLike, decimals: int = 0) -> ndarray:
 degrees = ufunc("degrees", 1, "Radians as degrees.", rad2deg)
 radians = ufunc("radians", 1, "Degrees as radians.", deg2rad)
 abs, conj, mod, pow, true_divide = absolute, conjugate, remainder, power, divide
-acos, acosh, asin, asinh, atan, atan2, atanh = arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh
 bitwise_invert, bitwise_not, bitwise_left_shift, bitwise_right_shift = invert, invert, left_shift, right_shift

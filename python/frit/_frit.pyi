@@ -11,6 +11,7 @@ _Axes: TypeAlias = int | Sequence[int] | None
 _Ints: TypeAlias = Sequence[int]
 
 __version__: str
+MATH_FUNCTIONS: dict[str, tuple[int, str]]
 
 @final
 class Stats:

@@ -6,6 +6,10 @@ use crate::expression::{Lowering, Outcome};
 use crate::held::{Held, Part, Place, Scalar, UNIT};
 use crate::syntax::Node;
 
+fn values_of(scalars: &[Scalar]) -> Vec<Value> {
+    scalars.iter().map(|scalar| scalar.value).collect()
+}
+
 impl Lowering<'_> {
     pub fn method(&mut self, node: &Node, name: &str) -> Outcome {
         let (b, receiver) = (self.b, self.target(&node.operands[0])?);
@@ -63,8 +67,6 @@ impl Lowering<'_> {
     pub fn math(&self, name: &str, arguments: &[Scalar]) -> Option<Value> {
         let rounded = |value| Some(number::wrap(self.b, arguments[0].dtype, value));
         let function = match name {
-            "erf" => math::erf,
-            "erfc" => math::erfc,
             "fast::rsqrt" => fast::rsqrt,
             "fast::recip" => fast::recip,
             "fast::sqrt" => fast::sqrt,
@@ -75,7 +77,7 @@ impl Lowering<'_> {
             "fast::sin" => fast::sin,
             "fast::cos" => fast::cos,
             "fast::div" => return rounded(fast::div(self.b, arguments[0].value, arguments[1].value)),
-            _ => return None,
+            _ => return rounded(math::in_kernels(name)?(self.b, &values_of(arguments))),
         };
         rounded(function(self.b, arguments[0].value))
     }
@@ -122,12 +124,10 @@ impl Lowering<'_> {
             }
             "powi" => self.integer_power(operands[0], operand(1)),
             "powf" => math::pow(b, x, operand(1)),
-            "atan2" => math::atan2(b, x, operand(1)),
-            "hypot" => math::hypot(b, x, operand(1)),
-            _ => math_function(name)?(b, x),
+            _ => math::in_kernels(name)?(b, &values_of(operands)),
         };
         // A math function is some twenty instructions, which would take twice as many nodes.
-        self.work = self.work.saturating_add(math_function(name).map_or(0, |_| 40));
+        self.work = self.work.saturating_add(math::in_kernels(name).map_or(0, |_| 40));
         Some(rounded(value))
     }
 
@@ -218,30 +218,4 @@ impl Lowering<'_> {
         };
         Some(Held::scalar(dtype, value))
     }
-}
-
-fn math_function(name: &str) -> Option<fn(&frit_ir::Builder, Value) -> Value> {
-    Some(match name {
-        "cbrt" => math::cbrt,
-        "exp" => math::exp,
-        "exp2" => math::exp2,
-        "exp_m1" => math::expm1,
-        "ln" => math::log,
-        "ln_1p" => math::log1p,
-        "log2" => math::log2,
-        "log10" => math::log10,
-        "sin" => math::sin,
-        "cos" => math::cos,
-        "tan" => math::tan,
-        "asin" => math::asin,
-        "acos" => math::acos,
-        "atan" => math::atan,
-        "sinh" => math::sinh,
-        "cosh" => math::cosh,
-        "tanh" => math::tanh,
-        "asinh" => math::asinh,
-        "acosh" => math::acosh,
-        "atanh" => math::atanh,
-        _ => return None,
-    })
 }

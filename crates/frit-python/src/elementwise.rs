@@ -1,5 +1,7 @@
 //! NumPy's element-wise functions: a row for each, with the rule that gives its operands their type.
 
+use std::collections::HashMap;
+
 use frit::DType;
 use frit::embedding::{self, Argument, Dims, ElementOp, Scalar};
 use numpy::PyUntypedArray;
@@ -40,7 +42,7 @@ pub struct Row {
 }
 
 macro_rules! rows {
-    ($($count:literal $rule:ident: $($name:ident $op:ident),+;)*) => {
+    ($($count:tt $rule:ident: $($name:ident $op:ident),+;)*) => {
         #[allow(non_upper_case_globals, reason = "the names are NumPy's")]
         pub mod rows {
             use super::*;
@@ -50,7 +52,18 @@ macro_rules! rows {
     };
 }
 
-rows! {
+macro_rules! with_math_rows {
+    ([$($rows:tt)*] $($op:ident $module:ident::$name:ident($($x:ident),*) $cost:tt $bound:tt $numpy:ident $call:tt $doc:tt;)*) => {
+        rows! { $($rows)* $({ [$(stringify!($x)),*].len() } Float: $numpy $op;)* }
+
+        /// The number of operands and the description of each math function, by NumPy's name.
+        pub fn math_functions() -> HashMap<&'static str, (usize, &'static str)> {
+            HashMap::from([$((rows::$numpy.name, (rows::$numpy.count, $doc))),*])
+        }
+    };
+}
+
+embedding::with_math_functions! { with_math_rows! [
     1 Same: negative Neg, positive Cast, absolute Abs, sign Sign, invert Not, floor Floor, ceil Ceil, trunc Trunc, round Round;
     1 Number: conjugate Conj;
     2 Same: add Add, subtract Sub, multiply Mul, minimum Minimum, maximum Maximum, bitwise_and And, bitwise_or Or, bitwise_xor Xor;
@@ -60,12 +73,9 @@ rows! {
     1 Truth: logical_not Not;
     2 Truth: logical_and And, logical_or Or, logical_xor Xor;
     2 Comparison: equal Eq, not_equal Ne, less Lt, less_equal Le, greater Gt, greater_equal Ge;
-    1 Float: isnan IsNan, isfinite IsFinite, isinf IsInfinite, signbit SignBit, rint Round, fabs Abs, sqrt Sqrt, cbrt Cbrt;
-    1 Float: exp Exp, exp2 Exp2, expm1 Expm1, log Log, log2 Log2, log10 Log10, log1p Log1p, erf Erf, erfc Erfc;
-    1 Float: sin Sin, cos Cos, tan Tan, arcsin Asin, arccos Acos, arctan Atan;
-    1 Float: sinh Sinh, cosh Cosh, tanh Tanh, arcsinh Asinh, arccosh Acosh, arctanh Atanh;
-    2 Float: arctan2 Atan2, hypot Hypot, copysign CopySign, nextafter NextAfter, logaddexp LogAddExp, complex Complex;
-}
+    1 Float: isnan IsNan, isfinite IsFinite, isinf IsInfinite, signbit SignBit, rint Round, fabs Abs, sqrt Sqrt;
+    2 Float: copysign CopySign, nextafter NextAfter, complex Complex;
+]}
 
 /// The type that NumPy gives these operands together.
 #[inline]

@@ -29,6 +29,7 @@ use pyo3::prelude::*;
 #[pymodule(gil_used = true)]
 fn _frit(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("MATH_FUNCTIONS", elementwise::math_functions())?;
     module.add_class::<array::Array>()?;
     slots::check(module.py());
     module.add_class::<random::Random>()?;

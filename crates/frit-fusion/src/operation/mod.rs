@@ -1,4 +1,5 @@
-//! The table of operations. A new element-wise operation is one row: its name, types, cost and definition in IR.
+//! The table of operations. An element-wise one is a row: its name, types, cost and definition in IR. The math
+//! functions' rows come from `frit-ir`.
 
 mod call;
 pub(crate) mod complex;
@@ -34,11 +35,11 @@ struct Row {
 
 macro_rules! element_ops {
     ($b:ident, $t:ident, $result:ident;
-     $($op:ident $name:literal $accepts:ident $(-> $bool:ident)?, $cost:literal, |$($x:ident),+| $definition:expr;)*) => {
+     $($op:ident $name:tt $accepts:ident $(-> $bool:ident)?, $cost:literal, |$($x:ident),+| $definition:expr;)*) => {
         /// An operation on the elements at one index. Its operands have one type, but for the condition of `Select`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum ElementOp {
-            $(#[doc = concat!("`", $name, "`")] $op,)*
+            $(#[doc = stringify!($op)] $op,)*
         }
 
         const ROWS: &[Row] = &[$(Row {
@@ -63,7 +64,14 @@ macro_rules! element_ops {
     };
 }
 
-element_ops! {
+macro_rules! with_math_rows {
+    ([$b:ident $($rows:tt)*]
+     $($op:ident $module:ident::$name:ident($($x:ident),*) $cost:tt $bound:tt $numpy:tt $call:tt $doc:tt;)*) => {
+        element_ops! { $b $($rows)* $($op (stringify!($name)) Floats, $cost, |$($x),*| math::$name($b, $($x),*);)* }
+    };
+}
+
+frit_ir::with_math_functions! { with_math_rows! [
     b, t, result;
     Cast "cast" Any, 2, |x| number::cast(b, t, result, x);
     Select "select" Any, 1, |c, x, y| b.select(c, x, y);
@@ -83,7 +91,6 @@ element_ops! {
     Maximum "maximum" Any, 3, |x, y| if t == DType::Bool { b.or(x, y) } else { b.max(x, y) };
     MulAdd "mul_add" Floats, 1, |x, y, z| number::mul_add(b, t, [x, y, z]);
     NextAfter "nextafter" Floats, 12, |x, y| number::next_after(b, t, x, y);
-    LogAddExp "logaddexp" Floats, 62, |x, y| math::logaddexp(b, x, y);
     Complex "complex" Parts, 0, |_x, _y| unreachable!("a complex number is taken apart earlier");
     Real "real" None, 0, |_z| unreachable!("a complex number is taken apart earlier");
     Imag "imag" None, 0, |_z| unreachable!("a complex number is taken apart earlier");
@@ -113,32 +120,7 @@ element_ops! {
     Trunc "trunc" Floats, 1, |x| b.trunc(x);
     Round "round" Floats, 1, |x| b.round(x);
     Sqrt "sqrt" Floats, 6, |x| b.sqrt(x);
-
-    Exp "exp" Floats, 18, |x| math::exp(b, x);
-    Exp2 "exp2" Floats, 18, |x| math::exp2(b, x);
-    Expm1 "expm1" Floats, 22, |x| math::expm1(b, x);
-    Log "log" Floats, 25, |x| math::log(b, x);
-    Log2 "log2" Floats, 25, |x| math::log2(b, x);
-    Log10 "log10" Floats, 27, |x| math::log10(b, x);
-    Log1p "log1p" Floats, 38, |x| math::log1p(b, x);
-    Sin "sin" Floats, 40, |x| math::sin(b, x);
-    Cos "cos" Floats, 40, |x| math::cos(b, x);
-    Tan "tan" Floats, 45, |x| math::tan(b, x);
-    Asin "asin" Floats, 25, |x| math::asin(b, x);
-    Acos "acos" Floats, 28, |x| math::acos(b, x);
-    Atan "atan" Floats, 27, |x| math::atan(b, x);
-    Atan2 "atan2" Floats, 35, |y, x| math::atan2(b, y, x);
-    Sinh "sinh" Floats, 27, |x| math::sinh(b, x);
-    Cosh "cosh" Floats, 25, |x| math::cosh(b, x);
-    Tanh "tanh" Floats, 28, |x| math::tanh(b, x);
-    Asinh "asinh" Floats, 60, |x| math::asinh(b, x);
-    Acosh "acosh" Floats, 55, |x| math::acosh(b, x);
-    Atanh "atanh" Floats, 50, |x| math::atanh(b, x);
-    Hypot "hypot" Floats, 20, |x, y| math::hypot(b, x, y);
-    Cbrt "cbrt" Floats, 40, |x| math::cbrt(b, x);
-    Erf "erf" Floats, 22, |x| math::erf(b, x);
-    Erfc "erfc" Floats, 58, |x| math::erfc(b, x);
-}
+]}
 
 fn remainder(b: &Builder, dtype: DType, x: Value, y: Value) -> Value {
     if dtype.is_float() { math::fmod(b, x, y) } else { number::rem(b, dtype, x, y) }

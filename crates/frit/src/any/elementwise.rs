@@ -247,42 +247,6 @@ methods! { impl<T: Inexact> {
     round() -> T = Round;
     /// The square roots, correctly rounded.
     sqrt() -> T = Sqrt;
-    /// `e^x`
-    exp() -> T = Exp;
-    /// `e^x - 1`, accurate near 0.
-    expm1() -> T = Expm1;
-    /// The natural logarithms.
-    log() -> T = Log;
-    /// The logarithms to base 2.
-    log2() -> T = Log2;
-    /// The logarithms to base 10.
-    log10() -> T = Log10;
-    /// `log(1 + x)`, accurate near 0.
-    log1p() -> T = Log1p;
-    /// The sines, of radians.
-    sin() -> T = Sin;
-    /// The cosines, of radians.
-    cos() -> T = Cos;
-    /// The tangents, of radians.
-    tan() -> T = Tan;
-    /// The inverse sines.
-    asin() -> T = Asin;
-    /// The inverse cosines.
-    acos() -> T = Acos;
-    /// The inverse tangents.
-    atan() -> T = Atan;
-    /// The hyperbolic sines.
-    sinh() -> T = Sinh;
-    /// The hyperbolic cosines.
-    cosh() -> T = Cosh;
-    /// The hyperbolic tangents.
-    tanh() -> T = Tanh;
-    /// The inverse hyperbolic sines.
-    asinh() -> T = Asinh;
-    /// The inverse hyperbolic cosines.
-    acosh() -> T = Acosh;
-    /// The inverse hyperbolic tangents.
-    atanh() -> T = Atanh;
 }}
 
 methods! { impl<T: Float> {
@@ -298,23 +262,17 @@ methods! { impl<T: Float> {
     ceil() -> T = Ceil;
     /// Rounds towards zero.
     trunc() -> T = Trunc;
-    /// The cube roots.
-    cbrt() -> T = Cbrt;
-    /// `sqrt(x² + y²)`, without overflow on the way.
-    hypot(other) -> T = Hypot;
-    /// `2^x`
-    exp2() -> T = Exp2;
-    /// The angles of the points whose `y` is this array.
-    atan2(x) -> T = Atan2;
-    /// The error function.
-    erf() -> T = Erf;
-    /// `1 - erf(x)`, accurate for large `x`.
-    erfc() -> T = Erfc;
     /// The next float after each, on the way to `towards`.
     nextafter(towards) -> T = NextAfter;
-    /// `log(e^x + e^y)`, without overflow on the way.
-    logaddexp(other) -> T = LogAddExp;
 }}
+
+macro_rules! math_methods {
+    ($($op:ident $module:ident::$name:ident($own:ident $(, $other:ident)*) $cost:tt $bound:ident $numpy:tt $call:tt $doc:tt;)*) => {
+        $(methods! { impl<T: $bound> { #[doc = $doc] $name($($other),*) -> T = $op; } })*
+    };
+}
+
+frit_ir::with_math_functions!(math_methods!);
 
 impl AnyArray {
     /// See [`Array::cast`].

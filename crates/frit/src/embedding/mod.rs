@@ -15,6 +15,7 @@ pub use bytes::{element, from_bytes, read_bytes};
 pub use computation::run;
 pub use direct::copy_directly;
 pub use frit_fusion::{Computation, Dims, ElementOp, Layout};
+pub use frit_ir::with_math_functions;
 pub use frit_runtime::headroom::ReservingAllocator;
 pub use interpreter::{Interpreter, drain_devices, set_interpreter, stand_still};
 pub(crate) use interpreter::{allow_threads, goes_on_after_signal, interruption};

@@ -54,11 +54,19 @@ builtins! { "";
     fn group_count(dimension: usize) -> usize;
     /// Waits for the whole work-group, and then sees what it has written, to local memory and to arguments.
     fn barrier();
-    /// The error function.
-    fn erf<T: Float>(x: T) -> T = libm::erf(x.cast()).cast();
-    /// `1 - erf(x)`, accurate for large `x`.
-    fn erfc<T: Float>(x: T) -> T = libm::erfc(x.cast()).cast();
 }
+
+macro_rules! math_functions {
+    ($($op:ident $module:ident::$name:ident $operands:tt $cost:tt $bound:tt $numpy:tt $call:tt $doc:literal;)*) => {
+        $(math_functions!(@row $call $operands $doc);)*
+    };
+    (@row [function $name:ident] ($($operand:ident),*) $doc:literal) => {
+        builtins! { ""; #[doc = $doc] fn $name<T: Float>($($operand: T),*) -> T = libm::$name($($operand.cast()),*).cast(); }
+    };
+    (@row $($method:tt)*) => {};
+}
+
+frit_ir::with_math_functions!(math_functions!);
 
 /// The hardware's approximations. They are quicker than the methods of these names, and differ between devices.
 pub mod fast {
