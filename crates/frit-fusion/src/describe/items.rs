@@ -1,8 +1,9 @@
 //! Turns a cluster's items into terms. A complex item becomes two, so that nothing further on knows of such numbers.
 
 use frit_ir::{DType, Type};
+use index_vec::index_vec;
 
-use super::spec::{Argument, INNER, Number, Scatter, Store, Term, TermOp};
+use super::spec::{Argument, INNER, Number, Scatter, Store, Term, TermId, TermOp};
 use super::{Access, Description};
 use crate::computation::Dims;
 use crate::cut::cluster::{Definition, Item, Location, Output};
@@ -33,17 +34,17 @@ impl Description<'_> {
         }
     }
 
-    fn item(&mut self, graph: &Graph, item: &Item) -> Dims {
+    fn item(&mut self, graph: &Graph, item: &Item) -> Dims<TermId> {
         let dtype_of = |item: &Item| graph.nodes[item.node].dtype;
         let (dtype, real, parts) = (dtype_of(item), dtype_of(item).real(), 0..dtype_of(item).parts());
-        let operands: Vec<Dims> = item.operands.iter().map(|&operand| self.parts[operand].clone()).collect();
-        let flat: Dims = operands.iter().flatten().copied().collect();
+        let operands: Vec<Dims<TermId>> = item.operands.iter().map(|&operand| self.parts[operand].clone()).collect();
+        let flat: Dims<TermId> = operands.iter().flatten().copied().collect();
         let term = match &item.definition {
             Definition::Open => unreachable!("the cut reaches every node"),
             Definition::Same if matches!(graph.nodes[item.node].kind, Kind::Gather(..)) => {
                 let source = &self.cluster.items[item.operands[0]];
                 let indices = self.cluster.space.items_in(source.point.indices());
-                let indices: Dims = indices.iter().map(|&index| self.parts[index][0]).collect();
+                let indices: Dims<TermId> = indices.iter().map(|&index| self.parts[index][0]).collect();
                 return flat.iter().map(|&term| self.after_checks(term, &indices)).collect();
             }
             Definition::Same => return flat,
@@ -112,34 +113,33 @@ impl Description<'_> {
 
     /// A gathered term, made to need those of its indices that it doesn't use, as when the source is a broadcast. They
     /// would otherwise never be computed, and so never checked.
-    fn after_checks(&mut self, term: usize, indices: &[usize]) -> usize {
+    fn after_checks(&mut self, term: TermId, indices: &[TermId]) -> TermId {
         let terms = &mut self.body.terms;
-        let mut is_used = vec![false; terms.len()];
+        let mut is_used = index_vec![false; terms.len()];
         is_used[term] = true;
-        for id in (0..=term).rev() {
+        for id in terms.indices().rev() {
             if is_used[id] {
                 terms[id].inputs().for_each(|input| is_used[input] = true);
             }
         }
-        let needs: Dims = indices.iter().copied().filter(|&index| !is_used[index]).collect();
+        let needs: Dims<TermId> = indices.iter().copied().filter(|&index| !is_used[index]).collect();
         if needs.is_empty() || !terms.iter().any(|term| matches!(term.op, TermOp::Index { status: Some(_), .. })) {
             return term;
         }
         let axes = needs.iter().fold(terms[term].axes, |axes, &index| axes | terms[index].axes);
         let phase = needs.iter().fold(terms[term].phase, |phase, &index| phase.max(terms[index].phase));
         let op = TermOp::Element(ElementOp::Cast);
-        terms.push(Term { op, dtype: terms[term].dtype, operands: Dims::from_elem(term, 1), needs, axes, phase });
-        terms.len() - 1
+        terms.push(Term { op, dtype: terms[term].dtype, operands: Dims::from_elem(term, 1), needs, axes, phase })
     }
 
     /// The parts, with an imaginary zero if `dtype` has one more.
-    fn padded(&mut self, parts: &[usize], dtype: DType) -> Dims {
+    fn padded(&mut self, parts: &[TermId], dtype: DType) -> Dims<TermId> {
         let mut part =
             |nth| parts.get(nth).copied().unwrap_or_else(|| self.term(TermOp::Zero, dtype.real(), Dims::new()));
         (0..dtype.parts()).map(&mut part).collect()
     }
 
-    fn element(&mut self, op: ElementOp, dtype: DType, operands: &[usize]) -> usize {
+    fn element(&mut self, op: ElementOp, dtype: DType, operands: &[TermId]) -> TermId {
         self.term(TermOp::Element(op), dtype, operands.into())
     }
 

@@ -1,5 +1,6 @@
 //! Splits a cluster into the body of a spec, which has no numbers but small ones, and the arguments of one launch.
 
+mod ids;
 pub(crate) mod inlined;
 mod items;
 pub(crate) mod nest;
@@ -18,7 +19,10 @@ use crate::graph::Graph;
 use crate::graph::reduction::Style;
 use crate::operation::{ElementOp, MOST_ORDERED, ScatterOp};
 use crate::size::Size;
-use spec::{Argument, Atom, Body, COLUMN, Divisor, INNER, Linear, Loop, Number, Term, TermOp, WIDE_SIZE};
+use spec::{
+    Argument, ArgumentId, Atom, Axis, BATCH, Body, COLUMN, Divisor, INNER, Linear, LinearId, Loop, Number, PointerId,
+    ROW, SpecAtomId, Term, TermId, TermOp, WIDE_SIZE,
+};
 pub(crate) use traffic::Traffic;
 
 /// A short inner loop is unrolled if that leaves the kernel with at most this many instructions. A CPU, which would
@@ -34,7 +38,7 @@ pub(crate) struct Access {
     pub index: Index,
     pub dtype: DType,
     /// The term, if this is a load.
-    pub term: Option<usize>,
+    pub term: Option<TermId>,
 }
 
 pub(crate) struct Description<'a> {
@@ -44,20 +48,20 @@ pub(crate) struct Description<'a> {
     pub body: Body,
     pub accesses: Vec<Access>,
     /// Each buffer argument, with its offset in bytes.
-    pub buffers: Vec<(Location, Size)>,
-    pub arguments: Vec<Argument>,
+    pub buffers: IndexVec<PointerId, (Location, Size)>,
+    pub arguments: IndexVec<ArgumentId, Argument>,
     /// Each term that is a bound, and that bound in the merged axes.
-    pub bounds: Vec<(usize, Bound)>,
+    pub bounds: Vec<(TermId, Bound)>,
     /// What each of the spec's atoms is in the cluster.
-    pub atoms: Vec<AtomId>,
+    pub atoms: IndexVec<SpecAtomId, AtomId>,
     substitution: Substitution,
     /// The strides that step over an axis, or over the parts of a complex number. On a CPU, short ones are classes.
     short_strides: Vec<Size>,
     /// The terms of each item that has been added.
-    parts: IndexVec<ItemId, Dims>,
-    linears: HashMap<Index, usize>,
-    terms: HashMap<(TermOp, DType, Dims), usize>,
-    scalars: HashMap<ScalarId, usize>,
+    parts: IndexVec<ItemId, Dims<TermId>>,
+    linears: HashMap<Index, LinearId>,
+    terms: HashMap<(TermOp, DType, Dims<TermId>), TermId>,
+    scalars: HashMap<ScalarId, ArgumentId>,
     extents: HashMap<Size, Number>,
 }
 
@@ -86,10 +90,10 @@ impl<'a> Description<'a> {
             axes,
             body,
             accesses: Vec::new(),
-            buffers: Vec::new(),
-            arguments: Vec::new(),
+            buffers: IndexVec::new(),
+            arguments: IndexVec::new(),
             bounds: Vec::new(),
-            atoms: Vec::new(),
+            atoms: IndexVec::new(),
             substitution,
             short_strides,
             parts: index_vec![Dims::new(); cluster.items.len()],
@@ -113,18 +117,18 @@ impl<'a> Description<'a> {
     }
 
     /// The extent of one of the spec's axes.
-    pub fn extent(&self, axis: usize) -> Size {
+    pub fn extent(&self, axis: Axis) -> Size {
         self.axes[axis].map_or(Size::ONE, |atom| self.cluster.space.extent(atom))
     }
 
     /// The elements that an access moves by along one of the spec's axes.
-    pub fn step(&self, access: &Access, axis: usize) -> Size {
+    pub fn step(&self, access: &Access, axis: Axis) -> Size {
         self.axes[axis].map_or(Size::ZERO, |atom| access.index.coefficient(atom))
     }
 
     /// The bytes that an access goes through, leaving aside the serial loops.
     pub fn bytes_of(&self, access: &Access) -> Size {
-        let moving = self.axes[..=INNER].iter().flatten().filter(|&&atom| access.index.coefficient(atom) != 0);
+        let moving = self.axes[..=INNER.index()].iter().flatten().filter(|&&atom| access.index.coefficient(atom) != 0);
         moving.fold(access.dtype.size().into(), |bytes: Size, &atom| {
             bytes.saturating_mul(self.cluster.space.extent(atom))
         })
@@ -136,7 +140,7 @@ impl<'a> Description<'a> {
     }
 
     fn add_loops(&mut self, is_cpu: bool) {
-        for axis in INNER..self.axes.len() {
+        for axis in (INNER.index()..self.axes.len()).map(Axis::new) {
             let extent = self.extent(axis);
             let inner = self.cluster.inner.as_ref().filter(|_| axis == INNER);
             let unrolled = match inner {
@@ -145,7 +149,7 @@ impl<'a> Description<'a> {
                         || self.cluster.cost <= MOST_UNROLLED_COST * if is_cpu { 2 } else { 1 } || extent <= 4;
                     inner.style == Style::Serial && inner.limit.is_none() && extent <= MOST_ORDERED && is_small()
                 }
-                None => axis > INNER && self.cluster.serial[axis - INNER - 1].is_unrolled,
+                None => axis > INNER && self.cluster.serial[axis.loop_index() - 1].is_unrolled,
             };
             let described = (axis != INNER || inner.is_some()).then(|| Loop {
                 extent: if unrolled { Number::Fixed(extent.fixed()) } else { self.number(extent) },
@@ -155,7 +159,7 @@ impl<'a> Description<'a> {
         }
     }
 
-    fn term(&mut self, op: TermOp, dtype: DType, operands: Dims) -> usize {
+    fn term(&mut self, op: TermOp, dtype: DType, operands: Dims<TermId>) -> TermId {
         let body = &mut self.body;
         *self.terms.entry((op, dtype, operands.clone())).or_insert_with(|| {
             let linear = match op {
@@ -169,23 +173,22 @@ impl<'a> Description<'a> {
                 operands.iter().fold(linear.map_or(0, |linear| linear.axes), |axes, &id| axes | body.terms[id].axes);
             let mut phase = operands.iter().chain(&needs).map(|&id| body.terms[id].phase).max().unwrap_or(0);
             if let TermOp::Given(_) = op {
-                axes = (1 << INNER) - 1;
+                axes = BATCH.bit() | ROW.bit() | COLUMN.bit();
             } else if let TermOp::Reduce { axis, position, .. } = op {
-                let limit = body.loops[axis - INNER].and_then(|described| described.limit);
+                let limit = body.loops[axis.loop_index()].and_then(|described| described.limit);
                 axes |= limit.into_iter().chain([position]).fold(0, |axes, id| axes | body.linears[id].axes);
-                axes &= !(1 << axis);
+                axes &= !axis.bit();
                 phase += 1;
             }
-            body.terms.push(Term { op, dtype, operands, needs, axes, phase });
-            body.terms.len() - 1
+            body.terms.push(Term { op, dtype, operands, needs, axes, phase })
         })
     }
 
-    fn all_hold(&mut self, bounds: &[Bound]) -> Option<usize> {
+    fn all_hold(&mut self, bounds: &[Bound]) -> Option<TermId> {
         bounds.iter().fold(None, |before, bound| {
             let merged = Bound { index: self.substitution.apply(&bound.index), ..*bound };
             let op = TermOp::Within(self.linear(&merged.index), self.limit(bound.extent));
-            let next = self.body.terms.len();
+            let next = self.body.terms.next_idx();
             let holds = self.term(op, DType::Bool, Dims::new());
             self.bounds.extend((holds == next).then_some((holds, merged)));
             let both =
@@ -196,7 +199,13 @@ impl<'a> Description<'a> {
 
     /// The buffer argument and the linear of an access. The constant goes into the buffer's address, so that
     /// neighbouring accesses share their index.
-    fn access(&mut self, location: &Location, index: &Index, dtype: DType, written: bool) -> (usize, usize, Access) {
+    fn access(
+        &mut self,
+        location: &Location,
+        index: &Index,
+        dtype: DType,
+        written: bool,
+    ) -> (PointerId, LinearId, Access) {
         let index = self.substitution.apply(index);
         let moves = index.constant.abs() < if self.body.wide { 1 << 56 } else { WIDE_SIZE as u64 / 2 };
         let offset = if moves { index.constant } else { Size::ZERO };
@@ -205,20 +214,19 @@ impl<'a> Description<'a> {
         (buffer, linear, Access { location: location.clone(), index, dtype, term: None })
     }
 
-    fn buffer(&mut self, location: &Location, offset: Size, dtype: DType, written: bool) -> usize {
+    fn buffer(&mut self, location: &Location, offset: Size, dtype: DType, written: bool) -> PointerId {
         let argument = (location.clone(), offset);
-        self.buffers.iter().position(|known| *known == argument).unwrap_or_else(|| {
+        self.buffers.position(|known| *known == argument).unwrap_or_else(|| {
             self.buffers.push(argument);
-            self.body.buffers.push((dtype, written));
-            self.buffers.len() - 1
+            self.body.buffers.push((dtype, written))
         })
     }
 
-    fn merged_linear(&mut self, index: &Index) -> usize {
+    fn merged_linear(&mut self, index: &Index) -> LinearId {
         self.linear(&self.substitution.apply(index))
     }
 
-    fn linear(&mut self, index: &Index) -> usize {
+    fn linear(&mut self, index: &Index) -> LinearId {
         if let Some(&known) = self.linears.get(index) {
             return known;
         }
@@ -226,7 +234,7 @@ impl<'a> Description<'a> {
         terms.sort_by_key(|&(atom, _)| self.body.axes_of(atom));
         let axes = terms.iter().fold(0, |axes, &(atom, _)| axes | self.body.axes_of(atom));
         let constant = if index.constant == 0 { Number::Fixed(0) } else { self.number(index.constant) };
-        let class = |(atom, factor): (usize, Size)| {
+        let class = |(atom, factor): (SpecAtomId, Size)| {
             // A CPU picks elements that lie close together from whole vectors, if it knows how close.
             let is_short =
                 || matches!(self.body.atoms[atom], Atom::Axis(COLUMN | INNER)) && self.is_short_stride(factor);
@@ -242,9 +250,9 @@ impl<'a> Description<'a> {
         let terms = terms.into_iter().map(class).collect();
         let items = self.cluster.space.items_in(std::iter::once(index));
         let needs = items.into_iter().map(|item| self.parts[item][0]).collect();
-        self.body.linears.push(Linear { constant, terms, axes, needs });
-        self.linears.insert(index.clone(), self.body.linears.len() - 1);
-        self.body.linears.len() - 1
+        let id = self.body.linears.push(Linear { constant, terms, axes, needs });
+        self.linears.insert(index.clone(), id);
+        id
     }
 
     fn is_short_stride(&self, stride: Size) -> bool {
@@ -255,12 +263,13 @@ impl<'a> Description<'a> {
             && is_worth_it()
     }
 
-    fn axis_of(&self, atom: AtomId) -> usize {
-        self.axes.iter().position(|&axis| axis == Some(atom)).expect("every axis is merged into one of the spec's")
+    fn axis_of(&self, atom: AtomId) -> Axis {
+        let found = self.axes.iter().position(|&axis| axis == Some(atom));
+        Axis::new(found.expect("every axis is merged into one of the spec's"))
     }
 
-    fn atom(&mut self, id: AtomId) -> usize {
-        if let Some(known) = self.atoms.iter().position(|&known| known == id) {
+    fn atom(&mut self, id: AtomId) -> SpecAtomId {
+        if let Some(known) = self.atoms.position(|&known| known == id) {
             return known;
         }
         let atom = match self.cluster.space.atom(id) {
@@ -278,14 +287,12 @@ impl<'a> Description<'a> {
             index::Atom::Item(item, _) => Atom::Term(self.parts[*item][0]),
         };
         self.body.atoms.push(atom);
-        self.atoms.push(id);
-        self.body.atoms.len() - 1
+        self.atoms.push(id)
     }
 
-    fn argument(&mut self, ty: Type, argument: Argument) -> usize {
+    fn argument(&mut self, ty: Type, argument: Argument) -> ArgumentId {
         self.body.scalars.push(ty);
-        self.arguments.push(argument);
-        self.arguments.len() - 1
+        self.arguments.push(argument)
     }
 
     /// A new argument that only the launch knows.

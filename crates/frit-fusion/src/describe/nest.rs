@@ -1,12 +1,12 @@
 //! A schedule, as a loop nest. Each axis is split into loops, and each loop is bound to work-groups, to lanes, to copies
 //! of the code or to time. An axis's index is the sum of its loops' counters, each times its stride.
 
-use super::spec::{COLUMN, Divisor, INNER, Number, ROW};
+use super::spec::{Axis, COLUMN, Divisor, INNER, LinearId, Number, ROW, SpecAtomId, TermId};
 
 /// The axis that stands for the rows and the columns together, outside an [`Unfuse`](Level::Unfuse).
-pub(crate) const FUSED: usize = INNER + 1;
+pub(crate) const FUSED: Axis = Axis::new(INNER.index() + 1);
 /// The axes that a nest can split.
-pub(crate) const AXES: usize = FUSED + 1;
+pub(crate) const AXES: usize = FUSED.index() + 1;
 
 /// How a kernel's points are given to work-items.
 #[derive(Clone, Debug, Default, Hash)]
@@ -30,11 +30,11 @@ pub(crate) struct Schedule {
 #[derive(Clone, Debug, Hash)]
 pub(crate) enum Level {
     /// A loop that moves `stride` elements along an axis in each turn.
-    Loop { axis: usize, stride: Number, binding: Binding },
+    Loop { axis: Axis, stride: Number, binding: Binding },
     /// Deals with the points that the loops so far have put past an axis's end.
-    Bound { axis: usize, tail: Tail },
+    Bound { axis: Axis, tail: Tail },
     /// Starts an axis early, by as much as aligns the vectors of the store with this index.
-    Align { axis: usize, index: usize },
+    Align { axis: Axis, index: LinearId },
     /// Splits the fused axis into a row and a column, and multiplies those by their strides. With one row, there is no divisor.
     Unfuse { per_row: Option<Divisor>, strides: [usize; 2] },
     /// Has the lanes run through so many columns' inner loops, each of `len` steps, in the order of memory.
@@ -91,18 +91,18 @@ pub(crate) struct Interior {
 #[derive(Clone, Copy, Debug, Hash)]
 pub(crate) enum Settled {
     /// A term that is a bound, and whether it holds.
-    Within(usize, bool),
+    Within(TermId, bool),
     /// An atom that is a choice, and whether it takes the first.
-    Choice(usize, bool),
+    Choice(SpecAtomId, bool),
     /// An atom that is a sign, and its value.
-    Negative(usize, Number),
+    Negative(SpecAtomId, Number),
 }
 
 /// How loads that are contiguous down the rows come to a tile.
 #[derive(Clone, Debug, Hash)]
 pub(crate) enum Staging {
     /// Through the levels inside, with rows and columns exchanged. The tile is a square.
-    Transposed { terms: Vec<usize>, side: usize },
+    Transposed { terms: Vec<TermId>, side: usize },
     /// In squares that are transposed in a CPU's registers.
     Squares(Squares),
 }
@@ -121,7 +121,7 @@ pub(crate) struct Squares {
 /// A transposed load that goes through a CPU's tile.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Staged {
-    pub term: usize,
+    pub term: TermId,
     /// The words along each side of a square.
     pub side: usize,
     /// The elements in a word.
@@ -140,7 +140,7 @@ impl Level {
     pub fn transposed(&self) -> Self {
         let mut level = self.clone();
         if let Self::Loop { axis, .. } | Self::Bound { axis, .. } = &mut level {
-            *axis = ROW + COLUMN - *axis;
+            *axis = if *axis == ROW { COLUMN } else { ROW };
         }
         level
     }
@@ -153,7 +153,7 @@ impl Schedule {
     }
 
     /// Each loop's axis and binding.
-    pub fn loops(&self) -> impl Iterator<Item = (usize, &Binding)> {
+    pub fn loops(&self) -> impl Iterator<Item = (Axis, &Binding)> {
         self.outer.iter().chain(&self.inner).filter_map(|level| match level {
             Level::Loop { axis, binding, .. } => Some((*axis, binding)),
             _ => None,
@@ -171,20 +171,20 @@ impl Schedule {
     /// The neighbouring elements that a work-item takes.
     pub fn run(&self) -> usize {
         let len =
-            |(_, binding): (usize, &Binding)| if let Binding::Run { len, .. } = *binding { Some(len) } else { None };
+            |(_, binding): (Axis, &Binding)| if let Binding::Run { len, .. } = *binding { Some(len) } else { None };
         self.loops().find_map(len).unwrap_or(1)
     }
 
     /// The axis along which a run is one access.
-    pub fn axis_of_wide_accesses(&self) -> Option<usize> {
+    pub fn axis_of_wide_accesses(&self) -> Option<Axis> {
         self.loops()
             .find(|(_, binding)| matches!(binding, Binding::Run { is_one_access: true, .. }))
             .map(|(axis, _)| axis)
     }
 
     /// The copies that unrolling an axis makes.
-    pub fn copies(&self, axis: usize) -> usize {
-        let count = |each: (usize, &Binding)| match each {
+    pub fn copies(&self, axis: Axis) -> usize {
+        let count = |each: (Axis, &Binding)| match each {
             (own, &Binding::Unrolled(count)) if own == axis => count,
             _ => 1,
         };

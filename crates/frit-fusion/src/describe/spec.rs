@@ -4,19 +4,14 @@
 use std::hash::{Hash, Hasher};
 
 use frit_ir::{DType, Type};
+use index_vec::IndexVec;
 
+pub(crate) use super::ids::{ArgumentId, Axis, BATCH, COLUMN, INNER, LinearId, PointerId, ROW, SpecAtomId, TermId};
 use super::nest::Schedule;
 use crate::computation::{Dims, ScalarId};
 use crate::cut::index::AxisSet;
 use crate::operation::{Callee, ElementOp, ReduceOp, ScatterOp};
 use crate::size::Size;
-
-/// The axes that a schedule binds. All of a cluster's outer axes are merged into the first three.
-pub(crate) const BATCH: usize = 0;
-pub(crate) const ROW: usize = 1;
-pub(crate) const COLUMN: usize = 2;
-/// The axis of the loop that reductions share. The axes of serial loops follow it.
-pub(crate) const INNER: usize = 3;
 
 /// Sizes from here on take 64-bit indices. It leaves room in 32 bits for an offset and a last step past the end.
 pub(crate) const WIDE_SIZE: usize = 1 << 30;
@@ -42,21 +37,21 @@ pub(crate) struct Body {
     /// this range of the loop's turns.
     pub sharing: Option<([Number; 2], Sharing)>,
     /// Each buffer argument's type, and whether it is written.
-    pub buffers: Vec<(DType, bool)>,
-    pub scalars: Vec<Type>,
-    pub linears: Vec<Linear>,
-    pub atoms: Vec<Atom>,
+    pub buffers: IndexVec<PointerId, (DType, bool)>,
+    pub scalars: IndexVec<ArgumentId, Type>,
+    pub linears: IndexVec<LinearId, Linear>,
+    pub atoms: IndexVec<SpecAtomId, Atom>,
     /// The loop over each axis from [`INNER`] on.
     pub loops: Vec<Option<Loop>>,
-    pub terms: Vec<Term>,
+    pub terms: IndexVec<TermId, Term>,
     pub stores: Vec<Store>,
     /// The parts of a routine's operand, if the body is one.
-    pub results: Dims,
+    pub results: Dims<TermId>,
     pub prefetches: Vec<Prefetch>,
     /// The terms that one pass of the inner loop leaves in local memory for later ones.
-    pub kept: Vec<usize>,
+    pub kept: Vec<TermId>,
     /// Pairs of loads of which the first finds what the second found a row earlier. Unrolled rows share those.
-    pub repeats: Vec<[usize; 2]>,
+    pub repeats: Vec<[TermId; 2]>,
 }
 
 /// How a CPU's threads share a scatter.
@@ -87,7 +82,7 @@ pub enum Argument {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Number {
     Fixed(i64),
-    Argument(usize),
+    Argument(ArgumentId),
 }
 
 /// `n / d` is `mul_high(2 * n, multiplier) >> shift`, for any `n` that isn't negative.
@@ -102,20 +97,20 @@ pub(crate) struct Divisor {
 pub(crate) struct Linear {
     pub constant: Number,
     /// Atoms and their coefficients, those of outer loops first, so that partial sums leave the inner loops.
-    pub terms: Vec<(usize, Number)>,
+    pub terms: Vec<(SpecAtomId, Number)>,
     pub axes: AxisSet,
     /// The terms whose values it needs.
-    pub needs: Dims,
+    pub needs: Dims<TermId>,
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub(crate) enum Atom {
-    Axis(usize),
-    Quotient(usize, Divisor),
-    Negative(usize),
+    Axis(Axis),
+    Quotient(LinearId, Divisor),
+    Negative(LinearId),
     /// The first of the two linears where the other one lies below the number and isn't negative, else the second.
-    Choice(usize, Number, [usize; 2]),
-    Term(usize),
+    Choice(LinearId, Number, [LinearId; 2]),
+    Term(TermId),
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
@@ -123,7 +118,7 @@ pub(crate) struct Loop {
     /// A loop of fixed extent is unrolled.
     pub extent: Number,
     /// A linear that ends the loop sooner.
-    pub limit: Option<usize>,
+    pub limit: Option<LinearId>,
 }
 
 /// A value.
@@ -131,9 +126,9 @@ pub(crate) struct Loop {
 pub(crate) struct Term {
     pub op: TermOp,
     pub dtype: DType,
-    pub operands: Dims,
+    pub operands: Dims<TermId>,
     /// The terms whose values its index needs.
-    pub needs: Dims,
+    pub needs: Dims<TermId>,
     /// The axes that it depends on.
     pub axes: AxisSet,
     /// The reductions that must finish, one after the other, before it can be computed.
@@ -142,7 +137,7 @@ pub(crate) struct Term {
 
 impl Term {
     /// All the terms that must be computed before it.
-    pub fn inputs(&self) -> impl Iterator<Item = usize> {
+    pub fn inputs(&self) -> impl Iterator<Item = TermId> {
         self.operands.iter().chain(&self.needs).copied()
     }
 }
@@ -151,22 +146,22 @@ impl Term {
 pub(crate) enum TermOp {
     /// An operand, if there is one, says whether the index is valid.
     Load {
-        buffer: usize,
-        index: usize,
+        buffer: PointerId,
+        index: LinearId,
     },
     Zero,
     /// A part of the result of the routine whose epilogue this is.
     Given(usize),
-    Scalar(usize),
-    Position(usize),
+    Scalar(ArgumentId),
+    Position(LinearId),
     /// An integer as a position below the argument `extent`. A bad one goes to the buffer `status`, unless a second operand
     /// says that it isn't valid.
     Index {
-        extent: usize,
-        status: Option<usize>,
+        extent: ArgumentId,
+        status: Option<PointerId>,
     },
     /// Whether a linear lies between 0 and the number, which is left out.
-    Within(usize, Number),
+    Within(LinearId, Number),
     Element(ElementOp),
     /// An operand after the arguments, if there is one, says whether they are valid.
     Call(Callee),
@@ -174,17 +169,17 @@ pub(crate) enum TermOp {
     /// operands is complex, and the term is one `part` of it.
     Reduce {
         op: ReduceOp,
-        axis: usize,
-        position: usize,
+        axis: Axis,
+        position: LinearId,
         part: usize,
     },
 }
 
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Store {
-    pub term: usize,
-    pub buffer: usize,
-    pub index: usize,
+    pub term: TermId,
+    pub buffer: PointerId,
+    pub index: LinearId,
     pub streaming: bool,
     pub scatter: Option<Scatter>,
 }
@@ -193,7 +188,7 @@ pub(crate) struct Store {
 #[derive(Clone, Copy, Debug, Hash)]
 pub(crate) struct Scatter {
     pub op: ScatterOp,
-    pub position: usize,
+    pub position: TermId,
     pub len: Number,
     pub stride: usize,
 }
@@ -222,7 +217,7 @@ pub(crate) enum Pass {
 #[derive(Clone, Copy, Debug, Hash)]
 pub(crate) struct Prefetch {
     pub pass: Pass,
-    pub load: usize,
+    pub load: TermId,
     pub ahead: Number,
 }
 
@@ -232,9 +227,9 @@ impl Body {
     }
 
     /// The axes that an atom depends on.
-    pub fn axes_of(&self, atom: usize) -> AxisSet {
+    pub fn axes_of(&self, atom: SpecAtomId) -> AxisSet {
         match self.atoms[atom] {
-            Atom::Axis(axis) => 1 << axis,
+            Atom::Axis(axis) => axis.bit(),
             Atom::Term(term) => self.terms[term].axes,
             Atom::Quotient(index, _) | Atom::Negative(index) => self.linears[index].axes,
             Atom::Choice(bound, _, [inside, outside]) => {
@@ -244,14 +239,14 @@ impl Body {
     }
 
     /// A linear's coefficient of an axis, if it has one.
-    pub fn factor(&self, linear: &Linear, axis: usize) -> Option<Number> {
-        let is_own = |atom: usize| matches!(self.atoms[atom], Atom::Axis(own) if own == axis);
+    pub fn factor(&self, linear: &Linear, axis: Axis) -> Option<Number> {
+        let is_own = |atom: SpecAtomId| matches!(self.atoms[atom], Atom::Axis(own) if own == axis);
         linear.terms.iter().find(|&&(atom, _)| is_own(atom)).map(|&(_, factor)| factor)
     }
 
     /// Whether a store is made inside the inner loop.
     pub fn sweeps(&self, store: &Store) -> bool {
-        self.linears[store.index].axes >> INNER & 1 != 0
+        INNER.is_in(self.linears[store.index].axes)
     }
 }
 

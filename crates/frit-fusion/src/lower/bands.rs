@@ -7,7 +7,7 @@ use super::loops::Walk;
 use super::nest::{Cursor, Visit};
 use super::{Lowering, Point};
 use crate::describe::nest::Level;
-use crate::describe::spec::{COLUMN, INNER, Pass, TermOp};
+use crate::describe::spec::{COLUMN, INNER, Pass, TermId, TermOp};
 use crate::graph::reduction::MOST_BAND_COLUMNS;
 
 /// The columns between a band's loads and its prefetches.
@@ -18,7 +18,7 @@ impl Lowering<'_> {
     pub(super) fn reduce_in_bands(&self, spreads: bool, across: &[Level], strip: &Cursor, visit: Visit) -> Values {
         let b = self.b;
         let terms = &self.body.terms;
-        let ids: Vec<usize> = (0..terms.len()).filter(|&id| matches!(terms[id].op, TermOp::Reduce { .. })).collect();
+        let ids: Vec<TermId> = terms.indices().filter(|&id| matches!(terms[id].op, TermOp::Reduce { .. })).collect();
         let batch = self.batch(&ids, 1);
         let mut walk = self.walk(INNER, &mut self.points(strip));
         let mut end = walk.end;

@@ -3,12 +3,12 @@
 use frit_ir::{Atomic, MemoryId, Type, Value, number};
 
 use super::{Lowering, Point};
-use crate::describe::spec::{Number, Scatter, Sharing, Store, Term};
+use crate::describe::spec::{Number, PointerId, Scatter, Sharing, Store, Term};
 use crate::operation::ScatterOp;
 
 impl Lowering<'_> {
     /// An index in `0..extent`, counted from the end if it is negative. A bad one gives 0, and is left in `status`.
-    pub(super) fn index(&self, term: &Term, extent: Value, status: Option<usize>, point: &Point) -> Value {
+    pub(super) fn index(&self, term: &Term, extent: Value, status: Option<PointerId>, point: &Point) -> Value {
         let (b, ty) = (self.b, self.b.type_of(extent));
         let given = point.term(term.operands[0]);
         let mut index = b.convert(ty, given);

@@ -1,12 +1,13 @@
 //! Writes a map into a routine's kernel, at the points that the routine gives.
 
 use frit_ir::{Builder, MemoryId, Value, Values};
+use index_vec::IndexVec;
 
 use super::{Lowering, Point};
 use crate::cut::index::AxisSet;
 use crate::describe::inlined::Inlined;
 use crate::describe::nest::{Binding, Level, Schedule};
-use crate::describe::spec::{Number, ROW, TermOp};
+use crate::describe::spec::{ArgumentId, BATCH, COLUMN, Number, PointerId, ROW, TermOp};
 
 /// The first of a run of neighbours along the second coordinate.
 #[derive(Clone, Copy)]
@@ -21,8 +22,8 @@ pub(crate) struct Site {
 /// An inlined map with its arguments.
 pub(crate) struct Declared<'a> {
     inlined: &'a Inlined,
-    buffers: Vec<MemoryId>,
-    scalars: Vec<Value>,
+    buffers: IndexVec<PointerId, MemoryId>,
+    scalars: IndexVec<ArgumentId, Value>,
     first: Value,
 }
 
@@ -50,7 +51,7 @@ impl Declared<'_> {
         let lowering = Lowering::new(b, body, &schedule, self.buffers.clone(), self.scalars.clone());
         let point = |site: &Site, nth: usize| {
             let mut point = Point::origin(body);
-            for (axis, offset) in [self.first, lowering.int(nth), lowering.int(0)].into_iter().enumerate() {
+            for (axis, offset) in [(BATCH, self.first), (ROW, lowering.int(nth)), (COLUMN, lowering.int(0))] {
                 point = point.with(axis, b.add(b.convert(lowering.index_type, site.coordinates[axis]), offset));
             }
             site.mask.into_iter().fold(point, |point, mask| point.masked(AxisSet::MAX, mask))
@@ -71,7 +72,7 @@ impl Declared<'_> {
     /// Runs an epilogue on the parts of the routine's results.
     pub fn finish(&self, b: &Builder, sites: &[Site], run: usize, results: &[Values]) {
         self.at_points(b, sites, run, |lowering, points| {
-            for (id, term) in self.inlined.body.terms.iter().enumerate() {
+            for (id, term) in self.inlined.body.terms.iter_enumerated() {
                 if let TermOp::Given(part) = term.op {
                     points.iter_mut().zip(results).for_each(|(point, parts)| point.terms[id] = Some(parts[part]));
                 }

@@ -5,7 +5,7 @@ use frit_ir::{Value, Values};
 use super::nest::Cursor;
 use super::{Lowering, Point};
 use crate::describe::nest::{Binding, Level, Stepping};
-use crate::describe::spec::{COLUMN, INNER, Loop, Number, Pass};
+use crate::describe::spec::{Axis, COLUMN, INNER, LinearId, Loop, Number, Pass};
 
 static PLAIN: [Level; 1] =
     [Level::Loop { axis: INNER, stride: Number::Fixed(1), binding: Binding::Serial(Stepping::Plain) }];
@@ -13,12 +13,12 @@ static PLAIN: [Level; 1] =
 /// A loop, ready to run from `start` to `end`.
 #[derive(Clone, Copy)]
 pub(super) struct Walk<'a> {
-    pub axis: usize,
+    pub axis: Axis,
     levels: &'a [Level],
     pub start: Value,
     pub end: Value,
     /// A linear that ends the loop sooner, if it may differ among the points.
-    limit: Option<usize>,
+    limit: Option<LinearId>,
     /// The elements that one step covers.
     pub stride: usize,
     /// The distance between those, for one work-item.
@@ -41,9 +41,9 @@ fn is_serial(level: &Level) -> bool {
 
 impl<'a> Lowering<'a> {
     /// The loop over an axis at these points. It is never aligned, since the order of a sum must not depend on addresses.
-    pub(super) fn walk(&self, axis: usize, points: &mut [Point]) -> Walk<'a> {
+    pub(super) fn walk(&self, axis: Axis, points: &mut [Point]) -> Walk<'a> {
         let schedule = self.schedule;
-        let Loop { extent, limit } = self.body.loops[axis - INNER].expect("an axis in use has a loop");
+        let Loop { extent, limit } = self.body.loops[axis.loop_index()].expect("an axis in use has a loop");
         let levels = match &schedule.inner[..] {
             levels if levels.is_empty() || axis != INNER => &PLAIN,
             [Level::Align { .. }, levels @ ..] | levels => levels,
@@ -57,7 +57,7 @@ impl<'a> Lowering<'a> {
         };
         // A CPU takes hundreds of cycles over a masked load from beyond an array's pages, so it stops where it can.
         let is_shared =
-            |&limit: &usize| team.is_some() || schedule.is_simd && self.body.linears[limit].axes >> COLUMN == 0;
+            |&limit: &LinearId| team.is_some() || schedule.is_simd && self.body.linears[limit].axes >> COLUMN == 0;
         let mut end = self.number(extent);
         if let Some(limit) = limit.filter(is_shared) {
             end = self.b.min(end, self.linear(limit, &mut points[0]));
@@ -108,7 +108,7 @@ impl<'a> Lowering<'a> {
         for point in points {
             let counter = point.axes[walk.axis].expect("the point is in the loop");
             let mask = self.b.lt(counter, self.b.min(self.linear(limit, point), walk.end));
-            point.masks.push((1 << walk.axis, mask));
+            point.masks.push((walk.axis.bit(), mask));
         }
     }
 

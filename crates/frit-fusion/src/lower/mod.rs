@@ -21,6 +21,7 @@ use std::cell::{Cell, RefCell};
 
 use foldhash::HashMap;
 use frit_ir::{Access, Builder, Kernel, MemoryId, Type, Value, Values};
+use index_vec::{IndexVec, index_vec};
 
 pub(crate) use inlined::{Declared, Site};
 pub(crate) use resident::Resident;
@@ -28,23 +29,26 @@ pub(crate) use resident::Resident;
 use crate::cut::index::AxisSet;
 use crate::describe::nest::{Schedule, Settled};
 use crate::describe::overlapped::SweepBuffer;
-use crate::describe::spec::{Atom, Body, COLUMN, Divisor, INNER, Number, Pass, Spec, Store};
+use crate::describe::spec::{
+    ArgumentId, Atom, Axis, Body, COLUMN, Divisor, INNER, LinearId, Number, Pass, PointerId, Spec, SpecAtomId, Store,
+    TermId,
+};
 
 struct Lowering<'a> {
     b: &'a Builder,
     body: &'a Body,
     schedule: &'a Schedule,
     index_type: Type,
-    buffers: Vec<MemoryId>,
+    buffers: IndexVec<PointerId, MemoryId>,
     /// Which of those are tiles, if the body is a sweep.
     sweep_buffers: &'a [SweepBuffer],
-    scalars: Vec<Value>,
+    scalars: IndexVec<ArgumentId, Value>,
     /// The schedule's work-group, where that is a loop's counter.
     group: Cell<Option<Value>>,
     /// The runs loaded so far, which the builder doesn't share by itself.
     runs: RefCell<HashMap<Access, Values>>,
     /// The local memory of each kept term that a pass has computed.
-    kept: RefCell<HashMap<usize, MemoryId>>,
+    kept: RefCell<HashMap<TermId, MemoryId>>,
     /// The same for the results of functions, by their addresses, their arguments and their masks.
     calls: RefCell<HashMap<(usize, Values), Values>>,
 }
@@ -64,26 +68,26 @@ struct Point {
     is_interior: bool,
     /// In a sweep, its place in the tiles: that of the work-item's first point, and the distance from there.
     in_tile: Option<(Value, i64)>,
-    atoms: Vec<Option<Value>>,
-    terms: Vec<Option<Value>>,
+    atoms: IndexVec<SpecAtomId, Option<Value>>,
+    terms: IndexVec<TermId, Option<Value>>,
 }
 
 impl Point {
     /// A point outside all loops.
     fn origin(body: &Body) -> Self {
         Self {
-            axes: vec![None; INNER + body.loops.len()],
+            axes: vec![None; INNER.index() + body.loops.len()],
             masks: Vec::new(),
             first_column: None,
             past_column: None,
             is_interior: false,
             in_tile: None,
-            atoms: vec![None; body.atoms.len()],
-            terms: vec![None; body.terms.len()],
+            atoms: index_vec![None; body.atoms.len()],
+            terms: index_vec![None; body.terms.len()],
         }
     }
 
-    fn with(mut self, axis: usize, value: Value) -> Self {
+    fn with(mut self, axis: Axis, value: Value) -> Self {
         self.axes[axis] = Some(value);
         self
     }
@@ -97,7 +101,7 @@ impl Point {
         self.axes.iter().enumerate().fold(0, |set, (axis, value)| set | AxisSet::from(value.is_some()) << axis)
     }
 
-    fn term(&self, id: usize) -> Value {
+    fn term(&self, id: TermId) -> Value {
         self.terms[id].expect("a term is computed before its users")
     }
 }
@@ -129,8 +133,8 @@ impl<'a> Lowering<'a> {
         b: &'a Builder,
         body: &'a Body,
         schedule: &'a Schedule,
-        buffers: Vec<MemoryId>,
-        scalars: Vec<Value>,
+        buffers: IndexVec<PointerId, MemoryId>,
+        scalars: IndexVec<ArgumentId, Value>,
     ) -> Self {
         let (group, runs, kept, calls) = Default::default();
         Self {
@@ -168,7 +172,7 @@ impl<'a> Lowering<'a> {
         (quotient, b.sub(value, b.mul(quotient, self.number(divisor.value))))
     }
 
-    fn linear(&self, id: usize, point: &mut Point) -> Value {
+    fn linear(&self, id: LinearId, point: &mut Point) -> Value {
         let linear = &self.body.linears[id];
         let past_column = point.past_column.filter(|_| self.body.factor(linear, COLUMN).is_some());
         linear.terms.iter().fold(self.number(linear.constant), |sum, &(atom, factor)| {
@@ -181,7 +185,7 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    fn atom(&self, id: usize, point: &mut Point) -> Value {
+    fn atom(&self, id: SpecAtomId, point: &mut Point) -> Value {
         if let Some(value) = point.atoms[id] {
             return value;
         }
@@ -218,8 +222,8 @@ impl<'a> Lowering<'a> {
     }
 
     /// How many elements an access with this index takes at once.
-    fn run_of(&self, index: usize) -> usize {
-        let moves = |axis: usize| self.body.linears[index].axes >> axis & 1 != 0;
+    fn run_of(&self, index: LinearId) -> usize {
+        let moves = |axis: Axis| axis.is_in(self.body.linears[index].axes);
         if self.schedule.axis_of_wide_accesses().is_some_and(moves) { self.schedule.run() } else { 1 }
     }
 

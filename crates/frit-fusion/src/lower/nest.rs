@@ -7,7 +7,7 @@ use frit_ir::{Value, Values};
 use super::{Lowering, Point};
 use crate::cut::index::AxisSet;
 use crate::describe::nest::{AXES, Binding, FUSED, Level, Stepping, Tail};
-use crate::describe::spec::{BATCH, COLUMN, INNER, ROW};
+use crate::describe::spec::{Axis, BATCH, COLUMN, INNER, LinearId, ROW};
 
 /// The axes of a mask that holds back effects, and no load: no term depends on this one.
 const NO_LOADS: AxisSet = 1 << (AxisSet::BITS - 1);
@@ -24,7 +24,7 @@ pub(super) struct Cursor<'p> {
     /// The points outside the nest. Each position has a point for each, and these follow each other.
     outer: &'p [Point],
     /// The body's axis for which the nest's inner one stands.
-    inner_axis: usize,
+    inner_axis: Axis,
     /// One for each copy of the code.
     positions: Vec<Position>,
     pub spans: [Span; AXES],
@@ -66,23 +66,23 @@ pub(super) struct Span {
 
 impl Cursor<'_> {
     /// The index of the first lane of the first copy.
-    pub fn first(&self, axis: usize) -> Value {
+    pub fn first(&self, axis: Axis) -> Value {
         self.positions[0].places[axis].expect("the axis is the nest's").shared
     }
 
-    fn axes_of(&self, axis: usize) -> AxisSet {
+    fn axes_of(&self, axis: Axis) -> AxisSet {
         match axis {
-            INNER => 1 << self.inner_axis,
-            FUSED => 1 << ROW | 1 << COLUMN,
-            _ => 1 << axis,
+            INNER => self.inner_axis.bit(),
+            FUSED => ROW.bit() | COLUMN.bit(),
+            _ => axis.bit(),
         }
     }
 
-    fn places(&mut self, axis: usize) -> impl Iterator<Item = &mut Place> {
+    fn places(&mut self, axis: Axis) -> impl Iterator<Item = &mut Place> {
         self.positions.iter_mut().filter_map(move |position| position.places[axis].as_mut())
     }
 
-    pub fn move_to(&mut self, axis: usize, first: Value) {
+    pub fn move_to(&mut self, axis: Axis, first: Value) {
         self.places(axis).for_each(|place| place.shared = first);
     }
 }
@@ -119,16 +119,16 @@ impl Lowering<'_> {
     }
 
     /// Each copy's index, less the start of the work-group's part.
-    pub(super) fn within_tile(&self, cursor: &Cursor, axis: usize) -> Vec<Value> {
+    pub(super) fn within_tile(&self, cursor: &Cursor, axis: Axis) -> Vec<Value> {
         let start = cursor.spans[axis].start;
         let places = cursor.positions.iter().filter_map(|position| position.places[axis]);
         let from_start = |shared| if shared == start { self.int(0) } else { self.b.sub(shared, start) };
         places.map(|place| self.index_of(Place { shared: from_start(place.shared), ..place })).collect()
     }
 
-    fn cursor<'p>(&self, outer: &'p [Point], axes: &[usize], inner_axis: usize) -> Cursor<'p> {
+    fn cursor<'p>(&self, outer: &'p [Point], axes: &[Axis], inner_axis: Axis) -> Cursor<'p> {
         let zero = self.int(0);
-        let places = std::array::from_fn(|axis| axes.contains(&axis).then(|| self.place_at(zero)));
+        let places = std::array::from_fn(|axis| axes.contains(&Axis::new(axis)).then(|| self.place_at(zero)));
         let spans = self.schedule.extents.map(|extent| Span {
             start: zero,
             len: None,
@@ -141,7 +141,7 @@ impl Lowering<'_> {
     }
 
     /// A cursor for a part of one of the body's loops, at these points.
-    pub(super) fn along<'p>(&self, outer: &'p [Point], axis: usize, [start, end]: [Value; 2]) -> Cursor<'p> {
+    pub(super) fn along<'p>(&self, outer: &'p [Point], axis: Axis, [start, end]: [Value; 2]) -> Cursor<'p> {
         let mut cursor = self.cursor(outer, &[INNER], axis);
         cursor.spans[INNER].start = start;
         cursor.spans[INNER].end = Some(end);
@@ -182,7 +182,7 @@ impl Lowering<'_> {
     }
 
     /// The end of what is left of an axis.
-    pub(super) fn end_of(&self, cursor: &Cursor, axis: usize) -> Value {
+    pub(super) fn end_of(&self, cursor: &Cursor, axis: Axis) -> Value {
         let Span { start, len, end, .. } = cursor.spans[axis];
         let end = end.expect("an axis with a serial loop has an extent");
         len.map_or(end, |len| self.b.min(self.b.add(start, len), end))
@@ -239,7 +239,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn bind(&self, axis: usize, stride: Value, binding: &Binding, cursor: &mut Cursor) {
+    fn bind(&self, axis: Axis, stride: Value, binding: &Binding, cursor: &mut Cursor) {
         let b = self.b;
         match *binding {
             Binding::Groups(digit) => {
@@ -268,7 +268,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn bound(&self, axis: usize, tail: Tail, cursor: &mut Cursor) {
+    fn bound(&self, axis: Axis, tail: Tail, cursor: &mut Cursor) {
         let b = self.b;
         let span = cursor.spans[axis];
         let axes = cursor.axes_of(axis);
@@ -312,7 +312,7 @@ impl Lowering<'_> {
             position.past_column = Some(b.add(lane, self.int(skipped)));
             position
                 .masks
-                .extend((!span.needs_no_mask).then(|| (1 << COLUMN, b.lt(lane, b.sub(left, self.int(skipped))))));
+                .extend((!span.needs_no_mask).then(|| (COLUMN.bit(), b.lt(lane, b.sub(left, self.int(skipped))))));
             position
         };
         cursor.positions = (0..columns * len).step_by(self.schedule.group_size as usize).map(at).collect();
@@ -321,7 +321,7 @@ impl Lowering<'_> {
     /// A loop in time. `step` gets the cursor at each step, and the state.
     fn serial<'p>(
         &self,
-        axis: usize,
+        axis: Axis,
         stride: Value,
         stepping: &Stepping,
         mut cursor: Cursor<'p>,
@@ -376,12 +376,12 @@ impl Lowering<'_> {
 
     /// How far a streaming store's index is past a multiple of the lanes, at the start of a row along an axis. The step
     /// in which two rows meet can't stream, so its lines are prefetched for a later row.
-    fn align_row(&self, index: usize, point: &Point, axis: usize) -> Value {
+    fn align_row(&self, index: LinearId, point: &Point, axis: Axis) -> Value {
         let b = self.b;
         let last_lane = self.int(self.schedule.group_size as usize - 1);
         let start = |row: Value| {
             let mut point = point.clone().with(ROW, row).with(axis, self.int(0));
-            point.atoms.fill(None);
+            point.atoms.raw.fill(None);
             self.linear(index, &mut point)
         };
         let row = point.axes[ROW].expect("only rows are aligned");

@@ -165,7 +165,7 @@ impl Writer<'_> {
                 let mut point = Point { in_tile: Some((self.first, element.offset)), ..Point::origin(&sweep.body) };
                 for ((axis, x), [first, count]) in [ROW, COLUMN].into_iter().zip(element.wrapped).zip(domain) {
                     let x = b.sub(x, first);
-                    point = point.with(axis, x).masked(1 << axis, self.is_below(x, count));
+                    point = point.with(axis, x).masked(axis.bit(), self.is_below(x, count));
                 }
                 point
             };
@@ -179,7 +179,7 @@ impl Writer<'_> {
                 let bounded = [ROW, COLUMN]
                     .into_iter()
                     .zip(sweep.is_bounded)
-                    .fold(0, |axes, (axis, is_bounded)| axes | u128::from(is_bounded) << axis);
+                    .fold(0, |axes, (axis, is_bounded)| if is_bounded { axes | axis.bit() } else { axes });
                 b.store(
                     self.tiles[sweep.output],
                     self.place(element),

@@ -3,7 +3,7 @@
 use frit_ir::Value;
 
 use super::{Lowering, Point};
-use crate::describe::spec::{CACHE_LINE, COLUMN, INNER, Pass, Prefetch, TermOp};
+use crate::describe::spec::{Axis, CACHE_LINE, COLUMN, INNER, Pass, Prefetch, TermOp};
 
 impl Lowering<'_> {
     pub(super) fn prefetches(&self, pass: Pass) -> impl Iterator<Item = &Prefetch> {
@@ -23,7 +23,9 @@ impl Lowering<'_> {
     pub(super) fn prefetch_at(&self, prefetch: &Prefetch, mut point: Point) {
         let TermOp::Load { buffer, index } = self.body.terms[prefetch.load].op else { unreachable!("it is a load") };
         // A short row is fetched from its start.
-        for axis in (INNER..point.axes.len()).filter(|axis| self.body.linears[index].axes >> axis & 1 != 0) {
+        for axis in
+            (INNER.index()..point.axes.len()).map(Axis::new).filter(|axis| axis.is_in(self.body.linears[index].axes))
+        {
             point.axes[axis].get_or_insert_with(|| self.int(0));
         }
         let ahead = self.b.add(self.linear(index, &mut point), self.number(prefetch.ahead));

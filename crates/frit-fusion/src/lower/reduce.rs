@@ -8,7 +8,7 @@ use frit_ir::{DType, Type, Value, Values, number};
 
 use super::loops::Walk;
 use super::{Lowering, Point};
-use crate::describe::spec::{INNER, Number, Pass, TermOp};
+use crate::describe::spec::{Axis, INNER, Number, Pass, TermId, TermOp};
 use crate::operation::ordered;
 use crate::operation::{ElementOp, ReduceOp};
 
@@ -20,7 +20,7 @@ const LONG_BLOCK_STEPS: usize = 64;
 /// One reduction at one outer point. Its state is a value, and for an arg reduction that value's position; or the two
 /// parts of a complex product.
 struct Accumulator {
-    term: usize,
+    term: TermId,
     point: usize,
     op: ReduceOp,
     /// The type of the values that are reduced.
@@ -48,7 +48,7 @@ pub(super) struct Batch {
     accumulators: Vec<Accumulator>,
     outer_count: usize,
     /// The terms that each step needs.
-    pub operands: Vec<usize>,
+    pub operands: Vec<TermId>,
     initial: Values,
     /// The slots of the float sums.
     sums: Vec<usize>,
@@ -63,7 +63,7 @@ impl Batch {
 
 impl Lowering<'_> {
     /// Computes reductions over one axis, in one loop.
-    pub(super) fn reduce(&self, ids: &[usize], axis: usize, outer: &mut [Point]) {
+    pub(super) fn reduce(&self, ids: &[TermId], axis: Axis, outer: &mut [Point]) {
         let (b, batch, walk) = (self.b, self.batch(ids, outer.len()), self.walk(axis, outer));
         self.load_short_rows(&batch.operands, walk, outer);
         let step = |points: &mut [Point], state: &[Value]| {
@@ -92,7 +92,7 @@ impl Lowering<'_> {
     }
 
     fn block_len(&self, walk: Walk) -> usize {
-        let is_first_stage = self.body.loops[walk.axis - INNER].is_some_and(|each| each.limit.is_some());
+        let is_first_stage = self.body.loops[walk.axis.loop_index()].is_some_and(|each| each.limit.is_some());
         match walk.team {
             Some(_) => BLOCK_STEPS * walk.stride,
             None if self.schedule.is_simd && !is_first_stage => LONG_BLOCK_STEPS,
@@ -100,7 +100,7 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn batch(&self, ids: &[usize], outer_count: usize) -> Batch {
+    pub(super) fn batch(&self, ids: &[TermId], outer_count: usize) -> Batch {
         let (b, terms) = (self.b, &self.body.terms);
         let (mut accumulators, mut initial) = (Vec::new(), Values::new());
         for (&term, point) in ids.iter().flat_map(|id| (0..outer_count).map(move |point| (id, point))) {
@@ -166,7 +166,7 @@ impl Lowering<'_> {
         let (b, term) = (self.b, &self.body.terms[accumulator.term]);
         let adds_zeros = accumulator.op == ReduceOp::Sum && self.is_zero_when_masked(term.operands[0], walk.axis);
         let value_at = |point: &Point| -> Values {
-            let mask = if adds_zeros { None } else { self.mask(point, 1 << walk.axis, None) };
+            let mask = if adds_zeros { None } else { self.mask(point, walk.axis.bit(), None) };
             let parts = term.operands.iter().take(if accumulator.op.gives_position() { 1 } else { 2 });
             let parts = parts.map(|&part| point.term(part)).zip(accumulator.op.identity(b, accumulator.dtype));
             parts.map(|(value, identity)| mask.map_or(value, |mask| b.select(mask, value, identity))).collect()
@@ -193,11 +193,11 @@ impl Lowering<'_> {
     }
 
     /// Whether a term is zero beyond the end of an axis, as a load along it is.
-    fn is_zero_when_masked(&self, id: usize, axis: usize) -> bool {
+    fn is_zero_when_masked(&self, id: TermId, axis: Axis) -> bool {
         let term = &self.body.terms[id];
         match term.op {
             TermOp::Element(ElementOp::Cast) => self.is_zero_when_masked(term.operands[0], axis),
-            op => matches!(op, TermOp::Load { .. }) && term.axes >> axis & 1 != 0,
+            op => matches!(op, TermOp::Load { .. }) && axis.is_in(term.axes),
         }
     }
 

@@ -42,7 +42,7 @@ impl std::hash::Hash for Resident {
 impl Resident {
     /// The kernel for a computation, if it is small enough and has only operations that fit in registers.
     pub fn new(computation: Computation, device: &Capabilities) -> Option<Self> {
-        let lanes = if device.is_simd() { device.register_lanes } else { device.sub_group_sizes[0] } as usize;
+        let lanes = if device.is_simd() { device.register_lanes } else { *device.sub_group_sizes.last()? } as usize;
         let mut this = Self { computation: Computation::default(), lanes, scalars: Vec::new(), operations: Vec::new() };
         (this.survey(&computation)? <= MOST_COST).then_some(Self { computation, ..this })
     }

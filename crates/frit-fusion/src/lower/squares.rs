@@ -9,7 +9,7 @@ use frit_ir::{DType, MemoryId, Type, Value, Values, number};
 use super::nest::{Cursor, ROWS_AHEAD, Visit};
 use super::{Lowering, Point};
 use crate::describe::nest::{Level, Squares, Staged};
-use crate::describe::spec::{CACHE_LINE, COLUMN, Pass, ROW};
+use crate::describe::spec::{CACHE_LINE, COLUMN, Pass, ROW, TermId};
 
 /// The bits after the point in the number of columns that each square prefetches.
 const FRACTION_BITS: usize = 12;
@@ -41,7 +41,7 @@ impl Lowering<'_> {
         b.barrier();
         self.enter(inside, cursor, &[], &|cursor, points, state| {
             let row = cursor.first(ROW);
-            let mask = self.mask(&points[0], 1 << COLUMN, None);
+            let mask = self.mask(&points[0], COLUMN.bit(), None);
             if squares.fetches_outputs {
                 self.prefetch_outputs(points[0].clone().with(ROW, b.add(row, self.int(ROWS_AHEAD))));
             }
@@ -102,7 +102,7 @@ impl Lowering<'_> {
                     // The last column stands in for those past the end.
                     let column = b.min(b.add(column, self.int(nth)), b.sub(right, self.int(1)));
                     let point = tile.origin.clone().with(COLUMN, column);
-                    let point = in_square.into_iter().fold(point, |point, mask| point.masked(1 << ROW, mask));
+                    let point = in_square.into_iter().fold(point, |point, mask| point.masked(ROW.bit(), mask));
                     let below = |nth| point.clone().with(ROW, b.add(row, self.int(nth * side)));
                     self.packed(staged, &mut (0..depth).map(below).collect::<Vec<_>>())
                 });
@@ -146,7 +146,7 @@ impl Lowering<'_> {
     }
 
     /// The squares read across their columns, but memory is faster along them, so that is how the prefetches go.
-    fn prefetch_columns(&self, tile: &Tile, term: usize, [first, end]: [Value; 2]) {
+    fn prefetch_columns(&self, tile: &Tile, term: TermId, [first, end]: [Value; 2]) {
         let Some(prefetch) = self.prefetches(Pass::Staging).find(|prefetch| prefetch.load == term) else { return };
         let (b, size) = (self.b, self.body.terms[term].dtype.size());
         let step = self.int((CACHE_LINE / size).max(self.schedule.group_size as usize));

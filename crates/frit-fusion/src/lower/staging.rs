@@ -5,7 +5,7 @@ use frit_ir::{Type, Value, Values};
 use super::Lowering;
 use super::nest::{Cursor, Visit};
 use crate::describe::nest::{Level, Staging};
-use crate::describe::spec::{COLUMN, ROW};
+use crate::describe::spec::{COLUMN, ROW, TermId};
 
 impl Lowering<'_> {
     /// Fills the tile that a cursor has left, and then goes through it with the levels `inside`.
@@ -18,7 +18,7 @@ impl Lowering<'_> {
         // The padding puts a column's elements in different banks.
         let pitch = side + 1;
         let local =
-            |&term: &usize| (term, b.local(Type::of(self.body.terms[term].dtype).dtype(), (side * pitch) as u32));
+            |&term: &TermId| (term, b.local(Type::of(self.body.terms[term].dtype).dtype(), (side * pitch) as u32));
         let staged: Vec<_> = terms.iter().map(local).collect();
         let places = |cursor: &Cursor| -> Vec<Value> {
             let pairs = self.within_tile(cursor, ROW).into_iter().zip(self.within_tile(cursor, COLUMN));
@@ -36,7 +36,7 @@ impl Lowering<'_> {
         b.barrier();
         self.enter(inside, tile, &[], &|cursor, points, state| {
             for (point, place) in points.iter_mut().zip(places(cursor)) {
-                let mask = self.mask(point, 1 << ROW | 1 << COLUMN, None);
+                let mask = self.mask(point, ROW.bit() | COLUMN.bit(), None);
                 staged.iter().for_each(|&(term, memory)| point.terms[term] = Some(b.load(memory, place, mask)));
             }
             visit(cursor, points, state)

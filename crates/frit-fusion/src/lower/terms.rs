@@ -1,12 +1,15 @@
 //! Computes terms at points, each in the outermost loop that it can be in.
 
 use frit_ir::{Access, Type, Value, Values, number};
+use index_vec::index_vec;
 
 use super::loops::Walk;
 use super::{Lowering, Point};
 use crate::describe::nest::Settled;
 use crate::describe::overlapped::SweepBuffer;
-use crate::describe::spec::{Atom, COLUMN, INNER, KEPT_MARGIN, MOST_KEPT_LEN, Number, Term, TermOp};
+use crate::describe::spec::{
+    Atom, Axis, COLUMN, INNER, KEPT_MARGIN, LinearId, MOST_KEPT_LEN, Number, Term, TermId, TermOp,
+};
 use crate::operation::{Callee, ElementOp};
 
 /// More values than this, loaded ahead of their use, would take the registers that keep many work-items resident.
@@ -14,12 +17,12 @@ const MOST_EARLY_LOADS: usize = 32;
 
 impl Lowering<'_> {
     /// What is still missing of `roots` and their inputs, and depends only on the axes that a point has bound.
-    fn ready(&self, roots: &[usize], point: &Point) -> Vec<usize> {
+    fn ready(&self, roots: &[TermId], point: &Point) -> Vec<TermId> {
         let (terms, bound) = (&self.body.terms, point.bound());
-        let mut needed = vec![false; terms.len()];
+        let mut needed = index_vec![false; terms.len()];
         roots.iter().for_each(|&root| needed[root] = true);
         let mut ready = Vec::new();
-        for (id, term) in terms.iter().enumerate().rev() {
+        for (id, term) in terms.iter_enumerated().rev() {
             if needed[id] && point.terms[id].is_none() {
                 if !self.kept.borrow().contains_key(&id) {
                     term.inputs().for_each(|input| needed[input] = true);
@@ -31,18 +34,18 @@ impl Lowering<'_> {
     }
 
     /// Computes as much of `roots` as is [ready](Self::ready).
-    pub(super) fn compute(&self, roots: &[usize], points: &mut [Point]) {
+    pub(super) fn compute(&self, roots: &[TermId], points: &mut [Point]) {
         let (terms, mut ready) = (&self.body.terms, self.ready(roots, &points[0]));
         // The reductions of one phase need nothing of each other, so those over one axis share a loop.
-        let batch = |id: usize| match terms[id].op {
-            TermOp::Reduce { axis, .. } => (terms[id].phase, axis),
+        let batch = |id: TermId| match terms[id].op {
+            TermOp::Reduce { axis, .. } => (terms[id].phase, axis.index()),
             _ => (terms[id].phase, usize::MAX),
         };
         // A GPU's compiler moves no load past a branch, and a division has one, so loads are written first.
-        let is_load = |id: usize| matches!(terms[id].op, TermOp::Load { .. }) && terms[id].inputs().next().is_none();
+        let is_load = |id: TermId| matches!(terms[id].op, TermOp::Load { .. }) && terms[id].inputs().next().is_none();
         let is_gpu = !self.schedule.is_simd;
         let loads_first = is_gpu && ready.iter().filter(|&&id| is_load(id)).count() * points.len() <= MOST_EARLY_LOADS;
-        let place = |id: usize| if is_gpu { self.place_on_gpu(id) } else { id };
+        let place = |id: TermId| if is_gpu { self.place_on_gpu(id) } else { id };
         ready.sort_unstable_by_key(|&id| (batch(id), !(loads_first && is_load(id)), place(id), id));
         for ids in ready.chunk_by(|&a, &b| batch(a) == batch(b)) {
             match terms[ids[0]].op {
@@ -57,14 +60,14 @@ impl Lowering<'_> {
 
     /// Makes those loads among `roots` and their inputs that take a short row for each of a CPU's lanes. Together they
     /// are whole vectors, and the steps that need them later get the same values.
-    pub(super) fn load_short_rows(&self, roots: &[usize], walk: Walk, outer: &[Point]) {
+    pub(super) fn load_short_rows(&self, roots: &[TermId], walk: Walk, outer: &[Point]) {
         let (Some(_), Some(steps @ 2..)) = (outer[0].first_column, walk.steps) else { return };
         let (terms, mut points) = (&self.body.terms, self.points_of_all_steps(walk, outer));
-        let is_short_row = |id: usize| {
+        let is_short_row = |id: TermId| {
             let TermOp::Load { index, .. } = terms[id].op else { return false };
             let factors = &self.body.linears[index].terms;
-            let has = |axis: usize, step: usize| {
-                let mut own = factors.iter().filter(|&&(atom, _)| self.body.axes_of(atom) == 1 << axis);
+            let has = |axis: Axis, step: usize| {
+                let mut own = factors.iter().filter(|&&(atom, _)| self.body.axes_of(atom) == axis.bit());
                 own.any(|&(_, factor)| factor == Number::Fixed(step as i64))
             };
             terms[id].inputs().next().is_none() && has(walk.axis, 1) && has(COLUMN, steps)
@@ -76,12 +79,12 @@ impl Lowering<'_> {
 
     /// The term right after which a term is computed. A GPU updates a value under a mask with no selection, if nothing
     /// else still needs it, so what scales or shifts a selection follows it at once.
-    fn place_on_gpu(&self, id: usize) -> usize {
+    fn place_on_gpu(&self, id: TermId) -> TermId {
         let terms = &self.body.terms;
-        let is_scalar = |id: usize| matches!(terms[id].op, TermOp::Scalar(_));
+        let is_scalar = |id: TermId| matches!(terms[id].op, TermOp::Scalar(_));
         let mut varying = terms[id].inputs().filter(|&input| !is_scalar(input));
         match (terms[id].op, varying.next(), varying.next()) {
-            (TermOp::Scalar(_), ..) => 0,
+            (TermOp::Scalar(_), ..) => TermId::new(0),
             (TermOp::Element(ElementOp::Mul | ElementOp::Add), Some(input), None)
                 if terms[input].op == TermOp::Element(ElementOp::Select) =>
             {
@@ -92,7 +95,7 @@ impl Lowering<'_> {
     }
 
     /// Computes a kept term and stores it, or loads what an earlier pass stored.
-    fn compute_once(&self, id: usize, points: &mut [Point]) {
+    fn compute_once(&self, id: TermId, points: &mut [Point]) {
         let place = |point: &Point| {
             self.b.add(point.axes[INNER].expect("a kept term is computed in the inner loop"), self.int(KEPT_MARGIN))
         };
@@ -109,10 +112,10 @@ impl Lowering<'_> {
         self.kept.borrow_mut().insert(id, memory);
     }
 
-    fn compute_term(&self, id: usize, points: &mut [Point]) {
+    fn compute_term(&self, id: TermId, points: &mut [Point]) {
         let (b, term) = (self.b, &self.body.terms[id]);
         if let TermOp::Load { buffer, index } = term.op
-            && let Some(&SweepBuffer::Tile(_, distance)) = self.sweep_buffers.get(buffer)
+            && let Some(&SweepBuffer::Tile(_, distance)) = self.sweep_buffers.get(buffer.index())
         {
             for point in points {
                 let (first, offset) = point.in_tile.expect("a sweep's points are in tiles");
@@ -173,10 +176,10 @@ impl Lowering<'_> {
 
     /// Whether a linear lies in `0..extent`. Where it runs along a strip's lanes, that is a range of them, which a CPU
     /// finds with scalar instructions.
-    pub(super) fn within(&self, index: usize, extent: Value, point: &mut Point) -> Value {
+    pub(super) fn within(&self, index: LinearId, extent: Value, point: &mut Point) -> Value {
         let (b, atoms) = (self.b, &self.body.atoms);
         let mut moving =
-            self.body.linears[index].terms.iter().filter(|(atom, _)| self.body.axes_of(*atom) >> COLUMN & 1 != 0);
+            self.body.linears[index].terms.iter().filter(|(atom, _)| COLUMN.is_in(self.body.axes_of(*atom)));
         if let (Some(first), Some(&(atom, Number::Fixed(1))), None) = (point.first_column, moving.next(), moving.next())
             && matches!(atoms[atom], Atom::Axis(_))
         {
@@ -205,7 +208,7 @@ impl Lowering<'_> {
     }
 
     /// A load's access for the run that starts at the point `first`.
-    fn access(&self, id: usize, points: &mut [Point], first: usize) -> Access {
+    fn access(&self, id: TermId, points: &mut [Point], first: usize) -> Access {
         if let Some(&[_, earlier]) = self.body.repeats.iter().find(|&&[later, _]| later == id)
             && let Some(above) = first.checked_sub(self.schedule.run())
         {

@@ -200,7 +200,7 @@ impl Footprint {
         let prefetches = kernel.body.prefetches.iter().filter_map(|prefetch| {
             let access = kernel.accesses.iter().find(|access| access.term == Some(prefetch.load))?;
             if let Number::Argument(distance) = prefetch.ahead {
-                Some((distance, buffer_of(&access.location)?))
+                Some((distance.index(), buffer_of(&access.location)?))
             } else {
                 None
             }

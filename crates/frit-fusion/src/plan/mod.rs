@@ -241,7 +241,7 @@ impl<'a> Planner<'a> {
             work: if is_serial { Size::ZERO } else { work },
             cost: work.saturating_add(waiting),
             buffers,
-            scalars: kernel.arguments,
+            scalars: kernel.arguments.raw,
             bytes_read,
             writes: written.map(|(node, reason)| (node.dtype, node.shape.clone(), reason)).collect(),
             footprint: footprint.flatten().map(Box::new),

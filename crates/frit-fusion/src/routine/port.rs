@@ -34,7 +34,7 @@ impl Fused {
         let widest_run = if device.is_simd() { 1 } else { gpu::widest_run(&kernel) };
         let traffic = kernel.traffic(graph);
         let inlined = Inlined { body: kernel.body, widest_run, is_simd: device.is_simd() };
-        Self { inlined, buffers: kernel.buffers, arguments: kernel.arguments, traffic }
+        Self { inlined, buffers: kernel.buffers.raw, arguments: kernel.arguments.raw, traffic }
     }
 }
 

@@ -1,12 +1,15 @@
 //! Schedules for a CPU, where a work-group is one sub-group of a few vector registers, and loops over its share.
 
 use frit_ir::{Capabilities, Type};
+use index_vec::index_vec;
 
 use super::nest::Nest;
 use super::{interior, passes, prefetch};
 use crate::cut::cluster::Definition;
 use crate::describe::nest::{Schedule, Stepping, Tail};
-use crate::describe::spec::{CACHE_LINE, COLUMN, INNER, Linear, Loop, Number, ROW, Store, Term, TermOp};
+use crate::describe::spec::{
+    Axis, CACHE_LINE, COLUMN, INNER, Linear, LinearId, Loop, Number, ROW, Store, Term, TermId, TermOp,
+};
 use crate::describe::{Access, Description};
 use crate::graph::reduction::{FEW_ROWS, MOST_BAND_COLUMNS};
 use crate::graph::{Graph, Kind, LOAD_COST, NodeId};
@@ -101,15 +104,15 @@ fn vectors_in_spite_of_spills(kernel: &Description, extent: Size, device: &Capab
 /// The most vector registers that the terms hold at once, at the narrowest width.
 fn registers_alive(kernel: &Description) -> usize {
     let terms = &kernel.body.terms;
-    let registers = |id: usize| match terms[id].op {
+    let registers = |id: TermId| match terms[id].op {
         TermOp::Scalar(_) | TermOp::Zero => 0,
         _ => (Type::of(terms[id].dtype).bits() / 32) as usize,
     };
-    let mut is_alive = vec![false; terms.len()];
+    let mut is_alive = index_vec![false; terms.len()];
     kernel.body.stores.iter().for_each(|store| is_alive[store.term] = true);
-    let mut alive: usize = (0..terms.len()).filter(|&id| is_alive[id]).map(registers).sum();
+    let mut alive: usize = terms.indices().filter(|&id| is_alive[id]).map(registers).sum();
     let mut most = alive;
-    for (id, term) in terms.iter().enumerate().rev() {
+    for (id, term) in terms.iter_enumerated().rev() {
         // A reduction's accumulator lives while its operand is computed.
         if is_alive[id] && !matches!(term.op, TermOp::Reduce { .. }) {
             alive -= registers(id);
@@ -156,7 +159,7 @@ fn band(graph: &Graph, kernel: &Description, lanes: u32, device: &Capabilities) 
     let body = &kernel.body;
     let [Some(inner)] = body.loops[..] else { return None };
     let is_read_once = |access: &Access| {
-        let step = |axis: usize| kernel.axes[axis].map(|atom| access.index.coefficient(atom).abs());
+        let step = |axis: Axis| kernel.axes[axis].map(|atom| access.index.coefficient(atom).abs());
         step(COLUMN) == Some(Size::ONE) && step(INNER).is_some_and(|step| step > 1) && step(ROW) != Some(Size::ZERO)
     };
     // Bands have an order of their own, so they take no reduction that another kernel may repeat.
@@ -206,7 +209,7 @@ fn flat_rows(kernel: &Description) -> Option<usize> {
 /// The index of a streaming store that each row must align, since the rows have an odd length. Where a step is less than
 /// a cache line, streaming and plain stores would share the lines at a row's ends and flush each other, so short rows don't
 /// stream.
-pub(super) fn align_streams(kernel: &mut Description, lanes: usize) -> Option<usize> {
+pub(super) fn align_streams(kernel: &mut Description, lanes: usize) -> Option<LinearId> {
     let (columns, body) = (kernel.extent(COLUMN), &kernel.body);
     if kernel.extent(ROW) == 1 || !body.stores.iter().any(|store| store.streaming) || columns.is_multiple_of(lanes) {
         return None;

@@ -7,7 +7,7 @@ use crate::cut::index::{Atom, Bound, Index};
 use crate::cut::pieces::intersection;
 use crate::describe::Description;
 use crate::describe::nest::{Interior, Settled};
-use crate::describe::spec::{COLUMN, ROW};
+use crate::describe::spec::{Axis, COLUMN, ROW};
 use crate::size::Size;
 
 /// A bound is settled only if the interior keeps three quarters of the axis. Its value is a class of kernels.
@@ -22,7 +22,7 @@ pub(super) fn find(kernel: &mut Description) -> Option<Interior> {
 }
 
 /// Adds the conditions on one axis, and gives the span in which they stay as they are.
-fn settle(kernel: &mut Description, axis: usize, settled: &mut Vec<Settled>) -> Range<Size> {
+fn settle(kernel: &mut Description, axis: Axis, settled: &mut Vec<Settled>) -> Range<Size> {
     let space = &kernel.cluster.space;
     let extent = kernel.extent(axis);
     let mut span = Size::ZERO..extent;
@@ -39,7 +39,7 @@ fn settle(kernel: &mut Description, axis: usize, settled: &mut Vec<Settled>) -> 
         settled.extend(narrow(bound, &mut span).map(|holds| Settled::Within(*term, holds)));
     }
     // What only chooses a row costs nothing in the loop along it.
-    for (nth, atom) in kernel.atoms.clone().into_iter().enumerate().filter(|_| axis == COLUMN) {
+    for (nth, atom) in kernel.atoms.clone().into_iter_enumerated().filter(|_| axis == COLUMN) {
         match space.atom(atom) {
             Atom::Choice(choice) => {
                 settled.extend(narrow(&choice.0, &mut span).map(|holds| Settled::Choice(nth, holds)))

@@ -3,20 +3,21 @@
 
 use crate::describe::Description;
 use crate::describe::nest::{AXES, Binding, FUSED, Level, Schedule, Staging, Stepping, Tail};
-use crate::describe::spec::{COLUMN, INNER, Number, ROW};
+use crate::describe::spec::{Axis, COLUMN, INNER, LinearId, Number, ROW};
 use crate::size::Size;
 
 pub(super) struct Nest<'k, 'a> {
     kernel: &'k mut Description<'a>,
     /// Its levels are innermost first until it is finished.
     schedule: Schedule,
-    axes: [Axis; AXES],
+    axes: [Progress; AXES],
     /// The turns of each loop over work-groups so far.
     groups: Vec<Size>,
 }
 
+/// How far an axis has been split.
 #[derive(Clone, Copy)]
-struct Axis {
+struct Progress {
     extent: Size,
     /// The elements that the loops so far cover, and so the stride of the next one.
     covered: Size,
@@ -26,8 +27,11 @@ struct Axis {
 impl<'k, 'a> Nest<'k, 'a> {
     pub fn new(kernel: &'k mut Description<'a>, sub_group_size: u32) -> Self {
         let extent = |axis| if axis == FUSED { Size::ONE } else { kernel.extent(axis) };
-        let axes =
-            std::array::from_fn(|axis| Axis { extent: extent(axis), covered: Size::ONE, stride: Number::Fixed(1) });
+        let axes = std::array::from_fn(|axis| Progress {
+            extent: extent(Axis::new(axis)),
+            covered: Size::ONE,
+            stride: Number::Fixed(1),
+        });
         Self { kernel, schedule: Schedule::given(1, sub_group_size), axes, groups: Vec::new() }
     }
 
@@ -45,58 +49,58 @@ impl<'k, 'a> Nest<'k, 'a> {
         self
     }
 
-    fn add_loop(self, axis: usize, binding: Binding) -> Self {
+    fn add_loop(self, axis: Axis, binding: Binding) -> Self {
         let stride = self.axes[axis].stride;
         self.push(Level::Loop { axis, stride, binding })
     }
 
     /// Splits off a loop with a fixed number of turns.
-    fn split(self, axis: usize, turns: usize, binding: Binding) -> Self {
+    fn split(self, axis: Axis, turns: usize, binding: Binding) -> Self {
         let covered = self.axes[axis].covered.count() * turns;
         if turns == 1 { self } else { self.add_loop(axis, binding).fixed_tile(axis, covered) }
     }
 
-    fn with_extent(mut self, axis: usize) -> Self {
+    fn with_extent(mut self, axis: Axis) -> Self {
         if axis != INNER && self.schedule.extents[axis].is_none() {
             self.schedule.extents[axis] = Some(self.kernel.number(self.axes[axis].extent));
         }
         self
     }
 
-    pub fn run(self, axis: usize, len: usize, is_one_access: bool) -> Self {
+    pub fn run(self, axis: Axis, len: usize, is_one_access: bool) -> Self {
         self.split(axis, len, Binding::Run { len, is_one_access })
     }
 
-    pub fn unroll(self, axis: usize, count: usize) -> Self {
+    pub fn unroll(self, axis: Axis, count: usize) -> Self {
         self.split(axis, count, Binding::Unrolled(count))
     }
 
-    pub fn lanes(mut self, axis: usize, count: usize) -> Self {
+    pub fn lanes(mut self, axis: Axis, count: usize) -> Self {
         let below = self.schedule.group_size;
         self.schedule.group_size *= count as u32;
         self.split(axis, count, Binding::Lanes { count: count as u32, below })
     }
 
     /// Goes through the rest of an axis, or of the tile that is chosen next.
-    pub fn serial(self, axis: usize, stepping: Stepping) -> Self {
+    pub fn serial(self, axis: Axis, stepping: Stepping) -> Self {
         self.with_extent(axis).add_loop(axis, Binding::Serial(stepping))
     }
 
     /// Gives each work-group so much of an axis. The length comes with the launch.
-    pub fn tile(mut self, axis: usize, len: Size) -> Self {
+    pub fn tile(mut self, axis: Axis, len: Size) -> Self {
         self.axes[axis].covered = len;
         self.axes[axis].stride = self.kernel.number(len);
         self
     }
 
-    pub fn fixed_tile(mut self, axis: usize, len: usize) -> Self {
+    pub fn fixed_tile(mut self, axis: Axis, len: usize) -> Self {
         self.axes[axis].covered = len.into();
         self.axes[axis].stride = Number::Fixed(len as i64);
         self
     }
 
     /// Binds what is left of an axis to work-groups.
-    pub fn groups(mut self, axis: usize) -> Self {
+    pub fn groups(mut self, axis: Axis) -> Self {
         if let Some(&below) = self.groups.last() {
             if self.kernel.axes[axis].is_none() {
                 return self;
@@ -109,21 +113,21 @@ impl<'k, 'a> Nest<'k, 'a> {
     }
 
     /// Deals with the points past the end that the loops around this may give.
-    pub fn bound(self, axis: usize, tail: Tail) -> Self {
+    pub fn bound(self, axis: Axis, tail: Tail) -> Self {
         self.with_extent(axis).push(Level::Bound { axis, tail })
     }
 
-    pub fn mask(self, axis: usize) -> Self {
+    pub fn mask(self, axis: Axis) -> Self {
         self.bound(axis, Tail::Mask { sure: 0 })
     }
 
     /// Unrolls an axis whose first copy is known to exist.
-    pub fn stack(self, axis: usize, count: usize, tail: Tail) -> Self {
+    pub fn stack(self, axis: Axis, count: usize, tail: Tail) -> Self {
         if count == 1 { self } else { self.bound(axis, tail).unroll(axis, count) }
     }
 
     /// Aligns the store with this index, if there is one. An axis then takes up to a step more.
-    pub fn align(mut self, axis: usize, index: Option<usize>) -> Self {
+    pub fn align(mut self, axis: Axis, index: Option<LinearId>) -> Self {
         let Some(index) = index else { return self };
         self.axes[axis].extent = self.axes[axis].extent + (self.schedule.group_size - 1);
         self.push(Level::Align { axis, index })

@@ -7,7 +7,7 @@ use super::passes;
 use crate::computation::MOST_SHORT_STRIDE;
 use crate::cut::cluster::Location;
 use crate::describe::nest::Staged;
-use crate::describe::spec::{COLUMN, INNER, Number, Pass, Prefetch, ROW};
+use crate::describe::spec::{Axis, COLUMN, INNER, Number, Pass, Prefetch, ROW, TermId};
 use crate::describe::{Access, Description, outgrows_caches};
 use crate::operation::MOST_ORDERED;
 use crate::size::Size;
@@ -24,18 +24,18 @@ const COLUMN_STEPS: i64 = 2;
 
 /// A load that goes through a large array element by element, or short row by short row.
 struct Stream {
-    load: usize,
+    load: TermId,
     /// The bytes from one step to the next.
     step_bytes: usize,
     /// The steps between it and its prefetch.
     distance: usize,
     /// The elements that it moves by along each axis.
-    steps: [Size; INNER + 1],
+    steps: [Size; INNER.index() + 1],
 }
 
 impl Stream {
     /// How far ahead to look, where runs of `len` elements go along one axis, and follow each other along another.
-    fn ahead(&self, along: usize, len: Size, next: usize) -> Size {
+    fn ahead(&self, along: Axis, len: Size, next: Axis) -> Size {
         let distance = self.distance;
         let gap = (self.steps[next] - self.steps[along] * len).abs();
         if self.steps[next] == 0 || gap < len / 8 || len >= 8 * distance {
@@ -47,11 +47,11 @@ impl Stream {
 }
 
 /// `longest` is the longest short row that a step may pass over.
-fn streams(kernel: &Description, along: usize, longest: i64, device: &Capabilities) -> Vec<Stream> {
+fn streams(kernel: &Description, along: Axis, longest: i64, device: &Capabilities) -> Vec<Stream> {
     let (mut streams, mut arrays): (Vec<Stream>, Vec<_>) = Default::default();
     for access in &kernel.accesses {
         let Some(load) = access.term.filter(|&load| kernel.body.terms[load].needs.is_empty()) else { continue };
-        let steps: [Size; INNER + 1] = std::array::from_fn(|axis| kernel.step(access, axis));
+        let steps: [Size; INNER.index() + 1] = std::array::from_fn(|axis| kernel.step(access, Axis::new(axis)));
         let is_interleaved = along == INNER && steps[COLUMN] == 1 && steps[INNER] == kernel.extent(COLUMN);
         let is_stream = if steps[along] >= 2 && steps[along] <= longest {
             let rows = if steps[ROW] == 0 { Size::ONE } else { kernel.extent(ROW) };

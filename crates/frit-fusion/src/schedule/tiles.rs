@@ -7,7 +7,7 @@ use frit_ir::Capabilities;
 use super::nest::Nest;
 use super::{cpu, gpu, prefetch};
 use crate::describe::nest::{Schedule, Squares, Staged, Staging, Stepping};
-use crate::describe::spec::{BATCH, CACHE_LINE, COLUMN, INNER, ROW};
+use crate::describe::spec::{Axis, BATCH, CACHE_LINE, COLUMN, INNER, ROW, TermId};
 use crate::describe::{Access, Description};
 use crate::size::Size;
 
@@ -33,10 +33,10 @@ struct Room {
 }
 
 /// The loads that are contiguous down the rows.
-fn transposed_loads(kernel: &Description) -> Vec<usize> {
+fn transposed_loads(kernel: &Description) -> Vec<TermId> {
     let mut staged = Vec::new();
     for access in &kernel.accesses {
-        let stride = |axis: usize| kernel.step(access, axis).abs();
+        let stride = |axis: Axis| kernel.step(access, axis).abs();
         let term = access.term.filter(|&term| kernel.body.terms[term].axes >> INNER == 0 && !staged.contains(&term));
         staged.extend(term.filter(|_| stride(ROW) == 1 && stride(COLUMN) > 1 && staged.len() < MOST_STAGED));
     }
@@ -45,7 +45,7 @@ fn transposed_loads(kernel: &Description) -> Vec<usize> {
 
 pub(super) fn on_gpu(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
     let (mut staged, rows, columns) = (transposed_loads(kernel), kernel.extent(ROW), kernel.extent(COLUMN));
-    let bytes = |staged: &[usize], side: usize| {
+    let bytes = |staged: &[TermId], side: usize| {
         side * (side + 1) * staged.iter().map(|&term| kernel.body.terms[term].dtype.size().max(4)).sum::<usize>()
     };
     while bytes(&staged, *GPU_SIDES.start()) > device.local_memory_bytes {

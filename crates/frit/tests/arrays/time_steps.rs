@@ -86,6 +86,12 @@ fn the_steps_of_a_stencil_run_together_in_two_buffers_and_the_trace_says_so() {
         let steps = of("kernel")
             .filter(|kernel| kernel["args"]["bytes"].as_u64() >= Some((8 * side * (side - 2)) as u64))
             .count();
-        assert_eq!(steps, if device.name().starts_with("host:avx") { 2 } else { 40 });
+        let expected = match device.name() {
+            name if name.starts_with("host:avx") => 2,
+            name if name.starts_with("simulated-gpu") => 5,
+            // The array fits a real GPU's cache.
+            _ => 40,
+        };
+        assert_eq!(steps, expected);
     });
 }

@@ -6,7 +6,7 @@ use super::{BUSY_GROUP_SIZE, MOST_INSTRUCTIONS, finish, group_size, narrowness, 
 use crate::computation::MOST_SHORT_STRIDE;
 use crate::cut::cluster::Location;
 use crate::describe::nest::{FUSED, Schedule, Stepping, Tail};
-use crate::describe::spec::{COLUMN, INNER, Number, ROW};
+use crate::describe::spec::{COLUMN, INNER, Number, ROW, TermId};
 use crate::describe::{Access, Description, MOST_UNROLLED_COST};
 use crate::graph::reduction::RESIDENT_ITEMS;
 use crate::schedule::nest::Nest;
@@ -20,7 +20,7 @@ const LEAST_STACKED: usize = 32;
 const DEEP_STACK: usize = 8;
 
 /// The pairs of loads in which the first finds what the second found a row earlier.
-fn repeated_loads(kernel: &Description) -> Vec<[usize; 2]> {
+fn repeated_loads(kernel: &Description) -> Vec<[TermId; 2]> {
     let (Some(row), space) = (kernel.axes[ROW], &kernel.cluster.space) else { return Vec::new() };
     let is_plain = |access: &&Access| {
         let mut atoms = access.index.terms.iter().map(|&(atom, _)| atom);
@@ -56,8 +56,8 @@ fn streamed_size(kernel: &Description) -> Option<usize> {
 /// Whether every load in the inner loop serves all columns at once, as the centres do in a table of distances.
 fn shares_loop(kernel: &Description) -> bool {
     let terms = kernel.accesses.iter().filter_map(|access| Some(&kernel.body.terms[access.term?]));
-    let mut in_loop = terms.filter(|term| term.axes >> INNER & 1 != 0).peekable();
-    in_loop.peek().is_some() && in_loop.all(|term| term.axes >> COLUMN & 1 == 0)
+    let mut in_loop = terms.filter(|term| INNER.is_in(term.axes)).peekable();
+    in_loop.peek().is_some() && in_loop.all(|term| !COLUMN.is_in(term.axes))
 }
 
 /// Whether a few long rows read the same cache lines, which would come from memory again for each row.

@@ -12,7 +12,7 @@ use super::nest::Nest;
 use crate::computation::ACCESS_BYTES;
 use crate::describe::Description;
 use crate::describe::nest::Schedule;
-use crate::describe::spec::{INNER, ROW};
+use crate::describe::spec::{Axis, INNER, ROW};
 use crate::size::Size;
 
 /// Small enough that several work-groups share a compute unit, whatever their registers.
@@ -68,7 +68,7 @@ pub(crate) fn widest_run(kernel: &Description) -> usize {
 
 /// The longest run along `axis`, up to `most`, that every access that moves along it could take in one piece, and
 /// whether their offsets let them.
-fn run_along(kernel: &Description, axis: usize, most: usize) -> (usize, bool) {
+fn run_along(kernel: &Description, axis: Axis, most: usize) -> (usize, bool) {
     let (Some(atom), space) = (kernel.axes[axis], &kernel.cluster.space) else { return (1, true) };
     let along = space.axes_of_atom(atom);
     let moving = || kernel.accesses.iter().filter(|access| space.axes_of([&access.index]) & along != 0);
@@ -88,7 +88,7 @@ fn run_along(kernel: &Description, axis: usize, most: usize) -> (usize, bool) {
     let mut guards = kernel.accesses.iter().filter_map(|access| terms[access.term?].operands.first());
     let limit = kernel.cluster.inner.as_ref().and_then(|inner| inner.limit.as_ref()).filter(|_| axis == INNER);
     let ends_evenly = || divides(kernel.extent(axis)) && limit.is_none_or(|limit| divides(limit.constant));
-    if run == 1 || !strides_fit() || !ends_evenly() || guards.any(|&guard| terms[guard].axes >> axis & 1 != 0) {
+    if run == 1 || !strides_fit() || !ends_evenly() || guards.any(|&guard| axis.is_in(terms[guard].axes)) {
         return (1, true);
     }
     (run, moving().all(|access| access.location.is_aligned() && divides(access.index.constant)))
