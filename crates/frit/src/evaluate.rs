@@ -52,7 +52,8 @@ pub(crate) fn by_device(
     arrays: &impl Arrays,
     mut work: impl FnMut(&mut EvaluatorGuard, &[&Arc<Node>]) -> Result<()>,
 ) -> Result<()> {
-    let (mut nodes, mut outcome) = (SmallVec::<[&Arc<Node>; 8]>::new(), Ok(()));
+    let mut nodes = SmallVec::<[&Arc<Node>; 8]>::new();
+    let mut outcome = Ok(());
     arrays.each(&mut |array| match array.node() {
         Ok(node) => nodes.push(node),
         Err(error) if outcome.is_ok() => outcome = Err(error),

@@ -53,7 +53,9 @@ impl AnyArray {
         device: &Device,
         owner: impl Send + 'static,
     ) -> Self {
-        let (call, queue, address) = (Call::new("from_raw"), device.0, first.expose_provenance());
+        let call = Call::new("from_raw");
+        let queue = device.0;
+        let address = first.expose_provenance();
         Self::owning(shape::checked(&shape.extents(), dtype, call).and_then(|shape| {
             let bytes = shape.iter().product::<usize>() * dtype.size();
             if bytes == 0 {

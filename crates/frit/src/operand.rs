@@ -125,7 +125,8 @@ impl Scalar {
         } else if !dtype.is_integer() || !self.dtype.is_integer() {
             refuse!(call, Type, "a scalar of {} doesn't go with an array of {dtype}", self.dtype);
         }
-        let (value, count) = (self.as_integer(), 1i128 << (8 * dtype.size()));
+        let value = self.as_integer();
+        let count = 1i128 << (8 * dtype.size());
         let least = if dtype.is_signed() { -count / 2 } else { 0 };
         if !(least..least + count).contains(&value) {
             refuse!(call, Type, "the scalar {value} is out of range for an array of {dtype}");

@@ -130,21 +130,24 @@ impl Random {
     /// Integers in a range, such as `1..=6` or `..`. Their chances differ by less than one part in 2^32.
     #[track_caller]
     pub fn integers<T: Integer>(&mut self, range: impl RangeBounds<T>, shape: impl Shape) -> Array<T> {
-        let (call, count) = (Call::new("integers"), 1i128 << (8 * size_of::<T>()));
+        let call = Call::new("integers");
+        let count = 1i128 << (8 * size_of::<T>());
         let least = if T::DTYPE.is_signed() { -count / 2 } else { 0 };
         let limit = |bound: Bound<&T>, inwards, otherwise| match bound.map(|x| x.scalar().as_integer()) {
             Bound::Included(x) => x,
             Bound::Excluded(x) => x + inwards,
             Bound::Unbounded => otherwise,
         };
-        let (first, last) = (limit(range.start_bound(), 1, least), limit(range.end_bound(), -1, least + count - 1));
+        let first = limit(range.start_bound(), 1, least);
+        let last = limit(range.end_bound(), -1, least + count - 1);
         let span = last - first + 1;
         if span < 1 {
             let empty = call.error(Error::Shape, format_args!("there is no integer from {first} to {last}"));
             return Array::new(AnyArray::new(Err(empty)));
         }
         // The words are the digits of a fraction, which is multiplied by the span from the last digit up.
-        let (high, low) = ((span >> 32) as u64, u64::from(span as u32));
+        let high = (span >> 32) as u64;
+        let low = u64::from(span as u32);
         self.draw(if size_of::<T>() == 8 { 4 } else { 2 }, shape, call, |words| {
             let digits = words.iter().rev().map(Array::cast::<u64>);
             let product = digits.fold(words[0].cast::<u64>().zeros_like(), |carry, digit| {

@@ -84,7 +84,9 @@ macro_rules! s {
 impl Slice {
     #[doc(hidden)]
     pub fn __range(start: Option<impl Index>, end: Option<impl Index>, inclusive: bool, step: impl Index) -> Self {
-        let (start, end, step) = (start.map(|start| start.get()), end.map(|end| end.get()), step.get());
+        let start = start.map(|start| start.get());
+        let end = end.map(|end| end.get());
+        let step = step.get();
         // One past the last element, or one before the first, can't be written as a position.
         let past = |end: isize| Some(end.saturating_add(step.signum())).filter(|&past| (past < 0) == (end < 0));
         Self::Range { start, end: if inclusive { end.and_then(past) } else { end }, step }
@@ -142,7 +144,8 @@ pub(crate) fn window(slices: &[Slice], shape: &[usize], call: Call) -> Result<Wi
                 let (first, last) = if step > 0 { (0, extent) } else { (extent - 1, -1) };
                 let clamped =
                     |bound: isize| (bound + if bound < 0 { extent } else { 0 }).clamp(first.min(last), first.max(last));
-                let (start, end) = (start.map_or(first, clamped), end.map_or(last, clamped));
+                let start = start.map_or(first, clamped);
+                let end = end.map_or(last, clamped);
                 let distance = ((end - start) * step.signum()).max(0) as usize;
                 window.axes.push(WindowAxis::new(distance.div_ceil(step.unsigned_abs()), axis, step));
                 window.start.push(start.max(0) as usize);

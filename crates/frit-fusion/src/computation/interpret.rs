@@ -207,7 +207,8 @@ fn routine(routine: Routine, value: &Value, shapes: &[Vec<usize>], operands: &[&
                 let own = |index: &Vec<usize>| [&index[..rank - 2], &axes.map(|axis| index[axis])].concat();
                 operands[nth].pick(indices(&space).iter().map(|index| position(&own(index), &shapes[nth])))
             };
-            let (left, right) = (factor(0, [rank - 2, rank]), factor(1, [rank, rank - 1]));
+            let left = factor(0, [rank - 2, rank]);
+            let right = factor(1, [rank, rank - 1]);
             reduce(
                 ReduceOp::Sum,
                 &element(ElementOp::Mul, value.dtype, left.len(), &[&left, &right]),

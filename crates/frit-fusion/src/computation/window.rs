@@ -126,12 +126,14 @@ impl Layout {
     /// Whether two layouts in one buffer provably have no element in common: their ranges are apart, as those of two
     /// rows are, or they differ modulo their strides, as two columns do.
     pub fn is_disjoint(&self, other: &Self) -> bool {
-        let ((low, high), (other_low, other_high)) = (self.bounds(), other.bounds());
+        let (low, high) = self.bounds();
+        let (other_low, other_high) = other.bounds();
         if high < other_low || other_high < low {
             return true;
         }
         let period = self.strides.iter().chain(&other.strides).fold(0, |gcd, stride| {
-            let (mut a, mut b) = (gcd, stride.unsigned_abs());
+            let mut a = gcd;
+            let mut b = stride.unsigned_abs();
             while b != 0 {
                 (a, b) = (b, a % b);
             }

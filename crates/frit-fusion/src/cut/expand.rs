@@ -19,7 +19,8 @@ pub(super) struct Fit {
 impl Cluster {
     /// How the reduction `id` at a point joins the inner loop, if it can without any of it being computed twice.
     pub(super) fn inner_loop(&self, point: &Point, graph: &Graph, id: NodeId, reduction: &Reduction) -> Option<Fit> {
-        let (node, used) = (&graph.nodes[id], self.axes_at(point));
+        let node = &graph.nodes[id];
+        let used = self.axes_at(point);
         let (outer, swept): (Dims<_>, Dims<_>) =
             self.axes.iter().copied().partition(|&axis| self.set_of(&[axis]) & used != 0);
         if self.scatter().is_some()

@@ -234,7 +234,8 @@ impl Cutter<'_> {
 
     /// Whether a cluster stays within its budgets if it computes a node `count` more times, like this use.
     fn has_room(&self, id: NodeId, at: Use, count: usize) -> bool {
-        let (node, cluster) = (&self.graph.nodes[id], &self.clusters[at.cluster]);
+        let node = &self.graph.nodes[id];
+        let cluster = &self.clusters[at.cluster];
         let item = &cluster.items[at.item];
         if node.is_view() {
             let terms = item.point.map.iter().flat_map(|index| &index.terms);
@@ -282,7 +283,8 @@ impl Cutter<'_> {
         if uses.iter().filter(|other| level(other) == level(&at)).count() > 1 || !self.has_room(id, at, 1) {
             return None;
         }
-        let (node, cluster) = (&self.graph.nodes[id], &self.clusters[at.cluster]);
+        let node = &self.graph.nodes[id];
+        let cluster = &self.clusters[at.cluster];
         let covers = |axes| cluster.covers(self.point(at), &node.shape, axes);
         let has_word = cluster.words + node.shape.len() < self.most_words;
         let fits = match &node.kind {

@@ -16,12 +16,14 @@ use crate::size::Size;
 impl Description<'_> {
     /// Adds each item after its operands, and after the indices that choose its element.
     pub(super) fn add_items(&mut self, graph: &Graph) {
-        let (items, space) = (&self.cluster.items, &self.cluster.space);
+        let items = &self.cluster.items;
+        let space = &self.cluster.space;
         let mut stack: Vec<ItemId> = items.indices().collect();
         stack.sort_by_key(|&id| (items[id].node, id));
         stack.reverse();
         while let Some(&id) = stack.last() {
-            let (item, height) = (&items[id], stack.len());
+            let item = &items[id];
+            let height = stack.len();
             if self.parts[id].is_empty() {
                 let earlier = item.operands.iter().copied().chain(space.items_in(item.point.indices()));
                 stack.extend(earlier.filter(|&earlier| self.parts[earlier].is_empty()));
@@ -36,7 +38,9 @@ impl Description<'_> {
 
     fn item(&mut self, graph: &Graph, item: &Item) -> Dims<TermId> {
         let dtype_of = |item: &Item| graph.nodes[item.node].dtype;
-        let (dtype, real, parts) = (dtype_of(item), dtype_of(item).real(), 0..dtype_of(item).parts());
+        let dtype = dtype_of(item);
+        let real = dtype_of(item).real();
+        let parts = 0..dtype_of(item).parts();
         let operands: Vec<Dims<TermId>> = item.operands.iter().map(|&operand| self.parts[operand].clone()).collect();
         let flat: Dims<TermId> = operands.iter().flatten().copied().collect();
         let term = match &item.definition {
@@ -98,7 +102,8 @@ impl Description<'_> {
                 return parts.map(|part| self.element(ElementOp::Select, real, &select(part))).collect();
             }
             &Definition::Reduce(op, serial, ref position) => {
-                let (axis, position) = (serial.map_or(INNER, |axis| self.axis_of(axis)), self.merged_linear(position));
+                let axis = serial.map_or(INNER, |axis| self.axis_of(axis));
+                let position = self.merged_linear(position);
                 let reduce = |part: usize| match op {
                     ReduceOp::Sum => {
                         self.term(TermOp::Reduce { op, axis, position, part: 0 }, real, [flat[part]][..].into())

@@ -116,7 +116,8 @@ fn enough_items(device: &Capabilities) -> Size {
 
 fn styled(graph: &Graph, node: &Node, device: &Capabilities) -> Reduction {
     let Kind::Reduce(mut reduction) = node.kind.clone() else { unreachable!("only reductions are styled") };
-    let (facts, outputs) = (&graph.facts[node.operands[0]], node.size());
+    let facts = &graph.facts[node.operands[0]];
+    let outputs = node.size();
     reduction.expands = facts.source_size < outputs && outputs >= enough_items(device);
     if reduction.is_short() {
         return reduction;
@@ -139,7 +140,8 @@ fn styled(graph: &Graph, node: &Node, device: &Capabilities) -> Reduction {
 
 /// The results whose elements lie side by side in memory.
 fn neighbours(reduction: &Reduction, operand: NodeId, graph: &Graph) -> Size {
-    let (strides, shape) = (&graph.facts[operand].source_strides, &graph.nodes[operand].shape);
+    let strides = &graph.facts[operand].source_strides;
+    let shape = &graph.nodes[operand].shape;
     let stride = |axis: &usize| strides[*axis].abs();
     let step = reduction.axes.iter().map(stride).reduce(Size::at_most).unwrap_or_default();
     (0..shape.len()).filter(|axis| stride(axis) < step).map(|axis| shape[axis]).product()
@@ -147,7 +149,9 @@ fn neighbours(reduction: &Reduction, operand: NodeId, graph: &Graph) -> Size {
 
 /// The length of the first stage's chunks, if there should be two stages.
 fn chunk_len(reduction: &Reduction, node: &Node, graph: &Graph, device: &Capabilities) -> Option<Size> {
-    let (len, outputs, source_size) = (reduction.len, node.size(), graph.facts[node.operands[0]].source_size);
+    let len = reduction.len;
+    let outputs = node.size();
+    let source_size = graph.facts[node.operands[0]].source_size;
     let chunk = match (device.is_simd(), reduction.style) {
         // However long the reduction, the partial results stay small.
         (true, Style::Team) if outputs < FEW_ROWS => len.div_ceil(CPU_CHUNK * CPU_CHUNK) * CPU_CHUNK,

@@ -9,7 +9,8 @@ use crate::operation::ScatterOp;
 impl Lowering<'_> {
     /// An index in `0..extent`, counted from the end if it is negative. A bad one gives 0, and is left in `status`.
     pub(super) fn index(&self, term: &Term, extent: Value, status: Option<PointerId>, point: &Point) -> Value {
-        let (b, ty) = (self.b, self.b.type_of(extent));
+        let b = self.b;
+        let ty = self.b.type_of(extent);
         let given = point.term(term.operands[0]);
         let mut index = b.convert(ty, given);
         if b.type_of(given).is_signed() {
@@ -39,11 +40,14 @@ impl Lowering<'_> {
     }
 
     pub(super) fn scatter(&self, store: &Store, scatter: Scatter, point: &Point) {
-        let (b, memory, value) = (self.b, self.buffers[store.buffer], point.term(store.term));
+        let b = self.b;
+        let memory = self.buffers[store.buffer];
+        let value = point.term(store.term);
         let position = point.term(scatter.position);
         let unsigned = |x| b.convert(if self.body.wide { Type::U64 } else { b.type_of(position).unsigned() }, x);
-        let (mut first, mut len, mut place) =
-            (self.int(0), self.number(scatter.len), b.convert(self.index_type, position));
+        let mut first = self.int(0);
+        let mut len = self.number(scatter.len);
+        let mut place = b.convert(self.index_type, position);
         match self.body.sharing {
             Some((_, Sharing::Target(threads))) => {
                 let share = b.add(b.div(len, self.number(threads)), self.int(1));
@@ -100,13 +104,16 @@ impl Lowering<'_> {
 
     /// An update that has no atomic, in a kernel that runs in order: the lanes take turns, unless they are side by side.
     fn update_in_order(&self, memory: MemoryId, [index, mask, value]: [Value; 3], new: &dyn Fn(Value, Value) -> Value) {
-        let (b, lanes, lane) = (self.b, self.schedule.group_size, self.local_id());
+        let b = self.b;
+        let lanes = self.schedule.group_size;
+        let lane = self.local_id();
         let update = |index, mask, value| {
             b.store(memory, index, Some(mask), new(b.load(memory, index, Some(mask)), value));
             []
         };
         let in_turns = || {
-            let (indices, values) = (b.local(self.index_type.dtype(), lanes), b.local(b.type_of(value).dtype(), lanes));
+            let indices = b.local(self.index_type.dtype(), lanes);
+            let values = b.local(b.type_of(value).dtype(), lanes);
             b.store(indices, lane, None, b.select(mask, index, b.neg(self.int(1))));
             b.store(values, lane, None, value);
             b.barrier();

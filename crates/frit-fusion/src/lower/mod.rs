@@ -189,7 +189,8 @@ impl<'a> Lowering<'a> {
         if let Some(value) = point.atoms[id] {
             return value;
         }
-        let (b, ty) = (self.b, self.index_type);
+        let b = self.b;
+        let ty = self.index_type;
         let settled = self
             .settled(point)
             .iter()
@@ -269,7 +270,8 @@ impl<'a> Lowering<'a> {
                 continue;
             }
             let prepare = |run: &mut [Point]| {
-                let (index, mask) = (self.linear(store.index, &mut run[0]), self.mask_of_effect(&run[0], leader));
+                let index = self.linear(store.index, &mut run[0]);
+                let mask = self.mask_of_effect(&run[0], leader);
                 let values = run.iter().map(|point| point.term(store.term)).collect();
                 (Access { memory: self.buffers[store.buffer], index, mask }, values)
             };

@@ -195,7 +195,8 @@ impl Writer<'_> {
             return;
         }
         let meets = |axis: usize| {
-            let (Span { start, ring, .. }, [first, count]) = (self.spans[axis], domain[axis]);
+            let Span { start, ring, .. } = self.spans[axis];
+            let [first, count] = domain[axis];
             let end = b.add(start, self.int(self.spec.shape[axis] as i64));
             let firsts = ring.into_iter().flat_map(|ring| [b.sub(first, ring), b.add(first, ring)]).chain([first]);
             firsts

@@ -34,10 +34,12 @@ impl Lowering<'_> {
 
     /// Those of so many rows that a strip's step at a column prefetches. Steps that share a cache line take turns.
     pub(super) fn rows_in_turn(&self, pass: Pass, rows: usize, column: Value) -> impl Iterator<Item = Value> {
-        let (b, lanes) = (self.b, self.schedule.group_size);
+        let b = self.b;
+        let lanes = self.schedule.group_size;
         let size = self.prefetches(pass).map(|prefetch| self.body.terms[prefetch.load].dtype.size()).max();
         let turns = size.map_or(1, |size| CACHE_LINE.div_ceil(size * lanes as usize));
-        let (turn, share) = (b.and(self.split(column, lanes).0, self.int(turns - 1)), rows.div_ceil(turns));
+        let turn = b.and(self.split(column, lanes).0, self.int(turns - 1));
+        let share = rows.div_ceil(turns);
         (0..share).map(move |nth| {
             let row = b.add(b.mul(turn, self.int(share)), self.int(nth));
             if share * turns > rows { b.min(row, self.int(rows - 1)) } else { row }

@@ -64,7 +64,9 @@ impl Batch {
 impl Lowering<'_> {
     /// Computes reductions over one axis, in one loop.
     pub(super) fn reduce(&self, ids: &[TermId], axis: Axis, outer: &mut [Point]) {
-        let (b, batch, walk) = (self.b, self.batch(ids, outer.len()), self.walk(axis, outer));
+        let b = self.b;
+        let batch = self.batch(ids, outer.len());
+        let walk = self.walk(axis, outer);
         self.load_short_rows(&batch.operands, walk, outer);
         let step = |points: &mut [Point], state: &[Value]| {
             if axis == INNER {
@@ -101,8 +103,10 @@ impl Lowering<'_> {
     }
 
     pub(super) fn batch(&self, ids: &[TermId], outer_count: usize) -> Batch {
-        let (b, terms) = (self.b, &self.body.terms);
-        let (mut accumulators, mut initial) = (Vec::new(), Values::new());
+        let b = self.b;
+        let terms = &self.body.terms;
+        let mut accumulators = Vec::new();
+        let mut initial = Values::new();
         for (&term, point) in ids.iter().flat_map(|id| (0..outer_count).map(move |point| (id, point))) {
             let TermOp::Reduce { op, part, .. } = terms[term].op else { unreachable!("only reductions are batched") };
             let dtype = terms[terms[term].operands[0]].dtype;
@@ -140,7 +144,8 @@ impl Lowering<'_> {
 
     /// Runs one block, in which the float sums start from zero, and gives what the next one starts from.
     pub(super) fn block(&self, batch: &Batch, carried: &[Value], run: impl FnOnce(&[Value]) -> Values) -> Values {
-        let (b, Batch { initial, sums, .. }) = (self.b, batch);
+        let b = self.b;
+        let Batch { initial, sums, .. } = batch;
         let (totals, errors) = carried.split_at(initial.len());
         let mut state = Values::from_slice(totals);
         sums.iter().for_each(|&slot| state[slot] = initial[slot]);
@@ -163,7 +168,8 @@ impl Lowering<'_> {
         walk: Walk,
         points: impl Iterator<Item = &'p mut Point>,
     ) -> Values {
-        let (b, term) = (self.b, &self.body.terms[accumulator.term]);
+        let b = self.b;
+        let term = &self.body.terms[accumulator.term];
         let adds_zeros = accumulator.op == ReduceOp::Sum && self.is_zero_when_masked(term.operands[0], walk.axis);
         let value_at = |point: &Point| -> Values {
             let mask = if adds_zeros { None } else { self.mask(point, walk.axis.bit(), None) };
@@ -218,7 +224,8 @@ impl Lowering<'_> {
 
     /// A value from another work-item. `how` needs a type that can be shuffled, which `Bool` isn't.
     pub(super) fn exchange(&self, value: Value, how: &dyn Fn(Value) -> Value) -> Value {
-        let (b, dtype) = (self.b, self.b.type_of(value).dtype());
+        let b = self.b;
+        let dtype = self.b.type_of(value).dtype();
         let moved = how(ordered(b, dtype, value));
         number::cast(b, b.type_of(moved).dtype(), dtype, moved)
     }
@@ -246,7 +253,8 @@ impl Lowering<'_> {
 
     /// The result of a whole team, in each of its work-items.
     fn combine_team(&self, accumulator: &Accumulator, state: &[Value], team: u32) -> Value {
-        let (b, sub_group) = (self.b, self.schedule.sub_group_size);
+        let b = self.b;
+        let sub_group = self.schedule.sub_group_size;
         let butterfly = |state: Values, lanes: u32| {
             (0..lanes.ilog2()).rev().fold(state, |state, bit| {
                 let other: Values =

@@ -68,7 +68,9 @@ impl Lowering<'_> {
 
     /// A row's line in the tile, and its place in each word there. The last square ends with the last row.
     fn line_of(&self, tile: &Tile, staged: &Staged, row: Value) -> (Value, Value) {
-        let (b, [top, bottom], height) = (self.b, tile.rows, staged.height());
+        let b = self.b;
+        let [top, bottom] = tile.rows;
+        let height = staged.height();
         let overlap = b.and(b.sub(top, bottom), self.int(height - 1));
         let is_in_last = b.le(b.sub(bottom, row), self.int(height));
         let slot = b.add(b.sub(row, top), b.select(is_in_last, overlap, self.int(0)));
@@ -81,10 +83,13 @@ impl Lowering<'_> {
     }
 
     fn fill(&self, tile: &Tile, staged: &Staged, capacity: u32) -> MemoryId {
-        let (b, lane, &Staged { term, side, depth }) = (self.b, self.local_id(), staged);
+        let b = self.b;
+        let lane = self.local_id();
+        let &Staged { term, side, depth } = staged;
         let word = if depth == 1 { self.body.terms[term].dtype } else { DType::U32 };
         let memory = b.local(word, capacity / depth as u32);
-        let (&Tile { rows: [top, bottom], columns: [left, right], .. }, step) = (tile, self.int(staged.height()));
+        let &Tile { rows: [top, bottom], columns: [left, right], .. } = tile;
+        let step = self.int(staged.height());
         let in_square = (side < self.schedule.group_size as usize).then(|| b.lt(lane, self.int(side)));
         let down = self.split(b.add(b.sub(bottom, top), self.int(staged.height() - 1)), staged.height() as u32).0;
         let share = b.div(b.add(self.int((side << FRACTION_BITS) - 1), down), down);
@@ -119,7 +124,8 @@ impl Lowering<'_> {
 
     /// The word that holds a term's values at these points.
     fn packed(&self, staged: &Staged, points: &mut [Point]) -> Value {
-        let (b, dtype) = (self.b, self.body.terms[staged.term].dtype);
+        let b = self.b;
+        let dtype = self.body.terms[staged.term].dtype;
         self.compute(&[staged.term], points);
         if staged.depth == 1 {
             return points[0].term(staged.term);
@@ -136,7 +142,8 @@ impl Lowering<'_> {
     }
 
     fn unpacked(&self, staged: &Staged, word: Value, nth: Value) -> Value {
-        let (b, dtype) = (self.b, self.body.terms[staged.term].dtype);
+        let b = self.b;
+        let dtype = self.body.terms[staged.term].dtype;
         if staged.depth == 1 {
             return word;
         }
@@ -148,7 +155,8 @@ impl Lowering<'_> {
     /// The squares read across their columns, but memory is faster along them, so that is how the prefetches go.
     fn prefetch_columns(&self, tile: &Tile, term: TermId, [first, end]: [Value; 2]) {
         let Some(prefetch) = self.prefetches(Pass::Staging).find(|prefetch| prefetch.load == term) else { return };
-        let (b, size) = (self.b, self.body.terms[term].dtype.size());
+        let b = self.b;
+        let size = self.body.terms[term].dtype.size();
         let step = self.int((CACHE_LINE / size).max(self.schedule.group_size as usize));
         b.for_loop([first, end, self.int(1)], &[], |column, _| {
             b.for_loop([tile.rows[0], tile.rows[1], step], &[], |row, _| {
@@ -167,7 +175,8 @@ impl Lowering<'_> {
             let [is_low, is_high] = [0, bit].map(|value| b.eq(own, b.int(Type::I32, value as i64)));
             let exchanged = |value| self.exchange(value, &|x| b.shuffle_xor(x, bit as u32));
             for low in (0..square.len()).filter(|place| place & bit == 0) {
-                let (first, second) = (square[low], square[low + bit]);
+                let first = square[low];
+                let second = square[low + bit];
                 square[low] = b.select(is_high, exchanged(second), first);
                 square[low + bit] = b.select(is_low, exchanged(first), second);
             }

@@ -18,7 +18,8 @@ const MOST_EARLY_LOADS: usize = 32;
 impl Lowering<'_> {
     /// What is still missing of `roots` and their inputs, and depends only on the axes that a point has bound.
     fn ready(&self, roots: &[TermId], point: &Point) -> Vec<TermId> {
-        let (terms, bound) = (&self.body.terms, point.bound());
+        let terms = &self.body.terms;
+        let bound = point.bound();
         let mut needed = index_vec![false; terms.len()];
         roots.iter().for_each(|&root| needed[root] = true);
         let mut ready = Vec::new();
@@ -35,7 +36,8 @@ impl Lowering<'_> {
 
     /// Computes as much of `roots` as is [ready](Self::ready).
     pub(super) fn compute(&self, roots: &[TermId], points: &mut [Point]) {
-        let (terms, mut ready) = (&self.body.terms, self.ready(roots, &points[0]));
+        let terms = &self.body.terms;
+        let mut ready = self.ready(roots, &points[0]);
         // The reductions of one phase need nothing of each other, so those over one axis share a loop.
         let batch = |id: TermId| match terms[id].op {
             TermOp::Reduce { axis, .. } => (terms[id].phase, axis.index()),
@@ -62,7 +64,8 @@ impl Lowering<'_> {
     /// are whole vectors, and the steps that need them later get the same values.
     pub(super) fn load_short_rows(&self, roots: &[TermId], walk: Walk, outer: &[Point]) {
         let (Some(_), Some(steps @ 2..)) = (outer[0].first_column, walk.steps) else { return };
-        let (terms, mut points) = (&self.body.terms, self.points_of_all_steps(walk, outer));
+        let terms = &self.body.terms;
+        let mut points = self.points_of_all_steps(walk, outer);
         let is_short_row = |id: TermId| {
             let TermOp::Load { index, .. } = terms[id].op else { return false };
             let factors = &self.body.linears[index].terms;
@@ -113,7 +116,8 @@ impl Lowering<'_> {
     }
 
     fn compute_term(&self, id: TermId, points: &mut [Point]) {
-        let (b, term) = (self.b, &self.body.terms[id]);
+        let b = self.b;
+        let term = &self.body.terms[id];
         if let TermOp::Load { buffer, index } = term.op
             && let Some(&SweepBuffer::Tile(_, distance)) = self.sweep_buffers.get(buffer.index())
         {
@@ -177,7 +181,8 @@ impl Lowering<'_> {
     /// Whether a linear lies in `0..extent`. Where it runs along a strip's lanes, that is a range of them, which a CPU
     /// finds with scalar instructions.
     pub(super) fn within(&self, index: LinearId, extent: Value, point: &mut Point) -> Value {
-        let (b, atoms) = (self.b, &self.body.atoms);
+        let b = self.b;
+        let atoms = &self.body.atoms;
         let mut moving =
             self.body.linears[index].terms.iter().filter(|(atom, _)| COLUMN.is_in(self.body.axes_of(*atom)));
         if let (Some(first), Some(&(atom, Number::Fixed(1))), None) = (point.first_column, moving.next(), moving.next())
@@ -185,7 +190,8 @@ impl Lowering<'_> {
         {
             let mut leader = point.clone().with(COLUMN, first);
             leader.atoms[atom] = None;
-            let (start, lane) = (self.linear(index, &mut leader), self.local_id());
+            let start = self.linear(index, &mut leader);
+            let lane = self.local_id();
             return b.and(b.le(b.neg(start), lane), b.lt(lane, b.sub(extent, start)));
         }
         let unsigned = |value| b.bitcast(self.index_type.unsigned(), value);
@@ -193,7 +199,8 @@ impl Lowering<'_> {
     }
 
     fn call(&self, callee: Callee, term: &Term, point: &Point) -> Value {
-        let (b, function) = (self.b, callee.function);
+        let b = self.b;
+        let function = callee.function;
         let operands: Values = term.operands.iter().map(|&operand| point.term(operand)).collect();
         let (arguments, guard) = operands.split_at(function.parameters().len());
         // A masked point has zeros for its loads, on which the user's loop may never end.
@@ -214,7 +221,8 @@ impl Lowering<'_> {
         {
             return self.access(earlier, points, above);
         }
-        let (term, point) = (&self.body.terms[id], &mut points[first]);
+        let term = &self.body.terms[id];
+        let point = &mut points[first];
         let TermOp::Load { buffer, index } = term.op else { unreachable!("the term is a load") };
         let mask = self.mask(point, term.axes, term.operands.first().map(|&guard| point.term(guard)));
         Access { memory: self.buffers[buffer], index: self.linear(index, point), mask }

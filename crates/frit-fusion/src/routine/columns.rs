@@ -27,9 +27,11 @@ pub(super) struct Columns {
 
 impl Launches<'_> {
     pub(super) fn scan_columns(&mut self, fold: Fold, source: &Array, result: &Array, [outer, len, inner]: [Size; 3]) {
-        let (chunks, is_cpu) = (len.div_ceil(CHUNK), self.device.is_simd());
+        let chunks = len.div_ceil(CHUNK);
+        let is_cpu = self.device.is_simd();
         let group = if is_cpu { self.geometry.lanes } else { self.geometry.group } as usize;
-        let (lines, is_aligned) = (outer * chunks, is_cpu && inner >= group / 2);
+        let lines = outer * chunks;
+        let is_aligned = is_cpu && inner >= group / 2;
         let grid = (if is_aligned { lines * inner.div_ceil(group) } else { (lines * inner).div_ceil(group) }, group);
         let scalars = [lines, chunks, len, inner];
         let columns = Columns { source: source.dtype, fold, gives_totals: false, carries: false, is_aligned };
@@ -57,7 +59,9 @@ impl Launches<'_> {
 
 impl Columns {
     pub fn write(&self, w: &Writer) {
-        let (b, fold, [lines, chunks, len, inner]) = (&w.b, self.fold, w.arguments());
+        let b = &w.b;
+        let fold = self.fold;
+        let [lines, chunks, len, inner] = w.arguments();
         let source = (w.operand(0, self.source), self.source);
         let scanned = self.carries.then(|| b.buffer(fold.dtype.real(), false));
         let result = w.result(fold.dtype);
@@ -71,7 +75,8 @@ impl Columns {
             (line, column, b.lt(line, lines))
         };
         let (outer, chunk) = w.divide(line, chunks);
-        let (own, top) = (w.at(line, inner, column), b.mul(chunk, w.int(CHUNK as u32)));
+        let own = w.at(line, inner, column);
+        let top = b.mul(chunk, w.int(CHUNK as u32));
         let carried =
             scanned.map(|scanned| fold.load(w, scanned, b.sub(own, inner), b.and(exists, b.lt(w.int(0), chunk))));
 

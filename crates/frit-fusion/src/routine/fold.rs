@@ -17,7 +17,8 @@ pub(super) struct Fold {
 
 impl Fold {
     pub fn identity(self, w: &Writer) -> Values {
-        let (b, ty) = (&w.b, Type::of(self.dtype));
+        let b = &w.b;
+        let ty = Type::of(self.dtype);
         let part = |nth| match self.op {
             ReduceOp::Prod if nth == 0 => number::one(b, self.dtype),
             // Only this zero leaves the other as it is.
@@ -70,7 +71,9 @@ impl Fold {
 
     /// Given each sub-group's total in its last lane: the fold of the sub-groups before this one, and that of all.
     pub fn scan_sub_groups(self, w: &Writer, total: &[Value]) -> (Values, Values) {
-        let (b, lanes, (nth, lane)) = (&w.b, w.geometry.lanes, w.sub_group_and_lane());
+        let b = &w.b;
+        let lanes = w.geometry.lanes;
+        let (nth, lane) = w.sub_group_and_lane();
         let count = w.geometry.group / lanes;
         if count == 1 {
             return (self.identity(w), of_lane(w, total, w.int(lanes - 1)));

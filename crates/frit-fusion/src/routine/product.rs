@@ -45,7 +45,8 @@ impl Launches<'_> {
         let [[mut rows, depth], [_, columns]] =
             [0, 1].map(|nth| *layouts[nth].shape.last_chunk().expect("a factor is a matrix"));
         let strides = strides_of(layouts);
-        let (dtype, mut batch) = (result.dtype, result.len / (rows * columns));
+        let dtype = result.dtype;
+        let mut batch = result.len / (rows * columns);
         if is_one_matrix(layouts) {
             (batch, rows) = (Size::ONE, batch * rows);
         }
@@ -64,9 +65,10 @@ impl Launches<'_> {
         let groups = |share: usize| [rows, columns].map(|extent| extent.div_ceil(items * share));
         let fills_device = batch * groups(8)[0] * groups(8)[1] >= self.device.compute_units as usize;
         let is_large = fills_device && rows.at_most(columns) > 4 * items && dtype.size() < 8 && !self.device.is_simd();
-        let (share, run) =
-            (if is_large { 8 } else { 4 }, if self.device.is_simd() { 1 } else { RUN * 32 / Type::of(dtype).bits() });
-        let ([down, across], [left, right]) = (groups(share), strides);
+        let share = if is_large { 8 } else { 4 };
+        let run = if self.device.is_simd() { 1 } else { RUN * 32 / Type::of(dtype).bits() };
+        let [down, across] = groups(share);
+        let [left, right] = strides;
         let tiles = Tiles { dtype, share: share as u32, run, is_deep: [left[2] == 1, right[2] != 1] };
         let scalars = [
             down,
@@ -99,15 +101,19 @@ struct Factor<'a> {
 
 impl Tiles {
     pub fn write(&self, w: &Writer) {
-        let (b, ty, [down, across, depth]) = (&w.b, Type::of(self.dtype), w.arguments());
+        let b = &w.b;
+        let ty = Type::of(self.dtype);
+        let [down, across, depth] = w.arguments();
         let items = w.geometry.group.isqrt();
-        let (side, pitch) = (items * self.share, w.int(items * self.share + RUN));
+        let side = items * self.share;
+        let pitch = w.int(items * self.share + RUN);
         let split = |x, size: u32| (b.shr(x, w.int(size.ilog2())), b.and(x, w.int(size - 1)));
         let (rest, column) = w.divide(w.group_id(), across);
         let (matrix, row) = w.divide(rest, down);
         let factors = [(0, row), (1, column)].map(|(position, nth)| {
             let is_deep = self.is_deep[position];
-            let ([lines, matrix_stride, stride], first) = (w.arguments(), b.mul(nth, w.int(side)));
+            let [lines, matrix_stride, stride] = w.arguments();
+            let first = b.mul(nth, w.int(side));
             let (across, step) = if is_deep { (stride, w.int(1)) } else { (w.int(1), stride) };
             let element = |done: u32| {
                 let (slow, fast) = split(b.add(w.int(done), w.local_id()), if is_deep { SLAB } else { side });
@@ -175,8 +181,8 @@ impl Tiles {
 
         let [left, right] = &factors;
         for (nth, &sum) in (0..).zip(&state[..count]) {
-            let (row, column) =
-                (b.add(left.first, line(0, nth / self.share)), b.add(right.first, line(1, nth % self.share)));
+            let row = b.add(left.first, line(0, nth / self.share));
+            let column = b.add(right.first, line(1, nth % self.share));
             let exists = b.and(b.lt(row, left.lines), b.lt(column, right.lines));
             let index = w.at(w.at(matrix, left.lines, row), right.lines, column);
             let site = Site { coordinates: [matrix, row, column], index, mask: Some(exists) };

@@ -35,8 +35,9 @@ pub(super) struct Pass {
 
 impl Launches<'_> {
     pub(super) fn sort_by_digits(&mut self, order: Order, source: &Array, result: &Array, len: Size) {
-        let (radix, lanes, index) =
-            (self.geometry.group as usize, self.geometry.lanes as usize, self.geometry.ty.dtype());
+        let radix = self.geometry.group as usize;
+        let lanes = self.geometry.lanes as usize;
+        let index = self.geometry.ty.dtype();
         let element_bytes = order.dtype.size().max(4) + 2 + if order.gives_positions { index.size() } else { 0 };
         let room = GPU_TILE_BYTES.min(self.device.local_memory_bytes) - (radix / lanes * 4 + 2 * index.size()) * radix;
         let is_cpu = self.device.is_simd();
@@ -111,17 +112,22 @@ struct Moves<'a> {
 
 impl Pass {
     fn tile<'a>(&'a self, w: &'a Writer) -> Tile<'a> {
-        let (b, [len, tiles, size, shift]) = (&w.b, w.arguments());
+        let b = &w.b;
+        let [len, tiles, size, shift] = w.arguments();
         let (row, nth) = w.divide(w.group_id(), tiles);
         let source = w.operand(0, self.order.raw());
         let position = b.mul(nth, size);
-        let (first, count) = (w.at(row, len, position), b.min(size, b.sub(len, position)));
+        let first = w.at(row, len, position);
+        let count = b.min(size, b.sub(len, position));
         Tile { w, pass: self, source, len, row, nth, tiles, position, first, count, shift }
     }
 
     pub fn count(&self, w: &Writer) {
-        let (b, tile, radix) = (&w.b, self.tile(w), w.int(self.radix));
-        let (counts, own) = (b.buffer(w.geometry.ty.dtype(), true), b.local(DType::I32, self.radix));
+        let b = &w.b;
+        let tile = self.tile(w);
+        let radix = w.int(self.radix);
+        let counts = b.buffer(w.geometry.ty.dtype(), true);
+        let own = b.local(DType::I32, self.radix);
         w.share(radix, |digit, _| b.store(own, digit, None, b.int(Type::I32, 0)));
         b.barrier();
         w.share(tile.count, |slot, mask| {
@@ -132,7 +138,9 @@ impl Pass {
     }
 
     pub fn distribute(&self, w: &Writer) {
-        let (b, tile, index) = (&w.b, self.tile(w), w.geometry.ty.dtype());
+        let b = &w.b;
+        let tile = self.tile(w);
+        let index = w.geometry.ty.dtype();
         let moves = Moves {
             positions: self.reads_positions.then(|| b.buffer(index, false)),
             ends: b.buffer(index, false),
@@ -163,7 +171,9 @@ impl Tile<'_> {
     }
 
     fn digit(&self, element: Value) -> Value {
-        let (w, b, key) = (self.w, &self.w.b, self.pass.order.key(self.w, element));
+        let w = self.w;
+        let b = &self.w.b;
+        let key = self.pass.order.key(self.w, element);
         b.and(w.index(b.shr(key, b.convert(b.type_of(key), self.shift))), w.int(self.pass.radix - 1))
     }
 
@@ -173,7 +183,9 @@ impl Tile<'_> {
 
     /// Where the tile's first element with a digit goes.
     fn start(&self, moves: &Moves, digit: Value) -> Value {
-        let (w, b, place) = (self.w, &self.w.b, self.place_of_count(digit));
+        let w = self.w;
+        let b = &self.w.b;
+        let place = self.place_of_count(digit);
         b.load(moves.ends, b.sub(place, w.int(1)), Some(b.lt(w.int(0), place)))
     }
 
@@ -193,10 +205,13 @@ impl Tile<'_> {
     /// For a CPU, whose lanes take their turns in order. Writing each element straight to its place would keep a line
     /// of memory open for every digit, and those tend to meet in the same few sets of the cache.
     fn distribute_in_turns(&self, moves: &Moves, size: u32) {
-        let (w, b, radix, index) = (self.w, &self.w.b, self.pass.radix, self.w.geometry.ty.dtype());
+        let w = self.w;
+        let b = &self.w.b;
+        let radix = self.pass.radix;
+        let index = self.w.geometry.ty.dtype();
         let [next, starts, counts] = [(); 3].map(|()| b.local(index, radix));
-        let (elements, positions) =
-            (b.local(Type::of(self.pass.order.raw()).dtype(), size), moves.new_positions.map(|_| b.local(index, size)));
+        let elements = b.local(Type::of(self.pass.order.raw()).dtype(), size);
+        let positions = moves.new_positions.map(|_| b.local(index, size));
         b.for_loop([0, radix, w.geometry.group].map(|bound| w.int(bound)), &[w.int(0)], |first, before| {
             let digit = b.add(first, w.local_id());
             let start = self.start(moves, digit);
@@ -220,8 +235,9 @@ impl Tile<'_> {
         b.barrier();
         b.for_loop([0, radix, 1].map(|bound| w.int(bound)), &[w.int(0)], |digit, done| {
             let of = |memory, digit| b.assume_uniform(b.load(memory, digit, None));
-            let (start, count, later) =
-                (of(starts, digit), of(counts, digit), of(starts, b.min(b.add(digit, w.int(1)), w.int(radix - 1))));
+            let start = of(starts, digit);
+            let count = of(counts, digit);
+            let later = of(starts, b.min(b.add(digit, w.int(1)), w.int(radix - 1)));
             for port in moves.new_elements.into_iter().chain(moves.new_positions.map(|(port, _)| port)) {
                 let Port::Memory(memory, _) = port else { continue };
                 let firsts = (0..PREFETCHED).step_by(w.geometry.group as usize);
@@ -240,11 +256,17 @@ impl Tile<'_> {
     /// For a GPU. Each sub-group ranks a run of the tile, the tile is put in order in local memory, and neighbours then
     /// write to neighbouring places.
     fn distribute_staged(&self, moves: &Moves, size: u32) {
-        let (w, b, radix, lanes) = (self.w, &self.w.b, self.pass.radix, self.w.geometry.lanes);
-        let (counts, ranks) = (b.local(DType::I32, radix / lanes * radix), b.local(DType::I16, size));
-        let (elements, shifts) = (b.local(self.pass.order.raw(), size), b.local(w.geometry.ty.dtype(), radix));
+        let w = self.w;
+        let b = &self.w.b;
+        let radix = self.pass.radix;
+        let lanes = self.w.geometry.lanes;
+        let counts = b.local(DType::I32, radix / lanes * radix);
+        let ranks = b.local(DType::I16, size);
+        let elements = b.local(self.pass.order.raw(), size);
+        let shifts = b.local(w.geometry.ty.dtype(), radix);
         let positions = moves.new_positions.map(|_| b.local(w.geometry.ty.dtype(), size));
-        let ((nth, lane), own_digit) = (w.sub_group_and_lane(), w.local_id());
+        let (nth, lane) = w.sub_group_and_lane();
+        let own_digit = w.local_id();
         let column: Vec<Value> = (0..radix / lanes).map(|row| b.add(w.int(row * radix), own_digit)).collect();
         let run = b.mul(b.div(b.add(self.count, w.int(radix - 1)), w.int(radix)), w.int(lanes));
         let along_run = |visit: &dyn Fn(Value, Value, Value, Value)| {
@@ -276,7 +298,8 @@ impl Tile<'_> {
         b.barrier();
 
         along_run(&|slot, exists, element, counter| {
-            let (place, mask) = (b.add(b.load(counts, counter, None), b.load(ranks, slot, Some(exists))), Some(exists));
+            let place = b.add(b.load(counts, counter, None), b.load(ranks, slot, Some(exists)));
+            let mask = Some(exists);
             b.store(elements, place, mask, element);
             positions.inspect(|&positions| b.store(positions, place, mask, self.position(moves, slot, mask)));
         });
@@ -291,9 +314,10 @@ impl Tile<'_> {
     /// How many of its sub-group's elements came to a counter before this one. The first lane that has each counter
     /// adds for all that have it.
     fn rank(&self, counts: MemoryId, counter: Value, exists: Value) -> Value {
-        let (w, b) = (self.w, &self.w.b);
-        let (word, ballot) =
-            (|bits: u32| b.constant(Type::U32, bits.into()), |holds| b.convert(Type::U32, b.ballot(holds)));
+        let w = self.w;
+        let b = &self.w.b;
+        let word = |bits: u32| b.constant(Type::U32, bits.into());
+        let ballot = |holds| b.convert(Type::U32, b.ballot(holds));
         let peers = (0..self.pass.radix.ilog2()).fold(ballot(exists), |peers, bit| {
             let is_set = b.ne(b.and(counter, w.int(1 << bit)), w.int(0));
             b.and(peers, b.xor(ballot(is_set), b.select(is_set, word(0), word(u32::MAX))))

@@ -44,7 +44,8 @@ pub(super) struct Tiles {
 impl Launches<'_> {
     /// Scans along the middle one of three axes.
     pub(super) fn scan(&mut self, op: ReduceOp, source: &Array, result: &Array, [rows, len, inner]: [Size; 3]) {
-        let (fold, lanes) = (Fold { op, dtype: result.dtype }, self.geometry.lanes as usize);
+        let fold = Fold { op, dtype: result.dtype };
+        let lanes = self.geometry.lanes as usize;
         let steps = if len <= FEW_STEPS * lanes { FEW_STEPS } else { STEPS / result.dtype.parts() };
         let whole = self.geometry.group as usize;
         let group =
@@ -53,8 +54,8 @@ impl Launches<'_> {
         let steps = if is_gpu && len > group * steps { CHAINED_BYTES / result.dtype.size() } else { steps };
         let run = (ACCESS_BYTES / result.dtype.size()).min(steps);
         let has_runs = is_gpu && !result.dtype.is_complex() && source.dtype.size() >= 4 && len.is_multiple_of(run);
-        let (run, aligned) =
-            (if has_runs { run as u32 } else { 1 }, has_runs && source.location.is_aligned() && source.offset == 0);
+        let run = if has_runs { run as u32 } else { 1 };
+        let aligned = has_runs && source.location.is_aligned() && source.offset == 0;
         let tiles = len.div_ceil(group * steps);
         if inner > 1 || len <= SHORT_ROW || (tiles > 1 && !self.device.atomics_64) {
             return self.scan_columns(fold, source, result, [rows, len, inner]);
@@ -80,13 +81,17 @@ impl Launches<'_> {
 }
 
 pub(super) fn clear(w: &Writer) {
-    let (b, [len]) = (&w.b, w.arguments());
+    let b = &w.b;
+    let [len] = w.arguments();
     b.store(b.buffer(DType::U64, true), w.global_id(), Some(b.lt(w.global_id(), len)), b.int(Type::U64, 0));
 }
 
 impl Tiles {
     pub fn write(&self, w: &Writer) {
-        let (b, fold, lanes, [len]) = (&w.b, self.fold, w.geometry.lanes, w.arguments());
+        let b = &w.b;
+        let fold = self.fold;
+        let lanes = w.geometry.lanes;
+        let [len] = w.arguments();
         let source = w.operand(0, self.source);
         let result = w.result(fold.dtype);
         let chain = self.is_chained.then(|| Chain::new(w, fold));
@@ -94,7 +99,8 @@ impl Tiles {
 
         let (nth, lane) = w.sub_group_and_lane();
         let start = w.at(tile, w.int(w.geometry.group * self.steps), b.mul(nth, w.int(lanes * self.steps)));
-        let (own, run) = (b.mul(lane, w.int(self.run)), self.run as usize);
+        let own = b.mul(lane, w.int(self.run));
+        let run = self.run as usize;
         let places = (0..self.steps).step_by(run).map(|step| b.add(start, w.int(step * lanes)));
         let site = |first: Value| Site {
             coordinates: [row, b.add(first, own), w.int(0)],
@@ -140,9 +146,12 @@ struct Chain {
 
 impl Chain {
     fn new(w: &Writer, fold: Fold) -> Self {
-        let (b, [tiles], zero) = (&w.b, w.arguments(), w.int(0));
-        let (words, slot, is_first) =
-            (b.buffer(DType::U64, true), b.local(DType::U64, 1), Some(b.eq(w.local_id(), zero)));
+        let b = &w.b;
+        let [tiles] = w.arguments();
+        let zero = w.int(0);
+        let words = b.buffer(DType::U64, true);
+        let slot = b.local(DType::U64, 1);
+        let is_first = Some(b.eq(w.local_id(), zero));
         b.store(slot, zero, is_first, b.atomic(Atomic::Add, words, zero, is_first, b.int(Type::U64, 1)));
         b.barrier();
         let ticket = b.assume_uniform(w.index(b.load(slot, zero, None)));
@@ -156,7 +165,8 @@ impl Chain {
     }
 
     fn publish(&self, w: &Writer, total: &[Value], condition: Value) {
-        let (b, ty) = (&w.b, Type::of(self.fold.dtype));
+        let b = &w.b;
+        let ty = Type::of(self.fold.dtype);
         let pieces = total.iter().flat_map(|&part| (0..ty.bits()).step_by(32).map(move |shift| (part, shift)));
         for ((part, shift), place) in pieces.zip(self.places(w, self.ticket)) {
             let piece = b.convert(Type::U32, b.shr(b.bitcast(ty.unsigned(), part), b.int(ty.unsigned(), shift.into())));
@@ -167,7 +177,9 @@ impl Chain {
 
     /// What a tile publishes, once it has; the identity where it isn't `wanted`.
     fn wait_for(&self, w: &Writer, ticket: Value, wanted: Value) -> Values {
-        let (b, ty, places) = (&w.b, Type::of(self.fold.dtype), self.places(w, ticket));
+        let b = &w.b;
+        let ty = Type::of(self.fold.dtype);
+        let places = self.places(w, ticket);
         let read = |mask| places.iter().map(|&place| b.atomic_load(self.words, place, mask)).collect::<Values>();
         let is_missing = |words: &[Value]| {
             let flags = words.iter().fold(b.constant(Type::U64, FLAG), |flags, &word| b.and(flags, word));
@@ -183,10 +195,16 @@ impl Chain {
 
     /// The fold of the row's earlier tiles. This tile's total is passed on.
     fn earlier_tiles(&self, w: &Writer, total: &[Value]) -> Values {
-        let (b, fold, lanes, (nth, lane)) = (&w.b, self.fold, w.geometry.lanes, w.sub_group_and_lane());
-        let (last, zero) = (w.int(lanes - 1), w.int(0));
-        let (in_block, in_section) = (b.and(self.tile, last), b.and(b.shr(self.tile, w.int(lanes.ilog2())), last));
-        let (ends_block, ends_section) = (b.eq(in_block, last), b.eq(b.and(in_block, in_section), last));
+        let b = &w.b;
+        let fold = self.fold;
+        let lanes = w.geometry.lanes;
+        let (nth, lane) = w.sub_group_and_lane();
+        let last = w.int(lanes - 1);
+        let zero = w.int(0);
+        let in_block = b.and(self.tile, last);
+        let in_section = b.and(b.shr(self.tile, w.int(lanes.ilog2())), last);
+        let ends_block = b.eq(in_block, last);
+        let ends_section = b.eq(b.and(in_block, in_section), last);
         let folded = |distance: Value, wanted: Value| {
             let wanted = b.and(b.and(b.eq(nth, zero), wanted), b.le(distance, self.tile));
             of_lane(w, &fold.scan_lanes(w, self.wait_for(w, b.sub(self.ticket, distance), wanted), lanes), last)

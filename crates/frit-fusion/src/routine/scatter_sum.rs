@@ -659,7 +659,8 @@ impl Class {
             [real, index, DType::I64, DType::I64, DType::I32].map(|dtype| b.buffer(dtype, false));
         let position = w.global_id();
         let is_inside = b.lt(position, len);
-        let (mut slot, mut place) = (position, position);
+        let mut slot = position;
+        let mut place = position;
         if self.target == Target::Slots {
             slot = b.load(b.buffer(index, false), position, Some(is_inside));
             place = self.place(w, b.buffer(self.places, false), position, is_inside);

@@ -53,12 +53,13 @@ impl Order {
 
     /// An unsigned integer of the element's width, which ascends in the order of the sort.
     pub fn key(self, w: &Writer, raw: Value) -> Value {
-        let (b, ty) = (&w.b, Type::of(self.raw()));
+        let b = &w.b;
+        let ty = Type::of(self.raw());
         let ones = u64::MAX >> (64 - 8 * self.dtype.size());
         let [ones, sign, rest] = [ones, ones / 2 + 1, ones / 2].map(|bits| b.constant(ty, bits));
         let key = if self.dtype.is_float() {
-            let (magnitude, infinity) =
-                (b.and(raw, rest), number::to_bits(b, self.dtype, number::extremes(b, self.dtype)[1]));
+            let magnitude = b.and(raw, rest);
+            let infinity = number::to_bits(b, self.dtype, number::extremes(b, self.dtype)[1]);
             b.select(
                 b.lt(infinity, magnitude),
                 ones,
@@ -109,7 +110,9 @@ impl Launches<'_> {
 
 impl Rank {
     pub fn write(&self, w: &Writer) {
-        let (b, order, [size, share, len]) = (&w.b, self.order, w.arguments());
+        let b = &w.b;
+        let order = self.order;
+        let [size, share, len] = w.arguments();
         let source = w.operand(0, order.raw());
         let result = w.result(if order.gives_positions { DType::I64 } else { order.raw() });
         let keys = b.local(Type::of(order.raw()).dtype(), MOST_RANKED as u32);

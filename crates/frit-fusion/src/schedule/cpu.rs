@@ -71,7 +71,8 @@ pub(super) fn lanes(
     is_cached: bool,
     device: &Capabilities,
 ) -> u32 {
-    let (narrowest, live) = (device.register_lanes, interleaved * registers_alive(kernel));
+    let narrowest = device.register_lanes;
+    let live = interleaved * registers_alive(kernel);
     // A math function is one long chain, so a second vector gains more than its spills cost.
     let for_functions = if kernel.body.terms.iter().any(is_function) { 2 } else { 1 };
     let least =
@@ -210,7 +211,8 @@ fn flat_rows(kernel: &Description) -> Option<usize> {
 /// a cache line, streaming and plain stores would share the lines at a row's ends and flush each other, so short rows don't
 /// stream.
 pub(super) fn align_streams(kernel: &mut Description, lanes: usize) -> Option<LinearId> {
-    let (columns, body) = (kernel.extent(COLUMN), &kernel.body);
+    let columns = kernel.extent(COLUMN);
+    let body = &kernel.body;
     if kernel.extent(ROW) == 1 || !body.stores.iter().any(|store| store.streaming) || columns.is_multiple_of(lanes) {
         return None;
     }
@@ -222,7 +224,8 @@ pub(super) fn align_streams(kernel: &mut Description, lanes: usize) -> Option<Li
 }
 
 pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
-    let (rows, columns) = (kernel.extent(ROW), kernel.extent(COLUMN));
+    let rows = kernel.extent(ROW);
+    let columns = kernel.extent(COLUMN);
     let flat = flat_rows(kernel);
     let lanes =
         lanes(kernel, columns, if flat.is_some() { 1 } else { short_row(kernel) }, graph.is_in_wavefront, device);

@@ -99,7 +99,8 @@ fn unroll_short_rows(graph: &Graph, cluster: &mut Cluster) {
     };
     let (slow, fast) = cluster.axes.split_at(last + 1);
     let row = if cluster.space.size(fast) < LEAST_CPU_COLUMNS { fast.into() } else { interleaved_axes(cluster, slow) };
-    let (len, cost) = (cluster.space.size(&row), cluster.cost);
+    let len = cluster.space.size(&row);
+    let cost = cluster.cost;
     let loads = cluster.items.iter().filter(|item| matches!(item.definition, Definition::Load(..)));
     let mut accessed = loads.chain(cluster.outputs.iter().map(|output| &cluster.items[output.item]));
     if !row.is_empty()
@@ -152,7 +153,8 @@ fn merges_freely(cluster: &Cluster, slow: AtomId, fast: AtomId) -> bool {
 
 /// An axis among `rows` along which some load is contiguous, though it isn't along the columns.
 fn transposed_axis(cluster: &Cluster, rows: &[AtomId], columns: &[AtomId]) -> Option<AtomId> {
-    let (space, &column) = (&cluster.space, columns.last()?);
+    let space = &cluster.space;
+    let &column = columns.last()?;
     if cluster.inner.is_some()
         || cluster.scatter().is_some()
         || space.size(columns) < LEAST_TILED_EXTENT

@@ -125,7 +125,8 @@ pub(super) fn in_teams(kernel: &mut Description, passes: &[(Pass, u64)], device:
     let (busiest, _) = *between.max_by_key(|(_, cost)| cost).or(later.last()).unwrap_or(first);
     let len = kernel.extent(INNER);
     for stream in streams(kernel, INNER, 1, device) {
-        let (ahead, next_row) = (stream.ahead(INNER, len, ROW), stream.steps[ROW]);
+        let ahead = stream.ahead(INNER, len, ROW);
+        let next_row = stream.steps[ROW];
         if len * stream.step_bytes > LONGEST_ROW_BYTES {
             passes.iter().for_each(|&(pass, _)| add(kernel, pass, &stream, ahead));
         } else {

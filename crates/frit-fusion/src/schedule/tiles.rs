@@ -44,7 +44,9 @@ fn transposed_loads(kernel: &Description) -> Vec<TermId> {
 }
 
 pub(super) fn on_gpu(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
-    let (mut staged, rows, columns) = (transposed_loads(kernel), kernel.extent(ROW), kernel.extent(COLUMN));
+    let mut staged = transposed_loads(kernel);
+    let rows = kernel.extent(ROW);
+    let columns = kernel.extent(COLUMN);
     let bytes = |staged: &[TermId], side: usize| {
         side * (side + 1) * staged.iter().map(|&term| kernel.body.terms[term].dtype.size().max(4)).sum::<usize>()
     };
@@ -91,7 +93,8 @@ fn extents_on_cpu(
     let bytes = |height: usize, width: usize| height * pitch(width) * size;
     let low = part(rows, (rows * size / room.least_run).max(1), least[0]);
     let most_bytes = if bytes(low, columns) <= room.bytes { room.bytes } else { room.bytes / 2 };
-    let (mut down, mut across) = (1, 1);
+    let mut down = 1;
+    let mut across = 1;
     loop {
         let [height, width] = [part(rows, down, least[0]), part(columns, across, least[1])];
         let is_shared = batch * down * across >= ENOUGH_TILES || height.max(width) <= LEAST_SHARED_SIDE;
@@ -107,7 +110,9 @@ fn extents_on_cpu(
 pub(super) fn on_cpu(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
     // The search for the tiles' extents needs the numbers, and takes little time beside so large a kernel.
     let [batch, rows, columns] = [BATCH, ROW, COLUMN].map(|axis| kernel.extent(axis).count());
-    let (loads, terms, narrowest) = (transposed_loads(kernel), &kernel.body.terms, device.register_lanes as usize);
+    let loads = transposed_loads(kernel);
+    let terms = &kernel.body.terms;
+    let narrowest = device.register_lanes as usize;
     // Beside a guard, the mask that keeps a square to one register would make every load a partial one.
     let is_guarded = loads.iter().any(|&term| !terms[term].operands.is_empty());
     let lanes = if is_guarded { narrowest } else { lanes_on_cpu(kernel, device) };

@@ -43,7 +43,9 @@ impl AnyArray {
         let base = self.node()?;
         shape::check_size(&region.shape(), base.dtype, call)?;
         let source = fitted(base, &region.shape(), value, call)?;
-        let (queue, dtype, shape) = (base.queue, base.dtype, base.shape.clone());
+        let queue = base.queue;
+        let dtype = base.dtype;
+        let shape = base.shape.clone();
         if base.is_shared() {
             return if source.size() > 0 { write_through(base, &region, source) } else { Ok(()) };
         }

@@ -41,7 +41,8 @@ impl Selection {
 
     /// The chosen elements of an array of the mask's size.
     pub fn of(&self, values: &AnyArray) -> AnyArray {
-        let (places, values) = (self.mask.select(&self.ranks - 1, -1), values.flatten());
+        let places = self.mask.select(&self.ranks - 1, -1);
+        let values = values.flatten();
         let blank = values.node().and_then(|node| Node::blank(node.queue, node.dtype, self.count));
         AnyArray::new(blank.and_then(|blank| sent(blank, ScatterOp::Any, &places, &values)))
     }
@@ -76,7 +77,8 @@ for_both! { impl<T: Element> {
         let Some(rest) = node.shape.strip_prefix(&mask.shape[..]) else {
             refuse!(call, Index, "a mask of the shape {:?} doesn't fit the shape {:?}", mask.shape, node.shape);
         };
-        let (selection, rows) = (Selection::new(&array(mask), call)?, [&[mask.size()], rest].concat());
+        let selection = Selection::new(&array(mask), call)?;
+        let rows = [&[mask.size()], rest].concat();
         if rest.is_empty() { selection.of(&array(node)) } else { array(node).reshape(rows).pick(&selection.positions(call)?, 0, call) }.into_node()
     }
 

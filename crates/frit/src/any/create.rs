@@ -15,7 +15,8 @@ use crate::{AnyArray, Array, DType, Device, Element, Float, Number, Result, Shap
 pub(crate) fn filled(queue: &'static Queue, shape: Dims, value: Scalar) -> Result<Arc<Node>> {
     if value.imaginary != 0 {
         let parts = value.parts().into_iter().map(|part| filled(queue, shape.clone(), part).map(Source::Node));
-        let (op, parts) = (Op::Element(ElementOp::Complex, value.dtype.real()), parts.collect::<Result<_>>()?);
+        let op = Op::Element(ElementOp::Complex, value.dtype.real());
+        let parts = parts.collect::<Result<_>>()?;
         return Node::pending(queue, value.dtype, shape, op, parts);
     }
     Node::pending(queue, value.dtype, shape, Op::Fill, Source::Scalar(value.bits).alone())
@@ -63,7 +64,8 @@ impl AnyArray {
     /// See [`Array::full_like`].
     #[track_caller]
     pub fn full_like(&self, value: impl Element) -> Self {
-        let (call, value) = (Call::new("full_like"), value.scalar());
+        let call = Call::new("full_like");
+        let value = value.scalar();
         Self::new(self.node().and_then(|node| filled(node.queue, node.shape.clone(), value.to(node.dtype, call)?)))
     }
 }
@@ -118,12 +120,14 @@ impl<T: Number> Array<T> {
     /// `start`, `start + step` and so on, up to but not including `stop`. It takes no memory until it is stored.
     #[track_caller]
     pub fn arange(start: T, stop: T, step: T, device: &Device) -> Self {
-        let (call, [first, end, stride]) = (Call::new("arange"), [start, stop, step].map(T::scalar));
+        let call = Call::new("arange");
+        let [first, end, stride] = [start, stop, step].map(T::scalar);
         let len = if T::DTYPE.is_float() {
             let len = ((end.as_float() - first.as_float()) / stride.as_float()).ceil();
             (!len.is_nan() && step != T::default()).then_some(len as usize)
         } else {
-            let (distance, stride) = (end.as_integer() - first.as_integer(), stride.as_integer());
+            let distance = end.as_integer() - first.as_integer();
+            let stride = stride.as_integer();
             let len = (distance + stride - stride.signum()).checked_div(stride);
             len.map(|len| usize::try_from(len.max(0)).unwrap_or(usize::MAX))
         };
@@ -139,7 +143,8 @@ impl<T: Float> Array<T> {
     /// `len` evenly spaced values from `start` to `stop`, both included. It takes no memory until it is stored.
     #[track_caller]
     pub fn linspace(start: T, stop: T, len: usize, device: &Device) -> Self {
-        let (call, [first, last]) = (Call::new("linspace"), [start, stop].map(T::scalar));
+        let call = Call::new("linspace");
+        let [first, last] = [start, stop].map(T::scalar);
         let steps = len.max(2) - 1;
         let step = ((last.as_float() - first.as_float()) / steps as f64).scalar();
         let is_last = Array::<i64>::new(counting(DType::I64, len, device, call)).eq(steps as i64);

@@ -33,7 +33,9 @@ pub(crate) fn apply<const N: usize>(op: ElementOp, arguments: [Argument; N], cal
         (Some(Whole(AnyArray(Ok(mask)))), Some(Whole(AnyArray(Ok(a)))), Some(Whole(AnyArray(Ok(b)))))
             if mask.dtype == DType::Bool && a.dtype == b.dtype && a.is_like(&b) && a.is_like(&mask) =>
         {
-            let (queue, dtype, shape) = (a.queue, a.dtype, a.shape.clone());
+            let queue = a.queue;
+            let dtype = a.dtype;
+            let shape = a.shape.clone();
             AnyArray::new(element(op, queue, dtype, shape, [mask, a, b].into_iter().map(Source::Node).collect(), call))
         }
         (a, b, c) => AnyArray::new(reconciled(op, [a, b, c], call)),
@@ -42,7 +44,8 @@ pub(crate) fn apply<const N: usize>(op: ElementOp, arguments: [Argument; N], cal
 
 fn agreeing(op: ElementOp, first: Source, second: Option<Source>, call: Call) -> AnyArray {
     let model = first.node().or(second.as_ref().and_then(Source::node)).expect("one operand is an array");
-    let (queue, dtype) = (model.queue, model.dtype);
+    let queue = model.queue;
+    let dtype = model.dtype;
     match (op.result_type(dtype), model.spare()) {
         (Ok(result), Some(spare)) => AnyArray::of(spare.fill(op, [dtype, result], first, second)),
         _ => {
@@ -70,7 +73,8 @@ fn element(
 /// The operation, once its operands have been given one type and one shape; or why they can't have them. A selection's
 /// condition keeps its type, and an array without axes its shape.
 pub(super) fn reconciled(op: ElementOp, arguments: [Option<Argument>; 3], call: Call) -> Result<Arc<Node>> {
-    let (mut nodes, mut dtype) = (SmallVec::<[&Arc<Node>; 3]>::new(), None);
+    let mut nodes = SmallVec::<[&Arc<Node>; 3]>::new();
+    let mut dtype = None;
     let is_condition = |position| op == ElementOp::Select && position == 0;
     for (position, argument) in arguments.iter().flatten().enumerate() {
         let Argument::Array(array) = argument else { continue };
@@ -81,7 +85,8 @@ pub(super) fn reconciled(op: ElementOp, arguments: [Option<Argument>; 3], call: 
         }
         dtype = dtype.or((!is_condition(position)).then_some(node.dtype));
     }
-    let (queue, shape) = (nodes[0].queue, common_shape(&nodes, call)?);
+    let queue = nodes[0].queue;
+    let shape = common_shape(&nodes, call)?;
     drop(nodes);
     let dtype = match (dtype, &arguments[1]) {
         (Some(dtype), _) | (None, &Some(Argument::Scalar(Scalar { dtype, .. }))) => dtype,
@@ -145,7 +150,8 @@ pub(super) fn cast(node: &Arc<Node>, dtype: DType, call: Call) -> Result<Arc<Nod
         return Ok(node.clone());
     }
     shape::check_size(&node.shape, dtype, call)?;
-    let (op, operands) = (Op::Element(ElementOp::Cast, node.dtype), Source::Node(node.clone()).alone());
+    let op = Op::Element(ElementOp::Cast, node.dtype);
+    let operands = Source::Node(node.clone()).alone();
     Node::pending(node.queue, dtype, node.shape.clone(), op, operands)
 }
 

@@ -37,7 +37,9 @@ fn index(integers: Arc<Node>, shape: &[usize], axis: usize, is_checked: bool, ca
     }
     let check = is_checked
         .then(|| Box::new(Check::Index { call, axis, shape: shape.into(), is_signed: integers.dtype.is_signed() }));
-    let (queue, dtype, extents) = (integers.queue, position_type(shape[axis]), integers.shape.clone());
+    let queue = integers.queue;
+    let dtype = position_type(shape[axis]);
+    let extents = integers.shape.clone();
     Node::pending(queue, dtype, extents, Op::Index(shape[axis], check), Source::Node(integers).alone())
 }
 
@@ -48,11 +50,13 @@ impl Picks {
         if axes.end > shape.len() {
             refuse!(call, Index, "{} indices are too many for the shape {shape:?}", indices.len());
         }
-        let (mut window, picked) = (Window::whole(shape), common_shape(indices, call)?);
+        let mut window = Window::whole(shape);
+        let picked = common_shape(indices, call)?;
         window.axes.drain(axes.clone());
         window.axes.insert_many(first, picked.iter().map(|&extent| WindowAxis::repeat(extent)));
         let aligned = |(axis, integers): (usize, &&Arc<Node>)| {
-            let (mut extents, end) = (Dims::from_elem(1, window.axes.len()), first + picked.len());
+            let mut extents = Dims::from_elem(1, window.axes.len());
+            let end = first + picked.len();
             extents[end - integers.shape.len()..end].copy_from_slice(&integers.shape);
             index(reshaped(integers, extents)?, shape, axis, is_checked, call)
         };
@@ -78,7 +82,8 @@ impl Picks {
     }
 
     pub fn of(&self, node: &Arc<Node>, call: Call) -> Result<Arc<Node>> {
-        let (shape, op) = (self.window.shape(), Op::Gather(Box::new((self.window.clone(), self.axes.clone()))));
+        let shape = self.window.shape();
+        let op = Op::Gather(Box::new((self.window.clone(), self.axes.clone())));
         shape::check_size(&shape, node.dtype, call)?;
         Node::pending(
             node.queue,

@@ -53,7 +53,9 @@ fn histogram(node: &Arc<Node>, bins: usize, range: RangeInclusive<f64>, call: Ca
     if bins == 0 || !(low < high && (high - low).is_finite()) {
         refuse!(call, Shape, "the range from {low} to {high} can't be cut into {bins} bins");
     }
-    let (device, x, wide) = (Device(node.queue), array(node), super::reduce::working_type(node.dtype));
+    let device = Device(node.queue);
+    let x = array(node);
+    let wide = super::reduce::working_type(node.dtype);
     let wide = if node.queue.device.capabilities().has_f64 { [DType::F64, wide] } else { [wide; 2] };
     let steps = counting(position_type(bins), bins.saturating_add(1), &device, call);
     let edges =
@@ -65,7 +67,8 @@ fn histogram(node: &Arc<Node>, bins: usize, range: RangeInclusive<f64>, call: Ca
         return Ok([AnyArray::new(between_edges(node, edges.node()?, call)), edges]);
     }
     crate::eval(&edges)?;
-    let (last, edge) = (bins as u64 - 1, |bin: &AnyArray| edges.pick(bin, 0, call));
+    let last = bins as u64 - 1;
+    let edge = |bin: &AnyArray| edges.pick(bin, 0, call);
     let near = ((&x - low) * scale).cast(steps.dtype()?).clip(0, last);
     let bin = x.lt(edge(&near)).select(&near - 1, x.ge(edge(&(&near + 1))).select((&near + 1).minimum(last), &near));
     let is_inside = x.ge(low) & x.le(high);
@@ -73,7 +76,8 @@ fn histogram(node: &Arc<Node>, bins: usize, range: RangeInclusive<f64>, call: Ca
 }
 
 fn between_edges(node: &Arc<Node>, edges: &Arc<Node>, call: Call) -> Result<Arc<Node>> {
-    let (bins, x) = (edges.size() - 1, array(node));
+    let bins = edges.size() - 1;
+    let x = array(node);
     let bin = (insertion_points(edges, &x, Side::Right, call) - 1).minimum(bins as u64 - 1);
     counts(&x.le(array(edges).slice(crate::s![-1])).select(bin, -1), bins, call)
 }

@@ -43,7 +43,9 @@ fn overlaid(base: Arc<Node>, part: &Arc<Node>, start: Dims, is_fused: bool) -> R
     }
     let region = Box::new(Window { start, ..Window::whole(&part.shape) });
     let op = if is_fused { Op::Overlay(region) } else { Op::Update(region) };
-    let (queue, dtype, shape) = (base.queue, base.dtype, base.shape.clone());
+    let queue = base.queue;
+    let dtype = base.dtype;
+    let shape = base.shape.clone();
     Node::pending(queue, dtype, shape, op, [base, part.clone()].into_iter().map(Source::Node).collect())
 }
 
@@ -59,7 +61,8 @@ fn compute_small_parts(parts: &[Arc<Node>]) {
 
 fn concat(parts: &[Arc<Node>], axis: isize, call: Call) -> Result<Arc<Node>> {
     let Some(first) = parts.first() else { refuse!(call, Shape, "there must be at least one array") };
-    let (axis, mut shape) = (resolve(axis, first.shape.len(), &first.shape, call)?, first.shape.clone());
+    let axis = resolve(axis, first.shape.len(), &first.shape, call)?;
+    let mut shape = first.shape.clone();
     for part in &parts[1..] {
         check_devices(first, part, call)?;
         conformed(Argument::node(part), first.queue, first.dtype, call)?;
@@ -124,7 +127,8 @@ fn pad_axis(mut node: Arc<Node>, axis: usize, mut left: (usize, usize), how: Pad
             Padding::Reflect => (len - 1) / (extent - 1) * (extent - 1),
             Padding::Wrap => len / extent * extent,
         };
-        let (before, after) = (left.0.min(most), left.1.min(most));
+        let before = left.0.min(most);
+        let after = left.1.min(most);
         let (starts, step) = match how {
             Padding::Edge => ([0, len - 1], 0),
             Padding::Reflect => ([before, len - 2], -1),
@@ -190,7 +194,8 @@ macro_rules! joins {
             /// ```
             #[track_caller]
             pub fn pad(&self, widths: impl AsRef<[(usize, usize)]>, value: impl Operand<$element>) -> Self {
-                let (call, value) = (Call::new("pad"), value.into_argument());
+                let call = Call::new("pad");
+                let value = value.into_argument();
                 $wrap(AnyArray::new($as_any(self).node().and_then(|node| pad(node, widths.as_ref(), value, call))))
             }
 

@@ -46,8 +46,8 @@ fn by_diagonal(queue: &'static Queue, shape: &[usize], op: ElementOp, offset: is
 }
 
 fn triangle(node: &Arc<Node>, op: ElementOp, offset: isize, call: Call) -> Result<Arc<Node>> {
-    let (kept, zero) =
-        (by_diagonal(node.queue, &node.shape, op, offset, call)?, Scalar::zero_or_one(node.dtype, false));
+    let kept = by_diagonal(node.queue, &node.shape, op, offset, call)?;
+    let zero = Scalar::zero_or_one(node.dtype, false);
     apply(ElementOp::Select, [Argument::node(&kept), Argument::node(node), Argument::Scalar(zero)], call).into_node()
 }
 
@@ -84,8 +84,10 @@ for_both! { impl<T: Element> {
 
     /// A diagonal of the last two axes, which become one. An offset above 0 is above the main diagonal.
     fn diagonal(node, call, offset: impl Index) -> T {
-        let ([rows, columns], offset) = (matrix_shape(&node.shape, call)?, offset.get());
-        let (row, column) = (offset.min(0).unsigned_abs().min(rows), offset.max(0).unsigned_abs().min(columns));
+        let [rows, columns] = matrix_shape(&node.shape, call)?;
+        let offset = offset.get();
+        let row = offset.min(0).unsigned_abs().min(rows);
+        let column = offset.max(0).unsigned_abs().min(columns);
         let last = node.shape.len() - 2;
         let flat = reshaped(node, node.shape[..last].iter().copied().chain([rows * columns]).collect())?;
         along(&flat, last, row * columns + column, (rows - row).min(columns - column), columns as isize + 1, call)

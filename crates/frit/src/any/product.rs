@@ -29,8 +29,11 @@ fn summed(left: &AnyArray, right: &AnyArray, axis: isize) -> Result<AnyArray> {
 
 /// The product of two stacks of matrices that fit, in a result of this shape.
 fn multiplied(left: &AnyArray, right: &AnyArray, shape: &Dims, call: Call) -> Result<AnyArray> {
-    let (model, (batch, &[rows, columns])) = (left.node()?, shape.split_last_chunk().expect("the result is a matrix"));
-    let (dtype, depth, narrower) = (model.dtype, model.shape[model.shape.len() - 1], rows.min(columns));
+    let model = left.node()?;
+    let (batch, &[rows, columns]) = shape.split_last_chunk().expect("the result is a matrix");
+    let dtype = model.dtype;
+    let depth = model.shape[model.shape.len() - 1];
+    let narrower = rows.min(columns);
     let is_tiny = (rows * columns).saturating_mul(depth) <= MOST_FUSED_WORK;
     if narrower <= 1 || is_tiny || depth.max(narrower) <= MOST_FUSED_SIDE {
         return summed(&left.expand_dims(-1), &right.expand_dims(-3), -2);
@@ -38,7 +41,8 @@ fn multiplied(left: &AnyArray, right: &AnyArray, shape: &Dims, call: Call) -> Re
     let has_library = |dtype| model.queue.device.library(dtype).map(|name| name.is_some()).map_err(Error::of_device);
     let product = |left: &AnyArray, right: &AnyArray| multiplied(left, right, shape, call);
     if dtype.is_complex() {
-        let ([a, b], [c, d]) = ([left.real(), left.imag()], [right.real(), right.imag()]);
+        let [a, b] = [left.real(), left.imag()];
+        let [c, d] = [right.real(), right.imag()];
         return Ok((product(&a, &c)? - product(&b, &d)?).complex(product(&a, &d)? + product(&b, &c)?));
     } else if dtype == DType::Bool || (!has_library(dtype)? && dtype.is_half() && has_library(DType::F32)?) {
         return Ok(product(&left.cast(DType::F32), &right.cast(DType::F32))?.cast(dtype));
@@ -99,7 +103,8 @@ for_both! { impl<T: Numeric> {
     /// The sums of the products over pairs of axes, one of each array. The result has this array's other axes, and then
     /// those of the other.
     fn tensordot(node, call, [other: T], axes: impl Shape, other_axes: impl Shape) -> T {
-        let (ours, theirs) = (listed(&axes.extents(), &node.shape, call)?, listed(&other_axes.extents(), &other.shape, call)?);
+        let ours = listed(&axes.extents(), &node.shape, call)?;
+        let theirs = listed(&other_axes.extents(), &other.shape, call)?;
         let extents = |node: &Node, axes: &Dims| axes.iter().map(|&axis| node.shape[axis]).collect::<Dims>();
         if extents(node, &ours) != extents(other, &theirs) {
             refuse!(call, Shape, "axes {ours:?} of the shape {:?} don't match axes {theirs:?} of {:?}", node.shape, other.shape);
@@ -109,7 +114,8 @@ for_both! { impl<T: Numeric> {
             let sides = groups.map(|axes| extents(node, axes).iter().product::<usize>());
             array(node).permute_dims([&groups[0][..], groups[1]].concat()).reshape(sides).into_node()
         };
-        let (rows, columns) = (rest(node, &ours), rest(other, &theirs));
+        let rows = rest(node, &ours);
+        let columns = rest(other, &theirs);
         let shape = [&extents(node, &rows)[..], &extents(other, &columns)].concat();
         shape::check_size(&shape, node.dtype, call)?;
         array(&matmul(&matrix(node, [&rows, &ours])?, &matrix(other, [&theirs, &columns])?, call)?).reshape(shape).into_node()

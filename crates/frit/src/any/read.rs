@@ -98,7 +98,8 @@ impl<T: Element> Array<T> {
     /// The element of an array that has exactly one.
     #[track_caller]
     pub fn item(&self) -> Result<T> {
-        let (node, mut element) = (self.as_any().node()?, [T::default()]);
+        let node = self.as_any().node()?;
+        let mut element = [T::default()];
         if node.size() != 1 {
             refuse!(Call::new("item"), Shape, "the shape {:?} doesn't have exactly one element", node.shape);
         }

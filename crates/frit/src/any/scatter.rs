@@ -56,11 +56,14 @@ pub enum Scatter {
 
 /// `base` with `values` sent to row-major `places` of the same shape. One whose place is -1 is dropped.
 pub(super) fn sent(base: Arc<Node>, op: ScatterOp, places: &AnyArray, values: &AnyArray) -> Result<Arc<Node>> {
-    let (places, values) = (places.node()?.clone(), values.node()?.clone());
+    let places = places.node()?.clone();
+    let values = values.node()?.clone();
     if places.size() == 0 || base.size() == 0 {
         return also_made_from(base, [&places, &values]);
     }
-    let (queue, dtype, shape) = (base.queue, base.dtype, base.shape.clone());
+    let queue = base.queue;
+    let dtype = base.dtype;
+    let shape = base.shape.clone();
     Node::pending(queue, dtype, shape, Op::Scatter(op), [base, values, places].into_iter().map(Source::Node).collect())
 }
 
@@ -92,7 +95,9 @@ pub(super) fn scattered(
     values: &AnyArray,
     call: Call,
 ) -> Result<Arc<Node>> {
-    let (dtype, count, is_ordered) = (base.dtype, places.size()?, base.queue.device.capabilities().runs_in_order);
+    let dtype = base.dtype;
+    let count = places.size()?;
+    let is_ordered = base.queue.device.capabilities().runs_in_order;
     let op = match how {
         Scatter::Overwrite if count <= 1 => return sent(base, ScatterOp::Any, places, values),
         Scatter::Overwrite if is_ordered => return sent(base, ScatterOp::Last, places, values),
@@ -106,10 +111,8 @@ pub(super) fn scattered(
     };
     if dtype.size() < 4 && (!is_ordered || (dtype.is_half() && op == ScatterOp::Add)) {
         // A GPU has no narrow atomics, and 16-bit floats are always summed in `f32`.
-        let (wide, how) = (
-            if dtype.is_float() { DType::F32 } else { DType::I32 },
-            if op == ScatterOp::Max { Scatter::Max } else { how },
-        );
+        let wide = if dtype.is_float() { DType::F32 } else { DType::I32 };
+        let how = if op == ScatterOp::Max { Scatter::Max } else { how };
         let result = scattered(array(&base).cast(wide).into_node()?, how, places, &values.cast(wide), call)?;
         return array(&result).cast(dtype).into_node();
     }
@@ -191,8 +194,8 @@ impl AnyArray {
         call: Call,
     ) {
         let picks = |base: &Arc<Node>| {
-            let (indices, axis) =
-                (indices.node_beside(base, call)?, resolve(axis, base.shape.len(), &base.shape, call)?);
+            let indices = indices.node_beside(base, call)?;
+            let axis = resolve(axis, base.shape.len(), &base.shape, call)?;
             if is_along {
                 Picks::along(&base.shape, axis, indices, true, call)
             } else {
@@ -290,7 +293,8 @@ impl<T: Element, const VIEW_IS_READ: bool> Array<T, VIEW_IS_READ> {
         values: impl Operand<T>,
         how: Scatter,
     ) {
-        let (call, indices) = (Call::new("scatter_at"), indices.map(Array::as_any));
+        let call = Call::new("scatter_at");
+        let indices = indices.map(Array::as_any);
         self.as_any_mut().scatter_to(
             |base| AnyArray::picks_at(base, &indices, call),
             values.into_argument(),

@@ -35,7 +35,9 @@ pub(super) fn check_vector(node: &Node, what: &str, call: Call) -> Result<usize>
 
 /// For each value, the number of a vector's elements that it comes after in a sort. The vector isn't empty.
 pub(super) fn insertion_points(sorted: &Arc<Node>, values: &AnyArray, side: Side, call: Call) -> AnyArray {
-    let (mut len, is_float, sorted) = (sorted.size(), sorted.dtype.is_float(), array(sorted));
+    let mut len = sorted.size();
+    let is_float = sorted.dtype.is_float();
+    let sorted = array(sorted);
     let is_nan = is_float.then(|| values.is_nan());
     let is_passed = |position: &AnyArray| match (sorted.pick(position, 0, call), side, &is_nan) {
         (element, Side::Left, None) => element.lt(values),

@@ -18,10 +18,11 @@ const SHORTEST_CHUNK: usize = 8;
 
 fn sorted(node: &Arc<Node>, axis: isize, descending: bool, gives_positions: bool, call: Call) -> Result<Arc<Node>> {
     check_ordered(node, call)?;
-    let (axis, dtype) =
-        (resolve(axis, node.shape.len(), &node.shape, call)?, if gives_positions { DType::I64 } else { node.dtype });
+    let axis = resolve(axis, node.shape.len(), &node.shape, call)?;
+    let dtype = if gives_positions { DType::I64 } else { node.dtype };
     shape::check_size(&node.shape, dtype, call)?;
-    let (last, op) = (node.shape.len() - 1, Op::Routine(Routine::Sort { descending, gives_positions }));
+    let last = node.shape.len() - 1;
+    let op = Op::Routine(Routine::Sort { descending, gives_positions });
     let rows = moved(node, axis, last, call)?;
     moved(&Node::pending(node.queue, dtype, rows.shape.clone(), op, Source::Node(rows).alone())?, last, axis, call)
 }

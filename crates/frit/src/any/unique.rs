@@ -47,13 +47,15 @@ impl AnyArray {
 
     /// The fields of [`Unique`].
     fn runs_with_origins(&self, call: Call) -> Result<[Self; 4]> {
-        let (node, vector) = (self.node()?, self.flatten());
+        let node = self.node()?;
+        let vector = self.flatten();
         let [_, order] = in_order(&vector, call)?;
         let starts = starts_of_runs(&vector.pick(&order, 0, call), call)?;
         let labels = (&starts.ranks - 1).cast(DType::I64);
         let inverse =
             Self::new(sent(Node::blank(node.queue, DType::I64, node.size())?, ScatterOp::Any, &order, &labels));
-        let (indices, counts) = (starts.of(&order), lengths(&starts, node.size(), call)?);
+        let indices = starts.of(&order);
+        let counts = lengths(&starts, node.size(), call)?;
         Ok([vector.pick(&indices, 0, call), indices, inverse.reshape(&node.shape[..]), counts])
     }
 

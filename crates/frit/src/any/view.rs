@@ -69,7 +69,8 @@ impl AnyArray {
     /// See [`Array::broadcast_arrays`].
     #[track_caller]
     pub fn broadcast_arrays(arrays: &[&Self]) -> Vec<Self> {
-        let (call, nodes) = (Call::new("broadcast_arrays"), arrays.iter().map(|array| array.node()));
+        let call = Call::new("broadcast_arrays");
+        let nodes = arrays.iter().map(|array| array.node());
         let shape = nodes.collect::<Result<Vec<_>>>().and_then(|nodes| common_shape(&nodes, call));
         arrays
             .iter()
@@ -80,7 +81,8 @@ impl AnyArray {
     /// See [`Array::unstack`].
     #[track_caller]
     pub fn unstack(&self, axis: impl Index) -> Result<Vec<Self>> {
-        let (call, node) = (Call::new("unstack"), self.node()?);
+        let call = Call::new("unstack");
+        let node = self.node()?;
         let axis = resolve(axis.get(), node.shape.len(), &node.shape, call)?;
         let part = |nth| edited(node, call, |window| (window.start[axis], _) = (nth, window.axes.remove(axis)));
         Ok((0..node.shape[axis]).map(part).map(Self::new).collect())
@@ -106,7 +108,8 @@ views! {
     /// The array with these axes in those places, and the others in their order.
     fn moveaxis(node, call, source: impl Shape, destination: impl Shape) -> T {
         let [from, to] = [source.extents(), destination.extents()].map(|axes| listed(&axes, &node.shape, call));
-        let (from, to) = (from?, to?);
+        let from = from?;
+        let to = to?;
         if from.len() != to.len() {
             refuse!(call, Axis, "{} axes can't move to {} places", from.len(), to.len());
         }
@@ -128,7 +131,8 @@ views! {
 
     /// The array whose axis `i` is this one's `axes[i]`.
     fn permute_dims(node, call, axes: impl Shape) -> T {
-        let (given, rank) = (axes.extents(), node.shape.len());
+        let given = axes.extents();
+        let rank = node.shape.len();
         let axes = listed(&given, &node.shape, call)?;
         if axes.len() != rank {
             refuse!(call, Axis, "{given:?} doesn't list every axis of the shape {:?}", node.shape);
@@ -138,7 +142,8 @@ views! {
 
     /// The same elements, in row-major order, with another shape. One extent may be -1, and is then worked out.
     fn reshape(node, call, shape: impl Shape) -> T {
-        let (given, size) = (shape.extents(), node.size());
+        let given = shape.extents();
+        let size = node.size();
         let known: Dims = given.iter().filter_map(|&extent| usize::try_from(extent).ok()).collect();
         let open = given.iter().position(|&extent| extent == -1);
         if known.len() + usize::from(open.is_some()) < given.len() {

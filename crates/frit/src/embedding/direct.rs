@@ -44,7 +44,8 @@ fn line_len(layout: &Layout) -> usize {
 ///
 /// The layout lies in a buffer of `T` at this address, which nothing overwrites meanwhile.
 unsafe fn gather<T: Copy>(buffer: u64, layout: &Layout, elements: &mut Elements<T>) {
-    let (start, len) = (std::ptr::with_exposed_provenance::<T>(buffer as usize), line_len(layout));
+    let start = std::ptr::with_exposed_provenance::<T>(buffer as usize);
+    let len = line_len(layout);
     each_line(&layout.shape, &layout.strides, layout.offset as isize, &mut |first, stride| {
         // SAFETY: the caller's promise.
         elements.extend((0..len as isize).map(|nth| unsafe { *start.offset(first + nth * stride) }));
@@ -59,7 +60,8 @@ unsafe fn gather<T: Copy>(buffer: u64, layout: &Layout, elements: &mut Elements<
 unsafe fn spread<T: Copy>(buffer: u64, layout: &Layout, mut elements: &[T]) {
     // Other threads' reads of the buffer come before the writes.
     std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-    let (start, len) = (std::ptr::with_exposed_provenance_mut::<T>(buffer as usize), line_len(layout));
+    let start = std::ptr::with_exposed_provenance_mut::<T>(buffer as usize);
+    let len = line_len(layout);
     let only = if let [only] = *elements { Some(only) } else { None };
     each_line(&layout.shape, &layout.strides, layout.offset as isize, &mut |first, stride| {
         // SAFETY: the caller's promise.
@@ -74,7 +76,8 @@ unsafe fn spread<T: Copy>(buffer: u64, layout: &Layout, mut elements: &[T]) {
 /// Copies a small view to another of its shape and type by a plain loop, and says whether that could be done. It makes no
 /// node for either. Without a `source`, both are views of `array`.
 pub fn copy_directly(array: &mut AnyArray, region: &Layout, source: Option<&AnyArray>, from: &Layout) -> Result<bool> {
-    let (node, source) = (array.node()?, source.unwrap_or(array).node()?);
+    let node = array.node()?;
+    let source = source.unwrap_or(array).node()?;
     let is_plain = node.queue.is_host
         && std::ptr::eq(node.queue, source.queue)
         && (node.dtype, &region.shape) == (source.dtype, &from.shape)
@@ -89,7 +92,8 @@ pub fn copy_directly(array: &mut AnyArray, region: &Layout, source: Option<&AnyA
     let (Some(to), Some(buffer)) = (evaluator.own_buffer(node), evaluator.ready_buffer(source)) else {
         return Ok(false);
     };
-    let (to, buffer) = (to.address().map_err(Error::of_device)?, buffer.address().map_err(Error::of_device)?);
+    let to = to.address().map_err(Error::of_device)?;
+    let buffer = buffer.address().map_err(Error::of_device)?;
     // SAFETY: the layouts lie in the buffers, which the nodes hold, and nothing else can read the target's old values.
     with_element!(node.dtype, T => unsafe {
         let mut elements = Elements::<T>::new();

@@ -61,7 +61,9 @@ pub(crate) fn allow_threads<T>(is_long: bool, work: impl FnOnce() -> T) -> T {
     let Some(interpreter) = INTERPRETER.get().filter(|_| is_long && !ALLOWS_THREADS.replace(true)) else {
         return work();
     };
-    let (_restore, mut work, mut result) = (Restore, Some(work), None);
+    let _restore = Restore;
+    let mut work = Some(work);
+    let mut result = None;
     (interpreter.allow_threads)(&mut || result = work.take().map(|work| work()));
     result.expect("the interpreter runs the work once")
 }

@@ -19,7 +19,8 @@ impl Scalar {
             DType::BF16 => [self.bits >> 16, 0],
             _ => [self.bits, self.imaginary],
         };
-        let (bits, mut element) = (u128::from(real) | u128::from(imaginary) << (4 * size_of::<T>()), [T::default()]);
+        let bits = u128::from(real) | u128::from(imaginary) << (4 * size_of::<T>());
+        let mut element = [T::default()];
         let copy = |bytes: &mut [u8]| {
             bytes.copy_from_slice(&bits.to_le_bytes()[..size_of::<T>()]);
             Ok(())

@@ -102,7 +102,8 @@ pub fn strided(array: &AnyArray, layout: &Layout) -> AnyArray {
 
 /// Writes to a view. An element that is in it twice gets one of its values. A mistake leaves the array as it was.
 pub fn write_strided(array: &mut AnyArray, layout: &Layout, value: Argument) -> Result<()> {
-    let (call, node) = (Call::new("assignment"), array.node()?);
+    let call = Call::new("assignment");
+    let node = array.node()?;
     check_layout(layout, node.dtype, call)?;
     if layout.shape.contains(&0) {
         return fitted(node, &layout.shape, value, call).map(drop);

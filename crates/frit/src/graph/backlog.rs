@@ -72,7 +72,9 @@ impl Backlog {
     pub fn after<'a>(queue: &Queue, op: Option<&Op>, operands: impl Iterator<Item = &'a Arc<Node>>) -> (Self, bool) {
         let born = queue.clock.load(Relaxed);
         queue.clock.store(born + 1, Relaxed);
-        let (mut nodes, mut oldest, mut work) = (1u32, born, 0);
+        let mut nodes = 1u32;
+        let mut oldest = born;
+        let mut work = 0;
         let mut marks = match op {
             Some(Op::Update(_) | Op::Scatter(_)) => UPDATE,
             Some(Op::Index(_, Some(_))) => CHECKED,
@@ -194,7 +196,8 @@ impl Evaluator {
     #[cold]
     fn finish_routines(&mut self, nodes: &[&Arc<Node>]) {
         let visits = self.states.walk(nodes);
-        let (mut is_covered, mut latest) = (vec![false; visits.len()], Vec::new());
+        let mut is_covered = vec![false; visits.len()];
+        let mut latest = Vec::new();
         for (place, visit) in visits.iter().enumerate().rev() {
             visit.node.backlog.work.store(0, Relaxed);
             let is_routine = matches!(visit.op(), Some(Op::Routine(_)));

@@ -124,7 +124,9 @@ pub(crate) fn also_made_from<'a>(
         None => Ok(result),
         deferred => {
             let deferred = DeferredError::either(deferred, &result.deferred);
-            let (queue, dtype, shape) = (result.queue, result.dtype, result.shape.clone());
+            let queue = result.queue;
+            let dtype = result.dtype;
+            let shape = result.shape.clone();
             let copy = Op::Element(ElementOp::Cast, dtype);
             Node::pending_with_deferred(queue, dtype, shape, copy, Source::Node(result).alone(), deferred)
         }

@@ -116,9 +116,11 @@ impl Evaluator {
         launch: impl FnOnce(&Self, Binding<'_>) -> Result<()>,
         explanations: impl ExactSizeIterator<Item = Explain>,
     ) -> Result<impl Iterator<Item = Arc<DeferredError>> + 'static> {
-        let (count, block) = (explanations.len(), self.block(explanations.len())?);
+        let count = explanations.len();
+        let block = self.block(explanations.len())?;
         let mut entries = lock(&block.entries);
-        let (first, chunks) = (entries.len(), entries.words.len() / STATUS_BYTES / 64);
+        let first = entries.len();
+        let chunks = entries.words.len() / STATUS_BYTES / 64;
         // Some of the kernels may be queued even if this fails.
         entries.unread.extend(explanations);
         launch(self, Binding { buffer: &entries.words, offset: (STATUS_BYTES * first) as isize })?;

@@ -120,7 +120,8 @@ impl Queue {
 impl Evaluator {
     /// The place of a node that is ready, or is a view of one that is.
     pub fn already_placed(&self, node: &Node, by_rows: bool) -> Option<(Arc<Buffer>, Layout)> {
-        let (mut base, mut views) = (node, Vec::new());
+        let mut base = node;
+        let mut views = Vec::new();
         loop {
             match self.states.of(base) {
                 State::Pending(op @ (Op::View(_) | Op::Reshape), operands) => {

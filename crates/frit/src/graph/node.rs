@@ -134,7 +134,8 @@ impl Node {
     pub(super) fn new(queue: &'static Queue, dtype: DType, shape: Dims, state: State, backlog: Backlog) -> Arc<Self> {
         backlog.note_size(shape.iter().product::<usize>() * dtype.size());
         let deferred = deferred_of(state.operands().iter().filter_map(Source::node));
-        let (state, (checks, mark, computed, small_views)) = (queue.owner.cell(state), Default::default());
+        let state = queue.owner.cell(state);
+        let (checks, mark, computed, small_views) = Default::default();
         queue.budget.count_node();
         Arc::new(Self { queue, dtype, shape, deferred, checks, state, backlog, mark, computed, small_views })
     }
@@ -233,7 +234,8 @@ impl Node {
     /// Whether two nodes are on one device and have one shape.
     #[inline(always)]
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        let (ours, theirs) = (self.shape.as_slice(), other.shape.as_slice());
+        let ours = self.shape.as_slice();
+        let theirs = other.shape.as_slice();
         // The library's comparison of slices is a call, which takes longer than these few extents.
         std::ptr::eq(self.queue, other.queue)
             && ours.len() == theirs.len()

@@ -40,7 +40,8 @@ impl Node {
 
     /// A pending node with the same value, and no buffer in common.
     pub(super) fn copy(self: &Arc<Self>) -> Result<Arc<Self>> {
-        let (op, operand) = (Op::Element(ElementOp::Cast, self.dtype), Source::Node(self.clone()).alone());
+        let op = Op::Element(ElementOp::Cast, self.dtype);
+        let operand = Source::Node(self.clone()).alone();
         Self::pending(self.queue, self.dtype, self.shape.clone(), op, operand)
     }
 }

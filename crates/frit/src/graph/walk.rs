@@ -83,7 +83,8 @@ impl States {
         let mut visits: Vec<Visit> = Vec::with_capacity(USUAL_NODES);
         let mut stack = Vec::with_capacity(USUAL_NODES);
         for &root in roots.iter().filter(|root| root.mark.0.load(Relaxed) != walk) {
-            let (mut node, mut operands) = (root, self.of(root).operands().iter());
+            let mut node = root;
+            let mut operands = self.of(root).operands().iter();
             loop {
                 match operands.next() {
                     Some(Source::Scalar(..)) => {}

@@ -17,7 +17,8 @@ use crate::{AnyArray, Device, Error, Result};
 /// Reads the arrays of a `.npz` file, compressed or not, by their names.
 #[track_caller]
 pub fn load_npz(path: impl AsRef<Path>, device: &Device) -> Result<BTreeMap<String, AnyArray>> {
-    let (path, call) = (path.as_ref(), Call::new("load_npz"));
+    let path = path.as_ref();
+    let call = Call::new("load_npz");
     let whole = Origin { path, member: None };
     let file = File::open(path).map_err(|cause| whole.failed(cause))?;
     let refused = |origin: &Origin, error| match error {

@@ -92,7 +92,8 @@ fn read(mut source: Take<impl Read>, origin: &Origin, device: &Device, call: Cal
     })?;
     let (dtype, swapped) = element_type(&header).map_err(|reason| origin.damaged(reason))?;
     shape::check_size(&header.shape, dtype, call).map_err(|error| origin.damaged(error.to_string()))?;
-    let (shape, held) = (&header.shape, source.limit());
+    let shape = &header.shape;
+    let held = source.limit();
     let bytes = shape.iter().product::<usize>() * dtype.size();
     if held < bytes as u64 {
         return Err(
@@ -120,7 +121,8 @@ fn read(mut source: Take<impl Read>, origin: &Origin, device: &Device, call: Cal
 }
 
 fn write(array: &AnyArray, sink: &mut impl Write, origin: &Origin) -> Result<()> {
-    let (node, failed) = (array.node()?, |cause| Error::of_file(origin.path, cause));
+    let node = array.node()?;
+    let failed = |cause| Error::of_file(origin.path, cause);
     let Some(code) = type_code(node.dtype) else {
         return Err(
             origin.damaged(format!("NumPy's format has no {}; cast the array to f32, which loses nothing", node.dtype))
@@ -162,7 +164,8 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn load(path: impl AsRef<Path>, device: &Device) -> Result<Self> {
         let array = AnyArray::load(&path, device)?;
-        let (held, wanted) = (array.dtype()?, T::DTYPE);
+        let held = array.dtype()?;
+        let wanted = T::DTYPE;
         if held != wanted {
             let reason = format!("it holds {held}, not {wanted}; to convert it, use AnyArray::load and then cast");
             return Err(Error::Format { path: path.as_ref().into(), reason });

@@ -73,7 +73,8 @@ impl<'l, 'a> Launch<'l, 'a> {
         }
         let mut first = None;
         for (parameter, argument) in parameters.iter().zip(&*arguments) {
-            let (node, dtype) = (argument.node().transpose()?, argument.dtype()?);
+            let node = argument.node().transpose()?;
+            let dtype = argument.dtype()?;
             let (slices, is_mutable) = match argument {
                 Passed::Write(_, slices) => (slices.as_deref(), true),
                 _ => (None, false),
@@ -163,7 +164,8 @@ fn run(
     let needs_rows = |parameter: &Parameter| !matches!(parameter.kind, ParameterKind::View(_));
     {
         // All that must be computed is computed together, so that it can share kernels.
-        let (mut evaluator, mut pending) = (queue.evaluator(), SmallVec::<[&Arc<Node>; 8]>::new());
+        let mut evaluator = queue.evaluator();
+        let mut pending = SmallVec::<[&Arc<Node>; 8]>::new();
         for (operand, parameter) in operands.iter().zip(parameters) {
             let node = match operand {
                 Operand::Scalar(_) => continue,
@@ -184,7 +186,8 @@ fn run(
         }
     }
 
-    let (mut evaluator, mut bound) = (queue.evaluator(), SmallVec::<[Bound; 8]>::new());
+    let mut evaluator = queue.evaluator();
+    let mut bound = SmallVec::<[Bound; 8]>::new();
     let mut deferred = None;
     for (operand, parameter) in operands.iter().zip(parameters) {
         let (node, slices) = match operand {

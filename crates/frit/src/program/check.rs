@@ -18,7 +18,8 @@ impl Kernel {
             let lowered = self.lowered(&shaped.variant)?;
             let kernel = Verified::new(lowered.kernel.clone()).expect("lowering has verified it");
 
-            let (mut copies, mut status) = (Vec::new(), [0; size_of::<u32>()]);
+            let mut copies = Vec::new();
+            let mut status = [0; size_of::<u32>()];
             for Binding { buffer, offset } in arguments.iter().filter_map(Bound::binding) {
                 let mut bytes = vec![0; buffer.len()];
                 buffer.read(0, &mut bytes).map_err(Error::of_device)?;
@@ -46,11 +47,13 @@ impl Kernel {
 fn describe(race: &Race, memory: &str, shaped: &Shaped) -> String {
     let size = shaped.variant.local_size;
     let who = |item: WorkItem| {
-        let (local, group) = (item.local.into(), item.group.into());
+        let local = item.local.into();
+        let group = item.group.into();
         let local = position(local, &size.map(u64::from)[..LocalSize(size).rank()]);
         format!("work-item {local} of group {}", position(group, &shaped.counts[..shaped.variant.rank]))
     };
-    let ([first, second], element) = (race.items.map(who), format!("element {} of {memory}", race.index));
+    let [first, second] = race.items.map(who);
+    let element = format!("element {} of {memory}", race.index);
     let between = if race.items[0].group == race.items[1].group { ", with no barrier between" } else { "" };
     match race.kind {
         RaceKind::WriteWrite => format!("{first} and {second} both write {element}{between}"),

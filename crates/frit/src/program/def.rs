@@ -85,7 +85,8 @@ impl Kernel {
     fn variant(&self, device: &Capabilities, rank: usize, size: Option<[u32; 3]>) -> Result<Variant, String> {
         let Capabilities { sub_group_sizes: widths, max_group_shape, max_group_size, .. } = device;
         let local_size = size.unwrap_or_else(|| LocalSize::usual(rank, device.sure_group_size.min(USUAL_GROUP_SIZE)));
-        let (items, shown) = (local_size.iter().product::<u32>(), LocalSize(local_size));
+        let items = local_size.iter().product::<u32>();
+        let shown = LocalSize(local_size);
         if items > *max_group_size {
             return Err(format!(
                 "a local size of {shown} is {items} work-items, and the device allows {max_group_size}"
@@ -149,7 +150,8 @@ impl Kernel {
     ) -> Result<Arc<frit_runtime::Function>> {
         let Variant { local_size: [x, y, z], simd_width, rank, indirect, checked, is_simd: _, is_narrow } = *variant;
         // The key of a fused kernel starts with a `bool`, so none starts like this.
-        let (address, flags) = (std::ptr::from_ref(self).addr() as u64, u64::from(checked) | u64::from(is_narrow) << 1);
+        let address = std::ptr::from_ref(self).addr() as u64;
+        let flags = u64::from(checked) | u64::from(is_narrow) << 1;
         let key = [u64::MAX, address, x.into(), y.into(), z.into(), simd_width.into(), rank as u64, indirect, flags];
         device.function(bytemuck::cast_slice(&key), || lowered.kernel.clone()).map_err(|error| match error {
             frit_runtime::Error::Compile { reason, .. } => Error::Kernel(self.refusal(device, reason)),
@@ -227,7 +229,8 @@ impl Kernel {
             let lowered = self.lowered(&shaped.variant)?;
             let function = self.compiled(device, &shaped.variant, &lowered)?;
             let items = u64::from(shaped.groups) * u64::from(shaped.variant.group_size());
-            let (has_status, work) = (!lowered.checks.is_empty(), lowered.work.saturating_mul(items));
+            let has_status = !lowered.checks.is_empty();
+            let work = lowered.work.saturating_mul(items);
             let queue_kernel = |status: Option<Binding<'_>>| {
                 let buffers: SmallVec<[Binding; 8]> =
                     arguments.iter().filter_map(Bound::binding).chain(status).collect();

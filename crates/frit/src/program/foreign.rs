@@ -58,7 +58,8 @@ impl Foreign {
     }
 
     fn merge(&mut self, other: Self, is_home: &[bool]) -> Result<()> {
-        let (name, language) = (&self.name, other.languages[0]);
+        let name = &self.name;
+        let language = other.languages[0];
         if self.languages.iter().any(|known| known.home() == language.home()) {
             return Err(Error::Kernel(format!(
                 "a program can't have two kernels named {name} for {}",
@@ -108,7 +109,8 @@ pub(super) unsafe fn launch(
     grid: Grid,
     call: Call,
 ) -> Result<()> {
-    let (parameters, device) = (launch.parameters, launch.queue.device.name());
+    let parameters = launch.parameters;
+    let device = launch.queue.device.name();
     let refusal = |reason| call.error(Error::Kernel, format_args!("kernel {name} can't run on {device}: {reason},"));
     let (rank, size) = grid.resolve(function.required_group_size()).map_err(refusal)?;
     let group_size = size.unwrap_or_else(|| usual_size(function, rank));

@@ -56,7 +56,8 @@ impl Limits {
 
 impl Function {
     pub(super) fn in_rust(def: Def, devices: &[Device]) -> Result<Self> {
-        let (local_size, local_memory_bytes) = (def.0.required_size()?, def.0.nominal()?.local_memory_bytes);
+        let local_size = def.0.required_size()?;
+        let local_memory_bytes = def.0.nominal()?.local_memory_bytes;
         let limits = devices.iter().map(|device| (device.clone(), def.0.limits(device.0.device))).collect();
         Ok(Self { code: Code::Rust(def), local_size, local_memory_bytes, limits })
     }
@@ -136,7 +137,8 @@ impl Function {
     /// A bad index touches nothing. It is an error on every read of the written arrays, and of what is made from them.
     #[track_caller]
     pub fn launch(&self, grid: Grid, arguments: impl Arguments) -> Result<()> {
-        let (call, mut arguments) = (Call::new("launch"), arguments.all_passed());
+        let call = Call::new("launch");
+        let mut arguments = arguments.all_passed();
         // SAFETY: it is checked.
         unsafe { self.checkable(call)?.0.launch(self.prepare(&mut arguments, call)?.0, grid, true, call) }
     }
@@ -150,7 +152,8 @@ impl Function {
     /// to those that are `&mut`, and does nothing else that its language leaves undefined.
     #[track_caller]
     pub unsafe fn launch_unchecked(&self, grid: Grid, arguments: impl Arguments) -> Result<()> {
-        let (call, mut arguments) = (Call::new("launch_unchecked"), arguments.all_passed());
+        let call = Call::new("launch_unchecked");
+        let mut arguments = arguments.all_passed();
         let (launch, device) = self.prepare(&mut arguments, call)?;
         match &self.code {
             // SAFETY: the caller's promise.
@@ -166,7 +169,8 @@ impl Function {
     /// Runs the kernel slowly, in an interpreter and on copies of the arrays, and reports its races and bad indices.
     #[track_caller]
     pub fn check(&self, grid: Grid, arguments: impl Arguments) -> Result<()> {
-        let (call, mut arguments) = (Call::new("check"), arguments.all_passed());
+        let call = Call::new("check");
+        let mut arguments = arguments.all_passed();
         self.checkable(call)?.0.check(self.prepare(&mut arguments, call)?.0, grid, call)
     }
 }

@@ -133,7 +133,8 @@ impl ProgramBuilder {
                 program.devices.push(device.clone());
             }
         }
-        let (devices, mut foreign) = (program.devices.clone(), Vec::new());
+        let devices = program.devices.clone();
+        let mut foreign = Vec::new();
         self.sources.iter().try_for_each(|source| Foreign::add_all(&mut foreign, source, &devices))?;
         let in_rust = self.defs.into_iter().map(|def| Function::in_rust(def, &devices));
         for function in in_rust.chain(foreign.into_iter().map(|foreign| Ok(Function::foreign(foreign, &devices)))) {

@@ -122,7 +122,8 @@ impl Declaration {
 
 fn parameter(text: &str) -> Option<Parameter> {
     let (name, ty) = text.split_once(':')?;
-    let (name, ty) = (name.trim(), ty.split_whitespace().collect::<String>());
+    let name = name.trim();
+    let ty = ty.split_whitespace().collect::<String>();
     let forms = [
         ("&[", "]", ParameterKind::Slice, false),
         ("&mut[", "]", ParameterKind::Slice, true),

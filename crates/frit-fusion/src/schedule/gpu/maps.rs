@@ -71,10 +71,13 @@ fn rows_share_lines(kernel: &Description) -> bool {
 }
 
 pub(in crate::schedule) fn map(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
-    let (rows, columns, cost) = (kernel.extent(ROW), kernel.extent(COLUMN), kernel.cluster.cost.max(1));
+    let rows = kernel.extent(ROW);
+    let columns = kernel.extent(COLUMN);
+    let cost = kernel.cluster.cost.max(1);
     let items = device.compute_units as usize * RESIDENT_ITEMS;
     let is_loop = kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)));
-    let (fills_device, can_stack) = (rows * columns >= items, || rows.at_most(columns) >= LEAST_STACKED);
+    let fills_device = rows * columns >= items;
+    let can_stack = || rows.at_most(columns) >= LEAST_STACKED;
     let (mut points, in_flight) = (if fills_device { points(kernel, 4) } else { 1 }, points(kernel, SERIAL_POINTS));
     let (run, aligned) = run_along(kernel, COLUMN, points);
     let mut run = if aligned { run } else { 1 };

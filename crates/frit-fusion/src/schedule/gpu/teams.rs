@@ -76,9 +76,11 @@ fn is_second_stage(graph: &Graph, cluster: &Cluster) -> bool {
 }
 
 pub(in crate::schedule) fn teams(graph: &Graph, kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
-    let ([rows, interleaved, len], body) = ([ROW, COLUMN, INNER].map(|axis| kernel.extent(axis)), &kernel.body);
+    let [rows, interleaved, len] = [ROW, COLUMN, INNER].map(|axis| kernel.extent(axis));
+    let body = &kernel.body;
     let interleaved = interleaved.count();
-    let (units, sub_group_size) = (device.compute_units as usize, sub_group_size(device));
+    let units = device.compute_units as usize;
+    let sub_group_size = sub_group_size(device);
     let rereads = body.terms.iter().any(|term| term.phase > 1) || body.stores.iter().any(|store| body.sweeps(store));
     if !rereads && interleaved == 1 && !is_second_stage(graph, kernel.cluster) && rows < units && len <= MOST_BRIEF_ROW
     {
@@ -99,8 +101,8 @@ pub(in crate::schedule) fn teams(graph: &Graph, kernel: &mut Description, device
         false if rows * BUSY_GROUP_SIZE >= 4 * units * RESIDENT_ITEMS => BUSY_GROUP_SIZE,
         false => group_size(device),
     };
-    let (most_team, narrowness) =
-        (most_team.min(device.sure_group_size as usize), if rereads { 1 } else { narrowness(kernel) });
+    let most_team = most_team.min(device.sure_group_size as usize);
+    let narrowness = if rereads { 1 } else { narrowness(kernel) };
     let size = len.div_ceil(RESIDENT_POINTS * narrowness).between(LEAST_TEAM, most_team).next_power_of_two();
 
     let share = len.div_ceil(size);
