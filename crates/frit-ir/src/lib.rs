@@ -19,6 +19,7 @@ mod primitive;
 mod product;
 #[cfg(feature = "testing")]
 pub mod random;
+mod range;
 mod text;
 mod types;
 mod uniformity;
@@ -34,6 +35,7 @@ pub use kernel::{
 };
 pub use optimize::optimize;
 pub use product::MatrixProduct;
+pub use range::Range;
 pub use text::ParseError;
 pub use types::{DType, Type};
 pub use uniformity::Uniformity;

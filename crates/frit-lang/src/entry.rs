@@ -1,10 +1,10 @@
 //! Where lowering starts: a kernel with its arguments, or a scalar function on values of a fused kernel.
 
-use frit_ir::{Builder, DType, Kernel, MemoryId, Type, Value, Values, Verified};
+use frit_ir::{Builder, DType, Kernel, MemoryId, Range, Type, Value, Values, Verified};
 
 use crate::expression::{Lowering, Stop, reached};
 use crate::held::{Axis, Held, Place};
-use crate::place::Memory;
+use crate::place::NamedMemory;
 use crate::syntax::{Definition, Parameter, ParameterKind};
 
 /// All that decides a kernel's code besides its definition.
@@ -135,14 +135,14 @@ impl Lowering<'_> {
             ParameterKind::Local => unreachable!("a kernel in Rust declares its local memory in its body"),
         };
         let extents: Vec<Value> = (0..rank).map(|_| b.scalar(Type::U64)).collect();
-        let longest = if self.has_narrow_sizes { Variant::NARROW.into() } else { i64::MAX.into() };
-        extents.iter().for_each(|&extent| self.bound(extent, (0, longest)));
+        let longest: i128 = if self.has_narrow_sizes { Variant::NARROW.into() } else { i64::MAX.into() };
+        extents.iter().for_each(|&extent| self.bound(extent, Range::new(0, longest)));
         let axes = extents.into_iter().enumerate().map(|(axis, extent)| {
             let given = (parameter.kind != ParameterKind::Slice).then(|| b.scalar(Type::U64));
             Axis { extent, stride: given.filter(|_| is_indirect || axis + 1 < rank).unwrap_or(self.size(1)) }
         });
         let (axes, name) = (axes.collect(), format!("its argument `{}`", parameter.name));
-        let memory = Memory { id: b.buffer(dtype, writable), dtype, name, writable, owner: None };
+        let memory = NamedMemory { id: b.buffer(dtype, writable), dtype, name, writable, owner: None };
         Held::Pointer(Place::Memory(self.add_memory(memory, axes)))
     }
 }

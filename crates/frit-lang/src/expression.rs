@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use frit_ir::{Builder, DType, Type, Value};
 
 use crate::held::{Held, Place, Scalar, UNIT};
-use crate::place::{Checks, Memory};
+use crate::place::{Checks, NamedMemory};
 use crate::ranges::Ranges;
 use crate::syntax::{Callee, Constant, Definition, Kind, Node, Pattern};
 use crate::work_item::WorkItem;
@@ -72,7 +72,7 @@ pub(crate) struct Lowering<'a> {
     /// Where each condition of the IR's control flow comes from.
     pub conditions: HashMap<Value, Location>,
     pub ranges: Ranges,
-    pub memories: Vec<Memory>,
+    pub memories: Vec<NamedMemory>,
     pub checks: Checks,
     /// `None` for a scalar function in a fused kernel.
     pub work_item: Option<WorkItem>,

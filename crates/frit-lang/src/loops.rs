@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use frit_ir::{DType, Type, Value, Values};
+use frit_ir::{DType, Range, Type, Value, Values};
 
 use crate::control::is_flat;
 use crate::expression::{Lowering, MOST_CALLS, Outcome, Stop, reached};
@@ -95,12 +95,12 @@ impl Lowering<'_> {
         let (b, bounds) = (self.b, self.scalars(&node.operands[..3])?);
         let (start, end) = (bounds[0], bounds[1]);
         let step = match self.range(bounds[2].value) {
-            (_, 0) => return self.refuse("`step_by` needs a step of at least 1"),
-            (0, _) => b.max(bounds[2].value, self.size(1)),
+            Range { high: 0, .. } => return self.refuse("`step_by` needs a step of at least 1"),
+            Range { low: 0, .. } => b.max(bounds[2].value, self.size(1)),
             _ => bounds[2].value,
         };
-        let beyond = self.range(end.value).1 - 1 + self.range(step).1;
-        let is_plain = !inclusive && !reversed && beyond <= crate::ranges::of_dtype(start.dtype).1;
+        let beyond = self.range(end.value).high - 1 + self.range(step).high;
+        let is_plain = !inclusive && !reversed && beyond <= Range::of_element(start.dtype).high;
         let is_small = b.as_constant(start.value).is_some() && self.is_narrow(start.value) && self.is_narrow(end.value);
         let is_small = is_plain && is_small && beyond <= i32::MAX.into();
         let carried = if is_small && start.dtype.size() == 8 { DType::I32 } else { start.dtype };
@@ -195,8 +195,9 @@ impl Lowering<'_> {
 
     /// The most turns that a `for` may take.
     fn turns(&self, counter: &Counter) -> u64 {
-        let span = self.range(counter.end.value).1 - self.range(counter.start.value).0 + i128::from(counter.inclusive);
-        u64::try_from(span.max(0)).unwrap_or(u64::MAX).div_ceil(self.range(counter.step).0.max(1) as u64)
+        let span =
+            self.range(counter.end.value).high - self.range(counter.start.value).low + i128::from(counter.inclusive);
+        u64::try_from(span.max(0)).unwrap_or(u64::MAX).div_ceil(self.range(counter.step).low.max(1) as u64)
     }
 
     /// The variables that code may change.

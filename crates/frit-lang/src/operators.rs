@@ -1,16 +1,15 @@
 //! Operators and casts on scalars, by frit's number rules.
 
-use frit_ir::{DType, Type, Value, math, number};
+use frit_ir::{DType, Range, Type, Value, math, number};
 
 use crate::expression::Lowering;
 use crate::held::Scalar;
-use crate::ranges::of_dtype;
 
 impl Lowering<'_> {
     pub fn cast(&mut self, x: Scalar, to: DType) -> Value {
         let (b, is_integer) = (self.b, x.dtype.is_integer());
         if is_integer && x.dtype.size() < 4 {
-            self.bound(x.value, of_dtype(x.dtype));
+            self.bound(x.value, Range::of_element(x.dtype));
         }
         if is_integer
             && x.dtype.size() == 8
@@ -63,7 +62,7 @@ impl Lowering<'_> {
     /// The quotient and the remainder of integers.
     pub fn divide(&self, dtype: DType, x: Value, y: Value) -> (Value, Value) {
         let (b, ty, divisors) = (self.b, Type::of(dtype), self.range(y));
-        if self.range(x).0 < 0 || divisors.0 <= 0 {
+        if self.range(x).low < 0 || divisors.low <= 0 {
             return (number::div(b, dtype, x, y), number::rem(b, dtype, x, y));
         }
         let [x, y] = self.narrowed([x, y]);
@@ -82,7 +81,7 @@ impl Lowering<'_> {
 
     fn shift(&mut self, is_left: bool, x: Scalar, count: Scalar) -> Value {
         let (b, ty, width) = (self.b, Type::of(x.dtype), 8 * x.dtype.size() as i64);
-        let (least, greatest) = self.range(count.value);
+        let Range { low: least, high: greatest } = self.range(count.value);
         if least >= 0 && greatest < width.into() {
             let count = b.convert(ty, count.value);
             return match b.as_constant(count) {

@@ -2,14 +2,14 @@
 //!
 //! An access whose check fails is masked off, and the work-item writes the check's number to the launch's status word.
 
-use frit_ir::{DType, MemoryId, Type, Value};
+use frit_ir::{DType, MemoryId, Range, Type, Value};
 
 use crate::expression::{Lowering, Outcome, Stop};
 use crate::held::{Axis, Held, Part, Place};
 use crate::syntax::{Kind, Node};
 
 /// A buffer argument, or local memory.
-pub(crate) struct Memory {
+pub(crate) struct NamedMemory {
     pub id: MemoryId,
     pub dtype: DType,
     /// As errors call it.
@@ -136,7 +136,7 @@ impl Lowering<'_> {
             let element = b.load(table, self.low_half(index), Some(self.less(index, self.size(items.len()))));
             return Ok(first.map(|_| element));
         }
-        let (least, greatest) = self.range(index);
+        let Range { low: least, high: greatest } = self.range(index);
         let mut chosen =
             first.map(|value| if matches!(first, Held::Pointer(_)) { value } else { b.constant(b.type_of(value), 0) });
         for (position, item) in items.iter().enumerate().filter(|item| (least..=greatest).contains(&(item.0 as i128))) {
@@ -161,7 +161,8 @@ impl Lowering<'_> {
     /// `whole`, with `value` at the end of a path.
     fn replaced(&self, whole: &Held, path: &[Value], value: &Held) -> Outcome {
         let (Some((&index, rest)), Held::List(items)) = (path.split_first(), whole) else { return Ok(value.clone()) };
-        let ((least, greatest), mut items) = (self.range(index), items.clone());
+        let Range { low: least, high: greatest } = self.range(index);
+        let mut items = items.clone();
         for (position, item) in
             items.iter_mut().enumerate().filter(|item| (least..=greatest).contains(&(item.0 as i128)))
         {
@@ -225,7 +226,7 @@ impl Lowering<'_> {
     }
 
     /// All of a new memory.
-    pub fn add_memory(&mut self, memory: Memory, axes: Vec<Axis>) -> Part {
+    pub fn add_memory(&mut self, memory: NamedMemory, axes: Vec<Axis>) -> Part {
         let known = self.memories.iter().position(|known| known.id == memory.id);
         self.memories.extend(known.is_none().then_some(memory));
         Part { memory: known.unwrap_or(self.memories.len() - 1), offset: self.size(0), axes, valid: self.b.bool(true) }
@@ -243,6 +244,6 @@ impl Lowering<'_> {
         let axis =
             |axis| Axis { extent: self.size(shape[axis]), stride: self.size(shape[axis + 1..].iter().product()) };
         let (axes, name) = ((0..shape.len()).map(axis).collect(), format!("the local memory of line {}", self.at.line));
-        Ok(self.add_memory(Memory { id, dtype, name, writable: true, owner }, axes))
+        Ok(self.add_memory(NamedMemory { id, dtype, name, writable: true, owner }, axes))
     }
 }

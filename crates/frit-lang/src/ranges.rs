@@ -3,15 +3,12 @@
 //! That removes most bounds checks, and lets `usize` arithmetic be done in 32 bits, which a GPU does twice as fast.
 
 use foldhash::HashMap;
-use frit_ir::{Binary, Compare, DType, Expr, Type, Unary, Value};
+use frit_ir::{Binary, Compare, Expr, Range, Type, Unary, Value};
 
 use crate::expression::Lowering;
 
 /// How far a question is followed through the operands. Indices are shallow, and each level may double the work.
 const MOST_DEPTH: u32 = 10;
-
-/// The least and the greatest value.
-pub(crate) type Range = (i128, i128);
 
 #[derive(Default)]
 pub(crate) struct Ranges {
@@ -21,24 +18,14 @@ pub(crate) struct Ranges {
     bounds: HashMap<Value, Range>,
 }
 
-pub(crate) fn of_dtype(dtype: DType) -> Range {
-    let count = 1 << (8 * dtype.size());
-    if dtype.is_signed() { (-count / 2, count / 2 - 1) } else { (0, count - 1) }
-}
-
 fn fits_i32(range: Range) -> bool {
-    range.0 >= 0 && range.1 <= i32::MAX.into()
-}
-
-fn intersection(a: Range, b: Range) -> Range {
-    // They are disjoint only in code that is never reached.
-    Some((a.0.max(b.0), a.1.min(b.1))).filter(|both| both.0 <= both.1).unwrap_or(a)
+    range.is_within(Range::new(0, i32::MAX))
 }
 
 impl Lowering<'_> {
     /// Notes a range that holds wherever the value is used.
     pub fn bound(&mut self, value: Value, range: Range) {
-        self.ranges.bounds.entry(value).and_modify(|known| *known = intersection(*known, range)).or_insert(range);
+        self.ranges.bounds.entry(value).and_modify(|known| *known = known.intersection(range)).or_insert(range);
     }
 
     /// Lowers `code`, which only matters where a condition holds.
@@ -81,9 +68,8 @@ impl Lowering<'_> {
 
     /// `a < b` for integers. All their orderings are written with this one, so that a fact is found again.
     pub fn less(&self, a: Value, b: Value) -> Value {
-        let (x, y) = (self.range(a), self.range(b));
-        if x.1 < y.0 || x.0 >= y.1 {
-            return self.b.bool(x.1 < y.0);
+        if let Some(holds) = Range::compare(Compare::Lt, self.range(a), self.range(b)).point() {
+            return self.b.bool(holds == 1);
         } else if let Some(holds) = self.known_less(a, b) {
             return self.b.bool(holds);
         }
@@ -109,31 +95,29 @@ impl Lowering<'_> {
     }
 
     fn range_at(&self, value: Value, depth: u32) -> Range {
-        let (ty, definition) = (self.b.type_of(value), self.b.definition(value));
-        let any = of_dtype(ty.dtype());
+        let ty = self.b.type_of(value);
+        let definition = self.b.definition(value);
+        let any = Range::of_element(ty.dtype());
         if let Some(Expr::Const(bits)) = definition {
-            let value = i128::from(bits);
-            return if value > any.1 { (value + 2 * any.0, value + 2 * any.0) } else { (value, value) };
+            return Range::of_constant(ty, bits);
         }
-        let mut range = self.ranges.bounds.get(&value).map_or(any, |&bounds| intersection(any, bounds));
+        let mut range = self.ranges.bounds.get(&value).map_or(any, |&bounds| any.intersection(bounds));
         if depth >= MOST_DEPTH {
             return range;
         }
         let exact = definition.and_then(|expr| self.unwrapped(expr, depth + 1));
-        range = exact
-            .filter(|exact| any.0 <= exact.0 && exact.1 <= any.1)
-            .map_or(range, |exact| intersection(range, exact));
+        range = exact.filter(|exact| exact.is_within(any)).map_or(range, |exact| range.intersection(exact));
         let twin = self.twin(value, range);
         for (a, b, is_less) in self.orderings().filter(|fact| [fact.0, fact.1].iter().any(|side| twin.contains(side))) {
             // Facts refer to each other, so they are followed less far.
             let other = self.range_at(if twin.contains(&a) { b } else { a }, depth + MOST_DEPTH / 2);
             let limits = match (twin.contains(&a), is_less) {
-                (true, true) => (any.0, other.1 - 1),
-                (true, false) => (other.0, any.1),
-                (false, true) => (other.0 + 1, any.1),
-                (false, false) => (any.0, other.1),
+                (true, true) => Range::new(any.low, other.high - 1),
+                (true, false) => Range::new(other.low, any.high),
+                (false, true) => Range::new(other.low + 1, any.high),
+                (false, false) => Range::new(any.low, other.high),
             };
-            range = intersection(range, limits);
+            range = range.intersection(limits);
         }
         range
     }
@@ -158,30 +142,23 @@ impl Lowering<'_> {
         let range = |value| self.b.type_of(value).is_integer().then(|| self.range_at(value, depth));
         let (op, a, b) = match expr {
             Expr::Convert(a) | Expr::Bitcast(a) => return range(a),
-            Expr::Select(_, a, b) => return range(a).zip(range(b)).map(|(x, y)| (x.0.min(y.0), x.1.max(y.1))),
+            Expr::Select(_, a, b) => return Some(range(a)?.hull(range(b)?)),
             Expr::Binary(op, a, b) => (op, a, b),
             _ => return None,
         };
-        let (x, y) = (range(a)?, range(b)?);
-        let is_count = y.0 >= 0 && y.1 < self.b.type_of(a).bits().into();
-        Some(match op {
-            Binary::Add => (x.0 + y.0, x.1 + y.1),
-            Binary::Sub if let Some(divisor) = self.modulus(a, b).and_then(range).filter(|d| x.0 >= 0 && d.0 > 0) => {
-                (0, divisor.1 - 1)
+        let x = range(a)?;
+        let y = range(b)?;
+        match op {
+            Binary::Sub
+                if let Some(divisor) = self.modulus(a, b).and_then(range).filter(|d| x.low >= 0 && d.low > 0) =>
+            {
+                Some(Range::new(0, divisor.high - 1))
             }
-            Binary::Sub if self.is_at_least((a, x), (b, y)) => ((x.0 - y.1).max(0), (x.1 - y.0).max(0)),
-            Binary::Sub => (x.0 - y.1, x.1 - y.0),
-            Binary::Min => (x.0.min(y.0), x.1.min(y.1)),
-            Binary::Max => (x.0.max(y.0), x.1.max(y.1)),
-            Binary::And if x.0 >= 0 || y.0 >= 0 => (0, [x, y].iter().filter(|z| z.0 >= 0).map(|z| z.1).min()?),
-            _ if x.0 < 0 || y.0 < 0 => return None,
-            Binary::Mul => (x.0.checked_mul(y.0)?, x.1.checked_mul(y.1)?),
-            Binary::Div if y.0 > 0 => (x.0 / y.1, x.1 / y.0),
-            Binary::Shl if is_count => (x.0.checked_mul(1 << y.0)?, x.1.checked_mul(1 << y.1)?),
-            Binary::Shr if is_count => (x.0 >> y.1, x.1 >> y.0),
-            Binary::Or | Binary::Xor => (0, ((x.1.max(y.1) + 1).cast_unsigned().next_power_of_two() - 1).cast_signed()),
-            _ => return None,
-        })
+            Binary::Sub if self.is_at_least((a, x), (b, y)) => {
+                Some(Range::new((x.low - y.high).max(0), (x.high - y.low).max(0)))
+            }
+            _ => Range::binary(op, self.b.type_of(a), x, y),
+        }
     }
 
     /// `d`, if `multiple` is `x / d * d`.

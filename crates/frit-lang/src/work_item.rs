@@ -2,7 +2,7 @@
 //!
 //! A work-group is filled up to whole sub-groups. The work-items that this adds run like the others, but write nothing.
 
-use frit_ir::{DType, Type, Value};
+use frit_ir::{DType, Range, Type, Value};
 
 use crate::Variant;
 use crate::expression::{Lowering, Outcome};
@@ -40,14 +40,15 @@ impl Lowering<'_> {
         let (linear, lane, sub_group, group) = (b.local_id(), b.lane_id(), b.sub_group_id(), b.group_id());
         let padded = variant.group_size();
         for (id, limit) in [(linear, padded), (lane, width), (sub_group, padded / width), (group, i32::MAX as u32)] {
-            self.bound(id, (0, i128::from(limit) - 1));
+            self.bound(id, Range::new(0, i128::from(limit) - 1));
         }
         let sub_group = if padded == width { int(0) } else { sub_group };
         let counts: [Value; 3] =
             std::array::from_fn(|axis| if axis < variant.rank { b.scalar(Type::I32) } else { int(1) });
-        let most_groups =
-            |side: u32| if variant.is_narrow { (Variant::NARROW / u64::from(side)).into() } else { i32::MAX.into() };
-        counts.iter().zip(local_size).for_each(|(&count, side)| self.bound(count, (1, most_groups(side))));
+        let most_groups = |side: u32| -> i128 {
+            if variant.is_narrow { (Variant::NARROW / u64::from(side)).into() } else { i32::MAX.into() }
+        };
+        counts.iter().zip(local_size).for_each(|(&count, side)| self.bound(count, Range::new(1, most_groups(side))));
 
         // On a CPU the first id has to be a scalar plus the lane, for its accesses to be vectors.
         let last = local_size.iter().rposition(|&size| size > 1).unwrap_or(0);
@@ -56,10 +57,10 @@ impl Lowering<'_> {
         let mut local_id = self.digits(first, local_size.map(int), last).map(wide);
         if is_by_lanes {
             local_id[0] = b.add(local_id[0], wide(lane));
-            self.bound(local_id[0], (0, i128::from(if last == 0 { padded } else { local_size[0] }) - 1));
+            self.bound(local_id[0], Range::new(0, i128::from(if last == 0 { padded } else { local_size[0] }) - 1));
         }
         let group_id = self.digits(group, counts, variant.rank - 1);
-        group_id.iter().zip(local_size).for_each(|(&id, side)| self.bound(id, (0, most_groups(side) - 1)));
+        group_id.iter().zip(local_size).for_each(|(&id, side)| self.bound(id, Range::new(0, most_groups(side) - 1)));
         let (group_id, group_count) = (group_id.map(wide), counts.map(wide));
         let real = self.less(linear, int(count));
         self.work_item =

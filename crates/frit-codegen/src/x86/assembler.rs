@@ -33,7 +33,7 @@ pub(super) fn register_file(isa: Isa) -> RegisterFile {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Memory {
+pub(super) struct Address {
     pub base: Register,
     pub index: Register,
     pub scale: usize,
@@ -41,7 +41,7 @@ pub(super) struct Memory {
     pub broadcast: bool,
 }
 
-impl Memory {
+impl Address {
     pub fn at(base: Register, displacement: i64) -> Self {
         Self { base, index: Register::None, scale: 1, displacement, broadcast: false }
     }
@@ -72,7 +72,7 @@ impl Memory {
 #[derive(Clone, Copy)]
 pub(super) enum Arg {
     Reg(Register),
-    Mem(Memory),
+    Mem(Address),
     Imm(OpKind, i64),
 }
 
@@ -169,7 +169,7 @@ impl Assembler {
         for (position, &arg) in (0..).zip(args) {
             match arg {
                 Arg::Reg(register) => instruction.set_op_register(position, register),
-                Arg::Mem(Memory { base, index, scale, displacement, broadcast }) => {
+                Arg::Mem(Address { base, index, scale, displacement, broadcast }) => {
                     instruction.set_op_kind(position, OpKind::Memory);
                     instruction.set_memory_base(base);
                     instruction.set_memory_index(index);
@@ -225,24 +225,24 @@ impl Assembler {
     /// An operand as a register or as memory. A vector in memory is one element, if AVX-512 can `broadcast` it.
     pub fn place(&mut self, operand: Operand, bytes: usize, broadcast: Option<Width>) -> Arg {
         let (broadcast, vector_bytes) = (broadcast.filter(|_| self.isa == Isa::Avx512), self.isa.vector_bytes());
-        let repeated = |memory| Memory { broadcast: true, ..memory };
+        let repeated = |memory| Address { broadcast: true, ..memory };
         Arg::Mem(match operand {
-            Operand::Spilled(_, offset) => Memory::scratch(offset),
-            Operand::Constant(distance) => Memory::constant(distance),
-            Operand::Argument(index) => Memory::argument(index),
-            Operand::Integer(value) => Memory::constant(self.pool.place(&value.to_le_bytes())),
+            Operand::Spilled(_, offset) => Address::scratch(offset),
+            Operand::Constant(distance) => Address::constant(distance),
+            Operand::Argument(index) => Address::argument(index),
+            Operand::Integer(value) => Address::constant(self.pool.place(&value.to_le_bytes())),
             Operand::Splat(bits) if broadcast.is_some_and(|width| Operand::splat(width, bits) == operand) => {
-                repeated(Memory::constant(self.pool.place(&bits.to_le_bytes())))
+                repeated(Address::constant(self.pool.place(&bits.to_le_bytes())))
             }
             Operand::Splat(bits) => {
-                Memory::constant(self.pool.place_lanes(vector_bytes, |index| (bits >> (index % 2 * 32)) as u32))
+                Address::constant(self.pool.place_lanes(vector_bytes, |index| (bits >> (index % 2 * 32)) as u32))
             }
-            Operand::SplatArgument(index, width) if broadcast == Some(width) => repeated(Memory::argument(index)),
+            Operand::SplatArgument(index, width) if broadcast == Some(width) => repeated(Address::argument(index)),
             Operand::SplatArgument(index, width) => {
                 let known = self.splat_arguments.get(&(index, width)).copied();
                 let offset = known.unwrap_or_else(|| self.scratch.reserve(vector_bytes));
                 self.splat_arguments.insert((index, width), offset);
-                Memory::scratch(offset)
+                Address::scratch(offset)
             }
             _ => return Arg::Reg(self.register(operand, bytes)),
         })

@@ -5,7 +5,7 @@ use iced_x86::Code::*;
 use iced_x86::Register;
 use smallvec::SmallVec;
 
-use super::assembler::{Arg, Assembler, Label, Memory, RAX, RDX};
+use super::assembler::{Address, Arg, Assembler, Label, RAX, RDX};
 use super::pool::Pool;
 use super::selection::{Masking, Native, Plain};
 use super::{Code, Isa, opcodes};
@@ -114,8 +114,8 @@ impl Assembler {
     fn prologue(&mut self) {
         CALLEE_SAVED.iter().for_each(|&register| self.emit(Push_r64, &[Arg::Reg(register)]));
         self.emit(Push_r64, &[Arg::Reg(Register::RAX)]);
-        self.emit(VEX_Vstmxcsr_m32, &[Arg::Mem(Memory::at(Register::RSP, 0))]);
-        let mxcsr = Memory::constant(self.pool.place(&MXCSR.to_le_bytes()));
+        self.emit(VEX_Vstmxcsr_m32, &[Arg::Mem(Address::at(Register::RSP, 0))]);
+        let mxcsr = Address::constant(self.pool.place(&MXCSR.to_le_bytes()));
         self.emit(VEX_Vldmxcsr_m32, &[Arg::Mem(mxcsr)]);
         self.emit(Mov_r64_rm64, &[Arg::Reg(Register::RAX), Arg::Reg(Register::RSI)]);
         let mut splats: Vec<_> = self.splat_arguments.drain().collect();
@@ -130,7 +130,7 @@ impl Assembler {
         if streams {
             self.emit(Sfence, &[]);
         }
-        self.emit(VEX_Vldmxcsr_m32, &[Arg::Mem(Memory::at(Register::RSP, 0))]);
+        self.emit(VEX_Vldmxcsr_m32, &[Arg::Mem(Address::at(Register::RSP, 0))]);
         self.emit(Pop_r64, &[Arg::Reg(Register::RAX)]);
         CALLEE_SAVED.iter().rev().for_each(|&register| self.emit(Pop_r64, &[Arg::Reg(register)]));
         self.emit(VEX_Vzeroupper, &[]);
@@ -232,7 +232,7 @@ impl Assembler {
                 return self.broadcast(Width::W64, to, element);
             }
             (_, Operand::SplatArgument(index, width)) => {
-                return self.broadcast(width, to, Arg::Mem(Memory::argument(index)));
+                return self.broadcast(width, to, Arg::Mem(Address::argument(index)));
             }
             _ if spills => self.isa.pick(VEX_Vmovaps_ymmm256_ymm, EVEX_Vmovaps_zmmm512_k1z_zmm),
             _ => self.isa.pick(VEX_Vmovaps_ymm_ymmm256, EVEX_Vmovaps_zmm_k1z_zmmm512),

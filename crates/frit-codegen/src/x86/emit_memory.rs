@@ -6,7 +6,7 @@ use iced_x86::Code::*;
 use iced_x86::Register;
 use smallvec::SmallVec;
 
-use super::assembler::{Arg, Assembler, Flags, Memory, RAX, RDX, SPARE_MASK};
+use super::assembler::{Address, Arg, Assembler, Flags, RAX, RDX, SPARE_MASK};
 use super::selection::{Indexed, Masking};
 use super::{Isa, opcodes};
 use crate::simd::{Element, Operand, Parts, Slot, Width};
@@ -15,7 +15,7 @@ use crate::simd::{Element, Operand, Parts, Slot, Width};
 #[derive(Clone)]
 pub(super) struct Transfer {
     pub dtype: DType,
-    memory: Memory,
+    memory: Address,
     pub bits: Operand,
     first_lane: usize,
     pub parts: Parts,
@@ -31,16 +31,16 @@ fn lane_width(dtype: DType) -> Width {
 
 impl Assembler {
     /// An element's address, which may be in `rax` and `rdx`.
-    pub fn address(&mut self, element: Element, base: Slot, index: Slot) -> Memory {
+    pub fn address(&mut self, element: Element, base: Slot, index: Slot) -> Address {
         let mut memory = match base.operand {
-            Operand::Scratch(offset) => Memory::scratch(offset),
+            Operand::Scratch(offset) => Address::scratch(offset),
             Operand::Constant(distance) => {
-                self.load_address(RAX, Memory::constant(distance));
-                Memory::at(Register::RAX, 0)
+                self.load_address(RAX, Address::constant(distance));
+                Address::at(Register::RAX, 0)
             }
             base => {
                 let base = self.in_register(base, RAX);
-                Memory::at(self.register(base, 8), 0)
+                Address::at(self.register(base, 8), 0)
             }
         };
         memory.displacement += i64::from(element.displacement);
@@ -52,12 +52,12 @@ impl Assembler {
     }
 
     /// The same address, without `rax`.
-    fn in_rdx(&mut self, memory: Memory) -> Memory {
+    fn in_rdx(&mut self, memory: Address) -> Address {
         self.load_address(RDX, memory);
-        Memory::at(Register::RDX, 0)
+        Address::at(Register::RDX, 0)
     }
 
-    pub fn load_scalar(&mut self, dtype: DType, result: Operand, memory: Memory) {
+    pub fn load_scalar(&mut self, dtype: DType, result: Operand, memory: Address) {
         let code = match (dtype.size(), dtype.is_signed()) {
             (1, true) => Movsx_r32_rm8,
             (1, false) => Movzx_r32_rm8,
@@ -69,12 +69,12 @@ impl Assembler {
         self.emit(code, &[Arg::Reg(self.register(result, lane_width(dtype).bytes())), Arg::Mem(memory)]);
     }
 
-    pub fn store_scalar(&mut self, dtype: DType, value: Operand, memory: Memory) {
+    pub fn store_scalar(&mut self, dtype: DType, value: Operand, memory: Address) {
         let code = [Mov_rm8_r8, Mov_rm16_r16, Mov_rm32_r32, Mov_rm64_r64][dtype.size().ilog2() as usize];
         self.emit(code, &[Arg::Mem(memory), Arg::Reg(self.register(value, dtype.size()))]);
     }
 
-    pub fn add_float(&mut self, dtype: DType, value: Operand, memory: Memory) {
+    pub fn add_float(&mut self, dtype: DType, value: Operand, memory: Address) {
         let (width, sum) = (lane_width(dtype), Arg::Reg(self.register(self.spare_vector(), 16)));
         let [bring, add, store] = match (self.isa, width) {
             (Isa::Avx2, Width::W32) => [VEX_Vmovd_xmm_rm32, VEX_Vaddss_xmm_xmm_xmmm32, VEX_Vmovss_m32_xmm],
@@ -131,7 +131,7 @@ impl Assembler {
             self.pool.place_lanes(32, |index| 31u32.saturating_sub((first_lane + index * 4 / width.bytes()) as u32));
         self.emit(VEX_Vmovd_xmm_rm32, &[first, Arg::Reg(Register::EAX)]);
         self.emit(VEX_Vpbroadcastd_ymm_xmmm32, &[whole, first]);
-        self.emit(VEX_Vpsllvd_ymm_ymm_ymmm256, &[whole, whole, Arg::Mem(Memory::constant(shifts))]);
+        self.emit(VEX_Vpsllvd_ymm_ymm_ymmm256, &[whole, whole, Arg::Mem(Address::constant(shifts))]);
     }
 
     fn lanes_per_part(&self, width: Width) -> usize {
@@ -177,7 +177,7 @@ impl Assembler {
     }
 
     /// Stores one vector's elements, which take so many bytes, past the caches.
-    fn stream(&mut self, dtype: DType, memory: Memory, part: Operand, bytes: usize) {
+    fn stream(&mut self, dtype: DType, memory: Address, part: Operand, bytes: usize) {
         let is_narrowed = self.isa == Isa::Avx512 && dtype.size() < 4;
         let packed = Arg::Reg(self.register(if is_narrowed { self.spare_vector() } else { part }, bytes));
         if is_narrowed {
@@ -191,12 +191,12 @@ impl Assembler {
         self.emit(codes[bytes / 32], &[Arg::Mem(memory), packed]);
     }
 
-    pub fn transfer_whole(&mut self, transfer: &Transfer, memory: Memory) {
+    pub fn transfer_whole(&mut self, transfer: &Transfer, memory: Address) {
         (0..transfer.parts.len()).for_each(|number| self.transfer_part(transfer, memory, number, false));
     }
 
     /// Moves one vector, under the spare mask if `masked`.
-    fn transfer_part(&mut self, transfer: &Transfer, memory: Memory, number: usize, masked: bool) {
+    fn transfer_part(&mut self, transfer: &Transfer, memory: Address, number: usize, masked: bool) {
         let &Transfer { dtype, stores, part_bytes, is_packed, .. } = transfer;
         let memory = Arg::Mem(memory.plus(number * part_bytes));
         let part = self.place(transfer.parts[number], if is_packed && stores { part_bytes.max(16) } else { 0 }, None);

@@ -6,7 +6,7 @@
 use frit_ir::{Binary, DType, Type};
 use iced_x86::Code::*;
 
-use super::assembler::{Arg, Assembler, Flags, Label, Memory, RAX};
+use super::assembler::{Address, Arg, Assembler, Flags, Label, RAX};
 use super::emit_memory::Transfer;
 use crate::simd::{Class, Operand, Width};
 
@@ -25,10 +25,10 @@ fn ones(count: usize) -> Operand {
 
 impl Assembler {
     /// `memory` takes no register but `rdx`.
-    pub fn transfer_narrow(&mut self, transfer: &Transfer, memory: Memory) {
+    pub fn transfer_narrow(&mut self, transfer: &Transfer, memory: Address) {
         let offset = self.staging.unwrap_or_else(|| self.scratch.reserve(STAGING_BYTES));
         self.staging = Some(offset);
-        let staging = Memory::scratch(offset);
+        let staging = Address::scratch(offset);
         self.copy_scalar(RAX, transfer.bits);
         [LANE, WORD, BITS].into_iter().for_each(|borrowed| self.sized(Push_r64, Width::W64, [borrowed]));
         if transfer.stores {
@@ -59,7 +59,7 @@ impl Assembler {
     }
 
     /// Copies the elements whose bits are in `rax`: eight aligned bytes at once where it can.
-    fn copy_active(&mut self, dtype: DType, ends: [Memory; 2]) {
+    fn copy_active(&mut self, dtype: DType, ends: [Address; 2]) {
         let (count, alone) = (8 / dtype.size(), self.label());
         let copy = |this: &mut Self, piece: DType| {
             let [from, to] = ends.map(|end| end.indexed(this.register(LANE, 8), dtype.size()));
@@ -80,7 +80,7 @@ impl Assembler {
     }
 
     /// Fills the spare vector from the byte `first` on: by a masked load where all of 32 bits are active, and then one by one.
-    fn load_active(&mut self, transfer: &Transfer, memory: Memory, first: usize) {
+    fn load_active(&mut self, transfer: &Transfer, memory: Address, first: usize) {
         let (size, memory) = (transfer.dtype.size(), memory.plus(first));
         let (per_word, spare, element) = (4 / size, self.spare_vector(), self.whole(transfer.parts[0]));
         let (low, vector) = (self.place(spare, 16, None), self.whole(spare));
@@ -91,8 +91,8 @@ impl Assembler {
         let own = self.pool.place_lanes(VECTOR_BYTES, |word| ((1 << per_word) - 1) << (word * per_word));
         self.emit(VEX_Vmovd_xmm_rm32, &[low, Arg::Reg(self.register(RAX, 4))]);
         self.emit(VEX_Vpbroadcastd_ymm_xmmm32, &[vector, low]);
-        self.emit(VEX_Vpand_ymm_ymm_ymmm256, &[vector, vector, Arg::Mem(Memory::constant(own))]);
-        self.emit(VEX_Vpcmpeqd_ymm_ymm_ymmm256, &[vector, vector, Arg::Mem(Memory::constant(own))]);
+        self.emit(VEX_Vpand_ymm_ymm_ymmm256, &[vector, vector, Arg::Mem(Address::constant(own))]);
+        self.emit(VEX_Vpcmpeqd_ymm_ymm_ymmm256, &[vector, vector, Arg::Mem(Address::constant(own))]);
         self.emit(VEX_Vmaskmovps_ymm_ymm_m256, &[vector, vector, Arg::Mem(memory)]);
 
         // The elements that are left.
@@ -108,11 +108,11 @@ impl Assembler {
         // A window on this table has ones for one element.
         let mut table = [0; 2 * VECTOR_BYTES];
         table[VECTOR_BYTES..][..size].fill(0xff);
-        let table = Memory::constant(self.pool.place(&table)).plus(VECTOR_BYTES);
+        let table = Address::constant(self.pool.place(&table)).plus(VECTOR_BYTES);
         self.load_address(WORD, table);
         self.for_each_bit(|this, _| {
-            let at = |memory: Memory| Arg::Mem(memory.indexed(this.register(LANE, 8), size));
-            let (from, window) = (at(memory), at(Memory::at(this.register(WORD, 8), 0)));
+            let at = |memory: Address| Arg::Mem(memory.indexed(this.register(LANE, 8), size));
+            let (from, window) = (at(memory), at(Address::at(this.register(WORD, 8), 0)));
             this.emit([VEX_Vpbroadcastb_ymm_xmmm8, VEX_Vpbroadcastw_ymm_xmmm16][size - 1], &[element, from]);
             this.sized(Neg_rm64, Width::W64, [LANE]);
             this.emit(VEX_Vpand_ymm_ymm_ymmm256, &[element, element, window]);

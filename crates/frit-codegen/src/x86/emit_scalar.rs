@@ -6,7 +6,7 @@ use iced_x86::Code::{self, *};
 use iced_x86::OpKind;
 
 use super::Isa;
-use super::assembler::{Arg, Assembler, Flags, Memory, RAX, RDX};
+use super::assembler::{Address, Arg, Assembler, Flags, RAX, RDX};
 use crate::simd::{Operand, Test, Width};
 
 /// An instruction's forms with a register or memory, and with an immediate of 8 and of 32 bits.
@@ -130,9 +130,9 @@ impl Assembler {
         if op == Binary::Add && result != a && matches!(a, Operand::Physical(..)) {
             let base = self.register(a, 8);
             match (immediate(b), b) {
-                (Some(value), _) => return self.load_address(result, Memory::at(base, value.into())),
+                (Some(value), _) => return self.load_address(result, Address::at(base, value.into())),
                 (_, Operand::Physical(..)) => {
-                    return self.load_address(result, Memory::at(base, 0).indexed(self.register(b, 8), 1));
+                    return self.load_address(result, Address::at(base, 0).indexed(self.register(b, 8), 1));
                 }
                 _ => {}
             }
@@ -151,7 +151,7 @@ impl Assembler {
         self.copy_scalar(result, work);
     }
 
-    pub fn load_address(&mut self, result: Operand, memory: Memory) {
+    pub fn load_address(&mut self, result: Operand, memory: Address) {
         self.emit(Lea_r64_m, &[Arg::Reg(self.register(result, 8)), Arg::Mem(memory)]);
     }
 

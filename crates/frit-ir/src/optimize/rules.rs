@@ -4,9 +4,8 @@
 //! describe all of a sub-group's values by one scalar.
 
 use super::Rewriter;
-use super::ranges::Range;
 use crate::interpreter::MAX_I32_INDEX;
-use crate::{Binary, Expr, Memory, MemoryId, Type, Unary, Value};
+use crate::{Binary, Expr, Memory, MemoryId, Range, Type, Unary, Value};
 
 /// How far a rule looks into an operand's definition. That covers the index of an array with a few axes.
 const DEPTH: u32 = 8;

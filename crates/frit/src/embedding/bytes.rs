@@ -9,8 +9,6 @@ use crate::{AnyArray, DType, Device, Error, Result, shape};
 
 /// Copying so many bytes takes long enough for an interpreter to do something else.
 const LONG_COPY_BYTES: usize = 1 << 20;
-/// A pending array of at most this size is evaluated when one element is asked for, since others tend to follow.
-const MOST_EAGER_BYTES: usize = 64 << 20;
 
 /// An array with a copy of these row-major elements. A `bool` is true unless its byte is 0.
 pub fn from_bytes(bytes: &[u8], extents: &[isize], dtype: DType, device: &Device) -> Result<AnyArray> {
@@ -39,9 +37,11 @@ pub fn read_bytes(array: &AnyArray, bytes: &mut [u8]) -> Result<()> {
     allow_threads(is_long, || buffer.read(first * node.dtype.size(), bytes)).map_err(Error::of_device)
 }
 
+/// Whether a node is in the host's memory, or is to be evaluated when one element is asked for, since others tend to
+/// follow. One that is large enough for its time steps to be tiled stays pending.
 pub(super) fn is_at_hand(node: &Node) -> bool {
-    node.queue.is_host
-        && (node.bytes() <= MOST_EAGER_BYTES || node.queue.evaluator().already_placed(node, true).is_some())
+    let is_small = || node.queue.device.capabilities().tiled_bytes.is_none_or(|least| node.bytes() < least);
+    node.queue.is_host && (is_small() || node.queue.evaluator().already_placed(node, true).is_some())
 }
 
 /// The element at a row-major position, if that is `wanted` whatever it costs, or else if it is at hand.
