@@ -228,3 +228,14 @@ def test_a_point_source_leaves_time_steps_pending_and_gives_numpys_bits(amount):
     if type(amount) in (int, float, np.float32):
         assert frit.explain(ours) != "0 kernels"
     np.testing.assert_array_equal(np.asarray(ours), simulate(start))
+
+
+def test_a_loop_over_the_elements_of_a_large_pending_array_soon_needs_no_launch():
+    x = frit.ones(1 << 21, device="host") * 2
+
+    def count():
+        for i in range(500):
+            x[i] += i
+
+    assert launches(x.device, count) < 40
+    np.testing.assert_array_equal(x[:501], [*range(2, 502), 2])

@@ -10,7 +10,7 @@
 //! | `graph` | one stage of a computation, with equal nodes shared and reductions styled |
 //! | `cut` | pushes index maps back through the views, and cuts the graph into clusters |
 //! | `describe` | splits a cluster into a kernel's spec and a launch's arguments |
-//! | `schedule` | lays a cluster out on the device |
+//! | `schedule` | builds a cluster's loop nest |
 //! | `lower` | from a spec to IR, for a kernel that isn't in the cache |
 //! | `routine` | scans, sorts and matrix products |
 //! | `plan` | the launches of one stage, and the dependences of their accesses |

@@ -129,7 +129,7 @@ impl<'k, 'a> Nest<'k, 'a> {
     /// Aligns the store with this index, if there is one. An axis then takes up to a step more.
     pub fn align(mut self, axis: Axis, index: Option<LinearId>) -> Self {
         let Some(index) = index else { return self };
-        self.axes[axis].extent = self.axes[axis].extent + (self.schedule.group_size - 1);
+        self.axes[axis].extent += self.schedule.group_size - 1;
         self.push(Level::Align { axis, index })
     }
 

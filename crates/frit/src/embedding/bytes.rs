@@ -1,5 +1,6 @@
 //! Arrays from bytes and back, and single elements on the host, which are reached without a kernel.
 
+use super::direct::MOST_DIRECT_ELEMENTS;
 use super::{Scalar, allow_threads};
 use crate::element::sealed::Element as _;
 use crate::element::with_element;
@@ -38,10 +39,14 @@ pub fn read_bytes(array: &AnyArray, bytes: &mut [u8]) -> Result<()> {
 }
 
 /// Whether a node is in the host's memory, or is to be evaluated when one element is asked for, since others tend to
-/// follow. One that is large enough for its time steps to be tiled stays pending.
+/// follow. What may be a time step that can be tiled stays pending.
 pub(super) fn is_at_hand(node: &Node) -> bool {
     let is_small = || node.queue.device.capabilities().tiled_bytes.is_none_or(|least| node.bytes() < least);
-    node.queue.is_host && (is_small() || node.queue.evaluator().already_placed(node, true).is_some())
+    let is_no_step = || {
+        let evaluator = node.queue.evaluator();
+        evaluator.already_placed(node, true).is_some() || !evaluator.may_be_time_step(node, MOST_DIRECT_ELEMENTS)
+    };
+    node.queue.is_host && (is_small() || is_no_step())
 }
 
 /// The element at a row-major position, if that is `wanted` whatever it costs, or else if it is at hand.

@@ -14,7 +14,7 @@ use crate::shape::MOST_AXES;
 use crate::{AnyArray, Error, Result};
 
 /// The elements that a plain loop writes in about the time that it takes to launch a kernel.
-const MOST_DIRECT_ELEMENTS: usize = 2048;
+pub(super) const MOST_DIRECT_ELEMENTS: usize = 2048;
 
 /// All that a write reads, before it overwrites any. The edge of a small grid needs no allocation.
 type Elements<T> = smallvec::SmallVec<[T; 128]>;

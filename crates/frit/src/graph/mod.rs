@@ -118,6 +118,25 @@ impl Queue {
 }
 
 impl Evaluator {
+    /// Whether a node is a pending computation with at most a few writes of up to so many elements on top of it, such as
+    /// sources and boundary values.
+    pub fn may_be_time_step<'a>(&'a self, mut node: &'a Node, most_written: usize) -> bool {
+        const MOST_SMALL_WRITES: usize = 16;
+        for _ in 0..MOST_SMALL_WRITES {
+            match self.states.of(node) {
+                State::Pending(Op::Update(_), operands)
+                    if operands[1].node().is_none_or(|written| written.size() <= most_written)
+                        && let Some(base) = operands[0].node() =>
+                {
+                    node = base;
+                }
+                State::Pending(Op::Fill | Op::Iota, _) | State::Ready(_) => return false,
+                State::Pending(..) => return true,
+            }
+        }
+        false
+    }
+
     /// The place of a node that is ready, or is a view of one that is.
     pub fn already_placed(&self, node: &Node, by_rows: bool) -> Option<(Arc<Buffer>, Layout)> {
         let mut base = node;
