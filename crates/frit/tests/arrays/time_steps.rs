@@ -86,10 +86,10 @@ fn the_steps_of_a_stencil_run_together_in_two_buffers_and_the_trace_says_so() {
         let steps = of("kernel")
             .filter(|kernel| kernel["args"]["bytes"].as_u64() >= Some((8 * side * (side - 2)) as u64))
             .count();
-        let expected = match device.name() {
-            name if name.starts_with("host:avx") => 2,
-            name if name.starts_with("simulated-gpu") => 5,
-            // The array fits a real GPU's cache.
+        let is_tiled = device.capabilities().tiled_bytes.is_some_and(|least| 4 * side * side >= least);
+        let expected = match device.name().starts_with("host") {
+            true if is_tiled => 2,
+            false if is_tiled => 5,
             _ => 40,
         };
         assert_eq!(steps, expected);
