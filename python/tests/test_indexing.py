@@ -115,6 +115,24 @@ def test_views_write_through_and_see_later_writes(data, shape, scale, is_shared)
     assert_agree(program, counted(shape))
 
 
+@pytest.mark.parametrize("columns", [6, 702, 50_000])
+@pytest.mark.parametrize("own_shape", [(-1,), (2, -1), (4, -1), (-1, 2)])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_an_overlapping_write_through_a_reshaped_view_reads_the_old_values(columns, own_shape, is_shared):
+    def program(xp, x):
+        x = x + 0
+        _loan = x.__dlpack__() if is_shared and str(x.device)[:6] != "opencl" else None
+        rows, flat = x.reshape(4, columns), x.reshape(-1)
+        rows[...] = rows[::-1] * 2
+        rows[1:] = rows[:-1]
+        rows[:, 1:] += rows[:, :-1]
+        flat[3:] = flat[:-3] + 1
+        rows.T[::2] = flat[: 2 * columns].reshape(-1, 4)
+        return x
+
+    assert_agree(program, np.arange(4 * columns, dtype="i4").reshape(own_shape))
+
+
 @pytest.mark.parametrize("dtype", ["?", "u1", "f2", "i4", "f8", "c16"])
 @pytest.mark.parametrize("side", [3, 40, 200])
 def test_a_view_is_copied_to_another_and_earlier_values_stay(dtype, side):
@@ -227,7 +245,7 @@ def test_a_point_source_leaves_time_steps_pending_and_gives_numpys_bits(amount):
     ours = simulate(frit.array(start))
     if type(amount) in (int, float, np.float32):
         assert frit.explain(ours) != "0 kernels"
-    np.testing.assert_array_equal(np.asarray(ours), simulate(start))
+    np.testing.assert_array_equal(frit.to_numpy(ours), simulate(start))
 
 
 def test_a_loop_over_the_elements_of_a_large_pending_array_soon_needs_no_launch():

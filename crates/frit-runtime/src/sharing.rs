@@ -143,9 +143,10 @@ impl Buffer {
         if self.is_wrapped() { self.handle() as usize % 64 } else { 0 }
     }
 
-    /// Whether two buffers of one device have a byte in common, as only a wrapped one can with another.
+    /// Whether two buffers of one device have a byte in common: they are the same one, or one of them is wrapped.
     pub fn overlaps(&self, other: &Self) -> bool {
         let starts_before_end = |a: &Self, b: &Self| a.handle() < b.handle() + b.len() as u64;
-        (self.is_wrapped() || other.is_wrapped()) && starts_before_end(self, other) && starts_before_end(other, self)
+        let has_addresses = self.is_wrapped() || other.is_wrapped();
+        std::ptr::eq(self, other) || (has_addresses && starts_before_end(self, other) && starts_before_end(other, self))
     }
 }
