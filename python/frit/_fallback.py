@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._callers import outside_frame
-from ._frit import ndarray
+from ._dtypes import UnsupportedError
+from ._frit import is_tracing, ndarray
 
 _ADVICE = 'NumPy has only a read-only copy of an array on a GPU; move the array with to_device("host") first'
 # The living copies of arrays on GPUs, by their identities.
@@ -35,6 +36,8 @@ current_filters: Callable[[], Any] = getattr(warnings, "_get_filters", partial(g
 
 def warn(message: str, category: type[Warning] = FallbackWarning) -> None:
     """Warns at the first line that isn't ours."""
+    if is_tracing():
+        raise UnsupportedError(message)  # So each such call takes the usual way, and warns there.
     frame, level, outside = sys._getframe(), 1, outside_frame()
     while frame.f_back and frame is not outside:
         frame, level = frame.f_back, level + 1

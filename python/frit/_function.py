@@ -73,6 +73,10 @@ class Function(_frit.Function):
         return hash(self.__wrapped__)
 
 
+# The functions that are methods.
+Method: type[Function] = _frit.class_of_methods(Function)
+
+
 @functools.cache
 def _takes_out(theirs: Callable[..., Any]) -> bool:
     try:
@@ -149,7 +153,7 @@ def method(name: str, ours: Callable[..., Any] | None = None, *, computes: bool 
 
     has_effects = name in _WITH_EFFECTS or name in ("sort", "partition", "__imatmul__")
     into = ours and with_output(ours, getattr(np, name, model))
-    function = Function(
+    function = Method(
         f"numpy.ndarray.{name}", theirs, ours, into, is_method=True, has_effects=has_effects, computes=computes
     )
     return function.named("frit", f"ndarray.{name}", model, ours and ours.__doc__)

@@ -78,8 +78,7 @@ class _ArrayType(abc.ABCMeta):
     # Tables by type, such as Dask's, must still tell the two apart.
     __hash__ = type.__hash__
 
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, np.ndarray)
+    __instancecheck__ = staticmethod(type(np.ndarray).__instancecheck__.__get__(np.ndarray))
 
     def __subclasscheck__(cls, subclass: type) -> bool:
         return subclass is ndarray or issubclass(subclass, np.ndarray)

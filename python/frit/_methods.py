@@ -3,7 +3,7 @@
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,14 +26,8 @@ from . import (
 )
 from ._dtypes import ArrayLike, UnsupportedError, bfloat16
 from ._frit import ndarray
-from ._function import Function, method
+from ._function import Function, Method, method
 from ._layout import in_order, is_column_major
-
-
-def _iterate(x: ndarray) -> Iterator[ndarray]:
-    if x.ndim == 0:
-        raise TypeError("iteration over a 0-d array")
-    return map(x.__getitem__, range(len(x)))
 
 
 def _one_argument(given: tuple[Any, ...]) -> Any:
@@ -107,7 +101,7 @@ def _multiply_in_place(x: ndarray, other: ArrayLike) -> ndarray:
 
 def _operator(name: str, ours: Callable[..., Any], theirs: Callable[..., Any]) -> Function:
     """One of Python's operators that the native part doesn't have."""
-    function = Function(f"operator.{name}", theirs, ours, is_method=True, has_effects=name == "imatmul")
+    function = Method(f"operator.{name}", theirs, ours, is_method=True, has_effects=name == "imatmul")
     return function.named("frit", f"ndarray.__{name}__", theirs)
 
 
@@ -167,7 +161,7 @@ _MEMBERS: dict[str, Any] = {
     "to_numpy": _exchange.to_numpy,
     "tobytes": _tobytes,
     "tolist": lambda x: _frit.to_numpy(x).tolist(),
-    "view": Function("numpy.ndarray.view", _numpys_view, _view, is_method=True, has_effects=True, computes=False).named(
+    "view": Method("numpy.ndarray.view", _numpys_view, _view, is_method=True, has_effects=True, computes=False).named(
         "frit", "ndarray.view", np.ndarray.view
     ),
     "ctypes": property(_attributes.get_ctypes),
@@ -180,7 +174,6 @@ _MEMBERS: dict[str, Any] = {
     "nbytes": property(lambda x: x.size * x.dtype.itemsize),
     "real": _attribute("real", _elementwise.real, _part_setter("real")),
     "_convert": staticmethod(_convert.arr),
-    "_get_advanced": _indexing.get_advanced,
     "_like": _convert.typed_like,
     "_scatter_at": _indexing.scatter_at,
     "_set_advanced": _indexing.set_advanced,
@@ -201,7 +194,6 @@ _MEMBERS: dict[str, Any] = {
     "__floor__": lambda x: math.floor(x._item()),
     "__format__": _printing.formatted,
     "__imatmul__": _operator("imatmul", _multiply_in_place, operator.imatmul),
-    "__iter__": _iterate,
     "__matmul__": _operator("matmul", _products.matmul, operator.matmul),
     "__rdivmod__": _operator("rdivmod", lambda x, other: (other // x, other % x), lambda x, other: divmod(other, x)),
     "__reduce__": lambda x: _exchange.pickled(x, 2),

@@ -10,7 +10,7 @@ from . import _frit
 from ._dtypes import DType, code_of
 from ._exchange import DeviceLike, device_of
 from ._frit import ndarray
-from ._function import Function, as_user
+from ._function import Function, Method, as_user
 from ._identity import StandIn
 from ._namespace import all_names, numpys
 from ._views import Shape, extents
@@ -53,8 +53,9 @@ class Fused:
 
 def _drawing(theirs: Callable[..., Any], name: str, *, is_method: bool = False) -> Any:
     """One of NumPy's functions that draw numbers, which takes and gives frit's arrays."""
-    call = (lambda self, /, *args, **kwargs: theirs(self._theirs, *args, **kwargs)) if is_method else theirs
-    function = Function(f"numpy.random.{name}", call, is_method=is_method, is_missed=False, has_effects=True)
+    kind, receiver = (Method, "_theirs") if is_method else (Function, None)
+    label = f"numpy.random.{name}"
+    function = kind(label, theirs, is_method=is_method, is_missed=False, has_effects=True, receiver=receiver)
     if not name.endswith("shuffle"):
         return function.named(__name__, name, theirs)
 
@@ -62,7 +63,10 @@ def _drawing(theirs: Callable[..., Any], name: str, *, is_method: bool = False) 
         """Shuffles a sequence or an array in place."""
         # A fallback would hand over a copy of a list that holds our arrays.
         is_list = any(type(given) is list for given in (*args, *kwargs.values()))
-        as_user(call if is_list else function, *args, **kwargs)
+        if is_list:
+            as_user(theirs, *((args[0]._theirs, *args[1:]) if is_method else args), **kwargs)
+        else:
+            as_user(function, *args, **kwargs)
 
     shuffle.__qualname__ = name
     return shuffle

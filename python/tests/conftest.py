@@ -31,6 +31,20 @@ def no_floating_point_warnings():
 
 
 @pytest.fixture
+def lazy():
+    """Small arrays take the way of large ones."""
+    before = frit._frit.set_most_small(0)
+    yield
+    frit._frit.set_most_small(before)
+
+
+@pytest.fixture(params=["at once", "lazy"])
+def both_ways(request):
+    if request.param == "lazy":
+        request.getfixturevalue("lazy")
+
+
+@pytest.fixture
 def host():
     return frit.Device("host")
 

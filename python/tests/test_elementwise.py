@@ -12,6 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 UFUNCS = sorted(
     {f.__name__ for f in vars(frit._elementwise).values() if isinstance(f, frit.ufunc) and hasattr(np, f.__name__)}
 )

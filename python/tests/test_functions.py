@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 FULL = npst.array_shapes(min_dims=1, max_dims=3, max_side=5)
 MATRIX = npst.array_shapes(min_dims=2, max_dims=2, min_side=2, max_side=5)
 VECTOR = npst.array_shapes(max_dims=1, min_side=2, max_side=20)

@@ -11,6 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 shapes = npst.array_shapes(min_dims=1, max_dims=4, max_side=5)
 often = settings(max_examples=10 * settings().max_examples)
 
@@ -165,7 +167,7 @@ def test_a_mask_can_be_on_both_sides():
     assert_agree(program, np.arange(7001.0 * 4).reshape(-1, 4))
 
 
-def test_a_scalar_under_a_mask_fuses(device):
+def test_a_scalar_under_a_mask_fuses(device, lazy):
     x = frit.array(np.arange(-5.0, 5), device=device)
     y = x * 2
     y[y < 0] = 0

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
-pytestmark = pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::frit.FallbackWarning"), pytest.mark.usefixtures("both_ways")]
 
 EXPRESSIONS = """
     x + 1; x * y; -x; np.where(x == 0, y, 1); np.add(x, y, order="F"); np.add(x, y, dtype="c16"); np.square(x)

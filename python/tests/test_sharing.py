@@ -12,7 +12,7 @@ from comparing import assert_same, launches
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-pytestmark = pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::frit.FallbackWarning"), pytest.mark.usefixtures("both_ways")]
 
 
 def address(x):
@@ -171,7 +171,7 @@ def test_what_kernels_can_not_work_in_stays_numpys():
     assert frit.asarray(np.array([0, 255], np.uint8).view(bool)).astype(int).tolist() == [0, 1]
 
 
-def test_the_parts_of_a_complex_array_are_views_that_fuse(device):
+def test_the_parts_of_a_complex_array_are_views_that_fuse(device, lazy):
     z = frit.arange(6.0, device=device) * (1 + 2j)
     assert launches(device, lambda: frit.eval(z.real**2 + z.imag**2)) == 1
     real, imag = z.real[::2], frit.imag(z)

@@ -52,15 +52,32 @@ impl Array {
     /// The result of an operation. As in NumPy, one without axes is a scalar.
     #[inline(always)]
     pub fn result(value: AnyArray) -> PyResult<Self> {
-        Ok(Self {
-            is_scalar: embedding::shape_of(&value).or_raise()?.is_empty(),
-            dtype: Attached::new(value.dtype().or_raise()?),
-            device: value.device().or_raise()?,
+        let is_scalar = embedding::shape_of(&value).or_raise()?.is_empty();
+        let dtype = value.dtype().or_raise()?;
+        let device = value.device().or_raise()?;
+        Ok(Self::of_parts(value, dtype, device, None, is_scalar))
+    }
+
+    /// An array with a value of this type on this device, which it may show through a layout.
+    #[inline(always)]
+    pub fn of_parts(
+        value: AnyArray,
+        dtype: DType,
+        device: frit::Device,
+        layout: Option<Layout>,
+        is_scalar: bool,
+    ) -> Self {
+        let link =
+            layout.map(|layout| Link { owner: None, view: View { layout, part: None }, hides_owner: false }.into());
+        Self {
             cell: Some(Cell::new(value)),
-            link: Attached::new(None),
+            link: Attached::new(link),
+            dtype: Attached::new(dtype),
+            device,
+            is_scalar,
             is_writable: Attached::new(true),
             is_shuffled: Attached::new(false),
-        })
+        }
     }
 
     /// A new array, which is never a scalar.
@@ -173,6 +190,40 @@ impl Array {
         let owner = link.as_ref().and_then(|link| link.owner.as_ref()).map_or(self, Py::get);
         let peeked = owner.cell.as_ref().and_then(|cell| cell.peek(py));
         peeked.unwrap_or_else(|| embedding::alias(&owner.own_cell(py).value))
+    }
+
+    /// Looks at the cell's value and at the layout in which whole elements of it are shown, as [`Cell::with_value`] does.
+    #[inline(always)]
+    pub fn peek<T>(&self, py: Python<'_>, look: impl FnOnce(&AnyArray, Option<&Layout>) -> Option<T>) -> Option<T> {
+        self.with_value(py, |value, layout| look(value, layout))
+    }
+
+    /// The same, if the array may be written to.
+    #[inline(always)]
+    pub fn peek_to_write<T>(
+        &self,
+        py: Python<'_>,
+        look: impl FnOnce(&mut AnyArray, Option<&Layout>) -> Option<T>,
+    ) -> Option<T> {
+        self.is_writable.get(py).then(|| self.with_value(py, look))?
+    }
+
+    #[inline(always)]
+    fn with_value<T>(
+        &self,
+        py: Python<'_>,
+        look: impl FnOnce(&mut AnyArray, Option<&Layout>) -> Option<T>,
+    ) -> Option<T> {
+        let link = self.link(py);
+        let owner = link.as_ref().and_then(|link| link.owner.as_ref()).map_or(self, Py::get);
+        let view = link.as_ref().map(|link| &link.view);
+        let cell = owner.cell.as_ref().filter(|_| view.is_none_or(|view| view.part.is_none()))?;
+        cell.with_value(py, |value| look(value, view.map(|view| &view.layout)))
+    }
+
+    /// The value of an owner's cell, if that has no ties.
+    pub fn plain_cell(&self, py: Python<'_>) -> Option<AnyArray> {
+        self.cell.as_ref()?.peek(py)
     }
 
     /// The present value where its memory is, as an operand to use at once. A clone of it may be kept.

@@ -14,11 +14,20 @@ unsafe impl<T> Sync for Attached<T> {}
 // SAFETY: as above.
 unsafe impl<T> Send for Attached<T> {}
 
-impl<T: Clone> Attached<T> {
+impl<T> Attached<T> {
     pub const fn new(value: T) -> Self {
         Self(UnsafeCell::new(value))
     }
 
+    /// `work` must not run Python code, release the lock or reach this value again.
+    #[inline(always)]
+    pub fn with<R>(&self, _py: Python<'_>, work: impl FnOnce(&mut T) -> R) -> R {
+        // SAFETY: no other thread runs, and the reference ends here.
+        work(unsafe { &mut *self.0.get() })
+    }
+}
+
+impl<T: Clone> Attached<T> {
     /// `T::clone` must not run Python code.
     #[inline(always)]
     pub fn get(&self, _py: Python<'_>) -> T {

@@ -83,6 +83,16 @@ impl Cell {
         contents.ties.is_none().then(|| embedding::alias(&contents.value))
     }
 
+    /// Looks at the value in place, if that takes no lock and no copy of it has to follow its changes. `look` must not run
+    /// Python code, release the interpreter's lock or reach a cell.
+    #[inline(always)]
+    pub fn with_value<T>(&self, py: Python<'_>, look: impl FnOnce(&mut AnyArray) -> Option<T>) -> Option<T> {
+        // SAFETY: as for `peek`.
+        let contents = (HOLDERS.get(py) == 0).then(|| unsafe { &mut *self.contents.get() })?;
+        let is_plain = contents.ties.as_ref().is_none_or(|ties| ties.bound_for.is_none() && ties.copies.is_empty());
+        is_plain.then(|| look(&mut contents.value))?
+    }
+
     #[inline]
     pub fn lock<'a>(&'a self, py: Python<'a>) -> Guard<'a> {
         let thread = PyThread_get_thread_ident();
@@ -99,6 +109,13 @@ impl Cell {
             contents.claim_if_alone(py);
         }
         Guard { contents, _lock, holder: &self.holder, py }
+    }
+}
+
+impl Drop for Contents {
+    #[inline]
+    fn drop(&mut self) {
+        embedding::small::recycle(&mut self.value);
     }
 }
 

@@ -11,13 +11,12 @@ use pyo3::types::{PyFloat, PyInt, PyTuple};
 
 use crate::array::Array;
 use crate::beside::caller::Caller;
-use crate::beside::elements::to_scalar;
 use crate::beside::function::delivered;
 use crate::beside::wrapping::layout_of;
 use crate::error::OrRaise;
 use crate::operand::{Operand, device_among};
-use crate::order;
 use crate::promotion::{inexact, kind, numpy_name, promoted, with_weak};
+use crate::{order, small};
 
 /// What becomes of the operands' common type.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +36,7 @@ enum Rule {
 pub struct Row {
     pub name: &'static str,
     count: usize,
-    op: ElementOp,
+    pub op: ElementOp,
     rule: Rule,
 }
 
@@ -88,7 +87,7 @@ pub fn common_type(operands: &[Operand]) -> DType {
     }
 }
 
-/// An operation on operands of a type that it accepts. Scalars alone need no kernel, as a rule.
+/// An operation on operands of a type that it accepts.
 #[inline]
 fn applied<const N: usize>(
     op: ElementOp,
@@ -96,14 +95,10 @@ fn applied<const N: usize>(
     mut arguments: [Argument; N],
     device: &frit::Device,
 ) -> Argument {
-    if arguments.iter().all(|argument| matches!(argument, Argument::Scalar(_))) {
-        let scalars = arguments
-            .each_ref()
-            .map(|argument| if let &Argument::Scalar(scalar) = argument { scalar } else { unreachable!() });
-        if let Some(value) = Scalar::apply(op, &scalars) {
-            return Argument::Scalar(value);
-        }
-        arguments[0] = Argument::Array(embedding::full(&[], scalars[0], device));
+    if let Argument::Scalar(first) = arguments[0]
+        && arguments.iter().all(|argument| matches!(argument, Argument::Scalar(_)))
+    {
+        arguments[0] = Argument::Array(embedding::full(&[], first, device));
     }
     Argument::Array(embedding::apply(op, name, arguments))
 }
@@ -192,6 +187,15 @@ impl Row {
         }
     }
 
+    /// The type that one of Python's numbers takes among these operands.
+    pub fn type_of_number(&self, operands: &[Operand], nth: usize) -> PyResult<DType> {
+        match (self.op, nth) {
+            (ElementOp::Select, 0) => Ok(DType::Bool),
+            (ElementOp::Select, _) => Ok(common_type(&operands[1..])),
+            _ => Ok(self.resolved(common_type(operands))?.1),
+        }
+    }
+
     /// The result for these objects, or `None` if they aren't as many operands as the function takes.
     #[inline(always)]
     pub fn call<'py>(&self, objects: &Bound<'py, PyTuple>, caller: Caller) -> PyResult<Option<Bound<'py, PyAny>>> {
@@ -211,6 +215,9 @@ impl Row {
         objects: [&Bound<'py, PyAny>; N],
         caller: Caller,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        if let Some(result) = small::elementwise(self, objects, caller)? {
+            return Ok(Some(result));
+        }
         match self.on_floats(objects) {
             Some(value) => delivered(objects[0].py(), Array::result(value)?, caller).map(Some),
             None => self.on_any(objects, caller),
@@ -268,7 +275,6 @@ impl Row {
         };
         match result {
             None => Ok(None),
-            Some(Argument::Scalar(value)) if caller.wants_numpys_scalars() => to_scalar(py, value).map(Some),
             Some(result) => {
                 let mut array = laid_out(as_array(result, &device), objects)?;
                 array.is_scalar &= self.op != ElementOp::Select;
@@ -337,8 +343,11 @@ impl Row {
         let signed = usize::from(operands[1].dtype().is_signed());
         let [x, y] = operands.map(|operand| operand.into_type(DType::U64).map(|argument| as_array(argument, device)));
         let both = [x?, y?];
-        let if_negative =
-            Scalar::apply(self.op, &[signed == 1, signed == 0].map(Scalar::of)).expect("it is a comparison");
+        let if_negative = Scalar::of(match self.op {
+            ElementOp::Lt | ElementOp::Le => signed == 0,
+            ElementOp::Gt | ElementOp::Ge => signed == 1,
+            op => op == ElementOp::Ne,
+        });
         let is_negative = both[signed].cast(DType::I64).lt(0);
         let otherwise = embedding::apply(self.op, self.name, both.map(Argument::Array));
         Ok(Argument::Array(is_negative.select(Argument::Scalar(if_negative), otherwise)))
@@ -360,15 +369,7 @@ fn power(base: Operand, exponent: Operand, dtype: DType, device: &frit::Device) 
     };
     Ok(match (base, exponent) {
         _ if is_refused => return Err(PyValueError::new_err("Integers to negative integer powers are not allowed.")),
-        (Argument::Scalar(x), Argument::Scalar(n))
-            if is_weak && dtype.is_float() && [2.0, 0.5].contains(&n.as_float()) =>
-        {
-            match n.as_float() {
-                2.0 => applied(ElementOp::Mul, "power", [x, x].map(Argument::Scalar), device),
-                _ => applied(ElementOp::Sqrt, "power", [Argument::Scalar(x)], device),
-            }
-        }
-        (Argument::Array(x), n) if is_weak => Argument::Array(x.pow(n)),
+        (x, n) if is_weak => Argument::Array(as_array(x, device).pow(n)),
         (x, n) => applied(ElementOp::Pow, "power", [x, n], device),
     })
 }

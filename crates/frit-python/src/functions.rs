@@ -14,8 +14,8 @@ use crate::device::Device;
 use crate::elementwise::{common_type, strides_of};
 use crate::error::OrRaise;
 use crate::operand::Operand;
-use crate::order;
 use crate::promotion::{of_code, promoted};
+use crate::{order, small};
 
 /// An array's present value.
 struct Value(AnyArray);
@@ -62,7 +62,7 @@ fn several(values: impl IntoIterator<Item = AnyArray>) -> PyResult<Vec<Array>> {
 
 /// On the host a bad index raises at once. Elsewhere that would wait for the device, so it raises at the read.
 fn indexed(result: AnyArray) -> PyResult<Array> {
-    if embedding::is_host(&result.device().or_raise()?) {
+    if embedding::is_host(&result.device().or_raise()?) && !embedding::small::is_traced(&result) {
         result.check().or_raise()?;
     }
     Array::result(result)
@@ -110,9 +110,11 @@ fn scalar(object: &Bound<'_, PyAny>, code: usize, device: &Device) -> PyResult<S
 
 /// The cells behind arrays, in any tuples and lists. It is the cell that keeps the value, and not a view of it.
 /// NumPy's arrays and scalars, which frit's functions may give, need no work.
-fn cells(object: &Bound<'_, PyAny>, found: &mut Vec<AnyArray>) -> PyResult<()> {
+fn cells(object: &Bound<'_, PyAny>, found: &mut Vec<AnyArray>, takes_ready: bool) -> PyResult<()> {
     if let Some(array) = Array::of_object(object) {
-        found.push(array.whole_value(object.py()));
+        if takes_ready || array.peek(object.py(), |value, _| small::is_ready(value).then_some(())).is_none() {
+            found.push(array.whole_value(object.py()));
+        }
         Ok(())
     } else if is_numpy_scalar(object)
         || object.is_instance_of::<PyUntypedArray>()
@@ -120,7 +122,7 @@ fn cells(object: &Bound<'_, PyAny>, found: &mut Vec<AnyArray>) -> PyResult<()> {
     {
         Ok(())
     } else if object.is_instance_of::<PyTuple>() || object.is_instance_of::<pyo3::types::PyList>() {
-        object.try_iter()?.try_for_each(|item| cells(&item?, found))
+        object.try_iter()?.try_for_each(|item| cells(&item?, found, takes_ready))
     } else {
         Err(PyTypeError::new_err(format!("expected frit's arrays, not {}", object.get_type())))
     }
@@ -152,8 +154,8 @@ functions! {
     #[pyo3(signature = (*arrays))]
     fn eval(arrays: &Bound<'_, PyTuple>) -> () {
         let mut found = Vec::new();
-        arrays.iter_borrowed().try_for_each(|item| cells(&item, &mut found))?;
-        frit::eval(found).or_raise()
+        arrays.iter_borrowed().try_for_each(|item| cells(&item, &mut found, false))?;
+        if found.is_empty() { Ok(()) } else { frit::eval(found).or_raise() }
     }
 
     /// What `eval` would launch for these arrays now: the kernels, their bytes, and why each cut is made.
@@ -162,7 +164,7 @@ functions! {
     #[pyo3(signature = (*arrays, show = "plan"))]
     fn explain(arrays: &Bound<'_, PyTuple>, show: &str) -> String {
         let mut found = Vec::new();
-        cells(arrays, &mut found)?;
+        cells(arrays, &mut found, true)?;
         let explanation = frit::explain(found).or_raise()?;
         match show {
             "plan" => Ok(explanation.to_string()),
@@ -241,7 +243,7 @@ functions! {
     fn promote(codes: Vec<usize>, numbers: Vec<Bound<'_, PyAny>>) -> usize {
         let strong = codes.into_iter().map(of_code).collect::<PyResult<Vec<_>>>()?.into_iter().reduce(promoted);
         let weak = numbers.iter().map(Operand::of_number).collect::<PyResult<Vec<_>>>()?;
-        let strong = strong.map(|dtype| Operand::Element(Scalar::of_integer(dtype, 0)));
+        let strong = strong.map(Operand::like);
         Ok(common_type(&weak.into_iter().flatten().chain(strong).collect::<Vec<_>>()) as usize)
     }
 

@@ -1,15 +1,16 @@
 //! Basic indexing, which gives views and single elements. A key with an array in it goes on to Python's side.
 
-use frit::embedding::{self, Argument};
+use frit::embedding::{self, Argument, Dims, Layout};
 use frit::{DType, Slice};
 use numpy::PyUntypedArray;
-use pyo3::exceptions::PyIndexError;
+use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyEllipsis, PyInt, PySlice, PyTuple};
 use pyo3::{IntoPyObjectExt, ffi};
 use smallvec::SmallVec;
 
 use crate::array::Array;
+use crate::attached::Attached;
 use crate::beside::caller::Caller;
 use crate::beside::elements::{from_scalar, to_scalar};
 use crate::beside::function::{all_delivered, delivered};
@@ -19,6 +20,7 @@ use crate::error::OrRaise;
 use crate::once::{Once, intern};
 use crate::operand::{Operand, is_sequence};
 use crate::operators::ours_or_numpys;
+use crate::small;
 use crate::view::View;
 
 /// One item of a basic key.
@@ -50,6 +52,36 @@ fn slice(item: &Bound<'_, PyAny>) -> PyResult<Option<Slice>> {
     }
 }
 
+/// The layout of a part that isn't empty, if the key has only new axes, positions in range and ranges that step by one.
+#[inline]
+fn plainly_sliced(whole: &Layout, slices: &[Slice]) -> Option<Layout> {
+    let mut part = Layout { shape: Dims::new(), strides: Dims::new(), offset: whole.offset };
+    let mut axes = whole.shape.iter().zip(&whole.strides);
+    for slice in slices {
+        let (&extent, &stride) = if *slice == Slice::NewAxis { (&1, &0) } else { axes.next()? };
+        let counted =
+            |bound: isize| if bound < 0 { extent.saturating_add_signed(bound) } else { extent.min(bound as usize) };
+        let (first, len) = match *slice {
+            Slice::At(index) if (-(extent as isize)..extent as isize).contains(&index) => (counted(index), None),
+            Slice::Range { start: Some(start), end: Some(end), step: 1 } if counted(start) < counted(end) => {
+                (counted(start), Some(counted(end) - counted(start)))
+            }
+            Slice::NewAxis => (0, Some(1)),
+            _ => return None,
+        };
+        part.offset = part.offset.wrapping_add_signed(first as isize * stride);
+        if let Some(len) = len {
+            part.shape.push(len);
+            part.strides.push(if len > 1 { stride } else { 0 });
+        }
+    }
+    for (&extent, &stride) in axes {
+        part.shape.push(extent);
+        part.strides.push(stride);
+    }
+    (!part.shape.spilled()).then_some(part)
+}
+
 impl Array {
     /// The view that a basic key chooses, and whether that is a scalar.
     #[inline]
@@ -67,7 +99,8 @@ impl Array {
             return Ok(None);
         }
         let whole = self.view(key.py());
-        let layout = embedding::sliced(&whole.layout, &slices).or_raise()?;
+        let layout = plainly_sliced(&whole.layout, &slices)
+            .map_or_else(|| embedding::sliced(&whole.layout, &slices).or_raise(), Ok)?;
         let is_scalar = layout.shape.is_empty() && !slices.contains(&Slice::Ellipsis);
         Ok(Some((whole.with_layout(layout), is_scalar)))
     }
@@ -90,19 +123,30 @@ impl Array {
         delivered(py, Self::result(Self::viewed(this, view)?.value(py)?.clone())?, caller)
     }
 
-    /// Copies a small view by a plain loop, and says whether that could be done.
-    fn copy_directly(this: &Bound<'_, Self>, view: &View, value: &Bound<'_, Self>) -> PyResult<bool> {
+    /// Copies a small array by a plain loop, and says whether that could be done.
+    fn copy_directly(this: &Bound<'_, Self>, view: &View, value: &Bound<'_, Self>) -> bool {
         let py = this.py();
-        let Some(from) = value.get().link(py) else { return Ok(false) };
-        let is_own = Self::owner(value).is(Self::owner(this));
+        let shows_view = value.get().link(py).is_some_and(|link| link.view == *view);
         // This is how `x[part] += y` ends.
-        if is_own && from.view == *view && this.get().is_writable.get(py) {
-            return Ok(true);
-        } else if view.part.or(from.view.part).is_some() {
-            return Ok(false);
+        if shows_view && Self::owner(value).is(Self::owner(this)) && this.get().is_writable.get(py) {
+            return true;
         }
-        let source = (!is_own).then(|| value.get().whole_value(py));
-        this.get().change(py, |whole| embedding::copy_directly(whole, &view.layout, source.as_ref(), &from.view.layout))
+        view.part.is_none() && small::moves::assign(py, this.get(), Some(&view.layout), value.get())
+    }
+
+    /// The elements that a key with an array in it picks.
+    fn picked<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>, caller: Caller) -> PyResult<Bound<'py, PyAny>> {
+        static PICK: Once<Py<PyAny>> = Once::new();
+        let py = this.py();
+        if let Some(rows) = small::indexing::rows(this.get(), key)? {
+            return rows.into_bound_py_any(py);
+        }
+        let pick = PICK.import(py, "frit._indexing", "get_advanced")?;
+        let arguments = PyTuple::new(py, [this.as_any(), key])?;
+        match small::call((small::INDEXING, pick), &arguments, None, caller)? {
+            Some(result) => Ok(result),
+            None => all_delivered(pick.call1(arguments)?, caller),
+        }
     }
 
     /// A value in the array's type, unless NumPy might have more to say: an error, a warning, or a rule of its owner.
@@ -129,10 +173,13 @@ impl Array {
     fn set(this: &Bound<'_, Self>, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<bool> {
         let (py, own) = (this.py(), this.get());
         let Some((view, is_scalar)) = own.chosen(key)? else {
-            return this.call_method1(intern!(py, "_set_advanced"), (key, value)).map(|_| true);
+            if !small::indexing::set_rows(own, key, value) {
+                this.call_method1(intern!(py, "_set_advanced"), (key, value))?;
+            }
+            return Ok(true);
         };
         if let Ok(value) = value.cast_exact::<Self>()
-            && Self::copy_directly(this, &view, value)?
+            && Self::copy_directly(this, &view, value)
         {
             return Ok(true);
         }
@@ -146,8 +193,13 @@ impl Array {
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let py = this.py();
         ours_or_numpys("getitem", &[this, key], false, |caller| {
+            if caller.wants_numpys_scalars()
+                && let Some(element) = small::indexing::element(this.get(), key)?
+            {
+                return Ok(Some(element));
+            }
             match this.get().chosen(key)? {
-                None => all_delivered(this.call_method1(intern!(py, "_get_advanced"), (key,))?, caller),
+                None => Self::picked(this, key, caller),
                 Some((view, false)) if this.get().is_shuffled.get(py) => {
                     believers(py)?.call_method1(intern!(py, "row_of_shuffled"), (this, Self::viewed(this, view)?))
                 }
@@ -159,11 +211,49 @@ impl Array {
     }
 
     fn __setitem__<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>, value: &Bound<'py, PyAny>) -> PyResult<()> {
+        if small::indexing::set_element(this.get(), key, value) {
+            return Ok(());
+        }
         let set = |_| Ok(Self::set(this, key, value)?.then(|| this.clone().into_any()));
         ours_or_numpys("setitem", &[this, key, value], false, set).map(drop)
     }
 
+    fn __iter__(this: &Bound<'_, Self>) -> PyResult<Rows> {
+        if this.get().ndim(this.py()) == 0 {
+            return Err(PyTypeError::new_err("iteration over a 0-d array"));
+        }
+        Ok(Rows { array: this.clone().unbind(), next: Attached::new(0) })
+    }
+
     fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> PyResult<()> {
         Err(pyo3::exceptions::PyValueError::new_err("cannot delete array elements"))
+    }
+}
+
+/// An iterator along an array's first axis.
+#[pyclass(module = "frit._frit", frozen)]
+pub struct Rows {
+    array: Py<Array>,
+    next: Attached<usize>,
+}
+
+#[pymethods]
+impl Rows {
+    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        if self.__length_hint__(py) == 0 {
+            return Ok(None);
+        }
+        let nth = self.next.get(py);
+        self.next.set(py, nth + 1);
+        Array::__getitem__(self.array.bind(py), &nth.into_bound_py_any(py)?).map(Some)
+    }
+
+    fn __length_hint__(&self, py: Python<'_>) -> usize {
+        let len = self.array.get().with_shape(py, |shape| shape.first().copied());
+        len.unwrap_or(0).saturating_sub(self.next.get(py))
     }
 }

@@ -21,6 +21,7 @@ mod order;
 mod promotion;
 mod random;
 mod slots;
+mod small;
 mod view;
 
 use pyo3::prelude::*;
@@ -37,6 +38,7 @@ fn _frit(module: &Bound<'_, PyModule>) -> PyResult<()> {
     device::register(module)?;
     dlpack::register(module)?;
     functions::register(module)?;
+    small::register(module)?;
     interpreter::register(module)?;
     cell::register(module)
 }

@@ -75,6 +75,11 @@ impl Operand {
         Ok(Self::Array(array.get().value(array.py())?, array.get().dtype(array.py())))
     }
 
+    /// An operand that promotes as an array of a type does.
+    pub fn like(dtype: DType) -> Self {
+        Self::Element(Scalar::of_integer(dtype, 0))
+    }
+
     /// The same number as one of Python's own, which must fit where it is put.
     pub fn weakened(self) -> Self {
         match self {

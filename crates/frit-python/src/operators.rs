@@ -16,6 +16,7 @@ use crate::elementwise::{Row, rows};
 use crate::error::OrRaise;
 use crate::operand::{Operand, is_sequence};
 use crate::promotion::is_same_kind;
+use crate::small;
 
 /// The result of the operator that has this name in the module `operator`: ours if there is one, and else NumPy's.
 #[inline(always)]
@@ -73,6 +74,9 @@ fn binary<'py>(
     right: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
     ours_or_numpys(name, &[left, right], true, |caller| {
+        if let Some(result) = small::elementwise(row, [left, right], caller)? {
+            return Ok(Some(result));
+        }
         if let Some(value) = row.on_floats([left, right]) {
             return delivered(left.py(), Array::result(value)?, caller).map(Some);
         }
@@ -99,7 +103,13 @@ fn in_place<'py>(
     if own.is_scalar {
         return Ok(py.NotImplemented().into_bound(py));
     }
-    ours_or_numpys(name, &[this, other], true, |_| {
+    ours_or_numpys(name, &[this, other], true, |caller| {
+        if let Some(result) = small::elementwise_array(row, [this.as_any(), other], caller)?
+            && result.with_shape(py, |shape| own.with_shape(py, |own| own == shape))
+            && small::moves::assign(py, own, None, &result)
+        {
+            return Ok(Some(this.clone().into_any()));
+        }
         let result = match row.on_floats([this.as_any(), other]) {
             Some(result) => Some(Argument::Array(result)),
             None => row.binary(this, other, &own.device)?,

@@ -13,6 +13,7 @@ mod foreign;
 mod fork;
 pub mod headroom;
 mod host;
+mod inline;
 mod interruption;
 mod library;
 mod limits;

@@ -73,11 +73,13 @@ impl Device {
     /// Counts of the device's work and memory so far.
     pub fn stats(&self) -> Stats {
         self.0.ended_loans.reclaim(self.0.device);
+        crate::graph::free_spares();
         self.0.device.stats()
     }
 
     /// Starts [`Stats::peak_bytes`] anew, from the bytes in use now.
     pub fn reset_peak(&self) {
+        crate::graph::free_spares();
         self.0.device.reset_peak();
     }
 
@@ -89,6 +91,7 @@ impl Device {
     /// Gives the memory that is kept for reuse back to the system.
     pub fn trim(&self) {
         self.0.ended_loans.reclaim(self.0.device);
+        crate::graph::free_spares();
         self.0.device.trim();
     }
 }

@@ -75,21 +75,33 @@ pub fn from_scalar(object: &Bound<'_, PyAny>) -> Option<Scalar> {
     }
 }
 
-pub fn to_scalar(py: Python<'_>, value: Scalar) -> PyResult<Bound<'_, PyAny>> {
-    let part = |part: Scalar| -> Bytes {
-        match widened(part.dtype) {
-            DType::F16 => f16::from_f64(part.as_float()).to_bits().into(),
-            DType::F32 => (part.as_float() as f32).to_bits().into(),
-            DType::F64 => part.as_float().to_bits().into(),
-            _ => (part.as_integer() as u64).into(),
-        }
-    };
-    let [real, imaginary] = value.parts().map(part);
-    let mut bytes = real | imaginary << (4 * value.dtype.size());
-    // SAFETY: on a little-endian machine the bytes start with an element of the type, which NumPy copies.
+/// Whether an object is NumPy's `float64` itself, and so a `float` too.
+#[inline(always)]
+pub fn is_float64(object: &Bound<'_, PyAny>) -> bool {
+    static CLASS: Once<usize> = Once::new();
+    let class = || descriptor(object.py(), DType::F64).typeobj().as_ptr().addr();
+    object.get_type_ptr().addr() == *CLASS.get_or_init(class)
+}
+
+/// NumPy's scalar for an element in memory.
+///
+/// # Safety
+///
+/// There is an element of this type at the address, and NumPy has that type.
+#[inline(always)]
+pub unsafe fn scalar_at(py: Python<'_>, address: usize, dtype: DType) -> PyResult<Bound<'_, PyAny>> {
+    let element = std::ptr::with_exposed_provenance_mut(address);
+    // SAFETY: the caller's promise. NumPy copies the element.
     unsafe {
-        let theirs = descriptor(py, value.dtype).as_dtype_ptr();
-        let scalar = PY_ARRAY_API.PyArray_Scalar(py, (&raw mut bytes).cast(), theirs, std::ptr::null_mut());
+        let scalar =
+            PY_ARRAY_API.PyArray_Scalar(py, element, descriptor(py, dtype).as_dtype_ptr(), std::ptr::null_mut());
         Bound::from_owned_ptr_or_err(py, scalar)
     }
+}
+
+pub fn to_scalar(py: Python<'_>, value: Scalar) -> PyResult<Bound<'_, PyAny>> {
+    let value = value.cast(widened(value.dtype));
+    let bits = value.to_bits();
+    // SAFETY: on a little-endian machine the bits start with an element of the type.
+    unsafe { scalar_at(py, (&raw const bits).expose_provenance(), value.dtype) }
 }

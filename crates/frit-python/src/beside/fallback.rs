@@ -9,7 +9,7 @@ use numpy::PyUntypedArray;
 use pyo3::call::PyCallArgs;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple, PyType};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyTuple, PyType};
 use smallvec::SmallVec;
 
 use super::caller::Caller;
@@ -72,6 +72,21 @@ pub fn map_nested<'py>(
             Ok(items.to_tuple().into_any())
         }
         Some(items) => object.call_method1(intern!(py, "_make"), (items,)),
+    }
+}
+
+/// Whether an object is no array and, as far as a fallback looks, holds none. A tuple is looked into only if `is_outermost`.
+#[inline]
+fn is_plain(object: &Bound<'_, PyAny>, is_outermost: bool) -> bool {
+    if object.is_exact_instance_of::<PyInt>() || object.is_exact_instance_of::<PyFloat>() {
+        true
+    } else if object.is_instance_of::<PyTuple>() {
+        let items = object.cast_exact::<PyTuple>();
+        is_outermost && items.is_ok_and(|items| items.iter_borrowed().all(|item| is_plain(&item, false)))
+    } else {
+        !(object.is_exact_instance_of::<Array>()
+            || object.is_exact_instance_of::<PyList>()
+            || object.is_instance_of::<PyUntypedArray>())
     }
 }
 
@@ -242,18 +257,41 @@ impl<'py> Visit<'py> {
     }
 }
 
+fn needs_unwrapping(error: &PyErr) -> bool {
+    error.to_string().contains("__array__ method not producing an array")
+}
+
 impl<'py> Fallback<'_, 'py> {
     pub fn call(
         &self,
         arguments: &Bound<'py, PyTuple>,
         options: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
+        if arguments.iter_borrowed().all(|argument| is_plain(&argument, true))
+            && options.is_none_or(|options| options.iter().all(|(_, value)| is_plain(&value, true)))
+        {
+            match self.traced(arguments, options) {
+                Ok(result) if is_plain(&result, false) => return Ok(result),
+                Ok(result) => return self.finish(Visit::default(), result),
+                Err(error) if needs_unwrapping(&error) => return self.attend(true, arguments, options),
+                Err(error) => return Err(error),
+            }
+        }
+        self.attend(false, arguments, options)
+    }
+
+    /// The call with NumPy's arrays in place of ours. See [`Visit::unwraps`].
+    fn attend(
+        &self,
+        unwraps: bool,
+        arguments: &Bound<'py, PyTuple>,
+        options: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let py = arguments.py();
         let has_output = options.is_some_and(|options| options.contains(intern!(py, "out")).unwrap_or(true));
-        let mut visit = Visit { is_thorough: self.has_effects || has_output, ..Visit::default() };
+        let mut visit = Visit { is_thorough: self.has_effects || has_output || unwraps, unwraps, ..Visit::default() };
         let mut outcome = self.attempt(&mut visit, arguments, options);
-        let unwraps =
-            outcome.as_ref().is_err_and(|error| error.to_string().contains("__array__ method not producing an array"));
+        let unwraps = !unwraps && outcome.as_ref().is_err_and(needs_unwrapping);
         let was_too_cheap = match &outcome {
             Ok(_) => visit.has_escaped(),
             Err(error) => !visit.provisional.is_empty() && error.is_instance_of::<PyValueError>(py),
@@ -271,13 +309,18 @@ impl<'py> Fallback<'_, 'py> {
             let arrays: Vec<_> = ours.chain(&visit.given).collect();
             tell(py, "advise", (error.value(py), arrays))?;
         }
+        self.finish(visit, outcome?)
+    }
 
+    /// Takes NumPy's results, and tells of the fallback where that is due.
+    fn finish(&self, mut visit: Visit<'py>, result: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let py = result.py();
         let device = match (self.caller, self.device.as_ref().or(visit.device.as_ref())) {
             (Caller::Library, _) => None,
             (_, Some(device)) => Some(device.clone()),
             (_, None) => Some(preferred()?),
         };
-        let result = map_nested(outcome?, 0, &mut |result| visit.adopt(result, device.as_ref()))?;
+        let result = map_nested(result, 0, &mut |result| visit.adopt(result, device.as_ref()))?;
         let has_arrays = visit.has_results || !visit.pairs.is_empty();
         match visit.device.filter(|device| !embedding::is_host(device)) {
             Some(gpu) if !visit.provisional.is_empty() || !visit.downloads.is_empty() => {
@@ -304,8 +347,16 @@ impl<'py> Fallback<'_, 'py> {
         for (key, value) in options.into_iter().flatten() {
             lent_options.iter().try_for_each(|lent| lent.set_item(&key, lend(value.clone())?))?;
         }
-        let call = || self.function.call(&lent, lent_options.as_ref());
-        embedding::traced_fallback(&host()?, || self.name.into(), call).or_raise()?
+        self.traced(&lent, lent_options.as_ref())
+    }
+
+    fn traced(
+        &self,
+        arguments: &Bound<'py, PyTuple>,
+        options: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        embedding::traced_fallback(&host()?, || self.name.into(), || self.function.call(arguments, options))
+            .or_raise()?
     }
 }
 

@@ -1,9 +1,14 @@
 //! A public function: frit's own implementation where that takes the arguments, and otherwise NumPy's.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use frit::{DType, embedding};
 use pyo3::exceptions::{PyArithmeticError, PyAttributeError, PyLookupError, PyMemoryError, PyTypeError, PyValueError};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
+use smallvec::SmallVec;
 
 use super::caller::Caller;
 use super::elements::to_scalar;
@@ -13,6 +18,7 @@ use crate::array::Array;
 use crate::device::Device;
 use crate::elementwise::{Row, rows};
 use crate::once::{Once, intern};
+use crate::small;
 
 /// A mistake with a larger array is reported as frit found it: NumPy would need the array evaluated to say the same.
 const MOST_BYTES_FOR_A_MISTAKE: usize = 256 << 20;
@@ -20,6 +26,10 @@ const MOST_BYTES_FOR_A_MISTAKE: usize = 256 << 20;
 #[pyclass(module = "frit._frit", frozen, subclass)]
 pub struct Function {
     name: String,
+    /// What stands for it in the signatures of small work.
+    id: u64,
+    /// Whether it makes an array of a list, when that is its only argument.
+    takes_lists: bool,
     /// The element-wise operation that plain operands go straight to.
     row: Option<&'static Row>,
     ours: Option<Py<PyAny>>,
@@ -28,6 +38,8 @@ pub struct Function {
     theirs: Option<Py<PyAny>>,
     /// Whether it is a method, which a library that holds the array calls without knowing of frit.
     is_method: bool,
+    /// The attribute of the first argument that NumPy's method is to be called on, if not on that itself.
+    receiver: Option<Py<PyString>>,
     is_missed: bool,
     has_effects: bool,
     /// Whether it does arithmetic, which `errstate` may trap.
@@ -107,6 +119,16 @@ impl Function {
         let py = arguments.py();
         let has_output = options.map_or(Ok(false), |options| options.contains(intern!(py, "out")))?;
         let Some(ours) = (if has_output { &self.ours_into } else { &self.ours }) else { return Ok(None) };
+        if self.takes_lists
+            && options.is_none()
+            && arguments.len() == 1
+            && let Some(array) = small::lists::array(&*arguments.get_borrowed_item(0)?)?
+        {
+            return Ok(Some(Bound::new(py, array)?.into_any()));
+        }
+        if !has_output && let Some(result) = small::call((self.id, ours.bind(py)), arguments, options, caller)? {
+            return Ok(Some(result));
+        }
         all_delivered(ours.bind(py).call(arguments, options)?, caller).map(Some)
     }
 
@@ -140,7 +162,12 @@ impl Function {
             caller,
             device,
         };
-        fallback.call(arguments, options.as_ref())
+        let (Some(receiver), Ok(first)) = (&self.receiver, arguments.get_item(0)) else {
+            return fallback.call(arguments, options.as_ref());
+        };
+        let mut all: SmallVec<[_; 4]> = arguments.iter().collect();
+        all[0] = first.getattr(receiver)?;
+        fallback.call(&PyTuple::new(py, all)?, options.as_ref())
     }
 
     #[inline]
@@ -174,7 +201,7 @@ impl Function {
     #[new]
     #[pyo3(signature = (
         name, theirs, ours = None, ours_into = None, *,
-        row = None, is_method = false, is_missed = true, has_effects = false, computes = true,
+        row = None, is_method = false, is_missed = true, has_effects = false, computes = true, receiver = None,
     ))]
     #[expect(clippy::too_many_arguments, reason = "Python names them")]
     fn new(
@@ -187,9 +214,26 @@ impl Function {
         is_missed: bool,
         has_effects: bool,
         computes: bool,
+        receiver: Option<Py<PyString>>,
     ) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(small::INDEXING + 1);
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        let takes_lists = ["numpy.array", "numpy.asarray", "numpy.asanyarray"].contains(&&*name);
         let row = rows::ALL.iter().copied().find(|known| Some(known.name) == row);
-        Self { name, row, ours, ours_into, theirs, is_method, is_missed, has_effects, computes }
+        Self {
+            name,
+            id,
+            takes_lists,
+            receiver,
+            row,
+            ours,
+            ours_into,
+            theirs,
+            is_method,
+            is_missed,
+            has_effects,
+            computes,
+        }
     }
 
     /// Whoever calls one of frit's functions by name has asked for frit's arrays, even from inside a library.
@@ -226,4 +270,16 @@ impl Function {
         }
         METHOD.import(this.py(), "types", "MethodType")?.call1((this, instance))
     }
+}
+
+/// A subclass of functions whose instances are all methods. Python calls those with the array first, and binds nothing.
+#[pyfunction]
+pub fn class_of_methods<'py>(base: &Bound<'py, PyType>) -> PyResult<Bound<'py, PyAny>> {
+    const METHOD_DESCRIPTOR: std::ffi::c_uint = 1 << 17;
+    let mut slots = [ffi::PyType_Slot { slot: 0, pfunc: std::ptr::null_mut() }];
+    let name = c"frit._function.Method".as_ptr();
+    let mut spec =
+        ffi::PyType_Spec { name, basicsize: 0, itemsize: 0, flags: METHOD_DESCRIPTOR, slots: slots.as_mut_ptr() };
+    // SAFETY: the specification adds nothing to the base but the flag, and its name lives for ever.
+    unsafe { Bound::from_owned_ptr_or_err(base.py(), ffi::PyType_FromSpecWithBases(&mut spec, base.as_ptr())) }
 }

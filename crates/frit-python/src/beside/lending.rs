@@ -13,6 +13,7 @@ use super::copies;
 use super::elements::{descriptor, to_scalar};
 use crate::array::Array;
 use crate::error::OrRaise;
+use crate::small;
 use crate::view::View;
 
 pub type Theirs<'py> = Bound<'py, PyUntypedArray>;
@@ -100,8 +101,18 @@ pub fn lend<'py>(x: &Bound<'py, Array>) -> PyResult<Theirs<'py>> {
     Lent::show(&Lent::of_loan(&owner, loan)?, &x.get().view(py), x.get().dtype(py), x.get().is_writable.get(py))
 }
 
-/// A read-only array for one call, if [`lend`] would have to copy the memory because a pending expression needs it.
+/// A read-only array for one call, if [`lend`] would have to copy the memory because a pending expression needs it, or if
+/// the array is so small that sharing it would take a good part of the call.
 pub fn lend_to_read<'py>(x: &Bound<'py, Array>) -> PyResult<Option<Theirs<'py>>> {
+    let is_small = x.get().size(x.py()) <= small::MOST_ELEMENTS.get(x.py());
+    let at_hand =
+        |cell: &frit::AnyArray, _: Option<&_>| Some((embedding::small::address(cell)?, embedding::alias(cell)));
+    if let Some((start, value)) =
+        is_small.then(|| x.get().peek(x.py(), at_hand)).flatten().filter(|(_, value)| !embedding::is_shared(value))
+    {
+        let lent = Lent::new(&Array::owner(x), start, value)?;
+        return Lent::show(&lent, &x.get().view(x.py()), x.get().dtype(x.py()), false).map(Some);
+    }
     let (py, owner) = (x.py(), evaluated_owner(x)?);
     let loan = embedding::lend_to_read(&owner.get().own_cell(py).value).or_raise()?;
     loan.map(|loan| Lent::show(&Lent::of_loan(&owner, loan)?, &x.get().view(py), x.get().dtype(py), false)).transpose()

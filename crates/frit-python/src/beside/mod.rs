@@ -18,6 +18,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(caller::forget_callers, module)?)?;
     module.add_function(wrap_pyfunction!(copies::to_numpy, module)?)?;
     module.add_function(wrap_pyfunction!(fallback::holds_arrays, module)?)?;
+    module.add_function(wrap_pyfunction!(function::class_of_methods, module)?)?;
     module.add_function(wrap_pyfunction!(identity::finish_type, module)?)?;
     module.add_function(wrap_pyfunction!(lending::as_numpy, module)?)?;
     module.add_function(wrap_pyfunction!(wrapping::from_numpy, module)?)

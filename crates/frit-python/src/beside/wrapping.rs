@@ -159,8 +159,17 @@ fn is_small(array: &Theirs<'_>, dtype: DType) -> bool {
     array.len() * dtype.size() <= MOST_COPIED_BYTES && array.is_c_contiguous() && !array.is_empty()
 }
 
-/// A copy of a row-major array.
+/// A copy of a row-major array that isn't empty.
 fn snapshot(array: &Theirs<'_>, dtype: DType, device: &frit::Device) -> PyResult<AnyArray> {
+    if embedding::is_host(device) && dtype != DType::Bool {
+        // SAFETY: the array keeps its bytes, which have no gaps and fill the new one.
+        return unsafe {
+            let (value, address) = embedding::small::fresh(dtype, array.shape(), device).or_raise()?;
+            let bytes = &*bytes_of(array);
+            std::ptr::with_exposed_provenance_mut::<u8>(address).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            Ok(value)
+        };
+    }
     let extents: Dims<isize> = array.shape().iter().map(|&extent| extent as isize).collect();
     // SAFETY: the array keeps its bytes, which have no gaps.
     embedding::from_bytes(unsafe { &*bytes_of(array) }, &extents, dtype, device).or_raise()

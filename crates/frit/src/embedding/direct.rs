@@ -11,7 +11,7 @@ use crate::element::with_element;
 use crate::error::Call;
 use crate::graph::Node;
 use crate::shape::MOST_AXES;
-use crate::{AnyArray, Error, Result};
+use crate::{Error, Result};
 
 /// The elements that a plain loop writes in about the time that it takes to launch a kernel.
 pub(super) const MOST_DIRECT_ELEMENTS: usize = 2048;
@@ -71,36 +71,6 @@ unsafe fn spread<T: Copy>(buffer: u64, layout: &Layout, mut elements: &[T]) {
             None => elements.split_off(..len).into_iter().flatten().copied().enumerate().for_each(write),
         }
     });
-}
-
-/// Copies a small view to another of its shape and type by a plain loop, and says whether that could be done. It makes no
-/// node for either. Without a `source`, both are views of `array`.
-pub fn copy_directly(array: &mut AnyArray, region: &Layout, source: Option<&AnyArray>, from: &Layout) -> Result<bool> {
-    let node = array.node()?;
-    let source = source.unwrap_or(array).node()?;
-    let is_plain = node.queue.is_host
-        && std::ptr::eq(node.queue, source.queue)
-        && (node.dtype, &region.shape) == (source.dtype, &from.shape)
-        && is_small(region)
-        && region.lies_within(node.size())
-        && from.lies_within(source.size())
-        && source.has_no_deferred_error();
-    if !is_plain {
-        return Ok(false);
-    }
-    let evaluator = node.queue.evaluator();
-    let (Some(to), Some(buffer)) = (evaluator.own_buffer(node), evaluator.ready_buffer(source)) else {
-        return Ok(false);
-    };
-    let to = to.address().map_err(Error::of_device)?;
-    let buffer = buffer.address().map_err(Error::of_device)?;
-    // SAFETY: the layouts lie in the buffers, which the nodes hold, and nothing else can read the target's old values.
-    with_element!(node.dtype, T => unsafe {
-        let mut elements = Elements::<T>::new();
-        gather(buffer, from, &mut elements);
-        spread(to, region, &elements);
-    });
-    Ok(true)
 }
 
 /// Makes a small write on the host by a plain loop, or gives the value back if that can't be done. The region lies in

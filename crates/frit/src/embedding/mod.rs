@@ -9,11 +9,11 @@ mod direct;
 mod interpreter;
 mod scalar;
 mod sharing;
+pub mod small;
 mod strided;
 
 pub use bytes::{element, from_bytes, read_bytes};
 pub use computation::run;
-pub use direct::copy_directly;
 pub use frit_fusion::{Computation, Dims, ElementOp, Layout};
 pub use frit_ir::with_math_functions;
 pub use frit_runtime::headroom::ReservingAllocator;
@@ -81,6 +81,12 @@ pub fn set_random_position(source: &mut crate::Random, position: (u64, usize)) {
 #[inline]
 pub fn is_host(device: &Device) -> bool {
     device.0.is_host
+}
+
+/// A number that no other device has.
+#[inline]
+pub fn identity(device: &Device) -> u64 {
+    std::ptr::from_ref(device.0).addr() as u64
 }
 
 /// Runs a call that is left to another library, and notes it in the trace if there is one.

@@ -1,6 +1,7 @@
-//! Runs executables on a device. This file compiles their kernels, `run` takes their steps, and `replay` does so for
-//! captured ones.
+//! Runs executables on a device. This file compiles their kernels, `run` takes their steps, `replay` does so for
+//! captured ones, and `immediate` for small ones on the host.
 
+mod immediate;
 mod replay;
 mod run;
 
@@ -13,6 +14,7 @@ use frit_fusion::{Code, Executable};
 use frit_runtime::{Device, Function, Replays};
 use smallvec::SmallVec;
 
+pub use immediate::Immediate;
 pub(crate) use run::{Frame, STATUS_BYTES};
 
 use crate::embedding::allow_threads;

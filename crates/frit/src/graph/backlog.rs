@@ -130,6 +130,11 @@ impl Backlog {
         self.marks.load(Relaxed) & LARGE != 0
     }
 
+    #[inline]
+    pub fn has_marks(&self) -> bool {
+        self.marks.load(Relaxed) & !LARGE != 0
+    }
+
     /// Whether an assignment may be pending.
     #[inline]
     pub fn has_update(&self) -> bool {

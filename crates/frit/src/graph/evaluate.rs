@@ -76,7 +76,7 @@ impl Evaluator {
 
     /// The executable for the recording, whose frame then has its binding.
     #[inline]
-    fn compile(&mut self) -> Arc<Compiled> {
+    pub(super) fn compile(&mut self) -> Arc<Compiled> {
         let found = self.compiler.find(&self.recording.tape, &mut self.recording.frame.binding);
         found.unwrap_or_else(|| {
             self.compiling(|compiler, Recording { tape, frame, .. }, library| {

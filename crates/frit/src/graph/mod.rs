@@ -8,7 +8,7 @@
 //! nodes in order), `keep` (which of them to store) and `record` (the tape). `unfinished` keeps a run that has stopped half
 //! way. `backlog` bounds the length of each graph, and `budget` the memory of all. `exclusive` hands buffers to users'
 //! kernels, `check` looks at arrays of indices, and `deferred` reports the bad ones. `shared` is about the one exception:
-//! memory that the application can change. `trace` records graphs on placeholders, for a capture.
+//! memory that the application can change. `trace` records graphs on placeholders, for a capture or for `small` work.
 
 mod backlog;
 mod budget;
@@ -22,6 +22,7 @@ mod loans;
 mod node;
 mod record;
 mod shared;
+mod small;
 mod trace;
 mod unfinished;
 mod walk;
@@ -39,6 +40,7 @@ pub(crate) use exclusive::make_exclusive;
 pub(crate) use guard::EvaluatorGuard;
 pub(crate) use node::{Node, Op, Operands, Source};
 pub(crate) use shared::{detach, share, write_through};
+pub(crate) use small::free_spares;
 pub(crate) use trace::{Closure, Traced};
 
 use crate::execute::Compiled;

@@ -37,6 +37,8 @@ pub struct Node {
     /// The [checks](Check) behind it, once it is ready, or is itself a check that has been queued.
     pub(super) checks: OnceLock<Arc<DeferredError>>,
     pub(super) state: QCell<State>,
+    /// Where its elements are once it is ready, if that is on the host; else 0.
+    pub(super) address: AtomicUsize,
     pub(super) backlog: Backlog,
     /// The last walk that met this node, and its place in that walk.
     pub(super) mark: (AtomicU64, AtomicUsize),
@@ -134,13 +136,16 @@ impl Node {
     pub(super) fn new(queue: &'static Queue, dtype: DType, shape: Dims, state: State, backlog: Backlog) -> Arc<Self> {
         backlog.note_size(shape.iter().product::<usize>() * dtype.size());
         let deferred = deferred_of(state.operands().iter().filter_map(Source::node));
+        let address = if let State::Ready(buffer) = &state { buffer.host_address() } else { None };
+        let address = address.unwrap_or(0).into();
         let state = queue.owner.cell(state);
         let (checks, mark, computed, small_views) = Default::default();
         queue.budget.count_node();
-        Arc::new(Self { queue, dtype, shape, deferred, checks, state, backlog, mark, computed, small_views })
+        Arc::new(Self { queue, dtype, shape, deferred, checks, state, address, backlog, mark, computed, small_views })
     }
 
     /// Whether no bad index can lie behind a node that is ready.
+    #[inline(always)]
     pub(crate) fn has_no_deferred_error(&self) -> bool {
         self.deferred.is_none() && self.checks.get().is_none()
     }

@@ -81,11 +81,15 @@ impl Recording {
         states: &States,
         parameters: impl Iterator<Item = &'a Arc<Node>>,
         results: &'a [Arc<Node>],
+        access: Access,
     ) {
         for visit in states.walk(&parameters.chain(results).collect::<Vec<_>>()) {
             let id = match visit.state {
+                State::Pending(Op::Placeholder(_), _) => {
+                    self.tape.parameter(visit.node.dtype, &visit.node.shape, Parameter { access, misalignment: 0 })
+                }
                 State::Pending(op, operands) => self.operation(visit.node, op, operands),
-                State::Ready(buffer) => self.parameter(visit.node, buffer, Access::Read),
+                State::Ready(buffer) => self.parameter(visit.node, buffer, access),
             };
             self.ids.push(id);
         }

@@ -10,7 +10,7 @@ use super::backlog::Backlog;
 use super::node::{Node, Op, Operands, State};
 use super::{Check, DeferredError, Evaluator, EvaluatorGuard, Queue};
 use crate::error::Call;
-use crate::execute::{Compiled, Frame};
+use crate::execute::{Compiled, Frame, Immediate};
 use crate::{DType, Error, Result};
 
 /// Some graphs on the same placeholders, as computations with the same parameters.
@@ -124,7 +124,12 @@ impl Evaluator {
         for results in regions {
             self.recording.clear();
             self.recording.tape.follow(closure.scalars.len(), closure.checks.len());
-            self.recording.record_region(&self.states, placeholders.iter().chain(&closure.constants), results);
+            self.recording.record_region(
+                &self.states,
+                placeholders.iter().chain(&closure.constants),
+                results,
+                Access::Read,
+            );
             computations.push(self.recording.tape.computation());
             closure.scalars.extend(&self.recording.frame.scalars);
             closure.checks.extend(self.recording.checks.iter().map(|node| self.states.check_of(node)));
@@ -134,6 +139,30 @@ impl Evaluator {
             self.states.checks_behind(root, DeferredError::either(deferred, &root.deferred))
         });
         Traced { regions: computations, closure }
+    }
+
+    /// Compiles a graph on placeholders for running at once, if it is small and needs only them and arrays that are ready.
+    pub fn immediate(&mut self, placeholders: &[Arc<Node>], result: &Arc<Node>) -> Result<Option<Immediate>> {
+        let mut constants = Vec::new();
+        for visit in self.states.walk(&[result]) {
+            match visit.op() {
+                None if visit.node.has_no_deferred_error() && !visit.node.may_be_shared() => {
+                    constants.push(visit.node.clone())
+                }
+                Some(Op::Placeholder(_)) if placeholders.iter().any(|own| Arc::ptr_eq(own, visit.node)) => {}
+                None | Some(Op::Placeholder(_) | Op::Unfinished(_)) => return Ok(None),
+                Some(_) => {}
+            }
+        }
+        self.recording.clear();
+        let parameters = placeholders.iter().chain(&constants);
+        self.recording.record_region(&self.states, parameters, std::slice::from_ref(result), Access::Borrow);
+        let compiled = self.compile();
+        let frame = &mut self.recording.frame;
+        let arrays = (placeholders.len(), std::mem::take(&mut frame.buffers));
+        let immediate = Immediate::new(self.device, (&compiled, &frame.binding), arrays, &frame.scalars);
+        self.recording.clear();
+        immediate
     }
 
     /// Compiles a computation that will be run again and again.

@@ -49,9 +49,11 @@ impl States {
         if node.backlog.has_check() {
             self.inherit_checks(node, None);
         }
+        let address = buffer.host_address().unwrap_or(0);
         *self.owner.rw(&node.state) = State::Ready(buffer);
         node.backlog.clear();
         node.backlog.note_size(node.bytes());
+        node.address.store(address, std::sync::atomic::Ordering::Release);
     }
 
     /// Replaces what a node is pending on.

@@ -27,9 +27,6 @@ fn a_layout_that_overflows_or_is_malformed_touches_nothing() {
     on_each_device(|device| {
         let mut x = AnyArray::from(positions(&[16], device));
         for bad in &layouts {
-            let harmless = layout(&bad.shape, &vec![0; bad.shape.len()], 0);
-            assert!(!embedding::copy_directly(&mut x, bad, None, &harmless).unwrap());
-            assert!(!embedding::copy_directly(&mut x, &harmless, None, bad).unwrap());
             assert!(embedding::strided(&x, bad).check().is_err());
             assert!(embedding::write_strided(&mut x, bad, Argument::Scalar(Scalar::of(7))).is_err());
             assert!(embedding::sliced(bad, &s![-1]).is_err());
@@ -53,7 +50,6 @@ fn positions_lengths_and_operands_are_checked() {
         assert!(embedding::apply(ElementOp::Add, "add", [one(), one()]).check().is_err());
         assert!(embedding::apply(ElementOp::Add, "add", [Argument::Array(x.clone())]).check().is_err());
         assert!(embedding::apply(ElementOp::Neg, "neg", [Argument::Array(x.clone()), one()]).check().is_err());
-        assert!(Scalar::apply(ElementOp::Add, &[]).is_none());
 
         let floats = x.cast(DType::F32);
         assert_says(&embedding::scatter(&mut x, &floats, one(), Scatter::Add).unwrap_err(), &["i32 or i64"]);

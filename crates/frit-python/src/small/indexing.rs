@@ -1,0 +1,231 @@
+//! Indexing that picks a few elements of an array that is ready on the host: single ones, and rows by a mask or by integers.
+
+use frit::DType;
+use frit::embedding::{self, Argument, Dims, small};
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use smallvec::SmallVec;
+
+use super::MOST_ELEMENTS;
+use super::moves::{Elements, copy, new_array};
+use crate::array::Array;
+use crate::beside::elements::{from_scalar, is_float64, scalar_at};
+use crate::operand::Operand;
+
+#[inline(always)]
+fn integer(object: &Bound<'_, PyAny>) -> Option<isize> {
+    match object.is_exact_instance_of::<PyInt>() {
+        true => object.extract().ok(),
+        false => from_scalar(object).filter(|value| value.dtype.is_integer())?.as_integer().try_into().ok(),
+    }
+}
+
+/// An index as a position below an extent, if it is in range.
+#[inline(always)]
+fn position(index: isize, extent: usize) -> Option<usize> {
+    Some(if index < 0 { extent.wrapping_add_signed(index) } else { index as usize })
+        .filter(|&position| position < extent)
+}
+
+/// The place in the cell of the element that a key of nothing but integers chooses.
+#[inline(always)]
+fn place_of_element(
+    key: &Bound<'_, PyAny>,
+    cell: &frit::AnyArray,
+    layout: Option<&embedding::Layout>,
+) -> Option<usize> {
+    let shape = layout.map_or_else(|| embedding::shape_of(cell).ok(), |layout| Some(&layout.shape[..]))?;
+    let step = |place: usize, axis: usize, item: &Bound<'_, PyAny>| {
+        let position = position(integer(item)?, shape[axis])?;
+        Some(layout.map_or(place * shape[axis] + position, |layout| {
+            place.wrapping_add_signed(position as isize * layout.strides[axis])
+        }))
+    };
+    let start = layout.map_or(0, |layout| layout.offset);
+    match key.cast_exact::<PyTuple>() {
+        Ok(items) if items.len() == shape.len() => {
+            items.iter_borrowed().enumerate().try_fold(start, |place, (axis, item)| step(place, axis, &item))
+        }
+        Err(_) if shape.len() == 1 => step(start, 0, key),
+        _ => None,
+    }
+}
+
+/// The element that a key chooses, as NumPy's scalar.
+#[inline(always)]
+pub fn element<'py>(array: &Array, key: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let py = key.py();
+    let dtype = array.dtype(py);
+    let address = array
+        .peek(py, |cell, layout| Some(place_of_element(key, cell, layout)? * dtype.size() + small::address(cell)?));
+    // SAFETY: the element was found just now.
+    address.filter(|_| dtype != DType::BF16).map(|address| unsafe { scalar_at(py, address, dtype) }).transpose()
+}
+
+/// A number as it is in memory, if it takes a type without NumPy's having anything to say.
+#[inline(always)]
+fn bits_of(value: &Bound<'_, PyAny>, dtype: DType) -> Option<u128> {
+    if dtype == DType::F64 && (value.is_exact_instance_of::<PyFloat>() || is_float64(value)) {
+        // SAFETY: it is a live `float`.
+        return Some(unsafe { pyo3::ffi::PyFloat_AsDouble(value.as_ptr()) }.to_bits().into());
+    }
+    let is_exact = value.is_exact_instance_of::<PyInt>() && (dtype.is_integer() || dtype == DType::F64);
+    let number = match is_exact {
+        true => Operand::of_number(value).ok()??,
+        false => Operand::Element(from_scalar(value).filter(|element| element.dtype == dtype)?),
+    };
+    if let Ok(Argument::Scalar(number)) = number.into_type(dtype) { Some(number.to_bits()) } else { None }
+}
+
+/// Writes a number to the element that a key chooses, and says whether that could be done.
+#[inline(always)]
+pub fn set_element(array: &Array, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> bool {
+    let py = key.py();
+    let dtype = array.dtype(py);
+    let Some(bits) = bits_of(value, dtype) else { return false };
+    let address = array.peek_to_write(py, |cell, layout| {
+        Some(place_of_element(key, cell, layout)? * dtype.size() + small::address_to_write(cell)?)
+    });
+    // SAFETY: the element was found just now. On a little-endian machine the bits start with it.
+    address
+        .map(|address| unsafe { copy(dtype.size(), &[], (address, &[]), ((&raw const bits).expose_provenance(), &[])) })
+        .is_some()
+}
+
+/// The rows that a key picks: their distances from the first element, their shape, and the axes that the key takes.
+struct Rows {
+    offsets: SmallVec<[isize; 64]>,
+    shape: Dims,
+    axes: usize,
+}
+
+/// Calls `visit` with the addresses of each element of two arrays of one shape, in row-major order.
+#[inline]
+fn each_pair(shape: &[usize], firsts: [isize; 2], strides: [&[isize]; 2], visit: &mut impl FnMut([isize; 2])) {
+    let at = |nth: usize| [0, 1].map(|side| firsts[side] + nth as isize * strides[side][0]);
+    match shape {
+        [] => visit(firsts),
+        &[len] => (0..len).for_each(|nth| visit(at(nth))),
+        [len, rest @ ..] => {
+            (0..*len).for_each(|nth| each_pair(rest, at(nth), strides.map(|strides| &strides[1..]), visit))
+        }
+    }
+}
+
+impl Rows {
+    /// For a mask, or for integers along the first axis that are all in range.
+    fn new(key: &Bound<'_, PyAny>, array: &Array, elements: &Elements) -> Option<Self> {
+        let py = key.py();
+        let (&extent, &stride) = elements.shape.first().zip(elements.strides.first())?;
+        let offset = |index: isize| position(index, extent).map(|position| position as isize * stride);
+        if let Ok(list) = key.cast_exact::<PyList>() {
+            let offsets = list
+                .iter()
+                .take(MOST_ELEMENTS.get(py))
+                .map(|item| offset(integer(&item)?))
+                .collect::<Option<SmallVec<_>>>()?;
+            return (offsets.len() == list.len()).then(|| Self {
+                shape: Dims::from_elem(offsets.len(), 1),
+                offsets,
+                axes: 1,
+            });
+        }
+        let key = Elements::of(py, Array::of_object(key).filter(|key| key.device == array.device)?)
+            .filter(|key| key.is_small(py))?;
+        let axes = key.shape.len();
+        let mut offsets = SmallVec::<[isize; 64]>::with_capacity(key.size());
+        if key.dtype == DType::Bool && axes > 0 && elements.shape.starts_with(&key.shape) {
+            let mut count = 0;
+            // SAFETY: the mask was found just now, and there is room for an offset for each of its elements.
+            unsafe {
+                let room = offsets.as_mut_ptr();
+                each_pair(
+                    &key.shape,
+                    [key.first as isize, 0],
+                    [&key.strides, &elements.strides],
+                    &mut |[flag, offset]| {
+                        room.add(count).write(offset);
+                        count += usize::from(*std::ptr::with_exposed_provenance::<u8>(flag as usize) != 0);
+                    },
+                );
+                offsets.set_len(count);
+            }
+            return Some(Self { offsets, shape: Dims::from_elem(count, 1), axes });
+        } else if key.dtype != DType::I64 || axes != 1 {
+            return None;
+        }
+        for nth in 0..key.shape[0] as isize {
+            // SAFETY: the indices were found just now.
+            let index = unsafe {
+                *std::ptr::with_exposed_provenance::<i64>(key.first.wrapping_add_signed(nth * key.strides[0]))
+            };
+            offsets.push(offset(index as isize)?);
+        }
+        Some(Self { offsets, shape: key.shape, axes: 1 })
+    }
+
+    /// The shape of all that is picked, if that is small and each row is row-major, as NumPy's copy of it then is.
+    fn picked(&self, py: Python<'_>, elements: &Elements) -> Option<Dims> {
+        let shape: Dims = self.shape.iter().chain(&elements.shape[self.axes..]).copied().collect();
+        let is_small = shape.iter().product::<usize>().wrapping_sub(1) < MOST_ELEMENTS.get(py);
+        (is_small && crate::order::is_row_major(&elements.strides[self.axes..])).then_some(shape)
+    }
+
+    /// Copies each row to its place in a list of them, or back.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`].
+    #[inline]
+    unsafe fn exchange(&self, whole: &Elements, list: &Elements, is_write: bool) {
+        let shape = &whole.shape[self.axes..];
+        for (nth, &offset) in self.offsets.iter().enumerate() {
+            let row = (whole.first.wrapping_add_signed(offset), &whole.strides[self.axes..]);
+            let listed = (list.first.wrapping_add_signed(nth as isize * list.strides[0]), &list.strides[1..]);
+            let (target, source) = if is_write { (row, listed) } else { (listed, row) };
+            // SAFETY: the caller's promises. The usual element is copied with no call.
+            unsafe {
+                if shape.is_empty() && whole.dtype.size() == 8 {
+                    let element = std::ptr::with_exposed_provenance::<u64>(source.0).read_unaligned();
+                    std::ptr::with_exposed_provenance_mut::<u64>(target.0).write_unaligned(element);
+                } else {
+                    copy(whole.dtype.size(), shape, target, source);
+                }
+            }
+        }
+    }
+}
+
+/// A copy of the rows that a key picks.
+pub fn rows(array: &Array, key: &Bound<'_, PyAny>) -> PyResult<Option<Array>> {
+    let py = key.py();
+    let Some(elements) = Elements::of(py, array) else { return Ok(None) };
+    let Some(rows) = Rows::new(key, array, &elements) else { return Ok(None) };
+    let Some(shape) = rows.picked(py, &elements) else { return Ok(None) };
+    // SAFETY: the rows are in range, and fill the new array.
+    unsafe {
+        let (picked, list) = new_array(elements.dtype, &shape, &array.device)?;
+        rows.exchange(&elements, &list, false);
+        Ok(Some(picked))
+    }
+}
+
+/// Writes to the rows that a key picks, in its order, and says whether that could be done.
+pub fn set_rows(array: &Array, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> bool {
+    let py = key.py();
+    let dtype = array.dtype(py);
+    let bits = bits_of(value, dtype);
+    let write = || {
+        let source = match &bits {
+            Some(bits) => Elements::dense(std::ptr::from_ref(bits).expose_provenance(), dtype, &[]),
+            None => Elements::of(py, Array::of_object(value).filter(|value| value.device == array.device)?)?,
+        };
+        let target = Elements::to_write(py, array, None)?;
+        let rows = Rows::new(key, array, &target)?;
+        let source = source.broadcast(&rows.picked(py, &target)?)?;
+        // SAFETY: all were found just now, and the rows are in range.
+        (source.dtype == dtype && !source.may_overlap(&target))
+            .then(|| unsafe { rows.exchange(&target, &source, true) })
+    };
+    write().is_some()
+}

@@ -1,0 +1,106 @@
+//! `array` of lists of numbers, or of small arrays.
+
+use frit::{DType, embedding};
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use smallvec::SmallVec;
+
+use super::MOST_ELEMENTS;
+use super::moves::{Elements, copy, new_array};
+use crate::array::Array;
+use crate::beside::elements::is_float64;
+use crate::device::preferred;
+
+/// Deeper lists are rare, and are left to NumPy.
+const MOST_DEPTH: usize = 4;
+
+/// The items of a list or a tuple.
+fn items<'py>(object: &Bound<'py, PyAny>) -> Option<impl ExactSizeIterator<Item = Bound<'py, PyAny>>> {
+    let list = object.cast_exact::<PyList>().ok().cloned();
+    let tuple = object.cast_exact::<PyTuple>().ok().cloned();
+    let len = list.as_ref().map(PyListMethods::len).or_else(|| tuple.as_ref().map(PyTupleMethods::len))?;
+    let item = move |nth| list.as_ref().map(|list| list.get_item(nth)).or_else(|| Some(tuple.as_ref()?.get_item(nth)));
+    Some((0..len).map(move |nth| item(nth).and_then(Result::ok).expect("no code of Python's runs meanwhile")))
+}
+
+#[derive(Default)]
+struct Numbers {
+    bits: SmallVec<[u64; 32]>,
+    /// Whether they are floats. Until the first float they are integers.
+    are_floats: bool,
+}
+
+impl Numbers {
+    fn add(&mut self, object: &Bound<'_, PyAny>, shape: &[usize]) -> Option<()> {
+        if let [extent, rest @ ..] = shape {
+            return items(object).filter(|items| items.len() == *extent)?.try_for_each(|item| self.add(&item, rest));
+        }
+        if object.is_exact_instance_of::<PyFloat>() || is_float64(object) {
+            if !std::mem::replace(&mut self.are_floats, true) {
+                self.bits.iter_mut().for_each(|bits| *bits = (*bits as i64 as f64).to_bits());
+            }
+            // SAFETY: it is a live `float`.
+            self.bits.push(unsafe { ffi::PyFloat_AsDouble(object.as_ptr()) }.to_bits());
+        } else {
+            let integer: i64 = object.cast_exact::<PyInt>().ok()?.extract().ok()?;
+            self.bits.push(if self.are_floats { (integer as f64).to_bits() } else { integer as u64 });
+        }
+        Some(())
+    }
+}
+
+/// The array of a list of floats and integers, or of like small arrays that are ready, if it is one of those.
+pub fn array(object: &Bound<'_, PyAny>) -> PyResult<Option<Array>> {
+    let py = object.py();
+    let mut shape = SmallVec::<[usize; MOST_DEPTH]>::new();
+    let mut first = object.clone();
+    while let Some((len, item)) = items(&first).map(|mut items| (items.len(), items.next())) {
+        let Some(item) = item.filter(|_| shape.len() < MOST_DEPTH) else { return Ok(None) };
+        shape.push(len);
+        first = item;
+    }
+    if let (Some(piece), &[count]) = (Array::of_object(&first), &shape[..]) {
+        return stacked(object, count, piece);
+    }
+    let size = shape.iter().fold(1usize, |size, &extent| size.saturating_mul(extent));
+    let device = preferred()?;
+    let mut numbers = Numbers::default();
+    if shape.is_empty()
+        || size > MOST_ELEMENTS.get(py)
+        || !embedding::is_host(&device)
+        || numbers.add(object, &shape).is_none()
+    {
+        return Ok(None);
+    }
+    // SAFETY: there is a number for each element.
+    unsafe {
+        let (array, elements) = new_array(if numbers.are_floats { DType::F64 } else { DType::I64 }, &shape, &device)?;
+        std::ptr::with_exposed_provenance_mut::<u64>(elements.first)
+            .copy_from_nonoverlapping(numbers.bits.as_ptr(), size);
+        Ok(Some(array))
+    }
+}
+
+fn stacked(list: &Bound<'_, PyAny>, count: usize, first: &Array) -> PyResult<Option<Array>> {
+    let py = list.py();
+    let Some(model) = Elements::of(py, first).filter(|model| model.is_small(py) && model.shape.len() < MOST_DEPTH)
+    else {
+        return Ok(None);
+    };
+    let shape: SmallVec<[usize; MOST_DEPTH]> = std::iter::once(count).chain(model.shape.iter().copied()).collect();
+    // SAFETY: the array is only given once every piece has been copied.
+    let (array, target) = unsafe { new_array(model.dtype, &shape, &first.device) }?;
+    for (nth, item) in items(list).expect("it is a list").enumerate() {
+        let piece = Array::of_object(&item)
+            .filter(|piece| piece.device == first.device)
+            .and_then(|piece| Elements::of(py, piece));
+        let Some(piece) = piece.filter(|piece| piece.dtype == model.dtype && piece.shape == model.shape) else {
+            return Ok(None);
+        };
+        let place = (target.first + nth * target.strides[0] as usize, &target.strides[1..]);
+        // SAFETY: the piece was found just now, and has a row of the new array to itself.
+        unsafe { copy(model.dtype.size(), &model.shape, place, (piece.first, &piece.strides)) };
+    }
+    Ok(Some(array))
+}

@@ -1,0 +1,342 @@
+//! Small work on the host runs at once, since recording and fusing it would take longer than doing it.
+//!
+//! A call whose arrays are all small and ready has a *signature*: its function, its arrays' types and layouts, and its other
+//! arguments. The first call with a signature runs the usual implementation on placeholders, and compiles what that has
+//! recorded. Later ones only look the kernels up and call them, so the bits are those of the lazy path. What only moves
+//! elements needs no kernel: see `moves`.
+
+pub mod indexing;
+pub mod lists;
+pub mod moves;
+mod signature;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use frit::embedding::small::{self, Immediate};
+use frit::embedding::{self, Dims, Layout};
+use frit::{AnyArray, DType};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::array::Array;
+use crate::attached::Attached;
+use crate::beside::caller::Caller;
+use crate::beside::elements::scalar_at;
+use crate::beside::function::delivered;
+use crate::elementwise::Row;
+use crate::error::OrRaise;
+use crate::view::View;
+use signature::{Signature, StandIns};
+
+/// The most elements in a small array. From about here on, a chain of a few operations is faster as one kernel.
+pub static MOST_ELEMENTS: Attached<usize> = Attached::new(2048);
+/// The signatures that are kept. When there are more, all are forgotten, and those still in use soon come back.
+const MOST_SIGNATURES: usize = 1 << 14;
+
+/// What stands for advanced indexing in a signature. The functions' numbers follow it.
+pub const INDEXING: u64 = 1;
+
+type Table = HashMap<Box<[u64]>, Rc<Entry>>;
+
+static TABLE: Attached<Option<Table>> = Attached::new(None);
+
+thread_local! {
+    static IS_TRACING: Cell<bool> = const { Cell::new(false) };
+}
+
+struct Entry {
+    /// There is none if the call reads a value, writes, is large or goes wrong. It then takes the usual way.
+    shortcut: Option<Shortcut>,
+    /// Set if it only gives one of its arrays, or a view of that.
+    showing: Option<Showing>,
+    /// The objects that the signature knows by their addresses.
+    _named: Vec<Py<PyAny>>,
+}
+
+struct Shortcut {
+    immediate: Immediate,
+    /// For an element-wise function, the type in which each operand is given.
+    operand_types: [DType; 3],
+    device: frit::Device,
+    dtype: DType,
+    /// The shape in memory, and the layout in which the result shows that, unless it is the same.
+    shape: Dims,
+    layout: Option<Layout>,
+    is_scalar: bool,
+}
+
+impl Shortcut {
+    /// From what an implementation has made of stand-ins, if that is a new small array.
+    fn new(result: &Bound<'_, PyAny>, stand_ins: &StandIns, operand_types: [DType; 3]) -> Option<Self> {
+        let py = result.py();
+        let array = result.cast_exact::<Array>().ok()?;
+        let own = array.get();
+        let value = Array::owner(array).get().plain_cell(py)?;
+        let view = own.link(py).map(|link| link.view.clone());
+        let is_new = stand_ins.are_untouched(py)
+            && stand_ins.behind(array).is_none()
+            && own.is_writable.get(py)
+            && own.size(py) > 0;
+        if !is_new
+            || view.as_ref().is_some_and(|view| view.part.is_some())
+            || value.size().ok()? > MOST_ELEMENTS.get(py)
+        {
+            return None;
+        }
+        Some(Self {
+            immediate: small::immediate(&stand_ins.placeholders, &value).ok()??,
+            operand_types,
+            device: own.device.clone(),
+            dtype: own.dtype(py),
+            shape: embedding::shape_of(&value).ok()?.into(),
+            layout: view.map(|view| view.layout),
+            is_scalar: own.is_scalar,
+        })
+    }
+
+    /// The result, unless an index is out of range.
+    ///
+    /// # Safety
+    ///
+    /// The addresses are those of the operands of a call with this shortcut's signature.
+    #[inline(always)]
+    unsafe fn array(&self, addresses: &[usize]) -> PyResult<Option<Array>> {
+        // SAFETY: the caller's promise. The kernels write the whole result, and we have the interpreter's lock.
+        let (value, is_right) = unsafe {
+            let (value, address) = small::fresh(self.dtype, &self.shape, &self.device).or_raise()?;
+            (value, self.immediate.run(addresses, address).or_raise()?)
+        };
+        Ok(is_right
+            .then(|| Array::of_parts(value, self.dtype, self.device.clone(), self.layout.clone(), self.is_scalar)))
+    }
+
+    /// The same, as its caller gets it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`array`](Self::array).
+    #[inline(always)]
+    unsafe fn deliver<'py>(
+        &self,
+        py: Python<'py>,
+        addresses: &[usize],
+        caller: Caller,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        if self.is_scalar && self.shape.is_empty() && caller.wants_numpys_scalars() && self.dtype != DType::BF16 {
+            let mut element = 0u128;
+            let address = (&raw mut element).expose_provenance();
+            // SAFETY: the caller's promise, and there is room for one element of any type.
+            return unsafe {
+                let is_right = self.immediate.run(addresses, address).or_raise()?;
+                is_right.then(|| scalar_at(py, address, self.dtype)).transpose()
+            };
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.array(addresses) }?.map(|array| delivered(py, array, caller)).transpose()
+    }
+}
+
+/// A result that is one of a call's arrays, or a view of it.
+struct Showing {
+    operand: usize,
+    /// The view, counted from the operand's lowest element, and whether it is writable.
+    view: Option<(View, bool)>,
+}
+
+impl Showing {
+    fn new(result: &Bound<'_, PyAny>, stand_ins: &StandIns) -> Option<Self> {
+        let py = result.py();
+        let array =
+            result.cast_exact::<Array>().ok().filter(|array| !array.get().is_scalar && stand_ins.are_untouched(py))?;
+        let view = (!Array::owner(array).is(array)).then(|| (array.get().view(py), array.get().is_writable.get(py)));
+        Some(Self { operand: stand_ins.behind(array)?, view })
+    }
+
+    fn of<'py>(&self, array: &Bound<'py, Array>) -> PyResult<Bound<'py, PyAny>> {
+        let py = array.py();
+        let Some((mut view, is_writable)) = self.view.clone() else { return Ok(array.clone().into_any()) };
+        view.layout.offset += array.get().link(py).map_or(0, |link| lowest(&link.view.layout));
+        let viewed = Array::viewed(array, view)?;
+        viewed.is_writable.set(py, is_writable);
+        Ok(Bound::new(py, viewed)?.into_any())
+    }
+}
+
+/// The lowest element of a layout that isn't empty.
+#[inline(always)]
+fn lowest(layout: &Layout) -> usize {
+    let reaches =
+        layout.shape.iter().zip(&layout.strides).map(|(&extent, &stride)| (extent as isize - 1) * stride.min(0));
+    reaches.fold(layout.offset, usize::wrapping_add_signed)
+}
+
+/// A call's entry. Unless it is known, `trace` makes it, and the signature is then taken again: other threads may have
+/// replaced the arrays' memory meanwhile.
+#[inline(always)]
+fn look_up<'py>(
+    py: Python<'py>,
+    signature: &mut Signature<'py>,
+    take: impl Fn(&mut Signature<'py>) -> bool,
+    trace: impl FnOnce() -> PyResult<Entry>,
+) -> PyResult<Option<Rc<Entry>>> {
+    if !signature.take(&take)? {
+        return Ok(None);
+    }
+    let find = |words: &[u64]| TABLE.with(py, |table| table.as_ref()?.get(words).cloned());
+    match find(&signature.words) {
+        Some(entry) => Ok(Some(entry)),
+        None => {
+            let words: Box<[u64]> = signature.words[..].into();
+            let entry = traced(trace)?;
+            let is_same = signature.take(&take)? && signature.words[..] == words[..];
+            if is_same {
+                // Dropping entries may run Python's code.
+                drop(remember(py, words, entry));
+            }
+            Ok(signature.take(&take)?.then(|| find(&signature.words)).flatten())
+        }
+    }
+}
+
+#[cold]
+fn traced(trace: impl FnOnce() -> PyResult<Entry>) -> PyResult<Entry> {
+    let before = IS_TRACING.replace(true);
+    let entry = trace();
+    IS_TRACING.set(before);
+    entry
+}
+
+/// Gives the entries that have had to go.
+#[cold]
+fn remember(py: Python<'_>, words: Box<[u64]>, entry: Entry) -> (Option<Table>, Option<Rc<Entry>>) {
+    TABLE.with(py, |table| {
+        let forgotten = table.take_if(|table| table.len() >= MOST_SIGNATURES);
+        (forgotten, table.get_or_insert_default().insert(words, Rc::new(entry)))
+    })
+}
+
+/// An implementation's result on stand-ins. Its errors are left for the usual way to raise, but for a signal's.
+fn attempted<'py>(py: Python<'py>, result: PyResult<Option<Bound<'py, PyAny>>>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    match result {
+        Err(error) if error.is_instance_of::<pyo3::exceptions::PyException>(py) => Ok(None),
+        result => result,
+    }
+}
+
+/// The entry for an element-wise function, whose numbers are operands too, and not a part of its signature.
+#[inline(always)]
+fn elementwise_entry<'py, const N: usize>(
+    row: &Row,
+    objects: [&Bound<'py, PyAny>; N],
+    caller: Caller,
+    signature: &mut Signature<'py>,
+) -> PyResult<Option<Rc<Entry>>> {
+    let py = objects[0].py();
+    let take = |signature: &mut Signature<'py>| signature.of_elementwise(row, objects, caller);
+    let trace = || {
+        let mut stand_ins = StandIns::default();
+        let shortcut = stand_ins.for_elementwise(row, objects, caller).ok().flatten().map(|(operands, types)| {
+            let result = attempted(py, row.on_any(operands.each_ref(), Caller::Own))?;
+            PyResult::Ok(result.and_then(|result| Shortcut::new(&result, &stand_ins, types)))
+        });
+        Ok(Entry { shortcut: shortcut.transpose()?.flatten(), showing: None, _named: Vec::new() })
+    };
+    look_up(py, signature, take, trace)
+}
+
+/// The result of an element-wise function, if it is small work.
+#[inline(always)]
+pub fn elementwise<'py, const N: usize>(
+    row: &Row,
+    objects: [&Bound<'py, PyAny>; N],
+    caller: Caller,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    // SAFETY: the addresses are the signature's.
+    with_elementwise(row, objects, caller, |shortcut, addresses| unsafe {
+        shortcut.deliver(objects[0].py(), addresses, caller)
+    })
+}
+
+/// The same as one of our arrays.
+pub fn elementwise_array(row: &Row, objects: [&Bound<'_, PyAny>; 2], caller: Caller) -> PyResult<Option<Array>> {
+    // SAFETY: the addresses are the signature's.
+    with_elementwise(row, objects, caller, |shortcut, addresses| unsafe { shortcut.array(addresses) })
+}
+
+#[inline(always)]
+fn with_elementwise<T, const N: usize>(
+    row: &Row,
+    objects: [&Bound<'_, PyAny>; N],
+    caller: Caller,
+    run: impl FnOnce(&Shortcut, &[usize]) -> PyResult<Option<T>>,
+) -> PyResult<Option<T>> {
+    if caller == Caller::Own {
+        return Ok(None);
+    }
+    let mut signature = Signature::new(objects[0].py());
+    let Some(entry) = elementwise_entry(row, objects, caller, &mut signature)? else { return Ok(None) };
+    let Some(shortcut) = &entry.shortcut else { return Ok(None) };
+    let mut numbers = [0u128; N];
+    if !signature.place_numbers(objects, shortcut.operand_types, &mut numbers) {
+        return Ok(None);
+    }
+    run(shortcut, &signature.addresses)
+}
+
+/// The result of one of Python's implementations, which has no effects, if it is small work. `id` stands for it alone.
+#[inline]
+pub fn call<'py>(
+    (id, ours): (u64, &Bound<'py, PyAny>),
+    arguments: &Bound<'py, PyTuple>,
+    options: Option<&Bound<'py, PyDict>>,
+    caller: Caller,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let py = ours.py();
+    if caller == Caller::Own {
+        return Ok(None);
+    }
+    let take = |signature: &mut Signature<'py>| signature.of_call(id, arguments, options);
+    let trace = || {
+        let mut stand_ins = StandIns::default();
+        let call = stand_ins
+            .for_call(arguments, options)
+            .and_then(|(arguments, options)| ours.call(arguments, options.as_ref()));
+        let result = attempted(py, call.map(Some))?;
+        let shortcut = result.as_ref().and_then(|result| Shortcut::new(result, &stand_ins, [DType::Bool; 3]));
+        let showing = result.and_then(|result| Showing::new(&result, &stand_ins));
+        Ok(Entry { shortcut, showing, _named: stand_ins.named })
+    };
+    let mut signature = Signature::new(py);
+    match look_up(py, &mut signature, take, trace)?.as_deref() {
+        // SAFETY: the addresses are the signature's.
+        Some(Entry { shortcut: Some(shortcut), .. }) => unsafe { shortcut.deliver(py, &signature.addresses, caller) },
+        Some(Entry { showing: Some(showing), .. }) => showing.of(&signature.arrays[showing.operand]).map(Some),
+        _ => Ok(None),
+    }
+}
+
+/// Whether an array needs no evaluation.
+#[inline]
+pub fn is_ready(value: &AnyArray) -> bool {
+    small::address(value).is_some()
+}
+
+/// Whether an implementation is being run on placeholders, so that it must not warn.
+#[pyfunction]
+fn is_tracing() -> bool {
+    IS_TRACING.get()
+}
+
+/// Sets the most elements in a small array, and gives the limit before. Tests take the lazy path by setting 0.
+#[pyfunction]
+fn set_most_small(py: Python<'_>, elements: usize) -> usize {
+    drop(TABLE.with(py, Option::take));
+    MOST_ELEMENTS.with(py, |most| std::mem::replace(most, elements))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(is_tracing, module)?)?;
+    module.add_function(wrap_pyfunction!(set_most_small, module)?)
+}

@@ -1,0 +1,134 @@
+"""Small work on the host runs at once, and gives the bits of the lazy path."""
+
+import threading
+
+import frit
+import numpy as np
+import pytest
+from comparing import DTYPES, assert_agree, assert_same
+
+pytestmark = pytest.mark.skipif(frit.Device() != "cpu", reason="the default device isn't the host")
+
+EXPRESSIONS = """
+    x + y; x * 2; 3 - x; x / y; x**2; x**-1.5; 2**x; x // y; x % 3; x < y; x == 1; -x; abs(x); np.sqrt(x)
+    np.exp(x) * 0.1; np.sin(x[0]); np.tanh(x.T); np.maximum(x, y[::-1]); np.where(x == y, x, 7); x[1, 2] * y
+    np.cos(x[0, 1]); x + x[:, :1]; x.sum(); x.mean(0); x.prod(-1); x.var(); x.max(1); x.argmin(); np.cumsum(x, 1)
+    np.linalg.norm(x); x @ y.T; x[0] @ y[1]; np.outer(x, y[0]); np.cross(x[0, :3], y[1, 1:]); np.concatenate([x, y])
+    np.stack([x, y], 1); np.roll(x, 1); np.diff(x); x.astype("f4"); np.clip(x, 0, 1); np.zeros_like(x)
+    np.array([x[0], y[1]]); x[[2, 0]]; x[x == y]; x[:, [1, 1]]; np.sort(x)
+"""
+
+
+def operands(dtype, seed):
+    real, imag = np.random.default_rng(seed).normal(size=(2, 2, 3, 4)) * 5
+    return [frit.array(part) for part in (real + 1j * imag if dtype.kind == "c" else real).astype(dtype)]
+
+
+def outcome(expression, x, y):
+    try:
+        result = frit.to_numpy(frit.asarray(eval(expression, {"np": frit, "x": x, "y": y})))
+    except (TypeError, ValueError, OverflowError) as error:
+        return type(error)
+    # The sign and payload of a NaN are unspecified.
+    canonical = np.where(result != result, np.nan, result) if result.dtype.kind in "fc" else result
+    return result.dtype, result.shape, canonical.tobytes()
+
+
+@pytest.mark.filterwarnings("ignore::frit.FallbackWarning", "ignore::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_call_that_runs_at_once_has_the_bits_of_the_lazy_path(dtype, request):
+    def outcomes():
+        expressions = EXPRESSIONS.strip().replace("\n", ";").split(";")
+        return {(text, seed): outcome(text.strip(), *operands(dtype, seed)) for seed in (0, 1) for text in expressions}
+
+    at_once = outcomes()
+    request.getfixturevalue("lazy")
+    assert at_once == outcomes()
+
+
+def test_a_small_result_is_ready_and_a_large_one_is_pending():
+    assert frit.explain(frit.sin(frit.ones(2048)) * 2) == "0 kernels"
+    assert frit.explain(frit.sin(frit.ones(2049)) * 2).startswith("1 kernel")
+
+
+def test_other_numbers_compile_nothing(host):
+    def step(x, rate):
+        return (x * rate + int(rate)).sum() / rate
+
+    x = frit.arange(5.0)
+    step(x, 0.5)
+    before = host.stats()
+    assert [step(x, rate) for rate in (1.0, 2.0, 4.0)] == [15, 15, 15]
+    assert (host.stats().plans, host.stats().compiles) == (before.plans, before.compiles)
+
+
+def test_equal_arguments_of_other_types_and_signs_are_told_apart():
+    def program(xp, x):
+        values = [1, 1.0, True, 0.0, -0.0, np.float32(1), np.int8(1), 1 + 0j]
+        filled = [xp.full(2, value) for value in values]
+        return *filled, *(x * value for value in values), *(xp.copysign(1, part) for part in filled[3:5])
+
+    assert_same(program(frit, frit.arange(3, dtype="i1")), program(np, np.arange(3, dtype="i1")))
+
+
+def test_a_list_that_changes_between_calls_is_read_again():
+    def program(xp, x):
+        axes, results = [0, 1], []
+        for _ in range(3):
+            results += [xp.transpose(x, axes), xp.take(x, axes), x[axes]]
+            axes.reverse()
+        return results
+
+    assert_agree(program, np.arange(6).reshape(2, 3))
+
+
+def test_a_mistake_raises_after_the_same_call_has_worked():
+    x = frit.arange(4, dtype="i1")
+    for _ in range(2):
+        assert (frit.take(x, frit.array([1, 3])).tolist(), (x + 100).tolist()) == ([1, 3], [100, 101, 102, 103])
+        with pytest.raises(IndexError):
+            frit.take(x, frit.array([1, 4]))
+        with pytest.raises(OverflowError):
+            x + 200
+
+
+def test_a_write_changes_no_earlier_result_and_no_pending_one():
+    def program(xp, x, large):
+        kept = []
+        for turn in range(40):
+            kept += [x.copy(), x + 0, large * x[:1], x * 0]
+            kept[-1][turn % 4] = turn
+            x[turn % 4] += 1
+            x[1:] = x[:-1]
+            x[x > 2] = 0.5
+        return kept
+
+    assert_agree(program, np.arange(4.0), np.arange(3000.0))
+
+
+def test_loops_over_rows_and_elements_see_writes_made_meanwhile():
+    def program(xp, x):
+        seen = []
+        for nth, row in enumerate(x):
+            x[-1] += nth
+            row[0] = -1
+            seen += list(row)
+        return x, seen
+
+    assert_agree(program, np.arange(12).reshape(4, 3))
+
+
+def test_threads_do_small_work_side_by_side():
+    def work(seed):
+        x = frit.full(4, float(seed))
+        for _ in range(3000):
+            x = x * 1 + frit.ones(4)
+        totals[seed] = x.sum()
+
+    totals = {}
+    threads = [threading.Thread(target=work, args=(seed,)) for seed in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert totals == {seed: 4 * (3000 + seed) for seed in range(4)}
