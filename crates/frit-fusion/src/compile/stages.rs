@@ -2,7 +2,7 @@
 //!
 //! Writes, time steps and control flow are *barriers*, and each has a stage of its own. All else is computed in the
 //! stages that need it, unless that would repeat work or keep a buffer from being overwritten. Then it is stored
-//! between two barriers, as the results are.
+//! between two barriers, as the results are. Barriers run in the order of the values.
 
 use std::hash::BuildHasher;
 
@@ -19,6 +19,10 @@ const LEAST_REPEATS: usize = 3;
 const SMALL_FRACTION: usize = 4;
 /// A value of up to so many elements may be stored even if it is larger than all that it reads.
 const MOST_EXPANDED: usize = 1 << 16;
+/// Only arrays of so many bytes are worth a kernel to free them sooner.
+const LEAST_PINNED_BYTES: usize = 128 << 10;
+/// The large barriers by which such an array may outlive its last reader's place among the values.
+const MOST_DELAY: usize = 2;
 
 /// A moment in a run. Barriers have the odd ones, from 1 on.
 pub(super) type Level = usize;
@@ -134,6 +138,58 @@ fn mark_writes(computation: &Computation, is_barrier: &mut IndexVec<ValueId, boo
     }
 }
 
+/// The large barriers that a value reads, through values that aren't barriers.
+#[derive(Clone, Copy)]
+struct Pinned {
+    /// The first moment at which one of them would die, if all values were computed in their order.
+    until: usize,
+    first: ValueId,
+    are_several: bool,
+}
+
+/// Marks the values that would keep large barriers alive for long if they waited for their users: a probe of each time step,
+/// or a running sum of the steps.
+fn mark_pinning(computation: &Computation, least_bytes: usize, is_barrier: &mut IndexVec<ValueId, bool>) {
+    let values = &computation.values;
+    let is_large = |id: ValueId| values[id].bytes() >= least_bytes;
+    if is_barrier.iter().filter(|&&is_barrier| is_barrier).count() <= MOST_DELAY {
+        return;
+    }
+    // Moments count the large barriers, but for small writes to them.
+    let mut moments = IndexVec::<ValueId, usize>::new();
+    let mut last_read = index_vec![0; values.len()];
+    let mut now = 0;
+    for (id, value) in values.iter_enumerated() {
+        now += usize::from(is_barrier[id] && is_large(if is_write(value) { value.operands[1] } else { id }));
+        moments.push(now);
+        value.operands.iter().for_each(|&operand| last_read[operand] = now);
+    }
+    let own = |id: ValueId| is_large(id).then(|| Pinned { until: last_read[id], first: id, are_several: false });
+    let mut pinned = IndexVec::<ValueId, Option<Pinned>>::new();
+    for (id, value) in values.iter_enumerated() {
+        let mut suspects = value.operands.to_vec();
+        while let Some(suspect) = suspects.pop() {
+            let is_overdue = |pinned: &Pinned| pinned.until + MOST_DELAY < moments[id] && !is_barrier[suspect];
+            let Some(Pinned { first, are_several, .. }) = pinned[suspect].filter(is_overdue) else { continue };
+            let held = &values[suspect];
+            let frees_several = are_several && !held.op.is_free() && held.size() <= values[first].size();
+            let is_small = held.size() * SMALL_FRACTION <= values[first].size();
+            is_barrier[suspect] = computation.storage(suspect) == suspect && (frees_several || is_small);
+            pinned[suspect] = if is_barrier[suspect] { own(suspect) } else { None };
+            if !is_barrier[suspect] {
+                suspects.extend(&held.operands);
+            }
+        }
+        let join = |a: Pinned, b: Pinned| Pinned {
+            until: a.until.min(b.until),
+            first: a.first,
+            are_several: a.are_several || b.are_several || a.first != b.first,
+        };
+        let inherited = value.operands.iter().filter_map(|&operand| pinned[operand]).reduce(join);
+        pinned.push(if is_barrier[id] || is_given(value) { own(id).filter(|_| is_barrier[id]) } else { inherited });
+    }
+}
+
 impl<'a> Stages<'a> {
     /// Time steps are found among arrays of at least `tiled_bytes`.
     pub fn new(computation: &'a Computation, tiled_bytes: Option<usize>) -> Self {
@@ -144,6 +200,8 @@ impl<'a> Stages<'a> {
         if let Some(least_bytes) = tiled_bytes {
             mark_time_steps(computation, least_bytes, &mut is_barrier);
         }
+        let pinned_bytes = tiled_bytes.map_or(LEAST_PINNED_BYTES, |bytes| bytes.min(LEAST_PINNED_BYTES));
+        mark_pinning(computation, pinned_bytes, &mut is_barrier);
         let mut levels = (1..).step_by(2);
         let stored_at = is_barrier.iter().map(|&is_barrier| if is_barrier { levels.next() } else { None }).collect();
         let mut this = Self { computation, list: Vec::new(), stored_at, uses: index_vec![Uses::NONE; values.len()] };

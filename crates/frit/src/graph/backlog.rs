@@ -111,6 +111,10 @@ impl Backlog {
         may_be_long(self.nodes.load(Relaxed), self.born, self.oldest.load(Relaxed)) && self.is_bounded()
     }
 
+    pub fn born(&self) -> u64 {
+        self.born
+    }
+
     /// An upper bound on the pending nodes.
     pub fn nodes(&self) -> usize {
         self.nodes.load(Relaxed) as usize

@@ -20,7 +20,7 @@ use frit_runtime::headroom;
 
 use super::backlog::Backlog;
 use super::node::{Node, State};
-use super::walk::{Visit, place};
+use super::walk::{LEAST_SORTED_BYTES, Visit, place};
 use super::{Evaluator, Queue, lock};
 use crate::{Error, Result};
 
@@ -38,6 +38,10 @@ pub(super) const LEAST_WATCHED_BYTES: usize = 8 << 10;
 const MANY_NODES: usize = 8 << 10;
 /// The pending nodes behind one that a steady loop doesn't watch.
 const DEEP_NODES: usize = 16;
+/// With more pending nodes behind it, a node may come to keep much alive though nothing is stored yet.
+const LONG_NODES: usize = 256;
+/// An evaluation that leaves so many large values to other graphs is likely a loop whose turns are being observed.
+const LEAST_LEFT_VALUES: usize = 4;
 /// What a review itself needs for each node.
 const REVIEW_BYTES: usize = 128;
 
@@ -129,10 +133,11 @@ impl Queue {
     #[inline(always)]
     pub(super) fn watches(&self, backlog: &Backlog, is_element_wise: bool) -> bool {
         let is_spared = || {
-            let is_deep = is_element_wise && backlog.nodes() > DEEP_NODES;
+            let is_deep = is_element_wise && backlog.nodes() > DEEP_NODES && !backlog.has_update();
             is_deep && self.device.live_bytes() <= self.budget.steady_bytes.load(Relaxed)
         };
-        let may_pin_much = backlog.has_large() && !is_spared() && self.device.live_bytes() >= self.budget_bytes(0) / 4;
+        let may_take_much = || backlog.nodes() > LONG_NODES || self.device.live_bytes() >= self.budget_bytes(0) / 4;
+        let may_pin_much = backlog.has_large() && !is_spared() && may_take_much();
         (may_pin_much || self.budget.nodes.load(Relaxed) > MANY_NODES) && backlog.is_bounded()
     }
 
@@ -203,25 +208,66 @@ impl Evaluator {
 
     /// Those with an excess, oldest first.
     fn watched_components(&self, budget: &Budget) -> Vec<Component> {
-        let mut watched = lock(&budget.watched);
-        budget.reviewed.store(watched.len(), Relaxed);
-        if watched.len() > MANY_NODES && !headroom::can_take(watched.len() * REVIEW_BYTES) {
+        budget.reviewed.store(lock(&budget.watched).len(), Relaxed);
+        let components = self.with_watched(budget, &[], |visits| {
+            budget.reviewed.store(visits.len(), Relaxed);
+            components(visits)
+        });
+        components.unwrap_or_default()
+    }
+
+    /// The values that the program holds and that are made from the many large ones which the recording would leave behind:
+    /// a probe of each time step, or their running sum.
+    pub(super) fn observers(&mut self, roots: &[&Arc<Node>]) -> Vec<Arc<Node>> {
+        if self.recording.held().nth(roots.len() + LEAST_LEFT_VALUES - 1).is_none() {
             return Vec::new();
+        }
+        let queue = roots[0].queue;
+        let is_left =
+            |node: &&Arc<Node>| node.bytes() >= LEAST_SORTED_BYTES && !roots.iter().any(|root| Arc::ptr_eq(root, node));
+        let left: Vec<&Arc<Node>> = self.recording.held().filter(is_left).collect();
+        let left_bytes: usize = left.iter().map(|node| node.bytes()).fold(0, usize::saturating_add);
+        if left.len() < LEAST_LEFT_VALUES || left_bytes < queue.budget_bytes(queue.memory()) {
+            return Vec::new();
+        }
+        let own = self.states.walk(roots).len();
+        let find = |visits: &[Visit]| {
+            let mut observes = vec![false; visits.len()];
+            left.iter().for_each(|node| observes[place(node)] = true);
+            let mut observers = Vec::new();
+            for (place, visit) in visits.iter().enumerate().skip(own) {
+                observes[place] = visit.operand_places().any(|operand| observes[operand]);
+                let is_small = visit.node.bytes() <= left_bytes / LEAST_LEFT_VALUES;
+                let shows_all = visit.op().is_some_and(|op| op.is_free())
+                    && visit.operand_places().any(|base| visits[base].node.size() <= visit.node.size());
+                if observes[place] && visit.is_held() && is_small && !shows_all {
+                    observers.push(visit.node.clone());
+                }
+            }
+            observers
+        };
+        self.with_watched(&queue.budget, roots, find).unwrap_or_default()
+    }
+
+    /// Looks at the walk from some roots and then from the watched nodes, unless there is no memory for that.
+    fn with_watched<T>(&self, budget: &Budget, roots: &[&Arc<Node>], look: impl FnOnce(&[Visit]) -> T) -> Option<T> {
+        let mut watched = lock(&budget.watched);
+        if watched.len() > MANY_NODES && !headroom::can_take(watched.len() * REVIEW_BYTES) {
+            return None;
         }
         let alive: Vec<Arc<Node>> = watched.drain(..).filter_map(|node| node.upgrade()).collect();
         let pending: Vec<&Arc<Node>> = alive.iter().filter(|node| !self.states.is_ready(node)).collect();
         watched.extend(pending.iter().map(|&node| Arc::downgrade(node)));
         drop(watched);
 
-        let mut visits = self.states.walk(&pending);
+        let mut visits = self.states.walk(&[roots, &pending].concat());
         for node in &alive {
             // This list's reference isn't the program's. A ready node is in the walk only as another's operand.
             if let Some(visit) = visits.get_mut(place(node)).filter(|visit| Arc::ptr_eq(visit.node, node)) {
                 visit.references += 1;
             }
         }
-        budget.reviewed.store(visits.len(), Relaxed);
-        components(&visits)
+        Some(look(&visits))
     }
 }
 

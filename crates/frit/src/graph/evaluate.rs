@@ -46,12 +46,16 @@ impl Evaluator {
     }
 
     fn attempt(&mut self, roots: &[&Arc<Node>], keep_held: bool) -> Result<()> {
-        let outcome = self.record(roots, keep_held, None).and_then(|()| match self.recording.outputs.is_empty() {
-            true => Ok(()),
-            false => {
-                let compiled = self.compile();
-                self.execute(compiled, true)
+        let outcome = self.record(roots, keep_held, None).and_then(|()| {
+            let observers = if keep_held { self.observers(roots) } else { Vec::new() };
+            if (1..=MOST_ROOTS_IN_A_BATCH).contains(&observers.len()) {
+                self.record(&roots.iter().copied().chain(&observers).collect::<Vec<_>>(), keep_held, None)?;
             }
+            if self.recording.outputs.is_empty() {
+                return Ok(());
+            }
+            let compiled = self.compile();
+            self.execute(compiled, true)
         });
         self.recording.clear();
         outcome

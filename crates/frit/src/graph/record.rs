@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::keep::{self, Fate};
 use super::node::{Node, Op, Source, State};
-use super::walk::{States, Visit, place};
+use super::walk::{LEAST_SORTED_BYTES, States, USUAL_NODES, Visit, place, sort_by_age};
 use crate::DType;
 use crate::execute::Frame;
 
@@ -56,6 +56,9 @@ impl Recording {
             visits = states.walk(&roots.iter().copied().chain(&views).collect::<Vec<_>>());
             views.iter().for_each(|view| visits[place(view)].references += 1);
         }
+        if visits.len() > USUAL_NODES && visits.iter().any(|visit| visit.node.bytes() >= LEAST_SORTED_BYTES) {
+            sort_by_age(&mut visits);
+        }
         self.computed = keep::decide(&mut visits, roots, keep_held);
         for visit in &visits {
             let id = match visit.state {
@@ -94,6 +97,11 @@ impl Recording {
             self.ids.push(id);
         }
         results.iter().for_each(|result| self.tape.result(self.ids[place(result)]));
+    }
+
+    /// The nodes that are computed and can still be asked for afterwards.
+    pub fn held(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.outputs.iter().chain(self.computed.iter().map(|(node, _)| node))
     }
 
     /// Gives the stored nodes their buffers, once the launches are queued.

@@ -13,6 +13,8 @@ use super::node::{Node, Op, Operands, Source, State};
 
 /// Room for this many nodes is taken at the start. It is still small enough for the allocator's quickest path.
 pub(super) const USUAL_NODES: usize = 32;
+/// The order of a walk matters for memory once it has many nodes, and arrays of this size.
+pub(super) const LEAST_SORTED_BYTES: usize = 128 << 10;
 
 /// Access to the states of one queue's nodes.
 pub(super) struct States {
@@ -111,6 +113,25 @@ impl States {
         }
         visits
     }
+}
+
+/// Puts a walk into the order in which the program made its nodes, so that arrays needn't live longer than they did there.
+/// Writes of a few elements wait for their users, and so stay out of the way of tiled time steps.
+pub(super) fn sort_by_age(visits: &mut [Visit]) {
+    let mut ages = vec![u64::MAX; visits.len()];
+    for (place, visit) in visits.iter().enumerate().rev() {
+        let own = match (visit.op(), visit.operands()) {
+            (None, _) => 0,
+            (Some(Op::Update(_)), [_, Source::Node(source)]) if source.bytes() < LEAST_SORTED_BYTES => u64::MAX,
+            _ => visit.node.backlog.born(),
+        };
+        // Threads share the clock loosely, so only this keeps operands first.
+        let age = own.min(ages[place]);
+        ages[place] = age;
+        visit.operand_places().for_each(|operand| ages[operand] = ages[operand].min(age));
+    }
+    visits.sort_by_key(|visit| ages[place(visit.node)]);
+    visits.iter().enumerate().for_each(|(place, visit)| visit.node.mark.1.store(place, Relaxed));
 }
 
 /// Where a node is in the latest walk.

@@ -95,3 +95,43 @@ fn the_steps_of_a_stencil_run_together_in_two_buffers_and_the_trace_says_so() {
         assert_eq!(steps, expected);
     });
 }
+
+#[test]
+fn a_loop_whose_steps_are_observed_keeps_only_a_few_of_them() {
+    type Grid = Array<f32>;
+    const SIDE: usize = 512;
+    let observers: [fn(&mut Grid, &Grid, usize); 4] = [
+        |seen, u, turn| seen.assign(s![turn], u.slice(s![7])),
+        |seen, u, turn| seen.assign(s![turn], u.max(0)),
+        |seen, u, _| *seen = &*seen + u * u,
+        |seen, u, _| seen.assign(s![..300], seen.slice(s![..300]) + u.slice(s![..300])),
+    ];
+    alone_on_each_device(|device| {
+        // The interpreter would take minutes.
+        if sized(device, SIDE, 0) == 0 {
+            return;
+        }
+        for (nth, observe) in observers.into_iter().enumerate() {
+            let simulate = |turns: usize, is_lazy: bool| {
+                let mut u = tabulated(&[SIDE, SIDE], device, |i| (i % 7) as f32);
+                let mut seen = u.zeros_like();
+                for turn in 0..turns {
+                    let mut next = u.zeros_like();
+                    next.assign(s![1..-1], (u.slice(s![..-2]) + u.slice(s![2..])) * 0.5);
+                    next.assign(s![5, 5], 9.0);
+                    u = next;
+                    observe(&mut seen, &u, turn);
+                    if !is_lazy {
+                        frit::eval((&u, &seen)).unwrap();
+                    }
+                }
+                [u, seen].map(|array| array.to_vec().unwrap())
+            };
+            for turns in [60, 300] {
+                let expected = simulate(turns, false);
+                let extra = extra_bytes(device, || assert!(simulate(turns, true) == expected));
+                assert!(extra < 24 * SIDE * SIDE * 4, "{extra} bytes for observer {nth} and {turns} turns");
+            }
+        }
+    });
+}
