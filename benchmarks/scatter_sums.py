@@ -8,13 +8,12 @@ from functools import partial
 
 import frit
 import numpy as np
-from frit._indexing import _SCATTERS
 from timing import frit_task, header, medians, row
 from workloads import Array
 
 DEVICE = frit.Device(sys.argv[1])
-# Python has no name for `Scatter::AddUnordered`, so `add.at` is made to pass its code.
-CODES = {"fixed point": _SCATTERS["add"], "atomics": 4}
+# NumPy has no name for `Scatter::AddUnordered`, so both go through what is behind `add.at`.
+CODES = {"fixed point": "add", "atomics": "add_unordered"}
 # The numbers of places for each number of values. At 3e6, an H100's cache holds sums of floats but not ours.
 PLACES = {
     1e4: [1e2, 1e4, 1e6],
@@ -27,10 +26,9 @@ PLACES = {
 WIDE_DECADES = 15
 
 
-def scatter_add(code: int, indices: Array, values: Array, places: int) -> Array:
-    _SCATTERS["add"] = code
+def scatter_add(code: str, indices: Array, values: Array, places: int) -> Array:
     totals = frit.zeros(places, values.dtype, device=DEVICE)
-    frit.add.at(totals, indices, values)
+    totals._scatter_at(indices, values, code)
     return totals
 
 

@@ -36,6 +36,7 @@ from ._elementwise import (
 from ._exchange import from_dlpack, to_numpy
 from ._fallback import FallbackWarning
 from ._frit import Device, devices, eval, explain, ndarray, set_cache, set_profile, set_threads, threads
+from ._histograms import bincount, histogram, histogram2d, histogramdd
 from ._indexing import (
     argwhere, copyto, fill_diagonal, flatnonzero, nonzero, put, put_along_axis, take, take_along_axis, unravel_index,
 )
@@ -53,9 +54,8 @@ from ._reductions import (
     nanprod, nanstd, nansum, nanvar, prod, ptp, std, sum, trapezoid, var,
 )
 from ._sorting import (
-    argpartition, argsort, bincount, digitize, histogram, interp, intersect1d, isin, median, partition, percentile,
-    quantile, searchsorted, setdiff1d, sort, top_k, union1d, unique, unique_all, unique_counts, unique_inverse,
-    unique_values,
+    argpartition, argsort, digitize, interp, intersect1d, isin, lexsort, median, partition, percentile, quantile,
+    searchsorted, setdiff1d, sort, top_k, union1d, unique, unique_all, unique_counts, unique_inverse, unique_values,
 )
 from ._views import (
     array_split, atleast_1d, atleast_2d, atleast_3d, broadcast_arrays, broadcast_to, diagonal, expand_dims, flip,
@@ -79,22 +79,23 @@ __all__ = [  # noqa: RUF022
     "empty_like", "equal", "eval", "expand_dims", "explain", "eye", "fabs", "fft", "fill_diagonal", "finfo",
     "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32", "float64", "floor", "floor_divide", "fmax",
     "fmin", "fmod", "from_dlpack", "fromfunction", "full", "full_like", "gradient", "greater", "greater_equal",
-    "heaviside", "histogram", "hsplit", "hstack", "identity", "iinfo", "imag", "indices", "inf", "inner", "int16",
-    "int32", "int64", "int8", "interp", "intersect1d", "invert", "isclose", "iscomplexobj", "isdtype", "isfinite",
-    "isin", "isinf", "isnan", "isneginf", "isposinf", "isrealobj", "isscalar", "kron", "left_shift", "less",
-    "less_equal", "lib", "linalg", "linspace", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace",
-    "matmul", "matrix_transpose", "max", "maximum", "mean", "median", "meshgrid", "min", "minimum", "mod", "moveaxis",
-    "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd",
-    "nansum", "nanvar", "ndarray", "ndim", "negative", "newaxis", "nextafter", "nonzero", "not_equal", "ones",
-    "ones_like", "outer", "pad", "partition", "percentile", "permute_dims", "pi", "polyval", "positive", "pow",
-    "power", "prod", "ptp", "put", "put_along_axis", "quantile", "rad2deg", "radians", "ravel", "real", "reciprocal",
-    "remainder", "repeat", "reshape", "result_type", "right_shift", "rint", "roll", "rot90", "round", "searchsorted",
-    "select", "set_cache", "set_profile", "set_threads", "setdiff1d", "shape", "sign", "signbit", "sinc", "size",
-    "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take",
-    "take_along_axis", "tensordot", "threads", "tile", "to_numpy", "top_k", "trace", "transpose", "trapezoid", "tril",
-    "triu", "true_divide", "trunc", "ufunc", "uint16", "uint32", "uint64", "uint8", "union1d", "unique", "unique_all",
-    "unique_counts", "unique_inverse", "unique_values", "unravel_index", "unstack", "var", "vdot", "vecdot", "vsplit",
-    "vstack", "where", "zeros", "zeros_like",
+    "heaviside", "histogram", "histogram2d", "histogramdd", "hsplit", "hstack", "identity", "iinfo", "imag",
+    "indices", "inf", "inner", "int16", "int32", "int64", "int8", "interp", "intersect1d", "invert", "isclose",
+    "iscomplexobj", "isdtype", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf", "isrealobj", "isscalar",
+    "kron", "left_shift", "less", "less_equal", "lexsort", "lib", "linalg", "linspace", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logspace", "matmul", "matrix_transpose", "max", "maximum", "mean", "median",
+    "meshgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin",
+    "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "negative", "newaxis",
+    "nextafter", "nonzero", "not_equal", "ones", "ones_like", "outer", "pad", "partition", "percentile",
+    "permute_dims", "pi", "polyval", "positive", "pow", "power", "prod", "ptp", "put", "put_along_axis", "quantile",
+    "rad2deg", "radians", "ravel", "real", "reciprocal", "remainder", "repeat", "reshape", "result_type",
+    "right_shift", "rint", "roll", "rot90", "round", "searchsorted", "select", "set_cache", "set_profile",
+    "set_threads", "setdiff1d", "shape", "sign", "signbit", "sinc", "size", "sort", "split", "sqrt", "square",
+    "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tensordot", "threads",
+    "tile", "to_numpy", "top_k", "trace", "transpose", "trapezoid", "tril", "triu", "true_divide", "trunc", "ufunc",
+    "uint16", "uint32", "uint64", "uint8", "union1d", "unique", "unique_all", "unique_counts", "unique_inverse",
+    "unique_values", "unravel_index", "unstack", "var", "vdot", "vecdot", "vsplit", "vstack", "where", "zeros",
+    "zeros_like",
 ]
 # fmt: on
 # The math functions and the rest of NumPy's names, for `from frit import *`.

@@ -17,7 +17,6 @@ from ._ufunc import choose
 from ._views import atleast_1d, extents, moveaxis, ravel, reshape
 
 # The native part's numbers for what a scatter does: overwrite, or combine as one of these ufuncs does.
-_SCATTERS = {None: 0, "add": 1, "minimum": 2, "maximum": 3}
 _ALL = slice(None)
 
 
@@ -154,7 +153,7 @@ def positions(x: ndarray) -> ndarray:
 def _scatter(x: ndarray, places: ndarray, values: ndarray, ufunc: str | None = None) -> None:
     """Sends values of the array's type to places in its cell."""
     if not (x._is_part or (x._can_lend and x._is_shared)):
-        _frit.scatter(x, places, values, _SCATTERS[ufunc])
+        _frit.scatter(x, places, values, ufunc)
         return
     if not x._can_lend or not x._is_writable:
         raise UnsupportedError("frit has no scatter into this memory")

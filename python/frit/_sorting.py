@@ -1,4 +1,4 @@
-"""Sorts, searches, sets, order statistics and histograms."""
+"""Sorts, searches, sets, and order statistics."""
 
 import math
 import operator
@@ -41,14 +41,14 @@ class UniqueInverseResult(NamedTuple):
     inverse_indices: ndarray
 
 
-def _ordered(a: ArrayLike) -> ndarray:
+def ordered(a: ArrayLike) -> ndarray:
     if (x := arr(a)).dtype.kind == "c":
         raise UnsupportedError(x.dtype)
     return x
 
 
 def _lines(a: ArrayLike, axis: int | None) -> tuple[ndarray, int]:
-    return (ravel(_ordered(a)), 0) if axis is None else (_ordered(a), integer(axis))
+    return (ravel(ordered(a)), 0) if axis is None else (ordered(a), integer(axis))
 
 
 def _check_kind(kind: str | None, stable: bool | None) -> None:
@@ -57,10 +57,10 @@ def _check_kind(kind: str | None, stable: bool | None) -> None:
         raise UnsupportedError(kind)
 
 
-def _check_ranks(a: ArrayLike, kth: Any, axis: int | None) -> None:
-    x, axis = _lines(a, axis)
-    if not all(-x.shape[axis] <= rank < x.shape[axis] for rank in extents(kth) or [x.size]):
-        raise ValueError(f"kth {kth} is out of bounds ({x.shape[axis]})")
+def _ranks(kth: Any) -> tuple[int, ...]:
+    if not (ranks := extents(kth)) or bool in map(type, np.ravel(kth).tolist()):
+        raise UnsupportedError(kth)
+    return ranks
 
 
 @like_numpy
@@ -94,16 +94,28 @@ def argsort(
 
 @like_numpy
 def partition(a: ArrayLike, kth: Any, axis: int | None = -1) -> ndarray:
-    """The array with the element `kth` in its sorted place. It is wholly sorted."""
-    _check_ranks(x := arr(a), kth, axis)
-    return sort(x, axis)
+    """The array with the elements `kth` in their sorted places, no greater one before each, and no lesser one after."""
+    x, axis = _lines(a, axis)
+    return like(_frit.partition(x, _ranks(kth), axis), x)
 
 
 @like_numpy
 def argpartition(a: ArrayLike, kth: Any, axis: int | None = -1) -> ndarray:
-    """The positions that the elements of `partition` come from."""
-    _check_ranks(x := arr(a), kth, axis)
-    return argsort(x, axis)
+    """Positions that put the elements as `partition` does."""
+    x, axis = _lines(a, axis)
+    return _frit.argpartition(x, _ranks(kth), axis)
+
+
+@like_numpy
+def lexsort(keys: Any, axis: int = -1) -> ndarray:
+    """The positions that sort by the last key, among its equals by the one before, and so on."""
+    first, *others = map(ordered, together(*keys))
+    if not isinstance(keys, tuple | list | ndarray) or any(key.shape != first.shape for key in others):
+        raise UnsupportedError(first.shape)
+    order = _frit.argsort(first, integer(axis), False)
+    for key in others:
+        order = _frit.argsort_from(key, order, integer(axis))
+    return order
 
 
 @frits_own
@@ -124,7 +136,7 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
         if order.shape != keys.shape or order.dtype.kind != "i" or fold.any(order < 0):
             raise UnsupportedError(sorter)
         keys = keys[order]
-    return _frit.searchsorted(_ordered(keys), values, side == "right")
+    return _frit.searchsorted(ordered(keys), values, side == "right")
 
 
 @like_numpy
@@ -144,7 +156,7 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> ndarray:
 @like_numpy
 def interp(x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: Any = None, right: Any = None) -> ndarray:
     """The values of the polygon through some points, whose `xp` ascend."""
-    at, knots, values = (in_type(_ordered(part), float) for part in together(x, xp, fp))
+    at, knots, values = (in_type(ordered(part), float) for part in together(x, xp, fp))
     if knots.ndim != 1 or knots.shape != values.shape or knots.size < 2:
         raise UnsupportedError(knots.shape)
     before = clip(searchsorted(knots, at, "right") - 1, 0, knots.size - 2)
@@ -158,7 +170,7 @@ def interp(x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: Any = None, right: 
     return in_order(+where(at < knots[0], below, where(at > knots[-1], above, inside)), "C")
 
 
-def _comparable(a: ArrayLike, b: ArrayLike) -> list[ndarray]:
+def comparable(a: ArrayLike, b: ArrayLike) -> list[ndarray]:
     """Two arrays in a type in which they are equal only if they were."""
     given = together(a, b)
     both = promoted(*given)
@@ -215,7 +227,7 @@ def unique(
     equal_nan: bool = True,
 ) -> Any:
     """The different elements in order, and what else is asked for. The NaNs count as one."""
-    x = _ordered(ar)
+    x = ordered(ar)
     if axis is not None and (x.ndim, integer(axis)) not in ((1, 0), (1, -1)):
         raise UnsupportedError(axis)
     if return_index or return_inverse:
@@ -245,7 +257,7 @@ def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> 
     """The different elements that both arrays have, in order."""
     if assume_unique:
         raise UnsupportedError(assume_unique)
-    x, y = _comparable(ar1, ar2)
+    x, y = comparable(ar1, ar2)
     return (values := unique(x))[isin(values, y)]
 
 
@@ -256,21 +268,22 @@ def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> An
     return (values := ravel(x) if assume_unique else unique(x))[isin(values, y, invert=True)]
 
 
-def _sorted_lines(a: ArrayLike, axis: Axes) -> tuple[ndarray, tuple[int, ...]]:
-    """The array sorted over some axes, which have become its last one; and those axes."""
-    x = _ordered(a)
+def _as_lines(a: ArrayLike, axis: Axes) -> tuple[ndarray, tuple[int, ...]]:
+    """The array with some axes as its last one, and those axes."""
+    x = ordered(a)
     axes = tuple(range(x.ndim)) if axis is None else np.lib.array_utils.normalize_axis_tuple(extents(axis), x.ndim)
     if x.size == 0:
         raise UnsupportedError(x.shape)
     moved = moveaxis(x, axes, range(-len(axes), 0))
-    return _frit.sort(reshape(moved, (*moved.shape[: x.ndim - len(axes)], -1)), -1, False), axes
+    return reshape(moved, (*moved.shape[: x.ndim - len(axes)], -1)), axes
 
 
 @like_numpy
 def median(a: ArrayLike, axis: Axes = None, *, overwrite_input: bool = False, keepdims: bool = False) -> ndarray:
     """The medians over some axes."""
-    lines, axes = _sorted_lines(a, axis)
+    lines, axes = _as_lines(a, axis)
     count = lines.shape[-1]
+    lines = _frit.partition(lines, [(count - 1) // 2, count // 2, -1], -1)
     result = +where(isnan(lines[..., -1]), math.nan, fold.mean(lines[..., (count - 1) // 2 : count // 2 + 1], -1))
     return expand_dims(result, axes) if fold.flag(keepdims) and axes else result
 
@@ -288,11 +301,13 @@ def _quantiles(theirs: Any, whole: int, a: ArrayLike, q: ArrayLike, axis: Axes, 
     is_exact = whole == 1 and np.asarray(q).dtype.kind != "f"
     if is_exact or dtype.kind != "f" or fractions.dtype != np.float64 or fractions.size == 0:
         raise UnsupportedError(dtype)
-    lines, axes = _sorted_lines(x, axis)
+    lines, axes = _as_lines(x, axis)
     last = lines.shape[-1] - 1
     share, below = np.modf(fractions * last)
     below = below.astype(np.intp)
-    low, high = (_frit.take(lines, arr(place, x.device), -1) for place in (below, np.minimum(below + 1, last)))
+    above = np.minimum(below + 1, last)
+    lines = _frit.partition(lines, [*np.ravel(below).tolist(), *np.ravel(above).tolist(), last], -1)
+    low, high = (_frit.take(lines, arr(place, x.device), -1) for place in (below, above))
     step, near, far = in_type(high - low, dtype), *(in_type(arr(each, x.device), dtype) for each in (share, 1 - share))
     between = where(share < 0.5, in_type(low, dtype) + step * near, in_type(high, dtype) - step * far)
     result = where(isnan(lines[(..., -1, *(None,) * fractions.ndim)]), math.nan, between)
@@ -316,43 +331,3 @@ def percentile(
 ) -> ndarray:
     """As `quantile`, in hundredths."""
     return _quantiles(np.percentile, 100, a, q, axis, method, keepdims)
-
-
-@like_numpy
-def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> ndarray:
-    """How often each of 0, 1, 2 and so on occurs, or the sum of its weights."""
-    x = arr(x) if weights is None else together(x, weights)[0]
-    shares = None if weights is None else in_type(arr(weights, x.device), float)
-    if x.ndim != 1 or x.size == 0 or minlength < 0 or (shares is not None and shares.shape != x.shape):
-        raise UnsupportedError(x.shape)
-    try:
-        return _frit.bincount(in_type(x, int if x.dtype == bool else None), shares, minlength)
-    except ValueError as error:
-        # NumPy mustn't be asked: its count of the bins overflows, and it writes out of bounds.
-        raise MemoryError(error) from None
-
-
-@like_numpy
-def histogram(
-    a: ArrayLike, bins: Any = 10, range: tuple[float, float] | None = None, density: bool | None = None
-) -> tuple[ndarray, ndarray]:
-    """The number of elements in each bin, and the bins' edges. `bins` is their number, or the edges."""
-    x = _ordered(a)
-    x = in_type(x, np.float32 if x.dtype is bfloat16 else None)
-    if isinstance(bins, str) or x.dtype == bool:
-        raise UnsupportedError(bins)
-    if np.ndim(bins) > 0:
-        x, edges = together(x, bins)
-        if edges.ndim != 1 or not fold.all(edges[1:] >= edges[:-1]):
-            raise ValueError("`bins` must increase monotonically, when an array")
-        counts = _frit.histogram_between(*_comparable(x, edges))
-    else:
-        # NumPy's edges depend only on the type and the extremes.
-        ends = stack([fold.min(x), fold.max(x)]) if range is None and x.size else ravel(x)[:0]
-        theirs = np.histogram_bin_edges(_frit.to_numpy(ends), operator.index(bins), range)
-        edges, values = array(theirs, device=x.device), in_type(x, theirs.dtype)
-        if theirs.dtype == np.float64:
-            counts = _frit.histogram(values, theirs.size - 1, theirs[0], theirs[-1])[0]
-        else:
-            counts = _frit.histogram_between(values, edges)
-    return (counts / in_type(fold.diff(edges), float) / fold.sum(counts) if density else counts), edges

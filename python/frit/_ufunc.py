@@ -12,7 +12,7 @@ from ._dtypes import WEAK_TYPES, ArrayLike, DType, UnsupportedError, bfloat16, c
 from ._exchange import as_target
 from ._frit import ndarray
 from ._function import Function
-from ._layout import in_order, like_operands
+from ._layout import in_order, like_operands, reduced_like
 
 # The reductions that fold as some ufuncs do, by the names of those.
 _REDUCTIONS = {
@@ -26,6 +26,10 @@ _REDUCTIONS = {
     "logical_or": "any",
 }
 _SCANS = {"add": "cumsum", "multiply": "cumprod"}
+# What some ufuncs are for `bool`.
+_ON_TRUTHS = {"add": "bitwise_or", "multiply": "bitwise_and"}
+# The others whose reductions may take several axes.
+_REORDERABLE = ("bitwise_and", "bitwise_or", "bitwise_xor", "logical_xor", "hypot", "logaddexp")
 _METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
 choose: Callable[..., ndarray] = _frit.Function("where", None, row="choose")
@@ -111,31 +115,75 @@ class _Implementation:
         target[...] = result if where is True else choose(as_mask(where, target), result, target)
         return out
 
+    def _folded(self, array: ArrayLike, dtype: DType) -> tuple[ndarray, str]:
+        """An array in the type in which NumPy folds it, and the name of the operation that does so."""
+        x = arr(array)
+        if self.theirs is None or self.nin != 2 or x.ndim == 0 or bfloat16 in (x.dtype, dtype):
+            raise UnsupportedError(self.name)
+        options: dict[str, Any] = {} if dtype is None else {"signature": (np.dtype(dtype), None, None)}
+        own, *others = self.theirs.resolve_dtypes((None, x.dtype, None), reduction=True, casting="unsafe", **options)
+        # A negative power of an integer is an error, which no kernel raises.
+        if others != [own, own] or (self.name == "power" and own.kind == "i"):
+            raise UnsupportedError(own)
+        return in_type(x, own), _ON_TRUTHS.get(self.name, self.name) if own.kind == "b" else self.name
+
     def reduce(self, array: ArrayLike, /, axis: Any = 0, dtype: DType = None, out: Any = None, **options: Any) -> Any:
         if self.name not in _REDUCTIONS:
-            raise UnsupportedError(self.name)
+            return self._reduce_by_folds(array, axis, dtype, out, **options)
         options |= {} if dtype is None else {"dtype": dtype}
         options |= {} if out is None else {"out": only_output(out)}
         return _fold(_REDUCTIONS[self.name])(array, axis=axis, **options)
 
+    def _reduce_by_folds(self, array: ArrayLike, axis: Any, dtype: DType, out: Any, keepdims: bool = False) -> ndarray:
+        x, name = self._folded(array, dtype)
+        axes = tuple(range(x.ndim)) if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, x.ndim)
+        if out is not None or type(axis) in (bool, list) or not axes or (len(axes) > 1 and name not in _REORDERABLE):
+            raise UnsupportedError(axis)
+        result = x
+        for each in sorted(axes, reverse=True):
+            result = _frit.fold(result, name, each)
+        if name in ("hypot", "logaddexp"):
+            # NumPy starts from the identity, which shows in a line of one negative number.
+            result = self.apply(result, self.theirs.identity)  # type: ignore[union-attr]
+        if keepdims:
+            result = result[tuple(None if each in axes else slice(None) for each in range(x.ndim))].copy()
+        return reduced_like(result, x, axes)
+
     def accumulate(self, array: ArrayLike, /, axis: int = 0, dtype: DType = None, out: Any = None) -> Any:
-        if self.name not in _SCANS or axis is None or (x := arr(array)).ndim == 0:
-            raise UnsupportedError(self.name)
-        return _fold(_SCANS[self.name])(x, axis, dtype, out=only_output(out))
+        if self.name in _SCANS and axis is not None and (x := arr(array)).ndim > 0:
+            return _fold(_SCANS[self.name])(x, axis, dtype, out=only_output(out))
+        x, name = self._folded(array, dtype)
+        if out is not None or type(axis) is not int:
+            raise UnsupportedError(out)
+        return reduced_like(_frit.accumulate(x, name, axis), x, ())
+
+    def reduceat(self, array: ArrayLike, /, indices: ArrayLike, axis: int = 0, dtype: DType = None) -> ndarray:
+        x, name = self._folded(arr(array, device_among([array, indices])), dtype)
+        starts = arr(indices, x.device)
+        if type(axis) is not int or not np.can_cast(starts.dtype, np.intp):
+            raise UnsupportedError(starts.dtype)
+        return reduced_like(_frit.fold_segments(x, starts, name, axis), x, ())
 
     def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
         x, y = (arr(each, device_among([a, b])) for each in (a, b))
         return self(x[(..., *(None,) * y.ndim)], y, **options)
 
     def at(self, a: Any, indices: Any, b: ArrayLike, /) -> None:
-        if type(a) is not ndarray or self.name not in ("add", "minimum", "maximum"):
-            raise UnsupportedError(self.name)
+        if type(a) is not ndarray:
+            raise UnsupportedError(type(a))
+        name = self.name
+        if name not in ("add", "minimum", "maximum"):
+            typed, name = self._folded(a, a.dtype if name == "multiply" else None)
+            if typed.dtype != a.dtype:
+                raise UnsupportedError(typed.dtype)
         values = a._like(b) if type(b) in WEAK_TYPES else arr(b, a.device)
         # NumPy computes in the wider type, which for one of Python's numbers gives the same only if that fits exactly.
         is_exact = type(b) not in WEAK_TYPES or (result_type(a, b) == a.dtype and a.dtype.type(b).item() == b)
         if not is_exact or result_type(a, values) != a.dtype:
             raise UnsupportedError(values.dtype)
-        a._scatter_at(indices, in_type(values, a.dtype), self.name)
+        values = in_type(values, a.dtype)
+        # Adding needs no sort.
+        a._scatter_at(indices, *((-values, "add") if name == "subtract" and a.dtype.kind != "b" else (values, name)))
 
 
 class Ufunc(Function):

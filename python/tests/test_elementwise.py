@@ -134,3 +134,28 @@ def test_tanh_far_from_the_origin_is_one_only_if_the_angle_is_known_or_the_dista
     ours = frit.tanh(frit.asarray(z)).to_numpy()
     np.testing.assert_array_equal(ours.real, [np.nan, np.nan, 1, 1])
     np.testing.assert_array_equal(ours.imag, [np.nan, np.nan, 0, 0])
+
+
+@pytest.mark.parametrize("name", [name for name in UFUNCS if getattr(np, name).nin == 2])
+def test_each_ufunc_folds_as_numpys_does(name):
+    def at(f, x):
+        f.at(x, [2, 0, 2, 2], x[[1, 1, 3, 0]])
+        return x
+
+    methods = [
+        lambda f, x: f.reduce(x),
+        lambda f, x: f.reduce(x, None, keepdims=True),
+        lambda f, x: f.reduce(x[:, :1], -1),
+        lambda f, x: f.accumulate(x, 1),
+        lambda f, x: f.reduceat(x, [0, 2, 1, 3]),
+        lambda f, x: f.reduceat(x, [0, 5], 1),
+        at,
+    ]
+    for dtype, method in itertools.product(["?", "i1", "i8", "f4"], methods):
+        x = np.array([[3, 1, 2], [2, 1, -1], [1, 0, 2], [4, 2, 1]]).astype(dtype)
+        with warnings.catch_warnings(record=True, action="always", category=frit.FallbackWarning) as fallbacks:
+            assert_agree(lambda xp, x, method=method: method(getattr(xp, name), x), x, ulps=8)
+        ufunc = getattr(np, name)
+        is_closed = f"{x.dtype.char * 2}->{x.dtype.char}" in ufunc.types and dtype != "?"
+        if is_closed and method is methods[3] and (name, dtype[0]) != ("power", "i"):
+            assert not fallbacks or name in ("fmin", "fmax", "heaviside"), dtype

@@ -66,6 +66,10 @@ EXPRESSIONS = {
     (tuple(NUMBERS), VECTOR): """
         np.convolve(x, x[:2]); np.convolve(x[:4], x, "same"); np.convolve(x, x[:3], "valid"); np.corrcoef(x, x * x)
         np.bincount(abs(x).astype(int), x, 5); np.bincount(x.astype(int)); np.partition(x, 1)[1]
+        x[np.argpartition(x, [0, -1])[[0, -1]]]; np.lexsort((x, x > 0)); np.lexsort(np.stack([x % 2, x // 2]))
+        np.histogram(x, 3, weights=x); np.histogram(x, [-1, 0, 2], weights=x, density=True); np.histogram2d(x, -x, 3)
+        np.histogram2d(x, x % 2, [[-2, 0, 1], 2], weights=x); np.histogramdd([x, x % 2, -x], 2, [(0, 1)] * 3, True)
+        np.histogramdd(np.stack([x, x[::-1]], 1), (2, [-1, 0, 3]))
     """,
 }
 CASES = [

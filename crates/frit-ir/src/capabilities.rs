@@ -50,6 +50,9 @@ pub struct Capabilities {
     /// Whether a kernel may ask that its work-items take effect one after the other, as an ordered scatter does.
     #[doc(hidden)]
     pub runs_in_order: bool,
+    /// Whether it has a library that sorts and selects.
+    #[doc(hidden)]
+    pub has_sort_library: bool,
     /// The vector registers of a core, where frit allocates them; else 0.
     #[doc(hidden)]
     pub vector_registers: u32,
@@ -99,6 +102,7 @@ impl Capabilities {
             compute_units: 1,
             is_synchronous: true,
             runs_in_order: true,
+            has_sort_library: false,
             vector_registers: registers,
             register_lanes: lanes,
             streaming_bytes: None,
@@ -125,6 +129,7 @@ impl Capabilities {
             compute_units,
             is_synchronous: false,
             runs_in_order: false,
+            has_sort_library: false,
             vector_registers: 0,
             register_lanes: 0,
             streaming_bytes: None,

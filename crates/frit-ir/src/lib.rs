@@ -12,11 +12,11 @@ pub mod fast;
 mod half;
 mod interpreter;
 pub mod kernel;
+mod library;
 pub mod math;
 pub mod number;
 mod optimize;
 mod primitive;
-mod product;
 #[cfg(feature = "testing")]
 pub mod random;
 mod range;
@@ -34,7 +34,7 @@ pub use kernel::{
     Values,
 };
 pub use optimize::optimize;
-pub use product::MatrixProduct;
+pub use library::{LibraryCall, MatrixProduct, RowSort, SortPhase};
 pub use range::Range;
 pub use text::ParseError;
 pub use types::{DType, Type};

@@ -1,7 +1,7 @@
 //! The Rust crate's operations, one for one. Python's side has given the operands their types, and read the options.
 
 use frit::embedding::{self, Argument, Scalar};
-use frit::{AnyArray, Axes, Padding, Scatter, Side};
+use frit::{AnyArray, Axes, Binary, Padding, Scatter, Side};
 use numpy::PyUntypedArray;
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
@@ -11,7 +11,7 @@ use pyo3::types::PyTuple;
 use crate::array::Array;
 use crate::beside::elements::is_numpy_scalar;
 use crate::device::Device;
-use crate::elementwise::{common_type, strides_of};
+use crate::elementwise::{common_type, rows, strides_of};
 use crate::error::OrRaise;
 use crate::operand::Operand;
 use crate::promotion::{of_code, promoted};
@@ -49,6 +49,19 @@ impl<'py> FromPyObject<'_, 'py> for Diagonal {
             }
             number => number.map(Self),
         }
+    }
+}
+
+/// The operation of a ufunc, given its name.
+struct Folding(Binary);
+
+impl<'py> FromPyObject<'_, 'py> for Folding {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let name: String = object.extract()?;
+        let op = rows::ALL.iter().find(|row| row.name == name).map(|row| row.op);
+        Binary::ALL.iter().find(|how| Some(how.op()) == op).map(|&how| Self(how)).ok_or_else(|| unknown(&name))
     }
 }
 
@@ -259,6 +272,30 @@ functions! {
         Array::new(if is_product { x.cumulative_prod(axis) } else { x.cumulative_sum(axis) })
     }
 
+    fn fold(x: Value, how: Folding, axis: isize) -> Array {
+        Array::result(x.fold(how.0, axis))
+    }
+
+    fn accumulate(x: Value, how: Folding, axis: isize) -> Array {
+        Array::new(x.accumulate(how.0, axis))
+    }
+
+    fn fold_segments(x: Value, starts: Value, how: Folding, axis: isize) -> Array {
+        indexed(x.fold_segments(&starts, how.0, axis))
+    }
+
+    fn partition(x: Value, ranks: Vec<isize>, axis: isize) -> Array {
+        Array::new(x.partition(&ranks, axis))
+    }
+
+    fn argpartition(x: Value, ranks: Vec<isize>, axis: isize) -> Array {
+        Array::new(x.argpartition(&ranks, axis))
+    }
+
+    fn argsort_from(x: Value, order: Value, axis: isize) -> Array {
+        indexed(x.argsort_from(&order, axis))
+    }
+
     fn sort(x: Value, axis: isize, descending: bool) -> Array {
         Array::new(if descending { x.sort_descending(axis) } else { x.sort(axis) })
     }
@@ -304,6 +341,11 @@ functions! {
         Array::new(x.histogram_between(&edges))
     }
 
+    fn histogram_grid(axes: Vec<[Value; 2]>, weights: Option<Value>) -> Array {
+        let axes: Vec<_> = axes.iter().map(|[coordinates, edges]| [&coordinates.0, &edges.0]).collect();
+        Array::new(AnyArray::histogram_grid(&axes, weights.as_deref()))
+    }
+
     fn take(x: Value, indices: Value, axis: isize) -> Array {
         indexed(x.take(&indices, axis))
     }
@@ -320,9 +362,17 @@ functions! {
         Array::new(x.take_where(&mask))
     }
 
-    /// Sends values to row-major places in the array's cell.
-    fn scatter(x: &Bound<'_, Array>, places: Value, values: &Bound<'_, PyAny>, how: usize) -> () {
-        let (own, how) = (x.get(), [Scatter::Overwrite, Scatter::Add, Scatter::Min, Scatter::Max, Scatter::AddUnordered][how]);
+    /// Sends values to row-major places in the array's cell, where they overwrite it unless a ufunc is named.
+    fn scatter(x: &Bound<'_, Array>, places: Value, values: &Bound<'_, PyAny>, how: &Bound<'_, PyAny>) -> () {
+        let own = x.get();
+        let how = match how.extract::<Option<String>>()?.as_deref() {
+            None => Scatter::Overwrite,
+            Some("add") => Scatter::Add,
+            Some("minimum") => Scatter::Min,
+            Some("maximum") => Scatter::Max,
+            Some("add_unordered") => Scatter::AddUnordered,
+            Some(_) => Scatter::Fold(how.extract::<Folding>()?.0),
+        };
         let values = argument(values, own.dtype(x.py()), &own.device)?;
         own.change(x.py(), |whole| embedding::scatter(whole, &places, values, how))
     }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::time::{Duration, Instant};
 
-use frit_ir::{Capabilities, DType, MatrixProduct, Verified};
+use frit_ir::{Capabilities, DType, MatrixProduct, RowSort, Verified};
 
 use crate::foreign::Toolchain;
 use crate::{Binding, Error, Limits, Queued};
@@ -106,6 +106,13 @@ pub(crate) trait Backend: Allocator + Send + Sync {
         Ok(None)
     }
 
+    /// # Safety
+    ///
+    /// As for [`Device::call_library`](crate::Device::call_library).
+    unsafe fn sort(&self, _: &RowSort, _: &[u64]) -> Result<(), Error> {
+        unreachable!("it has no library that sorts")
+    }
+
     /// Whether it takes a list of launches as one [graph](Self::graph).
     fn has_graphs(&self) -> bool {
         false
@@ -192,7 +199,7 @@ pub(crate) trait Multiplier {
     ///
     /// # Safety
     ///
-    /// As for [`Device::multiply`](crate::Device::multiply).
+    /// As for [`Device::call_library`](crate::Device::call_library).
     unsafe fn multiply(&self, product: &MatrixProduct, addresses: [u64; 3]) -> Result<(), Error>;
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use frit_ir::{Capabilities, DType, Kernel, MatrixProduct, Verified};
+use frit_ir::{Capabilities, DType, Kernel, LibraryCall, Verified};
 
 use crate::backend::{Backend, Executable};
 use crate::cache::disk::Disk;
@@ -241,23 +241,41 @@ impl Device {
         Ok(self.backend.multiplier(dtype)?.map(|library| library.name()))
     }
 
-    /// Queues a product of the first two buffers into the third. It counts as a launch.
+    /// Queues a library's work. It counts as a launch.
     ///
     /// # Safety
     ///
-    /// The buffers are this device's and hold the matrices, whose extents and strides within a matrix fit an `i32`. The
-    /// result overlaps no factor. Until this call returns, no other thread reads it, or writes any of them.
+    /// The buffers are this device's and are as the call says. A product's extents, and its strides within a matrix, fit an
+    /// `i32`. What is written overlaps nothing else. Until this call returns, no other thread reads that, or writes any of them.
     ///
     /// # Panics
     ///
-    /// If the type has no [library](Self::library).
-    pub unsafe fn multiply(&self, product: &MatrixProduct, buffers: [Binding<'_>; 3]) -> Result<(), Error> {
-        let library = self.backend.multiplier(product.dtype)?.expect("the type has a library");
+    /// If the device has no library for it.
+    pub unsafe fn call_library(&self, call: &LibraryCall, buffers: &[Binding<'_>]) -> Result<(), Error> {
         #[cfg(feature = "testing")]
         inject(Step::Launch, self)?;
+        let addresses: smallvec::SmallVec<[u64; 6]> = buffers.iter().map(|binding| binding.address()).collect();
+        // SAFETY: the caller's promises.
+        unsafe { self.call_library_at(call, &addresses) }
+    }
+
+    /// As [`call_library`](Self::call_library), for the buffers' addresses.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
+    pub unsafe fn call_library_at(&self, call: &LibraryCall, addresses: &[u64]) -> Result<(), Error> {
         self.count_launches(1);
         // SAFETY: the caller's promises.
-        unsafe { library.multiply(product, buffers.map(|binding| binding.address())) }
+        unsafe {
+            match call {
+                LibraryCall::Product(product) => {
+                    let library = self.backend.multiplier(product.dtype)?.expect("the type has a library");
+                    library.multiply(product, [addresses[0], addresses[1], addresses[2]])
+                }
+                LibraryCall::Sort(sort) => self.backend.sort(sort, addresses),
+            }
+        }
     }
 
     #[inline]

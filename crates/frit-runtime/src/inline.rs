@@ -1,8 +1,6 @@
 //! Calls of the host's machine code on the caller's own thread and by bare addresses, for work that is too small to share.
 
-use frit_ir::MatrixProduct;
-
-use crate::{Buffer, Device, Error, Function};
+use crate::{Buffer, Device, Function};
 
 impl Device {
     /// Whether this is the host, and its kernels are machine code.
@@ -21,18 +19,6 @@ impl Device {
         self.count_launches(1);
         // SAFETY: the caller's promises.
         unsafe { function.executable.run(0..groups, arguments) }
-    }
-
-    /// As [`multiply`](Self::multiply), for the addresses of matrices.
-    ///
-    /// # Safety
-    ///
-    /// As for that.
-    pub unsafe fn multiply_at(&self, product: &MatrixProduct, addresses: [u64; 3]) -> Result<(), Error> {
-        let library = self.backend.multiplier(product.dtype)?.expect("the type has a library");
-        self.count_launches(1);
-        // SAFETY: the caller's promises.
-        unsafe { library.multiply(product, addresses) }
     }
 }
 

@@ -42,7 +42,7 @@ mod random;
 mod shape;
 mod slice;
 
-pub use any::{AnyArray, Padding, Scatter, Side, Unique};
+pub use any::{AnyArray, Binary, Padding, Scatter, Side, Unique};
 pub use array::Array;
 pub use axes::{Axes, Keep, keep};
 pub use capture::{Captured, Outcome, State, capture};
@@ -119,7 +119,7 @@ pub mod prelude {
     pub use crate::kernel::{Atomic, Fold, Scalar, View, barrier, fast, local, sub_group, work_group};
     pub use crate::kernel::{global_id, global_size, group_count, group_id, local_id, local_size};
     pub use crate::{AnyArray, Array, DType, Device, Element, Float, Grid, Integer, NewAxis, Number, Program, keep, s};
-    pub use crate::{Inexact, Numeric, Ordered, Scatter, Side};
+    pub use crate::{Binary, Inexact, Numeric, Ordered, Scatter, Side};
 }
 
 /// The README's and the manual's code, as tests.

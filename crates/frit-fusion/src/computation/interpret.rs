@@ -172,10 +172,27 @@ fn routine(routine: Routine, value: &Value, shapes: &[Vec<usize>], operands: &[&
             let mut result = source.clone();
             for pair in steps_along(&value.shape, 1 << axis).windows(2) {
                 let [before, own] = [0, 1].map(|nth| result.pick(pair[nth].iter().copied()));
-                let totals = element(op.combining(), value.dtype, own.len(), &[&before, &own]);
+                let totals = element(op, value.dtype, own.len(), &[&before, &own]);
                 pair[1].iter().enumerate().for_each(|(line, &place)| result.put(place, totals.element(line)));
             }
             result
+        }
+        Routine::Segments { op, axis } => {
+            let axis = usize::from(axis);
+            let mut result = source.clone();
+            for (place, mut index) in indices(&shape).into_iter().enumerate() {
+                let [start, end] = [2, 3].map(|nth| operands[nth].integer(index[axis]).clamp(0, shapes[1][axis] as _) as usize);
+                for step in start..end {
+                    index[axis] = step;
+                    let pair = [&result.pick([place]), &operands[1].pick([position(&index, &shapes[1])])];
+                    result.put(place, &element(op, value.dtype, 1, &pair).bits);
+                }
+            }
+            result
+        }
+        Routine::Positions => {
+            let chosen = (0..source.len()).filter(|&place| source.integer(place) != 0).chain(std::iter::repeat(0));
+            element(ElementOp::Cast, value.dtype, len, &[&Array::counting(source.len()).pick(chosen.take(len))])
         }
         Routine::Sort { descending, gives_positions } => {
             let floats = element(ElementOp::Cast, DType::F64, len, &[source]);

@@ -47,7 +47,7 @@ enum Kind {
     Scalar,
     Iota,
     Element(ElementOp),
-    /// Its operands are among the attributes, as are a gather's.
+    /// Its operands are among the attributes, as are a gather's and a routine's.
     Call,
     Gather,
     View,
@@ -101,6 +101,7 @@ impl Tape {
 
     #[inline(always)]
     fn push(&mut self, kind: Kind, dtype: DType, ids: &[ValueId]) -> ValueId {
+        debug_assert!(ids.len() <= 3, "more operands go among the attributes");
         let id = |position: usize| ids.get(position).map_or(NO_OPERAND, |id| id.raw());
         let entries = &mut self.structure.entries;
         entries.push(Entry { kind, dtype, operands: [id(0), id(1), id(2)] });
@@ -202,8 +203,9 @@ impl Tape {
     }
 
     pub fn routine(&mut self, routine: Routine, dtype: DType, shape: &[usize], operands: &[ValueId]) -> ValueId {
+        self.push_list(operands.iter().map(|id| id.index()));
         self.push_shape(shape);
-        self.push(Kind::Routine(routine), dtype, operands)
+        self.push(Kind::Routine(routine), dtype, &[])
     }
 
     /// Asks for an array, row-major in a buffer that it fills, as the next result.
@@ -231,7 +233,7 @@ impl Structure {
         let mut callees = self.callees.iter();
         for entry in &self.entries {
             let operands: Dims<ValueId> = match entry.kind {
-                Kind::Call | Kind::Gather => reader.list().into_iter().map(ValueId::new).collect(),
+                Kind::Call | Kind::Gather | Kind::Routine(_) => reader.list().into_iter().map(ValueId::new).collect(),
                 _ => entry.operands.into_iter().filter(|&id| id != NO_OPERAND).map(ValueId::from_raw).collect(),
             };
             let mut shapes = operands.iter().map(|&id| &computation.values[id].shape);

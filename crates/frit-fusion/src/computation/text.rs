@@ -94,7 +94,10 @@ impl Op {
                 .chain(check.map(|check| numbers("check", [check.raw()])))
                 .collect(),
             Self::Gather(ref view, ref axes) => [of_view(view), vec![numbers("chosen", axes.clone())]].concat(),
-            Self::Routine(Routine::Scan { axis, .. }) => vec![numbers("axis", [u32::from(axis)])],
+            Self::Routine(Routine::Scan { op: ElementOp::Add | ElementOp::Mul, axis }) => vec![numbers("axis", [u32::from(axis)])],
+            Self::Routine(Routine::Scan { op, axis } | Routine::Segments { op, axis }) => {
+                vec![(op.name(), None), numbers("axis", [u32::from(axis)])]
+            }
             Self::Routine(Routine::Sort { descending: true, .. }) => vec![("descending", None)],
             Self::Routine(Routine::ScatterSum { is_sparse: true }) => vec![("sparse", None)],
             Self::Result(nth) => vec![numbers("number", [nth])],
@@ -254,6 +257,7 @@ impl<'a> Line<'a> {
         let dtype = DType::ALL.iter().copied().find(|dtype| dtype.to_string() == type_.name)?;
         let shape = type_.sizes(type_.name)?.clone();
         let region = || self.view(&earlier.values.get(*self.operands.get(1)?)?.shape);
+        let folding = || ElementOp::ALL.iter().copied().find(|op| self.has(op.name()));
         let scan = |op| Some(Op::Routine(Routine::Scan { op, axis: self.one("axis")? }));
         let op = match self.name {
             "parameter" => {
@@ -273,8 +277,11 @@ impl<'a> Line<'a> {
                 check: self.one("check").map(CheckId::from_raw),
             },
             "gather" => Op::Gather(self.view(&shape)?, self.list("chosen")?.into()),
-            "cumulative_sum" => scan(ReduceOp::Sum)?,
-            "cumulative_prod" => scan(ReduceOp::Prod)?,
+            "cumulative_sum" => scan(ElementOp::Add)?,
+            "cumulative_prod" => scan(ElementOp::Mul)?,
+            "accumulate" => scan(folding()?)?,
+            "fold_segments" => Op::Routine(Routine::Segments { op: folding()?, axis: self.one("axis")? }),
+            "positions" => Op::Routine(Routine::Positions),
             "sort" | "argsort" => Op::Routine(Routine::Sort {
                 descending: self.has("descending"),
                 gives_positions: self.name == "argsort",

@@ -175,12 +175,31 @@ fn is_one_to_one(region: &View) -> bool {
 
 fn fits_routine(routine: Routine, result: &Value, operands: &[&Value]) -> bool {
     let Value { dtype, ref shape, .. } = *result;
+    let is_vector = |value: &Value, dtype| value.dtype == dtype && value.shape.len() == 1;
+    let folds = |op: ElementOp, axis: u8, like: &Value| {
+        (op.operand_count(), op.result_type(dtype)) == (2, Ok(dtype))
+            && (like.dtype, &like.shape) == (dtype, shape)
+            && usize::from(axis) < shape.len()
+    };
     match (routine, operands) {
-        (Routine::Scan { axis, .. }, [source]) => {
-            source.dtype == dtype && source.shape == *shape && usize::from(axis) < shape.len()
+        (Routine::Scan { op, axis }, [source]) => folds(op, axis, source),
+        (Routine::Segments { op, axis }, [firsts, elements, starts, ends]) => {
+            let axis_of_segments = usize::from(axis);
+            let other_extents = |shape: &[Size]| [&shape[..axis_of_segments], &shape[axis_of_segments + 1..]].concat();
+            folds(op, axis, firsts)
+                && (elements.dtype, elements.shape.len()) == (dtype, shape.len())
+                && other_extents(&elements.shape) == other_extents(shape)
+                && [starts, ends].iter().all(|bounds| is_vector(bounds, DType::I64) && bounds.shape[0] == shape[axis_of_segments])
         }
-        (Routine::Sort { gives_positions, .. }, [source]) => {
+        (Routine::Positions, [mask, ends]) => {
+            matches!(dtype, DType::I32 | DType::I64)
+                && [(result, dtype), (mask, DType::Bool), (ends, dtype)].iter().all(|&(value, dtype)| is_vector(value, dtype))
+                && ends.size() == mask.size().div_ceil(Routine::POSITIONS_TILE)
+        }
+        (Routine::Sort { gives_positions, .. }, [source, ranks @ ..]) => {
             dtype == if gives_positions { DType::I64 } else { source.dtype }
+                && ranks.len() <= 1
+                && ranks.iter().all(|ranks| is_vector(ranks, DType::I64))
                 && source.shape == *shape
                 && !shape.is_empty()
         }

@@ -157,7 +157,7 @@ impl Builder<'_> {
         let node = Node { kind, dtype: value.dtype, shape: value.shape.clone(), operands };
         match node.kind {
             Kind::Reduce(_) => reduction::add(graph, node, device),
-            Kind::Routine(..) => routine::add(graph, node, library),
+            Kind::Routine(..) => routine::add(graph, node, device, library),
             _ => graph.add(node),
         }
     }

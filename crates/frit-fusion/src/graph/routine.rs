@@ -1,6 +1,6 @@
 //! Decides how a routine reads each operand: from memory in a layout that suits it, or by computing it as it goes.
 
-use frit_ir::DType;
+use frit_ir::{Capabilities, DType};
 
 use super::{Graph, Kind, Node, NodeId};
 use crate::computation::{MOST_SHORT_STRIDE, Strided};
@@ -12,6 +12,8 @@ use crate::size::Size;
 pub(crate) const MOST_FUSED_COST: u64 = 32;
 /// A product computes a fused factor again for each tile of the result.
 const MOST_FACTOR_COST: u64 = 8;
+/// For each byte of an element, the longest row of narrow ones that a library sorts.
+const LONGEST_NARROW_ROW: usize = 1024;
 
 /// The name of the device's library for matrix products of a type, if it has one.
 pub type Library<'a> = &'a dyn Fn(DType) -> Option<&'static str>;
@@ -95,15 +97,21 @@ fn readable(graph: &mut Graph, routine: Routine, id: NodeId, most_cost: Option<u
     (node, Reading { layout, is_fused })
 }
 
-pub(super) fn add(graph: &mut Graph, node: Node, library: Library) -> NodeId {
+/// Whether a device's library sorts rows of such elements. A radix sort takes long rows of narrow ones in a pass or two.
+pub(crate) fn is_librarys_sort(device: &Capabilities, dtype: DType, len: Size) -> bool {
+    device.has_sort_library && (dtype.size() >= 4 || len <= LONGEST_NARROW_ROW * dtype.size())
+}
+
+pub(super) fn add(graph: &mut Graph, node: Node, device: &Capabilities, library: Library) -> NodeId {
     let Kind::Routine(call) = &node.kind else { unreachable!("the node is a routine's") };
     let routine = call.routine;
     let most_cost = match routine {
-        Routine::Scan { .. } | Routine::Sort { .. } => Some(MOST_FUSED_COST),
+        Routine::Sort { .. } if is_librarys_sort(device, graph.nodes[node.operands[0]].dtype, node.shape[node.shape.len() - 1]) => None,
+        Routine::Scan { .. } | Routine::Segments { .. } | Routine::Sort { .. } => Some(MOST_FUSED_COST),
         Routine::Product => library(node.dtype).is_none().then_some(MOST_FACTOR_COST),
-        Routine::ScatterSum { .. } => None,
+        Routine::ScatterSum { .. } | Routine::Positions => None,
     };
-    let read = |&(mut id): &NodeId| {
+    let read = |(nth, &(mut id)): (usize, &NodeId)| {
         // A scan widens its elements as it reads them.
         if let (Routine::Scan { .. }, Kind::Element(ElementOp::Cast)) = (routine, &graph.nodes[id].kind)
             && let source = graph.nodes[id].operands[0]
@@ -112,9 +120,9 @@ pub(super) fn add(graph: &mut Graph, node: Node, library: Library) -> NodeId {
         {
             id = source;
         }
-        readable(graph, routine, id, most_cost)
+        readable(graph, routine, id, most_cost.filter(|_| nth == 0 || routine == Routine::Product))
     };
-    let (operands, readings) = node.operands.iter().map(read).unzip();
+    let (operands, readings) = node.operands.iter().enumerate().map(read).unzip();
     let call = RoutineCall { routine, operands: readings, takes_epilogue: most_cost.is_some() };
     graph.add(Node { kind: Kind::Routine(call), operands, ..node })
 }

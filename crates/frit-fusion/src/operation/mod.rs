@@ -180,6 +180,12 @@ impl ElementOp {
         }
     }
 
+    /// Whether a fold by it may take its elements in any order, rounding aside.
+    pub fn folds_in_any_order(self) -> bool {
+        use ElementOp::*;
+        matches!(self, Add | Mul | Minimum | Maximum | And | Or | Xor | Hypot | LogAddExp)
+    }
+
     /// Whether the operation on floats gives a value of their type as it is.
     fn needs_no_rounding(self) -> bool {
         use ElementOp::*;
@@ -295,14 +301,26 @@ pub enum ReduceOp {
 /// An operation that has launches of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Routine {
-    /// The running sums or products along an axis, in a type whose parts have 32 or 64 bits.
+    /// The running folds along an axis.
     Scan {
-        /// `Sum` or `Prod`.
-        op: ReduceOp,
+        /// It takes two elements, and gives one of their type.
+        op: ElementOp,
         /// The axis.
         axis: u8,
     },
-    /// A stable sort of real elements along the last axis, in which NaN is the greatest and the zeros are equal.
+    /// Folds each element of the first operand with a segment of the second. The two differ only along the axis. The other
+    /// operands are vectors of `i64`: where the segments start and end, as far as that is within the axis.
+    Segments {
+        /// As for a scan.
+        op: ElementOp,
+        /// The axis.
+        axis: u8,
+    },
+    /// The positions of the true elements in a vector. The second operand has the result's type, and counts those up to the
+    /// end of each [tile](Self::POSITIONS_TILE).
+    Positions,
+    /// A stable sort of real elements along the last axis, in which NaN is the greatest and the zeros are equal. If there is a
+    /// vector of `i64` too, the elements between those ranks may be in any order.
     Sort {
         /// Whether the greatest comes first.
         descending: bool,
@@ -320,10 +338,16 @@ pub enum Routine {
 }
 
 impl Routine {
+    /// The elements in a tile of [`Positions`](Self::Positions).
+    pub const POSITIONS_TILE: usize = 1024;
+
     pub(crate) fn name(self) -> &'static str {
         match self {
-            Self::Scan { op: ReduceOp::Sum, .. } => "cumulative_sum",
-            Self::Scan { .. } => "cumulative_prod",
+            Self::Scan { op: ElementOp::Add, .. } => "cumulative_sum",
+            Self::Scan { op: ElementOp::Mul, .. } => "cumulative_prod",
+            Self::Scan { .. } => "accumulate",
+            Self::Segments { .. } => "fold_segments",
+            Self::Positions => "positions",
             Self::Sort { gives_positions: false, .. } => "sort",
             Self::Sort { .. } => "argsort",
             Self::Product => "matmul",
@@ -339,7 +363,7 @@ impl ReduceOp {
     pub(crate) const ALL: [Self; 6] = [Self::Sum, Self::Prod, Self::Min, Self::Max, Self::ArgMin, Self::ArgMax];
 
     /// The operation that combines two elements.
-    pub(crate) fn combining(self) -> ElementOp {
+    pub fn combining(self) -> ElementOp {
         match self.of_values() {
             Self::Sum => ElementOp::Add,
             Self::Prod => ElementOp::Mul,

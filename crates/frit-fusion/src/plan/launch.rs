@@ -1,6 +1,6 @@
 //! A launch, and the code that it runs. Both are plain data.
 
-use frit_ir::{DType, Kernel, MatrixProduct};
+use frit_ir::{DType, Kernel, LibraryCall};
 use index_vec::define_index_type;
 
 use super::dependence::Footprint;
@@ -32,7 +32,7 @@ pub(crate) enum Source {
     Overlapped(Box<Overlapped>),
     Resident(Box<Resident>),
     Routine(Box<routine::Kernel>),
-    Library(&'static str, DType),
+    Library(routine::LibraryTask),
 }
 
 impl Code {
@@ -56,12 +56,9 @@ impl Code {
         }
     }
 
-    /// What a library is to compute from a launch's first two buffers into its third, given the launch's scalars.
-    pub fn product(&self, scalars: &[u64]) -> Option<MatrixProduct> {
-        let Source::Library(_, dtype) = self.source else { return None };
-        let [batch, rows, depth, columns] = std::array::from_fn(|nth| scalars[nth] as usize);
-        let strides = [4, 7].map(|first| std::array::from_fn(|nth| scalars[first + nth] as usize));
-        Some(MatrixProduct { dtype, batch, rows, depth, columns, strides })
+    /// What a library is to do, given a launch's scalars.
+    pub fn library_call(&self, scalars: &[u64]) -> Option<LibraryCall> {
+        if let Source::Library(task) = &self.source { Some(task.call(scalars)) } else { None }
     }
 
     /// Its kind, and each of its operations once, with its count.
@@ -71,7 +68,7 @@ impl Code {
             Source::Overlapped(_) => "time steps on overlapping tiles",
             Source::Resident(_) => "control flow in registers",
             Source::Routine(kernel) => kernel.kind(),
-            Source::Library(name, _) => name,
+            Source::Library(task) => task.name(),
         };
         let all = &self.operations;
         let firsts = all.iter().enumerate().filter(|(position, name)| !all[..*position].contains(name));

@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
         let Kind::Routine(call) = &graph.nodes[node].kind else { unreachable!("the node is a routine's") };
         let (ty, source) = match callee {
             Callee::Kernel(kernel) => (kernel.index_type(), Source::Routine(kernel)),
-            Callee::Library(name) => (Type::I64, Source::Library(name, graph.nodes[node].dtype)),
+            Callee::Library(task) => (Type::I64, Source::Library(task)),
         };
         let mut written = Vec::new();
         for array in &writes {

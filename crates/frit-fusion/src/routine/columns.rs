@@ -2,7 +2,7 @@
 
 use frit_ir::{DType, Value, Values};
 
-use super::fold::Fold;
+use super::fold::{Fold, STEP_WORK};
 use super::port::Run;
 use super::{Array, Launches, Task, Writer};
 use crate::lower::Site;
@@ -55,6 +55,33 @@ impl Launches<'_> {
             &scalars,
         );
     }
+}
+
+impl Launches<'_> {
+    /// A work-item walks a whole line, for an operation that allows nothing else.
+    pub(super) fn scan_in_order(&mut self, fold: Fold, source: &Array, result: &Array, [outer, len, inner]: [Size; 3]) {
+        let group = if self.device.is_simd() { self.geometry.lanes } else { self.geometry.group } as usize;
+        let grid = ((outer * inner).div_ceil(group), group);
+        self.launch(Task::ScanInOrder(source.dtype, fold), grid, &[source], &[result], &[outer * inner, len, inner]);
+        self.add_work(result.len.saturating_mul(fold.op.cost_in(fold.dtype) as usize + STEP_WORK));
+    }
+}
+
+pub(super) fn in_order(w: &Writer, source: DType, fold: Fold) {
+    let b = &w.b;
+    let [lines, len, inner] = w.arguments();
+    let source = (w.operand(0, source), source);
+    let result = w.result(fold.dtype);
+    let (outer, column) = w.divide(w.global_id(), inner);
+    let mask = Some(b.lt(w.global_id(), lines));
+    let site = |row: Value| Site { coordinates: [outer, row, column], index: w.at(w.at(outer, len, row), inner, column), mask };
+    let step = |row: Value, total: Option<&[Value]>| {
+        let element = fold.read(w, source, &[site(row)], Run::SINGLE).remove(0);
+        let total = total.map_or(element.clone(), |total| fold.combine(w, total, &element));
+        result.store(w, &[site(row)], std::slice::from_ref(&total), false);
+        total
+    };
+    b.for_loop([w.int(1), len, w.int(1)], &step(w.int(0), None), |row, total| step(row, Some(total)));
 }
 
 impl Columns {

@@ -1,39 +1,45 @@
-//! Sums and products of real or complex elements, along the lanes of a sub-group and over a work-group.
+//! Folds of real or complex elements, along the lanes of a sub-group and over a work-group.
 
-use frit_ir::math::Complex;
 use frit_ir::{DType, MemoryId, Type, Value, Values, number};
 
 use super::Writer;
 use super::port::{Port, Run};
 use crate::lower::Site;
-use crate::operation::ReduceOp;
+use crate::operation::ElementOp;
 
-/// A sum or a product. An element is one value for each of its parts.
+/// Roughly the instructions that a work-item takes to reach its next element, when lanes go their own ways.
+pub(super) const STEP_WORK: usize = 8;
+
+/// An operation that folds elements of a type. An element is one value for each of its parts.
 #[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct Fold {
-    pub op: ReduceOp,
+    pub op: ElementOp,
     pub dtype: DType,
 }
 
 impl Fold {
+    /// Whether it has an [`identity`](Self::identity) that changes no bit, and may take any order.
+    pub fn is_parallel(self) -> bool {
+        self.op.folds_in_any_order() && !matches!(self.op, ElementOp::Hypot | ElementOp::LogAddExp) && self.dtype.size() >= 4
+    }
+
     pub fn identity(self, w: &Writer) -> Values {
         let b = &w.b;
         let ty = Type::of(self.dtype);
         let part = |nth| match self.op {
-            ReduceOp::Prod if nth == 0 => number::one(b, self.dtype),
+            ElementOp::Mul if nth == 0 => number::one(b, self.dtype),
             // Only this zero leaves the other as it is.
-            ReduceOp::Sum if ty.is_float() => b.float(ty, -0.0),
+            ElementOp::Add if ty.is_float() => b.float(ty, -0.0),
+            ElementOp::Minimum => number::extremes(b, self.dtype)[1],
+            ElementOp::Maximum => number::extremes(b, self.dtype)[0],
+            ElementOp::And => b.constant(ty, u64::MAX),
             _ => b.constant(ty, 0),
         };
         (0..self.dtype.parts()).map(part).collect()
     }
 
     pub fn combine(self, w: &Writer, x: &[Value], y: &[Value]) -> Values {
-        match (self.op, x, y) {
-            (ReduceOp::Sum, ..) => x.iter().zip(y).map(|(&x, &y)| w.b.add(x, y)).collect(),
-            (_, &[a, b], &[c, d]) => Complex::new(&w.b, [a, b]).times(Complex::new(&w.b, [c, d])).parts()[..].into(),
-            _ => Values::from_elem(w.b.mul(x[0], y[0]), 1),
-        }
+        self.op.lower_parts(&w.b, self.dtype, self.dtype, &[x, y])
     }
 
     /// `x` where the condition holds, and the identity elsewhere.
@@ -87,7 +93,7 @@ impl Fold {
     }
 }
 
-fn select(w: &Writer, condition: Value, then: &[Value], otherwise: &[Value]) -> Values {
+pub(super) fn select(w: &Writer, condition: Value, then: &[Value], otherwise: &[Value]) -> Values {
     then.iter().zip(otherwise).map(|(&then, &otherwise)| w.b.select(condition, then, otherwise)).collect()
 }
 

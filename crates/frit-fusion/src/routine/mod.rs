@@ -5,11 +5,14 @@
 mod columns;
 mod fixed_point;
 mod fold;
+mod library;
 mod port;
+mod positions;
 mod product;
 mod radix;
 mod scan;
 mod scatter_sum;
+mod segments;
 mod sort;
 
 use std::rc::Rc;
@@ -25,6 +28,7 @@ use crate::lower::Declared;
 use crate::operation::Routine;
 use crate::schedule::gpu;
 use crate::size::Size;
+pub(crate) use library::LibraryTask;
 use port::Fused;
 
 /// The lanes of a CPU's sub-group: one or two registers, and enough to combine the sub-groups of a group of 256.
@@ -45,6 +49,9 @@ enum Task {
     Clear,
     ScanTiles(scan::Tiles),
     ScanColumns(columns::Columns),
+    ScanInOrder(DType, fold::Fold),
+    Segments(segments::Segments),
+    Positions(DType),
     Rank(sort::Rank),
     Count(radix::Pass),
     Distribute(radix::Pass),
@@ -75,6 +82,9 @@ impl Kernel {
             Task::Clear => "clearing",
             Task::ScanTiles(_) => "row scan",
             Task::ScanColumns(_) => "column scan",
+            Task::ScanInOrder(..) => "scan in order",
+            Task::Segments(_) => "fold of segments",
+            Task::Positions(_) => "compaction",
             Task::Rank(_) => "sort by ranks",
             Task::Count(_) => "digit count",
             Task::Distribute(_) => "radix pass",
@@ -97,6 +107,9 @@ impl Kernel {
             Task::Clear => scan::clear(&w),
             Task::ScanTiles(tiles) => tiles.write(&w),
             Task::ScanColumns(columns) => columns.write(&w),
+            &Task::ScanInOrder(source, fold) => columns::in_order(&w, source, fold),
+            Task::Segments(segments) => segments.write(&w),
+            &Task::Positions(dtype) => positions::write(&w, dtype),
             Task::Rank(rank) => rank.write(&w),
             Task::Count(pass) => pass.count(&w),
             Task::Distribute(pass) => pass.distribute(&w),
@@ -202,7 +215,6 @@ pub(crate) struct Call {
     pub groups: Size,
     pub reads: Vec<Array>,
     pub writes: Vec<Array>,
-    /// For a library, the batch, rows, depth and columns of a product, and then the strides of its factors.
     pub scalars: Vec<Size>,
     /// The instructions on one element that its bytes don't show.
     pub more_work: Size,
@@ -210,7 +222,7 @@ pub(crate) struct Call {
 
 pub(crate) enum Callee {
     Kernel(Box<Kernel>),
-    Library(&'static str),
+    Library(LibraryTask),
 }
 
 /// The launches of one routine.
@@ -264,6 +276,12 @@ impl Launches<'_> {
     }
 }
 
+/// The elements before an axis, along it and after it.
+fn around(shape: &[Size], axis: u8) -> [Size; 3] {
+    let (outer, rest) = shape.split_at(axis.into());
+    [outer, &rest[..1], &rest[1..]].map(|axes| axes.iter().product())
+}
+
 /// The launches of a routine's cluster.
 pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, library: Library) -> Vec<Call> {
     let id = cluster.routine.expect("the cluster is a routine's");
@@ -283,7 +301,7 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
     // The axes at which the second and the third coordinate start, in one of the operands or in the result.
     let rank = node.shape.len();
     let starts = |operand: Option<usize>| match call.routine {
-        Routine::Scan { axis, .. } => [axis.into(), usize::from(axis) + 1],
+        Routine::Scan { axis, .. } | Routine::Segments { axis, .. } => [axis.into(), usize::from(axis) + 1],
         Routine::Product if operand != Some(1) && product::is_one_matrix(&layouts) => [0, rank - 1],
         Routine::Product => [rank - 2, rank - 1],
         _ => [rank - 1, rank],
@@ -301,13 +319,12 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
     let geometry = Geometry { group: gpu::group_size(device) as u32, lanes, ty };
     let mut launches = Launches { device, node: id, geometry, calls: Vec::new(), temporaries: 0 };
     match call.routine {
-        Routine::Scan { op, axis } => {
-            let (outer, rest) = node.shape.split_at(axis.into());
-            launches.scan(op, &operands[0], &result, [outer, &rest[..1], &rest[1..]].map(|axes| axes.iter().product()));
-        }
+        Routine::Scan { op, axis } => launches.scan(op, &operands[0], &result, around(&node.shape, axis)),
+        Routine::Segments { op, axis } => launches.segments(op, &operands, &result, around(&layouts[1].shape, axis)),
+        Routine::Positions => launches.positions(&operands[0], &operands[1], &result),
         Routine::Sort { descending, gives_positions } => {
             let order = sort::Order { dtype: operands[0].dtype, descending, gives_positions };
-            launches.sort(order, &operands[0], &result, node.shape[node.shape.len() - 1]);
+            launches.sort(order, &operands[0], operands.get(1), &result, node.shape[node.shape.len() - 1]);
         }
         Routine::Product => launches.product([&operands[0], &operands[1]], &layouts, &result, library),
         Routine::ScatterSum { is_sparse } => {

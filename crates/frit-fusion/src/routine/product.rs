@@ -6,7 +6,7 @@
 use frit_ir::{DType, MemoryId, Type, Value, Values, number};
 
 use super::port::{Port, Run};
-use super::{Array, Callee, Launches, Task, Writer};
+use super::{Array, Callee, Launches, LibraryTask, Task, Writer};
 use crate::computation::Strided;
 use crate::graph::routine::{Library, matrix_strides};
 use crate::lower::Site;
@@ -57,7 +57,7 @@ impl Launches<'_> {
             && let Some(name) = library(dtype)
         {
             let scalars = [&[batch, rows, depth, columns], strides.as_flattened()].concat();
-            self.add(Callee::Library(name), Size::ZERO, [&factors, &[result]], &scalars);
+            self.add(Callee::Library(LibraryTask::Product(name, dtype)), Size::ZERO, [&factors, &[result]], &scalars);
             return self.add_work(result.len.saturating_mul(depth));
         }
 

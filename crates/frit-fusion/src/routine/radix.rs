@@ -8,7 +8,7 @@ use super::port::Port;
 use super::sort::Order;
 use super::{Array, Launches, Task, Writer};
 use crate::lower::Site;
-use crate::operation::ReduceOp;
+use crate::operation::ElementOp;
 use crate::size::Size;
 
 /// The local memory of a CPU's tile. It stays in the second cache, and still has long runs of each digit.
@@ -72,7 +72,7 @@ impl Launches<'_> {
             };
             let scalars = [len, tiles, tile.into(), shift.into()];
             self.launch(Task::Count(pass), grid, &[&from[0]], &[&counts], &scalars);
-            self.scan(ReduceOp::Sum, &counts, &ends, [Size::ONE, counts.len, Size::ONE]);
+            self.scan(ElementOp::Add, &counts, &ends, [Size::ONE, counts.len, Size::ONE]);
             let pass = Pass {
                 reads_positions: from.len() > 1,
                 writes_elements: !(is_last && order.gives_positions),
@@ -217,7 +217,7 @@ impl Tile<'_> {
             let start = self.start(moves, digit);
             let count = b.sub(b.load(moves.ends, self.place_of_count(digit), None), start);
             let through =
-                Fold { op: ReduceOp::Sum, dtype: index }.scan_lanes(w, [count][..].into(), w.geometry.lanes)[0];
+                Fold { op: ElementOp::Add, dtype: index }.scan_lanes(w, [count][..].into(), w.geometry.lanes)[0];
             let own = [(next, b.add(before[0], b.sub(through, count))), (starts, start), (counts, count)];
             own.into_iter().for_each(|(memory, value)| b.store(memory, digit, None, value));
             [b.add(before[0], of_lane(w, &[through], w.int(w.geometry.lanes - 1))[0])]
@@ -287,7 +287,7 @@ impl Tile<'_> {
 
         let own: Vec<Value> = column.iter().map(|&place| b.load(counts, place, None)).collect();
         let total = own.iter().copied().reduce(|sum, count| b.add(sum, count)).expect("there is a sub-group");
-        let sum = Fold { op: ReduceOp::Sum, dtype: DType::I32 };
+        let sum = Fold { op: ElementOp::Add, dtype: DType::I32 };
         let through = sum.scan_lanes(w, [total][..].into(), lanes);
         let mut next = b.add(sum.scan_sub_groups(w, &through).0[0], b.sub(through[0], total));
         b.store(shifts, own_digit, None, b.sub(start, w.index(next)));

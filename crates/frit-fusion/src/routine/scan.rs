@@ -14,7 +14,7 @@ use super::{Array, Launches, Task, Writer};
 use crate::computation::ACCESS_BYTES;
 use crate::describe::outgrows_caches;
 use crate::lower::Site;
-use crate::operation::ReduceOp;
+use crate::operation::ElementOp;
 use crate::size::Size;
 
 /// The elements of a tile that each work-item holds: enough loads in flight to hide the wait for earlier tiles.
@@ -43,8 +43,11 @@ pub(super) struct Tiles {
 
 impl Launches<'_> {
     /// Scans along the middle one of three axes.
-    pub(super) fn scan(&mut self, op: ReduceOp, source: &Array, result: &Array, [rows, len, inner]: [Size; 3]) {
+    pub(super) fn scan(&mut self, op: ElementOp, source: &Array, result: &Array, [rows, len, inner]: [Size; 3]) {
         let fold = Fold { op, dtype: result.dtype };
+        if !fold.is_parallel() {
+            return self.scan_in_order(fold, source, result, [rows, len, inner]);
+        }
         let lanes = self.geometry.lanes as usize;
         let steps = if len <= FEW_STEPS * lanes { FEW_STEPS } else { STEPS / result.dtype.parts() };
         let whole = self.geometry.group as usize;

@@ -22,7 +22,7 @@ use super::fixed_point::{FixedPoint, Float, limbs_and_width};
 use super::fold::{Fold, of_lane};
 use super::{Array, Launches, Task, Writer};
 use crate::describe::spec::WIDE_SIZE;
-use crate::operation::ReduceOp;
+use crate::operation::ElementOp;
 use crate::size::Size;
 
 /// The values that a work-item loads together, to hide the latency. A power of two, and at most the bits of a byte.
@@ -392,7 +392,7 @@ fn bucket(w: &Writer, place: Value, bucket_bits: Value) -> Value {
 
 /// The sum of the earlier work-items' numbers.
 fn sum_before(w: &Writer, number: Value) -> Value {
-    let fold = Fold { op: ReduceOp::Sum, dtype: w.geometry.ty.dtype() };
+    let fold = Fold { op: ElementOp::Add, dtype: w.geometry.ty.dtype() };
     let through = fold.scan_lanes(w, [number].into_iter().collect(), w.geometry.lanes);
     let (before, _) = fold.scan_sub_groups(w, &of_lane(w, &through, w.int(w.geometry.lanes - 1)));
     w.b.add(before[0], w.b.sub(through[0], number))

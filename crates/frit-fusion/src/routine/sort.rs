@@ -2,10 +2,11 @@
 //!
 //! Elements move as unsigned integers, so they keep all their bits. Only their keys are ever compared.
 
-use frit_ir::{DType, Type, Value, Values, number};
+use frit_ir::{DType, SortPhase, Type, Value, Values, number};
 
 use super::port::{Port, Run};
-use super::{Array, Launches, Task, Writer};
+use super::{Array, Callee, Launches, LibraryTask, Task, Writer};
+use crate::graph::routine::is_librarys_sort;
 use crate::lower::Site;
 use crate::size::Size;
 
@@ -18,9 +19,20 @@ const MOST_BATCHES: usize = 8;
 /// A batch is large enough for all threads to share, and its overlap with another is small.
 const LEAST_BATCH_BYTES: usize = 8 << 20;
 const LEAST_BATCH_ROWS: usize = 256;
+/// A library's thread takes a whole row up to this length, whose keys then stay in its cache.
+const LONGEST_WHOLE_ROW: usize = 1 << 17;
+/// A sort of fewer rows cuts them into parts sooner, from a few tens of microseconds of work on.
+const ENOUGH_ROWS: usize = 4;
+const LONGEST_OF_FEW_WHOLE_ROWS: usize = 1 << 12;
+/// The elements in a part, unless that would make too few parts to share, or so many that their records would count.
+const PART: usize = 1 << 15;
+const LEAST_PARTS: usize = 4;
+const MOST_PARTS: usize = 256;
+/// Roughly the instructions on one element of a library's launch.
+const LIBRARY_WORK: usize = 128;
 
 #[derive(Clone, Copy, Debug, Hash)]
-pub(super) struct Order {
+pub(crate) struct Order {
     pub dtype: DType,
     pub descending: bool,
     pub gives_positions: bool,
@@ -28,12 +40,12 @@ pub(super) struct Order {
 
 impl Order {
     /// The type as which elements are moved.
-    pub fn raw(self) -> DType {
+    pub(super) fn raw(self) -> DType {
         [DType::U8, DType::U16, DType::U32, DType::U64][self.dtype.size().ilog2() as usize]
     }
 
     /// An element as it is moved.
-    pub fn load(self, w: &Writer, source: Port, site: Site) -> Value {
+    pub(super) fn load(self, w: &Writer, source: Port, site: Site) -> Value {
         let value = source.load(w, &[site], Run::SINGLE)[0][0];
         match source {
             Port::Memory(..) => value,
@@ -42,7 +54,7 @@ impl Order {
         }
     }
 
-    pub fn store(self, w: &Writer, result: Port, site: Site, raw: Value) {
+    pub(super) fn store(self, w: &Writer, result: Port, site: Site, raw: Value) {
         let value = match result {
             Port::Memory(..) => raw,
             Port::Fused(_) if self.dtype.is_float() => number::from_bits(&w.b, self.dtype, raw),
@@ -52,7 +64,7 @@ impl Order {
     }
 
     /// An unsigned integer of the element's width, which ascends in the order of the sort.
-    pub fn key(self, w: &Writer, raw: Value) -> Value {
+    pub(super) fn key(self, w: &Writer, raw: Value) -> Value {
         let b = &w.b;
         let ty = Type::of(self.raw());
         let ones = u64::MAX >> (64 - 8 * self.dtype.size());
@@ -81,10 +93,12 @@ pub(super) struct Rank {
 }
 
 impl Launches<'_> {
-    /// Sorts each row of `len` elements.
-    pub(super) fn sort(&mut self, order: Order, source: &Array, result: &Array, len: Size) {
-        if len > MOST_RANKED {
-            return self.sort_long_rows(order, source, result, len);
+    /// Sorts each row of `len` elements. Only a library takes less time if it is told which ranks matter.
+    pub(super) fn sort(&mut self, order: Order, source: &Array, ranks: Option<&Array>, result: &Array, len: Size) {
+        if is_librarys_sort(self.device, order.dtype, len) {
+            return self.sort_by_library(order, source, ranks, result, len);
+        } else if len > MOST_RANKED {
+            return self.in_batches(source, result, len, |this, from, to| this.sort_by_digits(order, from, to, len));
         }
         let has_one_row = self.device.is_simd() && len >= LEAST_SOLE_ROW;
         let share = if has_one_row { len } else { Size::from(MOST_RANKED) / len * len };
@@ -95,7 +109,7 @@ impl Launches<'_> {
     }
 
     /// A CPU takes many rows in batches, since the temporaries are up to three times as large as what they sort.
-    fn sort_long_rows(&mut self, order: Order, source: &Array, result: &Array, len: Size) {
+    fn in_batches(&mut self, source: &Array, result: &Array, len: Size, sort: impl Fn(&mut Self, &Array, &Array)) {
         let rows = result.len / len;
         let most_batches =
             if self.device.is_simd() { (rows / LEAST_BATCH_ROWS).at_most(MOST_BATCHES) } else { Size::ONE };
@@ -103,8 +117,31 @@ impl Launches<'_> {
         for nth in 0..rows.div_ceil(batch).count() {
             // The last batch overlaps the one before, so that it fits the same temporaries.
             let first = (batch * nth).at_most(rows - batch);
-            self.sort_by_digits(order, &source.rows(first, batch, len), &result.rows(first, batch, len), len);
+            sort(self, &source.rows(first, batch, len), &result.rows(first, batch, len));
         }
+    }
+
+    fn sort_by_library(&mut self, order: Order, source: &Array, ranks: Option<&Array>, result: &Array, len: Size) {
+        let launch = |this: &mut Self, phase, parts: usize, reads: &[&Array], writes: &[&Array]| {
+            let scalars = [reads[0].len / len, len, parts.into(), ranks.map_or(Size::ZERO, |ranks| ranks.len)];
+            let all_reads: Vec<&Array> = ranks.into_iter().chain(reads.iter().copied()).collect();
+            this.add(Callee::Library(LibraryTask::Sort(order, phase)), Size::ZERO, [&all_reads, writes], &scalars);
+            this.add_work(reads[0].len.saturating_mul(LIBRARY_WORK));
+        };
+        let gains_by_parts = || ranks.is_none() && result.len / len < ENOUGH_ROWS;
+        if len <= LONGEST_OF_FEW_WHOLE_ROWS || (len <= LONGEST_WHOLE_ROW && !gains_by_parts()) {
+            return launch(self, SortPhase::Whole, 1, &[source], &[result]);
+        }
+        let mut parts = LEAST_PARTS;
+        while parts < MOST_PARTS && len > parts * PART {
+            parts *= 2;
+        }
+        self.in_batches(source, result, len, |this, source, result| {
+            let [keys, spare, later_spare] = [(); 3].map(|()| this.temporary(result.dtype, result.len));
+            let records = this.temporary(DType::U64, result.len / len * (parts * (parts + 1)));
+            launch(this, SortPhase::Distribute, parts, &[source], &[&keys, &records, &spare]);
+            launch(this, SortPhase::Gather, parts, &[source, &keys, &records], &[result, &later_spare]);
+        });
     }
 }
 

@@ -6,9 +6,11 @@ mod memory;
 #[cfg(target_arch = "x86_64")]
 mod native;
 mod product;
+#[cfg(target_arch = "x86_64")]
+mod sort;
 mod workers;
 
-use frit_ir::{Capabilities, DType, Verified};
+use frit_ir::{Capabilities, DType, RowSort, Verified};
 
 use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Multiplier};
 use crate::{Error, headroom, settings};
@@ -45,6 +47,10 @@ trait Target: Sync {
     }
 
     unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error>;
+
+    unsafe fn sort(&self, _: &RowSort, _: &[u64]) -> Result<(), Error> {
+        unreachable!("it has no library that sorts")
+    }
 }
 
 /// Best first.
@@ -132,6 +138,11 @@ impl Backend for Host {
 
     fn multiplier(&self, dtype: DType) -> Result<Option<&dyn Multiplier>, Error> {
         Ok(matches!(dtype, DType::F32 | DType::F64).then_some(&product::Gemm))
+    }
+
+    unsafe fn sort(&self, sort: &RowSort, addresses: &[u64]) -> Result<(), Error> {
+        // SAFETY: the caller's promises.
+        unsafe { self.0.sort(sort, addresses) }
     }
 
     fn reaches(&self, _: u64) -> Option<bool> {

@@ -85,6 +85,7 @@ impl Target for Isa {
         let half_the_cache = caches.iter().map(|(_, bytes)| bytes / 2).max().unwrap_or(usize::MAX);
         capabilities.second_cache_bytes = caches.iter().find(|(level, _)| *level == 2).map_or(0, |&(_, bytes)| bytes);
         capabilities.streaming_bytes = Some(half_the_cache.min(MAX_CACHED_OUTPUT));
+        capabilities.has_sort_library = true;
         capabilities.tiled_bytes = Some(half_the_cache.min(LEAST_TILED_BYTES));
         capabilities
     }
@@ -115,6 +116,11 @@ impl Target for Isa {
         // SAFETY: the code generator put a function with this signature at this offset.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(pages[entry..].as_ptr()) };
         Ok(Box::new(Native { entry, scratch_lines: scratch_bytes.div_ceil(size_of::<Line>()), _pages: pages }))
+    }
+
+    unsafe fn sort(&self, sort: &frit_ir::RowSort, addresses: &[u64]) -> Result<(), Error> {
+        // SAFETY: the caller's promises, and a target is only opened on a CPU that has its instructions.
+        unsafe { super::sort::sort(*self, sort, addresses) }
     }
 }
 

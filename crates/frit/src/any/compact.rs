@@ -2,26 +2,26 @@
 
 use std::sync::Arc;
 
-use frit_fusion::{Dims, ReduceOp, ScatterOp};
+use frit_fusion::{Dims, ElementOp, ReduceOp, Routine};
 
-use super::create::{counting, position_type, positions};
+use super::create::{counting, position_type};
 use super::histogram::greatest_count;
-use super::reduce::scan;
-use super::scatter::sent;
+use super::fold::scan;
+use super::reduce::reduce;
 use super::search::insertion_points;
 use super::view::{along, broadcast};
 use super::{array, for_both};
 use crate::axes::resolve;
 use crate::error::{Call, refuse};
-use crate::graph::Node;
+use crate::axes::sealed::Axes as _;
+use crate::graph::{Node, Op, Source};
 use crate::{AnyArray, Array, DType, Device, Element, Index, Integer, Result, Side, s, shape};
 
 /// The true elements of a mask, counted in row-major order.
 pub(super) struct Selection {
     mask: AnyArray,
-    /// The true elements up to each one.
-    pub ranks: AnyArray,
-    pub count: usize,
+    /// Their positions, in the narrowest type that serves.
+    pub positions: AnyArray,
 }
 
 fn last_of(vector: &AnyArray, call: Call) -> Result<usize> {
@@ -34,30 +34,44 @@ fn last_of(vector: &AnyArray, call: Call) -> Result<usize> {
 
 impl Selection {
     pub fn new(mask: &AnyArray, call: Call) -> Result<Self> {
+        const TILE: usize = Routine::POSITIONS_TILE;
         let mask = mask.flatten();
-        let ranks = array(&scan(mask.cast(position_type(mask.size()?)).into_node()?, ReduceOp::Sum, 0)?);
-        Ok(Self { count: last_of(&ranks, call)?, mask, ranks })
+        let node = mask.node()?;
+        node.check_readable(call)?;
+        let dtype = position_type(node.size());
+        let tiles = node.size().div_ceil(TILE);
+        // The mask is read twice, and may have been costly to compute.
+        crate::eval(&mask)?;
+        let padded = mask.cast(dtype).pad([(0, tiles * TILE - node.size())], 0).reshape((tiles, TILE));
+        let ends = scan(reduce(padded.node()?, ReduceOp::Sum, &1.choice(), None, call)?, ElementOp::Add, 0)?;
+        let count = last_of(&array(&ends), call)?;
+        let operands = [node.clone(), ends].into_iter().map(Source::Node).collect();
+        let positions = Node::pending(node.queue, dtype, Dims::from_elem(count, 1), Op::Routine(Routine::Positions), operands)?;
+        Ok(Self { mask, positions: AnyArray::of(positions) })
     }
 
     /// The chosen elements of an array of the mask's size.
-    pub fn of(&self, values: &AnyArray) -> AnyArray {
-        let places = self.mask.select(&self.ranks - 1, -1);
-        let values = values.flatten();
-        let blank = values.node().and_then(|node| Node::blank(node.queue, node.dtype, self.count));
-        AnyArray::new(blank.and_then(|blank| sent(blank, ScatterOp::Any, &places, &values)))
+    pub fn of(&self, values: &AnyArray, call: Call) -> AnyArray {
+        values.flatten().pick(&self.positions, 0, call)
     }
 
-    /// Their row-major positions, as `i64`.
-    pub fn positions(&self, call: Call) -> Result<AnyArray> {
-        Ok(self.of(&positions(self.mask.node()?, call).cast(DType::I64)))
+    /// The true elements up to each one.
+    pub fn ranks(&self) -> Result<AnyArray> {
+        scan(self.mask.cast(self.positions.dtype()?).into_node()?, ElementOp::Add, 0).map(AnyArray::of)
     }
+}
+
+/// The first of each run of equal elements in a vector.
+pub(super) fn starts_of_runs(sorted: &AnyArray, call: Call) -> Result<Selection> {
+    let first = sorted.slice(s![..1]).ones_like().cast(DType::Bool);
+    Selection::new(&AnyArray::concat([first, sorted.slice(s![1..]).ne(sorted.slice(s![..-1]))], 0), call)
 }
 
 fn nonzero(node: &Arc<Node>, call: Call) -> Result<Vec<AnyArray>> {
     if node.shape.is_empty() {
         refuse!(call, Shape, "an array without axes has no indices");
     }
-    let mut rest = Selection::new(&array(node).cast(DType::Bool), call)?.positions(call)?;
+    let mut rest = Selection::new(&array(node).cast(DType::Bool), call)?.positions.cast(DType::I64);
     let mut indices = Vec::new();
     for &extent in node.shape[1..].iter().rev() {
         let outer = &rest / extent as u64;
@@ -79,7 +93,7 @@ for_both! { impl<T: Element> {
         };
         let selection = Selection::new(&array(mask), call)?;
         let rows = [&[mask.size()], rest].concat();
-        if rest.is_empty() { selection.of(&array(node)) } else { array(node).reshape(rows).pick(&selection.positions(call)?, 0, call) }.into_node()
+        array(node).reshape(rows).pick(&selection.positions, 0, call).into_node()
     }
 
     /// As [`repeat`](Self::repeat), with a count for each position along the axis. This evaluates the counts.

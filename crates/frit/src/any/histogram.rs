@@ -9,11 +9,12 @@ use super::gather::check_integers;
 use super::reduce::{check_floats, check_ordered};
 use super::scatter::scattered;
 use super::search::{check_vector, insertion_points};
+use super::view::broadcast;
 use super::{array, for_both};
 use crate::error::{Call, refuse};
 use crate::graph::Node;
 use crate::operand::Argument;
-use crate::{AnyArray, Array, DType, Device, Float, Integer, Numeric, Result, Scatter, Side, shape};
+use crate::{AnyArray, Array, DType, Device, Float, Integer, Numeric, Ordered, Result, Scatter, Side, shape};
 
 /// The sums of the weights that come to each of `len` bins. One whose bin is -1 is dropped.
 fn totals(bins: &AnyArray, weights: &AnyArray, len: usize, call: Call) -> Result<Arc<Node>> {
@@ -75,11 +76,45 @@ fn histogram(node: &Arc<Node>, bins: usize, range: RangeInclusive<f64>, call: Ca
     Ok([AnyArray::new(counts(&is_inside.select(bin, -1), bins, call)), edges])
 }
 
+/// The bin of each element, or -1.
+fn bins_between(x: &AnyArray, edges: &Arc<Node>, call: Call) -> AnyArray {
+    let bin = (insertion_points(edges, x, Side::Right, call) - 1).minimum(edges.size() as u64 - 2);
+    x.le(array(edges).slice(crate::s![-1])).select(bin, -1)
+}
+
 fn between_edges(node: &Arc<Node>, edges: &Arc<Node>, call: Call) -> Result<Arc<Node>> {
-    let bins = edges.size() - 1;
-    let x = array(node);
-    let bin = (insertion_points(edges, &x, Side::Right, call) - 1).minimum(bins as u64 - 1);
-    counts(&x.le(array(edges).slice(crate::s![-1])).select(bin, -1), bins, call)
+    counts(&bins_between(&array(node), edges, call), edges.size() - 1, call)
+}
+
+/// The counts or the sums of weights in a grid, given the points' coordinates and the edges along each axis.
+fn grid(axes: &[[&AnyArray; 2]], weights: Option<&AnyArray>, call: Call) -> Result<Arc<Node>> {
+    let Some([first, _]) = axes.first() else { refuse!(call, Shape, "a histogram needs an axis") };
+    let first = first.node()?;
+    let mut shape = Vec::new();
+    for [_, edges] in axes {
+        match check_vector(edges.node_beside(first, call)?, "edges", call)? {
+            0 | 1 => refuse!(call, Shape, "a histogram needs two edges or more along each axis"),
+            len => shape.push(len - 1),
+        }
+    }
+    shape::check_size(&shape, DType::I64, call)?;
+    let len = shape.iter().product();
+    let mut cells = array(first).zeros_like().cast(position_type(len));
+    for ([coordinates, edges], &extent) in axes.iter().zip(&shape) {
+        let node = coordinates.node_beside(first, call)?;
+        check_ordered(node, call)?;
+        conformed(Argument::node(edges.node()?), node.queue, node.dtype, call)?;
+        if node.shape != first.shape {
+            refuse!(call, Shape, "the coordinates have the shapes {:?} and {:?}", first.shape, node.shape);
+        }
+        let bins = bins_between(coordinates, edges.node()?, call).cast(position_type(len));
+        cells = cells.minimum(&bins).lt(0).select(-1, &cells * extent as u64 + &bins);
+    }
+    let flat = match weights {
+        Some(weights) => totals(&cells, &array(&broadcast(weights.node_beside(first, call)?, &first.shape, call)?), len, call)?,
+        None => counts(&cells, len, call)?,
+    };
+    array(&flat).reshape(shape).into_node()
 }
 
 for_both! { impl<T: Integer> {
@@ -108,9 +143,15 @@ impl AnyArray {
     pub fn bincount_weighted(&self, weights: &Self, least_len: usize) -> Self {
         let call = Call::new("bincount_weighted");
         Self::new(self.node().and_then(|node| {
-            let weights = array(&super::view::broadcast(weights.node_beside(node, call)?, &node.shape, call)?);
+            let weights = array(&broadcast(weights.node_beside(node, call)?, &node.shape, call)?);
             totals(self, &weights.clone(), bin_count(node, least_len, call)?, call)
         }))
+    }
+
+    /// See [`Array::histogram_grid`] and [`Array::histogram_grid_weighted`].
+    #[track_caller]
+    pub fn histogram_grid(axes: &[[&Self; 2]], weights: Option<&Self>) -> Self {
+        Self::new(grid(axes, weights, Call::new("histogram_grid")))
     }
 
     /// See [`Array::histogram`].
@@ -126,6 +167,29 @@ impl<T: Integer> Array<T> {
     #[track_caller]
     pub fn bincount_weighted<W: Numeric>(&self, weights: &Array<W>, least_len: usize) -> Array<W> {
         Array::new(self.as_any().bincount_weighted(weights.as_any(), least_len))
+    }
+}
+
+impl<T: Ordered> Array<T> {
+    /// The number of points in each cell of a grid. For each of its axes there are the points' coordinates, and edges as for
+    /// [`histogram_between`](Self::histogram_between).
+    ///
+    /// ```
+    /// # use frit::prelude::*;
+    /// # let device = Device::preferred()?;
+    /// let [x, y, edges] = [[0, 1, 1], [1, 0, 0], [0, 1, 2]].map(|values| Array::from_slice(&values, 3, &device));
+    /// assert_eq!(Array::histogram_grid([[&x, &edges], [&y, &edges]]).to_vec()?, [0, 1, 2, 0]);
+    /// # Ok::<(), frit::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn histogram_grid<const N: usize>(axes: [[&Self; 2]; N]) -> Array<i64> {
+        Array::new(AnyArray::histogram_grid(&axes.map(|axis| axis.map(Self::as_any)), None))
+    }
+
+    /// As [`histogram_grid`](Self::histogram_grid), but each point adds its weight, as [`Scatter::Add`] does.
+    #[track_caller]
+    pub fn histogram_grid_weighted<W: Numeric, const N: usize>(axes: [[&Self; 2]; N], weights: &Array<W>) -> Array<W> {
+        Array::new(AnyArray::histogram_grid(&axes.map(|axis| axis.map(Self::as_any)), Some(weights.as_any())))
     }
 }
 

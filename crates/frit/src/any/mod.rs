@@ -6,6 +6,7 @@ mod compact;
 mod complex;
 mod create;
 pub(crate) mod elementwise;
+mod fold;
 mod gather;
 mod histogram;
 mod join;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 pub(crate) use assign::fitted;
 pub(crate) use create::{counting, filled};
 
+pub use fold::Binary;
 pub use join::Padding;
 pub use scatter::Scatter;
 pub use search::Side;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use frit_fusion::{Dims, ReduceOp, Routine};
+use frit_fusion::{Dims, ReduceOp};
 
+use super::fold::scan;
 use super::create::filled;
 use super::elementwise::cast;
 use super::view::reshaped;
@@ -91,18 +92,9 @@ fn total(node: &Arc<Node>, op: ReduceOp, axes: &Choice, call: Call) -> Result<Ar
     narrowed(reduce(&widened(node, call)?, op, axes, Some(op == ReduceOp::Prod), call)?, node.dtype, call)
 }
 
-/// The running sums or products of a node whose parts have 32 or 64 bits.
-pub(super) fn scan(node: Arc<Node>, op: ReduceOp, axis: usize) -> Result<Arc<Node>> {
-    if node.shape[axis] == 1 {
-        return Ok(node);
-    }
-    let op = Op::Routine(Routine::Scan { op, axis: axis as u8 });
-    Node::pending(node.queue, node.dtype, node.shape.clone(), op, Source::Node(node).alone())
-}
-
 fn running(node: &Arc<Node>, op: ReduceOp, axis: isize, call: Call) -> Result<Arc<Node>> {
     let axis = resolve(axis, node.shape.len(), &node.shape, call)?;
-    narrowed(scan(widened(node, call)?, op, axis)?, node.dtype, call)
+    narrowed(scan(widened(node, call)?, op.combining(), axis)?, node.dtype, call)
 }
 
 /// The sum in its working type, divided by the number of its elements less `correction`.

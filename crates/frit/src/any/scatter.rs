@@ -8,6 +8,7 @@ use frit_fusion::{ReduceOp, Routine, ScatterOp};
 use super::array;
 use super::assign::fitted;
 use super::create::positions;
+use super::fold::{Binary, folded_at};
 use super::gather::Picks;
 use super::reduce::{check_ordered, reduce};
 use crate::axes::resolve;
@@ -52,6 +53,8 @@ pub enum Scatter {
     /// As `Add`, but a GPU adds floats with its atomics, which takes less time and memory. The last bits may then differ
     /// from run to run, and subnormal `f32` may count as zero.
     AddUnordered,
+    /// It is folded with each of them in turn, in row-major order. This sorts the indices, and evaluates them at the call.
+    Fold(Binary),
 }
 
 /// `base` with `values` sent to row-major `places` of the same shape. One whose place is -1 is dropped.
@@ -99,6 +102,7 @@ pub(super) fn scattered(
     let count = places.size()?;
     let is_ordered = base.queue.device.capabilities().runs_in_order;
     let op = match how {
+        Scatter::Fold(how) => return folded_at(base, how, places, values, call),
         Scatter::Overwrite if count <= 1 => return sent(base, ScatterOp::Any, places, values),
         Scatter::Overwrite if is_ordered => return sent(base, ScatterOp::Last, places, values),
         Scatter::Overwrite => {

@@ -2,11 +2,11 @@
 
 use frit_fusion::ScatterOp;
 
-use super::compact::Selection;
+use super::compact::{Selection, starts_of_runs};
 use super::scatter::sent;
 use crate::error::Call;
 use crate::graph::Node;
-use crate::{AnyArray, Array, DType, Element, Result, s};
+use crate::{AnyArray, Array, DType, Element, Result};
 
 /// What [`unique_all`](Array::unique_all) finds. `V` is the type of the array, and `I` that of an array of `i64`.
 #[derive(Clone, Debug)]
@@ -27,14 +27,8 @@ fn in_order(vector: &AnyArray, call: Call) -> Result<[AnyArray; 2]> {
     if !vector.dtype()?.is_complex() {
         return Ok([vector.sort(0), vector.argsort(0)]);
     }
-    let by_imaginary = vector.imag().argsort(0);
-    let order = by_imaginary.pick(&vector.real().pick(&by_imaginary, 0, call).argsort(0), 0, call);
+    let order = vector.real().argsort_from(&vector.imag().argsort(0), 0);
     Ok([vector.pick(&order, 0, call), order])
-}
-
-fn starts_of_runs(sorted: &AnyArray, call: Call) -> Result<Selection> {
-    let first = sorted.slice(s![..1]).ones_like().cast(DType::Bool);
-    Selection::new(&AnyArray::concat([first, sorted.slice(s![1..]).ne(sorted.slice(s![..-1]))], 0), call)
 }
 
 impl AnyArray {
@@ -42,7 +36,7 @@ impl AnyArray {
     fn runs(&self, call: Call) -> Result<[Self; 2]> {
         let [sorted, _] = in_order(&self.flatten(), call)?;
         let starts = starts_of_runs(&sorted, call)?;
-        Ok([starts.of(&sorted), lengths(&starts, self.size()?, call)?])
+        Ok([starts.of(&sorted, call), lengths(&starts, self.size()?)])
     }
 
     /// The fields of [`Unique`].
@@ -51,11 +45,11 @@ impl AnyArray {
         let vector = self.flatten();
         let [_, order] = in_order(&vector, call)?;
         let starts = starts_of_runs(&vector.pick(&order, 0, call), call)?;
-        let labels = (&starts.ranks - 1).cast(DType::I64);
+        let labels = (starts.ranks()? - 1).cast(DType::I64);
         let inverse =
             Self::new(sent(Node::blank(node.queue, DType::I64, node.size())?, ScatterOp::Any, &order, &labels));
-        let indices = starts.of(&order);
-        let counts = lengths(&starts, node.size(), call)?;
+        let indices = starts.of(&order, call);
+        let counts = lengths(&starts, node.size());
         Ok([vector.pick(&indices, 0, call), indices, inverse.reshape(&node.shape[..]), counts])
     }
 
@@ -65,7 +59,7 @@ impl AnyArray {
         let call = Call::new("unique_values");
         Self::new(
             in_order(&self.flatten(), call)
-                .and_then(|[sorted, _]| starts_of_runs(&sorted, call)?.of(&sorted).into_node()),
+                .and_then(|[sorted, _]| starts_of_runs(&sorted, call)?.of(&sorted, call).into_node()),
         )
     }
 
@@ -91,8 +85,8 @@ impl AnyArray {
 }
 
 /// The lengths of runs that end at `len`.
-fn lengths(starts: &Selection, len: usize, call: Call) -> Result<AnyArray> {
-    Ok(starts.positions(call)?.pad([(0, 1)], len as u64).diff(1, 0))
+fn lengths(starts: &Selection, len: usize) -> AnyArray {
+    starts.positions.cast(DType::I64).pad([(0, 1)], len as u64).diff(1, 0)
 }
 
 impl<T: Element> Array<T> {

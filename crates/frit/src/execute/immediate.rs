@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use frit_fusion::{Argument, Binding, Launch, Place, Step};
-use frit_ir::MatrixProduct;
+use frit_ir::LibraryCall;
 use frit_runtime::{Activity, Buffer, Device, Function};
 use smallvec::SmallVec;
 
@@ -39,7 +39,7 @@ struct Call {
 
 enum Callee {
     Kernel(Arc<Function>, usize),
-    Product(MatrixProduct),
+    Library(LibraryCall),
 }
 
 /// What a buffer argument's offset counts from.
@@ -98,7 +98,7 @@ impl Immediate {
             let code = &executable.codes[launch.code];
             let callee = match &functions[launch.code.index()] {
                 Some(function) => Callee::Kernel(function.clone(), binding.count(launch.groups)),
-                None => Callee::Product(code.product(&scalars)?),
+                None => Callee::Library(code.library_call(&scalars)?),
             };
             let pointers = launch.buffers.iter().map(pointer).collect::<Option<Vec<_>>>()?;
             let bytes_read = binding.count(launch.bytes_read);
@@ -173,7 +173,7 @@ impl Immediate {
                         self.device.call(function, *groups, &arguments);
                         Ok(())
                     }
-                    Callee::Product(product) => self.device.multiply_at(product, [0, 1, 2].map(|nth| arguments[nth])),
+                    Callee::Library(work) => self.device.call_library_at(work, &arguments[..call.pointers.len()]),
                 }
             };
             let describe = || (call.title.clone(), call.bytes_read);

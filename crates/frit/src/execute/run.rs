@@ -35,7 +35,7 @@ pub(crate) struct Frame {
 
 /// A launch with its arguments.
 pub(super) struct Bound<'a> {
-    /// `None` for a library's product.
+    /// `None` for a library's work.
     pub function: Option<&'a Arc<Function>>,
     pub groups: u32,
     pub buffers: SmallVec<[Binding<'a>; 8]>,
@@ -253,8 +253,7 @@ impl Frame {
         let queue = || unsafe {
             match function {
                 Some(function) => device.launch(function, groups, buffers, scalars, work),
-                None => device
-                    .multiply(&code.product(scalars).expect("it is a library's"), [buffers[0], buffers[1], buffers[2]]),
+                None => device.call_library(&code.library_call(scalars).expect("it is a library's"), buffers),
             }
         };
         let describe = || {

@@ -99,6 +99,8 @@ impl Backlog {
         }
         let nanoseconds = match routine {
             Routine::Scan { .. } => size,
+            Routine::Positions => operands[0].size(),
+            Routine::Segments { .. } => operands[1].size(),
             Routine::Sort { .. } => size.saturating_mul(16),
             Routine::Product => size.saturating_mul(operands[0].shape[operands[0].shape.len() - 1]) / 32,
             Routine::ScatterSum { .. } => size.saturating_add(operands[1].size()),

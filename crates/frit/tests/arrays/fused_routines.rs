@@ -47,25 +47,29 @@ fn scans_take_operands_and_epilogues() {
 }
 
 #[test]
-fn sorts_take_operands_and_epilogues() {
+fn sorts_without_a_library_take_operands_and_epilogues() {
     on_each_device(|device| {
+        // No library sorts long rows of narrow elements.
+        let [x, row] = operands(&[2, 3000], device);
+        check(|| (&x * 5.0).cast::<i8>(), |x| x.sort_descending(1), |sorted| sorted.cast::<f32>() * &row);
+        check(|| (&x / &row).cast::<f16>(), |x| x.sort(1), |sorted| -sorted);
+        check(|| x.lt(3.0), |x| x.sort(1), |sorted| sorted.select(&x, &row));
+        if device.capabilities().has_sort_library {
+            return;
+        }
         for shape in [[50, 5], [9, 100], [3, 700], [1, sized(device, 100_000, 5000)]] {
             let [x, row] = operands(&shape, device);
             check(|| (&x - &row * 0.3).abs(), |x| x.sort(1), |sorted| sorted * &row);
             check(|| -&x, |x| x.argsort(1), |positions| positions.cast::<f32>() + &x);
         }
-        let [x, row] = operands(&[3, 300], device);
-        check(|| (&x * 5.0).cast::<i8>(), |x| x.sort_descending(1), |sorted| sorted.cast::<f32>() * &row);
-        check(|| (&x / &row).cast::<f16>(), |x| x.sort(1), |sorted| -sorted);
-        check(|| x.lt(3.0), |x| x.sort(1), |sorted| sorted.select(&x, &row));
     });
 }
 
 #[test]
 fn a_sort_in_batches_finds_each_batchs_rows_in_what_is_fused() {
     on_each_device(|device| {
-        let [x, row] = operands(&sized(device, [1031, 4100], [3, 300]), device);
-        check(|| &x * &row, |x| x.sort(1), |sorted| sorted + &x);
+        let [x, row] = operands(&sized(device, [1031, 8200], [3, 300]), device);
+        check(|| (&x * &row).cast::<i16>(), |x| x.sort(1), |sorted| sorted.cast::<f32>() + &x);
     });
 }
 

@@ -7,6 +7,7 @@ mod cuda_application;
 mod devices;
 mod display;
 mod embedding;
+mod folds;
 mod fused_routines;
 mod fusion;
 mod halves;

@@ -12,12 +12,12 @@ fn many_values_meet_in_few_and_in_many_places() {
             let mut rng = fastrand::Rng::with_seed(len as u64);
             let (places, values): (Vec<u32>, Vec<f32>) =
                 (0..count).map(|_| (rng.u32(..len as u32), f32::from(rng.i8(..)))).unzip();
-            for how in [Scatter::Overwrite, Scatter::Add, Scatter::Min, Scatter::Max] {
+            for (nth, how) in [Scatter::Overwrite, Scatter::Add, Scatter::Min, Scatter::Max].into_iter().enumerate() {
                 let (mut x, mut expected) = (Array::full(len, 1.0f32, device), vec![1.0f32; len]);
                 x.scatter(&vector(&places, device), 0, vector(&values, device), how);
                 for (&place, &value) in places.iter().zip(&values) {
                     let old = &mut expected[place as usize];
-                    *old = [value, *old + value, old.min(value), old.max(value)][how as usize];
+                    *old = [value, *old + value, old.min(value), old.max(value)][nth];
                 }
                 assert_elements(&x, expected);
             }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use frit_ir::{DType, MatrixProduct};
+use frit_ir::{DType, LibraryCall, MatrixProduct};
 use frit_runtime::testing::{self, isolated};
 use frit_runtime::{Binding, Device, Error, Interruption};
 
@@ -98,7 +98,7 @@ fn a_large_batch_takes_several_calls_of_cublas() {
         let [left, right, result] = buffers.each_ref().map(|buffer| buffer.address().unwrap());
         let mut done = 0;
         // SAFETY: the buffers hold the matrices.
-        for call in calls(|| unsafe { device.multiply(&product, bindings) }.unwrap()) {
+        for call in calls(|| unsafe { device.call_library(&LibraryCall::Product(product), &bindings) }.unwrap()) {
             let numbers: Vec<u64> = call.split(' ').skip(1).map(|number| number.parse().unwrap()).collect();
             assert_eq!(numbers[1..], [left + 48 * done, right, result + 64 * done]);
             done += numbers[0];
