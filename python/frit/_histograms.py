@@ -2,6 +2,7 @@
 
 import builtins
 import operator
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,11 @@ def _extremes(x: ndarray, range: Range) -> Any:
 
 
 def _weights(weights: ArrayLike, x: ndarray) -> ndarray:
-    if (shares := arr(weights, x.device)).shape != x.shape or shares.dtype.kind not in "iuf" or shares.dtype is bfloat16:
+    if (
+        (shares := arr(weights, x.device)).shape != x.shape
+        or shares.dtype.kind not in "iuf"
+        or shares.dtype is bfloat16
+    ):
         raise UnsupportedError(shares.dtype)
     return shares
 
@@ -61,7 +66,7 @@ def _weights(weights: ArrayLike, x: ndarray) -> ndarray:
 def histogram(
     a: ArrayLike, bins: Any = 10, range: Range = None, density: bool | None = None, weights: ArrayLike = None
 ) -> tuple[ndarray, ndarray]:
-    """The number of elements in each bin or the sum of their weights, and the bins' edges. `bins` is their number, or the edges."""
+    """The count or the sum of weights in each bin, and the bins' edges. `bins` is their number, or the edges."""
     x = _coordinates(a if weights is None else together(a, weights)[0])
     if isinstance(bins, str):
         raise UnsupportedError(bins)
@@ -112,7 +117,7 @@ def _grid(
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
 ) -> tuple[ndarray, list[ndarray]]:
-    """The number of points in each cell of a grid, and the edges along each axis. The points are the rows of a matrix."""
+    """The number of points, a matrix's rows, in each cell of a grid; and the edges along each axis."""
     if isinstance(sample, tuple | list):
         columns = [_coordinates(column) for column in promoted(*together(*sample))]
     elif (points := _coordinates(sample)).ndim == 2:
@@ -124,10 +129,15 @@ def histogramdd(
 
 @like_numpy
 def histogram2d(
-    x: ArrayLike, y: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
+    x: ArrayLike,
+    y: ArrayLike,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike = None,
 ) -> tuple[ndarray, ndarray, ndarray]:
     """As `histogramdd`, for two coordinates."""
     columns = [_coordinates(column) for column in promoted(*together(x, y))]
-    each = list(bins) if np.iterable(bins) and len(bins) <= 2 else [bins, bins]
+    each = list(bins) if isinstance(bins, Sized) and len(bins) <= 2 else [bins, bins]
     counts, (across, along) = _grid(columns, each, range, density, weights)
     return counts, across, along

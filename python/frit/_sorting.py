@@ -1,19 +1,18 @@
 """Sorts, searches, sets, and order statistics."""
 
 import math
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _frit
 from . import _reductions as fold
-from ._convert import arr, array, promoted, together
+from ._convert import arr, promoted, together
 from ._dtypes import ArrayLike, UnsupportedError, bfloat16, in_type, result_type
 from ._elementwise import clip, isnan, where
 from ._frit import ndarray
 from ._function import frits_own, like_numpy
-from ._joining import concatenate, stack
+from ._joining import concatenate
 from ._layout import in_order, like
 from ._views import Axes, atleast_1d, expand_dims, extents, integer, moveaxis, ravel, reshape
 

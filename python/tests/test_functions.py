@@ -69,7 +69,7 @@ EXPRESSIONS = {
         x[np.argpartition(x, [0, -1])[[0, -1]]]; np.lexsort((x, x > 0)); np.lexsort(np.stack([x % 2, x // 2]))
         np.histogram(x, 3, weights=x); np.histogram(x, [-1, 0, 2], weights=x, density=True); np.histogram2d(x, -x, 3)
         np.histogram2d(x, x % 2, [[-2, 0, 1], 2], weights=x); np.histogramdd([x, x % 2, -x], 2, [(0, 1)] * 3, True)
-        np.histogramdd(np.stack([x, x[::-1]], 1), (2, [-1, 0, 3]))
+        np.histogramdd((x, x[::-1]), (2, [-1, 0, 3]))
     """,
 }
 CASES = [
@@ -181,3 +181,9 @@ def test_a_diagonal_may_lie_anywhere(k):
 def test_the_sign_of_a_complex_zero_is_positive_zero():
     signs = frit.sign(frit.asarray([complex(-0.0, 0.0), complex(-0.0, -0.0)])).to_numpy()
     assert signs.view("u8").tolist() == [0] * 4
+
+
+def test_the_rows_of_a_matrix_are_the_points_of_a_histogram():
+    points = np.random.default_rng(0).normal(size=(3000, 3))
+    options = {"bins": (2, 5, 3), "range": [None, (-1, 2), None], "weights": np.arange(3000)}
+    assert_same(frit.histogramdd(frit.array(points), **options), np.histogramdd(points, **options))

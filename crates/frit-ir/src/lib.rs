@@ -33,8 +33,8 @@ pub use kernel::{
     Access, Approximate, Atomic, Binary, Compare, Effect, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary, Value,
     Values,
 };
-pub use optimize::optimize;
 pub use library::{LibraryCall, MatrixProduct, RowSort, SortPhase};
+pub use optimize::optimize;
 pub use range::Range;
 pub use text::ParseError;
 pub use types::{DType, Type};

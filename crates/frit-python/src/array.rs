@@ -138,7 +138,8 @@ impl Array {
 
     /// Another view of the same cell. That of a scalar is a view of a copy.
     pub fn viewed(this: &Bound<'_, Self>, view: View) -> PyResult<Self> {
-        let (py, own) = (this.py(), this.get());
+        let py = this.py();
+        let own = this.get();
         let dtype = if view.part.is_some() { own.dtype(py).real() } else { own.dtype(py) };
         let owner = if own.is_scalar { Bound::new(py, Self::new(own.value(py)?.clone())?)? } else { Self::owner(this) };
         Ok(Self::of_owner(&owner, view, dtype, own.is_writable.get(py)))
@@ -156,7 +157,8 @@ impl Array {
 
     /// Makes this array show what another does, as assigning to `shape` must.
     pub fn relink(this: &Bound<'_, Self>, other: &Bound<'_, Self>, hides_owner: bool) {
-        let (py, owner) = (this.py(), Self::owner(other));
+        let py = this.py();
+        let owner = Self::owner(other);
         let link = Link { owner: (!owner.is(this)).then(|| owner.unbind()), view: other.get().view(py), hides_owner };
         this.get().dtype.set(py, other.get().dtype(py));
         this.get().link.set(py, Some(link.into()));

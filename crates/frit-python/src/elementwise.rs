@@ -266,7 +266,8 @@ impl Row {
         objects: [&Bound<'py, PyAny>; N],
         caller: Caller,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let (py, device) = (objects[0].py(), device_among(&objects, caller)?);
+        let py = objects[0].py();
+        let device = device_among(&objects, caller)?;
         let result = match objects[..] {
             [x] => Operand::new(x, &device)?.map(|x| self.unary(x, &device)).transpose()?,
             [left, right] => self.binary(left, right, &device)?,
@@ -361,7 +362,8 @@ fn power(base: Operand, exponent: Operand, dtype: DType, device: &frit::Device) 
         return Err(PyTypeError::new_err("NumPy's type for a power of bool depends on the exponent's value"));
     }
     let may_be_refused = dtype.is_signed() && exponent.dtype().is_signed();
-    let (base, exponent) = (base.into_type(dtype)?, exponent.into_type(dtype)?);
+    let base = base.into_type(dtype)?;
+    let exponent = exponent.into_type(dtype)?;
     let is_refused = match &exponent {
         _ if !may_be_refused => false,
         Argument::Scalar(n) => n.as_integer() < 0,

@@ -226,7 +226,8 @@ functions! {
     }
 
     fn to_device(x: &Bound<'_, Array>, device: &Device) -> Array {
-        let (layout, value) = (x.get().view(x.py()).layout, x.get().stored_value(x.py()));
+        let layout = x.get().view(x.py()).layout;
+        let value = x.get().stored_value(x.py());
         let order = order::of_copy(&layout);
         let moved = value.permute_dims(&order[..]).to_device(&device.0);
         if order.is_sorted() { Array::new(moved) } else { Array::with_layout(moved, order::layout(&layout.shape, &order)) }

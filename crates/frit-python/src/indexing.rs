@@ -33,7 +33,9 @@ fn slice(item: &Bound<'_, PyAny>) -> PyResult<Option<Slice>> {
     if item.is_exact_instance_of::<PyInt>() {
         position(item.extract().ok())
     } else if item.is_exact_instance_of::<PySlice>() {
-        let (mut start, mut end, mut step) = (0, 0, 0);
+        let mut start = 0;
+        let mut end = 0;
+        let mut step = 0;
         // SAFETY: the object is a slice, and the pointers are to locals.
         if unsafe { ffi::PySlice_Unpack(item.as_ptr(), &mut start, &mut end, &mut step) } < 0 {
             return Err(PyErr::fetch(py));
@@ -106,7 +108,8 @@ impl Array {
     }
 
     fn element<'py>(this: &Bound<'py, Self>, view: View, caller: Caller) -> PyResult<Bound<'py, PyAny>> {
-        let (py, own) = (this.py(), this.get());
+        let py = this.py();
+        let own = this.get();
         if caller.wants_numpys_scalars() && view.part.is_none() && own.dtype(py) != DType::BF16 {
             let at_hand = embedding::element(&own.whole_value(py), view.layout.offset, false);
             if let Some(value) = at_hand.or_raise()? {
@@ -151,7 +154,8 @@ impl Array {
 
     /// A value in the array's type, unless NumPy might have more to say: an error, a warning, or a rule of its owner.
     fn assigned(this: &Bound<'_, Self>, value: &Bound<'_, PyAny>, rank: Option<usize>) -> PyResult<Option<Argument>> {
-        let (py, own) = (this.py(), this.get());
+        let py = this.py();
+        let own = this.get();
         let dtype = own.dtype(py);
         let operand = match is_sequence(value) {
             true => Some(Operand::of(this.call_method1(intern!(py, "_like"), (value,))?.cast_exact()?)?),
@@ -171,7 +175,8 @@ impl Array {
 
     /// Says whether the write could be made.
     fn set(this: &Bound<'_, Self>, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let (py, own) = (this.py(), this.get());
+        let py = this.py();
+        let own = this.get();
         let Some((view, is_scalar)) = own.chosen(key)? else {
             if !small::indexing::set_rows(own, key, value) {
                 this.call_method1(intern!(py, "_set_advanced"), (key, value))?;

@@ -99,7 +99,8 @@ fn in_place<'py>(
     this: &Bound<'py, Array>,
     other: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (py, own) = (this.py(), this.get());
+    let py = this.py();
+    let own = this.get();
     if own.is_scalar {
         return Ok(py.NotImplemented().into_bound(py));
     }
@@ -115,7 +116,8 @@ fn in_place<'py>(
             None => row.binary(this, other, &own.device)?,
         };
         let Some(Argument::Array(result)) = result else { return Ok(None) };
-        let (view, dtype) = (own.view(py), result.dtype().or_raise()?);
+        let view = own.view(py);
+        let dtype = result.dtype().or_raise()?;
         if !is_same_kind(dtype, own.dtype(py)) || *embedding::shape_of(&result).or_raise()? != view.layout.shape[..] {
             return Ok(None);
         }

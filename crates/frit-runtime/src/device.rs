@@ -68,8 +68,11 @@ pub struct Stats {
 
 impl Device {
     pub(crate) fn new(name: String, backend: Box<dyn Backend>) -> Self {
-        let (capabilities, pool) = (backend.capabilities(), Pool::new(name.clone(), backend.total_memory()));
-        let (identity, cache, modules) = (backend.identity(), Cache::new(), Cache::new());
+        let capabilities = backend.capabilities();
+        let pool = Pool::new(name.clone(), backend.total_memory());
+        let identity = backend.identity();
+        let cache = Cache::new();
+        let modules = Cache::new();
         let (disk_hits, launches, plans, compiles, compile_nanos) = Default::default();
         Self {
             name,
@@ -128,8 +131,10 @@ impl Device {
             inject(Step::Compilation, self)?;
             let start = Instant::now();
             let kernel = build();
-            let (name, group_size) = (kernel.name.clone(), kernel.group_size);
-            let (buffers, scalars) = (kernel.buffers().count(), kernel.scalars.len());
+            let name = kernel.name.clone();
+            let group_size = kernel.group_size;
+            let buffers = kernel.buffers().count();
+            let scalars = kernel.scalars.len();
             let refusal = |reason| Error::Compile { kernel: name.clone(), device: self.name.clone(), reason };
             let kernel = Verified::new(kernel).map_err(|error| refusal(error.to_string()))?;
             let foreseen = Limits::foreseen(&kernel, &self.capabilities).map_err(refusal)?;

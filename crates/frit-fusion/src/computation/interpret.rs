@@ -181,7 +181,8 @@ fn routine(routine: Routine, value: &Value, shapes: &[Vec<usize>], operands: &[&
             let axis = usize::from(axis);
             let mut result = source.clone();
             for (place, mut index) in indices(&shape).into_iter().enumerate() {
-                let [start, end] = [2, 3].map(|nth| operands[nth].integer(index[axis]).clamp(0, shapes[1][axis] as _) as usize);
+                let [start, end] =
+                    [2, 3].map(|nth| operands[nth].integer(index[axis]).clamp(0, shapes[1][axis] as _) as usize);
                 for step in start..end {
                     index[axis] = step;
                     let pair = [&result.pick([place]), &operands[1].pick([position(&index, &shapes[1])])];

@@ -94,7 +94,9 @@ impl Op {
                 .chain(check.map(|check| numbers("check", [check.raw()])))
                 .collect(),
             Self::Gather(ref view, ref axes) => [of_view(view), vec![numbers("chosen", axes.clone())]].concat(),
-            Self::Routine(Routine::Scan { op: ElementOp::Add | ElementOp::Mul, axis }) => vec![numbers("axis", [u32::from(axis)])],
+            Self::Routine(Routine::Scan { op: ElementOp::Add | ElementOp::Mul, axis }) => {
+                vec![numbers("axis", [u32::from(axis)])]
+            }
             Self::Routine(Routine::Scan { op, axis } | Routine::Segments { op, axis }) => {
                 vec![(op.name(), None), numbers("axis", [u32::from(axis)])]
             }

@@ -189,11 +189,15 @@ fn fits_routine(routine: Routine, result: &Value, operands: &[&Value]) -> bool {
             folds(op, axis, firsts)
                 && (elements.dtype, elements.shape.len()) == (dtype, shape.len())
                 && other_extents(&elements.shape) == other_extents(shape)
-                && [starts, ends].iter().all(|bounds| is_vector(bounds, DType::I64) && bounds.shape[0] == shape[axis_of_segments])
+                && [starts, ends]
+                    .iter()
+                    .all(|bounds| is_vector(bounds, DType::I64) && bounds.shape[0] == shape[axis_of_segments])
         }
         (Routine::Positions, [mask, ends]) => {
             matches!(dtype, DType::I32 | DType::I64)
-                && [(result, dtype), (mask, DType::Bool), (ends, dtype)].iter().all(|&(value, dtype)| is_vector(value, dtype))
+                && [(result, dtype), (mask, DType::Bool), (ends, dtype)]
+                    .iter()
+                    .all(|&(value, dtype)| is_vector(value, dtype))
                 && ends.size() == mask.size().div_ceil(Routine::POSITIONS_TILE)
         }
         (Routine::Sort { gives_positions, .. }, [source, ranks @ ..]) => {

@@ -12,6 +12,8 @@ use crate::size::Size;
 pub(crate) const MOST_FUSED_COST: u64 = 32;
 /// A product computes a fused factor again for each tile of the result.
 const MOST_FACTOR_COST: u64 = 8;
+/// A library's thread takes a whole row up to this length, whose keys then stay in its cache.
+pub(crate) const LONGEST_WHOLE_ROW: usize = 1 << 17;
 /// For each byte of an element, the longest row of narrow ones that a library sorts.
 const LONGEST_NARROW_ROW: usize = 1024;
 
@@ -98,15 +100,25 @@ fn readable(graph: &mut Graph, routine: Routine, id: NodeId, most_cost: Option<u
 }
 
 /// Whether a device's library sorts rows of such elements. A radix sort takes long rows of narrow ones in a pass or two.
-pub(crate) fn is_librarys_sort(device: &Capabilities, dtype: DType, len: Size) -> bool {
-    device.has_sort_library && (dtype.size() >= 4 || len <= LONGEST_NARROW_ROW * dtype.size())
+pub(crate) fn is_librarys_sort(device: &Capabilities, dtype: DType, len: Size, only_selects: bool) -> bool {
+    let longest_narrow_row = if only_selects { LONGEST_WHOLE_ROW } else { LONGEST_NARROW_ROW * dtype.size() };
+    device.has_sort_library && (dtype.size() >= 4 || len <= longest_narrow_row)
 }
 
 pub(super) fn add(graph: &mut Graph, node: Node, device: &Capabilities, library: Library) -> NodeId {
     let Kind::Routine(call) = &node.kind else { unreachable!("the node is a routine's") };
     let routine = call.routine;
     let most_cost = match routine {
-        Routine::Sort { .. } if is_librarys_sort(device, graph.nodes[node.operands[0]].dtype, node.shape[node.shape.len() - 1]) => None,
+        Routine::Sort { .. }
+            if is_librarys_sort(
+                device,
+                graph.nodes[node.operands[0]].dtype,
+                node.shape[node.shape.len() - 1],
+                node.operands.len() > 1,
+            ) =>
+        {
+            None
+        }
         Routine::Scan { .. } | Routine::Segments { .. } | Routine::Sort { .. } => Some(MOST_FUSED_COST),
         Routine::Product => library(node.dtype).is_none().then_some(MOST_FACTOR_COST),
         Routine::ScatterSum { .. } | Routine::Positions => None,

@@ -74,7 +74,11 @@ pub(super) fn in_order(w: &Writer, source: DType, fold: Fold) {
     let result = w.result(fold.dtype);
     let (outer, column) = w.divide(w.global_id(), inner);
     let mask = Some(b.lt(w.global_id(), lines));
-    let site = |row: Value| Site { coordinates: [outer, row, column], index: w.at(w.at(outer, len, row), inner, column), mask };
+    let site = |row: Value| Site {
+        coordinates: [outer, row, column],
+        index: w.at(w.at(outer, len, row), inner, column),
+        mask,
+    };
     let step = |row: Value, total: Option<&[Value]>| {
         let element = fold.read(w, source, &[site(row)], Run::SINGLE).remove(0);
         let total = total.map_or(element.clone(), |total| fold.combine(w, total, &element));

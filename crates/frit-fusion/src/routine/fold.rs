@@ -20,7 +20,9 @@ pub(super) struct Fold {
 impl Fold {
     /// Whether it has an [`identity`](Self::identity) that changes no bit, and may take any order.
     pub fn is_parallel(self) -> bool {
-        self.op.folds_in_any_order() && !matches!(self.op, ElementOp::Hypot | ElementOp::LogAddExp) && self.dtype.size() >= 4
+        self.op.folds_in_any_order()
+            && !matches!(self.op, ElementOp::Hypot | ElementOp::LogAddExp)
+            && self.dtype.size() >= 4
     }
 
     pub fn identity(self, w: &Writer) -> Values {
@@ -68,10 +70,35 @@ impl Fold {
 
     /// The fold of the lanes up to each, among the first `lanes`.
     pub fn scan_lanes(self, w: &Writer, x: Values, lanes: u32) -> Values {
+        if w.geometry.is_simd {
+            return self.scan_by_exchanges(w, x, lanes)[0].clone();
+        }
         let lane = w.sub_group_and_lane().1;
         (0..lanes.ilog2()).map(|step| w.int(1 << step)).fold(x, |x, distance| {
             let earlier = of_lane(w, &x, w.b.sub(lane, distance));
             select(w, w.b.lt(lane, distance), &x, &self.combine(w, &earlier, &x))
+        })
+    }
+
+    /// The same for all lanes, and the fold of them all in each.
+    pub fn scan_and_total(self, w: &Writer, x: Values) -> [Values; 2] {
+        let lanes = w.geometry.lanes;
+        if w.geometry.is_simd {
+            return self.scan_by_exchanges(w, x, lanes);
+        }
+        let through = self.scan_lanes(w, x, lanes);
+        let total = of_lane(w, &through, w.int(lanes - 1));
+        [through, total]
+    }
+
+    /// A CPU exchanges lanes in one instruction or none, and takes many to fetch from a lane that is chosen at run time.
+    fn scan_by_exchanges(self, w: &Writer, x: Values, lanes: u32) -> [Values; 2] {
+        let b = &w.b;
+        let lane = w.sub_group_and_lane().1;
+        (0..lanes.ilog2()).map(|step| 1 << step).fold([x.clone(), x], |[through, total], bit| {
+            let other: Values = total.iter().map(|&part| b.shuffle_xor(part, bit)).collect();
+            let is_later = b.ne(b.and(lane, w.int(bit)), w.int(0));
+            [select(w, is_later, &self.combine(w, &other, &through), &through), self.combine(w, &other, &total)]
         })
     }
 

@@ -66,6 +66,7 @@ struct Geometry {
     group: u32,
     lanes: u32,
     ty: Type,
+    is_simd: bool,
 }
 
 /// A kernel under construction.
@@ -316,7 +317,7 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
     let reach = layouts.iter().map(|layout| layout.bounds()[1]).fold(result.len, Size::at_least);
     let ty = if reach * node.dtype.parts() >= WIDE_SIZE { Type::I64 } else { Type::I32 };
     let lanes = if device.is_simd() { CPU_LANES } else { gpu::sub_group_size(device) };
-    let geometry = Geometry { group: gpu::group_size(device) as u32, lanes, ty };
+    let geometry = Geometry { group: gpu::group_size(device) as u32, lanes, ty, is_simd: device.is_simd() };
     let mut launches = Launches { device, node: id, geometry, calls: Vec::new(), temporaries: 0 };
     match call.routine {
         Routine::Scan { op, axis } => launches.scan(op, &operands[0], &result, around(&node.shape, axis)),

@@ -9,7 +9,7 @@
 use frit_ir::{Atomic, DType, MemoryId, Type, Value, Values};
 
 use super::fold::{Fold, of_lane};
-use super::port::Run;
+use super::port::{Port, Run};
 use super::{Array, Launches, Task, Writer};
 use crate::computation::ACCESS_BYTES;
 use crate::describe::outgrows_caches;
@@ -25,6 +25,8 @@ const CHAINED_BYTES: usize = 128;
 const FEW_STEPS: usize = 4;
 /// A row of at most this length is scanned by a single work-item.
 const SHORT_ROW: usize = 32;
+/// A CPU's tile of integers, which fits its first cache. One scalar instruction for each is less than its vectors take.
+const SCALAR_TILE: usize = 2048;
 const FLAG: u64 = 1 << 32;
 
 #[derive(Debug, Hash)]
@@ -39,6 +41,8 @@ pub(super) struct Tiles {
     /// Whether a row has several tiles.
     is_chained: bool,
     streaming: bool,
+    /// Whether one sub-group has the tile, and scans it with scalars.
+    is_scalar: bool,
 }
 
 impl Launches<'_> {
@@ -54,6 +58,8 @@ impl Launches<'_> {
         let group =
             [lanes, 4 * lanes].into_iter().find(|&group| len <= group * steps).map_or(whole, |group| group.min(whole));
         let is_gpu = !self.device.is_simd();
+        let is_scalar = !is_gpu && result.dtype.is_integer();
+        let (group, steps) = if is_scalar { (lanes, SCALAR_TILE / lanes) } else { (group, steps) };
         let steps = if is_gpu && len > group * steps { CHAINED_BYTES / result.dtype.size() } else { steps };
         let run = (ACCESS_BYTES / result.dtype.size()).min(steps);
         let has_runs = is_gpu && !result.dtype.is_complex() && source.dtype.size() >= 4 && len.is_multiple_of(run);
@@ -73,6 +79,7 @@ impl Launches<'_> {
             aligned: aligned && run > 1,
             is_chained: tiles > 1,
             streaming,
+            is_scalar,
         });
         if tiles == 1 {
             return self.launch(task, (rows, group), &[source], &[result], &[len]);
@@ -99,6 +106,9 @@ impl Tiles {
         let result = w.result(fold.dtype);
         let chain = self.is_chained.then(|| Chain::new(w, fold));
         let (row, tile) = chain.as_ref().map_or((w.group_id(), w.int(0)), |chain| (chain.row, chain.tile));
+        if self.is_scalar {
+            return self.write_with_scalars(w, [source, result], [len, row, tile], chain);
+        }
 
         let (nth, lane) = w.sub_group_and_lane();
         let start = w.at(tile, w.int(w.geometry.group * self.steps), b.mul(nth, w.int(lanes * self.steps)));
@@ -116,14 +126,15 @@ impl Tiles {
         let mut carried: Option<Values> = None;
         for elements in all.chunks_mut(run) {
             (1..run).for_each(|nth| elements[nth] = fold.combine(w, &elements[nth - 1], &elements[nth]));
-            let through = fold.scan_lanes(w, elements[run - 1].clone(), lanes);
+            let [through, total] = fold.scan_and_total(w, elements[run - 1].clone());
             let after = |x: Values| carried.as_ref().map_or(x.clone(), |carried| fold.combine(w, carried, &x));
             if run > 1 {
                 let before = after(fold.only_if(w, b.lt(w.int(0), lane), &of_lane(w, &through, b.sub(lane, w.int(1)))));
                 elements.iter_mut().for_each(|x| *x = fold.combine(w, &before, x));
             }
             elements[run - 1] = after(through);
-            carried = Some(of_lane(w, &elements[run - 1], w.int(lanes - 1)));
+            carried =
+                Some(if w.geometry.is_simd { after(total) } else { of_lane(w, &elements[run - 1], w.int(lanes - 1)) });
         }
         let (mut before, total) = fold.scan_sub_groups(w, &carried.expect("there is a step"));
         if let Some(chain) = chain {
@@ -135,6 +146,60 @@ impl Tiles {
             let results: Vec<Values> = elements.iter().map(|x| fold.combine(w, &before, x)).collect();
             result.store(w, sites, &results, self.streaming);
         }
+    }
+
+    /// The ports still take vectors, so the tile passes through local memory.
+    fn write_with_scalars(
+        &self,
+        w: &Writer,
+        [source, result]: [Port; 2],
+        [len, row, tile]: [Value; 3],
+        chain: Option<Chain>,
+    ) {
+        let b = &w.b;
+        let fold = self.fold;
+        let lanes = w.geometry.lanes;
+        let staged = b.local(fold.dtype, SCALAR_TILE as u32);
+        let start = b.mul(tile, w.int(SCALAR_TILE as u32));
+        let count = b.min(b.sub(len, start), w.int(SCALAR_TILE as u32));
+        // Only the last step needs a mask.
+        let each_step = |visit: &dyn Fn(Value, Site)| {
+            let step = |done: Value, mask: Option<Value>| {
+                let slot = b.add(done, w.local_id());
+                let position = b.add(start, slot);
+                visit(slot, Site { coordinates: [row, position, w.int(0)], index: w.at(row, len, position), mask });
+                []
+            };
+            let whole = b.and(count, w.int(-i64::from(lanes)));
+            b.for_loop([w.int(0), whole, w.int(lanes)], &[], |done, _| step(done, None));
+            b.for_loop([whole, count, w.int(lanes)], &[], |done, _| {
+                step(done, Some(b.lt(w.local_id(), b.sub(count, done))))
+            });
+        };
+        each_step(&|slot, site| {
+            b.store(staged, slot, None, fold.read(w, (source, self.source), &[site], Run::SINGLE)[0][0])
+        });
+        b.barrier();
+        let total = b.for_loop([w.int(0), count, w.int(lanes)], &fold.identity(w), |done, total| {
+            let step = |total: Values, nth: u32| {
+                let slot = b.add(done, w.int(nth));
+                let total = fold.combine(w, &total, &[b.assume_uniform(b.load(staged, slot, None))]);
+                b.store(staged, slot, None, total[0]);
+                total
+            };
+            (0..lanes).fold(Values::from_slice(total), step)
+        });
+        b.barrier();
+        let before = chain.map(|chain| chain.earlier_tiles(w, &total));
+        each_step(&|slot, site| {
+            let own = Values::from_elem(b.load(staged, slot, None), 1);
+            result.store(
+                w,
+                &[site],
+                &[before.as_ref().map_or(own.clone(), |before| fold.combine(w, before, &own))],
+                self.streaming,
+            );
+        });
     }
 }
 

@@ -24,7 +24,13 @@ pub(super) struct Segments {
 
 impl Launches<'_> {
     /// The operands are the first values, the elements, and where each segment starts and ends along the middle of three axes.
-    pub(super) fn segments(&mut self, op: ElementOp, operands: &[Array], result: &Array, [outer, len, inner]: [Size; 3]) {
+    pub(super) fn segments(
+        &mut self,
+        op: ElementOp,
+        operands: &[Array],
+        result: &Array,
+        [outer, len, inner]: [Size; 3],
+    ) {
         let dtype = result.dtype;
         // One sum of very many `f32` would lose most of their digits.
         let wide = match dtype {
@@ -109,6 +115,6 @@ impl Segments {
             let exists = b.lt(lane, b.sub(steps, done));
             select(w, exists, &self.fold.combine(w, totals, &load(done, exists)), totals)
         });
-        of_lane(w, &self.fold.scan_lanes(w, totals, lanes), w.int(lanes - 1))
+        self.fold.scan_and_total(w, totals)[1].clone()
     }
 }

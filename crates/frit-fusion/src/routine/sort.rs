@@ -6,7 +6,7 @@ use frit_ir::{DType, SortPhase, Type, Value, Values, number};
 
 use super::port::{Port, Run};
 use super::{Array, Callee, Launches, LibraryTask, Task, Writer};
-use crate::graph::routine::is_librarys_sort;
+use crate::graph::routine::{LONGEST_WHOLE_ROW, is_librarys_sort};
 use crate::lower::Site;
 use crate::size::Size;
 
@@ -19,8 +19,6 @@ const MOST_BATCHES: usize = 8;
 /// A batch is large enough for all threads to share, and its overlap with another is small.
 const LEAST_BATCH_BYTES: usize = 8 << 20;
 const LEAST_BATCH_ROWS: usize = 256;
-/// A library's thread takes a whole row up to this length, whose keys then stay in its cache.
-const LONGEST_WHOLE_ROW: usize = 1 << 17;
 /// A sort of fewer rows cuts them into parts sooner, from a few tens of microseconds of work on.
 const ENOUGH_ROWS: usize = 4;
 const LONGEST_OF_FEW_WHOLE_ROWS: usize = 1 << 12;
@@ -95,7 +93,7 @@ pub(super) struct Rank {
 impl Launches<'_> {
     /// Sorts each row of `len` elements. Only a library takes less time if it is told which ranks matter.
     pub(super) fn sort(&mut self, order: Order, source: &Array, ranks: Option<&Array>, result: &Array, len: Size) {
-        if is_librarys_sort(self.device, order.dtype, len) {
+        if is_librarys_sort(self.device, order.dtype, len, ranks.is_some()) {
             return self.sort_by_library(order, source, ranks, result, len);
         } else if len > MOST_RANKED {
             return self.in_batches(source, result, len, |this, from, to| this.sort_by_digits(order, from, to, len));

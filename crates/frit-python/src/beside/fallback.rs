@@ -148,13 +148,15 @@ impl<'py> Visit<'py> {
             self.given.extend(object.is_exact_instance_of::<PyUntypedArray>().then(|| object.clone()));
             return Ok(object);
         };
-        let (py, own) = (x.py(), x.get());
+        let py = x.py();
+        let own = x.get();
         if own.is_scalar {
             return as_numpy(x);
         }
         let device = self.device.get_or_insert_with(|| own.device.clone());
         if *device != own.device {
-            let (first, second) = (device.name(), own.device.name());
+            let first = device.name();
+            let second = own.device.name();
             return Err(PyValueError::new_err(format!(
                 "the arrays are on {first} and {second} (move one with to_device)"
             )));
@@ -179,7 +181,8 @@ impl<'py> Visit<'py> {
     }
 
     fn download(&mut self, x: &Bound<'py, Array>) -> PyResult<Bound<'py, Lent>> {
-        let (py, owner) = (x.py(), Array::owner(x));
+        let py = x.py();
+        let owner = Array::owner(x);
         if let Some(known) = self.downloads.iter().find(|known| owner.is(&known.lent.get().owner)) {
             return Ok(known.lent.clone());
         }
@@ -195,7 +198,8 @@ impl<'py> Visit<'py> {
     /// Sends back the cells that NumPy has changed. From now on their copies follow them.
     fn upload(&self) -> PyResult<()> {
         for Download { lent, copy, original } in &self.downloads {
-            let (py, owner) = (lent.py(), lent.get().owner.get());
+            let py = lent.py();
+            let owner = lent.get().owner.get();
             let (whole, dtype) = {
                 let cell = owner.own_cell(py);
                 (View::whole(embedding::shape_of(&cell.value).or_raise()?), cell.value.dtype().or_raise()?)

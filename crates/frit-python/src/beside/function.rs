@@ -141,7 +141,8 @@ impl Function {
         caller: Caller,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = arguments.py();
-        let (mut options, mut device) = (options.cloned(), None);
+        let mut options = options.cloned();
+        let mut device = None;
         if let Some(given) = &options
             && let Some(named) = given.get_item(intern!(py, "device"))?
             && (named.is_exact_instance_of::<Device>() || named.is_exact_instance_of::<PyString>())

@@ -69,7 +69,8 @@ pub unsafe fn new_array<'py>(
     first: *mut c_void,
     is_writable: bool,
 ) -> PyResult<Theirs<'py>> {
-    let (shape, strides) = (&view.layout.shape, view.strides(dtype));
+    let shape = &view.layout.shape;
+    let strides = view.strides(dtype);
     let flags = if is_writable && !first.is_null() { NPY_ARRAY_WRITEABLE } else { 0 };
     // SAFETY: the caller's promise. NumPy copies both lists, and takes over the reference to the descriptor.
     unsafe {
@@ -95,7 +96,8 @@ fn evaluated_owner<'py>(x: &Bound<'py, Array>) -> PyResult<Bound<'py, Array>> {
 
 /// NumPy's array in the memory of one of ours that [can lend](Array::can_lend) it. The cell is shared while that lives.
 pub fn lend<'py>(x: &Bound<'py, Array>) -> PyResult<Theirs<'py>> {
-    let (py, owner) = (x.py(), evaluated_owner(x)?);
+    let py = x.py();
+    let owner = evaluated_owner(x)?;
     // SAFETY: as with two of NumPy's own arrays, keeping threads' accesses apart is the program's part.
     let loan = unsafe { owner.get().own_cell(py).value.lend() }.or_raise()?;
     Lent::show(&Lent::of_loan(&owner, loan)?, &x.get().view(py), x.get().dtype(py), x.get().is_writable.get(py))
@@ -113,7 +115,8 @@ pub fn lend_to_read<'py>(x: &Bound<'py, Array>) -> PyResult<Option<Theirs<'py>>>
         let lent = Lent::new(&Array::owner(x), start, value)?;
         return Lent::show(&lent, &x.get().view(x.py()), x.get().dtype(x.py()), false).map(Some);
     }
-    let (py, owner) = (x.py(), evaluated_owner(x)?);
+    let py = x.py();
+    let owner = evaluated_owner(x)?;
     let loan = embedding::lend_to_read(&owner.get().own_cell(py).value).or_raise()?;
     loan.map(|loan| Lent::show(&Lent::of_loan(&owner, loan)?, &x.get().view(py), x.get().dtype(py), false)).transpose()
 }
@@ -132,7 +135,8 @@ pub fn as_numpy<'py>(x: &Bound<'py, Array>) -> PyResult<Bound<'py, PyAny>> {
 impl Array {
     /// The buffer belongs to NumPy's array for this one, which it keeps alive.
     unsafe fn __getbuffer__(this: Bound<'_, Self>, buffer: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
-        let (py, own) = (this.py(), this.get());
+        let py = this.py();
+        let own = this.get();
         if own.dtype(py) == DType::BF16 {
             return Err(PyBufferError::new_err("a buffer can't hold bfloat16; use astype(float32)"));
         } else if flags & ffi::PyBUF_WRITABLE != 0 && !own.can_lend(py) {

@@ -89,7 +89,8 @@ pub fn lender<'py>(array: &Theirs<'py>) -> Option<Bound<'py, Lent>> {
 
 /// The array as a view of the cell that lent its memory, if it shows whole elements of that, or the same half of each.
 fn returned(array: &Theirs<'_>, dtype: DType, is_writable: bool) -> Option<Array> {
-    let (py, lent) = (array.py(), lender(array)?);
+    let py = array.py();
+    let lent = lender(array)?;
     let owner = lent.get().owner.bind(py);
     let (stored, size) = {
         let cell = owner.get().own_cell(py);

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use frit_fusion::{Dims, ElementOp, ReduceOp, Routine};
 
 use super::create::{counting, position_type};
-use super::histogram::greatest_count;
 use super::fold::scan;
+use super::histogram::greatest_count;
 use super::reduce::reduce;
 use super::search::insertion_points;
 use super::view::{along, broadcast};
 use super::{array, for_both};
 use crate::axes::resolve;
-use crate::error::{Call, refuse};
 use crate::axes::sealed::Axes as _;
+use crate::error::{Call, refuse};
 use crate::graph::{Node, Op, Source};
 use crate::{AnyArray, Array, DType, Device, Element, Index, Integer, Result, Side, s, shape};
 
@@ -46,7 +46,8 @@ impl Selection {
         let ends = scan(reduce(padded.node()?, ReduceOp::Sum, &1.choice(), None, call)?, ElementOp::Add, 0)?;
         let count = last_of(&array(&ends), call)?;
         let operands = [node.clone(), ends].into_iter().map(Source::Node).collect();
-        let positions = Node::pending(node.queue, dtype, Dims::from_elem(count, 1), Op::Routine(Routine::Positions), operands)?;
+        let positions =
+            Node::pending(node.queue, dtype, Dims::from_elem(count, 1), Op::Routine(Routine::Positions), operands)?;
         Ok(Self { mask, positions: AnyArray::of(positions) })
     }
 

@@ -72,18 +72,32 @@ pub(super) fn scan(node: Arc<Node>, op: ElementOp, axis: usize) -> Result<Arc<No
 }
 
 /// Each of `firsts`, folded with the elements from a start up to an end.
-fn segments(firsts: &AnyArray, node: &Arc<Node>, how: Binary, bounds: [AnyArray; 2], axis: usize, call: Call) -> Result<Arc<Node>> {
+fn segments(
+    firsts: &AnyArray,
+    node: &Arc<Node>,
+    how: Binary,
+    bounds: [AnyArray; 2],
+    axis: usize,
+    call: Call,
+) -> Result<Arc<Node>> {
     let dtype = working_type(node, how, call)?;
     if node.size() == 0 {
         return also_made_from(firsts.clone().into_node()?, [node]);
     }
-    let operands = [firsts.cast(dtype), array(node).cast(dtype), bounds[0].cast(DType::I64), bounds[1].cast(DType::I64)];
+    let operands =
+        [firsts.cast(dtype), array(node).cast(dtype), bounds[0].cast(DType::I64), bounds[1].cast(DType::I64)];
     let operands = operands.iter().map(AnyArray::node).collect::<Result<Vec<_>>>()?;
     cast(&routine(Routine::Segments { op: how.op(), axis: axis as u8 }, &operands)?, node.dtype, call)
 }
 
 /// `base`, in which each element is folded with the values that come to its row-major place, in their order.
-pub(super) fn folded_at(base: Arc<Node>, how: Binary, places: &AnyArray, values: &AnyArray, call: Call) -> Result<Arc<Node>> {
+pub(super) fn folded_at(
+    base: Arc<Node>,
+    how: Binary,
+    places: &AnyArray,
+    values: &AnyArray,
+    call: Call,
+) -> Result<Arc<Node>> {
     working_type(&base, how, call)?;
     if places.size()? == 0 || base.size() == 0 {
         return sent(base, ScatterOp::Any, places, values);
@@ -104,12 +118,14 @@ fn fold(node: &Arc<Node>, how: Binary, axis: usize, call: Call) -> Result<Arc<No
     if len == 0 {
         refuse!(call, Shape, "axis {axis} of the shape {:?} has no element to start a fold from", node.shape);
     }
-    let reduction = [ReduceOp::Sum, ReduceOp::Prod, ReduceOp::Min, ReduceOp::Max].into_iter().find(|op| op.combining() == how.op());
+    let reduction =
+        [ReduceOp::Sum, ReduceOp::Prod, ReduceOp::Min, ReduceOp::Max].into_iter().find(|op| op.combining() == how.op());
     if let Some(op) = reduction {
         return cast(&reduce(&cast(node, dtype, call)?, op, &axis.choice(), None, call)?, node.dtype, call);
     }
     let bound = |value: usize| crate::Array::full(1, value as i64, &Device(node.queue)).as_any().clone();
-    let totals = segments(&AnyArray::of(along(node, axis, 0, 1, 1, call)?), node, how, [bound(1), bound(len)], axis, call)?;
+    let totals =
+        segments(&AnyArray::of(along(node, axis, 0, 1, 1, call)?), node, how, [bound(1), bound(len)], axis, call)?;
     let mut shape = node.shape.clone();
     shape.remove(axis);
     array(&totals).reshape(&shape[..]).into_node()

@@ -111,7 +111,9 @@ fn grid(axes: &[[&AnyArray; 2]], weights: Option<&AnyArray>, call: Call) -> Resu
         cells = cells.minimum(&bins).lt(0).select(-1, &cells * extent as u64 + &bins);
     }
     let flat = match weights {
-        Some(weights) => totals(&cells, &array(&broadcast(weights.node_beside(first, call)?, &first.shape, call)?), len, call)?,
+        Some(weights) => {
+            totals(&cells, &array(&broadcast(weights.node_beside(first, call)?, &first.shape, call)?), len, call)?
+        }
         None => counts(&cells, len, call)?,
     };
     array(&flat).reshape(shape).into_node()

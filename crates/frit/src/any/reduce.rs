@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use frit_fusion::{Dims, ReduceOp};
 
-use super::fold::scan;
 use super::create::filled;
 use super::elementwise::cast;
+use super::fold::scan;
 use super::view::reshaped;
 use super::{array, for_both};
 use crate::axes::{Choice, resolve};

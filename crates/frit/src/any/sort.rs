@@ -36,7 +36,8 @@ fn arranged(node: &Arc<Node>, axis: isize, sort: Routine, ranks: Option<&[isize]
     let mut operands = Source::Node(rows).alone();
     if let Some(ranks) = ranks.filter(|ranks| !ranks.is_empty() && node.queue.device.capabilities().has_sort_library) {
         let ranks: Vec<i64> = ranks.iter().map(|rank| rank.rem_euclid(len) as i64).collect();
-        operands.push(Source::Node(Array::from_slice(&ranks, ranks.len(), &Device(node.queue)).as_any().node()?.clone()));
+        operands
+            .push(Source::Node(Array::from_slice(&ranks, ranks.len(), &Device(node.queue)).as_any().node()?.clone()));
     }
     moved(&Node::pending(node.queue, dtype, shape, Op::Routine(sort), operands)?, last, axis, call)
 }
@@ -47,7 +48,8 @@ fn selected_positions(rows: &AnyArray, k: usize, call: Call) -> Result<AnyArray>
         return Ok(rows.argsort_descending(1).slice(s![.., ..k]));
     }
     let sort = Routine::Sort { descending: true, gives_positions: true };
-    let chosen = AnyArray::of(arranged(rows.node()?, 1, sort, Some(&[k as isize - 1]), call)?).slice(s![.., ..k]).sort(1);
+    let chosen =
+        AnyArray::of(arranged(rows.node()?, 1, sort, Some(&[k as isize - 1]), call)?).slice(s![.., ..k]).sort(1);
     Ok(chosen.pick_along(&rows.pick_along(&chosen, 1, call).argsort_descending(1), 1, call))
 }
 

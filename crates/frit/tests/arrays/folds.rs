@@ -15,7 +15,8 @@ fn check<T: Element>(shape: [usize; 3], element: impl FnMut(usize) -> T, folds: 
     starts[..17].sort_unstable();
     for &(how, step) in folds {
         let at = |outer: usize, row: usize, column: usize| elements[(outer * len + row) * inner + column];
-        let folded = |outer, rows: std::ops::Range<usize>, column| rows.map(|row| at(outer, row, column)).reduce(step).unwrap();
+        let folded =
+            |outer, rows: std::ops::Range<usize>, column| rows.map(|row| at(outer, row, column)).reduce(step).unwrap();
         assert_tabulates(&x.fold(how, 1), &[outer, inner], |i| folded(i / inner, 0..len, i % inner));
 
         let mut steps = elements.clone();
@@ -46,9 +47,11 @@ fn lines_their_steps_and_their_segments_are_folded_from_the_left() {
                 (Binary::Mul, i64::wrapping_mul),
             ];
             check(shape, |i| (i * 7919 % 1013) as i64 * 2 - 999, &integers, device);
-            let bytes: [(Binary, Step<u8>); 3] = [(Binary::Add, u8::wrapping_add), (Binary::And, |a, b| a & b), (Binary::Sub, u8::wrapping_sub)];
+            let bytes: [(Binary, Step<u8>); 3] =
+                [(Binary::Add, u8::wrapping_add), (Binary::And, |a, b| a & b), (Binary::Sub, u8::wrapping_sub)];
             check(shape, |i| !(u8::from(i % 13 == 5) << (i % 7)), &bytes, device);
-            let floats: [(Binary, Step<f32>); 3] = [(Binary::Add, |a, b| a + b), (Binary::Maximum, f32::max), (Binary::Div, |a, b| a / b)];
+            let floats: [(Binary, Step<f32>); 3] =
+                [(Binary::Add, |a, b| a + b), (Binary::Maximum, f32::max), (Binary::Div, |a, b| a / b)];
             check(shape, |i| [1.5, -0.75, 1.0, 0.875][i * i % 7 % 4], &floats, device);
             let truths: [(Binary, Step<bool>); 2] = [(Binary::Xor, |a, b| a ^ b), (Binary::Le, |a, b| a <= b)];
             check(shape, |i| i * i % 11 > 3, &truths, device);

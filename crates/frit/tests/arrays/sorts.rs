@@ -35,7 +35,8 @@ fn sorts_and_selects<T: Ordered + bytemuck::Pod>(x: &Array<T>) {
     let bits = |elements: Vec<T>| bytemuck::cast_slice::<T, u8>(&elements).to_vec();
     assert!(bits(x.sort(1).to_vec().unwrap()) == bits(up.iter().map(|&place| elements[place]).collect()));
     assert_elements(&x.transpose().argsort_descending(0).transpose(), down.iter().map(|place| (place % len) as i64));
-    for ranks in [vec![0], vec![len / 2], vec![len - 1, len / 7, len / 7], (0..len).step_by(len.div_ceil(11)).collect()] {
+    for ranks in [vec![0], vec![len / 2], vec![len - 1, len / 7, len / 7], (0..len).step_by(len.div_ceil(11)).collect()]
+    {
         let signed: Vec<isize> = ranks.iter().map(|&rank| rank as isize - len as isize).collect();
         let values = x.partition(&signed, 1).to_vec().unwrap();
         let positions = x.argpartition(&signed, 1).to_vec().unwrap();
@@ -47,8 +48,13 @@ fn sorts_and_selects<T: Ordered + bytemuck::Pod>(x: &Array<T>) {
             let mut own = values[part.clone()].to_vec();
             own.sort_by(order);
             let expected = up[part.clone()].iter().map(|&place| elements[place]);
-            assert!(own.iter().zip(expected).all(|(a, b)| order(a, &b).is_eq() && (own.len() > 1 || bits(vec![*a]) == bits(vec![b]))));
-            let mut own: Vec<usize> = positions[part.clone()].iter().map(|&position| row * len + position as usize).collect();
+            assert!(
+                own.iter()
+                    .zip(expected)
+                    .all(|(a, b)| order(a, &b).is_eq() && (own.len() > 1 || bits(vec![*a]) == bits(vec![b])))
+            );
+            let mut own: Vec<usize> =
+                positions[part.clone()].iter().map(|&position| row * len + position as usize).collect();
             own.sort_by(|&i, &j| order(&elements[i], &elements[j]).then(i.cmp(&j)));
             assert!(own == up[part], "{len} elements at {ranks:?}");
         }
@@ -82,8 +88,14 @@ fn the_host_sorts_and_selects_rows_of_every_length_and_pattern() {
             sorts_stably([2, len], &[i8::MIN, i8::MAX], device);
         }
         // Neighbours that differ only in their last bits are ties once a position is packed below them.
-        let patterns: [fn(u64) -> u64; 6] =
-            [|_| 7, |i| i, |i| !i, |i| i % 3 * (u64::MAX / 2) - i % 3 * (i * 31 % 5), |i| u64::from(i % 1000 == 999) << 63 | i * 7919 % 1009, |i| i % 64];
+        let patterns: [fn(u64) -> u64; 6] = [
+            |_| 7,
+            |i| i,
+            |i| !i,
+            |i| i % 3 * (u64::MAX / 2) - i % 3 * (i * 31 % 5),
+            |i| (u64::from(i % 1000 == 999) << 63) | (i * 7919 % 1009),
+            |i| i % 64,
+        ];
         for (pattern, len) in patterns.into_iter().flat_map(|pattern| [700, 5000, 150_000].map(|len| (pattern, len))) {
             let x = tabulated(&[1, len], device, |i| pattern(i as u64));
             sorts_and_selects(&x);

@@ -89,11 +89,16 @@ impl<E: Key, L: Lanes<Key = i64>> Positions<E, L> {
                 continue;
             }
             let whole = &mut spare[..run.len()];
-            whole.iter_mut().zip(&*run).for_each(|(key, &packed)| *key = order.key(row[packing.position(packed)]).widened());
+            whole
+                .iter_mut()
+                .zip(&*run)
+                .for_each(|(key, &packed)| *key = order.key(row[packing.position(packed)]).widened());
             let [low, high] = range(whole.iter().copied());
             if low < high {
                 let finer = Packing::new([low, high], false, row.len());
-                run.iter_mut().zip(&*whole).for_each(|(packed, &key)| *packed = finer.pack(key, packing.position(*packed)));
+                run.iter_mut()
+                    .zip(&*whole)
+                    .for_each(|(packed, &key)| *packed = finer.pack(key, packing.position(*packed)));
                 arrange::<L>(run, spare, None);
                 Self(order, finer, self.2).settle_ties(row, run, spare);
             }
@@ -144,7 +149,8 @@ impl<E: Key, L: Lanes<Key = i64>> Contents for Positions<E, L> {
         if !is_done {
             arrange::<L>(keys, spare, None);
             let neighbours = keys.iter().zip(keys.iter().skip(1));
-            if !packing.is_exact() && neighbours.map(|(&a, &b)| usize::from(packing.are_tied(a, b))).sum::<usize>() > 0 {
+            if !packing.is_exact() && neighbours.map(|(&a, &b)| usize::from(packing.are_tied(a, b))).sum::<usize>() > 0
+            {
                 self.settle_ties(row, keys, spare);
             }
         }

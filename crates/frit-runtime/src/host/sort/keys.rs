@@ -5,7 +5,9 @@ use std::ops::{BitAnd, BitOr, BitXor};
 use frit_ir::{DType, RowSort};
 
 /// A key, or the bits of an element.
-pub(super) trait Key: Copy + Ord + Sync + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self> {
+pub(super) trait Key:
+    Copy + Ord + Sync + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
+{
     const MIN: Self;
     const MAX: Self;
 

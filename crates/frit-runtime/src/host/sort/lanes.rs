@@ -102,7 +102,11 @@ impl<K: Key> Lanes for Avx2<K> {
 
     #[inline(always)]
     unsafe fn splat(key: K) -> Self {
-        Self::of(if words::<K>() == 1 { _mm256_set1_epi32(key.widened() as i32) } else { _mm256_set1_epi64x(key.widened()) })
+        Self::of(if words::<K>() == 1 {
+            _mm256_set1_epi32(key.widened() as i32)
+        } else {
+            _mm256_set1_epi64x(key.widened())
+        })
     }
 
     #[inline(always)]
@@ -140,7 +144,10 @@ impl<K: Key> Lanes for Avx2<K> {
     #[inline(always)]
     unsafe fn load_part(from: *const K, count: usize) -> Self {
         let mask = Self::first_lanes(count);
-        Self::of(_mm256_or_si256(_mm256_maskload_epi32(from.cast(), mask), _mm256_andnot_si256(mask, Self::splat(K::MAX).0)))
+        Self::of(_mm256_or_si256(
+            _mm256_maskload_epi32(from.cast(), mask),
+            _mm256_andnot_si256(mask, Self::splat(K::MAX).0),
+        ))
     }
 
     /// A masked store is very slow on AMD's CPUs.
@@ -185,7 +192,11 @@ impl<K: Key> Lanes for Avx512<K> {
 
     #[inline(always)]
     unsafe fn splat(key: K) -> Self {
-        Self::of(if words::<K>() == 1 { _mm512_set1_epi32(key.widened() as i32) } else { _mm512_set1_epi64(key.widened()) })
+        Self::of(if words::<K>() == 1 {
+            _mm512_set1_epi32(key.widened() as i32)
+        } else {
+            _mm512_set1_epi64(key.widened())
+        })
     }
 
     #[inline(always)]

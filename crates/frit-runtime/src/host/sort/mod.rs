@@ -91,7 +91,10 @@ struct Launch<'a> {
     ranks: Option<Vec<usize>>,
 }
 
-#[allow(unsafe_op_in_unsafe_fn, reason = "the promises made to `sort` cover all, and each item writes only its own part")]
+#[allow(
+    unsafe_op_in_unsafe_fn,
+    reason = "the promises made to `sort` cover all, and each item writes only its own part"
+)]
 impl Launch<'_> {
     unsafe fn run<C: Contents>(&self) -> Result<(), Error> {
         let &RowSort { rows, len, parts, phase, .. } = self.sort;
@@ -133,8 +136,11 @@ impl Launch<'_> {
     unsafe fn sampled<C: Contents>(&self, row: &[C::Element]) -> (C, Vec<C::Element>) {
         let order = Order::new(self.sort);
         // Multiples of the golden ratio fall in with no period of the data.
-        let place = |nth: usize| ((u128::from((nth as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)) * row.len() as u128) >> 64) as usize;
-        let mut sample: Vec<_> = (0..self.sort.parts * SAMPLES_PER_BUCKET).map(|nth| order.key(row[place(nth)])).collect();
+        let place = |nth: usize| {
+            ((u128::from((nth as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)) * row.len() as u128) >> 64) as usize
+        };
+        let mut sample: Vec<_> =
+            (0..self.sort.parts * SAMPLES_PER_BUCKET).map(|nth| order.key(row[place(nth)])).collect();
         sample.sort_unstable();
         (C::new(order, row, Some(&sample)), sample)
     }
@@ -150,11 +156,13 @@ impl Launch<'_> {
         let &[_, distributed, records, temporary] = self.addresses else { unreachable!("the launch has four buffers") };
         let row = self.row::<C>(nth);
         let (contents, sample) = self.sampled::<C>(row);
-        let splitters: Vec<_> = (1..parts).map(|bucket| contents.splitter(sample[bucket * SAMPLES_PER_BUCKET])).collect();
+        let splitters: Vec<_> =
+            (1..parts).map(|bucket| contents.splitter(sample[bucket * SAMPLES_PER_BUCKET])).collect();
         let start = part * len / parts;
         let count = (part + 1) * len / parts - start;
         let home = slice_mut(distributed, nth * len + start, count);
-        let spare = if count <= MOST_OWN_KEYS { room(own, count) } else { slice_mut(temporary, nth * len + start, count) };
+        let spare =
+            if count <= MOST_OWN_KEYS { room(own, count) } else { slice_mut(temporary, nth * len + start, count) };
         let (keys, spare) = if parts.ilog2().is_multiple_of(2) { (home, spare) } else { (spare, home) };
         let record = slice_mut::<u64>(records, self.record(nth, part), parts + 1);
         record[parts] = contents.encode(row, start, keys).into();
@@ -165,7 +173,9 @@ impl Launch<'_> {
     #[inline(always)]
     unsafe fn gather<C: Contents>(&self, nth: usize, bucket: usize, own: &mut Vec<KeyOf<C>>) {
         let &RowSort { len, parts, .. } = self.sort;
-        let &[_, distributed, records, result, temporary] = self.addresses else { unreachable!("the launch has five buffers") };
+        let &[_, distributed, records, result, temporary] = self.addresses else {
+            unreachable!("the launch has five buffers")
+        };
         let record = |part| slice::<u64>(records, self.record(nth, part), parts + 1);
         let piece = |part: usize| {
             let start = if bucket == 0 { part * len / parts } else { record(part)[bucket - 1] as usize };
@@ -183,7 +193,8 @@ impl Launch<'_> {
             keys[filled..][..piece.len()].copy_from_slice(slice(distributed, nth * len + piece.start, piece.len()));
             filled += piece.len();
         }
-        let own_ranks = |ranks| quick::within(ranks, start..start + count).iter().map(|rank| rank - start).collect::<Vec<_>>();
+        let own_ranks =
+            |ranks| quick::within(ranks, start..start + count).iter().map(|rank| rank - start).collect::<Vec<_>>();
         let ranks = self.ranks.as_deref().map(own_ranks);
         let must_restore = (0..parts).any(|part| record(part)[parts] != 0);
         let row = self.row::<C>(nth);

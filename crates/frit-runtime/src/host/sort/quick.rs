@@ -1,6 +1,9 @@
 //! Quicksort and quickselect of keys, a register at a time. Each partition goes from the keys to a spare of their size, or back.
 
-#![allow(unsafe_op_in_unsafe_fn, reason = "the one promise of `Lanes` covers each call, and ranges stay within the slices")]
+#![allow(
+    unsafe_op_in_unsafe_fn,
+    reason = "the one promise of `Lanes` covers each call, and ranges stay within the slices"
+)]
 
 use smallvec::SmallVec;
 
@@ -95,7 +98,8 @@ pub(super) unsafe fn arrange<L: Lanes>(keys: &mut [L::Key], spare: &mut [L::Key]
                     continue;
                 }
                 let to = sides[1 - side].add(start);
-                let pivot = sample::<L>(from, len)[wanted.map_or(SAMPLE / 2, |ranks| place_of_pivot(ranks, start, len))];
+                let pivot =
+                    sample::<L>(from, len)[wanted.map_or(SAMPLE / 2, |ranks| place_of_pivot(ranks, start, len))];
                 let mut below = partition::<L>(from, to, len, pivot);
                 let part = |start, end| Part { start, end, side: 1 - side, patience: patience - 1 };
                 if below > 0 {
@@ -104,7 +108,11 @@ pub(super) unsafe fn arrange<L: Lanes>(keys: &mut [L::Key], spare: &mut [L::Key]
                     continue;
                 }
                 // The pivot is the least key, so its equals are done.
-                below = if pivot == L::Key::MAX { len } else { partition::<L>(from, to, len, L::Key::of(pivot.widened() + 1)) };
+                below = if pivot == L::Key::MAX {
+                    len
+                } else {
+                    partition::<L>(from, to, len, L::Key::of(pivot.widened() + 1))
+                };
                 std::slice::from_raw_parts_mut(home, below).fill(pivot);
                 parts.push(part(start + below, end));
             }
@@ -131,7 +139,12 @@ fn place_of_pivot(ranks: &[usize], start: usize, len: usize) -> usize {
 /// # Safety
 ///
 /// The CPU has the instruction set.
-pub(super) unsafe fn distribute<L: Lanes>(keys: &mut [L::Key], spare: &mut [L::Key], splitters: &[L::Key], ends: &mut [u64]) {
+pub(super) unsafe fn distribute<L: Lanes>(
+    keys: &mut [L::Key],
+    spare: &mut [L::Key],
+    splitters: &[L::Key],
+    ends: &mut [u64],
+) {
     if splitters.is_empty() {
         return;
     }
