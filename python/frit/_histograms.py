@@ -2,7 +2,6 @@
 
 import builtins
 import operator
-from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -138,6 +137,6 @@ def histogram2d(
 ) -> tuple[ndarray, ndarray, ndarray]:
     """As `histogramdd`, for two coordinates."""
     columns = [_coordinates(column) for column in promoted(*together(x, y))]
-    each = list(bins) if isinstance(bins, Sized) and len(bins) <= 2 else [bins, bins]
+    each = list(bins) if np.iterable(bins) and len(list(bins)) <= 2 else [bins, bins]
     counts, (across, along) = _grid(columns, each, range, density, weights)
     return counts, across, along
