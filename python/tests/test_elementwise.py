@@ -148,7 +148,7 @@ def test_each_ufunc_folds_as_numpys_does(name):
         lambda f, x: f.reduce(x[:, :1], -1),
         lambda f, x: f.accumulate(x, 1),
         lambda f, x: f.reduceat(x, [0, 2, 1, 3]),
-        lambda f, x: f.reduceat(x, [0, 5], 1),
+        lambda f, x: f.reduceat(x, [0, 5], 1).tolist(),
         at,
     ]
     for dtype, method in itertools.product(["?", "i1", "i8", "f4"], methods):

@@ -63,9 +63,9 @@ def test_missing_options_types_and_ufuncs_are_numpys():
     for work, name in [
         (lambda xp, x: xp.sort(x), "sort"),
         (lambda xp, x: xp.pad(x, 1, "mean"), "pad"),
-        (lambda xp, x: xp.histogram(x.real, weights=x.imag), "histogram"),
+        (lambda xp, x: xp.histogram(x.real, weights=x), "histogram"),
         (lambda xp, x: xp.modf(x.real), "modf"),
-        (lambda xp, x: xp.subtract.reduce(x), "subtract.reduce"),
+        (lambda xp, x: xp.subtract.reduce(x, initial=1), "subtract.reduce"),
         (lambda xp, x: xp.linalg.eigh(xp.diag(x.real)).eigenvalues, "linalg.eigh"),
     ]:
         with pytest.warns(frit.FallbackWarning, match=f"numpy.{name} ran"):

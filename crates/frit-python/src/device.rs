@@ -193,8 +193,15 @@ fn set_profile(file: Option<PathBuf>) -> PyResult<()> {
     frit::set_profile(file.as_deref()).or_raise()
 }
 
+/// Runs the `frit` command, and gives its exit code.
+#[pyfunction]
+fn command(arguments: Vec<std::ffi::OsString>) -> u8 {
+    frit_cli::run(arguments)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_profile, module)?)?;
+    module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_class::<Device>()?;
     module.add_class::<Stats>()?;
     module.add_function(wrap_pyfunction!(devices, module)?)?;

@@ -149,7 +149,7 @@ fn in_child() {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    embedding::set_interpreter(Interpreter { allow_threads, is_signalled, handle_signal });
+    embedding::set_interpreter(Interpreter { allow_threads, is_signalled, handle_signal, line: crate::lines::current });
     ReservingAllocator::refill();
     // SAFETY: the function uses nothing of Python's, and an extension module is never unloaded.
     if unsafe { ffi::Py_AtExit(Some(at_exit)) } != 0 {

@@ -14,6 +14,7 @@ mod error;
 mod functions;
 mod indexing;
 mod interpreter;
+mod lines;
 mod once;
 mod operand;
 mod operators;

@@ -35,7 +35,7 @@ pub use error::Error;
 pub use foreign::{Argument, ForeignFunction, Geometry, Language, Parameter, Source};
 pub use interruption::Interruption;
 pub use limits::Limits;
-pub use profile::{Activity, set_profile};
+pub use profile::{Activity, Lines, is_profiling, set_lines, set_profile};
 pub use replay::{Queued, Replays};
 pub use settings::{MOST_THREADS, set_cache_folder, set_cache_size, set_threads, threads};
 pub use sharing::Sharing;

@@ -3,9 +3,11 @@
 //! Each event is written at once and followed by the list's end, so the file is whole however the process ends.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Instant;
@@ -22,6 +24,7 @@ static IS_ON: AtomicBool = AtomicBool::new(false);
 static IS_DECIDED: AtomicBool = AtomicBool::new(false);
 /// A forked child has none, and so leaves its parent's file alone.
 static TRACE: PerProcess<Option<(File, Instant)>> = PerProcess::new();
+static LINES: OnceLock<fn() -> Lines> = OnceLock::new();
 static THREADS: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
@@ -42,6 +45,22 @@ pub enum Activity {
     Kernel,
     /// A call that the Python package leaves to NumPy.
     Fallback,
+    /// An operation that can't wait, since others can reach its memory. Its work has events of its own.
+    Shared,
+}
+
+/// The lines of the program that an event belongs to, each as `file:number`.
+#[derive(Default)]
+pub struct Lines {
+    /// Where it happened.
+    pub line: Option<String>,
+    /// Those that made its work, with their shares of it.
+    pub shares: BTreeMap<String, f64>,
+}
+
+/// Says what to ask for the lines of each event. Only the first call counts.
+pub fn set_lines(of_event: fn() -> Lines) {
+    LINES.get_or_init(|| of_event);
 }
 
 /// Starts a new trace in a file, or stops tracing.
@@ -65,7 +84,9 @@ pub(crate) fn start_if_asked() -> Result<(), Error> {
     Ok(())
 }
 
-pub(crate) fn is_on() -> bool {
+/// Whether a trace is being written.
+#[inline]
+pub fn is_profiling() -> bool {
     IS_ON.load(Relaxed)
 }
 
@@ -104,13 +125,20 @@ impl Device {
         } else {
             work().map(|()| start.elapsed())?
         };
+        // This may wait for an interpreter's lock, which mustn't happen under the trace's.
+        let Lines { line, shares } = LINES.get().map_or_else(Lines::default, |of_event| of_event());
+        let mut details = json!({"device": self.name(), "bytes": bytes});
+        line.into_iter().for_each(|line| details["line"] = line.into());
+        if !shares.is_empty() {
+            details["lines"] = json!(shares);
+        }
         let mut trace = TRACE.lock();
         let Some((file, epoch)) = &mut *trace else { return Ok(()) };
         let [start, duration] =
             [start.saturating_duration_since(*epoch), duration].map(|time| time.as_nanos() as f64 / 1e3);
         let event = json!({
             "name": name, "cat": format!("{activity:?}").to_lowercase(), "ph": "X", "ts": start, "dur": duration,
-            "pid": std::process::id(), "tid": THREAD.with(|thread| *thread), "args": {"device": self.name(), "bytes": bytes},
+            "pid": std::process::id(), "tid": THREAD.with(|thread| *thread), "args": details,
         });
         let written = file
             .seek(SeekFrom::End(-(END.len() as i64)))

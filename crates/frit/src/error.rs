@@ -132,7 +132,11 @@ impl Call {
     #[track_caller]
     #[inline]
     pub(crate) fn new(name: &'static str) -> Self {
-        Self { name, location: Location::caller() }
+        let location = Location::caller();
+        if frit_runtime::is_profiling() {
+            crate::lines::note_call(location);
+        }
+        Self { name, location }
     }
 
     /// An error of some `kind` that blames this call.

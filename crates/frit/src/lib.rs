@@ -32,6 +32,7 @@ mod explain;
 mod graph;
 mod interop;
 pub mod kernel;
+mod lines;
 #[cfg(feature = "ndarray")]
 mod ndarrays;
 mod npy;

@@ -16,6 +16,8 @@ const SHARED_WINDOW_BYTES: usize = 4 << 20;
 /// A CPU with so large a second cache has a slow last one, and is faster if enough passes fit this smaller window.
 const LARGE_CACHE_BYTES: usize = 1 << 20;
 const OWN_WINDOW_BYTES: usize = 640 << 10;
+/// Failing that, they may take so many eighths of that cache.
+const MOST_OWN_EIGHTHS: usize = 5;
 const ENOUGH_PASSES: usize = 4;
 /// With this many passes through the arrays, the traffic to memory no longer counts.
 const MOST_PASSES: usize = 32;
@@ -92,9 +94,10 @@ impl Group {
         }
         let row_bytes: usize = rows.iter().map(|&(_, bytes)| bytes).sum();
         let window = |lag: usize| (lag + 2).saturating_mul(row_bytes);
-        let prefers_own_cache = device.second_cache_bytes >= LARGE_CACHE_BYTES
-            && window((lag * ENOUGH_PASSES).div_ceil(passes.max(2) - 1)) <= OWN_WINDOW_BYTES;
-        let room = if prefers_own_cache { OWN_WINDOW_BYTES } else { SHARED_WINDOW_BYTES };
+        let least_window = window((lag * ENOUGH_PASSES).div_ceil(passes.max(2) - 1));
+        let own_windows = [OWN_WINDOW_BYTES, device.second_cache_bytes / 8 * MOST_OWN_EIGHTHS];
+        let serves = |&own: &usize| device.second_cache_bytes >= LARGE_CACHE_BYTES && least_window <= own;
+        let room = own_windows.into_iter().find(serves).unwrap_or(SHARED_WINDOW_BYTES);
         let fits = passes <= MOST_PASSES
             && self.members.len() < MOST_LAUNCHES
             && window(lag) <= room

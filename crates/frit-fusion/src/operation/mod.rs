@@ -242,7 +242,7 @@ impl ElementOp {
 
     /// Roughly the instructions that one element takes, as time and as code. A division counts as six, and a
     /// rare path as a part of its length.
-    pub(crate) fn cost(self) -> u64 {
+    pub fn cost(self) -> u64 {
         self.row().cost.into()
     }
 }

@@ -121,6 +121,11 @@ impl Backend for Simulated {
         if self.capabilities.is_synchronous { self.inner.multiplier(dtype) } else { Ok(None) }
     }
 
+    unsafe fn sort(&self, sort: &frit_ir::RowSort, addresses: &[u64]) -> Result<(), Error> {
+        // SAFETY: the caller's promises, and it only says that it has this library if the inner one does.
+        unsafe { self.inner.sort(sort, addresses) }
+    }
+
     fn reaches(&self, address: u64) -> Option<bool> {
         self.inner.reaches(address)
     }

@@ -13,6 +13,8 @@ pub struct Interpreter {
     pub is_signalled: fn() -> bool,
     /// Runs that handler, and says whether the work should be given up.
     pub handle_signal: fn() -> bool,
+    /// The program's present line, as `file:number`. It too is asked under frit's locks.
+    pub line: fn() -> Option<String>,
 }
 
 static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
@@ -38,6 +40,10 @@ pub fn drain_devices() {
 #[inline]
 pub(crate) fn interruption() -> Option<fn() -> bool> {
     INTERPRETER.get().map(|interpreter| interpreter.is_signalled)
+}
+
+pub(crate) fn interpreters_line() -> Option<String> {
+    INTERPRETER.get().and_then(|interpreter| (interpreter.line)())
 }
 
 /// Runs the handler of the signal that has interrupted some work, and says whether that work should go on.

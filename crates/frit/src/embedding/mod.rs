@@ -18,7 +18,7 @@ pub use frit_fusion::{Computation, Dims, ElementOp, Layout};
 pub use frit_ir::with_math_functions;
 pub use frit_runtime::headroom::ReservingAllocator;
 pub use interpreter::{Interpreter, drain_devices, set_interpreter, stand_still};
-pub(crate) use interpreter::{allow_threads, goes_on_after_signal, interruption};
+pub(crate) use interpreter::{allow_threads, goes_on_after_signal, interpreters_line, interruption};
 pub use sharing::{adopt, is_shared, lend_to_read};
 pub use strided::{sliced, strided, write_strided};
 

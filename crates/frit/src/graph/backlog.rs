@@ -54,6 +54,18 @@ fn may_be_long(nodes: u32, born: u64, oldest: u64) -> bool {
     nodes >= MOST_NODES && born.saturating_sub(oldest) + 1 >= MOST_NODES.into()
 }
 
+/// Roughly the time on a small CPU of a routine whose result has so many elements.
+pub(super) fn nanoseconds_of(routine: Routine, operands: &[&Arc<Node>], size: usize) -> usize {
+    match routine {
+        Routine::Scan { .. } => size,
+        Routine::Positions => operands[0].size(),
+        Routine::Segments { .. } => operands[1].size(),
+        Routine::Sort { .. } => size.saturating_mul(16),
+        Routine::Product => size.saturating_mul(operands[0].shape[operands[0].shape.len() - 1]) / 32,
+        Routine::ScatterSum { .. } => size.saturating_add(operands[1].size()),
+    }
+}
+
 impl Backlog {
     pub fn none() -> Self {
         Self { born: 0, nodes: 0.into(), oldest: u64::MAX.into(), work: 0.into(), marks: 0.into() }
@@ -97,15 +109,7 @@ impl Backlog {
             queue.evaluator().finish_routines(&operands);
             self.work.store(0, Relaxed);
         }
-        let nanoseconds = match routine {
-            Routine::Scan { .. } => size,
-            Routine::Positions => operands[0].size(),
-            Routine::Segments { .. } => operands[1].size(),
-            Routine::Sort { .. } => size.saturating_mul(16),
-            Routine::Product => size.saturating_mul(operands[0].shape[operands[0].shape.len() - 1]) / 32,
-            Routine::ScatterSum { .. } => size.saturating_add(operands[1].size()),
-        };
-        let own = u16::try_from(nanoseconds / WORK_UNIT).unwrap_or(u16::MAX);
+        let own = u16::try_from(nanoseconds_of(routine, &operands, size) / WORK_UNIT).unwrap_or(u16::MAX);
         self.work.store(self.work.load(Relaxed).saturating_add(own), Relaxed);
     }
 

@@ -94,6 +94,7 @@ impl Queue {
     pub fn of(device: &'static frit_runtime::Device) -> &'static Self {
         let mut queues = lock(&QUEUES);
         queues.iter().copied().find(|queue| std::ptr::eq(queue.device, device)).unwrap_or_else(|| {
+            frit_runtime::set_lines(crate::lines::of_event);
             let owner = QCellOwner::new();
             let id = owner.id();
             let evaluator = Evaluator {

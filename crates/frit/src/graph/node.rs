@@ -46,6 +46,8 @@ pub struct Node {
     pub(super) computed: AtomicUsize,
     /// Its small views. Storing those lets it be overwritten while they are still in use.
     pub(super) small_views: Mutex<Vec<Weak<Node>>>,
+    /// The program's line that made it, during a trace.
+    pub(super) line: Option<Box<str>>,
 }
 
 pub(super) enum State {
@@ -138,10 +140,25 @@ impl Node {
         let deferred = deferred_of(state.operands().iter().filter_map(Source::node));
         let address = if let State::Ready(buffer) = &state { buffer.host_address() } else { None };
         let address = address.unwrap_or(0).into();
+        let is_noted = frit_runtime::is_profiling() && matches!(state, State::Pending(..));
+        let line = if is_noted { crate::lines::current().map(Into::into) } else { None };
         let state = queue.owner.cell(state);
         let (checks, mark, computed, small_views) = Default::default();
         queue.budget.count_node();
-        Arc::new(Self { queue, dtype, shape, deferred, checks, state, address, backlog, mark, computed, small_views })
+        Arc::new(Self {
+            queue,
+            dtype,
+            shape,
+            deferred,
+            checks,
+            state,
+            address,
+            backlog,
+            mark,
+            computed,
+            small_views,
+            line,
+        })
     }
 
     /// Whether no bad index can lie behind a node that is ready.

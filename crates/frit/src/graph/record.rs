@@ -7,11 +7,15 @@ use frit_fusion::{Access, Parameter, Tape, ValueId, Window};
 use frit_runtime::Buffer;
 use smallvec::SmallVec;
 
+use super::backlog::nanoseconds_of;
 use super::keep::{self, Fate};
 use super::node::{Node, Op, Source, State};
 use super::walk::{LEAST_SORTED_BYTES, States, USUAL_NODES, Visit, place, sort_by_age};
-use crate::DType;
 use crate::execute::Frame;
+use crate::{DType, lines};
+
+/// On one element, with the lanes of a small CPU.
+const INSTRUCTIONS_PER_NANOSECOND: usize = 16;
 
 /// A tape, and what goes with it. It is used again and again, so that a warm evaluation allocates next to nothing.
 #[derive(Default)]
@@ -41,6 +45,9 @@ impl Recording {
         self.obstacle = None;
         self.computed.clear();
         self.ids.clear();
+        if frit_runtime::is_profiling() {
+            lines::share(std::iter::empty());
+        }
     }
 
     /// Records the evaluation of `roots`. It may consume `written`, though that lives on.
@@ -58,6 +65,9 @@ impl Recording {
         }
         if visits.len() > USUAL_NODES && visits.iter().any(|visit| visit.node.bytes() >= LEAST_SORTED_BYTES) {
             sort_by_age(&mut visits);
+        }
+        if frit_runtime::is_profiling() {
+            lines::share(visits.iter().filter_map(|visit| Some((visit.node.line.as_deref()?, work_of(visit)?))));
         }
         self.computed = keep::decide(&mut visits, roots, keep_held);
         for visit in &visits {
@@ -174,6 +184,20 @@ impl Recording {
             }
         }
     }
+}
+
+/// Roughly the instructions that a pending node takes, unless it takes none.
+fn work_of(visit: &Visit) -> Option<f64> {
+    let operands: Vec<&Arc<Node>> = visit.operands().iter().filter_map(Source::node).collect();
+    let size = visit.node.size();
+    let work = match *visit.op().filter(|op| !op.is_free())? {
+        Op::Element(op, _) => size.saturating_mul(op.cost() as usize),
+        Op::Routine(routine) => nanoseconds_of(routine, &operands, size).saturating_mul(INSTRUCTIONS_PER_NANOSECOND),
+        Op::Reduce(..) => operands.first()?.size(),
+        Op::Update(_) | Op::Scatter(_) => operands.last()?.size(),
+        _ => size,
+    };
+    Some(work.max(1) as f64)
 }
 
 /// What an evaluation may do with a node that is ready.

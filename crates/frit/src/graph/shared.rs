@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use frit_fusion::{Dims, ElementOp, Window};
-use frit_runtime::Buffer;
+use frit_runtime::{Activity, Buffer};
 
 use super::backlog::Backlog;
 use super::node::{Node, Op, Operands, Source, State};
 use super::{Evaluator, Queue, make_exclusive};
-use crate::{DType, Result};
+use crate::{DType, Error, Result};
 
 impl Node {
     /// A shared node whose elements fill `buffer`, row-major.
@@ -62,6 +62,8 @@ pub(crate) fn detach(node: Arc<Node>) -> Result<Arc<Node>> {
         }
         return Ok(node);
     }
+    let describe = || ("an operation on shared memory".into(), node.bytes());
+    node.queue.device.traced(Activity::Shared, describe, || Ok(())).map_err(Error::of_device)?;
     let cheaper = node.queue.evaluator().cheaper_to_copy(&node);
     if let Some((op, operands)) = cheaper {
         return with_copied_operands(&node, op, operands);

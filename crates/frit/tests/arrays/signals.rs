@@ -26,7 +26,7 @@ fn handle_signal() -> bool {
 
 fn signal(times: usize, after_launches: usize, raises: bool) {
     let is_signalled = || SIGNALS.load(Relaxed) > 0 && launched() > AFTER.load(Relaxed);
-    set_interpreter(Interpreter { allow_threads: |work| work(), is_signalled, handle_signal });
+    set_interpreter(Interpreter { allow_threads: |work| work(), is_signalled, handle_signal, line: || None });
     AFTER.store(launched() + after_launches, Relaxed);
     SIGNALS.store(times, Relaxed);
     RAISES.store(raises, Relaxed);

@@ -83,6 +83,10 @@ fn the_steps_of_a_stencil_run_together_in_two_buffers_and_the_trace_says_so() {
         assert!(
             of("plan").count() > 0 && of("compile").count() > 0 && of("copy").any(|copy| copy["args"]["bytes"] == 4)
         );
+        let is_here = |line: &str| line.starts_with(file!());
+        let lines = |kernel: &'_ serde_json::Value| kernel["args"]["lines"].as_object().cloned().unwrap_or_default();
+        assert!(of("kernel").all(|kernel| lines(kernel).len() == 2 && lines(kernel).keys().all(|line| is_here(line))));
+        assert!(of("kernel").all(|kernel| kernel["args"]["line"].as_str().is_some_and(is_here)));
         let steps = of("kernel")
             .filter(|kernel| kernel["args"]["bytes"].as_u64() >= Some((8 * side * (side - 2)) as u64))
             .count();
