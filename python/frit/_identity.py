@@ -62,14 +62,24 @@ class StandIn(type):
         return type.__subclasscheck__(cls.__base__ if is_stand_in else cls, subclass)  # type: ignore[arg-type]
 
 
+class _Members(dict[str, Any]):
+    """The array type's attributes. It holds those that NumPy asks for in every call, which then runs no Python."""
+
+    def __missing__(self, name: str) -> Any:
+        return _for_either(name) if name in _METHODS else type.__getattribute__(ndarray, name)
+
+
+_MEMBERS = _Members()
+
+
 class _ArrayType(abc.ABCMeta):
     """The metaclass of the array type. It is an `ABCMeta` so that a subclass may have abstract bases too."""
 
     def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any], /, **options: Any) -> Any:
         return type(name, tuple(_Subclass if base is ndarray else base for base in bases), members, **options)
 
-    def __getattribute__(cls, name: str) -> Any:
-        return _for_either(name) if name in _METHODS else super().__getattribute__(name)
+    # It has only the one instance.
+    __getattribute__ = staticmethod(_MEMBERS.__getitem__)  # type: ignore[misc]
 
     def __eq__(cls, other: object) -> bool:
         # `singledispatch` would merge the two, and so lose what is registered for ours.
@@ -110,4 +120,5 @@ def _for_either(name: str) -> Callable[..., Any]:
 def finish() -> None:
     """Runs once the array type has all its members."""
     ndarray.__new__ = staticmethod(_new)  # type: ignore[method-assign, assignment]
+    _MEMBERS.update({name: getattr(ndarray, name) for name in ("__array_ufunc__", "__array_function__")})
     _frit.finish_type(_ArrayType)

@@ -183,7 +183,6 @@ _MEMBERS: dict[str, Any] = {
     "__array_interface__": property(_protocols.array_interface),
     "__array_namespace__": _protocols.namespace,
     "__array_priority__": 0.0,
-    "__array_ufunc__": _protocols.array_ufunc,
     "__array_wrap__": lambda x, array, context=None, return_scalar=False: array[()] if return_scalar else array,
     "__arrow_array__": lambda x, type=None: sys.modules["pyarrow"].array(_frit.as_numpy(x), type),
     "__ceil__": lambda x: math.ceil(x._item()),

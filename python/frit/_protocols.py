@@ -61,7 +61,6 @@ def array_interface(x: ndarray) -> dict[str, Any]:
     return {**rows.__array_interface__, "data": rows}
 
 
-@lru_cache(_MOST_REMEMBERED)
 def _ufunc_for(theirs: np.ufunc) -> Ufunc:
     name = theirs.__name__
     if getattr(np, name, None) is theirs:
@@ -78,12 +77,20 @@ def _function_for(theirs: Callable[..., Any]) -> Function:
     return ours if isinstance(ours, Function) else in_numpy(theirs, module, name)
 
 
-def array_ufunc(x: ndarray, theirs: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-    """Runs one of NumPy's ufuncs as ours. If another library's array is among the operands, that gets NumPy's."""
-    # Remembering one that `frompyfunc` has made would keep its function alive.
-    ours = ufunc_of(theirs) if theirs.__name__.endswith("(vectorized)") else _ufunc_for(theirs)
-    function = ours if method == "__call__" else getattr(ours, method)
-    return function._call_for(caller_of(sys._getframe(1).f_globals), inputs, kwargs)
+class _UfuncMethods(dict[tuple[np.ufunc, str], Function]):
+    """Our function for each method of a ufunc, as `__array_ufunc__` needs it."""
+
+    def __missing__(self, key: tuple[np.ufunc, str]) -> Function:
+        theirs, method = key
+        ours = _ufunc_for(theirs)
+        function: Function = ours if method == "__call__" else getattr(ours, method)
+        # Remembering one that `frompyfunc` has made would keep its function alive.
+        if len(self) < _MOST_REMEMBERED and not theirs.__name__.endswith("(vectorized)"):
+            self[key] = function
+        return function
+
+
+UFUNC_METHODS = _UfuncMethods()
 
 
 def array_function(x: ndarray, theirs: Any, types: Iterable[Any], args: Any, kwargs: dict[str, Any]) -> Any:

@@ -1,11 +1,12 @@
 """Small work on the host runs at once, and gives the bits of the lazy path."""
 
 import threading
+import warnings
 
 import frit
 import numpy as np
 import pytest
-from comparing import DTYPES, assert_agree, assert_same
+from comparing import DTYPES, assert_agree, assert_same, memory_order
 
 pytestmark = pytest.mark.skipif(frit.Device() != "cpu", reason="the default device isn't the host")
 
@@ -13,7 +14,7 @@ EXPRESSIONS = """
     x + y; x * 2; 3 - x; x / y; x**2; x**-1.5; 2**x; x // y; x % 3; x < y; x == 1; -x; abs(x); np.sqrt(x)
     np.exp(x) * 0.1; np.sin(x[0]); np.tanh(x.T); np.maximum(x, y[::-1]); np.where(x == y, x, 7); x[1, 2] * y
     np.cos(x[0, 1]); x + x[:, :1]; x.sum(); x.mean(0); x.prod(-1); x.var(); x.max(1); x.argmin(); np.cumsum(x, 1)
-    np.linalg.norm(x); x @ y.T; x[0] @ y[1]; np.outer(x, y[0]); np.cross(x[0, :3], y[1, 1:]); np.concatenate([x, y])
+    np.linalg.norm(x); x @ y.T; x[0] @ y[1]; np.outer(x, y[0]); np.cross(x[0, :3], y[1, 1:4]); np.concatenate([x, y])
     np.stack([x, y], 1); np.roll(x, 1); np.diff(x); x.astype("f4"); np.clip(x, 0, 1); np.zeros_like(x)
     np.array([x[0], y[1]]); x[[2, 0]]; x[x == y]; x[:, [1, 1]]; np.sort(x)
 """
@@ -46,6 +47,30 @@ def test_a_call_that_runs_at_once_has_the_bits_of_the_lazy_path(dtype, request):
     assert at_once == outcomes()
 
 
+@pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::2, ::-1], np.s_[1:, 3:]], ids=str)
+def test_a_lazy_call_that_has_come_before_gives_what_its_implementation_does(view):
+    def both(seed):
+        x, y = np.random.default_rng(seed).integers(-5, 6, (2, 60, 90)).astype("f4")
+        return frit.array(x)[view], frit.array(y)[view], x[view], y[view]
+
+    for text in [
+        *EXPRESSIONS.strip().replace("\n", ";").split(";"),
+        "np.zeros((50, 50), order='F')",
+        "x.copy('F')",
+        "np.copy(np.broadcast_to(x[0], x.shape))",
+    ]:
+        for seed in range(4):
+            x, y, *theirs = both(seed)
+            ours = eval(text.strip(), {"np": frit, "x": x, "y": y})
+            expected = eval(text.strip(), dict(zip(["np", "x", "y"], [np, *theirs], strict=True)))
+            x[...] = 0
+            assert_same(ours, expected, ulps=16)
+            assert memory_order(ours) == memory_order(expected), text
+            if ours.ndim:
+                ours[...] = 1
+
+
 def test_a_small_result_is_ready_and_a_large_one_is_pending():
     assert frit.explain(frit.sin(frit.ones(2048)) * 2) == "0 kernels"
     assert frit.explain(frit.sin(frit.ones(2049)) * 2).startswith("1 kernel")
@@ -60,6 +85,21 @@ def test_other_numbers_compile_nothing(host):
     before = host.stats()
     assert [step(x, rate) for rate in (1.0, 2.0, 4.0)] == [15, 15, 15]
     assert (host.stats().plans, host.stats().compiles) == (before.plans, before.compiles)
+
+
+def test_numpys_floats_are_operands_unless_their_values_are_needed():
+    def program(xp, x):
+        results = []
+        for t in [*np.linspace(-2, 2, 5), np.float32(0.25), np.float16(3), np.float64("nan")]:
+            results += [xp.clip(x, t, 1), xp.clip(t, -1, 1), xp.where(x > 0, t, x), xp.full(2, t), xp.asarray(t), t * x]
+            results += [xp.linspace(0, t, 3), xp.pad(x, 1, constant_values=t), xp.isclose(x, 1, atol=abs(t)), xp.sum(t)]
+            results += [xp.quantile(x, np.float64(0.25)), xp.arange(np.float64(len(results)) / 20), xp.stack([t, t])]
+        return results
+
+    x = np.arange(-1, 3, dtype="f4")
+    with warnings.catch_warnings(action="ignore"):
+        for ours, theirs in zip(program(frit, frit.array(x)), program(np, x), strict=True):
+            np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
 def test_equal_arguments_of_other_types_and_signs_are_told_apart():

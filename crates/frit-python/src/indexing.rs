@@ -254,7 +254,25 @@ impl Rows {
         }
         let nth = self.next.get(py);
         self.next.set(py, nth + 1);
-        Array::__getitem__(self.array.bind(py), &nth.into_bound_py_any(py)?).map(Some)
+        let array = self.array.bind(py);
+        let View { layout: Layout { shape, strides, offset }, part } = array.get().view(py);
+        if shape.len() > 1
+            && !shape.contains(&0)
+            && !array.get().is_shuffled.get(py)
+            && Caller::now(py)? != Caller::Library
+        {
+            let offset = offset.wrapping_add_signed(nth as isize * strides[0]);
+            let layout =
+                Layout { shape: Dims::from_slice(&shape[1..]), strides: Dims::from_slice(&strides[1..]), offset };
+            let row = Array::of_owner(
+                &Array::owner(array),
+                View { layout, part },
+                array.get().dtype(py),
+                array.get().is_writable.get(py),
+            );
+            return row.into_bound_py_any(py).map(Some);
+        }
+        Array::__getitem__(array, &nth.into_bound_py_any(py)?).map(Some)
     }
 
     fn __length_hint__(&self, py: Python<'_>) -> usize {

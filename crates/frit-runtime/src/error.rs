@@ -24,6 +24,15 @@ pub enum Error {
         /// The device's name.
         device: String,
     },
+    /// The process couldn't get the pages for a kernel's code. The device is still usable.
+    #[error("out of memory on {device}: this process can't get {} for a kernel's code; drop arrays", Size(*.bytes))]
+    #[non_exhaustive]
+    NoRoomForCode {
+        /// The size of the code.
+        bytes: usize,
+        /// The device's name.
+        device: String,
+    },
     /// An environment variable has a value that can't be used.
     #[error("{variable}={value:?} can't be used: {reason}")]
     #[non_exhaustive]

@@ -108,6 +108,9 @@ impl Error {
             frit_runtime::Error::OutOfMemory { requested, limit, .. } => {
                 Self::OutOfMemory { requested, limit, message }
             }
+            frit_runtime::Error::NoRoomForCode { bytes, .. } => {
+                Self::OutOfMemory { requested: bytes, limit: 0, message }
+            }
             frit_runtime::Error::Interrupted => Self::Interrupted,
             frit_runtime::Error::Setting { .. } => Self::Setting(message),
             frit_runtime::Error::Cache { .. } => Self::Cache(message),

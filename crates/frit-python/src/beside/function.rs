@@ -180,8 +180,9 @@ impl Function {
     ) -> PyResult<Bound<'py, PyAny>> {
         let options = options.filter(|options| !options.is_empty());
         let theirs = self.theirs.as_ref().filter(|_| caller != Caller::Own || self.ours.is_none());
+        let has_own = self.ours.is_some() || self.ours_into.is_some() || self.row.is_some();
         if let Some(theirs) = theirs
-            && (caller == Caller::Library || (self.computes && traps::are_set(arguments.py())?))
+            && (!has_own || caller == Caller::Library || (self.computes && traps::are_set(arguments.py())?))
         {
             return self.in_numpy(theirs, arguments, options, caller);
         }
@@ -270,6 +271,24 @@ impl Function {
             return Ok(this.clone().into_any());
         }
         METHOD.import(this.py(), "types", "MethodType")?.call1((this, instance))
+    }
+}
+
+#[pymethods]
+impl Array {
+    /// Runs one of NumPy's ufuncs as ours. Each operator with one of NumPy's scalars on its left comes this way.
+    #[pyo3(signature = (theirs, method, /, *inputs, **options))]
+    fn __array_ufunc__<'py>(
+        &self,
+        theirs: &Bound<'py, PyAny>,
+        method: &Bound<'py, PyAny>,
+        inputs: &Bound<'py, PyTuple>,
+        options: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        static FUNCTIONS: Once<Py<PyAny>> = Once::new();
+        let py = theirs.py();
+        let function = FUNCTIONS.import(py, "frit._protocols", "UFUNC_METHODS")?.get_item((theirs, method))?;
+        function.cast::<Function>()?.get().call(inputs, options, Caller::now(py)?)
     }
 }
 

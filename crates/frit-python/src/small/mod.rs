@@ -8,6 +8,7 @@
 pub mod indexing;
 pub mod lists;
 pub mod moves;
+mod recipes;
 mod signature;
 
 use std::cell::Cell;
@@ -24,7 +25,9 @@ use crate::array::Array;
 use crate::attached::Attached;
 use crate::beside::caller::Caller;
 use crate::beside::elements::scalar_at;
+use crate::beside::fallback::each_array;
 use crate::beside::function::delivered;
+use crate::device::preferred;
 use crate::elementwise::Row;
 use crate::error::OrRaise;
 use crate::view::View;
@@ -46,11 +49,13 @@ thread_local! {
     static IS_TRACING: Cell<bool> = const { Cell::new(false) };
 }
 
+#[derive(Default)]
 struct Entry {
     /// There is none if the call reads a value, writes, is large or goes wrong. It then takes the usual way.
     shortcut: Option<Shortcut>,
     /// Set if it only gives one of its arrays, or a view of that.
     showing: Option<Showing>,
+    lazy_shortcut: Option<recipes::LazyShortcut>,
     /// The objects that the signature knows by their addresses.
     _named: Vec<Py<PyAny>>,
 }
@@ -71,18 +76,9 @@ impl Shortcut {
     /// From what an implementation has made of stand-ins, if that is a new small array.
     fn new(result: &Bound<'_, PyAny>, stand_ins: &StandIns, operand_types: [DType; 3]) -> Option<Self> {
         let py = result.py();
-        let array = result.cast_exact::<Array>().ok()?;
-        let own = array.get();
-        let value = Array::owner(array).get().plain_cell(py)?;
-        let view = own.link(py).map(|link| link.view.clone());
-        let is_new = stand_ins.are_untouched(py)
-            && stand_ins.behind(array).is_none()
-            && own.is_writable.get(py)
-            && own.size(py) > 0;
-        if !is_new
-            || view.as_ref().is_some_and(|view| view.part.is_some())
-            || value.size().ok()? > MOST_ELEMENTS.get(py)
-        {
+        let own = Array::of_object(result)?;
+        let (value, layout) = stand_ins.new_value(result)?;
+        if value.size().ok()? > MOST_ELEMENTS.get(py) {
             return None;
         }
         Some(Self {
@@ -91,7 +87,7 @@ impl Shortcut {
             device: own.device.clone(),
             dtype: own.dtype(py),
             shape: embedding::shape_of(&value).ok()?.into(),
-            layout: view.map(|view| view.layout),
+            layout,
             is_scalar: own.is_scalar,
         })
     }
@@ -172,6 +168,11 @@ fn lowest(layout: &Layout) -> usize {
     reaches.fold(layout.offset, usize::wrapping_add_signed)
 }
 
+#[inline(always)]
+fn find(py: Python<'_>, words: &[u64]) -> Option<Rc<Entry>> {
+    TABLE.with(py, |table| table.as_ref()?.get(words).cloned())
+}
+
 /// A call's entry. Unless it is known, `trace` makes it, and the signature is then taken again: other threads may have
 /// replaced the arrays' memory meanwhile.
 #[inline(always)]
@@ -184,8 +185,7 @@ fn look_up<'py>(
     if !signature.take(&take)? {
         return Ok(None);
     }
-    let find = |words: &[u64]| TABLE.with(py, |table| table.as_ref()?.get(words).cloned());
-    match find(&signature.words) {
+    match find(py, &signature.words) {
         Some(entry) => Ok(Some(entry)),
         None => {
             let words: Box<[u64]> = signature.words[..].into();
@@ -195,7 +195,7 @@ fn look_up<'py>(
                 // Dropping entries may run Python's code.
                 drop(remember(py, words, entry));
             }
-            Ok(signature.take(&take)?.then(|| find(&signature.words)).flatten())
+            Ok(signature.take(&take)?.then(|| find(py, &signature.words)).flatten())
         }
     }
 }
@@ -241,7 +241,7 @@ fn elementwise_entry<'py, const N: usize>(
             let result = attempted(py, row.on_any(operands.each_ref(), Caller::Own))?;
             PyResult::Ok(result.and_then(|result| Shortcut::new(&result, &stand_ins, types)))
         });
-        Ok(Entry { shortcut: shortcut.transpose()?.flatten(), showing: None, _named: Vec::new() })
+        Ok(Entry { shortcut: shortcut.transpose()?.flatten(), ..Entry::default() })
     };
     look_up(py, signature, take, trace)
 }
@@ -285,7 +285,7 @@ fn with_elementwise<T, const N: usize>(
     run(shortcut, &signature.addresses)
 }
 
-/// The result of one of Python's implementations, which has no effects, if it is small work. `id` stands for it alone.
+/// The result of one of Python's implementations, which has no effects, if there is a shortcut to it. `id` stands for it alone.
 #[inline]
 pub fn call<'py>(
     (id, ours): (u64, &Bound<'py, PyAny>),
@@ -297,24 +297,49 @@ pub fn call<'py>(
     if caller == Caller::Own {
         return Ok(None);
     }
+    let mut signature = Signature::new(py);
+    let mut entry = call_entry((id, ours), arguments, options, &mut signature)?;
+    if signature.has_float_operands() && entry.as_ref().is_some_and(|entry| entry.shortcut.is_none()) {
+        // It needs their values.
+        signature.floats_are_operands = false;
+        entry = call_entry((id, ours), arguments, options, &mut signature)?;
+    }
+    match entry.as_deref() {
+        // SAFETY: the addresses are the signature's.
+        Some(Entry { shortcut: Some(shortcut), .. }) => unsafe {
+            shortcut.deliver(py, signature.with_floats_placed(), caller)
+        },
+        Some(Entry { showing: Some(showing), .. }) => showing.of(&signature.arrays[showing.operand]).map(Some),
+        _ => recipes::call((id, ours), arguments, options, caller),
+    }
+}
+
+#[inline(always)]
+fn call_entry<'py>(
+    (id, ours): (u64, &Bound<'py, PyAny>),
+    arguments: &Bound<'py, PyTuple>,
+    options: Option<&Bound<'py, PyDict>>,
+    signature: &mut Signature<'py>,
+) -> PyResult<Option<Rc<Entry>>> {
+    let py = ours.py();
+    let floats_are_operands = signature.floats_are_operands;
     let take = |signature: &mut Signature<'py>| signature.of_call(id, arguments, options);
     let trace = || {
         let mut stand_ins = StandIns::default();
+        if floats_are_operands {
+            let mut device = None;
+            each_array(arguments, options, |array| _ = device.get_or_insert_with(|| array.get().device.clone()))?;
+            stand_ins.device_of_floats = Some(device.map_or_else(preferred, Ok)?);
+        }
         let call = stand_ins
             .for_call(arguments, options)
             .and_then(|(arguments, options)| ours.call(arguments, options.as_ref()));
         let result = attempted(py, call.map(Some))?;
         let shortcut = result.as_ref().and_then(|result| Shortcut::new(result, &stand_ins, [DType::Bool; 3]));
         let showing = result.and_then(|result| Showing::new(&result, &stand_ins));
-        Ok(Entry { shortcut, showing, _named: stand_ins.named })
+        Ok(Entry { shortcut, showing, lazy_shortcut: None, _named: stand_ins.named })
     };
-    let mut signature = Signature::new(py);
-    match look_up(py, &mut signature, take, trace)?.as_deref() {
-        // SAFETY: the addresses are the signature's.
-        Some(Entry { shortcut: Some(shortcut), .. }) => unsafe { shortcut.deliver(py, &signature.addresses, caller) },
-        Some(Entry { showing: Some(showing), .. }) => showing.of(&signature.arrays[showing.operand]).map(Some),
-        _ => Ok(None),
-    }
+    look_up(py, signature, take, trace)
 }
 
 /// Whether an array needs no evaluation.

@@ -1,6 +1,6 @@
 //! A call's signature, and the stand-ins on which a call with a new one is traced. The two must go through its arguments alike.
 
-use frit::embedding::{self, Argument, ElementOp, Layout, small};
+use frit::embedding::{self, Argument, ElementOp, Layout, Scalar, small};
 use frit::{AnyArray, DType};
 use numpy::PyArrayDescr;
 use pyo3::ffi;
@@ -43,6 +43,13 @@ pub(super) struct Signature<'py> {
     pub addresses: SmallVec<[usize; 4]>,
     /// The arrays among the arguments of one of Python's implementations.
     pub arrays: SmallVec<[Bound<'py, Array>; 4]>,
+    /// Whether the call stays lazy. It then has its arrays' values in place of their addresses.
+    is_lazy: bool,
+    pub values: SmallVec<[AnyArray; 4]>,
+    /// The bits of the floats among those that are operands too.
+    floats: SmallVec<[u64; 4]>,
+    /// Whether NumPy's floats are operands, so that their values aren't in the signature.
+    pub floats_are_operands: bool,
     /// A pending array that stood in the way, and may as well be evaluated.
     pending: Option<AnyArray>,
 }
@@ -73,7 +80,21 @@ fn integer(object: &Bound<'_, PyAny>) -> Option<i64> {
 impl<'py> Signature<'py> {
     #[inline(always)]
     pub fn new(py: Python<'py>) -> Self {
-        Self { py, words: SmallVec::new(), addresses: SmallVec::new(), arrays: SmallVec::new(), pending: None }
+        Self {
+            py,
+            words: SmallVec::new(),
+            addresses: SmallVec::new(),
+            arrays: SmallVec::new(),
+            is_lazy: false,
+            values: SmallVec::new(),
+            floats: SmallVec::new(),
+            floats_are_operands: true,
+            pending: None,
+        }
+    }
+
+    pub fn lazy(py: Python<'py>) -> Self {
+        Self { is_lazy: true, floats_are_operands: false, ..Self::new(py) }
     }
 
     /// Takes the signature anew, and says whether the call has one. No code of Python's runs afterwards, so its addresses hold.
@@ -83,6 +104,8 @@ impl<'py> Signature<'py> {
             self.words.clear();
             self.addresses.clear();
             self.arrays.clear();
+            self.floats.clear();
+            self.values.clear();
             if take(self) {
                 return Ok(true);
             }
@@ -123,6 +146,27 @@ impl<'py> Signature<'py> {
             Some(())
         };
         array.peek(py, add).is_some()
+    }
+
+    /// An array whose axes are in row-major order, with no element twice. To a new result it makes no difference what else its layout is.
+    fn lazy_array(&mut self, array: &Array) -> bool {
+        let is_plain = |value: &AnyArray| !small::may_be_shared(value) && value.size().is_ok_and(|size| size > 0);
+        let repeats = |layout: &Layout| {
+            layout.shape.iter().zip(&layout.strides).any(|(&extent, &stride)| extent > 1 && stride == 0)
+        };
+        let is_own = array
+            .peek(self.py, |cell, layout| (is_plain(cell) && !layout.is_some_and(repeats)).then_some(()))
+            .is_some();
+        let Some(value) = is_own.then(|| array.plain_value(self.py)).flatten().filter(is_plain) else { return false };
+        let shape = embedding::shape_of(&value).expect("it has a size");
+        self.tag(
+            Tag::Array,
+            array.dtype(self.py) as u64 | u64::from(array.is_scalar) << 8 | (shape.len() as u64) << 16,
+        );
+        self.words.push(embedding::identity(&array.device));
+        shape.iter().for_each(|&extent| self.words.push(extent as u64));
+        self.values.push(value);
+        true
     }
 
     #[inline(always)]
@@ -189,11 +233,24 @@ impl<'py> Signature<'py> {
         true
     }
 
+    pub fn has_float_operands(&self) -> bool {
+        !self.floats.is_empty()
+    }
+
+    /// The addresses of all of a call's operands. They hold until the signature is moved or taken again.
+    #[inline(always)]
+    pub fn with_floats_placed(&mut self) -> &[usize] {
+        for (address, bits) in self.addresses.iter_mut().filter(|address| **address == 0).zip(&self.floats) {
+            *address = std::ptr::from_ref(bits).expose_provenance();
+        }
+        &self.addresses
+    }
+
     pub fn of_call(&mut self, id: u64, arguments: &Bound<'py, PyTuple>, options: Option<&Bound<'py, PyDict>>) -> bool {
         // No row's name is at so low an address.
         self.words.push(id.wrapping_neg());
-        self.words.push(arguments.len() as u64);
-        MOST_ELEMENTS.get(self.py) > 0
+        self.words.push((arguments.len() as u64) << 1 | u64::from(self.is_lazy));
+        (self.is_lazy || MOST_ELEMENTS.get(self.py) > 0)
             && arguments.iter_borrowed().all(|argument| self.value(&argument))
             && options.is_none_or(|options| options.iter().all(|(key, value)| self.value(&key) && self.value(&value)))
     }
@@ -203,7 +260,7 @@ impl<'py> Signature<'py> {
             return false;
         } else if let Some(array) = Array::of_object(object) {
             self.arrays.extend(object.cast_exact().ok().cloned());
-            return self.array(array);
+            return if self.is_lazy { self.lazy_array(array) } else { self.array(array) };
         }
         let (tag, more, word) = match () {
             _ if object.is_exact_instance_of::<PyInt>() => match integer(object) {
@@ -230,6 +287,12 @@ impl<'py> Signature<'py> {
             _ if let Ok(device) = object.cast_exact::<Device>() => {
                 (Tag::Device, 0, embedding::identity(&device.get().0))
             }
+            _ if let Some(float) = float_operand(object).filter(|_| self.floats_are_operands) => {
+                self.tag(Tag::Element, 1 << 8 | float.dtype as u64);
+                self.floats.push(float.to_bits() as u64);
+                self.addresses.push(0);
+                return true;
+            }
             _ if let Some(element) = from_scalar(object).filter(|element| element.dtype.size() <= 8) => {
                 (Tag::Element, element.dtype as u64, element.to_bits() as u64)
             }
@@ -239,6 +302,12 @@ impl<'py> Signature<'py> {
         self.words.push(word);
         true
     }
+}
+
+/// One of NumPy's floats. Unlike an integer it is seldom an option, and seldom the same twice.
+#[inline]
+fn float_operand(object: &Bound<'_, PyAny>) -> Option<Scalar> {
+    from_scalar(object).filter(|element| element.dtype.is_float())
 }
 
 /// One of Python's numbers, as far as it has 64 bits, or one of NumPy's.
@@ -257,9 +326,29 @@ pub(super) struct StandIns {
     pub placeholders: Vec<AnyArray>,
     owners: Vec<Py<Array>>,
     pub named: Vec<Py<PyAny>>,
+    /// Where NumPy's floats become arrays without axes, if they do.
+    pub device_of_floats: Option<frit::Device>,
+    is_lazy: bool,
 }
 
 impl StandIns {
+    pub fn lazy() -> Self {
+        Self { is_lazy: true, ..Self::default() }
+    }
+
+    /// The value of a result's cell, and the layout in which it shows that, if it is a new array and nothing else has happened.
+    pub fn new_value(&self, result: &Bound<'_, PyAny>) -> Option<(AnyArray, Option<Layout>)> {
+        let py = result.py();
+        let array = result.cast_exact::<Array>().ok()?;
+        let own = array.get();
+        let view = own.link(py).map(|link| link.view.clone());
+        let is_new =
+            self.are_untouched(py) && self.behind(array).is_none() && own.is_writable.get(py) && own.size(py) > 0;
+        let is_whole = view.as_ref().is_none_or(|view| view.part.is_none());
+        let value = Array::owner(array).get().plain_cell(py).filter(|_| is_new && is_whole)?;
+        Some((value, view.map(|view| view.layout)))
+    }
+
     fn add<'py>(&mut self, py: Python<'py>, owner: Array) -> PyResult<Bound<'py, PyAny>> {
         self.placeholders.push(owner.whole_value(py));
         let owner = Bound::new(py, owner)?;
@@ -273,12 +362,12 @@ impl StandIns {
         let (lowest, highest) = layout.bounds();
         layout.offset -= lowest as usize;
         let span = [highest.abs_diff(lowest) + 1];
-        let layout = (!layout.is_contiguous()).then_some(layout);
+        let layout = (!self.is_lazy && !layout.is_contiguous()).then_some(layout);
         let shape = array.shape_of(py);
         let value =
             small::placeholder(dtype, if layout.is_some() { &span } else { &shape }, &array.device).or_raise()?;
         let stand_in = Array::of_parts(value, dtype, array.device.clone(), layout, array.is_scalar);
-        stand_in.is_writable.set(py, array.is_writable.get(py));
+        stand_in.is_writable.set(py, self.is_lazy || array.is_writable.get(py));
         self.add(py, stand_in)
     }
 
@@ -337,6 +426,8 @@ impl StandIns {
         } else if is_tuple || object.is_exact_instance_of::<PyList>() {
             let items = object.try_iter()?.map(|item| self.for_value(&item?)).collect::<PyResult<Vec<_>>>()?;
             Ok(if is_tuple { PyTuple::new(py, items)?.into_any() } else { PyList::new(py, items)?.into_any() })
+        } else if let Some((float, device)) = float_operand(object).zip(self.device_of_floats.as_ref()) {
+            self.add(py, Array::result(small::placeholder(float.dtype, &[], device).or_raise()?)?)
         } else {
             self.named.extend(is_named(object).then(|| object.clone().unbind()));
             Ok(object.clone())

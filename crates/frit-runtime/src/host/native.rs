@@ -108,10 +108,13 @@ impl Target for Isa {
             pages.copy_from_slice(code);
             pages.make_exec()
         });
-        let pages = pages.map_err(|error| Error::Driver {
-            call: "mapping executable memory",
-            device: format!("{}:{}", super::FAMILY.name, self.name()),
-            reason: format!("{error}; where the system forbids it, set FRIT_HOST_ISA=portable"),
+        let pages = pages.map_err(|error| {
+            let device = format!("{}:{}", super::FAMILY.name, self.name());
+            if error.kind() == std::io::ErrorKind::OutOfMemory {
+                return Error::NoRoomForCode { bytes: code.len(), device };
+            }
+            let reason = format!("{error}; where the system forbids it, set FRIT_HOST_ISA=portable");
+            Error::Driver { call: "mapping executable memory", device, reason }
         })?;
         // SAFETY: the code generator put a function with this signature at this offset.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(pages[entry..].as_ptr()) };

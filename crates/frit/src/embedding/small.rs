@@ -7,6 +7,7 @@ use super::Scalar;
 use crate::error::{Call, refuse};
 pub use crate::execute::Immediate;
 use crate::graph::Node;
+pub use crate::graph::Recipe;
 use crate::{AnyArray, DType, Device, Result, shape};
 
 /// Where an array's row-major elements are, if they are ready on the host. They stay there while the array has its value.
@@ -71,6 +72,28 @@ pub fn immediate(placeholders: &[AnyArray], result: &AnyArray) -> Result<Option<
         return Ok(None);
     }
     result.queue.evaluator().immediate(&placeholders, result)
+}
+
+/// What builds an array again, from others that are like the placeholders which it was built from.
+pub fn recipe(placeholders: &[AnyArray], result: &AnyArray) -> Option<Recipe> {
+    let result = result.node().ok()?;
+    let own = |array: &AnyArray| array.node().ok().filter(|node| std::ptr::eq(node.queue, result.queue)).cloned();
+    result.queue.evaluator().recipe(&placeholders.iter().map(own).collect::<Option<Vec<_>>>()?, result)
+}
+
+/// # Safety
+///
+/// The operands have the types, the shapes and the device of the recipe's placeholders.
+pub unsafe fn follow(recipe: &Recipe, operands: impl IntoIterator<Item = AnyArray>) -> AnyArray {
+    AnyArray::new(
+        operands.into_iter().map(AnyArray::into_node).collect::<Result<_>>().and_then(|made| recipe.follow(made)),
+    )
+}
+
+/// Whether an array may be in memory that others can reach.
+#[inline]
+pub fn may_be_shared(array: &AnyArray) -> bool {
+    array.node().is_ok_and(|node| node.may_be_shared())
 }
 
 impl Scalar {

@@ -267,6 +267,10 @@ impl Node {
     /// A spare node like this one, if there is one at hand.
     #[inline(always)]
     pub(crate) fn spare(&self) -> Option<Spare> {
+        // It wouldn't have its line.
+        if frit_runtime::is_profiling() {
+            return None;
+        }
         let spare = SPARE_NODES.try_with(|spares| spares.borrow_mut().pop()).ok()??;
         spare.is_like(self).then_some(Spare(spare))
     }
