@@ -57,23 +57,43 @@ impl Launches<'_> {
     }
 }
 
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct InOrder {
+    source: DType,
+    fold: Fold,
+    /// Whether each work-group has one line.
+    is_alone: bool,
+}
+
 impl Launches<'_> {
+    /// Whether a CPU takes so many lines sooner one by one, with scalars, than with gathers whose lanes are mostly idle.
+    pub(super) fn are_few_lines(&self, lines: Size) -> bool {
+        self.device.is_simd() && lines <= self.geometry.lanes as usize / 4
+    }
+
     /// A work-item walks a whole line, for an operation that allows nothing else.
     pub(super) fn scan_in_order(&mut self, fold: Fold, source: &Array, result: &Array, [outer, len, inner]: [Size; 3]) {
         let group = if self.device.is_simd() { self.geometry.lanes } else { self.geometry.group } as usize;
-        let grid = ((outer * inner).div_ceil(group), group);
-        self.launch(Task::ScanInOrder(source.dtype, fold), grid, &[source], &[result], &[outer * inner, len, inner]);
+        let is_alone = self.are_few_lines(outer * inner);
+        let grid = (if is_alone { outer * inner } else { (outer * inner).div_ceil(group) }, group);
+        self.launch(
+            Task::ScanInOrder(InOrder { source: source.dtype, fold, is_alone }),
+            grid,
+            &[source],
+            &[result],
+            &[outer * inner, len, inner],
+        );
         self.add_work(result.len.saturating_mul(fold.op.cost_in(fold.dtype) as usize + STEP_WORK));
     }
 }
 
-pub(super) fn in_order(w: &Writer, source: DType, fold: Fold) {
+pub(super) fn in_order(w: &Writer, InOrder { source, fold, is_alone }: InOrder) {
     let b = &w.b;
     let [lines, len, inner] = w.arguments();
     let source = (w.operand(0, source), source);
     let result = w.result(fold.dtype);
-    let (outer, column) = w.divide(w.global_id(), inner);
-    let mask = Some(b.lt(w.global_id(), lines));
+    let (outer, column) = w.divide(if is_alone { w.group_id() } else { w.global_id() }, inner);
+    let mask = (!is_alone).then(|| b.lt(w.global_id(), lines));
     let site = |row: Value| Site {
         coordinates: [outer, row, column],
         index: w.at(w.at(outer, len, row), inner, column),

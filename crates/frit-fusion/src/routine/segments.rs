@@ -12,7 +12,7 @@ use crate::operation::ElementOp;
 use crate::size::Size;
 
 /// A longer segment is shared. No sub-group has more lanes.
-const MOST_ALONE: usize = 64;
+const MOST_UNSHARED: usize = 64;
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct Segments {
@@ -20,6 +20,8 @@ pub(super) struct Segments {
     /// It may have a wider type than the elements.
     fold: Fold,
     shares_long_ones: bool,
+    /// Whether each work-group has one segment, which all its lanes fold alike.
+    is_alone: bool,
 }
 
 impl Launches<'_> {
@@ -40,12 +42,15 @@ impl Launches<'_> {
             _ => dtype,
         };
         let count = operands[2].len;
-        let shares_long_ones = op.folds_in_any_order() && dtype != DType::Bool && inner == 1;
+        // In another order a product of floats may overflow in one lane and vanish in the next.
+        let is_fragile = op == ElementOp::Mul && !dtype.is_integer();
+        let shares_long_ones = op.folds_in_any_order() && !is_fragile && dtype != DType::Bool && inner == 1;
         let lanes = self.geometry.lanes as usize;
-        let per_sub_group = if shares_long_ones && len > count * MOST_ALONE { 1 } else { lanes };
+        let is_alone = !shares_long_ones && self.are_few_lines(result.len);
+        let per_sub_group = if is_alone || (shares_long_ones && len > count * MOST_UNSHARED) { 1 } else { lanes };
         let group = if self.device.is_simd() { lanes } else { self.geometry.group as usize };
         let grid = (result.len.div_ceil(per_sub_group * group / lanes), group);
-        let task = Task::Segments(Segments { dtype, fold: Fold { op, dtype: wide }, shares_long_ones });
+        let task = Task::Segments(Segments { dtype, fold: Fold { op, dtype: wide }, shares_long_ones, is_alone });
         let scalars = [result.len, per_sub_group.into(), count, len, inner];
         self.launch(task, grid, &operands.iter().collect::<Vec<_>>(), &[result], &scalars);
         self.add_work((outer * len * inner).saturating_mul(op.cost_in(dtype) as usize + STEP_WORK));
@@ -69,7 +74,7 @@ impl Segments {
         let bounds: [MemoryId; 2] = std::array::from_fn(|_| b.buffer(DType::I64, false));
         let result = w.result(self.dtype);
 
-        let (nth, lane) = w.sub_group_and_lane();
+        let (nth, lane) = if self.is_alone { (w.int(0), w.int(0)) } else { w.sub_group_and_lane() };
         let first = b.mul(w.at(w.group_id(), w.int(w.geometry.group / w.geometry.lanes), nth), per_sub_group);
         let index = b.add(first, lane);
         let exists = b.lt(lane, b.min(per_sub_group, b.sub(size, first)));
@@ -83,7 +88,7 @@ impl Segments {
         let place = w.at(w.at(outer, len, start), inner, column);
         let site = Site { coordinates: [outer, segment, column], index, mask: Some(exists) };
 
-        let is_shared = if self.shares_long_ones { b.lt(w.int(MOST_ALONE as u32), steps) } else { b.bool(false) };
+        let is_shared = if self.shares_long_ones { b.lt(w.int(MOST_UNSHARED as u32), steps) } else { b.bool(false) };
         let own_steps = b.select(is_shared, w.int(0), steps);
         let mut total = b.for_loop([w.int(0), own_steps, w.int(1)], &self.load(w, firsts, site), |step, total| {
             self.fold.combine(w, total, &self.load(w, elements, w.site(w.at(step, inner, place), b.bool(true))))
@@ -97,7 +102,7 @@ impl Segments {
                         let folded = self.fold.combine(w, total, &self.together(w, elements, place, steps));
                         select(w, b.eq(lane, owner), &folded, total)
                     };
-                    b.if_else(b.lt(w.int(MOST_ALONE as u32), steps), with_segment, || Values::from_slice(total))
+                    b.if_else(b.lt(w.int(MOST_UNSHARED as u32), steps), with_segment, || Values::from_slice(total))
                 })
             };
             total = b.if_else(any_is_shared, share_each, || total.clone());
