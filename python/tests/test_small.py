@@ -172,3 +172,37 @@ def test_threads_do_small_work_side_by_side():
     for thread in threads:
         thread.join()
     assert totals == {seed: 4 * (3000 + seed) for seed in range(4)}
+
+
+MEDIUM = """
+    x[i]; x[i, j]; x[i[:, None], j]; x[-1 - i]; x[i.astype("i4")]; x[i + 60]; x[i, j - 71]; x[:, j]; x.T[j]; x[i[::2]]
+    put(x, i, 7); put(x, (i, j), y[0, :1]); put(x, i[:40], y[:40]); put(x, i - 61, 0); put(x, i, y); put(x, (i, j), 0.5)
+    np.add(x, y, out=y) is y and y; np.multiply(x, 3, x); np.negative(x[::-1], out=x); np.add(x[0], y[0], out=x)
+    np.less(x, y, out=x); np.add(1, 2, out=x); np.add(x[:2, :2], 1, out=x[1:3, 1:3]).base; np.add(x, y, out=y[1:])
+    x.T @ y; x.T.copy("A"); x.T[::2].copy("A"); x.T.sum(0); x.T.astype("f4"); np.cumsum(x.T); x.T.reshape(-1); x.T.flatten("K")
+"""
+
+
+def put(x, key, value):
+    x[key] = value
+    return x
+
+
+@pytest.mark.filterwarnings("ignore::frit.FallbackWarning", "ignore::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize("dtype", ["u1", "i8", "f8", "c16"])
+@pytest.mark.parametrize("expression", [each.strip() for each in MEDIUM.strip().replace("\n", ";").split(";")])
+def test_larger_calls_that_skip_python_give_numpys_results_and_layouts(expression, dtype):
+    rng = np.random.default_rng(0)
+    arrays = {"x": rng.integers(9, size=(60, 70)).astype(dtype), "y": rng.integers(9, size=(60, 70)).astype(dtype)}
+    arrays |= {"i": rng.permutation(np.arange(3000) % 60), "j": rng.integers(70, size=3000)}
+
+    def program(module, *values):
+        return eval(expression, {"np": module, "put": put, **dict(zip(arrays, values, strict=True))})
+
+    for _ in range(2):
+        assert_agree(program, *arrays.values())
+    try:
+        theirs = program(np, *map(np.array, arrays.values()))
+    except (TypeError, ValueError, IndexError):
+        return
+    assert memory_order(program(frit, *map(frit.array, arrays.values()))) == memory_order(theirs)

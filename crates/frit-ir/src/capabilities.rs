@@ -53,6 +53,9 @@ pub struct Capabilities {
     /// Whether it has a library that sorts and selects.
     #[doc(hidden)]
     pub has_sort_library: bool,
+    /// Whether frit's own kernel for matrix products is about as quick as the device's library.
+    #[doc(hidden)]
+    pub has_quick_products: bool,
     /// The vector registers of a core, where frit allocates them; else 0.
     #[doc(hidden)]
     pub vector_registers: u32,
@@ -62,6 +65,9 @@ pub struct Capabilities {
     /// The size from which an output is better written past the caches, if it ever is.
     #[doc(hidden)]
     pub streaming_bytes: Option<usize>,
+    /// The host's cores that the process may use; else 1. No result may depend on it.
+    #[doc(hidden)]
+    pub cores: usize,
     /// The size of a core's second cache, where that is known; else 0.
     #[doc(hidden)]
     pub second_cache_bytes: usize,
@@ -103,9 +109,11 @@ impl Capabilities {
             is_synchronous: true,
             runs_in_order: true,
             has_sort_library: false,
+            has_quick_products: false,
             vector_registers: registers,
             register_lanes: lanes,
             streaming_bytes: None,
+            cores: 1,
             second_cache_bytes: 0,
             tiled_bytes: None,
         }
@@ -130,9 +138,11 @@ impl Capabilities {
             is_synchronous: false,
             runs_in_order: false,
             has_sort_library: false,
+            has_quick_products: false,
             vector_registers: 0,
             register_lanes: 0,
             streaming_bytes: None,
+            cores: 1,
             second_cache_bytes: 0,
             tiled_bytes: Some(compute_units as usize * TILED_BYTES_PER_UNIT),
         }

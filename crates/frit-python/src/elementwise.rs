@@ -35,7 +35,7 @@ enum Rule {
 
 pub struct Row {
     pub name: &'static str,
-    count: usize,
+    pub count: usize,
     pub op: ElementOp,
     rule: Rule,
 }

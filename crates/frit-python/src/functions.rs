@@ -15,7 +15,7 @@ use crate::elementwise::{common_type, rows, strides_of};
 use crate::error::OrRaise;
 use crate::operand::Operand;
 use crate::promotion::{of_code, promoted};
-use crate::{order, small};
+use crate::{order, picking, small};
 
 /// An array's present value.
 struct Value(AnyArray);
@@ -347,8 +347,12 @@ functions! {
         Array::new(AnyArray::histogram_grid(&axes, weights.as_deref()))
     }
 
-    fn take(x: Value, indices: Value, axis: isize) -> Array {
-        indexed(x.take(&indices, axis))
+    fn take(x: Value, indices: Bound<'_, Array>, axis: isize) -> Array {
+        let first = if axis < 0 { x.ndim().or_raise()?.wrapping_add_signed(axis) } else { axis as usize };
+        match picking::if_in_range(&x, first, std::slice::from_ref(&indices))? {
+            Some(picked) => Array::result(picked),
+            None => indexed(x.take(&indices.get().value(indices.py())?, axis)),
+        }
     }
 
     fn take_along_axis(x: Value, indices: Value, axis: isize) -> Array {

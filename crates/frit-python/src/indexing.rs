@@ -20,8 +20,8 @@ use crate::error::OrRaise;
 use crate::once::{Once, intern};
 use crate::operand::{Operand, is_sequence};
 use crate::operators::ours_or_numpys;
-use crate::small;
 use crate::view::View;
+use crate::{picking, small};
 
 /// One item of a basic key.
 fn slice(item: &Bound<'_, PyAny>) -> PyResult<Option<Slice>> {
@@ -148,6 +148,7 @@ impl Array {
         let arguments = PyTuple::new(py, [this.as_any(), key])?;
         match small::call((small::INDEXING, pick), &arguments, None, caller)? {
             Some(result) => Ok(result),
+            None if let Some(picked) = picking::get(this.get(), key)? => picked.into_bound_py_any(py),
             None => all_delivered(pick.call1(arguments)?, caller),
         }
     }
@@ -173,15 +174,28 @@ impl Array {
         (!is_numpys).then(|| operand.weakened().into_type(dtype)).transpose()
     }
 
+    /// Writes to the elements that a key with an array in it picks.
+    fn set_picked(this: &Bound<'_, Self>, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        let py = this.py();
+        if small::indexing::set_rows(this.get(), key, value) {
+            return Ok(());
+        }
+        let is_plain = value.is_exact_instance_of::<Self>() || Operand::of_number(value)?.is_some();
+        if is_plain
+            && let Some(places) = picking::places(this.get(), key)?
+            && let Some(values) = Self::assigned(this, value, Some(places.ndim().or_raise()?))?
+        {
+            return picking::put(py, this.get(), &places, values);
+        }
+        this.call_method1(intern!(py, "_set_advanced"), (key, value)).map(drop)
+    }
+
     /// Says whether the write could be made.
     fn set(this: &Bound<'_, Self>, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<bool> {
         let py = this.py();
         let own = this.get();
         let Some((view, is_scalar)) = own.chosen(key)? else {
-            if !small::indexing::set_rows(own, key, value) {
-                this.call_method1(intern!(py, "_set_advanced"), (key, value))?;
-            }
-            return Ok(true);
+            return Self::set_picked(this, key, value).map(|()| true);
         };
         if let Ok(value) = value.cast_exact::<Self>()
             && Self::copy_directly(this, &view, value)

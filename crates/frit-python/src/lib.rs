@@ -19,6 +19,8 @@ mod once;
 mod operand;
 mod operators;
 mod order;
+mod output;
+mod picking;
 mod promotion;
 mod random;
 mod slots;

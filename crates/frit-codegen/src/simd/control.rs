@@ -94,6 +94,9 @@ impl<T: Target> Lowering<'_, T> {
     fn stmt(&mut self, stmt: &Stmt) {
         match stmt {
             &Stmt::Let(value, expr) => {
+                if self.narrow_let(value) {
+                    return;
+                }
                 let result = self.expr(self.kernel.type_of(value), expr);
                 self.bind(value, result);
                 let held = self.affine(value).map(|affine| affine.stride).or(self.held(value).uniform.then_some(0));
@@ -108,7 +111,12 @@ impl<T: Target> Lowering<'_, T> {
             }
             &Stmt::Prefetch(access) => self.prefetch(access),
             Stmt::Store { access, values, streaming } => {
-                values.iter().enumerate().for_each(|(offset, &value)| self.store(*access, offset, value, *streaming));
+                if self.narrow_store(*access, values, *streaming).is_none() {
+                    values
+                        .iter()
+                        .enumerate()
+                        .for_each(|(offset, &value)| self.store(*access, offset, value, *streaming));
+                }
             }
             Stmt::If { condition, then, otherwise, results } => {
                 let shapes = self.shapes(results);

@@ -5,6 +5,7 @@ use frit_ir::{Access, DType, Expr, Stmt, Type, Values};
 use smallvec::SmallVec;
 
 use super::control::Shape;
+use super::lane_loop::Turns;
 use super::lowering::{Form, Lowering};
 use super::memory::Address;
 use super::patterns::Pattern;
@@ -174,7 +175,9 @@ impl<T: Target> Lowering<'_, T> {
         };
         self.if_full(bits, &[], together, |this| {
             let steps = this.steps(count as i64);
-            (0..).zip(&fields).for_each(|(nth, &field)| this.scatter(address.advance(nth), steps, bits, field));
+            (0..)
+                .zip(&fields)
+                .for_each(|(nth, &field)| this.scatter(address.advance(nth), steps, Turns::in_loop(bits), field));
             Values::new()
         });
         Some(count)

@@ -22,6 +22,10 @@ impl Turns {
     pub fn in_loop(bits: Operand) -> Self {
         Self { bits, is_unrolled: false }
     }
+
+    pub fn unrolled(bits: Operand) -> Self {
+        Self { bits, is_unrolled: true }
+    }
 }
 
 impl<T: Target> Lowering<'_, T> {

@@ -10,7 +10,7 @@ use frit_ir::{Binary, Compare, Expr, Type, Value, Verified};
 
 use super::integers::Affine;
 use super::patterns::{self, Pattern};
-use super::{BlockId, Function, Operand, Parts, Target, Test, Width};
+use super::{BlockId, Function, Operand, Parts, Target, Test, Width, narrow};
 
 /// How a value is held.
 #[derive(Clone, Debug)]
@@ -45,6 +45,8 @@ pub(super) struct Held {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Key {
     Lanes(Value),
+    /// A uniform value in narrow lanes of a size.
+    Narrow(Value, usize),
     Masks(Value, Width),
     Bits(Value),
     Copy(Operand),
@@ -76,6 +78,9 @@ pub(super) struct Lowering<'a, T> {
     values: Vec<Option<Held>>,
     /// How each of the kernel's values runs across the lanes.
     pub patterns: Vec<Pattern>,
+    pub narrow_plan: Option<narrow::Plan<'a>>,
+    /// The vectors of the kernel's values, in narrow lanes of each size.
+    pub narrow_values: HashMap<(Value, usize), Parts>,
     /// Whether each of the kernel's values is used, once that is needed.
     pub used: OnceCell<Vec<bool>>,
     /// The open regions, outermost first.
@@ -94,11 +99,14 @@ pub(super) struct Lowering<'a, T> {
 impl<'a, T: Target> Lowering<'a, T> {
     pub fn new(kernel: &'a Verified, target: &'a mut T) -> Self {
         let first = target.function().start_block(0, 0, false);
+        let patterns = patterns::analyse(kernel);
         Self {
             kernel,
+            narrow_plan: narrow::Plan::new(kernel, &patterns, target.vector_bytes()),
+            narrow_values: HashMap::default(),
             target,
             values: vec![None; kernel.types.len()],
-            patterns: patterns::analyse(kernel),
+            patterns,
             used: OnceCell::new(),
             scopes: vec![Scope { first, latest: first, is_loop: false, active: None }],
             derived: HashMap::default(),

@@ -263,11 +263,18 @@ impl<T: Target> Lowering<'_, T> {
     fn load_registers(&mut self, address: Address, bits: Operand, count: usize, bytes: usize) -> Parts {
         let results: Parts = (0..count).map(|_| Operand::Reg(self.function().new_reg(Class::Vector))).collect();
         let slots: Slots = results.iter().map(|&result| Role::Def.of(result).low(bytes)).collect();
-        self.transfer(address, bits, &slots, |element, first_lane| Op::Load { element, first_lane });
+        let lane_size = address.width().bytes();
+        self.transfer(address, bits, &slots, |element, first_lane| Op::Load { element, first_lane, lane_size });
         results
     }
 
-    fn transfer(&mut self, address: Address, bits: Operand, parts: &[Slot], op: impl Fn(Element, u8) -> Op<T::Native>) {
+    pub fn transfer(
+        &mut self,
+        address: Address,
+        bits: Operand,
+        parts: &[Slot],
+        op: impl Fn(Element, u8) -> Op<T::Native>,
+    ) {
         for (number, parts) in parts.chunks(PARTS_PER_INST).enumerate() {
             let first_lane = number * PARTS_PER_INST * self.lanes_per_part(address.width());
             let slots = address.slots().into_iter().chain([Role::Any.of(bits)]);
@@ -352,7 +359,7 @@ impl<T: Target> Lowering<'_, T> {
                     Values::new()
                 };
                 self.by_stride((origin, access.index), &[], consecutive, |this| {
-                    this.scatter(origin, access.index, bits, value);
+                    this.scatter(origin, access.index, Turns::unrolled(bits), value);
                     Values::new()
                 });
             }
@@ -388,15 +395,21 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn store_slots(&mut self, address: Address, bits: Operand, slots: &[Slot], streaming: bool) {
-        self.transfer(address, bits, slots, |element, first_lane| Op::Store { element, first_lane, streaming });
+        let lane_size = address.width().bytes();
+        self.transfer(address, bits, slots, |element, first_lane| Op::Store {
+            element,
+            first_lane,
+            lane_size,
+            streaming,
+        });
     }
 
-    pub fn scatter(&mut self, address: Address, index: Value, bits: Operand, value: Value) {
+    pub fn scatter(&mut self, address: Address, index: Value, turns: Turns, value: Value) {
         if address.element.dtype.size() >= 4 && self.target.can_scatter() {
-            let (access, values) = (self.scattered(address, index, bits), self.lanes(value));
+            let (access, values) = (self.scattered(address, index, turns.bits), self.lanes(value));
             return self.target.scatter(access, &values);
         }
-        self.for_each_lane(Turns::in_loop(bits), [index, value], |this, _, [scalar_index, value]| {
+        self.for_each_lane(turns, [index, value], |this, _, [scalar_index, value]| {
             let address = this.offset_by(address, this.held(index).ty, scalar_index);
             this.store_scalar(address, value);
         });

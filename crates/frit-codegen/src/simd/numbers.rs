@@ -94,6 +94,8 @@ impl<T: Target> Lowering<'_, T> {
             let [a, b] = [a, b].map(|value| self.scalar(value));
             let quotient = self.scalar_binary(Binary::Div, ty, a, b);
             self.affine_value(ty, Affine::uniform(quotient))
+        } else if self.held(b).uniform {
+            self.divide_by_uniform(ty, a, b)
         } else if ty.bits() == 32 {
             // With 53 bits, a quotient of 32-bit integers never rounds up to the next integer.
             let [a, b] = [a, b].map(|value| self.convert(Type::F64, value));
@@ -103,6 +105,39 @@ impl<T: Target> Lowering<'_, T> {
             let all = Turns::in_loop(self.function().all_lanes());
             self.map_each_lane(ty, all, [a, b], |this, [a, b]| this.scalar_binary(Binary::Div, ty, a, b))
         }
+    }
+
+    /// Multiplies by the divisor's reciprocal, rounded down, which scalar code finds outside the loops. That gives the
+    /// quotient of the magnitudes, or one less.
+    fn divide_by_uniform(&mut self, ty: Type, a: Value, b: Value) -> Value {
+        let unsigned = ty.unsigned();
+        let divisor = self.scalar(b);
+        let divisor = self.scalar_value(ty, divisor);
+        let last_bit = self.constant(ty, u64::from(ty.bits()) - 1);
+        let signs = ty.is_signed().then(|| [a, divisor].map(|value| self.binary(Binary::Shr, value, last_bit)));
+        let [x, y] = [(0, a), (1, divisor)].map(|(nth, value)| {
+            let magnitude = signs.map_or(value, |signs| self.negated_where(signs[nth], value));
+            self.bitcast(unsigned, magnitude)
+        });
+        let [ones, one, zero] = [unsigned.ones(), 1, 0].map(|bits| self.constant(unsigned, bits));
+        let reciprocal = self.binary(Binary::Div, ones, y);
+        let estimate = self.binary(Binary::MulHigh, x, reciprocal);
+        let product = self.binary(Binary::Mul, estimate, y);
+        let remainder = self.binary(Binary::Sub, x, product);
+        let is_right = self.compare(Compare::Lt, remainder, y);
+        let correction = self.select(is_right, zero, one);
+        let quotient = self.binary(Binary::Add, estimate, correction);
+        let quotient = self.bitcast(ty, quotient);
+        signs.map_or(quotient, |[first, second]| {
+            let sign = self.binary(Binary::Xor, first, second);
+            self.negated_where(sign, quotient)
+        })
+    }
+
+    /// `sign` is 0 or -1.
+    fn negated_where(&mut self, sign: Value, a: Value) -> Value {
+        let flipped = self.binary(Binary::Xor, a, sign);
+        self.binary(Binary::Sub, flipped, sign)
     }
 
     pub fn mul_add(&mut self, inputs: [Value; 3]) -> Value {

@@ -70,15 +70,19 @@ pub(crate) enum Op<N> {
     LoadSplat(Element),
     /// `base, index, bits, results...`: consecutive elements, zero where `bits` aren't set. The address is that of
     /// `first_lane`. Quickest where all lanes are set. A result that names its [`bytes`](super::Slot::bytes) is *packed*:
-    /// it takes so many as memory has them, and repeats them in each segment.
+    /// it takes so many as memory has them, and repeats them in each segment. Lanes have `lane_size` bytes, to which
+    /// the elements are extended.
     Load {
         element: Element,
         first_lane: u8,
+        lane_size: usize,
     },
-    /// `base, index, bits, values...`: as `Load`, for vectors made by [`Target::pack`](super::Target::pack).
+    /// `base, index, bits, values...`: as `Load`, for vectors made by [`Target::pack`](super::Target::pack), or
+    /// for narrow lanes of the elements' own size.
     Store {
         element: Element,
         first_lane: u8,
+        lane_size: usize,
         streaming: bool,
     },
     /// `bits`, then `result, then, otherwise` for each vector from `first_lane` on. Costs next to nothing where all

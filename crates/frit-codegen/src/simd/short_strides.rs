@@ -7,6 +7,7 @@ use frit_ir::{Compare, Type, Value, Values};
 
 use super::control::Shape;
 use super::integers::Affine;
+use super::lane_loop::Turns;
 use super::lowering::{Condition, Form, Lowering};
 use super::memory::Address;
 use super::patterns::Pattern;
@@ -66,7 +67,7 @@ impl<T: Target> Lowering<'_, T> {
     pub fn store_strided(&mut self, address: Address, stride: i64, bits: Operand, value: Value) {
         let steps = self.steps(stride);
         let Some(stride) = self.short(address, stride).filter(|_| self.target.can_scatter()) else {
-            return self.scatter(address, steps, bits, value);
+            return self.scatter(address, steps, Turns::unrolled(bits), value);
         };
         let shuffled = |this: &mut Self| {
             let lanes = this.lanes_per_part(address.width());
@@ -76,7 +77,7 @@ impl<T: Target> Lowering<'_, T> {
             Values::new()
         };
         self.if_full(bits, &[], shuffled, |this| {
-            this.scatter(address, steps, bits, value);
+            this.scatter(address, steps, Turns::in_loop(bits), value);
             Values::new()
         });
     }

@@ -2,12 +2,12 @@
 
 use frit_ir::{Approximate, Binary, Compare, DType, Type, Unary};
 
-use super::{Class, Element, Function, Operand, Parts, Slots, Width};
+use super::{Class, Element, Function, NarrowLanes, Operand, Parts, Slots, Width};
 
 /// Selects instructions, adding them to its function's current block.
 ///
 /// A mask is always a register, and belongs to lanes of one width. A vector may be any vector operand.
-pub(crate) trait Target {
+pub(crate) trait Target: NarrowLanes {
     /// The target's own instructions.
     type Native;
 

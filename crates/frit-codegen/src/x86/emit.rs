@@ -177,8 +177,10 @@ impl Assembler {
                 let memory = self.address(element, slots[1], slots[2]);
                 self.broadcast(Width::of(Type::of(element.dtype)), at(0), Arg::Mem(memory));
             }
-            Op::Load { element, first_lane } => self.transfer(element, first_lane, None, slots),
-            Op::Store { element, first_lane, streaming } => self.transfer(element, first_lane, Some(streaming), slots),
+            Op::Load { element, first_lane, lane_size } => self.transfer(element, first_lane, lane_size, None, slots),
+            Op::Store { element, first_lane, lane_size, streaming } => {
+                self.transfer(element, first_lane, lane_size, Some(streaming), slots)
+            }
             Op::Patch { width, first_lane } => self.patch(width, first_lane, slots),
             Op::Jump | Op::Branch(_) | Op::Return => unreachable!("{op:?} only ends a block"),
         }

@@ -18,6 +18,7 @@ pub(super) struct Transfer {
     memory: Address,
     pub bits: Operand,
     first_lane: usize,
+    lane_size: usize,
     pub parts: Parts,
     /// The bytes of memory for each part.
     part_bytes: usize,
@@ -124,7 +125,7 @@ impl Assembler {
             self.sized(Not_rm32, Width::W32, [RAX]);
         }
         if self.isa == Isa::Avx512 {
-            return self.emit(VEX_Kmovw_kr_r32, &[mask, Arg::Reg(Register::EAX)]);
+            return self.emit(VEX_Kmovq_kr_r64, &[mask, Arg::Reg(Register::RAX)]);
         }
         let (first, whole) = (self.place(spare, 16, None), self.whole(spare));
         let shifts =
@@ -139,14 +140,23 @@ impl Assembler {
     }
 
     /// Loads or stores consecutive elements. `streaming` is `None` for a load.
-    pub fn transfer(&mut self, element: Element, first_lane: u8, streaming: Option<bool>, slots: &[Slot]) {
-        let (packed, lanes) = (usize::from(slots[3].bytes), self.lanes_per_part(lane_width(element.dtype)));
+    pub fn transfer(
+        &mut self,
+        element: Element,
+        first_lane: u8,
+        lane_size: usize,
+        streaming: Option<bool>,
+        slots: &[Slot],
+    ) {
+        let packed = usize::from(slots[3].bytes);
+        let lanes = self.isa.vector_bytes() / lane_size;
         let part_bytes = if packed > 0 { packed } else { lanes * element.dtype.size() };
         let transfer = Transfer {
             dtype: element.dtype,
             memory: self.address(element, slots[0], slots[1]),
             bits: slots[2].operand,
             first_lane: first_lane.into(),
+            lane_size,
             parts: slots[3..].iter().map(|slot| slot.operand).collect(),
             part_bytes,
             is_packed: packed > 0,
@@ -158,7 +168,7 @@ impl Assembler {
                 return self.transfer_masked(&transfer);
             }
             let (partial, transfer) = (self.test_partial(transfer.bits), transfer.clone());
-            self.rarely(partial, done, move |this| this.transfer_masked(&transfer));
+            self.rarely(partial, done, move |this| this.transfer_if_any(&transfer));
         }
         // Narrow elements stream only as a whole vector's bytes: memory takes a small part of a line slowly.
         let alignment = self.isa.vector_bytes();
@@ -178,7 +188,7 @@ impl Assembler {
 
     /// Stores one vector's elements, which take so many bytes, past the caches.
     fn stream(&mut self, dtype: DType, memory: Address, part: Operand, bytes: usize) {
-        let is_narrowed = self.isa == Isa::Avx512 && dtype.size() < 4;
+        let is_narrowed = self.isa == Isa::Avx512 && bytes < self.isa.vector_bytes();
         let packed = Arg::Reg(self.register(if is_narrowed { self.spare_vector() } else { part }, bytes));
         if is_narrowed {
             let part = self.whole(part);
@@ -197,10 +207,13 @@ impl Assembler {
 
     /// Moves one vector, under the spare mask if `masked`.
     fn transfer_part(&mut self, transfer: &Transfer, memory: Address, number: usize, masked: bool) {
-        let &Transfer { dtype, stores, part_bytes, is_packed, .. } = transfer;
+        let &Transfer { dtype, stores, lane_size, part_bytes, is_packed, .. } = transfer;
         let memory = Arg::Mem(memory.plus(number * part_bytes));
         let part = self.place(transfer.parts[number], if is_packed && stores { part_bytes.max(16) } else { 0 }, None);
+        let narrow = || opcodes::move_narrow(self.isa, dtype, lane_size, stores);
         let (code, [to, from], masking) = match (stores, is_packed) {
+            (true, _) if lane_size < 4 => (narrow(), [memory, part], Masking::Merge),
+            (false, _) if lane_size < 4 => (narrow(), [part, memory], Masking::Zero),
             (true, true) => (opcodes::store_packed(part_bytes), [memory, part], Masking::None),
             (true, false) => (opcodes::store(self.isa, dtype), [memory, part], Masking::Merge),
             (false, true) => (VEX_Vbroadcastf128_ymm_m128, [part, memory], Masking::None),
@@ -217,13 +230,25 @@ impl Assembler {
         }
     }
 
+    /// A masked access beyond an array's pages takes hundreds of cycles, even with no active lane.
+    fn transfer_if_any(&mut self, transfer: &Transfer) {
+        let none = self.label();
+        if !transfer.stores {
+            transfer.parts.iter().for_each(|&part| self.copy(part, Operand::Splat(0)));
+        }
+        self.compare(self.all_lanes.1, transfer.bits, Operand::Integer(0));
+        self.jump(Some(Flags::EQUAL), none);
+        self.transfer_masked(transfer);
+        self.bind(none);
+    }
+
     fn transfer_masked(&mut self, transfer: &Transfer) {
         let (memory, width) = (self.in_rdx(transfer.memory), lane_width(transfer.dtype));
         if self.isa == Isa::Avx2 && transfer.dtype.size() < 4 {
             return self.transfer_narrow(transfer, memory);
         }
         for number in 0..transfer.parts.len() {
-            let first_lane = transfer.first_lane + number * self.lanes_per_part(width);
+            let first_lane = transfer.first_lane + number * self.isa.vector_bytes() / transfer.lane_size;
             let (partly, done) = (self.label(), self.label());
             // AMD's CPUs take up to twenty cycles over each of AVX2's masked stores.
             if self.isa == Isa::Avx2 && transfer.stores && transfer.parts.len() > 1 {

@@ -8,6 +8,7 @@ mod emit_memory;
 mod emit_narrow;
 mod emit_scalar;
 mod narrow;
+mod narrow_lanes;
 mod opcodes;
 mod peephole;
 mod pool;

@@ -75,6 +75,47 @@ pub(super) fn shift(isa: Isa, op: Binary, ty: Type) -> Option<Code> {
     on(isa, codes)
 }
 
+/// `result, a, b`, on lanes of 8 or 16 bits.
+pub(super) fn narrow_binary(isa: Isa, op: Binary, dtype: DType) -> Option<Code> {
+    use {Binary::*, DType::*};
+    let codes = match (op, dtype) {
+        (Add, U8 | I8) => [VEX_Vpaddb_ymm_ymm_ymmm256, EVEX_Vpaddb_zmm_k1z_zmm_zmmm512],
+        (Add, U16 | I16) => [VEX_Vpaddw_ymm_ymm_ymmm256, EVEX_Vpaddw_zmm_k1z_zmm_zmmm512],
+        (Sub, U8 | I8) => [VEX_Vpsubb_ymm_ymm_ymmm256, EVEX_Vpsubb_zmm_k1z_zmm_zmmm512],
+        (Sub, U16 | I16) => [VEX_Vpsubw_ymm_ymm_ymmm256, EVEX_Vpsubw_zmm_k1z_zmm_zmmm512],
+        (Mul, U16 | I16) => [VEX_Vpmullw_ymm_ymm_ymmm256, EVEX_Vpmullw_zmm_k1z_zmm_zmmm512],
+        (Min, U8) => [VEX_Vpminub_ymm_ymm_ymmm256, EVEX_Vpminub_zmm_k1z_zmm_zmmm512],
+        (Min, I8) => [VEX_Vpminsb_ymm_ymm_ymmm256, EVEX_Vpminsb_zmm_k1z_zmm_zmmm512],
+        (Min, U16) => [VEX_Vpminuw_ymm_ymm_ymmm256, EVEX_Vpminuw_zmm_k1z_zmm_zmmm512],
+        (Min, I16) => [VEX_Vpminsw_ymm_ymm_ymmm256, EVEX_Vpminsw_zmm_k1z_zmm_zmmm512],
+        (Max, U8) => [VEX_Vpmaxub_ymm_ymm_ymmm256, EVEX_Vpmaxub_zmm_k1z_zmm_zmmm512],
+        (Max, I8) => [VEX_Vpmaxsb_ymm_ymm_ymmm256, EVEX_Vpmaxsb_zmm_k1z_zmm_zmmm512],
+        (Max, U16) => [VEX_Vpmaxuw_ymm_ymm_ymmm256, EVEX_Vpmaxuw_zmm_k1z_zmm_zmmm512],
+        (Max, I16) => [VEX_Vpmaxsw_ymm_ymm_ymmm256, EVEX_Vpmaxsw_zmm_k1z_zmm_zmmm512],
+        _ => return None,
+    };
+    on(isa, codes)
+}
+
+/// `result, a, immediate` and `result, a, count`, on lanes of 16 bits. The count is the first 64 bits of a vector.
+pub(super) fn narrow_shift(isa: Isa, op: Binary, is_signed: bool) -> [Code; 2] {
+    let codes = match (op, is_signed) {
+        (Binary::Shl, _) => [
+            [VEX_Vpsllw_ymm_ymm_imm8, VEX_Vpsllw_ymm_ymm_xmmm128],
+            [EVEX_Vpsllw_zmm_k1z_zmmm512_imm8, EVEX_Vpsllw_zmm_k1z_zmm_xmmm128],
+        ],
+        (_, true) => [
+            [VEX_Vpsraw_ymm_ymm_imm8, VEX_Vpsraw_ymm_ymm_xmmm128],
+            [EVEX_Vpsraw_zmm_k1z_zmmm512_imm8, EVEX_Vpsraw_zmm_k1z_zmm_xmmm128],
+        ],
+        (_, false) => [
+            [VEX_Vpsrlw_ymm_ymm_imm8, VEX_Vpsrlw_ymm_ymm_xmmm128],
+            [EVEX_Vpsrlw_zmm_k1z_zmmm512_imm8, EVEX_Vpsrlw_zmm_k1z_zmm_xmmm128],
+        ],
+    };
+    codes[isa as usize]
+}
+
 /// `result, a`, of which the one with narrower lanes is half a register.
 pub(super) fn conversion(isa: Isa, from: Type, to: Type) -> Option<Code> {
     use Type::*;
@@ -169,6 +210,19 @@ pub(super) fn store(isa: Isa, dtype: DType) -> Code {
         2 => [INVALID, EVEX_Vpmovdw_ymmm256_k1z_zmm],
         4 => [VEX_Vmovups_ymmm256_ymm, EVEX_Vmovups_zmmm512_k1z_zmm],
         _ => [VEX_Vmovupd_ymmm256_ymm, EVEX_Vmovupd_zmmm512_k1z_zmm],
+    };
+    isa.pick(avx2, avx512)
+}
+
+/// Loads or stores a vector of narrow lanes. A load may extend bytes to 16 bits.
+pub(super) fn move_narrow(isa: Isa, dtype: DType, lane_size: usize, stores: bool) -> Code {
+    let [avx2, avx512] = match (dtype.size(), lane_size, stores) {
+        (1, 1, true) => [VEX_Vmovdqu_ymmm256_ymm, EVEX_Vmovdqu8_zmmm512_k1z_zmm],
+        (1, 1, false) => [VEX_Vmovdqu_ymm_ymmm256, EVEX_Vmovdqu8_zmm_k1z_zmmm512],
+        (1, ..) if dtype.is_signed() => [VEX_Vpmovsxbw_ymm_xmmm128, EVEX_Vpmovsxbw_zmm_k1z_ymmm256],
+        (1, ..) => [VEX_Vpmovzxbw_ymm_xmmm128, EVEX_Vpmovzxbw_zmm_k1z_ymmm256],
+        (.., true) => [VEX_Vmovdqu_ymmm256_ymm, EVEX_Vmovdqu16_zmmm512_k1z_zmm],
+        (.., false) => [VEX_Vmovdqu_ymm_ymmm256, EVEX_Vmovdqu16_zmm_k1z_zmmm512],
     };
     isa.pick(avx2, avx512)
 }

@@ -5,6 +5,7 @@
 mod calls;
 mod machine;
 mod memory;
+mod narrow;
 mod primitives;
 mod quality;
 mod random;

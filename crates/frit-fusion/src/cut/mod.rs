@@ -250,7 +250,12 @@ impl Cutter<'_> {
         let added: usize = node.operands.iter().map(|&operand| self.words(operand, &item.point)).sum();
         let added = added.saturating_sub(self.words(id, &item.point));
         // What is fused with a routine was chosen by an estimate, which short reductions may exceed.
-        let most_cost = if cluster.is_inlined() { 2 * MOST_FUSED_COST } else { MOST_COST };
+        let of_epilogue = |routine: NodeId| match &self.graph.nodes[routine].kind {
+            Kind::Routine(call) => call.most_epilogue_cost,
+            _ => None,
+        };
+        let estimate = cluster.routine.and_then(of_epilogue).unwrap_or(MOST_FUSED_COST);
+        let most_cost = if cluster.is_inlined() { 2 * estimate } else { MOST_COST };
         cluster.words + count * added <= self.most_words
             && cluster.cost + count as u64 * self.code_size(id, item.times, item.copies) <= most_cost
             && cluster.space.axis_count() + (count as u32) < MOST_AXES

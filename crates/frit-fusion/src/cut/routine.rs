@@ -4,7 +4,7 @@ use super::cluster::{Cluster, Definition, Item, Location};
 use super::index::Index;
 use super::{Cutter, Use};
 use crate::computation::MOST_SHORT_STRIDE;
-use crate::graph::routine::{MOST_FUSED_COST, RoutineCall};
+use crate::graph::routine::RoutineCall;
 use crate::graph::{Kind, NodeId};
 
 impl Cutter<'_> {
@@ -12,7 +12,9 @@ impl Cutter<'_> {
         let graph = self.graph;
         let is_needed_whole = requested || self.floors[id] > 0;
         let home = match *uses {
-            [at] if call.takes_epilogue && !is_needed_whole && self.can_be_epilogue(id, at) => {
+            [at] if !is_needed_whole
+                && call.most_epilogue_cost.is_some_and(|most| self.can_be_epilogue(id, at, most)) =>
+            {
                 self.clusters[at.cluster].items[at.item].definition = Definition::Given;
                 at.cluster
             }
@@ -37,7 +39,7 @@ impl Cutter<'_> {
     }
 
     /// Whether a use's cluster is a short map of the routine's shape, which needs each element of it just at its own place.
-    fn can_be_epilogue(&self, id: NodeId, at: Use) -> bool {
+    fn can_be_epilogue(&self, id: NodeId, at: Use, most_cost: u64) -> bool {
         let cluster = &self.clusters[at.cluster];
         let facts = |item: &Item| &self.graph.facts[item.node];
         let open = cluster.items.iter().filter(|item| matches!(item.definition, Definition::Open));
@@ -55,7 +57,7 @@ impl Cutter<'_> {
             && cluster.inner.is_none()
             && cluster.outputs.iter().all(|output| matches!(output.location, Location::Stored(_)))
             && cluster.covers(self.point(at), &self.graph.nodes[id].shape, &cluster.axes)
-            && cost <= MOST_FUSED_COST
+            && cost <= most_cost
             && cluster.items.iter().all(follows_rows)
     }
 }

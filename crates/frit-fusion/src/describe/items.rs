@@ -56,7 +56,7 @@ impl Description<'_> {
             Definition::Load(location, index) => {
                 let guard = self.all_hold(&item.point.guard);
                 let load = |part| {
-                    let (buffer, index, access) = self.access(location, &index.of_part(dtype, part), real, false);
+                    let (buffer, index, access) = self.access_of_part((location, index), (dtype, part), false);
                     let term = self.term(TermOp::Load { buffer, index }, real, guard.into_iter().collect());
                     self.accesses.push(Access { term: Some(term), ..access });
                     term
@@ -151,8 +151,7 @@ impl Description<'_> {
     pub(super) fn add_output(&mut self, output: &Output, dtype: DType, streaming: bool) {
         let len: Option<Number> = output.scatter.map(|scatter| self.number(scatter.len));
         for (part, term) in self.parts[output.item].clone().into_iter().enumerate() {
-            let (buffer, index, access) =
-                self.access(&output.location, &output.index.of_part(dtype, part), dtype.real(), true);
+            let (buffer, index, access) = self.access_of_part((&output.location, &output.index), (dtype, part), true);
             let scatter = output.scatter.zip(len).map(|(scatter, len)| Scatter {
                 op: scatter.op,
                 position: self.parts[scatter.item][0],

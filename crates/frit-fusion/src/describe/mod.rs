@@ -60,6 +60,9 @@ pub(crate) struct Description<'a> {
     /// The terms of each item that has been added.
     parts: IndexVec<ItemId, Dims<TermId>>,
     linears: HashMap<Index, LinearId>,
+    /// The linears of imaginary parts, by those of the real ones.
+    imaginary_linears: HashMap<LinearId, LinearId>,
+    is_simd: bool,
     terms: HashMap<(TermOp, DType, Dims<TermId>), TermId>,
     scalars: HashMap<ScalarId, ArgumentId>,
     extents: HashMap<Size, Number>,
@@ -98,11 +101,13 @@ impl<'a> Description<'a> {
             short_strides,
             parts: index_vec![Dims::new(); cluster.items.len()],
             linears: HashMap::default(),
+            imaginary_linears: HashMap::default(),
+            is_simd: device.is_simd(),
             terms: HashMap::default(),
             scalars: HashMap::default(),
             extents: HashMap::default(),
         };
-        this.add_loops(device.is_simd());
+        this.add_loops();
         this.add_items(graph);
         this.body.results = cluster.operand.map(|item| this.parts[item].clone()).unwrap_or_default();
         for output in &cluster.outputs {
@@ -139,14 +144,14 @@ impl<'a> Description<'a> {
         outgrows_caches(self.bytes_of(access), device)
     }
 
-    fn add_loops(&mut self, is_cpu: bool) {
+    fn add_loops(&mut self) {
         for axis in (INNER.index()..self.axes.len()).map(Axis::new) {
             let extent = self.extent(axis);
             let inner = self.cluster.inner.as_ref().filter(|_| axis == INNER);
             let unrolled = match inner {
                 Some(inner) => {
                     let is_small =
-                        || self.cluster.cost <= MOST_UNROLLED_COST * if is_cpu { 2 } else { 1 } || extent <= 4;
+                        || self.cluster.cost <= MOST_UNROLLED_COST * if self.is_simd { 2 } else { 1 } || extent <= 4;
                     inner.style == Style::Serial && inner.limit.is_none() && extent <= MOST_ORDERED && is_small()
                 }
                 None => axis > INNER && self.cluster.serial[axis.loop_index() - 1].is_unrolled,
@@ -212,6 +217,26 @@ impl<'a> Description<'a> {
         let linear = self.linear(&Index { constant: index.constant - offset, ..index.clone() });
         let buffer = self.buffer(location, offset * dtype.size(), dtype, written);
         (buffer, linear, Access { location: location.clone(), index, dtype, term: None })
+    }
+
+    /// The same for one part of an element. A CPU takes both parts of complex numbers with whole vectors if it sees that they
+    /// are neighbours, so there they share their buffer argument.
+    fn access_of_part(
+        &mut self,
+        (location, index): (&Location, &Index),
+        (dtype, part): (DType, usize),
+        written: bool,
+    ) -> (PointerId, LinearId, Access) {
+        if part == 1 && self.is_simd {
+            let (buffer, real, mut access) = self.access(location, &index.of_part(dtype, 0), dtype.real(), written);
+            if self.body.linears[real].constant == Number::Fixed(0) {
+                let imaginary = Linear { constant: Number::Fixed(1), ..self.body.linears[real].clone() };
+                let linear = *self.imaginary_linears.entry(real).or_insert_with(|| self.body.linears.push(imaginary));
+                access.index.constant += Size::ONE;
+                return (buffer, linear, access);
+            }
+        }
+        self.access(location, &index.of_part(dtype, part), dtype.real(), written)
     }
 
     fn buffer(&mut self, location: &Location, offset: Size, dtype: DType, written: bool) -> PointerId {

@@ -222,6 +222,23 @@ pub(crate) struct Prefetch {
 }
 
 impl Body {
+    /// The integers or truths of 8 or 16 bits that a reduction takes, if several of those can be combined in 32 bits first.
+    pub fn narrow_operand(&self, reduction: TermId) -> Option<TermId> {
+        let terms = &self.terms;
+        let TermOp::Reduce { op, .. } = terms[reduction].op else { return None };
+        let mut operand = terms[reduction].operands[0];
+        let is_exact = !terms[operand].dtype.is_float() && !op.gives_position() && op != ReduceOp::Prod;
+        if op == ReduceOp::Sum && terms[operand].op == TermOp::Element(ElementOp::Cast) {
+            operand = terms[operand].operands[0];
+        }
+        (is_exact && terms[operand].dtype.size() < 4 && !terms[operand].dtype.is_float()).then_some(operand)
+    }
+
+    /// Whether an index is that of a complex number's imaginary part, in the same buffer argument as the real one.
+    pub fn is_imaginary(&self, index: LinearId) -> bool {
+        self.linears[index].constant == Number::Fixed(1)
+    }
+
     pub fn index_type(&self) -> Type {
         if self.wide { Type::I64 } else { Type::I32 }
     }

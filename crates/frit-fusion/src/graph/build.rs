@@ -149,7 +149,9 @@ impl Builder<'_> {
             Op::Reduce(op, axes) => Kind::Reduce(Reduction::new(op, &graph.nodes[operands[0]].shape, axes)),
             Op::Index { extent, check } => Kind::Index { extent, check },
             Op::Gather(ref view, ref axes) => Kind::Gather(view.clone(), axes.clone()),
-            Op::Routine(routine) => Kind::Routine(RoutineCall { routine, operands: Vec::new(), takes_epilogue: false }),
+            Op::Routine(routine) => {
+                Kind::Routine(RoutineCall { routine, operands: Vec::new(), most_epilogue_cost: None })
+            }
             Op::Parameter(_) | Op::Scatter(_) | Op::Control(_) | Op::Result(_) => {
                 unreachable!("none is inside a stage")
             }

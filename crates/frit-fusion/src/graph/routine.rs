@@ -10,8 +10,12 @@ use crate::size::Size;
 /// The instructions on one element that a fused operand or an epilogue may take. A routine has up to 64 copies of those,
 /// and longer code would take more time to compile than a kernel of its own.
 pub(crate) const MOST_FUSED_COST: u64 = 32;
+/// A CPU's product has just one copy of its epilogue, which may then have a few math functions.
+const MOST_SINGLE_EPILOGUE_COST: u64 = 256;
 /// A product computes a fused factor again for each tile of the result.
 const MOST_FACTOR_COST: u64 = 8;
+/// From this extent on every axis, a CPU's library gains more by its larger tiles than fusion would save.
+const LEAST_LIBRARY_SIDE: usize = 384;
 /// A library's thread takes a whole row up to this length, whose keys then stay in its cache.
 pub(crate) const LONGEST_WHOLE_ROW: usize = 1 << 17;
 /// For each byte of an element, the longest row of narrow ones that a library sorts.
@@ -24,7 +28,8 @@ pub type Library<'a> = &'a dyn Fn(DType) -> Option<&'static str>;
 pub(crate) struct RoutineCall {
     pub routine: Routine,
     pub operands: Vec<Reading>,
-    pub takes_epilogue: bool,
+    /// The instructions on one element that its epilogue may take, if it can have one.
+    pub most_epilogue_cost: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -105,6 +110,12 @@ pub(crate) fn is_librarys_sort(device: &Capabilities, dtype: DType, len: Size, o
     device.has_sort_library && (dtype.size() >= 4 || len <= longest_narrow_row)
 }
 
+fn is_librarys_product(graph: &Graph, node: &Node, device: &Capabilities, library: Library) -> bool {
+    let matrices = node.operands.iter().map(|&factor| graph.nodes[factor].shape.iter().rev().take(2));
+    let is_large = || matrices.flatten().copied().reduce(Size::at_most).is_some_and(|side| side >= LEAST_LIBRARY_SIDE);
+    library(node.dtype).is_some() && (!device.has_quick_products || is_large())
+}
+
 pub(super) fn add(graph: &mut Graph, node: Node, device: &Capabilities, library: Library) -> NodeId {
     let Kind::Routine(call) = &node.kind else { unreachable!("the node is a routine's") };
     let routine = call.routine;
@@ -120,7 +131,7 @@ pub(super) fn add(graph: &mut Graph, node: Node, device: &Capabilities, library:
             None
         }
         Routine::Scan { .. } | Routine::Segments { .. } | Routine::Sort { .. } => Some(MOST_FUSED_COST),
-        Routine::Product => library(node.dtype).is_none().then_some(MOST_FACTOR_COST),
+        Routine::Product => (!is_librarys_product(graph, &node, device, library)).then_some(MOST_FACTOR_COST),
         Routine::ScatterSum { .. } | Routine::Positions => None,
     };
     let read = |(nth, &(mut id)): (usize, &NodeId)| {
@@ -135,6 +146,8 @@ pub(super) fn add(graph: &mut Graph, node: Node, device: &Capabilities, library:
         readable(graph, routine, id, most_cost.filter(|_| nth == 0 || routine == Routine::Product))
     };
     let (operands, readings) = node.operands.iter().enumerate().map(read).unzip();
-    let call = RoutineCall { routine, operands: readings, takes_epilogue: most_cost.is_some() };
+    let has_one_copy = routine == Routine::Product && device.is_simd();
+    let most_epilogue_cost = most_cost.map(|_| if has_one_copy { MOST_SINGLE_EPILOGUE_COST } else { MOST_FUSED_COST });
+    let call = RoutineCall { routine, operands: readings, most_epilogue_cost };
     graph.add(Node { kind: Kind::Routine(call), operands, ..node })
 }

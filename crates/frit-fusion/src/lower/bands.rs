@@ -49,10 +49,8 @@ impl Lowering<'_> {
                     Pass::Band,
                     &self.ahead_in_bands(strip, walk, [first, b.add(first, advance)], done(cursor)),
                 );
-                let points = self.points_of_step(walk, outer, first).into_iter();
-                let next = self.block(&batch, &load(cursor), |state| {
-                    points.fold(state.into(), |state, point| self.step(&batch, walk, &mut [point], &state))
-                });
+                let mut points = self.points_of_step(walk, outer, first);
+                let next = self.block(&batch, &load(cursor), |state| self.steps(&batch, walk, &mut points, state));
                 store(cursor, &next)
             })
         });

@@ -264,18 +264,24 @@ impl<'a> Lowering<'a> {
     }
 
     fn store(&self, stores: &[&Store], points: &mut [Point], leader: Option<Value>) {
-        for store in stores {
-            if let Some(scatter) = store.scatter {
-                points.iter().for_each(|point| self.scatter(store, scatter, point));
+        let are_parts = |real: &&Store, next: &&Store| real.buffer == next.buffer && self.body.is_imaginary(next.index);
+        for parts in stores.chunk_by(are_parts) {
+            if parts[0].scatter.is_some() {
+                for (store, scatter) in parts.iter().filter_map(|store| Some((store, store.scatter?))) {
+                    points.iter().for_each(|point| self.scatter(store, scatter, point));
+                }
                 continue;
             }
-            let prepare = |run: &mut [Point]| {
-                let index = self.linear(store.index, &mut run[0]);
-                let mask = self.mask_of_effect(&run[0], leader);
-                let values = run.iter().map(|point| point.term(store.term)).collect();
-                (Access { memory: self.buffers[store.buffer], index, mask }, values)
-            };
-            self.b.store_runs(points.chunks_mut(self.run_of(store.index)).map(prepare).collect(), store.streaming);
+            let mut runs = Vec::new();
+            for run in points.chunks_mut(self.run_of(parts[0].index)) {
+                for store in parts {
+                    let index = self.linear(store.index, &mut run[0]);
+                    let mask = self.mask_of_effect(&run[0], leader);
+                    let values = run.iter().map(|point| point.term(store.term)).collect();
+                    runs.push((Access { memory: self.buffers[store.buffer], index, mask }, values));
+                }
+            }
+            self.b.store_runs(runs, parts[0].streaming);
         }
     }
 }

@@ -124,12 +124,50 @@ impl Lowering<'_> {
 
     /// The state after one step's points.
     pub(super) fn step(&self, batch: &Batch, walk: Walk, points: &mut [Point], state: &[Value]) -> Values {
+        if let Some(next) = self.narrow_step(batch, walk, points, state) {
+            return next;
+        }
         self.compute(&batch.operands, points);
         let next = |accumulator: &Accumulator| {
             let own = points[accumulator.point..].iter_mut().step_by(batch.outer_count);
             self.accumulate(accumulator, accumulator.state(state), walk, own)
         };
         batch.accumulators.iter().flat_map(next).collect()
+    }
+
+    /// The state after a few steps at one outer point, each computed in its turn.
+    pub(super) fn steps(&self, batch: &Batch, walk: Walk, points: &mut [Point], state: &[Value]) -> Values {
+        self.narrow_step(batch, walk, points, state).unwrap_or_else(|| {
+            points.chunks_mut(1).fold(state.into(), |state, point| self.step(batch, walk, point, &state))
+        })
+    }
+
+    /// The state after several points, if all are narrow integers. They are combined with each other first, so that a CPU
+    /// keeps them in narrow lanes.
+    fn narrow_step(&self, batch: &Batch, walk: Walk, points: &mut [Point], state: &[Value]) -> Option<Values> {
+        let b = self.b;
+        let operands = batch.accumulators.iter().map(|each| self.body.narrow_operand(each.term));
+        let operands = operands.collect::<Option<Vec<TermId>>>()?;
+        if !self.schedule.is_simd || batch.outer_count > 1 || points.len() == 1 {
+            return None;
+        }
+        let working = |each: &Accumulator| if each.op == ReduceOp::Sum { DType::I32 } else { each.dtype };
+        let mut partial: Values = batch.accumulators.iter().map(|each| each.op.identity(b, working(each))[0]).collect();
+        for point in points {
+            self.compute(&operands, std::slice::from_mut(point));
+            for ((each, &operand), partial) in batch.accumulators.iter().zip(&operands).zip(&mut partial) {
+                let dtype = working(each);
+                let value = number::cast(b, self.body.terms[operand].dtype, dtype, point.term(operand));
+                let adds_zeros = each.op == ReduceOp::Sum && self.is_zero_when_masked(operand, walk.axis);
+                let mask = self.mask(point, walk.axis.bit(), None).filter(|_| !adds_zeros);
+                let value = mask.map_or(value, |mask| b.select(mask, value, each.op.identity(b, dtype)[0]));
+                *partial = each.op.combining().lower(b, dtype, dtype, &[*partial, value]);
+            }
+        }
+        let total = |(each, partial): (&Accumulator, Value)| {
+            self.combine(each, each.state(state), &[number::cast(b, working(each), each.dtype, partial)])
+        };
+        Some(batch.accumulators.iter().zip(partial).flat_map(total).collect())
     }
 
     /// Gives the outer points their results.

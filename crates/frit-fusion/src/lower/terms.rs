@@ -135,6 +135,14 @@ impl Lowering<'_> {
             let run = self.run_of(index);
             let accesses: Vec<_> = (0..points.len()).step_by(run).map(|first| self.access(id, points, first)).collect();
             let values = match run {
+                // Both parts are loaded side by side. The imaginary one finds its values again when its turn comes.
+                1 if let Some(imaginary) = self.imaginary_load_after(id) => {
+                    let both = accesses
+                        .iter()
+                        .enumerate()
+                        .flat_map(|(nth, &real)| [real, self.access(imaginary, points, nth)]);
+                    b.load_invariants(&both.collect::<Vec<_>>()).into_iter().step_by(2).collect()
+                }
                 1 => b.load_invariants(&accesses),
                 _ => accesses.into_iter().flat_map(|access| self.load_run(access, run)).collect(),
             };
@@ -143,6 +151,10 @@ impl Lowering<'_> {
         let mut previous: Option<(Values, Value)> = None;
         let mut compute = |point: &mut Point| {
             point.terms[id] = Some(match term.op {
+                // Its range then lets a CPU compare it in narrow lanes.
+                TermOp::Scalar(argument) if self.schedule.is_simd && term.dtype.is_integer() => {
+                    number::wrap(b, term.dtype, self.scalars[argument])
+                }
                 TermOp::Scalar(argument) => self.scalars[argument],
                 TermOp::Zero => b.constant(Type::of(term.dtype), 0),
                 TermOp::Index { extent, status } => self.index(term, self.scalars[extent], status, point),
@@ -212,6 +224,16 @@ impl Lowering<'_> {
             let results = mask.map_or_else(lower, |mask| b.or_zeros(mask, lower));
             self.calls.borrow_mut().entry(key).insert_entry(results).get()[callee.result]
         })
+    }
+
+    /// The load of the imaginary part, if a term loads the real one through the same buffer argument.
+    fn imaginary_load_after(&self, id: TermId) -> Option<TermId> {
+        let [real, next] = [&self.body.terms[id], self.body.terms.get(id + 1)?];
+        let (TermOp::Load { buffer, .. }, TermOp::Load { buffer: same, index }) = (real.op, next.op) else {
+            return None;
+        };
+        let is_alike = buffer == same && real.inputs().eq(next.inputs()) && real.axes == next.axes;
+        (is_alike && self.body.is_imaginary(index)).then(|| id + 1)
     }
 
     /// A load's access for the run that starts at the point `first`.

@@ -6,6 +6,7 @@ mod columns;
 mod fixed_point;
 mod fold;
 mod library;
+mod panels;
 mod port;
 mod positions;
 mod product;
@@ -56,6 +57,7 @@ enum Task {
     Count(radix::Pass),
     Distribute(radix::Pass),
     Multiply(product::Tiles),
+    Panels(panels::Panels),
     ScatterSum(scatter_sum::Pass),
 }
 
@@ -89,7 +91,7 @@ impl Kernel {
             Task::Rank(_) => "sort by ranks",
             Task::Count(_) => "digit count",
             Task::Distribute(_) => "radix pass",
-            Task::Multiply(_) => "tiled product",
+            Task::Multiply(_) | Task::Panels(_) => "tiled product",
             Task::ScatterSum(pass) => pass.kind(),
         }
     }
@@ -115,6 +117,7 @@ impl Kernel {
             Task::Count(pass) => pass.count(&w),
             Task::Distribute(pass) => pass.distribute(&w),
             Task::Multiply(tiles) => tiles.write(&w),
+            Task::Panels(panels) => panels.write(&w),
             Task::ScatterSum(pass) => pass.write(&w),
         }
         w.b.finish()
@@ -250,16 +253,17 @@ impl Launches<'_> {
         writes: &[&Array],
         scalars: &[Size],
     ) {
-        let lanes = if self.device.is_simd() && matches!(task, Task::Count(_) | Task::Distribute(_)) {
+        let lanes = if self.device.is_simd() && matches!(task, Task::Count(_) | Task::Distribute(_) | Task::Panels(_)) {
             group as u32
         } else {
             self.geometry.lanes
         };
         let inlined = |array: Option<&&Array>| Some(array?.fused.as_ref()?.inlined.clone());
         let mut epilogue = inlined(writes.first());
-        // Only a scan along rows writes whole cache lines in turn.
+        // Only these write whole cache lines in turn.
         for store in epilogue.iter_mut().flat_map(|epilogue| &mut epilogue.body.stores) {
-            store.streaming &= matches!(task, Task::ScanTiles(_));
+            store.streaming &=
+                matches!(&task, Task::ScanTiles(_) | Task::Panels(panels::Panels { streaming: true, .. }));
         }
         let geometry = Geometry { group: group as u32, lanes, ..self.geometry };
         let kernel = Kernel { geometry, task, operands: [0, 1].map(|nth| inlined(reads.get(nth))), epilogue };
@@ -327,7 +331,10 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
             let order = sort::Order { dtype: operands[0].dtype, descending, gives_positions };
             launches.sort(order, &operands[0], operands.get(1), &result, node.shape[node.shape.len() - 1]);
         }
-        Routine::Product => launches.product([&operands[0], &operands[1]], &layouts, &result, library),
+        Routine::Product => {
+            let library = library(node.dtype).filter(|_| call.most_epilogue_cost.is_none());
+            launches.product([&operands[0], &operands[1]], &layouts, &result, library);
+        }
         Routine::ScatterSum { is_sparse } => {
             launches.scatter_sum([&operands[0], &operands[1], &operands[2]], &result, is_sparse);
         }

@@ -97,6 +97,16 @@ impl Port<'_> {
         sites.iter().flat_map(load).collect()
     }
 
+    /// One real element at each site, or zero where it doesn't exist.
+    pub fn load_or_zero(self, w: &Writer, sites: &[Site]) -> Values {
+        // A masked load gives zero, but a map of it may not.
+        let or_zero = |(site, x): (&Site, Values)| match (self, site.mask) {
+            (Self::Fused(_), Some(exists)) => w.b.select(exists, x[0], w.b.constant(w.b.type_of(x[0]), 0)),
+            _ => x[0],
+        };
+        sites.iter().zip(self.load(w, sites, Run::SINGLE)).map(or_zero).collect()
+    }
+
     /// Runs of several elements are real, and aligned in memory.
     pub fn store(self, w: &Writer, sites: &[Site], elements: &[Values], streaming: bool) {
         let len = elements.len() / sites.len();

@@ -1,14 +1,15 @@
-//! Matrix products: by the device's library where it has one for the type, and otherwise by a tiled kernel.
+//! Matrix products: by the device's library where that was chosen, and otherwise by a tiled kernel. That of a CPU is
+//! in [`panels`](super::panels).
 //!
-//! A work-group computes a square of the result, and a work-item a few of its rows and columns, in registers. The
+//! On a GPU a work-group computes a square of the result, and a work-item a few of its rows and columns, in registers. The
 //! factors pass through local memory in slabs, each read from memory while the one before is multiplied.
 
-use frit_ir::{DType, MemoryId, Type, Value, Values, number};
+use frit_ir::{Builder, DType, MemoryId, Type, Value, Values, number};
 
-use super::port::{Port, Run};
+use super::port::Port;
 use super::{Array, Callee, Launches, LibraryTask, Task, Writer};
 use crate::computation::Strided;
-use crate::graph::routine::{Library, matrix_strides};
+use crate::graph::routine::matrix_strides;
 use crate::lower::Site;
 use crate::size::Size;
 
@@ -29,6 +30,19 @@ pub(super) struct Tiles {
     is_deep: [bool; 2],
 }
 
+/// The number of products, and the sizes of each.
+#[derive(Clone, Copy)]
+pub(super) struct Extents {
+    pub batch: Size,
+    pub rows: Size,
+    pub depth: Size,
+    pub columns: Size,
+}
+
+pub(super) fn multiply_add(b: &Builder, x: Value, y: Value, sum: Value) -> Value {
+    if b.type_of(x).is_float() { b.mul_add(x, y, sum) } else { b.add(b.mul(x, y), sum) }
+}
+
 fn strides_of(layouts: &[&Strided]) -> [[Size; 3]; 2] {
     [0, 1].map(|nth| matrix_strides(layouts[nth]).expect("a factor in another layout is copied"))
 }
@@ -41,7 +55,13 @@ pub(super) fn is_one_matrix(layouts: &[&Strided]) -> bool {
 }
 
 impl Launches<'_> {
-    pub(super) fn product(&mut self, factors: [&Array; 2], layouts: &[&Strided], result: &Array, library: Library) {
+    pub(super) fn product(
+        &mut self,
+        factors: [&Array; 2],
+        layouts: &[&Strided],
+        result: &Array,
+        library: Option<&'static str>,
+    ) {
         let [[mut rows, depth], [_, columns]] =
             [0, 1].map(|nth| *layouts[nth].shape.last_chunk().expect("a factor is a matrix"));
         let strides = strides_of(layouts);
@@ -54,19 +74,27 @@ impl Launches<'_> {
             .into_iter()
             .chain(strides.iter().flat_map(|strides| [strides[1], strides[2]]));
         if sizes.fold(Size::ZERO, Size::at_least) <= i32::MAX
-            && let Some(name) = library(dtype)
+            && let Some(name) = library
         {
             let scalars = [&[batch, rows, depth, columns], strides.as_flattened()].concat();
             self.add(Callee::Library(LibraryTask::Product(name, dtype)), Size::ZERO, [&factors, &[result]], &scalars);
-            return self.add_work(result.len.saturating_mul(depth));
+        } else if self.device.is_simd() {
+            self.product_in_panels(factors, strides, Extents { batch, rows, depth, columns }, result);
+        } else {
+            self.product_in_squares(factors, strides, Extents { batch, rows, depth, columns }, result);
         }
+        self.add_work(result.len.saturating_mul(depth));
+    }
 
+    fn product_in_squares(&mut self, factors: [&Array; 2], strides: [[Size; 3]; 2], extents: Extents, result: &Array) {
+        let Extents { batch, rows, depth, columns } = extents;
+        let dtype = result.dtype;
         let items: usize = 1 << (self.geometry.group.ilog2() / 2);
         let groups = |share: usize| [rows, columns].map(|extent| extent.div_ceil(items * share));
         let fills_device = batch * groups(8)[0] * groups(8)[1] >= self.device.compute_units as usize;
-        let is_large = fills_device && rows.at_most(columns) > 4 * items && dtype.size() < 8 && !self.device.is_simd();
+        let is_large = fills_device && rows.at_most(columns) > 4 * items && dtype.size() < 8;
         let share = if is_large { 8 } else { 4 };
-        let run = if self.device.is_simd() { 1 } else { RUN * 32 / Type::of(dtype).bits() };
+        let run = RUN * 32 / Type::of(dtype).bits();
         let [down, across] = groups(share);
         let [left, right] = strides;
         let tiles = Tiles { dtype, share: share as u32, run, is_deep: [left[2] == 1, right[2] != 1] };
@@ -82,7 +110,6 @@ impl Launches<'_> {
             right[1].at_least(right[2]),
         ];
         self.launch(Task::Multiply(tiles), (batch * down * across, items * items), &factors, &[result], &scalars);
-        self.add_work(result.len.saturating_mul(depth));
     }
 }
 
@@ -144,13 +171,7 @@ impl Tiles {
                     Site { coordinates, index: w.at(start, factor.step, index), mask: Some(exists) }
                 };
                 let sites: Vec<Site> = factor.elements.iter().map(site).collect();
-                let loaded = factor.port.load(w, &sites, Run::SINGLE);
-                // A masked load gives zero, but a map of it may not.
-                let or_zero = move |(site, x): (Site, Values)| match (factor.port, site.mask) {
-                    (Port::Fused(_), Some(exists)) => b.select(exists, x[0], b.constant(ty, 0)),
-                    _ => x[0],
-                };
-                sites.into_iter().zip(loaded).map(or_zero)
+                factor.port.load_or_zero(w, &sites)
             })
         };
         let count = (self.share * self.share) as usize;
@@ -163,17 +184,12 @@ impl Tiles {
             let next: Values = fetch(b.add(start, w.int(SLAB))).collect();
             let sums = (0..SLAB).fold(state[..count].to_vec(), |sums, deep| {
                 let [left, right] = [0, 1].map(|side| -> Values {
-                    let load = |nth| match (factors[side].slab, w.at(w.int(deep), pitch, line(side, nth))) {
-                        (slab, index) if self.run == 1 => Values::from_elem(b.load(slab, index, None), 1),
-                        (slab, index) => b.load_run(slab, index, None, self.run as usize),
-                    };
+                    let index = |nth| w.at(w.int(deep), pitch, line(side, nth));
+                    let load = |nth| b.load_run(factors[side].slab, index(nth), None, self.run as usize);
                     (0..self.share).step_by(self.run as usize).flat_map(load).collect()
                 });
                 let pairs = left.iter().flat_map(|&x| right.iter().map(move |&y| (x, y)));
-                pairs
-                    .zip(sums)
-                    .map(|((x, y), sum)| if ty.is_float() { b.mul_add(x, y, sum) } else { b.add(b.mul(x, y), sum) })
-                    .collect()
+                pairs.zip(sums).map(|((x, y), sum)| multiply_add(b, x, y, sum)).collect()
             });
             b.barrier();
             sums.into_iter().chain(next)

@@ -181,13 +181,16 @@ impl Tiles {
         });
         b.barrier();
         let total = b.for_loop([w.int(0), count, w.int(lanes)], &fold.identity(w), |done, total| {
-            let step = |total: Values, nth: u32| {
-                let slot = b.add(done, w.int(nth));
-                let total = fold.combine(w, &total, &[b.assume_uniform(b.load(staged, slot, None))]);
-                b.store(staged, slot, None, total[0]);
+            // Only every other element is on the chain of totals.
+            let step = |before: Values, nth: u32| {
+                let slots = [nth, nth + 1].map(|nth| b.add(done, w.int(nth)));
+                let [first, second] = slots.map(|slot| [b.assume_uniform(b.load(staged, slot, None))]);
+                let total = fold.combine(w, &before, &fold.combine(w, &first, &second));
+                b.store(staged, slots[0], None, fold.combine(w, &before, &first)[0]);
+                b.store(staged, slots[1], None, total[0]);
                 total
             };
-            (0..lanes).fold(Values::from_slice(total), step)
+            (0..lanes).step_by(2).fold(Values::from_slice(total), step)
         });
         b.barrier();
         let before = chain.map(|chain| chain.earlier_tiles(w, &total));

@@ -37,6 +37,8 @@ const LEAST_WIDE_STEPS: usize = 16;
 const BAND_ROWS: u64 = 4;
 /// Narrow elements have fewer bytes to set against their accumulators.
 const NARROW_BAND_ROWS: u64 = 8;
+/// The steps along a row that are combined in narrow lanes, before they are widened for the accumulators.
+const NARROW_STEPS: usize = 8;
 /// A band is unrolled, and has fewer rows where they would take more instructions than this.
 const BAND_INSTRUCTIONS: u64 = 512;
 /// A strip in bands takes this many times the usual work, since memory is read faster in long runs.
@@ -72,7 +74,7 @@ pub(super) fn lanes(
     device: &Capabilities,
 ) -> u32 {
     let narrowest = device.register_lanes;
-    let live = interleaved * registers_alive(kernel);
+    let live = interleaved * registers_alive(kernel).div_ceil(lanes_in_a_word(kernel));
     // A math function is one long chain, so a second vector gains more than its spills cost.
     let for_functions = if kernel.body.terms.iter().any(is_function) { 2 } else { 1 };
     let least =
@@ -88,6 +90,13 @@ pub(super) fn lanes(
             && (kernel.axes[ROW].is_none() || extent >= lanes)
     };
     device.sub_group_sizes.iter().rev().filter(|&&lanes| lanes >= narrowest).find(fits).copied().unwrap_or(narrowest)
+}
+
+/// The lanes that 32 bits of a register hold: more than one in a map of nothing but narrow integers.
+fn lanes_in_a_word(kernel: &Description) -> usize {
+    let size = |term: &Term| if term.dtype.is_float() || is_function(term) { 4 } else { term.dtype.size() };
+    let is_map = kernel.body.loops.iter().all(Option::is_none);
+    kernel.body.terms.iter().map(size).max().filter(|_| is_map).map_or(1, |widest| (4 / widest).max(1))
 }
 
 /// A long kernel loses less by spilling than by waiting for its own results.
@@ -273,6 +282,17 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
     finish(nest.align(COLUMN, align).tile(COLUMN, strip).groups(COLUMN).groups(ROW), device)
 }
 
+/// Whether a kernel only reduces narrow integers, and takes few instructions for each.
+fn reduces_narrowly(kernel: &Description) -> bool {
+    let body = &kernel.body;
+    let mut reductions = body.terms.indices().filter(|&id| matches!(body.terms[id].op, TermOp::Reduce { .. }));
+    let has_narrow_loads = kernel.accesses.iter().all(|access| access.term.is_none() || access.dtype.size() < 4);
+    reductions.all(|id| body.narrow_operand(id).is_some())
+        && has_narrow_loads
+        && !body.stores.iter().any(|store| body.sweeps(store))
+        && kernel.cluster.cost <= MOST_STREAMING_COST
+}
+
 pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
     let [rows, interleaved, len] = [ROW, COLUMN, INNER].map(|axis| kernel.extent(axis));
     let interleaved = interleaved.count();
@@ -280,8 +300,14 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
     let most_resident = MOST_RESIDENT_REGISTERS / registers_of_a_value(kernel);
     let resident =
         rows >= LEAST_RESIDENT_ROWS && vectors <= most_resident && vectors * kernel.cluster.cost <= MOST_INSTRUCTIONS;
-    let vectors = if resident { vectors.count() } else { 1 };
-    let size = if resident { device.register_lanes } else { lanes(kernel, len, interleaved, false, device) };
+    let widest = device.sub_group_sizes[device.sub_group_sizes.len() - 1];
+    let (vectors, size) = if resident {
+        (vectors.count(), device.register_lanes)
+    } else if interleaved == 1 && reduces_narrowly(kernel) && len >= LEAST_WIDE_STEPS * NARROW_STEPS * widest as usize {
+        (NARROW_STEPS, widest)
+    } else {
+        (1, lanes(kernel, len, interleaved, false, device))
+    };
     let body = &mut kernel.body;
     let streamed = body.stores.iter().find(|store| store.streaming && body.sweeps(store));
     let streamed = streamed.map(|store| (store.index, len * body.buffers[store.buffer].0.size()));

@@ -18,7 +18,7 @@ use crate::array::Array;
 use crate::device::Device;
 use crate::elementwise::{Row, rows};
 use crate::once::{Once, intern};
-use crate::small;
+use crate::{output, small};
 
 /// A mistake with a larger array is reported as frit found it: NumPy would need the array evaluated to say the same.
 const MOST_BYTES_FOR_A_MISTAKE: usize = 256 << 20;
@@ -100,10 +100,13 @@ impl Function {
         options: Option<&Bound<'py, PyDict>>,
         caller: Caller,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        if let (Some(row), None) = (self.row, options)
-            && let Some(result) = row.call(arguments, caller)?
-        {
-            return Ok(Some(result));
+        if let Some(row) = self.row {
+            let result = if options.is_none() { row.call(arguments, caller)? } else { None };
+            if let Some(result) =
+                result.map_or_else(|| output::call(row, arguments, options, caller), |x| Ok(Some(x)))?
+            {
+                return Ok(Some(result));
+            }
         }
         self.in_python(arguments, options, caller)
     }
@@ -163,11 +166,11 @@ impl Function {
             caller,
             device,
         };
-        let (Some(receiver), Ok(first)) = (&self.receiver, arguments.get_item(0)) else {
+        let Some(receiver) = self.receiver.as_ref().filter(|_| !arguments.is_empty()) else {
             return fallback.call(arguments, options.as_ref());
         };
         let mut all: SmallVec<[_; 4]> = arguments.iter().collect();
-        all[0] = first.getattr(receiver)?;
+        all[0] = all[0].getattr(receiver)?;
         fallback.call(&PyTuple::new(py, all)?, options.as_ref())
     }
 

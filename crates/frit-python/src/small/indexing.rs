@@ -102,10 +102,13 @@ struct Rows {
 /// Calls `visit` with the addresses of each element of two arrays of one shape, in row-major order.
 #[inline]
 fn each_pair(shape: &[usize], firsts: [isize; 2], strides: [&[isize]; 2], visit: &mut impl FnMut([isize; 2])) {
-    let at = |nth: usize| [0, 1].map(|side| firsts[side] + nth as isize * strides[side][0]);
+    let at = |nth: usize| [firsts[0] + nth as isize * strides[0][0], firsts[1] + nth as isize * strides[1][0]];
     match shape {
         [] => visit(firsts),
-        &[len] => (0..len).for_each(|nth| visit(at(nth))),
+        &[len] => {
+            let steps = [strides[0][0], strides[1][0]];
+            (0..len as isize).for_each(|nth| visit([firsts[0] + nth * steps[0], firsts[1] + nth * steps[1]]));
+        }
         [len, rest @ ..] => {
             (0..*len).for_each(|nth| each_pair(rest, at(nth), strides.map(|strides| &strides[1..]), visit))
         }
@@ -179,18 +182,25 @@ impl Rows {
     #[inline]
     unsafe fn exchange(&self, whole: &Elements, list: &Elements, is_write: bool) {
         let shape = &whole.shape[self.axes..];
-        for (nth, &offset) in self.offsets.iter().enumerate() {
-            let row = (whole.first.wrapping_add_signed(offset), &whole.strides[self.axes..]);
-            let listed = (list.first.wrapping_add_signed(nth as isize * list.strides[0]), &list.strides[1..]);
-            let (target, source) = if is_write { (row, listed) } else { (listed, row) };
-            // SAFETY: the caller's promises. The usual element is copied with no call.
-            unsafe {
-                if shape.is_empty() && whole.dtype.size() == 8 {
-                    let element = std::ptr::with_exposed_provenance::<u64>(source.0).read_unaligned();
-                    std::ptr::with_exposed_provenance_mut::<u64>(target.0).write_unaligned(element);
-                } else {
-                    copy(whole.dtype.size(), shape, target, source);
-                }
+        let step = list.strides[0];
+        let firsts = self.offsets.iter().zip(0..).map(|(&offset, nth)| {
+            let row = whole.first.wrapping_add_signed(offset);
+            let listed = list.first.wrapping_add_signed(nth * step);
+            if is_write { (row, listed) } else { (listed, row) }
+        });
+        let mut strides = [&list.strides[1..], &whole.strides[self.axes..]];
+        strides.rotate_left(usize::from(is_write));
+        // SAFETY: the caller's promises. The usual element is copied with no call.
+        unsafe {
+            if shape.is_empty() && whole.dtype.size() == 8 {
+                firsts.for_each(|(target, source)| {
+                    let element = std::ptr::with_exposed_provenance::<u64>(source).read_unaligned();
+                    std::ptr::with_exposed_provenance_mut::<u64>(target).write_unaligned(element);
+                });
+            } else {
+                firsts.for_each(|(target, source)| {
+                    copy(whole.dtype.size(), shape, (target, strides[0]), (source, strides[1]))
+                });
             }
         }
     }

@@ -64,6 +64,13 @@ impl Elements {
         self.shape.iter().product()
     }
 
+    /// Whether they are row-major with no gaps, and there are any.
+    pub fn is_dense(&self) -> bool {
+        let dense = Self::dense(self.first, self.dtype, &self.shape);
+        let mut axes = self.shape.iter().zip(self.strides.iter().zip(&dense.strides));
+        axes.all(|(&extent, (own, wanted))| extent == 1 || (extent > 1 && own == wanted))
+    }
+
     #[inline(always)]
     pub fn is_small(&self, py: Python<'_>) -> bool {
         self.size().wrapping_sub(1) < MOST_ELEMENTS.get(py)

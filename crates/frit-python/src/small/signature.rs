@@ -1,6 +1,6 @@
 //! A call's signature, and the stand-ins on which a call with a new one is traced. The two must go through its arguments alike.
 
-use frit::embedding::{self, Argument, ElementOp, Layout, Scalar, small};
+use frit::embedding::{self, Argument, Dims, ElementOp, Layout, Scalar, small};
 use frit::{AnyArray, DType};
 use numpy::PyArrayDescr;
 use pyo3::ffi;
@@ -16,6 +16,7 @@ use crate::device::Device;
 use crate::elementwise::Row;
 use crate::error::OrRaise;
 use crate::operand::{Operand, device_among};
+use crate::order;
 
 /// The words in a signature. A longer one would take longer to look up than is saved.
 const MOST_WORDS: usize = 128;
@@ -148,23 +149,27 @@ impl<'py> Signature<'py> {
         array.peek(py, add).is_some()
     }
 
-    /// An array whose axes are in row-major order, with no element twice. To a new result it makes no difference what else its layout is.
+    /// An array with no element twice. To a new result its layout makes no difference, but for the order of its axes.
     fn lazy_array(&mut self, array: &Array) -> bool {
+        let py = self.py;
         let is_plain = |value: &AnyArray| !small::may_be_shared(value) && value.size().is_ok_and(|size| size > 0);
         let repeats = |layout: &Layout| {
             layout.shape.iter().zip(&layout.strides).any(|(&extent, &stride)| extent > 1 && stride == 0)
         };
-        let is_own = array
-            .peek(self.py, |cell, layout| (is_plain(cell) && !layout.is_some_and(repeats)).then_some(()))
-            .is_some();
-        let Some(value) = is_own.then(|| array.plain_value(self.py)).flatten().filter(is_plain) else { return false };
+        if array.peek(py, |cell, layout| (is_plain(cell) && !layout.is_some_and(repeats)).then_some(())).is_none() {
+            return false;
+        }
+        let order = unusual_order(py, array);
+        let value = match &order {
+            None => array.plain_value(py),
+            Some(order) => Some(array.stored_value(py).permute_dims(&order[..])),
+        };
+        let Some(value) = value.filter(is_plain) else { return false };
         let shape = embedding::shape_of(&value).expect("it has a size");
-        self.tag(
-            Tag::Array,
-            array.dtype(self.py) as u64 | u64::from(array.is_scalar) << 8 | (shape.len() as u64) << 16,
-        );
+        let flags = array.dtype(py) as u64 | u64::from(array.is_scalar) << 8 | u64::from(order.is_some()) << 9;
+        self.tag(Tag::Array, flags | (shape.len() as u64) << 16);
         self.words.push(embedding::identity(&array.device));
-        shape.iter().for_each(|&extent| self.words.push(extent as u64));
+        shape.iter().chain(order.iter().flatten()).for_each(|&number| self.words.push(number as u64));
         self.values.push(value);
         true
     }
@@ -304,6 +309,16 @@ impl<'py> Signature<'py> {
     }
 }
 
+/// The order of an array's axes in memory, if it is a transpose of one with no gaps and no axis of one element.
+fn unusual_order(py: Python<'_>, array: &Array) -> Option<Dims> {
+    let link = array.link(py)?;
+    let layout = &link.view.layout;
+    let is_unusual = !order::is_row_major(&layout.strides) && !layout.shape.contains(&1) && link.view.part.is_none();
+    is_unusual
+        .then(|| order::of_copy(layout))
+        .filter(|order| order::layout(&layout.shape, order).strides == layout.strides)
+}
+
 /// One of NumPy's floats. Unlike an integer it is seldom an option, and seldom the same twice.
 #[inline]
 fn float_operand(object: &Bound<'_, PyAny>) -> Option<Scalar> {
@@ -362,10 +377,20 @@ impl StandIns {
         let (lowest, highest) = layout.bounds();
         layout.offset -= lowest as usize;
         let span = [highest.abs_diff(lowest) + 1];
-        let layout = (!self.is_lazy && !layout.is_contiguous()).then_some(layout);
-        let shape = array.shape_of(py);
-        let value =
-            small::placeholder(dtype, if layout.is_some() { &span } else { &shape }, &array.device).or_raise()?;
+        let mut shape = array.shape_of(py);
+        let layout = match unusual_order(py, array).filter(|_| self.is_lazy) {
+            Some(order) => {
+                let layout = order::layout(&shape, &order);
+                shape = order.iter().map(|&axis| shape[axis]).collect();
+                Some(layout)
+            }
+            None if self.is_lazy || layout.is_contiguous() => None,
+            None => {
+                shape = Dims::from_slice(&span);
+                Some(layout)
+            }
+        };
+        let value = small::placeholder(dtype, &shape, &array.device).or_raise()?;
         let stand_in = Array::of_parts(value, dtype, array.device.clone(), layout, array.is_scalar);
         stand_in.is_writable.set(py, self.is_lazy || array.is_writable.get(py));
         self.add(py, stand_in)

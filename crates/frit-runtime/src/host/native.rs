@@ -85,7 +85,9 @@ impl Target for Isa {
         let half_the_cache = caches.iter().map(|(_, bytes)| bytes / 2).max().unwrap_or(usize::MAX);
         capabilities.second_cache_bytes = caches.iter().find(|(level, _)| *level == 2).map_or(0, |&(_, bytes)| bytes);
         capabilities.streaming_bytes = Some(half_the_cache.min(MAX_CACHED_OUTPUT));
+        capabilities.cores = std::thread::available_parallelism().map_or(1, usize::from);
         capabilities.has_sort_library = true;
+        capabilities.has_quick_products = true;
         capabilities.tiled_bytes = Some(half_the_cache.min(LEAST_TILED_BYTES));
         capabilities
     }

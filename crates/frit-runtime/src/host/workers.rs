@@ -29,6 +29,10 @@ const WORK_PER_CHUNK: u64 = 1 << 16;
 const SPIN_TIME: Duration = Duration::from_micros(20);
 /// How long a worker polls before it sleeps: several times what it would take to wake it.
 const AWAKE_TIME: Duration = Duration::from_micros(200);
+/// A thread that has let others run and comes back later than this shares its core, as with a BLAS's idle threads.
+const CROWDED_DELAY: Duration = Duration::from_micros(500);
+/// For so long it then sleeps where it would yield. Once woken it gets its core at once, and after yielding only in its turn.
+const CROWDED_TIME: Duration = Duration::from_millis(100);
 /// The polls between two looks at the clock: a microsecond or two.
 const POLLS: u32 = 32;
 
@@ -117,9 +121,19 @@ fn poll(patience: Duration, ready: impl Fn() -> bool) -> bool {
 }
 
 fn serve(mailbox: &AtomicUsize, share: usize) -> ! {
+    let mut crowded_at: Option<Instant> = None;
     loop {
         // A worker that wakes too late for its offer polls afresh, since the next one is likely to come soon.
-        while !poll(AWAKE_TIME, || mailbox.load(Relaxed) != IDLE) {
+        loop {
+            let start = Instant::now();
+            let is_crowded = crowded_at.is_some_and(|at| start - at < CROWDED_TIME);
+            let has_offer = poll(if is_crowded { SPIN_TIME } else { AWAKE_TIME }, || mailbox.load(Relaxed) != IDLE);
+            if start.elapsed() > CROWDED_DELAY {
+                crowded_at = Some(Instant::now());
+            }
+            if has_offer {
+                break;
+            }
             thread::park();
         }
         if let Ok(address) = mailbox.fetch_update(Acquire, Relaxed, |offer| (offer != IDLE).then_some(offer + TAKEN)) {

@@ -45,10 +45,15 @@ pub(crate) fn open(name: &str) -> Result<Box<dyn Backend>, Missing> {
     let capabilities = match name {
         GPU => with_tiles(Capabilities::gpu(4), 256),
         MODEL_GPU => Capabilities::gpu(132),
-        MODEL_CPU => with_caches(Capabilities::cpu(8, 16), 16 << 20),
+        MODEL_CPU => with_caches(with_quick_products(Capabilities::cpu(8, 16)), 16 << 20),
         _ => with_caches(inner.capabilities(), 256),
     };
     Ok(Box::new(Simulated { name: name.into(), inner, capabilities }))
+}
+
+fn with_quick_products(mut capabilities: Capabilities) -> Capabilities {
+    capabilities.has_quick_products = true;
+    capabilities
 }
 
 fn with_tiles(mut capabilities: Capabilities, tiled_bytes: usize) -> Capabilities {

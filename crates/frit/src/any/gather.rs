@@ -95,6 +95,12 @@ impl Picks {
     }
 }
 
+pub(crate) fn gather_unchecked(array: &AnyArray, first: usize, indices: &[AnyArray], call: Call) -> Result<Arc<Node>> {
+    let node = array.node()?;
+    let indices = indices.iter().map(|indices| indices.node_beside(node, call)).collect::<Result<Vec<_>>>()?;
+    Picks::at(&node.shape, first.min(node.shape.len()), &indices, false, call)?.of(node, call)
+}
+
 impl AnyArray {
     /// [`take`](Self::take), with indices that are known to be in range.
     pub(super) fn pick(&self, indices: &Self, axis: usize, call: Call) -> Self {

@@ -25,6 +25,7 @@ use std::sync::Arc;
 
 pub(crate) use assign::fitted;
 pub(crate) use create::{counting, filled};
+pub(crate) use gather::gather_unchecked;
 
 pub use fold::Binary;
 pub use join::Padding;

@@ -69,6 +69,11 @@ pub fn scatter(array: &mut AnyArray, places: &AnyArray, values: Argument, how: S
     array.scatter_flat(places.clone(), values, how, call)
 }
 
+/// [`AnyArray::take_at`] from the axis `first` on, with no check. An index that is out of range gives an unspecified element.
+pub fn gather_unchecked(array: &AnyArray, first: usize, indices: &[AnyArray]) -> AnyArray {
+    AnyArray::new(any::gather_unchecked(array, first, indices, Call::new("take")))
+}
+
 /// How far a source's draws have come. With its seed, that is all of its state.
 pub fn random_position(source: &crate::Random) -> (u64, usize) {
     source.position()

@@ -88,6 +88,17 @@ fn products_without_a_library_take_operands_and_epilogues() {
 }
 
 #[test]
+fn a_layer_of_a_network_is_one_kernel_on_the_host() {
+    on_each_device(|device| {
+        if device.capabilities().has_quick_products {
+            let [x, bias] = operands(&[70, 50], device);
+            let [weights, _] = operands(&[50, 50], device);
+            check(|| &x * 0.01, |x| x.matmul(&weights.transpose()), |product| (product + &bias).tanh());
+        }
+    });
+}
+
+#[test]
 fn a_result_that_is_needed_elsewhere_too_is_stored() {
     on_each_device(|device| {
         let x = positions(&[1000], device).cast::<i64>();

@@ -33,6 +33,12 @@ fn products_are_right_in_each_type_and_layout() {
         {
             multiplies::<f32>(sizes, device);
         }
+        // Several slabs and tiles, a narrow factor, and a product for the host's library.
+        for sizes in [[1, 201, 523, 397], [1, 150, 270, 7], [1, 385, 390, 401]] {
+            let sizes = sized(device, sizes, [1, 20, 270, 7]);
+            multiplies::<f32>(sizes, device);
+            multiplies::<f64>(sizes, device);
+        }
         let sizes = [2, 37, 45, 29];
         multiplies::<f64>(sizes, device);
         multiplies::<frit::f16>(sizes, device);

@@ -427,3 +427,23 @@ fn extremes_of_the_extremes_of_short_integer_rows() {
         check::<i64>(device, 16);
     });
 }
+
+#[test]
+fn narrow_elements_are_reduced_along_and_across_long_rows() {
+    on_each_device(|device| {
+        let shape = sized(device, [37, 9001], [3, 300]);
+        let x = tabulated(&shape, device, |i| (i * i % 251) as i32 - 120);
+        let [bytes, truths] = [x.cast::<i8>().into_any(), x.gt(-119).into_any()];
+        frit::eval((&bytes, &truths)).unwrap();
+        let same = |narrow: frit::AnyArray, wide: Array<i64>| {
+            assert_eq!(narrow.cast(frit::DType::I64).typed::<i64>().to_vec().unwrap(), wide.to_vec().unwrap());
+        };
+        for axis in [0, 1] {
+            same(bytes.sum(axis), x.sum(axis));
+            same(bytes.max(axis), x.max(axis).cast());
+            same(bytes.cast(frit::DType::U16).min(axis), (&x & 0xffff).min(axis).cast());
+            same(truths.sum(axis), (&x + 119).sign().maximum(0).sum(axis));
+            same(truths.all(axis), x.min(axis).gt(-119).cast());
+        }
+    });
+}
