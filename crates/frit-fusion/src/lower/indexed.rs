@@ -59,7 +59,7 @@ impl Lowering<'_> {
         }
         let is_inside = b.lt(b.sub(unsigned(position), unsigned(first)), unsigned(len));
         let mask = self.mask_of_effect(point, Some(is_inside)).unwrap_or(is_inside);
-        let index = b.mul(place, self.int(scatter.stride));
+        let index = b.add(b.mul(place, self.int(scatter.stride)), self.int(self.body.is_imaginary(store.index).into()));
         let dtype = self.body.terms[store.term].dtype;
 
         let combined = |old, value| scatter.op.combining().map_or(value, |op| op.lower(b, dtype, dtype, &[old, value]));

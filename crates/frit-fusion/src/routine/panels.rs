@@ -92,7 +92,7 @@ impl Launches<'_> {
         while lanes > self.device.register_lanes as usize && columns <= lanes / 2 {
             lanes /= 2;
         }
-        let panel_rows = (for_sums * register / lanes).min(MOST_PANEL_ROWS);
+        let panel_rows = (for_sums * register / lanes).min(MOST_PANEL_ROWS).min(lanes);
         let slab = (STRIP_BYTES / (lanes * size)).clamp(SLAB_DEPTHS[0], SLAB_DEPTHS[1]);
 
         let [height, width] = tile_sides(extents, dtype, [panel_rows, lanes], self.device.cores);

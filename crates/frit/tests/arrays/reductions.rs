@@ -432,8 +432,8 @@ fn extremes_of_the_extremes_of_short_integer_rows() {
 fn narrow_elements_are_reduced_along_and_across_long_rows() {
     on_each_device(|device| {
         let shape = sized(device, [37, 9001], [3, 300]);
-        let x = tabulated(&shape, device, |i| (i * i % 251) as i32 - 120);
-        let [bytes, truths] = [x.cast::<i8>().into_any(), x.gt(-119).into_any()];
+        let x = tabulated(&shape, device, |i| (i * i % 241) as i32 - 120);
+        let [bytes, truths] = [x.cast::<i8>().as_any().clone(), x.gt(-119).as_any().clone()];
         frit::eval((&bytes, &truths)).unwrap();
         let same = |narrow: frit::AnyArray, wide: Array<i64>| {
             assert_eq!(narrow.cast(frit::DType::I64).typed::<i64>().to_vec().unwrap(), wide.to_vec().unwrap());
