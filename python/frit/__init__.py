@@ -7,7 +7,7 @@ that frit lacks is here too: such a function runs in NumPy, on the host in the s
 # fmt: off
 # isort: off
 import importlib as _importlib
-from typing import Any as _Any
+from typing import TYPE_CHECKING as _TYPE_CHECKING, Any as _Any
 
 import numpy as _numpy
 from numpy import (
@@ -104,9 +104,19 @@ vars()["__all__"] = sorted({*__all__, *_frit.MATH_FUNCTIONS, *_numpy.__all__})
 __array_api_version__ = _inspection.API_VERSIONS[-1]
 
 
+if _TYPE_CHECKING:
+    from ._jit import *  # noqa: F403
+
+# The compiler of Python functions is loaded when one of its names is first used.
+_COMPILERS = """CompileError Grid Program atomic barrier fast func global_id global_size group_count group_id jit kernel local
+    local_id local_size prange sub_group work_group""".split()  # noqa: SIM905
+
+
 def __getattr__(name: str) -> _Any:
+    if name in _COMPILERS:
+        return globals().setdefault(name, getattr(_importlib.import_module("frit._jit"), name))
     return _importlib.import_module("frit.random") if name == "random" else _namespace.numpys(__name__, name)
 
 
 def __dir__() -> list[str]:
-    return _namespace.all_names(__name__)
+    return sorted({*_namespace.all_names(__name__), *_COMPILERS})

@@ -19,3 +19,12 @@ pub enum Error {
 
 /// A hash of this build of the crate, for the keys of the disk cache.
 pub const FINGERPRINT: &str = env!("FRIT_FINGERPRINT");
+
+/// A driver's code can't call back into the process.
+fn refuse_calls(kernel: &frit_ir::Kernel) -> Result<(), Error> {
+    let mut is_call = |stmt: &frit_ir::Stmt| *stmt == frit_ir::Stmt::Escape(frit_ir::Escape::Call);
+    if kernel.body.iter().any(|stmt| stmt.contains(&mut is_call)) {
+        return Err(Error::Unsupported(format!("kernel {} calls a function of the host", kernel.name)));
+    }
+    Ok(())
+}

@@ -47,7 +47,7 @@ fn visit(stmts: &[Stmt], observed: &mut [bool]) {
                 visit(&body.stmts, observed);
                 visit(head, observed);
             }
-            Stmt::LoadRun { .. } | Stmt::Prefetch(_) | Stmt::Barrier => {}
+            Stmt::LoadRun { .. } | Stmt::Prefetch(_) | Stmt::Barrier | Stmt::Escape(_) => {}
         }
     }
 }

@@ -48,7 +48,7 @@ impl Live {
                 self.mark(initial.iter().copied().chain([*condition]));
                 self.sweep(head);
             }
-            Stmt::Barrier => {}
+            Stmt::Barrier | Stmt::Escape(_) => {}
         }
         true
     }

@@ -153,6 +153,19 @@ pub enum Stmt {
     /// Waits for the whole work-group, and makes its earlier stores visible to all of it. Control must be uniform
     /// across the work-group.
     Barrier,
+    /// Leaves the kernel's code. The kernel has no barrier.
+    Escape(Escape),
+}
+
+/// Where a [`Stmt::Escape`] goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Escape {
+    /// Ends the work-item. Any others of the launch may end with it, wherever they are.
+    Exit,
+    /// Calls the C function whose address is the first scalar, once for the sub-group, with the address of the launch's
+    /// arguments. That may access any buffer. Unless it returns zero, an exit follows. Only the host's machine code has
+    /// this.
+    Call,
 }
 
 /// What an atomic access does to its element. The values have the element's type.

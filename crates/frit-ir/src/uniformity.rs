@@ -97,7 +97,7 @@ impl Analysis<'_> {
                     }
                     self.assign(results, carried, *condition);
                 }
-                Stmt::Store { .. } | Stmt::Prefetch(_) | Stmt::Barrier => {}
+                Stmt::Store { .. } | Stmt::Prefetch(_) | Stmt::Barrier | Stmt::Escape(_) => {}
             }
         }
     }

@@ -10,6 +10,7 @@
 //! - Atomics go to writable memory with elements of 32 or 64 bits, and exist on that type.
 //! - Barriers and `AssumeUniform` are under control that is uniform across the work-group, and the other collectives
 //!   across the sub-group.
+//! - A kernel with a call has a `U64` as its first scalar, and one with any escape has no barrier.
 //! - Blocks nest at most 128 deep.
 //!
 //! Bounds and alignment depend on values, so they are left to the kernel's author and to the interpreter.
@@ -87,8 +88,12 @@ macro_rules! ensure {
 
 fn verify(kernel: &Kernel) -> Result<Vec<Uniformity>, (String, Option<Value>)> {
     let states = vec![State::Undefined; kernel.types.len()];
-    let mut checker = Checker { kernel, states, visible: Vec::with_capacity(kernel.types.len()), depth: 0 };
+    let visible = Vec::with_capacity(kernel.types.len());
+    let mut checker = Checker { kernel, states, visible, depth: 0, has_escape: false };
     check_header(kernel).and_then(|()| checker.block(&kernel.body)).map_err(|problem| (problem, None))?;
+    if checker.has_escape && kernel.body.iter().any(|stmt| stmt.contains(&mut |stmt| *stmt == Stmt::Barrier)) {
+        return Err(("a kernel that escapes can't have a barrier".into(), None));
+    }
     let uniformity = uniformity::analyse(kernel);
     check_control(&kernel.body, &uniformity, Divergence::default())
         .map_err(|(problem, condition)| (problem, Some(condition)))?;
@@ -139,6 +144,7 @@ struct Checker<'a> {
     /// The values of the open blocks, in the order of their definitions.
     visible: Vec<Value>,
     depth: usize,
+    has_escape: bool,
 }
 
 impl<'a> Checker<'a> {
@@ -306,6 +312,13 @@ impl<'a> Checker<'a> {
                 self.define_like(results, carried)
             }
             Stmt::Barrier => Ok(()),
+            Stmt::Escape(crate::Escape::Call) if self.kernel.scalars.first() != Some(&Type::U64) => {
+                Err("a call needs a function's address as the first scalar".into())
+            }
+            Stmt::Escape(_) => {
+                self.has_escape = true;
+                Ok(())
+            }
         }
     }
 }

@@ -52,7 +52,7 @@ impl Stmt {
             Self::Let(value, _) => std::slice::from_ref(value),
             Self::Atomic { result, .. } => result.as_slice(),
             Self::LoadRun { results, .. } | Self::If { results, .. } | Self::Loop { results, .. } => results,
-            Self::Store { .. } | Self::Prefetch(_) | Self::Barrier => &[],
+            Self::Store { .. } | Self::Prefetch(_) | Self::Barrier | Self::Escape(_) => &[],
         }
     }
 
@@ -113,7 +113,7 @@ impl Stmt {
             Self::Loop { initial, condition, body, .. } => {
                 initial.iter().chain(&body.yields).chain([condition]).for_each(|&value| see(value));
             }
-            Self::Barrier => {}
+            Self::Barrier | Self::Escape(_) => {}
         });
     }
 
@@ -130,7 +130,7 @@ impl Stmt {
                 access.rename(new);
                 return *effect = effect.renamed(new);
             }
-            Self::Barrier => return,
+            Self::Barrier | Self::Escape(_) => return,
             Self::If { condition, then, otherwise, .. } => {
                 ([&mut then.stmts, &mut otherwise.stmts], [&mut then.yields, &mut otherwise.yields], condition)
             }

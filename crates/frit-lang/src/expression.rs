@@ -199,6 +199,17 @@ impl<'a> Lowering<'a> {
                 (self.at.line, self.site) = (node.line, std::ptr::from_ref(node).addr());
                 self.proceed(false, |this| this.call(callee, arguments))
             }
+            Kind::Intrinsic(intrinsic) => {
+                let mut values = Vec::new();
+                for operand in operands {
+                    values.extend(self.expression(operand)?.scalars().iter().map(|scalar| scalar.value));
+                }
+                self.work = self.work.saturating_add(2 * intrinsic.cost);
+                Ok(match (intrinsic.lower)(self.b, &values)[..] {
+                    [(dtype, value)] => Held::scalar(dtype, value),
+                    ref parts => Held::List(parts.iter().map(|&(dtype, value)| Held::scalar(dtype, value)).collect()),
+                })
+            }
             Kind::If => self.conditional(node),
             &Kind::Scope(variable) => self.scope(self.frame.base + variable, &operands[0]),
             &Kind::Jump(variable) => {

@@ -1,6 +1,7 @@
 //! frit's kernel language. This crate is internal to frit and has no stable interface.
 //!
-//! `#[kernel]` and `#[func]` turn a Rust function, which rustc has checked, into a [`Definition`]. Lowering runs it
+//! `#[kernel]` and `#[func]` turn a Rust function, which rustc has checked, into a [`Definition`], and the Python
+//! package makes one of a Python function. Lowering runs it
 //! with IR values in place of numbers: calls are inlined, and tuples, arrays and references dissolve.
 //!
 //! | module | lowers |

@@ -262,7 +262,7 @@ impl Lowering<'_> {
             *outcome = this.condition(the_loop).map(|more| *condition = b.and(more, real));
             this.at.line = the_loop.node.line;
             this.conditions.entry(*condition).or_insert(this.at);
-            if this.variables != before {
+            if this.variables.iter().zip(&before).any(|(now, then)| then.is_some() && now != then) {
                 *outcome = this.refuse("a `while` condition can't change variables or jump: use `loop` and `break`");
             }
             *condition

@@ -1,9 +1,9 @@
-//! A checked Rust function as data, with its generics and constants filled in and its variables numbered.
+//! A checked function as data, with its generics and constants filled in and its variables numbered.
 
 use std::fmt;
 use std::sync::OnceLock;
 
-use frit_ir::DType;
+use frit_ir::{Builder, DType, Value};
 
 /// A function.
 pub struct Definition {
@@ -63,6 +63,8 @@ pub enum Kind {
     Method(&'static str),
     /// `[arguments...]`
     Call(Callee),
+    /// `[operands...]`
+    Intrinsic(Intrinsic),
     /// `[condition, then, otherwise]`
     If,
     /// `[body]`, which a jump may leave. It owns two variables: whether that has happened, and with what value.
@@ -71,7 +73,7 @@ pub enum Kind {
     Jump(usize),
     /// `[body]`, until it jumps out.
     Loop,
-    /// `[condition, body]`
+    /// `[condition, body]`. The body sees the variables that the condition declares.
     While,
     /// `[start, end, step, body]`
     For {
@@ -83,6 +85,17 @@ pub enum Kind {
         reversed: bool,
     },
 }
+
+/// An operation whose meaning a front end gives in IR.
+pub struct Intrinsic {
+    /// Takes all the scalars of the operands, and gives those of the result: one number, or else a tuple.
+    pub lower: Box<LowerIntrinsic>,
+    /// About how many instructions it takes.
+    pub cost: u64,
+}
+
+/// See [`Intrinsic::lower`].
+pub type LowerIntrinsic = dyn Fn(&Builder, &[Value]) -> Vec<(DType, Value)> + Send + Sync;
 
 /// The left side of a `let`.
 pub enum Pattern {

@@ -38,7 +38,7 @@ static WORKING: AtomicUsize = AtomicUsize::new(0);
 /// How long exit waits for them. One that waits for a lock of a thread that Python has stopped never ends.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-fn allow_threads(work: &mut dyn FnMut()) {
+pub fn allow_threads(work: &mut dyn FnMut()) {
     struct Work<'a>(&'a mut dyn FnMut());
     // SAFETY: `detach` runs it on this thread, and asks for `Send` only to keep Python's objects out. frit knows none.
     unsafe impl Send for Work<'_> {}

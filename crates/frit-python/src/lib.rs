@@ -14,6 +14,7 @@ mod error;
 mod functions;
 mod indexing;
 mod interpreter;
+mod jit;
 mod lines;
 mod once;
 mod operand;
@@ -41,6 +42,7 @@ fn _frit(module: &Bound<'_, PyModule>) -> PyResult<()> {
     device::register(module)?;
     dlpack::register(module)?;
     functions::register(module)?;
+    jit::register(module)?;
     small::register(module)?;
     interpreter::register(module)?;
     cell::register(module)

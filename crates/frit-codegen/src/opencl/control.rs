@@ -60,6 +60,7 @@ impl Printer<'_> {
                 }
                 Stmt::Prefetch(_) => {}
                 Stmt::Barrier => self.barrier(),
+                Stmt::Escape(_) => emit!(self, "return;"),
             }
         }
     }

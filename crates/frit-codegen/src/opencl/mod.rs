@@ -76,6 +76,7 @@ pub fn entry_name(kernel: &Kernel) -> String {
 
 /// A program with the kernel as its one entry.
 pub fn print(kernel: &Verified, target: Target) -> Result<String, Error> {
+    crate::refuse_calls(kernel)?;
     let has_atomic = |stmt: &Stmt| stmt.contains(&mut |stmt| matches!(stmt, Stmt::Atomic { .. }));
     let mut printer = Printer {
         kernel,

@@ -48,6 +48,7 @@ impl Printer<'_> {
                 Stmt::Atomic { access, effect, result } => self.atomic(access, *effect, *result),
                 Stmt::Prefetch(_) => {}
                 Stmt::Barrier => self.barrier(),
+                Stmt::Escape(_) => emit!(self, "ret"),
             }
         }
     }

@@ -59,6 +59,7 @@ pub fn print(kernel: &Verified, sm: u32) -> Result<String, Error> {
     if kernel.sub_group_size != WARP_SIZE {
         return Err(Error::Unsupported(format!("a warp has {WARP_SIZE} work-items, not {}", kernel.sub_group_size)));
     }
+    crate::refuse_calls(kernel)?;
     let mut printer = Printer {
         kernel,
         sm,

@@ -1,7 +1,7 @@
 //! Statements and control flow. A uniform condition is a branch; a divergent one narrows the active lanes, and its
 //! region is skipped when none is left. The outermost loop is over the work-groups.
 
-use frit_ir::{Binary, Compare, Expr, Region, Stmt, Type, Value, Values, Verified};
+use frit_ir::{Binary, Compare, Escape, Expr, Region, Stmt, Type, Value, Values, Verified};
 use smallvec::SmallVec;
 
 use super::integers::Affine;
@@ -80,6 +80,16 @@ impl<T: Target> Lowering<'_, T> {
         region.yields.clone()
     }
 
+    /// Lowers one side of a branch. One that only escapes, as a failed check does, is kept out of the way.
+    fn side(&mut self, region: &Region) -> Values {
+        let escapes = matches!(region.stmts.last(), Some(Stmt::Escape(_)));
+        if escapes && !region.stmts.iter().any(|stmt| matches!(stmt, Stmt::If { .. } | Stmt::Loop { .. })) {
+            let first = self.scope().first;
+            self.function().blocks[first].rare = true;
+        }
+        self.region(region)
+    }
+
     fn bind_all(&mut self, values: &[Value], to: &[Value]) {
         values.iter().zip(to).for_each(|(&value, &to)| self.bind(value, to));
     }
@@ -122,7 +132,7 @@ impl<T: Target> Lowering<'_, T> {
                 let shapes = self.shapes(results);
                 let merged = if self.held(*condition).uniform {
                     let condition = self.any(*condition);
-                    self.choose(condition, &shapes, |this| this.region(then), |this| this.region(otherwise))
+                    self.choose(condition, &shapes, |this| this.side(then), |this| this.side(otherwise))
                 } else {
                     self.divergent_if(*condition, then, otherwise, &shapes)
                 };
@@ -146,6 +156,11 @@ impl<T: Target> Lowering<'_, T> {
             }
             // A work-group is one sub-group, which runs in lockstep.
             Stmt::Barrier => {}
+            Stmt::Escape(Escape::Exit) => self.function().push(Op::Exit, []),
+            Stmt::Escape(Escape::Call) => {
+                let function = Operand::Argument(self.kernel.buffers().count() as u32);
+                self.function().push(Op::Call, [Role::Any.of(function)]);
+            }
         }
     }
 

@@ -99,6 +99,11 @@ impl<T: Target> Lowering<'_, T> {
             match op {
                 Binary::Min => this.scalar_select(Condition(less, [a, b]), a, b),
                 Binary::Max => this.scalar_select(Condition(less, [a, b]), b, a),
+                Binary::Add if ty == Type::I64 => {
+                    let sum = this.scalar_op(Op::Scalar(op, ty), &[a, b]);
+                    this.sums.insert(sum, [a, b]);
+                    sum
+                }
                 _ => this.scalar_op(Op::Scalar(op, ty), &[a, b]),
             }
         })

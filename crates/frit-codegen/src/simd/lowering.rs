@@ -87,6 +87,8 @@ pub(super) struct Lowering<'a, T> {
     pub scopes: Vec<Scope>,
     /// What has been derived, with the first block of the scope that holds it.
     derived: HashMap<Key, (BlockId, Parts)>,
+    /// The terms of each scalar that is a sum of 64-bit integers.
+    pub sums: HashMap<Operand, [Operand; 2]>,
     /// The base of each memory's addresses.
     pub bases: Vec<Operand>,
     /// Where lanes are laid out for scalar code, once that is needed.
@@ -110,6 +112,7 @@ impl<'a, T: Target> Lowering<'a, T> {
             used: OnceCell::new(),
             scopes: vec![Scope { first, latest: first, is_loop: false, active: None }],
             derived: HashMap::default(),
+            sums: HashMap::default(),
             bases: Vec::new(),
             staging: None,
             buffer_count: kernel.buffers().count() as u32,

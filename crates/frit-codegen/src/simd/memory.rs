@@ -87,9 +87,27 @@ impl<T: Target> Lowering<'_, T> {
         if index.constant.unsigned_abs() < CONSTANT_LIMIT {
             origin = origin.advance(std::mem::take(&mut index.constant));
         }
-        let first = self.first_of(ty, index);
+        let mut first = self.first_of(ty, index);
+        if let (Operand::Reg(_), Some([fixed, moving])) = (origin.operands[0], self.fixed_and_moving(first)) {
+            let shift = Operand::Integer(origin.element.dtype.size().ilog2().into());
+            let bytes = self.scalar_binary(Binary::Shl, Type::U64, fixed, shift);
+            origin.operands[0] = self.scalar_binary(Binary::Add, Type::U64, origin.operands[0], bytes);
+            first = moving;
+        }
         origin.operands[1] = self.extend(ty, first);
         origin
+    }
+
+    /// The terms of a sum, if just one changes in the innermost loop. The other can join the base before that loop.
+    fn fixed_and_moving(&mut self, sum: Operand) -> Option<[Operand; 2]> {
+        let [a, b] = *self.sums.get(&sum)?;
+        // The outermost loop is that over the work-groups.
+        let innermost = self.scopes.iter().rposition(|scope| scope.is_loop).filter(|&depth| depth > 1)?;
+        match [a, b].map(|term| self.depth_of(&[term]) >= innermost) {
+            [false, true] => Some([a, b]),
+            [true, false] => Some([b, a]),
+            _ => None,
+        }
     }
 
     /// The index as scalars, if it is uniform or its stride is small.
@@ -373,8 +391,16 @@ impl<T: Target> Lowering<'_, T> {
                 .for_each_lane(Turns::in_loop(bits), [value], |this, _, [value]| this.store_scalar(address, value));
         }
         self.if_any(mask.filter(|_| !first_is_active), &[], |this| {
-            let scalar = this.scalar(value);
-            this.store_scalar(address, scalar);
+            match this.held(value).form {
+                Form::Lanes(ref parts) if address.element.dtype.size() >= 4 && parts[0].reg().is_some() => {
+                    let slots = std::iter::once(Role::Use.of(parts[0])).chain(address.slots());
+                    this.function().push(Op::StoreFirst(address.element), slots);
+                }
+                _ => {
+                    let scalar = this.scalar(value);
+                    this.store_scalar(address, scalar);
+                }
+            }
             Values::new()
         });
     }

@@ -60,6 +60,8 @@ pub(crate) enum Op<N> {
     Prefetch(Element),
     /// `value, base, index`
     StoreScalar(Element),
+    /// `vector, base, index`: stores the first lane, of 32 or 64 bits.
+    StoreFirst(Element),
     /// `value, base, index`: adds the float in a general register to an element.
     AddFloat(Element),
     /// `old, base, index, value`: adds to an integer element, indivisibly.
@@ -91,6 +93,10 @@ pub(crate) enum Op<N> {
         width: Width,
         first_lane: u8,
     },
+    /// `function`: calls it with the address of the arguments, and keeps every register. Exits unless it returns zero.
+    Call,
+    /// Returns from the middle of a block.
+    Exit,
     /// Goes to the block's successor.
     Jump,
     /// `test a, test b`: goes to the block's first successor if the test holds, and otherwise to its second.

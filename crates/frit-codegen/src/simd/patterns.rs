@@ -161,7 +161,7 @@ impl Analysis<'_> {
                     self.assign(results, carried);
                     self.diverge(results, *condition);
                 }
-                Stmt::Atomic { .. } | Stmt::Store { .. } | Stmt::Prefetch(_) | Stmt::Barrier => {}
+                Stmt::Atomic { .. } | Stmt::Store { .. } | Stmt::Prefetch(_) | Stmt::Barrier | Stmt::Escape(_) => {}
             }
         }
     }

@@ -131,6 +131,9 @@ pub(super) struct Assembler {
     pub splat_arguments: foldhash::HashMap<(u32, Width), u32>,
     /// Where AVX2 lays out narrow elements for a masked access, once that is needed.
     pub staging: Option<u32>,
+    /// The code that exits and calls share, once each is needed.
+    pub exit: Option<Label>,
+    pub trampoline: Option<Label>,
     encoder: Encoder,
     length: usize,
     labels: Vec<Option<usize>>,
@@ -151,6 +154,8 @@ impl Assembler {
             scratch,
             splat_arguments,
             staging,
+            exit: None,
+            trampoline: None,
             encoder,
             length,
             labels,
@@ -277,6 +282,11 @@ impl Assembler {
             (None, None) => self.write(&[0xe9, 0, 0, 0, 0]),
             (None, Some(flags)) => self.write(&[0x0f, 0x80 | flags.0, 0, 0, 0, 0]),
         }
+        self.jumps.push((self.length, to));
+    }
+
+    pub fn call_label(&mut self, to: Label) {
+        self.write(&[0xe8, 0, 0, 0, 0]);
         self.jumps.push((self.length, to));
     }
 

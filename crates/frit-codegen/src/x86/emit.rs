@@ -38,6 +38,7 @@ pub(super) fn encode(isa: Isa, function: Function<Native>, pool: Pool) -> Code {
     let labels = function.blocks.iter().map(|_| asm.label()).collect();
     Layout { function: &function, labels }.emit(&mut asm);
     asm.emit_out_of_line();
+    asm.emit_escapes();
     asm.bind(prepare);
     asm.prologue();
     asm.jump(None, prepared);
@@ -126,7 +127,7 @@ impl Assembler {
         }
     }
 
-    fn epilogue(&mut self, streams: bool) {
+    pub fn epilogue(&mut self, streams: bool) {
         if streams {
             self.emit(Sfence, &[]);
         }
@@ -169,6 +170,12 @@ impl Assembler {
                 let memory = self.address(element, slots[1], slots[2]);
                 self.store_scalar(element.dtype, at(0), memory);
             }
+            Op::StoreFirst(element) => {
+                let memory = self.address(element, slots[1], slots[2]);
+                self.store_first(element.dtype, at(0), memory);
+            }
+            Op::Call => self.call(at(0)),
+            Op::Exit => self.exit(),
             Op::AddFloat(element) => {
                 let memory = self.address(element, slots[1], slots[2]);
                 self.add_float(element.dtype, at(0), memory);

@@ -75,6 +75,11 @@ impl Assembler {
         self.emit(code, &[Arg::Mem(memory), Arg::Reg(self.register(value, dtype.size()))]);
     }
 
+    pub fn store_first(&mut self, dtype: DType, vector: Operand, memory: Address) {
+        let codes = self.isa.pick([VEX_Vmovss_m32_xmm, VEX_Vmovsd_m64_xmm], [EVEX_Vmovss_m32_k1_xmm, EVEX_Vmovsd_m64_k1_xmm]);
+        self.emit(codes[lane_width(dtype) as usize], &[Arg::Mem(memory), Arg::Reg(self.register(vector, 16))]);
+    }
+
     pub fn add_float(&mut self, dtype: DType, value: Operand, memory: Address) {
         let (width, sum) = (lane_width(dtype), Arg::Reg(self.register(self.spare_vector(), 16)));
         let [bring, add, store] = match (self.isa, width) {

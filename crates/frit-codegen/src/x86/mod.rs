@@ -4,6 +4,7 @@ mod arithmetic;
 mod assembler;
 mod conversion;
 mod emit;
+mod emit_escapes;
 mod emit_memory;
 mod emit_narrow;
 mod emit_scalar;

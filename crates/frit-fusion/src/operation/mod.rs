@@ -142,6 +142,11 @@ impl ElementOp {
         self.row().name
     }
 
+    /// The operation with a [name](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|op| op.name() == name)
+    }
+
     /// The number of operands that it takes.
     #[inline]
     pub fn operand_count(self) -> usize {
@@ -216,7 +221,7 @@ impl ElementOp {
     }
 
     /// The same for operands of any type, each given by its parts.
-    pub(crate) fn lower_parts(self, b: &Builder, dtype: DType, result: DType, operands: &[&[Value]]) -> Values {
+    pub fn lower_parts(self, b: &Builder, dtype: DType, result: DType, operands: &[&[Value]]) -> Values {
         let typed = |parts: &&[Value]| parts.iter().map(|&part| (part, dtype.real())).collect();
         let operands: Vec<_> = operands.iter().map(typed).collect();
         let parts = complex::expand(self, [dtype, result], &operands, &mut |op, result, operands| {
@@ -232,7 +237,7 @@ impl ElementOp {
     }
 
     /// As [`cost`](Self::cost), for operands of any type.
-    pub(crate) fn cost_in(self, dtype: DType) -> u64 {
+    pub fn cost_in(self, dtype: DType) -> u64 {
         match dtype {
             _ if dtype.is_complex() => complex::cost(self).expect("the operation takes complex numbers"),
             _ if dtype.is_half() && !self.needs_no_rounding() => self.cost() + ROUNDING_COST,

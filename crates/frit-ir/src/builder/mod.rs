@@ -303,6 +303,11 @@ impl Builder {
         self.push(Stmt::Barrier);
     }
 
+    /// See [`Stmt::Escape`].
+    pub fn escape(&self, escape: crate::Escape) {
+        self.push(Stmt::Escape(escape));
+    }
+
     /// See [`Expr::ShuffleXor`].
     pub fn shuffle_xor(&self, value: Value, lanes: u32) -> Value {
         self.pinned(self.type_of(value), Expr::ShuffleXor(value, lanes))

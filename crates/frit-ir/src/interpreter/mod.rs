@@ -18,7 +18,7 @@ use races::Detector;
 pub use races::{Race, RaceKind, WorkItem};
 use registers::Registers;
 
-use crate::{Expr, MemoryId, Stmt, Value, Verified};
+use crate::{Escape, Expr, MemoryId, Stmt, Value, Verified};
 
 /// Something that is undefined behaviour on a real device.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +34,9 @@ pub enum Fault {
     /// The operand of an [`Expr::AssumeUniform`] differed within a work-group.
     #[error("kernel {kernel} assumes that {value} is uniform, but it differs within work-group {group}")]
     NotUniform { kernel: String, value: Value, group: u32 },
+    /// The kernel made an [`Escape::Call`].
+    #[error("kernel {kernel} calls a function of the host, which only machine code can")]
+    Call { kernel: String },
     /// The launch had the wrong number of scalars.
     #[error("kernel {kernel} takes {expected} scalars, but was given {found}")]
     ScalarCount { kernel: String, expected: usize, found: usize },
@@ -80,6 +83,7 @@ fn run<'a>(
         memories: Memories::new(kernel, buffers),
         spare_masks: Vec::new(),
         group: 0,
+        has_exited: false,
         detector,
     };
     let everyone = vec![true; kernel.group_size as usize];
@@ -99,6 +103,7 @@ struct Machine<'a, B> {
     /// Masks of blocks that have ended, kept for their allocations.
     spare_masks: Vec<Vec<bool>>,
     group: u32,
+    has_exited: bool,
     detector: Option<Detector<'a>>,
 }
 
@@ -118,11 +123,16 @@ impl<B: Buffers> Machine<'_, B> {
 
     fn block(&mut self, stmts: &[Stmt], active: &[bool]) -> Result<(), Fault> {
         for stmt in stmts {
+            if self.has_exited {
+                break;
+            }
             if let Some(detector) = &mut self.detector {
                 detector.watch(stmt, &self.registers, active);
             }
             match stmt {
                 Stmt::Let(_, Expr::Const(_) | Expr::Scalar(_) | Expr::LocalId) | Stmt::Prefetch(_) | Stmt::Barrier => {}
+                Stmt::Escape(Escape::Exit) => self.has_exited = true,
+                Stmt::Escape(Escape::Call) => return Err(Fault::Call { kernel: self.kernel.name.clone() }),
                 Stmt::Let(value, Expr::Load(access)) => {
                     self.memories.load(access, &[*value], &mut self.registers, active)?;
                 }
@@ -156,7 +166,7 @@ impl<B: Buffers> Machine<'_, B> {
                     loop {
                         self.registers.assign(carried, results, &mask);
                         self.block(head, &mask)?;
-                        if !self.narrow(&mut mask, *condition, true) {
+                        if self.has_exited || !self.narrow(&mut mask, *condition, true) {
                             break;
                         }
                         self.block(&body.stmts, &mask)?;

@@ -54,7 +54,7 @@ impl<'a> Registers<'a> {
                     self.lay_out(&body.stmts, scalars);
                     self.add(results, |_| 0);
                 }
-                Stmt::Store { .. } | Stmt::Prefetch(_) | Stmt::Barrier => {}
+                Stmt::Store { .. } | Stmt::Prefetch(_) | Stmt::Barrier | Stmt::Escape(_) => {}
             }
         }
     }

@@ -87,6 +87,7 @@ impl Rewriter<'_> {
                 self.unrolled(shape, &initial).unwrap_or_else(|| self.repeat(shape, &initial))
             }
             (Stmt::Prefetch(access), _) => return b.prefetch(access.memory, self.get(access.index)),
+            (&Stmt::Escape(escape), _) => return b.escape(escape),
             _ => return b.barrier(),
         };
         self.bind(stmt.results(), &results);

@@ -258,7 +258,12 @@ impl<'a> Parser<'a> {
         } else if self.eat("prefetch") {
             Ok(Stmt::Prefetch(self.access()?))
         } else {
-            self.take("a statement", |token| (token == "barrier").then_some(Stmt::Barrier))
+            self.take("a statement", |token| match token {
+                "barrier" => Some(Stmt::Barrier),
+                "exit" => Some(Stmt::Escape(crate::Escape::Exit)),
+                "call" => Some(Stmt::Escape(crate::Escape::Call)),
+                _ => None,
+            })
         }
     }
 

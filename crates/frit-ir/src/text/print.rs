@@ -166,6 +166,8 @@ impl Printer<'_, '_> {
             }
             Stmt::Prefetch(access) => self.line(format_args!("prefetch {access}")),
             Stmt::Barrier => self.line("barrier"),
+            Stmt::Escape(crate::Escape::Exit) => self.line("exit"),
+            Stmt::Escape(crate::Escape::Call) => self.line("call"),
         }
     }
 }

@@ -54,7 +54,7 @@ impl Source {
     }
 }
 
-fn fields<'a>(array: &'a Theirs<'_>) -> &'a PyArrayObject_fields {
+pub fn fields<'a>(array: &'a Theirs<'_>) -> &'a PyArrayObject_fields {
     // SAFETY: it is a live array, and no Python code runs while the reference is in use.
     unsafe { &(*array.as_array_ptr()).fields }
 }

@@ -125,8 +125,12 @@ impl<'py> Signature<'py> {
 
     #[inline(always)]
     fn array(&mut self, array: &Array) -> bool {
+        self.array_within(array, MOST_ELEMENTS.get(self.py))
+    }
+
+    #[inline(always)]
+    fn array_within(&mut self, array: &Array, most: usize) -> bool {
         let py = self.py;
-        let most = MOST_ELEMENTS.get(py);
         let dtype = array.dtype(py);
         let flags = dtype as u64 | u64::from(array.is_scalar) << 8 | u64::from(array.is_writable.get(py)) << 9;
         let add = |value: &AnyArray, layout: Option<&Layout>| {
@@ -188,7 +192,7 @@ impl<'py> Signature<'py> {
         );
         for (nth, object) in objects.into_iter().enumerate() {
             if let Some(array) = Array::of_object(object) {
-                if self.array(array) {
+                if self.array_within(array, MOST_ELEMENTS.get(self.py) / super::FUSED_SOONER) {
                     continue;
                 }
                 return false;

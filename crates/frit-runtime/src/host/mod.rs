@@ -15,7 +15,7 @@ use frit_ir::{Capabilities, DType, RowSort, Verified};
 use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Multiplier};
 use crate::{Error, headroom, settings};
 
-pub(crate) use workers::spread;
+pub(crate) use workers::{spread, spread_watching};
 
 pub(crate) const FAMILY: Family = Family { name: "host", members, may_be_default: |_| false, chosen, open };
 

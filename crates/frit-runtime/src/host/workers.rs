@@ -33,6 +33,8 @@ const AWAKE_TIME: Duration = Duration::from_micros(200);
 const CROWDED_DELAY: Duration = Duration::from_micros(500);
 /// For so long it then sleeps where it would yield. Once woken it gets its core at once, and after yielding only in its turn.
 const CROWDED_TIME: Duration = Duration::from_millis(100);
+/// The time between two looks for an interruption, while the caller waits.
+const WATCH_PERIOD: Duration = Duration::from_millis(50);
 /// The polls between two looks at the clock: a microsecond or two.
 const POLLS: u32 = 32;
 
@@ -168,7 +170,16 @@ pub(crate) fn spread(items: usize, work: u64, task: &Task<'_>) -> Result<(), Err
     }
     match useful_threads(items, work)? {
         1 => task(0..items),
-        threads => spread_over(threads, items, work, task),
+        threads => spread_over(threads, items, work, task, &|| {}),
+    }
+}
+
+/// As [`spread`], for a task that watches for interruptions itself. While the caller waits for other threads, it calls
+/// `watch` now and then.
+pub(crate) fn spread_watching(items: usize, work: u64, task: &Task<'_>, watch: &dyn Fn()) -> Result<(), Error> {
+    match useful_threads(items, work)? {
+        1 => task(0..items),
+        threads => spread_over(threads, items, work, task, watch),
     }
 }
 
@@ -186,7 +197,7 @@ fn spread_in_rounds(items: usize, work: u64, task: &Task<'_>) -> Result<(), Erro
     })
 }
 
-fn spread_over(threads: usize, items: usize, work: u64, task: &Task<'_>) -> Result<(), Error> {
+fn spread_over(threads: usize, items: usize, work: u64, task: &Task<'_>, watch: &dyn Fn()) -> Result<(), Error> {
     let workers = &hire(threads - 1)?[..threads - 1];
     let share = items.div_ceil(threads);
     let chunk = (share / CHUNKS_PER_SHARE).max(items.div_ceil((work / WORK_PER_CHUNK).min(items as u64) as usize));
@@ -207,7 +218,9 @@ fn spread_over(threads: usize, items: usize, work: u64, task: &Task<'_>) -> Resu
         let mailbox = worker.mailbox;
         if mailbox.fetch_update(AcqRel, Acquire, |offer| (offer == address).then_some(IDLE)) == Err(address + TAKEN) {
             // It is on its last chunk.
-            poll(Duration::MAX, || mailbox.load(Acquire) != address + TAKEN);
+            while !poll(WATCH_PERIOD, || mailbox.load(Acquire) != address + TAKEN) {
+                watch();
+            }
         }
     }
     match job.failure.into_inner().unwrap_or_else(PoisonError::into_inner) {

@@ -4,6 +4,7 @@
 #![allow(missing_docs, reason = "the fields and methods that are passed on here are the crate's own")]
 
 mod bytes;
+pub mod compiled;
 mod computation;
 mod direct;
 mod interpreter;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use frit_fusion::Dims;
+use frit_fusion::{Dims, ElementOp};
 use smallvec::SmallVec;
 
 use super::node::{Node, Op, Source, State};
@@ -71,7 +71,36 @@ impl Evaluator {
     }
 }
 
+/// An element-wise operation of a [formula](Recipe::formula).
+pub struct Term {
+    /// What is done.
+    pub op: ElementOp,
+    /// The types of the operands and of the result.
+    pub types: [DType; 2],
+    /// Each is the number of a placeholder or of a term, which are counted on after those; or else a constant's bits.
+    pub operands: Vec<Result<usize, u64>>,
+}
+
 impl Recipe {
+    /// The steps and the number of the result, if all are element-wise.
+    pub fn formula(&self) -> Option<(Vec<Term>, usize)> {
+        let operand = |part: &Part| match *part {
+            Part::Made(nth) => Some(Ok(nth)),
+            Part::Constant(Source::Scalar(bits)) => Some(Err(bits)),
+            Part::Constant(_) => None,
+        };
+        let term = |step: &Step| {
+            let (op, from) = match step.op {
+                Op::Element(op, from) => (op, from),
+                Op::Fill => (ElementOp::Cast, step.dtype),
+                _ => return None,
+            };
+            let operands = step.operands.iter().map(operand).collect::<Option<_>>()?;
+            Some(Term { op, types: [from, step.dtype], operands })
+        };
+        Some((self.steps.iter().map(term).collect::<Option<_>>()?, operand(&self.result)?.ok()?))
+    }
+
     /// The operands are like the placeholders.
     pub(crate) fn follow(&self, mut made: SmallVec<[Arc<Node>; 16]>) -> Result<Arc<Node>> {
         let source = |part: &Part, made: &[Arc<Node>]| match part {

@@ -10,7 +10,7 @@ use super::Scalar;
 use super::expansion::{Passed, dtype, interned};
 use crate::any::elementwise::{common_shape, spread};
 use crate::error::{Call, refuse};
-use crate::graph::{Node, Op, Operands, Source};
+use crate::graph::{Node, Op, Operands, Queue, Source};
 use crate::{AnyArray, Array, DType, Error, Result, shape};
 
 /// What a `#[func]` can return to `map`: a scalar, or tuples and arrays of scalars. Each becomes an [`Array`].
@@ -61,20 +61,40 @@ macro_rules! tuples {
 tuples!((A) (A B) (A B C) (A B C D) (A B C D E) (A B C D E F) (A B C D E F G) (A B C D E F G H));
 
 /// A func that is known to lower.
-struct Func {
+pub struct Func {
     definition: Definition,
     parameters: Vec<DType>,
     effort: Effort,
 }
 
 impl Func {
-    fn new(definition: Definition, parameters: Vec<DType>) -> Result<Self, String> {
+    /// The func for arguments of these types, or why it doesn't lower.
+    pub fn new(definition: Definition, parameters: Vec<DType>) -> Result<Self, String> {
         let b = Builder::new("trial", 1, 1);
         let arguments: Vec<_> = parameters.iter().map(|&dtype| (dtype, b.scalar(Type::of(dtype)))).collect();
         let called = definition.call(&b, &arguments);
         let called = called.map_err(|reason| format!("{} can't be mapped: {reason},", definition.name))?;
         let effort = Effort { size: called.size, work: called.work, has_loop: called.has_loop };
         Ok(Self { definition, parameters, effort })
+    }
+
+    /// One of its results for some operands, which have its parameters' types and this shape.
+    fn result(&'static self, result: usize, dtype: DType, applied: &Applied, call: Call) -> Result<Arc<Node>> {
+        let Applied { queue, shape, operands } = applied;
+        shape::check_size(shape, dtype, call)?;
+        let op = Op::Call(Box::new(Callee { function: self, result }));
+        Node::pending(queue, dtype, shape.clone(), op, operands.clone())
+    }
+
+    /// Its results, which have these types, for arguments whose types are checked only now.
+    pub fn map(&'static self, results: &[DType], arguments: &[Passed<'_>]) -> Result<Vec<AnyArray>> {
+        let call = Call::new("map");
+        if arguments.iter().map(Passed::dtype).collect::<Result<Vec<_>>>()? != self.parameters {
+            refuse!(call, Type, "{} takes {:?},", self.definition.name, self.parameters);
+        }
+        let applied = operands(arguments, call)?;
+        let result = |(nth, &dtype)| AnyArray::new(self.result(nth, dtype, &applied, call));
+        Ok(results.iter().enumerate().map(result).collect())
     }
 }
 
@@ -101,26 +121,29 @@ impl ScalarFunction for Func {
 #[doc(hidden)]
 pub fn map<M: Mapped, F: FnOnce() -> Definition + 'static>(define: F, arguments: &[Passed<'_>]) -> M::Arrays {
     let call = Call::new("map");
-    let prepared = operands(arguments, call).and_then(|(model, shape, operands)| {
+    let prepared = operands(arguments, call).and_then(|applied| {
         let parameters = || arguments.iter().filter_map(|argument| argument.dtype().ok()).collect();
         match interned::<F, _>(|| Func::new(define(), parameters())) {
-            Ok(func) => Ok((model.queue, shape, operands, func)),
+            Ok(func) => Ok((func, applied)),
             Err(reason) => refuse!(call, Kernel, "{reason}"),
         }
     });
     let mut results = 0..;
     M::arrays(&mut |dtype| {
-        let result = results.next().unwrap_or_default();
-        AnyArray::new(prepared.as_ref().map_err(Error::clone).and_then(|(queue, shape, operands, func)| {
-            shape::check_size(shape, dtype, call)?;
-            let op = Op::Call(Box::new(Callee { function: *func, result }));
-            Node::pending(queue, dtype, shape.clone(), op, operands.clone())
-        }))
+        let nth = results.next().unwrap_or_default();
+        let prepared = prepared.as_ref().map_err(Error::clone);
+        AnyArray::new(prepared.and_then(|(func, applied)| func.result(nth, dtype, applied, call)))
     })
 }
 
-/// One of the arrays, their common shape, and all the arguments with that shape or with no axes.
-fn operands<'a>(arguments: &'a [Passed<'_>], call: Call) -> Result<(&'a Arc<Node>, Dims, Operands)> {
+/// A func's arguments, which have their common shape or no axes.
+struct Applied {
+    queue: &'static Queue,
+    shape: Dims,
+    operands: Operands,
+}
+
+fn operands(arguments: &[Passed<'_>], call: Call) -> Result<Applied> {
     let nodes: Vec<&Arc<Node>> = arguments.iter().filter_map(Passed::node).collect::<Result<_>>()?;
     let Some(&model) = nodes.first() else { refuse!(call, Type, "at least one argument must be an array") };
     let shape = common_shape(&nodes, call)?;
@@ -129,5 +152,5 @@ fn operands<'a>(arguments: &'a [Passed<'_>], call: Call) -> Result<(&'a Arc<Node
         array => spread(array.node().expect("what isn't a scalar is an array")?.clone(), &shape, call),
     };
     let operands = arguments.iter().map(operand).collect::<Result<_>>()?;
-    Ok((model, shape, operands))
+    Ok(Applied { queue: model.queue, shape, operands })
 }

@@ -15,7 +15,7 @@ mod builtins;
 #[doc(hidden)]
 pub mod expansion;
 mod halves;
-mod map;
+pub(crate) mod map;
 mod memory;
 pub(crate) mod scalar;
 

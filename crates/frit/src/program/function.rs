@@ -152,9 +152,15 @@ impl Function {
     /// to those that are `&mut`, and does nothing else that its language leaves undefined.
     #[track_caller]
     pub unsafe fn launch_unchecked(&self, grid: Grid, arguments: impl Arguments) -> Result<()> {
-        let call = Call::new("launch_unchecked");
-        let mut arguments = arguments.all_passed();
-        let (launch, device) = self.prepare(&mut arguments, call)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_passed(grid, &mut arguments.all_passed(), Call::new("launch_unchecked")) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch_unchecked`](Self::launch_unchecked).
+    pub(crate) unsafe fn launch_passed(&self, grid: Grid, arguments: &mut [Passed<'_>], call: Call) -> Result<()> {
+        let (launch, device) = self.prepare(arguments, call)?;
         match &self.code {
             // SAFETY: the caller's promise.
             Code::Rust(def) => unsafe { def.0.launch(launch, grid, false, call) },

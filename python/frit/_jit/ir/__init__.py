@@ -1,0 +1,1 @@
+"""The loop form: a function as loops over arrays, in which subscripts are still apart and integers are still sums."""

@@ -1,0 +1,172 @@
+"""Decides how each loop runs where the arrays are on a GPU. The function's own code stays on the host, and launches kernels."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..front.context import Context
+from ..ir.builder import Place
+from ..ir.nodes import For, Line, Value, While, effects_of, walk
+from ..ir.rewriter import Rewriter, without_dead_code
+from ..ir.types import I64
+from .parallel import Piece, Scheduler
+
+_GROUP_SIZE = 256
+# The work-items of a reduction, each of which takes many turns: about as many as a large GPU holds at once.
+_REDUCING_ITEMS = 1 << 18
+
+
+class NeedsHostError(Exception):
+    """A function has a loop that a GPU can't run."""
+
+
+def _storages(loop: For | While) -> dict[Value, bool]:
+    """Those on the GPU that a loop accesses, and whether each is written."""
+    accesses = (each for each in walk([loop]) if isinstance(each, Value) and each.op in ("load", "store"))
+    return {each.args[0]: each.args[0] in effects_of(loop).stores for each in accesses if not each.args[0].detail.is_on_host}
+
+
+class GpuScheduler(Scheduler):
+    def __init__(self, b: Context, notes: dict[Line, str], widths: list[int], group_size: int) -> None:
+        super().__init__(b, notes)
+        self.lanes = 32 if 32 in widths else widths[-1]
+        self.group_size = min(_GROUP_SIZE, group_size)
+
+    def _fetched(self, storage: Value, first: Value, count: Value) -> Value:
+        """A vector on the host with elements of a storage, from an index on."""
+        b, type = self.b, storage.type
+        root = b.pin("allocate", I64, (count,), (type, True))
+        b.pin("fetch", I64, (storage.args[0], b.mul(first, b.integer(type.real.size)), b.mul(count, b.integer(type.size)), root))
+        return self.vector(type, root, True)
+
+    def load(self, old: Value, place: Place) -> Value:
+        b, (storage, *subscripts) = self.b, place
+        if storage.detail.is_on_host or place in b.available:
+            return b.load(place)
+        index = storage.args[1]
+        for subscript, stride in zip(subscripts, storage.args[2:], strict=True):
+            index = b.add(index, b.mul(subscript, stride))
+        return b.load((self._fetched(storage, index, b.one), b.zero))
+
+    def store(self, old: Value, place: Place, value: Value) -> None:
+        b = self.b
+        if place[0].detail.is_on_host:
+            b.store(place, value)
+            return
+        single = b.loop(b.zero, b.one, lambda _: b.store(place, value), "array")
+        single.reductions = ()
+        GpuScheduler(b, self.notes, [self.lanes], self.group_size)._launch(single)
+
+    def _hindrance(self, loop: For) -> str:
+        effects = effects_of(loop)
+        if not effects.ops.isdisjoint(("allocate", "call")):
+            return self.obstacle(loop) or "it makes arrays whose shapes aren't small constants, or calls a library"
+        if any(storage.args[0].newest >= loop.serial for storage in _storages(loop)):
+            return self.obstacle(loop) or "which array it accesses changes from turn to turn"
+        return self.obstacle(loop) or ("a turn may raise after others have written, and it isn't a `prange`" * self.must_stop_exactly(loop))
+
+    def _has_work_for_gpu(self, loop: For | While) -> bool:
+        is_launched = lambda each: isinstance(each, For) and each is not loop and not self._hindrance(each) and bool(_storages(each))  # noqa: E731
+        return "call" in effects_of(loop).ops or any(map(is_launched, walk([loop])))
+
+    def loop(self, old: For) -> None:
+        unordered, reason = self.unordered, self._hindrance(old)
+        self.enter(old)
+        if not reason and (old.kind == "prange" or _storages(old)):
+            self.note(old, "on the GPU")
+            self._launch(old)
+        elif _storages(old) and (old.kind == "prange" or not self._has_work_for_gpu(old)):
+            raise NeedsHostError(f"the loop at {old.counter.line} can't run on a GPU, since {reason}")
+        else:
+            self.note(old, f"in order, on the host{': ' * bool(reason)}{reason}")
+            super().loop(old)
+        self.unordered = unordered
+
+    def while_loop(self, old: While) -> None:
+        if _storages(old) and not self._has_work_for_gpu(old):
+            raise NeedsHostError(f"a `while` near {self.b.line} goes through elements in order, which a GPU can't")
+        super().while_loop(old)
+
+    def _nest(self, outer: For) -> list[For]:
+        """The loops whose turns become work-items together: each is last in the one before, after loads at most."""
+        nest = [outer]
+        while nest[-1].body and isinstance(inner := nest[-1].body[-1], For):
+            is_first = all(isinstance(each, Value) and each.op == "load" for each in nest[-1].body[:-1])
+            is_regular = max(inner.start.newest, inner.stop.newest) < outer.serial
+            self.enter(nest[-1])
+            is_free = not self.obstacle(inner) and not self.must_stop_exactly(inner)
+            if not (is_first and is_regular and is_free):
+                break
+            nest.append(inner)
+        return nest
+
+    def _launch(self, old: For) -> None:
+        b, nest, reductions = self.b, self._nest(old), old.reductions or ()
+        counts = [b.element("maximum", I64, b.sub(self.value(each.stop), self.value(each.start)), b.zero) for each in nest]
+        rows, columns = b.product(counts[:-1]), counts[-1]
+        # With reductions, so many rows and columns have work-items, and each of those takes several turns.
+        wide, high = columns, rows
+        if reductions:
+            at_least_one = lambda value: b.element("maximum", I64, value, b.one)  # noqa: E731
+            share = b.element("maximum", I64, b.quotient(b.integer(_REDUCING_ITEMS), at_least_one(rows)), b.integer(self.lanes))
+            wide = b.element("minimum", I64, columns, share)
+            high = b.element("minimum", I64, rows, b.quotient(b.integer(_REDUCING_ITEMS), at_least_one(wide)))
+        groups = b.quotient(b.offset(b.mul(wide, high), self.group_size - 1), b.integer(self.group_size))
+        # An exit would leave the others of its sub-group waiting, on a device that emulates shuffles.
+        is_shuffled = "fails" not in effects_of(old).ops and not any(each.is_checked for each in reductions)
+        per_group = self.group_size // self.lanes if is_shuffled else self.group_size
+        count = b.mul(groups, b.integer(per_group))
+        parts = [b.pin("allocate", I64, (count,), (each.cell.type, False)) for each in reductions]
+        buffers: dict[Any, bool] = {}
+        for storage, is_written in _storages(old).items():
+            key = storage.args[0], storage.type.real
+            buffers[key] = is_written or buffers.get(key, False)
+
+        def make(inner: GpuScheduler, given: list[Value]) -> Piece:
+            wide, high, *own_counts = given
+            group, lane = b.pin("group", I64, span=(0, (1 << 31) - 1)), b.pin("lane", I64, span=(0, self.group_size - 1))
+            item = b.add(b.mul(group, b.integer(self.group_size)), lane)
+            roots = [b.parameter(I64) for _ in reductions]
+            cells = inner.partial_cells(reductions)
+            copier = Rewriter(b)
+            copier.values, copier.names = inner.values, inner.names
+            row = b.quotient(item, wide) if len(nest) > 1 else b.zero
+            b.branch(b.less(item, b.mul(wide, high)), lambda: _turns(copier, nest, own_counts, (row, b.sub(item, b.mul(row, wide))), (high, wide) if reductions else None))
+            for reduction, cell, root in zip(reductions, cells, roots, strict=True):
+                part, value = inner.vector(cell.type, root, False), b.get(cell)
+                if is_shuffled:
+                    value, width = inner.across_lanes(reduction, value, self.lanes), b.integer(self.lanes)
+                    b.branch(b.equal(b.modulo(lane, width), b.zero), lambda: b.store((part, b.quotient(item, width)), value))  # noqa: B023
+                else:
+                    b.store((part, item), value)
+            own = [(copier.value(root), type, is_written) for (root, type), is_written in buffers.items()]
+            own += [(root, cell.type.real, True) for root, cell in zip(roots, cells, strict=True)]
+            return Piece(without_dead_code(b.block), [], self.lanes, self.group_size, own)
+
+        self.launch(old, (groups, b.zero), [wide, high, *counts], make, [*(self.value(root) for root, _ in buffers), *parts])
+        on_gpu = [self.vector(each.cell.type, root, False) for each, root in zip(reductions, parts, strict=True)]
+        self.fold_parts(reductions, [self._fetched(part, b.zero, count) for part in on_gpu], count)
+
+
+def _turns(copier: Rewriter, nest: list[For], counts: list[Value], first: tuple[Value, Value], steps: tuple[Value, Value] | None) -> None:
+    """A work-item's turns of a nest. It has a first row and column, and perhaps steps to its next."""
+    b = copier.b
+
+    def every(nth: int, count: Value, body: Callable[[Value], None]) -> None:
+        if steps is None or count is b.one:
+            body(first[nth])
+        else:
+            turns = b.offset(b.quotient(b.offset(b.sub(count, first[nth]), -1), steps[nth]), 1)
+            b.repeat(b.zero, turns, lambda turn: body(b.add(first[nth], b.mul(turn, steps[nth]))))
+
+    def row(number: Value) -> None:
+        counters = []
+        for count in reversed(counts[1:-1]):
+            outer = b.quotient(number, count)
+            counters.append(b.sub(number, b.mul(outer, count)))
+            number = outer
+        for loop, counter in zip(nest[:-1], [number, *reversed(counters)], strict=False):
+            copier.values[loop.counter] = b.add(copier.value(loop.start), counter)
+            copier.block(loop.body[:-1])
+        every(1, counts[-1], lambda column: copier.turn(nest[-1], b.add(copier.value(nest[-1].start), column)))
+
+    every(0, b.product(counts[:-1]), row)
