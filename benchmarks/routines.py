@@ -93,7 +93,7 @@ def main() -> None:
             continue
         every, tenth = tasks(*case), tasks(*cases(N // 10)[name])["frit"]
         np.testing.assert_allclose(
-            every["frit"][0]().to_numpy(), every["PyTorch"][0]().cpu().numpy(), rtol=2e-3, atol=1e-6
+            frit.to_numpy(every["frit"][0]()), every["PyTorch"][0]().cpu().numpy(), rtol=2e-3, atol=1e-6
         )
         times = medians({**every, "tenth": tenth})
         growth = times["frit"] / times["tenth"], extra_bytes(every["frit"]) / extra_bytes(tenth)

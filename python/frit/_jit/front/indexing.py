@@ -240,9 +240,9 @@ def _set_masked(b: Context, x: Array, mask: Array, value: Held) -> None:
     if is_number(value):
         view = arrays.to_write(b, x, *([] if isinstance(mask, Lazy) and mask.is_named else [mask]))
         element = numbers.converted(b, value, view.type, is_stored=True)
-        spread = arrays.rearranged(b, mask, (*mask.shape, *[b.one] * len(inner)), lambda at: at[: len(mask.shape)])
+        axes = len(mask.shape)
+        spread = arrays.rearranged(b, mask, (*mask.shape, *[b.one] * len(inner)), lambda at: at[:axes])
         new = elementwise.mapped(b, view.type, [spread, view], lambda holds, old: b.select(holds, element, old))
-        del spread, mask
         elementwise.assign(b, view, new)
         return
     if b.is_on_gpu:

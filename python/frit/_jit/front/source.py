@@ -5,7 +5,7 @@ import dis
 import inspect
 import weakref
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 from ..errors import refusal
@@ -14,7 +14,7 @@ from .liveness import Liveness
 
 # What the compiler adds or chooses by the rest of the module, as when a name there is imported.
 _INCIDENTAL = frozenset(
-    ["PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP", "COPY_FREE_VARS", "RESUME", "NOT_TAKEN", "POP_TOP"]
+    ["PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP", "COPY_FREE_VARS", "RESUME", "NOT_TAKEN", "POP_TOP", "KW_NAMES"]
 )
 
 
@@ -48,17 +48,27 @@ def _meaning(code: CodeType, asserts: set[int]) -> set[Any]:
                 is_jump = step.opcode in dis.hasjrel
                 if not is_jump and not isinstance(step.argval, CodeType) and "<locals>" not in str(step.argval):
                     is_access = step.opname.startswith(("LOAD_", "STORE_", "RETURN_"))
-                    found.add((place, step.opname[:5] if is_access else step.opname, repr(step.argval)))
+                    # The place of a method's call starts at its name or at its object.
+                    end = place.end_lineno, place.end_col_offset
+                    found.add((end, step.opname[:5] if is_access else step.opname, repr(step.argval)))
     return {item for item in found if item[2] != "None"}
 
 
-def _is_compiled_to(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
-    outer: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}): pass")
-    outer.body[0].body = [node if isinstance(node, ast.FunctionDef) else ast.copy_location(ast.Expr(node), node)]
+def _bytecode(code: CodeType) -> list[Any]:
+    constants = lambda each: repr([x for x in each.co_consts if not isinstance(x, CodeType)])  # noqa: E731
+    return [(each.co_code, each.co_names, each.co_varnames, constants(each)) for each in _codes(code)]
+
+
+def _is_compiled_to(node: ast.FunctionDef | ast.Lambda, function: Any) -> bool:
+    code = function.__code__
+    # Python compiles a method call otherwise where the module has imported its object.
+    names = {name for each in _codes(code) for name in each.co_names}
+    imports = "".join(f"import {name}\n" for name in names if isinstance(function.__globals__.get(name), ModuleType))
+    outer: Any = ast.parse(f"{imports}def outer({', '.join(code.co_freevars)}): pass")
+    outer.body[-1].body = [node if isinstance(node, ast.FunctionDef) else ast.copy_location(ast.Expr(node), node)]
     module = compile(outer, code.co_filename, "exec", flags=code.co_flags & _FUTURE_FLAGS, dont_inherit=True)
     candidates = [each for each in list(_codes(module))[2:] if each.co_name == code.co_name]
-    parts = lambda code: [(x.co_code, x.co_names, x.co_varnames, repr([c for c in x.co_consts if not isinstance(c, CodeType)])) for x in _codes(code)]  # noqa: E731
-    if any(parts(each) == parts(code) for each in candidates):
+    if any(_bytecode(each) == _bytecode(code) for each in candidates):
         return True
     statements = (each for each in ast.walk(node) if isinstance(each, ast.Assert))
     asserts = {line for each in statements for line in range(each.lineno, (each.end_lineno or 0) + 1)}
@@ -89,7 +99,7 @@ def source_of(function: Any) -> Source:
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise refusal("a generator or a coroutine can't be compiled: fill an array, and return that", line)
     try:
-        nodes = [node for node in _candidates(code) if _is_compiled_to(node, code)]
+        nodes = [node for node in _candidates(code) if _is_compiled_to(node, function)]
     except OSError:
         raise refusal(f"the source of {code.co_name} can't be found: put it in a file or a notebook", line) from None
     except (SyntaxError, IndexError, inspect.tokenize.TokenError):  # type: ignore[attr-defined]
