@@ -84,7 +84,7 @@ class Writer:
             return self.part(bounds)
         x, y = self.vector(bounds, depth - 1), self.vector(bounds, depth - 1)
         gathered = f"{self.pick(*VECTORS)}[k[{bounds[0]}:{bounds[1]}]]"
-        return self.pick(f"({x} + {y})", f"({x} * 0.5)", f"({x} - {self.element()})", f"np.minimum({x}, {y})", f"np.where({x} > 0, {y}, 1)", f"({x} * {gathered})")
+        return self.pick(f"({x} + {y})", f"({x} * 0.5)", f"({x} - {self.element()})", f"(np.minimum({x}, {y}) + 0)", f"np.where({x} > 0, {y}, 1)", f"({x} * {gathered})")
 
     def bounds(self):
         return self.pick(("0", "n - 1"), ("1", "n - 1"), ("0", self.counter()), (self.counter(), "n - 1"), ("2", "5"))
@@ -142,7 +142,7 @@ class Writer:
             self.line(self.pick(
                 "a, b = b, a", "t = a * 0.5 + t", "t, b = b, t", "s = s * 0.5 + x", "r = s", "r[1] += y", "s, r = r, s", f"s[{self.counter()} % 3] {op} {self.real()}",
                 f"p = np.sum({self.vector(bounds)} > 0.1)", f"y = {self.vector(bounds)}.max()", f"k[{self.index()}] = {self.integer()} % n", "w[1:] = m[:-1] + w[:-1]",
-                "w = m.T * 0.5", f"t[t > {self.real(0)}] = 0.25", "t = t.copy()", f"assert {self.condition()} or n > 0",
+                "w = m.T * 0.5", f"t[t > {self.real(0)}] = 0.25", "t = t.copy()", f"t[a > 0] = b[a > 0] * {self.real(0)}", "b[t > 0] += t[t > 0]", "p = np.sum(a[b > 0] > 0)", f"assert {self.condition()} or n > 0",
             ))  # fmt: skip
 
     def function(self):

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from .errors import refusal
 from .expansions import Expansions
 from .ir.builder import Builder
-from .ir.facts import NO_FACTS, difference, greatest
+from .ir.facts import no_facts, difference, greatest
 from .ir.nodes import Block, Cell, For, If, Label, Line, Scope, Value, While, effects_in, effects_of
 from .ir.types import BOOL, I64, U64, Type
 
@@ -42,7 +42,7 @@ class Emitter:
 
     def __init__(self, b: Builder, parameters: int) -> None:
         self.b, self.expansions = b, Expansions(b)
-        b.facts = NO_FACTS
+        b.facts = no_facts()
         self.line = b.line
         self.parameters = self.variables = parameters
         self._free: list[int] = []

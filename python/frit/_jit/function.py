@@ -18,7 +18,7 @@ from .front.context import Context, Lessons
 from .front.held import Registers, is_tuple, like
 from .front.source import source_of
 from .front.statements import Translator
-from .ir.facts import NO_FACTS
+from .ir.facts import no_facts
 from .ir.nodes import For, Line, walk
 from .ir.rewriter import Rewriter, without_dead_code
 from .loops.gpu import GpuScheduler, NeedsHostError
@@ -133,7 +133,7 @@ class Jitted(Compiled):
         _, widths, in_register, group_size = _frit.Code.traits(device)
 
         def passed(rewriter: Rewriter, body: Any) -> Any:
-            with b.inside([], NO_FACTS) as block:
+            with b.inside([], no_facts()) as block:
                 rewriter.block(body)
             return without_dead_code(block)
 
@@ -143,7 +143,7 @@ class Jitted(Compiled):
             piece = Piece(passed(GpuScheduler(b, report.notes, widths, group_size), body), parameters.words, 8, 8)
         else:
             scheduler = HostScheduler(b, report.notes, in_register, body)
-            with b.inside([], NO_FACTS):
+            with b.inside([], no_facts()):
                 scheduler.block(body)
                 piece = scheduler.piece(parameters.words)
         for loop in sorted({each.counter.line: each for each in walk(body) if isinstance(each, For) and each.kind == "prange" and each.reason}.values(), key=lambda each: each.serial):
@@ -190,7 +190,7 @@ class Jitted(Compiled):
         finally:
             for identity in {id(x._owner if _is_on_gpu(x) else x) for x in written} & copies.keys():
                 original, copy = copies[identity]
-                original[...] = copy if _is_on_gpu(original) else to_numpy(copy)
+                original[...] = to_numpy(copy)
         return _each_array(result, lambda x: self._returned(x, copies, gpu))
 
     @staticmethod

@@ -22,7 +22,7 @@ from .front.flow import UnreachableError
 from .front.held import Held, Scalar, described, is_tuple, leaves, like
 from .front.source import source_of
 from .front.statements import Translator
-from .ir.facts import NO_FACTS
+from .ir.facts import no_facts
 from .ir.nodes import Block, Value, walk
 from .ir.rewriter import Rewriter, without_dead_code
 from .ir.types import I64, WEAK, type_of
@@ -134,7 +134,7 @@ class _Language(Compiled):
         values = [numbers.converted(b, x, kind_of(x)[0]) for x in leaves(result) if is_number(x)]
         b.pin("return", args=tuple(values))
         translated = without_dead_code(b.block)
-        with b.inside([], NO_FACTS) as block:
+        with b.inside([], no_facts()) as block:
             Rewriter(b).block(translated)
         *body, last = without_dead_code(block)
         assert isinstance(last, Value)

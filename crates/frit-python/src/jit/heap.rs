@@ -34,6 +34,8 @@ pub enum Owner {
 pub struct Heap<'a> {
     /// The blocks of the arguments, which stay.
     pub given: SmallVec<[Block; 4]>,
+    /// For each of our arrays among them that is on the host, the address of the NumPy array that shows it, and itself.
+    pub lent: SmallVec<[(usize, Py<Array>); 4]>,
     made: Vec<Block>,
     /// The heap of the code that has launched this.
     outer: Option<&'a Heap<'a>>,

@@ -226,6 +226,8 @@ impl Placed {
         };
         if !is_ours {
             return Ok(theirs.into_any());
+        } else if let Some((_, argument)) = heap.lent.iter().find(|(address, _)| *address == theirs.as_ptr().addr()) {
+            return Ok(argument.bind(py).clone().into_any());
         }
         wrap(theirs, &host()?)?.map_or_else(|theirs| Ok(theirs.into_any()), |ours| Ok(Bound::new(py, ours)?.into_any()))
     }

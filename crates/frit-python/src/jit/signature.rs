@@ -110,7 +110,9 @@ impl<'py> Signature<'py> {
         } else if own.is_scalar {
             self.add_number(own.only_element(py)?, false)?;
         } else if own.can_lend(py) {
-            self.add_theirs(&lend(ours)?, 1)?;
+            let theirs = lend(ours)?;
+            self.heap.lent.push((theirs.as_ptr().addr(), ours.clone().unbind()));
+            self.add_theirs(&theirs, 1)?;
         } else {
             let (placed, block) = Placed::of_ours(ours)?;
             let is_writable = own.is_writable.get(py);

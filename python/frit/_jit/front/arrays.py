@@ -203,7 +203,7 @@ def stored(b: Context, x: Array, *, needs_memory: bool = False) -> View:
     x = resolved(x)
     if isinstance(x, Lazy):
         by_columns = len(x.shape) > 1 and x.fastest == -len(x.shape) and not is_small(x.shape)
-        x.stored = copied(b, x, needs_memory=needs_memory, by_columns=by_columns)
+        x.stored = x.backing or copied(b, x, needs_memory=needs_memory, by_columns=by_columns)
         return x.stored
     return x
 

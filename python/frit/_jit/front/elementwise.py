@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.nodes import For, If, Value, walk
+from ..ir.nodes import For, If, Value, effects_of
 from ..ir.types import Type
 from ..loops.dependence import conditions_for_writing
 from . import arrays, numbers
 from .context import Context, NotInlineError
-from .held import Array, Either, Held, Indices, Lazy, Scalar, Shape, View, described, is_sequence
+from .held import Array, Chosen, Either, Held, Indices, Lazy, Registers, Scalar, Shape, View, described, is_sequence
 
 # A lazy array that costs more than this is stored before it is broadcast.
 _MOST_REPEATED = 4
@@ -103,8 +103,36 @@ def broadcast(b: Context, x: Array, shape: Shape) -> Callable[[Indices], Value]:
     return lambda indices: element([index(axis, indices) for axis in range(len(own))])
 
 
+def chosen_of(x: Held) -> Chosen | None:
+    return x.chosen if isinstance(x, Lazy) and not x.stored else None
+
+
+def choose(vector: Lazy, mask: Lazy, spread: Lazy) -> None:
+    # They keep their values for as long as the vector lives.
+    for x in (mask, spread):
+        x.is_named, x.is_spent = True, False
+    vector.chosen = Chosen(mask, spread)
+
+
+def is_same_mask(b: Context, one: Array, other: Array) -> bool:
+    """Whether two masks are sure to have the same elements."""
+    if one.shape != other.shape:
+        return False
+    with b.inside():
+        anywhere = [b.counter(b.zero, extent) for extent in one.shape]
+        return arrays.reader(b, one)(anywhere) is arrays.reader(b, other)(anywhere)
+
+
 def mapped(b: Context, type: Type, operands: Sequence[Array], compute: Callable[..., Value], cost: int = 1) -> Lazy:
     """An array of what a function gives for the elements of others."""
+    every = [chosen for chosen in map(chosen_of, operands) if chosen]
+    if len(every) == len(operands) and all(is_same_mask(b, every[0].mask, each.mask) for each in every[1:]):
+        packed = [arrays.reader(b, x) for x in operands]
+        result = arrays.lazy(b, type, operands[0].shape, lambda at: compute(*(read(at) for read in packed)), *operands, cost=cost)
+        spreads = [arrays.reader(b, each.spread) for each in every]
+        spread = lambda at: compute(*(read(at) for read in spreads))  # noqa: E731
+        choose(result, every[0].mask, arrays.lazy(b, type, every[0].mask.shape, spread, *(each.spread for each in every), cost=cost))
+        return result
     shape = operands[0].shape if len(operands) == 1 else broadcast_shape(b, [x.shape for x in operands])
     readers = [broadcast(b, x, shape) for x in operands]
     return arrays.lazy(b, type, shape, lambda at: compute(*(read(at) for read in readers)), *operands, cost=cost)
@@ -182,8 +210,13 @@ def assign(b: Context, target: Array, value: Held, *, is_same_kind: bool = False
         return
     with b.inside() as direct:
         write(value)
-    is_unrolled = not any(isinstance(each, For) and any(getattr(s, "op", "") == "store" for s in walk(each.body)) for each in direct)
-    conditions = [] if is_unrolled else conditions_for_writing(b, direct)
+    if isinstance(view.storage, Registers):
+        conditions: list[Value] | None = [] if arrays.is_small(view.shape) else None
+    elif any(isinstance(each, For) and effects_of(each).stores for each in direct):
+        conditions = conditions_for_writing(b, direct)
+    else:
+        # All elements are read before the first is written.
+        conditions = []
     holds = b.false if conditions is None else b.settled(b.all(*conditions))
     if holds is b.true:
         b.splice(direct)

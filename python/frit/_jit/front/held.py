@@ -6,7 +6,7 @@ a module, a function or a type.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ..ir.nodes import Cell, Value, next_serial
 from ..ir.types import Type
@@ -103,6 +103,17 @@ class Lazy:
     # Whether it is a temporary that has been used.
     is_spent: bool = False
     stored: View | None = None
+    # Memory that has its elements already, and that nothing else refers to.
+    backing: View | None = None
+    chosen: "Chosen | None" = None
+
+
+class Chosen(NamedTuple):
+    """Says that a vector has those elements of an array at which a mask holds. A fold of the vector, or its assignment through the
+    same mask, takes these two instead. The code that packs the vector is then dead."""
+
+    mask: Lazy
+    spread: Lazy
 
 
 Array: TypeAlias = View | Lazy

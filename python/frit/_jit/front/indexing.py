@@ -12,6 +12,9 @@ from .elementwise import is_array, is_number
 from .held import Array, Held, Indices, Lazy, Scalar, Shape, View, described, is_sequence, is_tuple
 from .reductions import fold_all
 
+# A mask that costs more than this is stored, since it is read more than once.
+_MOST_RECOMPUTED_MASK = 8
+
 
 class Selection(NamedTuple):
     """The elements that a key names."""
@@ -197,11 +200,38 @@ def _each_chosen(b: Context, mask: Array, count: Value, body: Callable[[Indices,
     arrays.for_each(b, mask.shape, visit, kind="")
 
 
+def _packed(b: Context, x: Array, mask: Array) -> Lazy:
+    """The elements at which a mask of the same shape holds."""
+    if arrays.cost_of(mask) > _MOST_RECOMPUTED_MASK:
+        mask = arrays.stored(b, mask)
+    read, holds = arrays.reader(b, x), arrays.reader(b, mask)
+    own_mask, spread = arrays.lazy(b, BOOL, mask.shape, holds, mask, cost=0), arrays.lazy(b, x.type, mask.shape, read, x, cost=0)
+    count = _count(b, own_mask)
+    # Every element is written, so that no branch is mispredicted, and the last may need a place beyond the end.
+    room, taken = arrays.allocated(b, x.type, (b.offset(count, 1),), needs_memory=True), b.cell(b.zero)
+    taken.low, taken.high = 0, b.product(mask.shape).high
+
+    def visit(indices: Indices) -> None:
+        nth = b.get(taken)
+        # The count could be wrong only if another thread has changed the mask.
+        arrays.write_element(b, room, [b.element("minimum", I64, nth, count)], read(indices))
+        b.set(taken, b.add(nth, b.cast(holds(indices), I64)))
+
+    arrays.for_each(b, mask.shape, visit, kind="")
+    view = View(room.storage, (count,), room.place)
+    result = arrays.lazy(b, x.type, view.shape, arrays.reader(b, view), view, cost=0)
+    result.backing = view
+    elementwise.choose(result, own_mask, spread)
+    return result
+
+
 def get_item(b: Context, x: Array, key: Held) -> Held:
     """`x[key]`"""
     if (mask := _mask_in(b, x, key)) is not None:
         if b.is_on_gpu:
             raise NotInlineError
+        if len(mask.shape) == len(x.shape):
+            return _packed(b, x, mask)
         mask = arrays.stored(b, mask)
         count, inner, read = _count(b, mask), x.shape[len(mask.shape) :], arrays.reader(b, x)
         result = arrays.allocated(b, x.type, (count, *inner), needs_memory=True)
@@ -244,6 +274,11 @@ def _set_masked(b: Context, x: Array, mask: Array, value: Held) -> None:
         spread = arrays.rearranged(b, mask, (*mask.shape, *[b.one] * len(inner)), lambda at: at[:axes])
         new = elementwise.mapped(b, view.type, [spread, view], lambda holds, old: b.select(holds, element, old))
         elementwise.assign(b, view, new)
+        return
+    if (chosen := elementwise.chosen_of(value)) and not inner and elementwise.is_same_mask(b, chosen.mask, mask):
+        view = arrays.stored(b, x)
+        merge = lambda holds, new, old: b.select(holds, b.cast(new, view.type), old)  # noqa: E731
+        elementwise.assign(b, view, elementwise.mapped(b, view.type, [*chosen, view], merge))
         return
     if b.is_on_gpu:
         raise NotInlineError

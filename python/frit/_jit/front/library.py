@@ -102,7 +102,7 @@ def _arrays_in(held: Held) -> Iterator[View | Lazy]:
 
 
 def _type_of(b: Context, name: str, result: Any, samples: list[Any]) -> Any:
-    if isinstance(result, _frit.ndarray):
+    if (type(result) is _frit.ndarray):
         result = to_numpy(result)
     if isinstance(result, tuple | list):
         return like(result, (_type_of(b, name, item, samples) for item in result))
@@ -153,7 +153,7 @@ def _conformed(name: str, result: Any, expected: Any, device: _frit.Device) -> A
         is_several = isinstance(expected, tuple | list)
         return [_conformed(name, *pair, device) for pair in zip(result, expected, strict=True)] if is_several else None
     dtype = expected.type.dtype
-    if not isinstance(result, _frit.ndarray) or device._is_host or expected.axes is None:
+    if not (type(result) is _frit.ndarray) or device._is_host or expected.axes is None:
         result = np.asarray(result) if getattr(result, "_can_lend", True) else to_numpy(result)
     if result.ndim != (expected.axes or 0) or not (result.dtype == dtype or np.can_cast(result.dtype, dtype)):
         if result.dtype == object:
@@ -162,7 +162,7 @@ def _conformed(name: str, result: Any, expected: Any, device: _frit.Device) -> A
     if expected.axes is None:
         return dtype.type(result)
     if not device._is_host:
-        is_there = isinstance(result, _frit.ndarray) and not result._can_lend and result.dtype == dtype
+        is_there = (type(result) is _frit.ndarray) and not result._can_lend and result.dtype == dtype
         return result if is_there and (expected.is_view or result.flags.c_contiguous) else array(result, dtype, order="C", device=device)
     if expected.is_view and result.dtype == dtype:
         return result

@@ -3,6 +3,7 @@
 import builtins
 import cmath
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +17,7 @@ from . import arrays, elementwise, indexing, library, numbers, views
 from .context import Context, NotInlineError
 from .elementwise import as_array, is_array, is_number, kind_of
 from .held import Either, Held, Maybe, Number, Scalar, Turns, described, is_sequence
-from .inline import INLINE, inline, known
+from .inline import INLINE, inline, known, shape_of
 
 _PYTHONS = {"b": bool, "i": int, "f": float, "c": complex}
 
@@ -131,6 +132,47 @@ def reversed_(b: Context, sequence: Held, /) -> Held:
     if isinstance(turns, list):
         return turns[::-1]
     return Turns(b.zero, length(b, turns), lambda i: turns.item(b.sub(b.offset(turns.stop, -1), i)))
+
+
+def _every_combination(b: Context, every: list[Turns]) -> Turns:
+    """Tuples of items, of which the last varies fastest."""
+    lengths, count = [length(b, turns) for turns in every], b.one
+    for own in lengths:
+        b.require(b.fits("mul", count, own), OverflowError, "a loop has too many turns")
+        count = b.mul(count, own)
+
+    def item(number: Value) -> Held:
+        positions = []
+        for own in (b.element("maximum", I64, own, b.one) for own in reversed(lengths[1:])):
+            positions.append(b.modulo(number, own))
+            number = b.quotient(number, own)
+        return tuple(turns.item(b.add(turns.start, i)) for turns, i in zip(every, [number, *reversed(positions)], strict=False))
+
+    return Turns(b.zero, count, item)
+
+
+@inline(itertools.product)
+def product(b: Context, *iterables: Held, repeat: Held = 1) -> Held:
+    # It takes all items before it gives the first, so it doesn't see later writes to them.
+    copies = [arrays.copied(b, x) if is_array(x) and len(x.shape) == 1 else x for x in iterables]
+    every: Any = [turns_of(b, x) for x in copies] * known(repeat)
+    if any(isinstance(turns, list) for turns in every):
+        return list(itertools.product(*(items_of(b, turns) for turns in every)))
+    return _every_combination(b, every)
+
+
+@inline(np.ndindex)
+def ndindex(b: Context, *shape: Held) -> Held:
+    extents = shape_of(b, shape[0] if len(shape) == 1 else shape)
+    return _every_combination(b, [range_(b, Scalar(extent, True)) for extent in extents])
+
+
+@inline(np.ndenumerate)
+def ndenumerate(b: Context, arr: Held) -> Held:
+    view = arrays.stored(b, as_array(b, arr))
+    turns, read = ndindex(b, views.shape(b, view)), arrays.reader(b, view)
+    with_element = lambda at: (at, Scalar(read([x.value for x in at])))  # noqa: E731
+    return Turns(turns.start, turns.stop, lambda i: with_element(turns.item(i)))
 
 
 @inline(len)

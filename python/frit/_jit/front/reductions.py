@@ -1,5 +1,6 @@
 """Folds of arrays along axes, and products of vectors and matrices."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -11,6 +12,8 @@ from .held import Array, Held, Indices, Scalar, Shape, View, fixed_shape
 
 # A fold down the columns takes so many at a time, whose sums stay in the first cache.
 _COLUMNS = 512
+# And so many rows, which memory delivers side by side.
+_ROWS = 4
 # The library multiplies matrices with more products than this sooner, though a call of it takes a few microseconds.
 _MOST_INLINE_PRODUCTS = 24**3
 
@@ -64,8 +67,20 @@ def _down_columns(b: Context, op: str, result: View, inner: Shape, element: Call
 
             b.repeat(b.zero, count, write, "array")
 
+        def add_rows(rows: list[Indices]) -> None:
+            def folded(at: Indices) -> Value:
+                return functools.reduce(lambda total, k: b.element(op, type, total, element(at, k)), rows, read(at))
+
+            each_column(folded)
+
+        def all_rows(before: Indices) -> None:
+            group = b.integer(_ROWS)
+            groups = b.quotient(inner[-1], group)
+            b.repeat(b.zero, groups, lambda nth: add_rows([[*before, b.offset(b.mul(nth, group), k)] for k in range(_ROWS)]))
+            b.repeat(b.mul(groups, group), inner[-1], lambda k: add_rows([[*before, k]]))
+
         each_column(lambda _: _identity(b, op, type))
-        arrays.for_each(b, inner, lambda k: each_column(lambda at: b.element(op, type, read(at), element(at, k))), kind="")
+        arrays.for_each(b, inner[:-1], all_rows, kind="")
 
     arrays.for_each(b, (*result.shape[:-1], b.quotient(b.offset(columns, _COLUMNS - 1), width)), strip)
 
@@ -79,6 +94,10 @@ def folded(b: Context, op: str, x: Array, axes: Sequence[int], *, keeps_axes: bo
     if op in ("minimum", "maximum"):
         message = f"zero-size array to reduction operation {op} which has no identity"
         b.require(b.all(*(b.less(b.zero, extent) for extent in inner)), ValueError, message)
+    if (chosen := elementwise.chosen_of(x)) and axes:
+        identity = _identity(b, op, x.type)
+        total = Scalar(fold_all(b, op, elementwise.mapped(b, x.type, chosen, lambda holds, value: b.select(holds, value, identity))))
+        return arrays.lazy(b, x.type, (b.one,), lambda _: total.value) if keeps_axes else total
     if kept and b.is_on_gpu and not b.is_in_prange and not arrays.is_small(inner):
         raise NotInlineError
     read, type = arrays.reader(b, x), x.type

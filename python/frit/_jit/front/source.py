@@ -62,7 +62,7 @@ def _bytecode(code: CodeType) -> list[Any]:
 def _is_compiled_to(node: ast.FunctionDef | ast.Lambda, function: Any) -> bool:
     code = function.__code__
     # Python compiles a method call otherwise where the module has imported its object.
-    names = {name for each in _codes(code) for name in each.co_names}
+    names = {name for each in _codes(code) for name in each.co_names if name.isidentifier()}
     imports = "".join(f"import {name}\n" for name in names if isinstance(function.__globals__.get(name), ModuleType))
     outer: Any = ast.parse(f"{imports}def outer({', '.join(code.co_freevars)}): pass")
     outer.body[-1].body = [node if isinstance(node, ast.FunctionDef) else ast.copy_location(ast.Expr(node), node)]

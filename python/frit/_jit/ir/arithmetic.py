@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .facts import NO_FACTS, Form, difference, form_of, greatest, least, plus
+from .facts import no_facts, Form, difference, form_of, greatest, least, plus
 from .nodes import Value
 from .types import BOOL, F32, F64, I32, I64, Type
 
@@ -61,7 +61,7 @@ class Arithmetic:
 
     def __init__(self) -> None:
         self._shared: dict[Any, Value] = {}
-        self.facts = NO_FACTS
+        self.facts = no_facts()
         self.true, self.false = self.constant(BOOL, True), self.constant(BOOL, False)
         self.zero, self.one = self.integer(0), self.integer(1)
 
@@ -168,6 +168,11 @@ class Arithmetic:
 
     def settled(self, condition: Value) -> Value:
         """A constant if the facts decide a condition, and else what is left of it."""
+        if (known := self.facts.settled.get(condition)) is None:
+            known = self.facts.settled[condition] = self._settled(condition)
+        return known
+
+    def _settled(self, condition: Value) -> Value:
         op, args = condition.op, condition.args
         if (known := self.facts.truths.get(condition)) is not None:
             return self.true if known else self.false

@@ -84,12 +84,14 @@ def _by_definition(term: Value) -> list[Form]:
 class Facts:
     """What holds at one place. It never changes, so it can be kept."""
 
-    __slots__ = ("_forms", "truths")
+    __slots__ = ("_forms", "settled", "truths")
 
     def __init__(self, forms: dict[Value, tuple[Form, ...]], truths: dict[Value, bool]) -> None:
         # For each term, the forms with it that aren't negative, the latest first.
         self._forms = forms
         self.truths = truths
+        # What has been found to be left of some conditions here.
+        self.settled: dict[Value, Value] = {}
 
     def with_forms(self, *forms: Form) -> "Facts":
         """These facts, and that some forms aren't negative."""
@@ -108,7 +110,7 @@ class Facts:
     def given(self, condition: Value, holds: bool = True) -> "Facts":
         """These facts, and a condition's outcome."""
         op, args = condition.op, condition.args
-        if op == "constant":
+        if op == "constant" or self.truths.get(condition) is holds:
             return self
         facts = Facts(self._forms, self.truths | {condition: holds})
         if op == "not":
@@ -180,4 +182,7 @@ class Facts:
 # The values whose ranges are tight, where they end below a limit. Those of others, such as loads, are only possible.
 _BY_RANGE = ("counter", "modulo", "index", "product", "quotient", "maximum", "minimum")
 MOST_CONSTANT_END = 1 << 30
-NO_FACTS = Facts({}, {})
+
+
+def no_facts() -> Facts:
+    return Facts({}, {})

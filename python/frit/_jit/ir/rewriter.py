@@ -4,7 +4,7 @@ import copy
 from typing import Any, Self
 
 from .builder import Builder
-from .facts import NO_FACTS
+from .facts import no_facts
 from .nodes import Block, Cell, Effects, For, If, Label, Reduction, Scope, Value, While, effects_in, effects_of, ends, operands
 
 
@@ -30,7 +30,7 @@ class Rewriter:
             return old
         args = tuple([self.values.get(arg) or self.value(arg) for arg in old.args])
         # The new value mustn't rest on facts, since it serves wherever the old one does.
-        facts, self.b.facts = self.b.facts, NO_FACTS
+        facts, self.b.facts = self.b.facts, no_facts()
         new = self.values[old] = old if args == old.args else self.b.remade(old, args)
         self.b.facts = facts
         return new

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..front.formulas import cost_of
 from ..ir.builder import Builder
-from ..ir.facts import NO_FACTS, Facts, difference, form_of, greatest, least
+from ..ir.facts import no_facts, Facts, difference, form_of, greatest, least
 from ..ir.nodes import Block, For, If, Value, While, effects_of, operands
 from ..ir.types import I64
 
@@ -175,7 +175,7 @@ class Costs:
                 total = b.element("add", I64, total, b.element("mul", I64, count, of(each, facts, speed * own)))
             return total
 
-        return of(loop, NO_FACTS, speed)
+        return of(loop, no_facts(), speed)
 
 
 def _loops_in(block: Block) -> list[For | While]:

@@ -191,7 +191,9 @@ class _Chain:
                 if any(map(self.is_tainted, operands(statement))):
                     return False
                 inner = None if changes and not isinstance(statement, If | Scope) else current
-                if not all(self.follows(each, inner) for each in statement.blocks):
+                # The body of a `while` sees what its head has read.
+                blocks = [statement.head + statement.body] if isinstance(statement, While) else statement.blocks
+                if not all(self.follows(each, inner) for each in blocks):
                     return False
                 current = None if changes else current
             elif statement.op == "get" and statement.detail is self.cell:

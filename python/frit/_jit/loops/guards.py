@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..ir.builder import Builder, may_share
-from ..ir.facts import NO_FACTS, Facts, Form, difference, form_of, greatest, least, negated, plus
+from ..ir.facts import no_facts, Facts, Form, difference, form_of, greatest, least, negated, plus
 from ..ir.nodes import For, Value, effects_of
 from ..ir.types import I64
 from .dependence import with_facts
@@ -23,7 +23,7 @@ class Guard:
         moves = is_hot = False
         innermost: dict[Value, For] = {}
         storages: dict[Value, bool] = {}
-        for statement, facts, counters in with_facts([loop], NO_FACTS):
+        for statement, facts, counters in with_facts([loop], no_facts()):
             if isinstance(statement, For) and "for" not in effects_of(statement).ops:
                 innermost[statement.counter] = statement
             if not isinstance(statement, Value) or statement in settled:

@@ -1,7 +1,7 @@
 """Decides how each loop runs on the host: on threads, in lanes, several rows at a time, or as it is."""
 
 from ..front.context import Context
-from ..ir.facts import NO_FACTS, form_of
+from ..ir.facts import no_facts, form_of
 from ..ir.nodes import Block, For, Label, Line, Scope, Value, effects_of, pinned_in, walk
 from ..ir.rewriter import Rewriter, without_dead_code
 from ..ir.types import BOOL, I64
@@ -157,7 +157,7 @@ class HostScheduler(Scheduler):
                 return None
         copier = Rewriter(b)
         copier.values[outer.counter] = b.zero
-        with b.inside([], NO_FACTS):
+        with b.inside([], no_facts()):
             return copier.copied(inner, b.zero, b.mul(outer.stop, inner.stop))
 
     def _share_out(self, old: For, start: Value, count: Value, each: Value, work: Value) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..front.context import Context
-from ..ir.facts import NO_FACTS
+from ..ir.facts import no_facts
 from ..ir.nodes import Block, Cell, For, Line, Memory, Reduction, Value, effects_of, operands, pinned_in, walk
 from ..ir.rewriter import Rewriter
 from ..ir.types import I64, Type
@@ -129,7 +129,7 @@ class Scheduler(Rewriter):
 
         def piece() -> Piece:
             b.line = line
-            with b.inside([], NO_FACTS):
+            with b.inside([], no_facts()):
                 parameters = [b.parameter(old.type, (old.low, old.high)) for old in (*outer, *values[len(outer) :])]
                 inner.values, inner.names = dict(zip(outer, parameters, strict=False)), {}
                 inner.names |= {cell: b.cell(value) for cell, value in zip(cells, parameters[len(outer) :], strict=False)}
