@@ -343,3 +343,20 @@ def test_threads_share_a_function_and_a_forked_child_has_it(tmp_path):
         print(multiprocessing.get_context("fork").Pool(2).map(total, [*arrays[:1], np.ones(300_000, bool)]))
     """
     assert run(script, file=tmp_path / "threads.py") == "[300000, 300000]\n"
+
+
+def test_a_function_without_arrays_makes_ours_on_the_default_device(device, tmp_path):
+    script = """
+        import frit, warnings
+        warnings.simplefilter("error")
+        @frit.jit
+        def squares(n, turns):
+            x = frit.zeros(n, int)
+            for i in turns(n):
+                x[i] = i * i
+            return x
+        print([(squares(9, turns) + frit.ones(9, int)).sum().item() for turns in (range, frit.prange)])
+        print("on the GPU" in squares.explain(9, frit.prange))
+    """
+    is_gpu = device != frit.Device("host")
+    assert run(script, file=tmp_path / "default.py", FRIT_DEVICE=device.name) == f"[213, 213]\n{is_gpu}\n"

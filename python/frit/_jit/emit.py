@@ -169,8 +169,8 @@ class Emitter:
         self.block(loop.body)
         self.line = line
         nodes = self.close()[3:]
-        if effects.jumps or effects.sets.keys() - effects.declares:
-            # The test of a `while` mustn't change variables.
+        if effects_of(loop).jumps or effects.sets.keys() - effects.declares:
+            # The test of a `while` mustn't change variables. After a jump it would be skipped, and its values need stand-ins.
             leave = lambda: self.node("if", None, condition, self.node("block", None), self.node("jump", self.nodes[end], self.node("list", None)))  # noqa: E731
             always = self.constant(BOOL, True)
             self.add(self.scope(end, lambda: self.node("while", None, always, self.node("block", None, *nodes[:count], leave(), *nodes[count:]))))

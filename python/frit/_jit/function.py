@@ -1,5 +1,6 @@
 """`frit.jit`"""
 
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -30,6 +31,8 @@ from .signature import Parameters, arrays_in, types_in
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_DEFAULT = "the default device"
+
 
 @dataclass
 class _Report:
@@ -49,6 +52,12 @@ def _each_array(x: Any, change: Callable[[Any], Any]) -> Any:
 
 def _is_on_gpu(x: Any) -> bool:
     return type(x) is _frit.ndarray and not x._can_lend
+
+
+@functools.cache
+def _on_default_device() -> tuple[dict[str, Any], str]:
+    """A global for a function to capture that makes frit's arrays and is given none. They go where this one's array is."""
+    return {_DEFAULT: array([0])}, _DEFAULT
 
 
 class Jitted(Compiled):
@@ -78,6 +87,10 @@ class Jitted(Compiled):
         bound.apply_defaults()
         return tuple(bound.arguments.values())
 
+    @property
+    def _follows_default(self) -> bool:
+        return any(name == _DEFAULT for _, name in self._captured)
+
     def _complete(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """The arguments, followed by the captured globals."""
         return *args[: len(self.__signature__.parameters)], *(look_up(*place) for place in self._captured)
@@ -106,7 +119,8 @@ class Jitted(Compiled):
         try:
             return self._code(key, args, gpus[0] if gpus else host)
         except NeedsHostError as error:
-            warn(f"{self.__name__} runs on the host, on copies of arrays from {gpus[0].name}: {error}")
+            if len(gpus) > self._follows_default:
+                warn(f"{self.__name__} runs on the host, on copies of arrays from {gpus[0].name}: {error}")
             return lambda *args: self._elsewhere(args, host, gpus[0])
 
     def _rebound(self, args: tuple[Any, ...]) -> inspect.BoundArguments:
@@ -116,6 +130,7 @@ class Jitted(Compiled):
         source, types = source_of(self.__wrapped__), types_in(key, list(self._objects))
         names = list(self.__signature__.parameters)
         homes = [each.home for each in arrays_in(types[: len(names)])]
+        follows_default = self._follows_default and not homes
 
         def attempt(lessons: Lessons) -> tuple[Context, Parameters]:
             b = Context(source.line, "jit", device, lessons)
@@ -124,9 +139,14 @@ class Jitted(Compiled):
             held = [parameters.held(*each) for each in zip(types, labels, args, strict=True)]
             self._held, translator.gives_frits = held[len(names) :], any(homes) if homes else None
             translator.function(source, self.__wrapped__, dict(zip(names, held, strict=False)))
+            if translator.uses_frit and not homes and not follows_default and b.returned and _frit.Device() != device:
+                self._captured.append(_on_default_device())
+                raise NewArgumentError
             return b, parameters
 
         b, parameters = attempted(attempt)
+        if follows_default and b.is_on_gpu and not any(isinstance(each, For) and each.kind == "prange" for each in walk(b.block)):
+            raise NeedsHostError("it has no `prange`")
         origins = {origin for each in b.written if not isinstance(each, Registers) for origin in each.detail.origins}
         report = self._reports[key] = _Report({-1 - origin for origin in origins if origin < 0}, calls=list(b.library_calls))
         host = _frit.Device("host")

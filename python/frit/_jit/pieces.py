@@ -67,6 +67,7 @@ class _PieceEmitter(Emitter):
         self.add(self.node("store", *self._access(store.args[:-1]), value))
 
     def _unless(self, holds: Value, failure: Failure, words: Sequence[Value]) -> None:
+        holds = self.expansions.expanded(holds, self.innermost) or holds
         if holds.op == "bitand" and self.is_on_host and len(words) <= 2:
             for part in holds.args:
                 self._unless(part, failure, words)

@@ -57,6 +57,13 @@ impl Block {
         Ok(Self::of_buffer(Arc::new(buffer), dtype, device, None))
     }
 
+    /// Whether it is what `allocate` would give, and Python has never seen it.
+    fn is_spare_for(&self, len: u64, wanted: DType, place: &frit::Device) -> bool {
+        let Owner::Ours { buffer, dtype, device, array } = &self.owner else { return false };
+        let has_length = len.checked_mul(wanted.size() as u64) == Some(buffer.len() as u64);
+        has_length && *dtype == wanted && device == place && array.get().is_none() && Arc::strong_count(buffer) == 1
+    }
+
     /// The GPU that it is on, if any.
     pub fn gpu(&self) -> Option<frit::Device> {
         match &self.owner {
@@ -80,6 +87,17 @@ impl<'a> Heap<'a> {
         let root = block.root;
         self.made.push(block);
         root
+    }
+
+    /// The root of a new block. All but the `live` ones are freed, unless one of them will do for it, as in most loops.
+    pub fn allocate(&mut self, len: u64, dtype: DType, device: &frit::Device, live: &[u64]) -> PyResult<u64> {
+        let will_do = |block: &&Block| !live.contains(&block.root) && block.is_spare_for(len, dtype, device);
+        let spare = self.made.iter().find(will_do).map(|block| block.root);
+        self.made.retain(|block| Some(block.root) == spare || live.contains(&block.root));
+        match spare {
+            Some(root) => Ok(root),
+            None => Ok(self.add(Block::allocate(len, dtype, device)?)),
+        }
     }
 
     pub fn keep_only(&mut self, roots: &[u64]) {

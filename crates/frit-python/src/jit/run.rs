@@ -125,9 +125,8 @@ impl Run<'_, '_> {
         let words = &mut frame[OPERANDS..];
         match &self.code.requests[number as usize] {
             &Request::Allocate { dtype, is_on_host } => {
-                self.heap.keep_only(live_roots(&words[1..]));
                 let device = if is_on_host { &self.code.device } else { self.device };
-                words[0] = self.heap.add(Block::allocate(words[0], dtype, device)?);
+                words[0] = self.heap.allocate(words[0], dtype, device, live_roots(&words[1..]))?;
             }
             Request::Call { function, arguments, result } => Python::attach(|py| {
                 let objects = self.code.objects.bind(py);

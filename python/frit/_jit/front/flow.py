@@ -93,6 +93,14 @@ class Flow:
             name = key[1] if key[1] == RESULT else f"`{key[1]}`"
             self.b.refuse(f"{name} {error}: give it one type, or use two names")
 
+    def _kind_at(self, edge: Edge, key: Key, serial: int) -> Any:
+        b = self.b
+        here, b.facts = b.facts, edge.facts
+        try:
+            return merging.kind_of(b, edge.variables.get(key, UNBOUND), serial)
+        finally:
+            b.facts = here
+
     def _arrive(self, edge: Edge, slots: dict[Key, tuple[Slot, Any]]) -> None:
         """Sets the slots at the end of a way."""
         b = self.b
@@ -118,7 +126,7 @@ class Flow:
             if all(_is_same(held, helds[0]) for held in helds) and merging.is_visible(helds[0], serial):
                 self.variables[key] = helds[0]
             else:
-                slots[key] = self._slot(key, site), self._kind(key, (merging.kind_of(b, held, serial) for held in helds))
+                slots[key] = self._slot(key, site), self._kind(key, (self._kind_at(edge, key, serial) for edge in edges))
         for edge in edges:
             self._arrive(edge, slots)
         for slot, _ in slots.values():
@@ -193,8 +201,8 @@ class Flow:
         arrays.settle(b)
         lesson = b.lessons.carried.setdefault(site, {})
         serial, line, entry = next_serial(), b.line, self._edge()
-        kind_of = lambda variables, key: self._kind(key, [merging.kind_of(b, variables.get(key, UNBOUND), serial)])  # noqa: E731
-        first = {key: kind_of(entry.variables, key) for key in (*changed, *lesson)}
+        kind_of = lambda edge, key: self._kind(key, (self._kind_at(each, key, serial) for each in [edge]))  # noqa: E731
+        first = {key: kind_of(entry, key) for key in (*changed, *lesson)}
         kinds = {key: merging.widened(merging.recalled(kind, lesson.get(key)), lesson.get(key)) for key, kind in first.items()}
         outer, marks = self.carried, [len(exit.edges) for exit in self.exits]
         while True:
@@ -223,9 +231,9 @@ class Flow:
             for edge in again.edges:
                 for key in dict.fromkeys([*top, *edge.variables]):
                     if key not in new and not _is_same(edge.variables.get(key, UNBOUND), top.get(key, UNBOUND)):
-                        first[key] = new[key] = kind_of(entry.variables, key)
+                        first[key] = new[key] = kind_of(entry, key)
                     if key in new:
-                        arriving = kind_of(edge.variables, key)
+                        arriving = kind_of(edge, key)
                         self._kind(key, [new[key], arriving])
                         new[key] = merging.grown(first[key], new[key], arriving)
             lesson |= {key: merging.portable(kind) for key, kind in new.items()}

@@ -26,8 +26,9 @@ from .held import (
     is_sequence,
 )
 
-# An integer that only takes small steps in a loop stays within this, since getting there would take years.
-COUNTED = 1 << 61
+# An integer that only takes small steps in a loop stays within this, since getting there would take years. It is a little below
+# 2^61, and far from any bound that a program would write.
+COUNTED = 0x1E5B << 48
 _SMALL_STEPS = 256
 # No extent or offset is beyond this.
 _MOST_EXTENT = 1 << 48
@@ -89,11 +90,21 @@ def _where(b: Context, x: View) -> list[Value | None]:
     return [x.storage.args[0], offset, *strides]
 
 
+def _range(b: Context, value: Value) -> tuple[int, int]:
+    """A number's range, with what the facts here add that a loop would keep."""
+    low, high = value.low, value.high
+    if value.type is I64 and low < 0 <= high and b.at_most(b.zero, value):
+        low = 0
+    if value.type is I64 and low <= COUNTED and high > COUNTED + _SMALL_STEPS and b.at_most(value, b.integer(COUNTED)):
+        high = COUNTED
+    return low, high
+
+
 def kind_of(b: Context, held: Held, serial: int) -> Any:
     """The kind of one thing, at a place from which only what is older than a serial number can be seen."""
     if isinstance(held, Scalar | Either):
         scalars = [held] if isinstance(held, Scalar) else [case for _, case in held.cases]
-        return NumberKind(tuple(sorted((Case(x.type, x.is_weak, x.value.low, x.value.high) for x in scalars), key=_order)))
+        return NumberKind(tuple(sorted((Case(x.type, x.is_weak, *_range(b, x.value)) for x in scalars), key=_order)))
     if isinstance(held, View | Lazy):
         x: Any = arrays.resolved(held)
         seen = lambda value: value if value and value.newest < serial else None  # noqa: E731
