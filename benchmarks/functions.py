@@ -132,7 +132,9 @@ ON_HOST = [
     Work(gauss_seidel, lambda rng: [rng.random((500, 500))]),
     Work(lu, lambda rng: [rng.random((400, 400))]),
     Work(shortest_paths, lambda rng: [rng.random((300, 300))]),
-    Work(sparse_product, lambda rng: [rng.integers(200_000, size=1_600_000), rng.random(1_600_000), rng.random(200_000)]),
+    Work(
+        sparse_product, lambda rng: [rng.integers(200_000, size=1_600_000), rng.random(1_600_000), rng.random(200_000)]
+    ),
     Work(convolution, lambda rng: [rng.random((600, 600)), rng.random((5, 5))]),
     Work(heap_sort, lambda rng: [rng.random(200_000)]),
     Work(lorenz, lambda rng: [np.ones(3), 100_000]),

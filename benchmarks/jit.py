@@ -1,7 +1,7 @@
 """`frit.jit` beside its peers, in turns. usage: jit.py [host|cuda] [NAME ...]
 
-On the host the peer is Numba. On CUDA it is a plain kernel for each loop, with a thread for each element, through CuPy's
-`RawKernel`. The results must agree. A first call includes the compile, with no kernel cache.
+On the host the peer is Numba. On CUDA it is a plain kernel for each loop, with a thread for each element, through
+CuPy's `RawKernel`. The results must agree. A first call includes the compile, with no kernel cache.
 """
 
 import importlib

@@ -108,8 +108,8 @@ if _TYPE_CHECKING:
     from ._jit import *  # noqa: F403
 
 # The compiler of Python functions is loaded when one of its names is first used.
-_COMPILERS = """CompileError Grid Program atomic barrier fast func global_id global_size group_count group_id jit kernel local
-    local_id local_size prange sub_group work_group""".split()  # noqa: SIM905
+_COMPILERS = """CompileError Grid Program atomic barrier fast func global_id global_size group_count group_id jit
+    kernel local local_id local_size prange sub_group work_group""".split()  # noqa: SIM905
 
 
 def __getattr__(name: str) -> _Any:

@@ -34,36 +34,86 @@ class Writer:
         if self.is_wild():
             return self.pick(self.integer, f"{i} + 5", f"-{i}", f"2 * {i}", f"{i} - 3", f"k[{i}] - 2", "p", "-1")
         other = self.counter()
-        return self.pick(i, i, i, i, i, f"{i} - 1", f"{i} + 1", f"n - 1 - {i}", f"k[{i}]", f"{i} // 2", f"({i} + {other}) % n", "0")
+        return self.pick(
+            i, i, i, i, i, f"{i} - 1", f"{i} + 1", f"n - 1 - {i}", f"k[{i}]", f"{i} // 2", f"({i} + {other}) % n", "0"
+        )
 
     def element(self):
         if self.random.random() < 0.55:
             return f"{self.pick(*VECTORS)}[{self.index()}]"
         rows, columns = self.counters[-2:] if len(self.counters) > 1 and self.random.random() < 0.7 else (None, None)
-        return self.pick("{}[{}, {}]", "{}[{}, {}]", "{}[{}][{}]", "{}.T[{}, {}]").format(self.pick(*MATRICES), self.index(rows), self.index(columns))
+        return self.pick("{}[{}, {}]", "{}[{}, {}]", "{}[{}][{}]", "{}.T[{}, {}]").format(
+            self.pick(*MATRICES), self.index(rows), self.index(columns)
+        )
 
     def integer(self, depth=2):
         if depth == 0 or self.random.random() < 0.3:
-            return self.pick(self.counter, self.counter, *INTEGERS, "n", "3", "-2", lambda: f"int(k[{self.index()}])", lambda: f"k[{self.index()}]")
+            return self.pick(
+                self.counter,
+                self.counter,
+                *INTEGERS,
+                "n",
+                "3",
+                "-2",
+                lambda: f"int(k[{self.index()}])",
+                lambda: f"k[{self.index()}]",
+            )
         x, y = self.integer(depth - 1), self.integer(depth - 1)
         if self.is_wild():
-            return self.pick(f"«{x} * {y} * 4611686018427387»", f"«{x} // {y}»", f"«{x} % {y}»", f"«{x} << ({y} & 63)»", f"«{x} ** 3»", lambda: f"«int({self.real(1)})»").replace(f"{x} * {y} *", f"«{x} * {y}» *")
+            return self.pick(
+                f"«{x} * {y} * 4611686018427387»",
+                f"«{x} // {y}»",
+                f"«{x} % {y}»",
+                f"«{x} << ({y} & 63)»",
+                f"«{x} ** 3»",
+                lambda: f"«int({self.real(1)})»",
+            ).replace(f"{x} * {y} *", f"«{x} * {y}» *")
         return self.pick(
-            f"«{x} + {y}»", f"«{x} - {y}»", f"«{x} * {y}»", f"({x} % 7)", f"({x} // 3)", f"({x} & 21)", f"({x} ^ {y})", f"({x} >> 1)",
-            f"max({x}, {y})", f"min({x}, {y})", f"«abs({x})»", lambda: f"({x} if {self.condition(0)} else {y})",
-        )  # fmt: skip
+            f"«{x} + {y}»",
+            f"«{x} - {y}»",
+            f"«{x} * {y}»",
+            f"({x} % 7)",
+            f"({x} // 3)",
+            f"({x} & 21)",
+            f"({x} ^ {y})",
+            f"({x} >> 1)",
+            f"max({x}, {y})",
+            f"min({x}, {y})",
+            f"«abs({x})»",
+            lambda: f"({x} if {self.condition(0)} else {y})",
+        )
 
     def real(self, depth=2):
         if depth == 0 or self.random.random() < 0.25:
-            return self.pick(self.element, self.element, self.element, *FLOATS, "0.5", "1.1", lambda: f"s[{self.pick('0', '1', '-1', self.counter() + ' % 3')}]")
+            return self.pick(
+                self.element,
+                self.element,
+                self.element,
+                *FLOATS,
+                "0.5",
+                "1.1",
+                lambda: f"s[{self.pick('0', '1', '-1', self.counter() + ' % 3')}]",
+            )
         x, y = self.real(depth - 1), self.real(depth - 1)
         if self.is_wild():
-            return self.pick(f"({x} / {y})", f"math.sqrt({x})", f"float({x}) / float({y})", f"({x} // {y})", f"({x} % {y})")
+            return self.pick(
+                f"({x} / {y})", f"math.sqrt({x})", f"float({x}) / float({y})", f"({x} // {y})", f"({x} % {y})"
+            )
         return self.pick(
-            f"({x} + {y})", f"({x} - {y})", f"({x} * {y})", f"({x} * 0.25)", f"({x} / 3)", f"max({x}, {y})", f"min({x}, {y})", f"abs({x})",
-            f"-{x}", f"math.sqrt(abs({x}))", f"blend({x}, {y})", lambda: f"({x} + {self.integer(1)})",
+            f"({x} + {y})",
+            f"({x} - {y})",
+            f"({x} * {y})",
+            f"({x} * 0.25)",
+            f"({x} / 3)",
+            f"max({x}, {y})",
+            f"min({x}, {y})",
+            f"abs({x})",
+            f"-{x}",
+            f"math.sqrt(abs({x}))",
+            f"blend({x}, {y})",
+            lambda: f"({x} + {self.integer(1)})",
             lambda: f"({x} if {self.condition(0)} else {y})",
-        )  # fmt: skip
+        )
 
     def condition(self, depth=1):
         if depth and self.random.random() < 0.3:
@@ -76,7 +126,9 @@ class Writer:
         start, stop = bounds
         shift = self.pick(0, 0, 1) + self.is_wild()
         key = self.pick(f"{start} + {shift}:{stop} + {shift}", f"{start}:{stop}")
-        line = self.pick(*VECTORS, *VECTORS, lambda: self.pick("{}[{}]", "{}[:, {}]").format(self.pick(*MATRICES), self.index()))
+        line = self.pick(
+            *VECTORS, *VECTORS, lambda: self.pick("{}[{}]", "{}[:, {}]").format(self.pick(*MATRICES), self.index())
+        )
         return f"{line}[{key}]" + self.pick("", "", "", "[::-1]")
 
     def vector(self, bounds, depth=2):
@@ -84,7 +136,14 @@ class Writer:
             return self.part(bounds)
         x, y = self.vector(bounds, depth - 1), self.vector(bounds, depth - 1)
         gathered = f"{self.pick(*VECTORS)}[k[{bounds[0]}:{bounds[1]}]]"
-        return self.pick(f"({x} + {y})", f"({x} * 0.5)", f"({x} - {self.element()})", f"(np.minimum({x}, {y}) + 0)", f"np.where({x} > 0, {y}, 1)", f"({x} * {gathered})")
+        return self.pick(
+            f"({x} + {y})",
+            f"({x} * 0.5)",
+            f"({x} - {self.element()})",
+            f"(np.minimum({x}, {y}) + 0)",
+            f"np.where({x} > 0, {y}, 1)",
+            f"({x} * {gathered})",
+        )
 
     def bounds(self):
         return self.pick(("0", "n - 1"), ("1", "n - 1"), ("0", self.counter()), (self.counter(), "n - 1"), ("2", "5"))
@@ -129,7 +188,14 @@ class Writer:
             self.line(self.pick(f"{name} {op} {self.real()}", f"{name} = max({name}, {self.real()})"))
         elif draw < 0.62:
             name = self.pick(*INTEGERS)
-            self.line(self.pick(f"{name} = «{name} + {self.integer()}»", f"{name} = {self.integer()}", f"{name} = «{name} + 1»", f"{name} = min({name}, {self.integer()})"))
+            self.line(
+                self.pick(
+                    f"{name} = «{name} + {self.integer()}»",
+                    f"{name} = {self.integer()}",
+                    f"{name} = «{name} + 1»",
+                    f"{name} = min({name}, {self.integer()})",
+                )
+            )
         elif draw < 0.73 and self.depth < 6:
             self.block(f"if {self.condition()}:", self.pick(1, 2))
             if self.random.random() < 0.4:
@@ -139,14 +205,37 @@ class Writer:
         elif draw < 0.88:
             self.line(f"{self.part(bounds)}{self.pick('[:]', '[...]')} {op} {self.vector(bounds)}")
         else:
-            self.line(self.pick(
-                "a, b = b, a", "t = a * 0.5 + t", "t, b = b, t", "s = s * 0.5 + x", "r = s", "r[1] += y", "s, r = r, s", f"s[{self.counter()} % 3] {op} {self.real()}",
-                f"p = np.sum({self.vector(bounds)} > 0.1)", f"y = {self.vector(bounds)}.max()", f"k[{self.index()}] = {self.integer()} % n", "w[1:] = m[:-1] + w[:-1]",
-                "w = m.T * 0.5", f"t[t > {self.real(0)}] = 0.25", "t = t.copy()", f"t[a > 0] = b[a > 0] * {self.real(0)}", "b[t > 0] += t[t > 0]", "p = np.sum(a[b > 0] > 0)", f"assert {self.condition()} or n > 0",
-            ))  # fmt: skip
+            self.line(
+                self.pick(
+                    "a, b = b, a",
+                    "t = a * 0.5 + t",
+                    "t, b = b, t",
+                    "s = s * 0.5 + x",
+                    "r = s",
+                    "r[1] += y",
+                    "s, r = r, s",
+                    f"s[{self.counter()} % 3] {op} {self.real()}",
+                    f"p = np.sum({self.vector(bounds)} > 0.1)",
+                    f"y = {self.vector(bounds)}.max()",
+                    f"k[{self.index()}] = {self.integer()} % n",
+                    "w[1:] = m[:-1] + w[:-1]",
+                    "w = m.T * 0.5",
+                    f"t[t > {self.real(0)}] = 0.25",
+                    "t = t.copy()",
+                    f"t[a > 0] = b[a > 0] * {self.real(0)}",
+                    "b[t > 0] += t[t > 0]",
+                    "p = np.sum(a[b > 0] > 0)",
+                    f"assert {self.condition()} or n > 0",
+                )
+            )
 
     def function(self):
-        for text in ("t = b + 1", "s, r = np.ones(3, a.dtype), np.zeros(3, a.dtype)", f"p, q = 0, {self.pick('1', 'k[0]')}", f"y = {self.pick('0', '0.1', 'a[0]')}"):
+        for text in (
+            "t = b + 1",
+            "s, r = np.ones(3, a.dtype), np.zeros(3, a.dtype)",
+            f"p, q = 0, {self.pick('1', 'k[0]')}",
+            f"y = {self.pick('0', '0.1', 'a[0]')}",
+        ):
             self.line(text)
         for _ in range(self.pick(1, 2, 3)):
             self.statement()
@@ -185,8 +274,22 @@ def arguments(seed, convert=lambda x: x):
     dtype = rng.choice([np.float64, np.float64, np.float32])
     line, plane = (convert(rng.standard_normal(shape).astype(dtype)) for shape in (4 * n + 4, (2 * n + 1, 2 * n + 1)))
     k = convert(rng.integers(n - 1, size=n).astype(rng.choice([np.int64, np.int32])))
-    vectors = [line[:n], line[2 * n : 3 * n], line[3 * n : 4 * n], line[1 : n + 1], line[: 2 * n : 2], line[n:0:-1], line[:n]]
-    matrices = [plane[:n, :n], plane[n : 2 * n, :n], plane[n : 2 * n, n : 2 * n].T, plane[1 : n + 1, 1 : n + 1], plane[:n, :n].copy()]
+    vectors = [
+        line[:n],
+        line[2 * n : 3 * n],
+        line[3 * n : 4 * n],
+        line[1 : n + 1],
+        line[: 2 * n : 2],
+        line[n:0:-1],
+        line[:n],
+    ]
+    matrices = [
+        plane[:n, :n],
+        plane[n : 2 * n, :n],
+        plane[n : 2 * n, n : 2 * n].T,
+        plane[1 : n + 1, 1 : n + 1],
+        plane[:n, :n].copy(),
+    ]
     a, b = (vectors[nth] for nth in rng.choice(7, 2, p=[0.3, 0.25, 0.25, 0.05, 0.05, 0.05, 0.05], replace=False))
     m, w = (matrices[nth] for nth in rng.choice(5, 2, replace=False))
     return a, b, m, w, k, n, 0.75

@@ -86,7 +86,19 @@ def mathematics(x):
 @case((1 + 2j, 0.5), (np.complex64(1 - 1j), 3), close=True)
 def complex_numbers(z, x):
     w = z * z + complex(x, -x) / z - 1j
-    return w, w.real, w.imag, abs(w), w.conjugate(), cmath.exp(w), cmath.sqrt(w), cmath.phase(w), np.exp(w), w**2, w == z
+    return (
+        w,
+        w.real,
+        w.imag,
+        abs(w),
+        w.conjugate(),
+        cmath.exp(w),
+        cmath.sqrt(w),
+        cmath.phase(w),
+        np.exp(w),
+        w**2,
+        w == z,
+    )
 
 
 @case(*((t(100), t(57)) for t in (np.int8, np.uint8, np.int16, np.uint32, np.int64, np.uint64, np.float16, np.float32)))
@@ -196,7 +208,15 @@ def comprehensions(m):
     squares = sum(x * x for row in m for x in row if x > 0)
     sums = np.array([m[i].sum() * i for i in range(len(m))])
     table = np.array([[i * j for j in range(6)] for i in range(len(m))])
-    return squares, sums, table, any(x > 1 for x in m[0]), all([x < 9 for x in m[1]]), max(abs(x) for x in m[2]), min(m[3])
+    return (
+        squares,
+        sums,
+        table,
+        any(x > 1 for x in m[0]),
+        all([x < 9 for x in m[1]]),
+        max(abs(x) for x in m[2]),
+        min(m[3]),
+    )
 
 
 # Functions.
@@ -358,9 +378,27 @@ def array_functions(m):
     out = np.empty_like(m)
     np.multiply(m, 2, out=out)
     np.add(out, 1, out)
-    folds = m.sum(0), m.mean(axis=1, keepdims=True), m.std(), m.var(0, ddof=1), m.min(1), m.argmax(), m.argmin(1), m.prod()
+    folds = (
+        m.sum(0),
+        m.mean(axis=1, keepdims=True),
+        m.std(),
+        m.var(0, ddof=1),
+        m.min(1),
+        m.argmax(),
+        m.argmin(1),
+        m.prod(),
+    )
     others = np.sort(m), np.cumsum(m, 1), np.median(m), np.linspace(0, 1, 5), np.diff(m), np.where(m > 0, m, 0)
-    return out, folds, others, np.clip(m, -1, 1), np.tanh(m) ** 2, m.astype(np.int8), np.add.outer(m[0], m[1]), (m > 0).any()
+    return (
+        out,
+        folds,
+        others,
+        np.clip(m, -1, 1),
+        np.tanh(m) ** 2,
+        m.astype(np.int8),
+        np.add.outer(m[0], m[1]),
+        (m > 0).any(),
+    )
 
 
 @case((reals(3, 3), reals(3)), (reals(9, 9), reals(9)), (reals(40, 40), reals(40)), close=True)

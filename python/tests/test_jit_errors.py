@@ -19,7 +19,7 @@ SCALE, TABLE = 2, np.arange(6.0)
 
 
 def raised(function, *args):
-    with pytest.raises(Exception) as caught:  # noqa: PT011
+    with pytest.raises(Exception) as caught:
         function(*args)
     return caught.value
 
@@ -104,7 +104,11 @@ def test_a_bad_index_in_a_prange_is_raised_on_any_device(device):
         for i in frit.prange(len(k)):
             out[i] = x[k[i]]
 
-    x, k, out = frit.arange(9.0, device=device), frit.zeros(100_000, int, device=device), frit.zeros(100_000, device=device)
+    x, k, out = (
+        frit.arange(9.0, device=device),
+        frit.zeros(100_000, int, device=device),
+        frit.zeros(100_000, device=device),
+    )
     k[77_777] = 12
     with pytest.raises(IndexError, match="index 12 is out of bounds for axis 0 with size 9"):
         gather(x, k, out)
@@ -122,7 +126,14 @@ def factorial(n):
 
 def test_python_s_integers_never_wrap():
     assert frit.jit(factorial)(20) == factorial(20)
-    for function, n in [(factorial, 21), (lambda n: n + n, 2**62), (lambda n: -n, -(2**63)), (lambda n: 3**n, 40), (lambda n: 1 << n, 63), (lambda n: n, 2**63)]:
+    for function, n in [
+        (factorial, 21),
+        (lambda n: n + n, 2**62),
+        (lambda n: -n, -(2**63)),
+        (lambda n: 3**n, 40),
+        (lambda n: 1 << n, 63),
+        (lambda n: n, 2**63),
+    ]:
         with pytest.raises(OverflowError):
             frit.jit(function)(n)
     assert frit.jit(lambda n: n + n)(np.int64(2**62)) == -(2**63)

@@ -171,7 +171,7 @@ def test_check_finds_a_race():
         own[frit.local_id(0)] = x[frit.global_id(0)]
         x[frit.global_id(0)] = own[31 - frit.local_id(0)]
 
-    with pytest.raises(RuntimeError, match="races: .* element 31 of the local memory .* no barrier between"):
+    with pytest.raises(RuntimeError, match=r"races: .* element 31 of the local memory .* no barrier between"):
         reverse.check(Grid.items(32), np.arange(32.0))
 
 
@@ -188,7 +188,9 @@ def allocates(x):
     x[0] = np.zeros(len(x)).sum() + np.sort(x)[0]
 
 
-@pytest.mark.parametrize(("function", "cause"), [(diverges, "barrier"), (returns, "returns nothing"), (allocates, "can't call sort")])
+@pytest.mark.parametrize(
+    ("function", "cause"), [(diverges, "barrier"), (returns, "returns nothing"), (allocates, "can't call sort")]
+)
 def test_what_a_kernel_can_t_do_is_a_compile_error(function, cause):
     with pytest.raises(frit.CompileError, match=cause):
         frit.kernel(function).launch(Grid.items(64), np.zeros(64))

@@ -1,10 +1,12 @@
 """The Python samples of the README and the manual run as they stand."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import frit
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -23,3 +25,13 @@ def test_a_sample_runs_without_a_warning_of_ours(name, tmp_path):
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, cwd=tmp_path, timeout=300)
     assert done.returncode == 0, done.stderr
     assert "FallbackWarning" not in done.stderr
+
+
+def test_the_pendulum_example_gives_what_plain_python_gives(tmp_path):
+    path = ROOT / "python/examples/double_pendulum.py"
+    subprocess.run([sys.executable, path, "--side", "4", "--out", tmp_path / "flips.pgm"], check=True, timeout=300)
+    expected = runpy.run_path(str(path))["steps_to_flip"].__wrapped__(frit.linspace(-3, 3, 4))
+    header, _, pixels = (tmp_path / "flips.pgm").read_bytes().partition(b"\n")
+    assert header == b"P5 4 4 255"
+    assert list(pixels) == (expected * 255 // 1000).ravel().tolist()
+    assert len(set(pixels)) > 2

@@ -179,7 +179,8 @@ MEDIUM = """
     put(x, i, 7); put(x, (i, j), y[0, :1]); put(x, i[:40], y[:40]); put(x, i - 61, 0); put(x, i, y); put(x, (i, j), 0.5)
     np.add(x, y, out=y) is y and y; np.multiply(x, 3, x); np.negative(x[::-1], out=x); np.add(x[0], y[0], out=x)
     np.less(x, y, out=x); np.add(1, 2, out=x); np.add(x[:2, :2], 1, out=x[1:3, 1:3]).base; np.add(x, y, out=y[1:])
-    x.T @ y; x.T.copy("A"); x.T[::2].copy("A"); x.T.sum(0); x.T.astype("f4"); np.cumsum(x.T); x.T.reshape(-1); x.T.flatten("K")
+    x.T @ y; x.T.copy("A"); x.T[::2].copy("A"); x.T.sum(0); x.T.astype("f4"); np.cumsum(x.T); x.T.reshape(-1)
+    x.T.flatten("K")
 """
 
 

@@ -30,8 +30,8 @@ pub use builder::Builder;
 pub use capabilities::{Capabilities, DeviceKind};
 pub use interpreter::{BufferBytes, Buffers, Fault, Race, RaceKind, WorkItem, find_races, interpret};
 pub use kernel::{
-    Access, Approximate, Atomic, Binary, Compare, Effect, Escape, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary, Value,
-    Values,
+    Access, Approximate, Atomic, Binary, Compare, Effect, Escape, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary,
+    Value, Values,
 };
 pub use library::{LibraryCall, MatrixProduct, RowSort, SortPhase};
 pub use optimize::optimize;

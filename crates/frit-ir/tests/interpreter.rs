@@ -181,3 +181,17 @@ fn a_false_assumption_is_a_fault() {
     let message = "kernel k assumes that v0 is uniform, but it differs within work-group 5";
     assert_eq!(assume("sub_group_id").unwrap_err(), message);
 }
+
+#[test]
+fn nothing_runs_after_an_exit_and_a_call_is_a_fault() {
+    let code = "scalars u64
+        m0 = buffer mut i32
+        v0: i32 = local_id
+        store m0[v0] = v0
+        ESCAPE
+        v1: i32 = const 7
+        store m0[v0] = v1";
+    assert_eq!(run(&code.replace("ESCAPE", "exit"), &[0], vec![vec![9; 4]]).unwrap(), [[0, 1, 2, 3]]);
+    let fault = run(&code.replace("ESCAPE", "call"), &[0], vec![vec![9; 4]]).unwrap_err();
+    assert_eq!(fault, "kernel k calls a function of the host, which only machine code can");
+}

@@ -176,6 +176,7 @@ fn values_are_as_uniform_as_the_analysis_says() {
                 | Stmt::Store { .. }
                 | Stmt::Atomic { .. }
                 | Stmt::Prefetch(_)
+                | Stmt::Escape(_)
                 | Stmt::Barrier => {}
                 Stmt::Let(value, _) => report(&mut patch, value),
                 Stmt::LoadRun { results, .. } | Stmt::If { results, .. } | Stmt::Loop { results, .. } => {

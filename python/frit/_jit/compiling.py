@@ -80,8 +80,8 @@ def _is_number(found: Any) -> bool:
 class Compiled(_frit.Dispatcher):
     """A Python function with its compiled variants.
 
-    The globals that it reads are constants, which each call checks. For a jitted function, arrays among them are further
-    arguments instead, and so are numbers once they have changed."""
+    The globals that it reads are constants, which each call checks. For a jitted function, arrays among them are
+    further arguments instead, and so are numbers once they have changed."""
 
     __wrapped__: Any
     __name__: str

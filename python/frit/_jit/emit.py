@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 from .errors import refusal
 from .expansions import Expansions
 from .ir.builder import Builder
-from .ir.facts import no_facts, difference, greatest
-from .ir.nodes import Block, Cell, For, If, Label, Line, Scope, Value, While, effects_in, effects_of
+from .ir.facts import difference, greatest, no_facts
+from .ir.nodes import Block, Cell, For, If, Label, Line, Value, While, effects_in, effects_of
 from .ir.types import BOOL, I64, U64, Type
 
 Node: TypeAlias = Any
@@ -37,8 +37,8 @@ def _words(type: Type, number: Any) -> list[int]:
 
 
 class Emitter:
-    """What jitted code and kernels have in common. A pure value is computed where it is first needed, or before the loops in
-    which it doesn't change."""
+    """What jitted code and kernels have in common. A pure value is computed where it is first needed, or before the
+    loops in which it doesn't change."""
 
     def __init__(self, b: Builder, parameters: int) -> None:
         self.b, self.expansions = b, Expansions(b)
@@ -84,7 +84,11 @@ class Emitter:
 
     def constant(self, type: Type, number: Any) -> Node:
         if type.is_integer and not type.low <= number <= type.high:
-            raise refusal(f"an int in a compiled function has 64 bits, and {number} needs more: write `np.uint64(...)` or a float", self.line)
+            raise refusal(
+                f"an int in a compiled function has 64 bits, and {number} needs more: "
+                "write `np.uint64(...)` or a float",
+                self.line,
+            )
         return self.node("constant", (type.code, _words(type, number)))
 
     def value(self, value: Value) -> Node:
@@ -93,7 +97,9 @@ class Emitter:
         if value.op == "constant":
             return self.constant(value.type, value.detail)
         assert not value.is_pinned, f"the {value.op} of {value.line} is used where it can't be seen"
-        home = next((self._open[depth - 1] for depth in self._loops if self._open[depth].serial > value.newest), self._open[-1])
+        home = next(
+            (self._open[depth - 1] for depth in self._loops if self._open[depth].serial > value.newest), self._open[-1]
+        )
         if (simpler := self.expansions.expanded(value, self.innermost)) is not None:
             node = self.nodes[value] = self.value(simpler)
             home.values.append(value)
@@ -135,7 +141,7 @@ class Emitter:
             elif isinstance(statement, While):
                 self._while(statement)
             else:
-                self.add(self.scope(statement.label, lambda: self.nested(statement.body)))  # noqa: B023
+                self.add(self.scope(statement.label, lambda: self.nested(statement.body)))
 
     def at(self, line: Line | None) -> None:
         self.line = line or self.line
@@ -153,7 +159,12 @@ class Emitter:
         slot = self.nodes[loop.counter] = self._slot(self.open(loop.serial))
         ops = effects_of(loop).ops
         # An innermost loop that goes through memory ends soon by itself.
-        is_bounded = ops.isdisjoint(("for", "call")) and any(isinstance(each, Value) and each.op in ("load", "store") and any(loop.counter in (x, *x.args) for x in each.args[1 : len(each.args[0].args) - 1]) for each in loop.body)
+        is_bounded = ops.isdisjoint(("for", "call")) and any(
+            isinstance(each, Value)
+            and each.op in ("load", "store")
+            and any(loop.counter in (x, *x.args) for x in each.args[1 : len(each.args[0].args) - 1])
+            for each in loop.body
+        )
         if not is_bounded and (greatest(difference(loop.stop, loop.start)) > _FEW_TURNS or "for" in ops):
             self.poll()
         self.block(loop.body)
@@ -170,10 +181,26 @@ class Emitter:
         self.line = line
         nodes = self.close()[3:]
         if effects_of(loop).jumps or effects.sets.keys() - effects.declares:
-            # The test of a `while` mustn't change variables. After a jump it would be skipped, and its values need stand-ins.
-            leave = lambda: self.node("if", None, condition, self.node("block", None), self.node("jump", self.nodes[end], self.node("list", None)))  # noqa: E731
+            # The test of a `while` mustn't change variables. After a jump it would be skipped, and its values need
+            # stand-ins.
+            def leave() -> Node:
+                return self.node(
+                    "if",
+                    None,
+                    condition,
+                    self.node("block", None),
+                    self.node("jump", self.nodes[end], self.node("list", None)),
+                )
+
             always = self.constant(BOOL, True)
-            self.add(self.scope(end, lambda: self.node("while", None, always, self.node("block", None, *nodes[:count], leave(), *nodes[count:]))))
+            self.add(
+                self.scope(
+                    end,
+                    lambda: self.node(
+                        "while", None, always, self.node("block", None, *nodes[:count], leave(), *nodes[count:])
+                    ),
+                )
+            )
             return
         test = self.node("field", count, self.node("list", None, *nodes[:count], condition)) if count else condition
         self.add(self.node("block", None, self.node("while", None, test, self.node("block", None, *nodes[count:]))))
@@ -190,7 +217,12 @@ class Emitter:
             self.add(self.node("jump", self.nodes[detail], self.node("list", None)))
         elif op == "index" and detail is None:
             position, extent = statement.args
-            self.let(statement, self.value(self.b.pure("select", I64, (self.expansions.op("lt", position, extent), position, self.b.zero))))
+            self.let(
+                statement,
+                self.value(
+                    self.b.pure("select", I64, (self.expansions.op("lt", position, extent), position, self.b.zero))
+                ),
+            )
         else:
             getattr(self, f"_{op}")(statement)
 
@@ -216,7 +248,9 @@ class KernelEmitter(Emitter):
     def _element(self, place: tuple[Value, ...]) -> Node:
         root, offset, *strides = place[0].args
         if offset.detail != tuple(strides) or root not in self.nodes:
-            raise refusal("which array a variable is can't be decided as a kernel runs: choose by an index instead", self.line)
+            raise refusal(
+                "which array a variable is can't be decided as a kernel runs: choose by an index instead", self.line
+            )
         subscripts = [self.node("cast", U64.code, self.value(subscript)) for subscript in place[1:]]
         return self.node("index", None, self.nodes[root], self.node("list", None, *subscripts))
 

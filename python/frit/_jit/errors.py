@@ -2,6 +2,7 @@
 
 import linecache
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from .ir.nodes import Line
@@ -18,7 +19,7 @@ def refusal(reason: str, line: Line) -> CompileError:
     return CompileError(f'{reason}\n  File "{line.file}", line {line.number}, in {line.function}\n    {text}')
 
 
-def _call(function: Callable[..., Any], *args: Any) -> Any: return function(*args)  # noqa: E704  # fmt: skip
+def _call(function: Callable[..., Any], *args: Any) -> Any: return function(*args)  # fmt: skip
 
 
 def at_line(line: Line, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,7 +31,7 @@ def at_line(line: Line, function: Callable[..., Any]) -> Callable[..., Any]:
     code = _call.__code__.replace(
         co_filename=line.file, co_name=line.function, co_qualname=line.function, co_firstlineno=line.number
     )
-    caller = type(_call)(code, {})
+    caller = FunctionType(code, {})
     return call
 
 

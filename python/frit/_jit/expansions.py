@@ -79,7 +79,10 @@ class Expansions:
 
     def _fits(self, op: str, x: Value, y: Value) -> Value:
         b, result = self.b, self.op(op, x, y)
-        is_negative = lambda value: self.op("lt", value, b.zero)  # noqa: E731
+
+        def is_negative(value: Value) -> Value:
+            return self.op("lt", value, b.zero)
+
         if op != "sub" and (x.op == "constant" or (op == "add" and y.low < 0 < y.high)):
             x, y = y, x
         if op != "mul" and (y.low >= 0 or y.high <= 0):
@@ -116,6 +119,6 @@ class Expansions:
             first, second = args
             is_beyond = self.op("lt", first, second) if op == "larger" else self.op("lt", second, first)
             return b.pure("select", value.type, (is_beyond, second, first))
-        if op in ("shl", "shr") and value.type.size >= 4 and 0 <= args[1].low and args[1].high < 8 * value.type.size:
+        if op in ("shl", "shr") and value.type.size >= 4 and args[1].low >= 0 and args[1].high < 8 * value.type.size:
             return self.primitive("shift_left" if op == "shl" else "shift_right", *args)
         return self._fits(op[:3], *args) if op.endswith("_fits") else None

@@ -56,7 +56,8 @@ def _is_on_gpu(x: Any) -> bool:
 
 @functools.cache
 def _on_default_device() -> tuple[dict[str, Any], str]:
-    """A global for a function to capture that makes frit's arrays and is given none. They go where this one's array is."""
+    """A global for a function to capture that makes frit's arrays and is given none. They go where this one's array
+    is."""
     return {_DEFAULT: array([0])}, _DEFAULT
 
 
@@ -78,7 +79,11 @@ class Jitted(Compiled):
     def _bind(self, args: tuple[Any, ...], options: dict[str, Any] | None) -> tuple[Any, ...]:
         function, code = self.__wrapped__, self.__wrapped__.__code__
         missing = code.co_argcount - len(args)
-        if not options and 0 < missing <= len(function.__defaults__ or ()) and len(self.__signature__.parameters) == code.co_argcount:
+        if (
+            not options
+            and 0 < missing <= len(function.__defaults__ or ())
+            and len(self.__signature__.parameters) == code.co_argcount
+        ):
             return (*args, *function.__defaults__[-missing:])
         try:
             bound = self.__signature__.bind(*args, **options or {})
@@ -106,11 +111,17 @@ class Jitted(Compiled):
 
     def _variant(self, key: bytes, args: tuple[Any, ...]) -> Any:
         """The code for some arguments, or a function that brings them to where there is code for them."""
-        host, homes = _frit.Device("host"), {max(each.home, 1) for each in arrays_in(types_in(key, list(self._objects)))}
+        host, homes = (
+            _frit.Device("host"),
+            {max(each.home, 1) for each in arrays_in(types_in(key, list(self._objects)))},
+        )
         gpus: list[_frit.Device] = []
         _each_array(args, lambda x: _is_on_gpu(x) and gpus.append(x.device))  # type: ignore[func-returns-value]
         if len(homes - {1}) > 1:
-            raise ValueError(f"the arrays of {self.__name__} are on {' and '.join(sorted({gpu.name for gpu in gpus}))}: bring them to one")
+            raise ValueError(
+                f"the arrays of {self.__name__} are on {' and '.join(sorted({gpu.name for gpu in gpus}))}: "
+                "bring them to one"
+            )
         if not _frit.Code.traits(host)[0]:
             warn(f"{self.__name__} runs as plain Python, since frit can't generate code for {host.name}")
             return lambda *args: self.__wrapped__(*(bound := self._rebound(args)).args, **bound.kwargs)
@@ -124,7 +135,7 @@ class Jitted(Compiled):
             return lambda *args: self._elsewhere(args, host, gpus[0])
 
     def _rebound(self, args: tuple[Any, ...]) -> inspect.BoundArguments:
-        return inspect.BoundArguments(self.__signature__, dict(zip(self.__signature__.parameters, args, strict=True)))  # type: ignore[arg-type]
+        return inspect.BoundArguments(self.__signature__, dict(zip(self.__signature__.parameters, args, strict=True)))
 
     def _code(self, key: bytes, args: tuple[Any, ...], device: _frit.Device) -> _frit.Code:
         source, types = source_of(self.__wrapped__), types_in(key, list(self._objects))
@@ -145,10 +156,16 @@ class Jitted(Compiled):
             return b, parameters
 
         b, parameters = attempted(attempt)
-        if follows_default and b.is_on_gpu and not any(isinstance(each, For) and each.kind == "prange" for each in walk(b.block)):
+        if (
+            follows_default
+            and b.is_on_gpu
+            and not any(isinstance(each, For) and each.kind == "prange" for each in walk(b.block))
+        ):
             raise NeedsHostError("it has no `prange`")
         origins = {origin for each in b.written if not isinstance(each, Registers) for origin in each.detail.origins}
-        report = self._reports[key] = _Report({-1 - origin for origin in origins if origin < 0}, calls=list(b.library_calls))
+        report = self._reports[key] = _Report(
+            {-1 - origin for origin in origins if origin < 0}, calls=list(b.library_calls)
+        )
         host = _frit.Device("host")
         _, widths, in_register, group_size = _frit.Code.traits(device)
 
@@ -166,26 +183,34 @@ class Jitted(Compiled):
             with b.inside([], no_facts()):
                 scheduler.block(body)
                 piece = scheduler.piece(parameters.words)
-        for loop in sorted({each.counter.line: each for each in walk(body) if isinstance(each, For) and each.kind == "prange" and each.reason}.values(), key=lambda each: each.serial):
+        for loop in sorted(
+            {
+                each.counter.line: each
+                for each in walk(body)
+                if isinstance(each, For) and each.kind == "prange" and each.reason
+            }.values(),
+            key=lambda each: each.serial,
+        ):
             warn(f"the `prange` at {loop.counter.line} runs in order, since {loop.reason}")
         b.line = source.line
         return _frit.Code(pieces.described(b, piece, source.name), host)
 
     def _elsewhere(self, given: tuple[Any, ...], device: _frit.Device, gpu: _frit.Device) -> Any:
-        """Calls the function with copies on a device of those arrays that aren't there, and brings back what it writes."""
+        """Calls the function with copies on a device of those arrays that aren't there, and brings back what it
+        writes."""
         while True:
             copies: dict[int, tuple[Any, Any]] = {}
             originals: list[Any] = []
 
             def moved(x: Any) -> Any:
-                originals.append(x)  # noqa: B023
+                originals.append(x)
                 if _is_on_gpu(x) != device._is_host:
                     return x
                 if not device._is_host:
-                    return copies.setdefault(id(x), (x, array(x, device=device)))[1]  # noqa: B023
-                if (owner := id(x._owner)) not in copies:  # noqa: B023
-                    copies[owner] = (whole := _frit.whole_cell(x)), array(whole, device=device)  # noqa: B023
-                return _frit.same_view(x, copies[owner][1])  # noqa: B023
+                    return copies.setdefault(id(x), (x, array(x, device=device)))[1]
+                if (owner := id(x._owner)) not in copies:
+                    copies[owner] = (whole := _frit.whole_cell(x)), array(whole, device=device)
+                return _frit.same_view(x, copies[owner][1])
 
             args = _each_array(self._complete(given), moved)
             key = self._signature(args)
@@ -199,12 +224,18 @@ class Jitted(Compiled):
                 except NeedsHostError as error:
                     warn(f"{self.__name__} runs on the host, on copies of arrays from {gpu.name}: {error}")
                     device = _frit.Device("host")
-                    self._variants[self._signature(self._complete(given))] = lambda *args: self._elsewhere(args, device, gpu)  # noqa: B023
+                    self._variants[self._signature(self._complete(given))] = lambda *args: self._elsewhere(
+                        args, device, gpu
+                    )
         groups = [each.group for each in arrays_in(types_in(key, list(self._objects)))]
         written = [x for x, group in zip(originals, groups, strict=True) if group in self._reports[key].written]
         on_host = [x for x in originals if not _is_on_gpu(x)]
-        if not device._is_host and any(x is not y and np.may_share_memory(x, y) for x in written if not _is_on_gpu(x) for y in on_host):
-            raise ValueError(f"{self.__name__} writes to arrays that overlap, beside others on {gpu.name}: bring all to one device")
+        if not device._is_host and any(
+            x is not y and np.may_share_memory(x, y) for x in written if not _is_on_gpu(x) for y in on_host
+        ):
+            raise ValueError(
+                f"{self.__name__} writes to arrays that overlap, beside others on {gpu.name}: bring all to one device"
+            )
         try:
             result = self._run(args)
         finally:
@@ -233,13 +264,16 @@ class Jitted(Compiled):
         if not isinstance(self._variants[key], _frit.Code):
             return f"{self.__name__} runs on copies of its arrays, or as plain Python"
         report = self._reports[key]
-        lines = [*((line, f"the loop runs {note}") for line, note in report.notes.items()), *((line, f"calls {name}") for line, name in report.calls)]
+        lines = [
+            *((line, f"the loop runs {note}") for line, note in report.notes.items()),
+            *((line, f"calls {name}") for line, name in report.calls),
+        ]
         return "\n".join(f"{line}: {text}" for line, text in sorted(lines))
 
 
 def jit(function: Callable[P, R]) -> Callable[P, R]:
-    """Compiles a function of numbers and arrays, with its loops, when it is called with new types. The result is the plain
-    function's. What can't be compiled raises `CompileError`."""
+    """Compiles a function of numbers and arrays, with its loops, when it is called with new types. The result is the
+    plain function's. What can't be compiled raises `CompileError`."""
     if not isinstance(function, FunctionType):
         raise TypeError(f"frit.jit takes a plain function, not {type(function).__name__}; it has no options")
     return cast(Callable[P, R], Jitted(function))

@@ -35,7 +35,8 @@ def _sides(given: Sides) -> tuple[int, ...]:
 
 
 class Grid(NamedTuple):
-    """The work-items of a launch, in one to three dimensions. Dimension 0 varies fastest, so it belongs with an array's last axis."""
+    """The work-items of a launch, in one to three dimensions. Dimension 0 varies fastest, so it belongs with an array's
+    last axis."""
 
     counts: tuple[int, ...]
     counts_groups: bool
@@ -56,15 +57,27 @@ class Grid(NamedTuple):
         return self._replace(group_size=_sides(size))
 
 
-def with_arrays(grid: Grid, args: Sequence[Any], is_written: Sequence[bool], run: Callable[[list[Any]], None], device: _frit.Device | None = None) -> None:
-    """Calls `run` with the arrays among some arguments as frit's, of which those that are written show all of their memory."""
+def with_arrays(
+    grid: Grid,
+    args: Sequence[Any],
+    is_written: Sequence[bool],
+    run: Callable[[list[Any]], None],
+    device: _frit.Device | None = None,
+) -> None:
+    """Calls `run` with the arrays among some arguments as frit's, of which those that are written show all of their
+    memory."""
     if not isinstance(grid, Grid):
         raise TypeError("a launch takes a grid first: write frit.Grid.items(n) or frit.Grid.groups(n)")
     on_host = all(type(x) is not _frit.ndarray for x in args)
     device = device or (_frit.Device("host") if on_host else device_among(args))
     ours = [arr(x, device) if type(x) is np.ndarray else x for x in args]
-    is_direct = lambda x: x._owner is x and x._is_contiguous and (x.device._is_host or not x._can_lend)  # noqa: E731
-    passed = [array(x, order="C") if written and not is_direct(x) else x for x, written in zip(ours, is_written, strict=True)]
+
+    def is_direct(x: Any) -> Any:
+        return x._owner is x and x._is_contiguous and (x.device._is_host or not x._can_lend)
+
+    passed = [
+        array(x, order="C") if written and not is_direct(x) else x for x, written in zip(ours, is_written, strict=True)
+    ]
     if any(written and not x.flags.writeable for x, written in zip(ours, is_written, strict=True)):
         raise ValueError("a kernel can't write to an array that is read-only")
     run(passed)
@@ -74,7 +87,8 @@ def with_arrays(grid: Grid, args: Sequence[Any], is_written: Sequence[bool], run
 
 
 def _kind(name: str, x: Any) -> Any:
-    """An argument's type, whether it is Python's number, and its axes if it is an array; or the argument itself in a tuple."""
+    """An argument's type, whether it is Python's number, and its axes if it is an array; or the argument itself in a
+    tuple."""
     if type(x) in WEAK_TYPES:
         return WEAK[type(x)], True, None
     if isinstance(x, np.generic) or type(x) in (np.ndarray, _frit.ndarray):
@@ -115,7 +129,9 @@ class _Language(Compiled):
                 self._variants[key] = make()
         return self._variants[key]
 
-    def _translated(self, target: str, arguments: Callable[[Context], dict[str, Held]]) -> tuple[Context, Block, Held, list[Value]]:
+    def _translated(
+        self, target: str, arguments: Callable[[Context], dict[str, Held]]
+    ) -> tuple[Context, Block, Held, list[Value]]:
         """The function's code, its result, and that result's values."""
         source = source_of(self.__wrapped__)
 
@@ -149,7 +165,8 @@ class Func(_Language):
         return self.__wrapped__(*args, **options)
 
     def map(self, *args: Any, **options: Any) -> Any:
-        """The function's results for the elements of some arrays, broadcast. It fuses with the expressions around it."""
+        """The function's results for the elements of some arrays, broadcast. It fuses with the expressions around
+        it."""
         given = self._bound(args, options)
         device = device_among([*given.values()])
         given = {name: arr(x, device) if isinstance(x, np.ndarray | list | tuple) else x for name, x in given.items()}
@@ -179,7 +196,9 @@ class Func(_Language):
 
             def held(kind: Any) -> Held:
                 parameters.extend(b.parameter(kind[0].real) for _ in range(kind[0].parts))
-                return Scalar(b.element("complex", kind[0], *parameters[-2:]) if kind[0].parts == 2 else parameters[-1], kind[1])
+                return Scalar(
+                    b.element("complex", kind[0], *parameters[-2:]) if kind[0].parts == 2 else parameters[-1], kind[1]
+                )
 
             return {name: held(kind) if len(kind) == 2 else kind[0] for name, kind in kinds.items()}
 
@@ -189,9 +208,14 @@ class Func(_Language):
         emitter.block(body)
         last = emitter.node("list", None, *map(emitter.value, values))
         codes = [value.type.real.code for value in values for _ in range(value.type.parts)]
-        types = lambda x: like(x, map(types, x)) if is_tuple(x) or type(x) is list else kind_of(x)[0]  # noqa: E731
+
+        def types(x: Held) -> Any:
+            return like(x, map(types, x)) if is_tuple(x) or type(x) is list else kind_of(x)[0]
+
         try:
-            return _frit.Func(emitter.tree(self.__name__, b.line.file, last), [each.type.code for each in parameters], codes), types(result)
+            return _frit.Func(
+                emitter.tree(self.__name__, b.line.file, last), [each.type.code for each in parameters], codes
+            ), types(result)
         except ValueError as error:
             raise CompileError(str(error).rstrip(",")) from None
 
@@ -211,17 +235,23 @@ class Kernel(_Language):
         self._start("launch", grid, self._bound(args, options))
 
     def launch_unchecked(self, grid: Grid, /, *args: Any, **options: Any) -> None:
-        """As `launch`, without checks and without waiting for them. A bad index may crash the process, or corrupt any array."""
+        """As `launch`, without checks and without waiting for them. A bad index may crash the process, or corrupt any
+        array."""
         self._start("launch_unchecked", grid, self._bound(args, options))
 
     def check(self, grid: Grid, /, *args: Any, **options: Any) -> None:
-        """Runs the kernel slowly, in an interpreter and on copies of the arrays, and raises for its races and bad indices."""
+        """Runs the kernel slowly, in an interpreter and on copies of the arrays, and raises for its races and bad
+        indices."""
         self._start("check", grid, self._bound(args, options))
 
     def _start(self, how: str, grid: Grid, given: dict[str, Any]) -> None:
         kinds = {name: _kind(name, x) for name, x in given.items()}
         native, is_written = self._variant(kinds, lambda: self._compiled(kinds))
-        args = [kind[0].dtype.type(x) if kind[1] else x for x, kind in zip(given.values(), kinds.values(), strict=True) if len(kind) == 3]
+        args = [
+            kind[0].dtype.type(x) if kind[1] else x
+            for x, kind in zip(given.values(), kinds.values(), strict=True)
+            if len(kind) == 3
+        ]
         try:
             with_arrays(grid, args, is_written, lambda passed: native.run(how, grid, passed))
         except RuntimeError as error:
@@ -238,7 +268,10 @@ class Kernel(_Language):
             for name, (type, is_weak, axes) in passed.items():
                 if type.kind == "c":
                     b.refuse(f"`{name}` is complex, and a kernel takes real numbers: pass its `.real` and `.imag`")
-                variable, shape = b.parameter(I64 if axes else type), [b.parameter(I64, (0, I64.high >> 8)) for _ in range(axes or 0)]
+                variable, shape = (
+                    b.parameter(I64 if axes else type),
+                    [b.parameter(I64, (0, I64.high >> 8)) for _ in range(axes or 0)],
+                )
                 held[name] = groups.storage_of(b, variable, type, tuple(shape)) if axes else Scalar(variable, is_weak)
                 variables[name] = variable, shape
             return held
@@ -248,13 +281,25 @@ class Kernel(_Language):
         for nth, (variable, shape) in enumerate(variables.values()):
             emitter.nodes[variable] = nth
             for axis, extent in enumerate(shape):
-                emitter.let(extent, emitter.node("cast", I64.code, emitter.node("field", axis, emitter.node("method", "shape", nth))))
+                emitter.let(
+                    extent,
+                    emitter.node("cast", I64.code, emitter.node("field", axis, emitter.node("method", "shape", nth))),
+                )
         emitter.block(body)
-        writes = (each for each in walk(body) if isinstance(each, Value) and (each.op == "store" or (each.op == "builtin" and each.detail[0] == "atomic")))
+        writes = (
+            each
+            for each in walk(body)
+            if isinstance(each, Value) and (each.op == "store" or (each.op == "builtin" and each.detail[0] == "atomic"))
+        )
         roots = {each.args[0].args[0] for each in writes}
         is_written = [variable in roots for variable, _ in variables.values()]
-        parameters = [(name, type.code, axes, own) for (name, (type, _, axes)), own in zip(passed.items(), is_written, strict=True)]
-        return _frit.Kernel(emitter.tree(self.__name__, b.line.file), parameters, self._local_size, self._simd_width), is_written
+        parameters = [
+            (name, type.code, axes, own)
+            for (name, (type, _, axes)), own in zip(passed.items(), is_written, strict=True)
+        ]
+        return _frit.Kernel(
+            emitter.tree(self.__name__, b.line.file), parameters, self._local_size, self._simd_width
+        ), is_written
 
 
 def func(function: Callable[..., Any]) -> Func:
@@ -265,7 +310,14 @@ def func(function: Callable[..., Any]) -> Func:
 @overload
 def kernel(function: Callable[..., None], /) -> Kernel: ...
 @overload
-def kernel(*, local_size: Sides | None = None, simd_width: int | None = None) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    *, local_size: Sides | None = None, simd_width: int | None = None
+) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(function: Any = None, /, *, local_size: Sides | None = None, simd_width: int | None = None) -> Any:
-    """Makes a function a work-group kernel. Its options are requirements: the work-items in a group, and in a sub-group."""
-    return Kernel(function, local_size, simd_width) if function else lambda function: Kernel(function, local_size, simd_width)
+    """Makes a function a work-group kernel. Its options are requirements: the work-items in a group, and in a
+    sub-group."""
+    return (
+        Kernel(function, local_size, simd_width)
+        if function
+        else lambda function: Kernel(function, local_size, simd_width)
+    )

@@ -55,7 +55,11 @@ class _PieceEmitter(Emitter):
 
     def _access(self, place: tuple[Value, ...]) -> tuple[int, Node]:
         type: Type = place[0].type.real
-        buffer = self.buffers.setdefault(type, len(self.buffers)) if self.is_on_host else self.buffers[place[0].args[0], type]
+        buffer = (
+            self.buffers.setdefault(type, len(self.buffers))
+            if self.is_on_host
+            else self.buffers[place[0].args[0], type]
+        )
         return buffer, self.value(self.expansions.index(place, self.is_on_host, self.innermost))
 
     def _load(self, load: Value) -> None:

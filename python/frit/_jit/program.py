@@ -32,7 +32,10 @@ def _declared(nth: int, x: Any) -> str:
         return f"argument_{nth}: &{'mut ' * x.flags.writeable}[{_in_rust(x.dtype)}]"
     if isinstance(x, np.generic | _frit.ndarray | bool):
         return f"argument_{nth}: {_in_rust(np.dtype(bool) if isinstance(x, bool) else x.dtype)}"
-    raise TypeError(f"argument {nth} is a {type(x).__name__}, which doesn't tell its type in the kernel: write np.int32(n), np.float32(a) or the like")
+    raise TypeError(
+        f"argument {nth} is a {type(x).__name__}, which doesn't tell its type in the kernel: write np.int32(n), "
+        "np.float32(a) or the like"
+    )
 
 
 class Program:
@@ -52,7 +55,9 @@ class Program:
     @staticmethod
     def _native(code: Any, language: str | None, options: Sequence[str], defines: Any, headers: Any) -> _frit.Source:
         macros = [(name, str(value)) for name, value in (defines or {}).items()]
-        return _frit.Source(code, language, list(options), macros, [(name, _bytes(text)) for name, text in (headers or {}).items()])
+        return _frit.Source(
+            code, language, list(options), macros, [(name, _bytes(text)) for name, text in (headers or {}).items()]
+        )
 
     @classmethod
     def load(
@@ -81,11 +86,18 @@ class ProgramFunction:
         self._built: dict[tuple[_frit.Device, str], Any] = {}
 
     def launch(self, grid: Grid, /, *args: Any) -> None:
-        """Queues the kernel on its arrays' device. Their types are compared with its parameters', but frit can't check what it does."""
+        """Queues the kernel on its arrays' device. Their types are compared with its parameters', but frit can't check
+        what it does."""
         declared = [_declared(nth, x) for nth, x in enumerate(args)]
-        key = device_among(args), ", ".join(declared)
+        key = device_among(args) or _frit.Device(), ", ".join(declared)
         if key not in self._built:
             self._built[key] = self._source.build(self.name, key[1], key[0])
         given = [np.uint64(x.size) if isinstance(x, Local) else np.bool(x) if isinstance(x, bool) else x for x in args]
         given = [x.dtype.type(x.item()) if getattr(x, "_is_scalar", False) else x for x in given]
-        with_arrays(grid, given, ["&mut" in each for each in declared], lambda passed: self._built[key].run(grid, passed), key[0])
+        with_arrays(
+            grid,
+            given,
+            ["&mut" in each for each in declared],
+            lambda passed: self._built[key].run(grid, passed),
+            key[0],
+        )

@@ -3,11 +3,13 @@
 It is a list of numbers. Each argument starts with one of the kinds below, and goes on with:
 
 - an object's number among those of the function;
-- a number's type, whether it is Python's, and for an `int64` whether it is small and positive (1) or small and negative (2);
+- a number's type, whether it is Python's, and for an `int64` whether it is small and positive (1) or small and negative
+  (2);
 - a tuple's length, its class's number, and its items;
-- an array's type, its home (0 for NumPy's, 1 for frit's on the host, else its GPU), its axes and a number for each, whether it
-  is writable, whether it repeats elements, and its group among those that overlap. An axis's low byte is its extent up to 4, and
-  else 5, or 6 from 2^31 on. The next byte says that its stride continues the later axes (0), is one element (1), or is other (2).
+- an array's type, its home (0 for NumPy's, 1 for frit's on the host, else its GPU), its axes and a number for each,
+  whether it is writable, whether it repeats elements, and its group among those that overlap. An axis's low byte is its
+  extent up to 4, and else 5, or 6 from 2^31 on. The next byte says that its stride continues the later axes (0), is one
+  element (1), or is other (2).
 """
 
 from collections.abc import Iterator
@@ -49,7 +51,8 @@ class Refused(NamedTuple):
 
 
 def types_in(key: bytes, objects: list[Any]) -> list[Any]:
-    """The types of the arguments. That of a tuple is a list of its class and its items', and that of an object a tuple of it."""
+    """The types of the arguments. That of a tuple is a list of its class and its items', and that of an object a tuple
+    of it."""
     numbers = iter(memoryview(key).cast("I"))
 
     def read(kind: int) -> Any:
@@ -74,7 +77,12 @@ def arrays_in(types: list[Any]) -> Iterator[ArrayType]:
 
 
 def _is_constant(thing: Any) -> bool:
-    return thing is None or thing is ... or callable(thing) or isinstance(thing, str | np.dtype | ModuleType | FunctionType | slice | range)
+    return (
+        thing is None
+        or thing is ...
+        or callable(thing)
+        or isinstance(thing, str | np.dtype | ModuleType | FunctionType | slice | range)
+    )
 
 
 def _advice(argument: Any) -> str:
@@ -83,7 +91,9 @@ def _advice(argument: Any) -> str:
     if isinstance(argument, np.ndarray) and type(argument) is not np.ndarray:
         return f"is a {type(argument).__name__}: pass `np.asarray(...)` of it"
     if hasattr(argument, "dtype"):
-        return f"has elements of {argument.dtype}, or ones that aren't aligned: pass a copy with a plain type of numbers"
+        return (
+            f"has elements of {argument.dtype}, or ones that aren't aligned: pass a copy with a plain type of numbers"
+        )
     return f"is a {type(argument).__name__}: pass numbers, arrays and tuples of those"
 
 
@@ -117,7 +127,9 @@ class Parameters:
         root, offset = self._word(), self._word(I64, (-_MOST_STRIDE, _MOST_STRIDE))
         shape = []
         for size in (axis & 0xFF for axis in own.axes):
-            extent = self._word(I64, (_MOST_FIXED + 1, _NARROW - 1) if size == _MOST_FIXED + 1 else (_NARROW, _MOST_EXTENT))
+            extent = self._word(
+                I64, (_MOST_FIXED + 1, _NARROW - 1) if size == _MOST_FIXED + 1 else (_NARROW, _MOST_EXTENT)
+            )
             shape.append(b.integer(size) if size <= _MOST_FIXED else extent)
         strides = [self._word(I64, (-_MOST_STRIDE, _MOST_STRIDE)) for _ in own.axes]
         continuing = unit = b.integer(own.type.parts)

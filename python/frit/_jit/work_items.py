@@ -62,7 +62,8 @@ class Local(NamedTuple):
 def local(shape: int | Sequence[int], dtype: Any = np.float64) -> Any:
     """An array of a constant shape that the work-group shares, unspecified at first.
 
-    Outside a kernel it is the argument for a `__local` pointer or the `extern __shared__` array of a `Program`'s kernel."""
+    Outside a kernel it is the argument for a `__local` pointer or the `extern __shared__` array of a `Program`'s
+    kernel."""
     return Local(int(np.prod(shape)), np.dtype(dtype))
 
 
@@ -148,12 +149,15 @@ def _in_kernels(name: str, doc: str) -> Any:
 
 
 class atomic:
-    """Indivisible accesses to an element of 32 or 64 bits, as in `atomic.add(array, index, value)`. They give its old value."""
+    """Indivisible accesses to an element of 32 or 64 bits, as in `atomic.add(array, index, value)`. They give its old
+    value."""
 
     load = _in_kernels("atomic.load", "`load(array, index)`")
     store = _in_kernels("atomic.store", "Replaces the element, and gives nothing.")
     swap = _in_kernels("atomic.swap", "Replaces the element.")
-    compare_and_swap = _in_kernels("atomic.compare_and_swap", "`compare_and_swap(array, index, expected, new)`, on integers.")
+    compare_and_swap = _in_kernels(
+        "atomic.compare_and_swap", "`compare_and_swap(array, index, expected, new)`, on integers."
+    )
     add = _in_kernels("atomic.add", "On integers and floats.")
     sub = _in_kernels("atomic.sub", "On integers and floats.")
     min = _in_kernels("atomic.min", "On integers.")

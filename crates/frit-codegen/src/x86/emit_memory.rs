@@ -76,7 +76,8 @@ impl Assembler {
     }
 
     pub fn store_first(&mut self, dtype: DType, vector: Operand, memory: Address) {
-        let codes = self.isa.pick([VEX_Vmovss_m32_xmm, VEX_Vmovsd_m64_xmm], [EVEX_Vmovss_m32_k1_xmm, EVEX_Vmovsd_m64_k1_xmm]);
+        let codes =
+            self.isa.pick([VEX_Vmovss_m32_xmm, VEX_Vmovsd_m64_xmm], [EVEX_Vmovss_m32_k1_xmm, EVEX_Vmovsd_m64_k1_xmm]);
         self.emit(codes[lane_width(dtype) as usize], &[Arg::Mem(memory), Arg::Reg(self.register(vector, 16))]);
     }
 

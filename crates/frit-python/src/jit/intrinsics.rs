@@ -138,11 +138,14 @@ pub fn named(name: &str, details: &Bound<'_, PyAny>, surroundings: Option<&Surro
     }
 }
 
+/// Writes statements for some operands, and has no result.
+type Effect = Box<dyn Fn(&Builder, &[Value]) + Send + Sync>;
+
 fn with_memory(name: &str, details: &Bound<'_, PyAny>, surroundings: &Surroundings) -> PyResult<Intrinsic> {
     let &Surroundings { frame, ticks, ref buffers } = surroundings;
     let mailbox = (frame, ticks.is_some());
     let part = |b: &Builder, index: Value, nth: usize| b.add(index, b.int(Type::I64, nth as i64));
-    let effect = |write: Box<dyn Fn(&Builder, &[Value]) + Send + Sync>| {
+    let effect = |write: Effect| {
         intrinsic(1, move |b, operands| {
             write(b, operands);
             Vec::new()
@@ -180,7 +183,9 @@ fn with_memory(name: &str, details: &Bound<'_, PyAny>, surroundings: &Surroundin
             let (first, dtype): (usize, usize) = details.extract()?;
             let dtype = of_code(dtype)?;
             let real = dtype.real();
-            intrinsic(1, move |b, _| (0..dtype.parts()).map(|nth| (real, read_answer(b, frame, first + nth, real))).collect())
+            intrinsic(1, move |b, _| {
+                (0..dtype.parts()).map(|nth| (real, read_answer(b, frame, first + nth, real))).collect()
+            })
         }
         ("poll", Some(ticks)) => effect(Box::new(move |b, _| {
             let now = b.load(ticks, word_at(b, 0), None);

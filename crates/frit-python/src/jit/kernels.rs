@@ -115,7 +115,12 @@ impl Kernel {
     ) -> PyResult<Self> {
         let is_written = parameters.iter().map(|parameter| parameter.3).collect();
         let parameter = |(name, dtype, axes, is_written): (String, usize, Option<usize>, bool)| {
-            Ok(Parameter::new(name, of_code(dtype)?, axes.map_or(ParameterKind::Scalar, ParameterKind::View), is_written))
+            Ok(Parameter::new(
+                name,
+                of_code(dtype)?,
+                axes.map_or(ParameterKind::Scalar, ParameterKind::View),
+                is_written,
+            ))
         };
         let parameters = parameters.into_iter().map(parameter).collect::<PyResult<_>>()?;
         let mut kernel = compiled::Kernel::new(tree.definition(None)?, parameters);
@@ -164,7 +169,9 @@ impl PythonSource {
             Some("cubin") => Source::cubin(bytes()?),
             Some("opencl") => Source::opencl(bytes()?),
             Some(other) => {
-                return Err(PyValueError::new_err(format!("the languages are cuda, ptx, cubin and opencl, not {other:?}")));
+                return Err(PyValueError::new_err(format!(
+                    "the languages are cuda, ptx, cubin and opencl, not {other:?}"
+                )));
             }
         };
         let source = options.into_iter().fold(source, Source::option);

@@ -30,8 +30,15 @@ pub type Words = SmallVec<[u64; 48]>;
 /// The type of an object.
 pub enum Form {
     /// One of NumPy's scalars, or if it is weak one of Python's numbers.
-    Number { dtype: DType, is_weak: bool },
-    Array { dtype: DType, axes: usize, is_writable: bool },
+    Number {
+        dtype: DType,
+        is_weak: bool,
+    },
+    Array {
+        dtype: DType,
+        axes: usize,
+        is_writable: bool,
+    },
     /// Its items, and for a named tuple the object that makes it of those.
     Tuple(Vec<Form>, Option<usize>),
     /// One of the code's objects.
@@ -81,7 +88,12 @@ impl Form {
                 let start = take(2);
                 let shape = take(axes).iter().map(|&extent| extent as usize).collect();
                 let strides = take(axes).iter().map(|&stride| stride as isize).collect();
-                Placed { dtype, root: start[0], offset: start[1] as isize, shape, strides }.array(py, heap, is_writable, is_ours)
+                Placed { dtype, root: start[0], offset: start[1] as isize, shape, strides }.array(
+                    py,
+                    heap,
+                    is_writable,
+                    is_ours,
+                )
             }
             Self::Tuple(ref items, maker) => {
                 let items: SmallVec<[_; 4]> =
@@ -211,7 +223,13 @@ impl Placed {
         words.extend(self.strides.iter().map(|&stride| stride as u64));
     }
 
-    fn array<'py>(&self, py: Python<'py>, heap: &Heap<'_>, is_writable: bool, is_ours: bool) -> PyResult<Bound<'py, PyAny>> {
+    fn array<'py>(
+        &self,
+        py: Python<'py>,
+        heap: &Heap<'_>,
+        is_writable: bool,
+        is_ours: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let blocks = heap.sharing(self.root);
         let theirs = match &blocks[0].owner {
             Owner::Ours { buffer, device, .. } => {
@@ -245,7 +263,8 @@ impl Placed {
         let layout = Layout { shape: self.shape.clone(), strides, offset: (self.offset / parts) as usize };
         let part = (self.dtype != *stored).then_some(if self.offset % 2 == 0 { Part::Real } else { Part::Imaginary });
         let len = buffer.len() / stored.size();
-        let is_whole = part.is_none() && is_writable && layout.is_contiguous() && self.shape.iter().product::<usize>() == len;
+        let is_whole =
+            part.is_none() && is_writable && layout.is_contiguous() && self.shape.iter().product::<usize>() == len;
         if array.get().is_none() {
             let shape = if is_whole { &self.shape[..] } else { &[len] };
             // SAFETY: the buffer is this device's, and the code that writes to it waits or has ended.

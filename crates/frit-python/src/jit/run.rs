@@ -141,7 +141,9 @@ impl Run<'_, '_> {
             })?,
             Request::Launch { compiler, code } => {
                 if code.get().is_none() {
-                    let compile = |py: Python<'_>| self.code.objects.bind(py).get_item(*compiler)?.call0()?.extract().map_err(PyErr::from);
+                    let compile = |py: Python<'_>| {
+                        self.code.objects.bind(py).get_item(*compiler)?.call0()?.extract().map_err(PyErr::from)
+                    };
                     _ = code.set(Python::attach(compile)?);
                 }
                 let code = code.get().expect("it has been compiled").get();
@@ -156,7 +158,10 @@ impl Run<'_, '_> {
                 let [root, offset, bytes, target] = *words.first_chunk().expect("a fetch has four operands");
                 // SAFETY: the target is a block of the host with room for the bytes, and the code waits.
                 let target = unsafe {
-                    std::slice::from_raw_parts_mut(std::ptr::with_exposed_provenance_mut(target as usize), bytes as usize)
+                    std::slice::from_raw_parts_mut(
+                        std::ptr::with_exposed_provenance_mut(target as usize),
+                        bytes as usize,
+                    )
                 };
                 self.wait()?;
                 or_raise(self.heap.block(root).buffer().read(offset as usize, target))?;
@@ -196,9 +201,12 @@ impl Run<'_, '_> {
         let (roots, scalars) = words.split_at(code.buffers);
         let buffers = std::iter::once(&status).chain(roots.iter().map(|&root| self.heap.block(root).buffer()));
         let buffers: Vec<_> = buffers.map(|buffer| Binding { buffer, offset: 0 }).collect();
-        let groups = i32::try_from(groups).map_err(|_| PyRuntimeError::new_err("a parallel loop is too long for a GPU"))?;
+        let groups =
+            i32::try_from(groups).map_err(|_| PyRuntimeError::new_err("a parallel loop is too long for a GPU"))?;
         // SAFETY: as in `start`.
-        or_raise(unsafe { runtime.launch(&code.function, groups.max(0) as u32, &buffers, &scalars[..code.scalars], 0) })?;
+        or_raise(unsafe {
+            runtime.launch(&code.function, groups.max(0) as u32, &buffers, &scalars[..code.scalars], 0)
+        })?;
         if !code.requests.is_empty() {
             self.wait()?;
             or_raise(status.read(0, &mut frame))?;
@@ -240,7 +248,9 @@ pub fn call<'py>(code: &Bound<'py, Code>, signature: &mut Signature<'py>) -> PyR
     on_gpu.iter().try_for_each(|array| array.get().change(py, |_| Ok(())))?;
     failure.outcome()?;
     match &code.requests[frame[REQUEST] as usize - 1] {
-        Request::Return { form, is_ours } => form.object(&mut &frame[OPERANDS..], heap, code.objects.bind(py), *is_ours),
+        Request::Return { form, is_ours } => {
+            form.object(&mut &frame[OPERANDS..], heap, code.objects.bind(py), *is_ours)
+        }
         _ => Err(raised(py, code, &frame, heap)),
     }
 }

@@ -46,9 +46,11 @@ pub struct Signature<'py> {
 fn may_repeat(placed: &Placed) -> bool {
     let parts = placed.dtype.parts();
     let moving = placed.shape.iter().zip(&placed.strides).filter(|(extent, _)| **extent > 1);
-    let mut axes: SmallVec<[(usize, usize); 4]> = moving.map(|(&extent, stride)| (stride.unsigned_abs(), extent)).collect();
+    let mut axes: SmallVec<[(usize, usize); 4]> =
+        moving.map(|(&extent, stride)| (stride.unsigned_abs(), extent)).collect();
     axes.sort_unstable();
-    let step = |reach: usize, &(stride, extent): &(usize, usize)| (stride >= reach).then(|| reach + stride * (extent - 1));
+    let step =
+        |reach: usize, &(stride, extent): &(usize, usize)| (stride >= reach).then(|| reach + stride * (extent - 1));
     axes.iter().try_fold(parts, step).is_none()
 }
 
@@ -60,7 +62,8 @@ impl<'py> Signature<'py> {
         } else if let Ok(float) = argument.cast_exact::<PyFloat>() {
             self.add_number(Scalar::of(float.value()), true)
         } else if argument.is_exact_instance_of::<PyInt>() {
-            let too_large = |_| PyOverflowError::new_err("an int in a compiled function has 64 bits, and this needs more");
+            let too_large =
+                |_| PyOverflowError::new_err("an int in a compiled function has 64 bits, and this needs more");
             self.add_number(Scalar::of(argument.extract::<i64>().map_err(too_large)?), true)
         } else if let Ok(ours) = argument.cast_exact::<Array>() {
             self.add_ours(ours)
@@ -124,7 +127,9 @@ impl<'py> Signature<'py> {
 
     fn add_theirs(&mut self, theirs: &Theirs<'py>, home: u32) -> PyResult<()> {
         match Placed::of_theirs(theirs)? {
-            Some((placed, block)) => self.add_array(&placed, block, home, fields(theirs).flags & NPY_ARRAY_WRITEABLE != 0),
+            Some((placed, block)) => {
+                self.add_array(&placed, block, home, fields(theirs).flags & NPY_ARRAY_WRITEABLE != 0)
+            }
             None => self.numbers.push(REFUSED),
         }
         Ok(())

@@ -13,7 +13,6 @@ from .context import Context
 from .held import MOST_IN_REGISTERS, Array, Indices, Lazy, Registers, Shape, View, fixed_shape
 
 
-
 def resolved(x: Array) -> Array:
     """The view of a lazy array that has been stored, and any other array itself."""
     return x.stored or x if isinstance(x, Lazy) else x
@@ -44,7 +43,9 @@ def row_major_strides(b: Context, shape: Shape, type: Type) -> list[Value]:
     return strides[::-1]
 
 
-def in_memory(b: Context, type: Type, shape: Shape, where: Sequence[Value], memory: Memory, is_writable: bool = True) -> View:
+def in_memory(
+    b: Context, type: Type, shape: Shape, where: Sequence[Value], memory: Memory, is_writable: bool = True
+) -> View:
     """All of a storage. `where` is its root, its offset and its strides."""
     return View(b.pure("storage", type, tuple(where), memory), shape, tuple, is_writable)
 
@@ -94,7 +95,9 @@ def layout(b: Context, x: View) -> tuple[Value, list[Value]]:
         return distance([*map(b.sub, x.place([*zeros[:axis], b.one, *zeros[axis + 1 :]]), first)])
 
     offset = distance(first)
-    return offset if isinstance(x.storage, Registers) else b.add(x.storage.args[1], offset), [*map(stride, range(len(x.shape)))]
+    return offset if isinstance(x.storage, Registers) else b.add(x.storage.args[1], offset), [
+        *map(stride, range(len(x.shape)))
+    ]
 
 
 def fastest_axis(b: Context, x: Array) -> int:
@@ -149,7 +152,15 @@ def cost_of(x: Array) -> int:
     return x.cost if isinstance(x, Lazy) else 1
 
 
-def lazy(b: Context, type: Type, shape: Shape, element: Callable[[Indices], Value], *of: Array, cost: int = 1, fastest: int | None = None) -> Lazy:
+def lazy(
+    b: Context,
+    type: Type,
+    shape: Shape,
+    element: Callable[[Indices], Value],
+    *of: Array,
+    cost: int = 1,
+    fastest: int | None = None,
+) -> Lazy:
     """An array that is computed from the elements of others."""
     if fastest is None:
         widest = [x for x in of if len(x.shape) == len(shape) > 1 and b.one not in x.shape]
@@ -162,7 +173,9 @@ def lazy(b: Context, type: Type, shape: Shape, element: Callable[[Indices], Valu
     return result
 
 
-def for_each(b: Context, shape: Shape, body: Callable[[Indices], object], fastest: int = -1, kind: str = "array") -> None:
+def for_each(
+    b: Context, shape: Shape, body: Callable[[Indices], object], fastest: int = -1, kind: str = "array"
+) -> None:
     """Runs `body` for each list of indices, with one axis in the innermost loop."""
     order = [*range(len(shape))]
     order = order[::-1] if fastest == -len(shape) else sorted(order, key=lambda axis: axis == len(shape) + fastest)
@@ -225,13 +238,15 @@ def overlaps(b: Context, a: Value | Registers, other: Value | Registers) -> bool
 
 
 def settle(b: Context, written: Value | Registers | None = None, *but: object) -> None:
-    """Stores the lazy arrays that are still needed: before a branch or a loop all of them, and else those that read what is
-    about to be written."""
+    """Stores the lazy arrays that are still needed: before a branch or a loop all of them, and else those that read
+    what is about to be written."""
     waiting = []
     for reference in b.pending:
         if (x := reference()) is None or x.stored or x.is_spent:
             continue
-        if any(x is other for other in but) or not (written is None or any(overlaps(b, written, each) for each in x.reads)):
+        if any(x is other for other in but) or not (
+            written is None or any(overlaps(b, written, each) for each in x.reads)
+        ):
             waiting.append(reference)
         else:
             stored(b, x)

@@ -16,24 +16,33 @@ from ..._function import Function, as_user
 from .. import work_items
 from . import arrays, creation, elementwise, groups, library, numbers, pythons, statistics  # noqa: F401
 from .context import NotInlineError
-from .elementwise import is_array, is_number
+from .elementwise import is_array
 from .expressions import Closure, Expressions, Frame
 from .flow import RESULT, Exit, UnreachableError
-from .held import Deferred, Held, Method, Turns, described, is_sequence
+from .held import Deferred, Held, Method, Scalar, Turns, described, is_sequence
 from .inline import INLINE, known, signature_of
 from .source import Source, source_of
 
 # The packages whose functions are called as they are, and never inlined.
 _LIBRARIES = frozenset(["numpy", "frit", "scipy", "math", "cmath", "random", "_random", "builtins", "time"])
 
-# Python's folds of anything that can be iterated over. `ITEM` is an expression, and the statement with it goes into loops.
+# Python's folds of anything that can be iterated over. `ITEM` is an expression, and the statement with it goes into
+# loops.
 _FOLDS = {
     sum: ("total = START", "total = total + ITEM", "return total"),
     math.prod: ("total = START", "total = total * ITEM", "return total"),
     any: ("pass", "if ITEM: return True", "return False"),
     all: ("pass", "if not ITEM: return False", "return True"),
-    max: ("best = None", "item = ITEM; best = item if best is None else max(best, item)", "if best is None: raise ValueError('max() iterable argument is empty')\nreturn best"),
-    min: ("best = None", "item = ITEM; best = item if best is None else min(best, item)", "if best is None: raise ValueError('min() iterable argument is empty')\nreturn best"),
+    max: (
+        "best = None",
+        "item = ITEM; best = item if best is None else max(best, item)",
+        "if best is None: raise ValueError('max() iterable argument is empty')\nreturn best",
+    ),
+    min: (
+        "best = None",
+        "item = ITEM; best = item if best is None else min(best, item)",
+        "if best is None: raise ValueError('min() iterable argument is empty')\nreturn best",
+    ),
 }
 _MOST_LISTED = 64
 
@@ -49,7 +58,11 @@ def _plain(function: Any) -> Any:
     if isinstance(function, _frit.Dispatcher):
         return function.__wrapped__  # type: ignore[attr-defined]
     if _package(type(function)) == "numba" or _package(function) == "numba":
-        return work_items.prange if getattr(function, "__name__", "") == "prange" else getattr(function, "py_func", function)
+        return (
+            work_items.prange
+            if getattr(function, "__name__", "") == "prange"
+            else getattr(function, "py_func", function)
+        )
     return function
 
 
@@ -83,7 +96,9 @@ class Calls(Expressions):
         b = self.b
         self.uses_frit |= isinstance(function, Function)
         if isinstance(function, Closure):
-            return self._inlined(function.source, function.frame.function, function.frame, self._bound(function, args, options))
+            return self._inlined(
+                function.source, function.frame.function, function.frame, self._bound(function, args, options)
+            )
         if isinstance(function, functools.partial):
             bound = {name: b.lifted(x) for name, x in function.keywords.items()}
             return self.call(function.func, [*b.lifted(function.args), *args], bound | options)
@@ -104,11 +119,13 @@ class Calls(Expressions):
     def _of_library(self, function: Any, args: list[Held], options: dict[str, Held], name: str = "") -> Held:
         b, theirs = self.b, library.numpys(function)
         name = name or getattr(theirs, "__name__", str(theirs))
-        out = options.get("out")
+        out: Held = options.get("out")
         if isinstance(theirs, np.ufunc) and len(args) == theirs.nin + 1 and theirs.nout == 1:
             args, out, options = args[:-1], args[-1], options | {"out": args[-1]}
         try:
-            result = self._inline_form(theirs, args, {key: x for key, x in options.items() if key != "out" or not is_array(x)})
+            result = self._inline_form(
+                theirs, args, {key: x for key, x in options.items() if key != "out" or not is_array(x)}
+            )
         except NotInlineError:
             if theirs in (str, repr, format):
                 return Deferred(theirs, tuple(args))
@@ -120,7 +137,9 @@ class Calls(Expressions):
         if not is_array(out):
             return result
         if not isinstance(theirs, np.ufunc):
-            elementwise.require_shape(b, elementwise.as_array(b, result).shape, out.shape, "the output has another shape")  # type: ignore[union-attr]
+            elementwise.require_shape(
+                b, elementwise.as_array(b, result).shape, out.shape, "the output has another shape"
+            )
         elementwise.assign(b, out, result, is_same_kind=True)
         return out
 
@@ -135,25 +154,45 @@ class Calls(Expressions):
             except TypeError:
                 raise NotInlineError from None
             return form(b, *args, **options)
-        ours = getattr(sys.modules["frit"], name := getattr(function, "__name__", ""), None) if _package(function) in _LIBRARIES else None
+        ours = (
+            getattr(sys.modules["frit"], name := getattr(function, "__name__", ""), None)
+            if _package(function) in _LIBRARIES
+            else None
+        )
         if ours is None or library.numpys(ours) is not function or not isinstance(ours, Function):
             raise NotInlineError
         # What is element-wise comes from frit's own definition.
-        if isinstance(ours, np.ufunc) and not options and len(args) == ours.nin and ours.nout == 1 and library.frits(function):
+        if (
+            isinstance(ours, np.ufunc)
+            and not options
+            and len(args) == ours.nin
+            and ours.nout == 1
+            and library.frits(function)
+        ):
             return elementwise.apply(b, name, args)
         if getattr(ours._ours, "__module__", "") == "frit._elementwise" or (name == "where" and len(args) == 3):
-            return elementwise.apply(b, name, args, tuple((key, known(x)) for key, x in options.items()), is_ufunc=False)
+            return elementwise.apply(
+                b, name, args, tuple((key, known(x)) for key, x in options.items()), is_ufunc=False
+            )
         raise NotInlineError
 
     def _method(self, method: Method, args: list[Held], options: dict[str, Held]) -> Held:
         b, name, x = self.b, method.name, method.receiver
         if isinstance(x, str):
-            return Deferred(lambda args, values: x.format(*args, **dict(zip(options, values, strict=True))), (tuple(args), tuple(options.values())))
+            return Deferred(
+                lambda args, values: x.format(*args, **dict(zip(options, values, strict=True))),
+                (tuple(args), tuple(options.values())),
+            )
         if isinstance(x, np.ufunc):
             try:
                 if name == "outer" and len(args) == 2 and not options and library.frits(x):
                     return statistics.every_pair(b, x.__name__, *args)
-                if name == "reduce" and x.__name__ in statistics.FOLDS and len(args) < 3 and options.keys() <= {"axis", "keepdims"}:
+                if (
+                    name == "reduce"
+                    and x.__name__ in statistics.FOLDS
+                    and len(args) < 3
+                    and options.keys() <= {"axis", "keepdims"}
+                ):
                     return statistics.reduce(b, x.__name__, *args, **({"axis": 0} if len(args) == 1 else {}) | options)
             except NotInlineError:
                 pass
@@ -161,12 +200,15 @@ class Calls(Expressions):
             return library.call(b, f"{x.__name__}.{name}", getattr(x, name), args, options, ours)
         if name in ("conj", "conjugate") and not args:
             result = elementwise.apply(b, "conjugate", [x]) if elementwise.kind_of(x)[0].kind == "c" else x
-            if isinstance(x, numbers.Scalar):
-                result = numbers.Scalar(result.value, x.is_weak)
+            if isinstance(x, Scalar):
+                result = Scalar(result.value, x.is_weak)
             return result
         if name in ("clip", "round"):
             return self._of_library(getattr(np, name), [x, *args], options)
-        by_name = lambda x, /, *args, **options: as_user(getattr(x, name), *args, **options)  # noqa: E731
+
+        def by_name(x: Any, /, *args: Any, **options: Any) -> Any:
+            return as_user(getattr(x, name), *args, **options)
+
         try:
             return self._inline_form(getattr(np.ndarray, name, None), [x, *args], options)
         except NotInlineError:
@@ -194,10 +236,16 @@ class Calls(Expressions):
             self.b.refuse(f"{name} takes `**{given.kwarg.arg}`, which can't be compiled: name its parameters")
         kinds, empty = inspect.Parameter, inspect.Parameter.empty
         defaults = [empty] * (len(positional) - len(function.defaults)) + list(function.defaults)
-        kind = lambda nth: kinds.POSITIONAL_ONLY if nth < len(given.posonlyargs) else kinds.POSITIONAL_OR_KEYWORD  # noqa: E731
+
+        def kind(nth: int) -> Any:
+            return kinds.POSITIONAL_ONLY if nth < len(given.posonlyargs) else kinds.POSITIONAL_OR_KEYWORD
+
         parameters = [kinds(each, kind(nth), default=defaults[nth]) for nth, each in enumerate(positional)]
         parameters += [kinds(given.vararg.arg, kinds.VAR_POSITIONAL)] if given.vararg else []
-        parameters += [kinds(x.arg, kinds.KEYWORD_ONLY, default=function.keyword_defaults.get(x.arg, empty)) for x in given.kwonlyargs]
+        parameters += [
+            kinds(x.arg, kinds.KEYWORD_ONLY, default=function.keyword_defaults.get(x.arg, empty))
+            for x in given.kwonlyargs
+        ]
         try:
             bound = inspect.Signature(parameters).bind(*args, **options)
         except TypeError as error:
@@ -238,7 +286,9 @@ class Calls(Expressions):
 
     # Comprehensions, which become nested functions.
 
-    def _as_function(self, node: Any, name: Any, make: Callable[[], tuple[list[str], list[ast.stmt]]], args: list[Held]) -> Held:
+    def _as_function(
+        self, node: Any, name: Any, make: Callable[[], tuple[list[str], list[ast.stmt]]], args: list[Held]
+    ) -> Held:
         """Calls a function that stands for an expression. `make` gives its parameters and its body."""
         if (node, name) not in self._sources:
             parameters, body = make()
@@ -249,12 +299,14 @@ class Calls(Expressions):
             for each in ast.walk(function):
                 if "lineno" in each._attributes and getattr(each, "lineno", 0) < node.lineno:
                     ast.copy_location(each, node)
-            self._sources[node, name] = Source(function, self.frame.source.file)  # type: ignore[index]
-        source = self._sources[node, name]  # type: ignore[index]
+            self._sources[node, name] = Source(function, self.frame.source.file)
+        source = self._sources[node, name]
         names = [each.arg for each in source.node.args.args]
         return self._inlined(source, self.frame.function, self.frame, dict(zip(names, args, strict=True)))
 
-    def _fold(self, function: Any, node: ast.GeneratorExp | ast.ListComp, start: list[Held], items: list[Held] | None = None) -> Held:
+    def _fold(
+        self, function: Any, node: ast.GeneratorExp | ast.ListComp, start: list[Held], items: list[Held] | None = None
+    ) -> Held:
         def make() -> tuple[list[str], list[ast.stmt]]:
             before, step, after = (_template(text, node.elt) for text in _FOLDS[function])
             for clause in reversed(node.generators):
@@ -287,8 +339,21 @@ class Calls(Expressions):
 
         def within(item: Held, code: Callable[[], Held]) -> Held:
             if clause not in self._sources:
-                function = ast.Lambda(ast.arguments([], [ast.arg(x.id) for x in ast.walk(clause.target) if isinstance(x, ast.Name)], None, [], [], None, []), ast.Constant(None))
-                self._sources[clause] = Source(ast.fix_missing_locations(ast.copy_location(function, node)), outer.source.file)
+                function = ast.Lambda(
+                    ast.arguments(
+                        [],
+                        [ast.arg(x.id) for x in ast.walk(clause.target) if isinstance(x, ast.Name)],
+                        None,
+                        [],
+                        [],
+                        None,
+                        [],
+                    ),
+                    ast.Constant(None),
+                )
+                self._sources[clause] = Source(
+                    ast.fix_missing_locations(ast.copy_location(function, node)), outer.source.file
+                )
                 self._sources[clause].name = outer.source.name
             self.depth += 1
             self.frame = Frame(self._sources[clause], self.depth, outer.function, outer, outer.path)
@@ -300,22 +365,32 @@ class Calls(Expressions):
                 self.variables = {key: held for key, held in self.variables.items() if key[0] <= self.depth}
 
         def element() -> Held:
-            return self._listed(node.elt, True) if may_be_array and isinstance(node.elt, ast.ListComp) else self.held(node.elt)
+            return (
+                self._listed(node.elt, True)
+                if may_be_array and isinstance(node.elt, ast.ListComp)
+                else self.held(node.elt)
+            )
 
         def chosen() -> list[Held]:
             for condition in map(self.test, clause.ifs):
                 if condition.op != "constant":
-                    b.refuse("a list whose length depends on the data can't be compiled: use a mask, or fill an array and count")
+                    b.refuse(
+                        "a list whose length depends on the data can't be compiled: use a mask, "
+                        "or fill an array and count"
+                    )
                 if not condition.detail:
                     return []
-            return self._listed(node, may_be_array, nth + 1) if nth + 1 < len(node.generators) else [element()]  # type: ignore[no-any-return]
+            return self._listed(node, may_be_array, nth + 1) if nth + 1 < len(node.generators) else [element()]
 
         count = pythons.length(b, turns) if isinstance(turns, Turns) else b.integer(len(turns))
         is_plain = may_be_array and len(node.generators) == 1 and not clause.ifs and isinstance(turns, Turns)
         if count.op == "constant" and (count.detail <= _MOST_LISTED or not is_plain):
             return [x for item in pythons.items_of(b, turns) for x in within(item, chosen)]
         if not is_plain:
-            b.refuse("a list whose length isn't a constant can't be compiled: put it straight into `np.array`, or fill an array")
+            b.refuse(
+                "a list whose length isn't a constant can't be compiled: put it straight into `np.array`, "
+                "or fill an array"
+            )
         return self._array_of(count, lambda i: within(turns.item(b.add(turns.start, i)), element))  # type: ignore[union-attr]
 
     def _array_of(self, count: Any, item: Callable[[Any], Held]) -> Held:

@@ -26,12 +26,17 @@ def _new(b: Context, shape: Shape, type: Type, fill: Held, by_columns: bool) -> 
         return arrays.rearranged(b, new, shape, lambda at: at[::-1]) if by_columns else new
     if not is_number(fill):
         raise NotInlineError
-    value = numbers.converted(b, fill, type) if type.kind in "fc" or kind_of(fill)[0].kind in "biu" else b.cast(as_array(b, fill).element([]), type)  # type: ignore[union-attr]
+    value = (
+        numbers.converted(b, fill, type)
+        if type.kind in "fc" or kind_of(fill)[0].kind in "biu"
+        else b.cast(arrays.reader(b, as_array(b, fill))([]), type)
+    )
     return arrays.lazy(b, type, shape, lambda _: value, fastest=-len(shape) if by_columns and shape else -1)
 
 
 def _register_fills(name: str, number: Any) -> None:
-    fill = lambda b: None if number is None else b.weak(number)  # noqa: E731
+    def fill(b: Context) -> Held:
+        return None if number is None else b.weak(number)
 
     @inline(getattr(np, name))
     def new(b: Context, shape: Held, dtype: Held = None, order: Held = "C") -> Held:
@@ -59,7 +64,9 @@ def full(b: Context, shape: Held, fill_value: Held, dtype: Held = None, order: H
 
 
 @inline(np.full_like)
-def full_like(b: Context, a: Held, fill_value: Held, dtype: Held = None, order: Held = "K", *, shape: Held = None) -> Held:
+def full_like(
+    b: Context, a: Held, fill_value: Held, dtype: Held = None, order: Held = "K", *, shape: Held = None
+) -> Held:
     a = as_array(b, a)
     keeps_columns = order == "K" and shape is None and len(a.shape) > 1 and arrays.fastest_axis(b, a) == -len(a.shape)
     new_shape = a.shape if shape is None else shape_of(b, shape)
@@ -84,7 +91,10 @@ def arange(b: Context, start: Held, stop: Held = None, step: Held = None, dtype:
 @inline(np.eye)
 def eye(b: Context, N: Held, M: Held = None, k: Held = None, dtype: Held = None) -> Held:
     type, diagonal = named_type(dtype, F64), b.zero if k is None else numbers.integer(b, k)
-    element = lambda at: b.cast(b.equal(b.sub(at[1], at[0]), diagonal), type)  # noqa: E731
+
+    def element(at: Indices) -> Value:
+        return b.cast(b.equal(b.sub(at[1], at[0]), diagonal), type)
+
     return arrays.lazy(b, type, shape_of(b, (N, N if M is None else M)), element)
 
 
@@ -138,7 +148,7 @@ def copy(b: Context, a: Held, order: Held = "C") -> Held:
 def astype(b: Context, x: Held, dtype: Held, *, copy: Held = True) -> Held:
     type = named_type(dtype, F64)
     if is_number(x):
-        return Scalar(b.cast(as_array(b, x).element([]), type))  # type: ignore[union-attr]
+        return Scalar(b.cast(arrays.reader(b, as_array(b, x))([]), type))
     return x if type is x.type and not known(copy) else elementwise.cast(b, x, type)
 
 
@@ -162,15 +172,23 @@ def concatenate(b: Context, parts: Held, /, axis: Held = 0) -> Held:
     if not parts[0].shape or any(len(part.shape) != len(parts[0].shape) for part in parts):
         raise NotInlineError
     along = axis_of(b, axis, len(parts[0].shape))
-    others = lambda x: (*x.shape[:along], *x.shape[along + 1 :])  # noqa: E731
+
+    def others(x: Array) -> Shape:
+        return (*x.shape[:along], *x.shape[along + 1 :])
+
     starts = [b.zero]
     for part in parts:
-        elementwise.require_shape(b, others(part), others(parts[0]), "arrays that are joined must match in their other axes")
+        elementwise.require_shape(
+            b, others(part), others(parts[0]), "arrays that are joined must match in their other axes"
+        )
         starts.append(b.add(starts[-1], part.shape[along]))
     shape = (*parts[0].shape[:along], starts[-1], *parts[0].shape[along + 1 :])
     result = arrays.allocated(b, numbers.common_type([kind_of(part) for part in parts]), shape)
     for start, part in zip(starts, parts, strict=False):
-        shifted = lambda at, start=start: [*at[:along], b.add(at[along], start), *at[along + 1 :]]  # noqa: E731
+
+        def shifted(at: Indices, start: Value = start) -> Indices:
+            return [*at[:along], b.add(at[along], start), *at[along + 1 :]]
+
         region: Any = arrays.rearranged(b, result, part.shape, shifted)
         arrays.fill(b, region, arrays.reader(b, elementwise.cast(b, part, result.type)))
     return result

@@ -34,7 +34,7 @@ def kind_of(x: Held) -> tuple[Type, bool]:
 def as_array(b: Context, x: Held, type: Type | None = None) -> Array:
     """As `numpy.asarray`."""
     if is_array(x):
-        return x if type in (None, x.type) else cast(b, x, type)  # type: ignore[no-any-return]
+        return x if type in (None, x.type) else cast(b, x, type)
     if is_number(x):
         value = numbers.converted(b, x, type or kind_of(x)[0])
         return arrays.lazy(b, value.type, (), lambda _: value)
@@ -79,7 +79,9 @@ def broadcast_shape(b: Context, shapes: Sequence[Shape]) -> Shape:
             own = result[axis]
             is_one = [b.settled(b.equal(x, b.one)) for x in (own, extent)]
             holds = b.all(holds, b.any(b.equal(own, extent), *is_one))
-            result[axis] = own if is_one[0] is b.false else extent if is_one[1] is b.false else b.select(is_one[0], extent, own)
+            result[axis] = (
+                own if is_one[0] is b.false else extent if is_one[1] is b.false else b.select(is_one[0], extent, own)
+            )
     message = "operands could not be broadcast together with shapes " + " ".join(map(_shown, shapes))
     b.require(holds, ValueError, message, *(extent for shape in shapes for extent in shape))
     return tuple(result)
@@ -88,11 +90,16 @@ def broadcast_shape(b: Context, shapes: Sequence[Shape]) -> Shape:
 def broadcast(b: Context, x: Array, shape: Shape) -> Callable[[Indices], Value]:
     """What gives the elements of an array in a shape that it is known to broadcast to."""
     own, skipped = x.shape, len(shape) - len(x.shape)
-    is_repeated = any(n is not b.one and (axis < skipped or own[axis - skipped] is b.one) for axis, n in enumerate(shape))
+    is_repeated = any(
+        n is not b.one and (axis < skipped or own[axis - skipped] is b.one) for axis, n in enumerate(shape)
+    )
     if is_repeated and arrays.cost_of(x) > _MOST_REPEATED and (b.can_allocate or arrays.is_small(own)):
         x = arrays.stored(b, x)
     element = arrays.reader(b, x)
-    may_be_one = [n is not to and b.settled(b.equal(n, b.one)) is not b.false for n, to in zip(own[::-1], shape[::-1], strict=False)][::-1]
+    may_be_one = [
+        n is not to and b.settled(b.equal(n, b.one)) is not b.false
+        for n, to in zip(own[::-1], shape[::-1], strict=False)
+    ][::-1]
 
     def index(axis: int, indices: Indices) -> Value:
         if own[axis] is b.one or axis + skipped < 0:
@@ -128,10 +135,19 @@ def mapped(b: Context, type: Type, operands: Sequence[Array], compute: Callable[
     every = [chosen for chosen in map(chosen_of, operands) if chosen]
     if len(every) == len(operands) and all(is_same_mask(b, every[0].mask, each.mask) for each in every[1:]):
         packed = [arrays.reader(b, x) for x in operands]
-        result = arrays.lazy(b, type, operands[0].shape, lambda at: compute(*(read(at) for read in packed)), *operands, cost=cost)
+        result = arrays.lazy(
+            b, type, operands[0].shape, lambda at: compute(*(read(at) for read in packed)), *operands, cost=cost
+        )
         spreads = [arrays.reader(b, each.spread) for each in every]
-        spread = lambda at: compute(*(read(at) for read in spreads))  # noqa: E731
-        choose(result, every[0].mask, arrays.lazy(b, type, every[0].mask.shape, spread, *(each.spread for each in every), cost=cost))
+
+        def spread(at: Indices) -> Value:
+            return compute(*(read(at) for read in spreads))
+
+        choose(
+            result,
+            every[0].mask,
+            arrays.lazy(b, type, every[0].mask.shape, spread, *(each.spread for each in every), cost=cost),
+        )
         return result
     shape = operands[0].shape if len(operands) == 1 else broadcast_shape(b, [x.shape for x in operands])
     readers = [broadcast(b, x, shape) for x in operands]
@@ -153,23 +169,31 @@ def _plain(b: Context, x: Either, others: list[Held]) -> Scalar:
 
 def apply(b: Context, name: str, given: Sequence[Held], options: Any = (), *, is_ufunc: bool = True) -> Held:
     """One of frit's element-wise functions, by its name."""
-    operands = [as_array(b, x) if is_sequence(x) else x for x in given]
+    operands: list[Held] = [as_array(b, x) if is_sequence(x) else x for x in given]
     if is_ufunc and all(map(is_number, operands)):
         return numbers.operation(b, name, operands, is_operator=False)
     numeric = [x for x in operands if is_array(x) or is_number(x)]
     operands = [_plain(b, x, numeric[name == "where" :]) if isinstance(x, Either) else x for x in operands]
     if is_ufunc:
         name, operands = numbers.adjusted(b, name, [operand(b, x, name) for x in operands])
-    is_option = [not is_ufunc and nth > 0 and name != "where" and (x is None or (numbers.is_constant(x) and x.is_weak)) for nth, x in enumerate(operands)]
+    is_option = [
+        not is_ufunc and nth > 0 and name != "where" and (x is None or (numbers.is_constant(x) and x.is_weak))
+        for nth, x in enumerate(operands)
+    ]
     numeric = [x for x, option in zip(operands, is_option, strict=True) if not option]
     if not all(is_array(x) or is_number(x) for x in numeric):
         raise NotInlineError
     kinds = [(x and x.value.detail,) if option else kind_of(x) for x, option in zip(operands, is_option, strict=True)]
     # Equal numbers of different types mustn't find each other's formula.
-    formula = numbers.formula_for(b, name, [(*kind, type(kind[0]), None) if len(kind) == 1 else kind for kind in kinds], options)
+    formula = numbers.formula_for(
+        b, name, [(*kind, type(kind[0]), None) if len(kind) == 1 else kind for kind in kinds], options
+    )
     if formula is None:
         raise NotInlineError
-    fixed = [None if is_array(x) else numbers.converted(b, x, type) for x, type in zip(numeric, formula.operands, strict=True)]
+    fixed = [
+        None if is_array(x) else numbers.converted(b, x, type)
+        for x, type in zip(numeric, formula.operands, strict=True)
+    ]
 
     def compute(*elements: Value) -> Value:
         remaining = iter(elements)
@@ -190,7 +214,9 @@ def assign(b: Context, target: Array, value: Held, *, is_same_kind: bool = False
         value = as_array(b, value, target.type)
     value = operand(b, value, "an assignment")
     if is_same_kind and not np.can_cast(kind_of(value)[0].dtype, target.type.dtype, "same_kind"):
-        b.refuse(f"a result of {kind_of(value)[0]} can't be written to an array of {target.type}: convert it with `astype`")
+        b.refuse(
+            f"a result of {kind_of(value)[0]} can't be written to an array of {target.type}: convert it with `astype`"
+        )
     if is_number(value):
         element = numbers.converted(b, value, target.type, is_stored=not is_same_kind)
         arrays.fill(b, arrays.to_write(b, target), lambda _: element)

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -101,7 +102,7 @@ class Expressions(Flow):
     def __init__(self, b: Context, outside: Outside) -> None:
         super().__init__(b)
         self.outside = outside
-        self._sources: dict[ast.AST, Source] = {}
+        self._sources: dict[object, Source] = {}
 
     def call(self, function: Held, args: list[Held], options: dict[str, Held]) -> Held:
         raise NotImplementedError
@@ -165,8 +166,10 @@ class Expressions(Flow):
         while frame and name not in frame.source.liveness.locals:
             frame = frame.parent
         if frame and not frame.is_open:
-            self.b.refuse(f"a nested function reads `{name}` after its own function has returned: pass it as an argument")
-        return frame and (frame.depth, name)
+            self.b.refuse(
+                f"a nested function reads `{name}` after its own function has returned: pass it as an argument"
+            )
+        return (frame.depth, name) if frame else None
 
     def _Name(self, node: ast.Name) -> Held:
         b, name = self.b, node.id
@@ -202,7 +205,10 @@ class Expressions(Flow):
     def bind(self, name: str, held: Held) -> None:
         b = self.b
         if (key := self.key_of(name)) is None:
-            b.refuse(f"a compiled function can't assign `{name}`, which is outside it: return the value, or write to an array")
+            b.refuse(
+                f"a compiled function can't assign `{name}`, which is outside it: return the value, "
+                "or write to an array"
+            )
         self.variables[key] = self.named(held)
 
     def named(self, held: Held) -> Held:
@@ -226,7 +232,9 @@ class Expressions(Flow):
     def items(self, nodes: list[ast.expr]) -> list[Held]:
         found: list[Held] = []
         for node in nodes:
-            found += pythons.items_of(self.b, self.value(node.value)) if isinstance(node, ast.Starred) else [self.held(node)]
+            found += (
+                pythons.items_of(self.b, self.value(node.value)) if isinstance(node, ast.Starred) else [self.held(node)]
+            )
         return found
 
     def _Tuple(self, node: ast.Tuple) -> Held:
@@ -251,7 +259,9 @@ class Expressions(Flow):
             self._sources[node] = Source(node, self.frame.source.file)
         pairs = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
         keyword_defaults = {name.arg: self.named(self.held(default)) for name, default in pairs if default}
-        return Closure(self._sources[node], self.frame, self.named(tuple(map(self.held, node.args.defaults))), keyword_defaults)
+        return Closure(
+            self._sources[node], self.frame, self.named(tuple(map(self.held, node.args.defaults))), keyword_defaults
+        )
 
     _Lambda = closure
 
@@ -358,7 +368,9 @@ class Expressions(Flow):
             self.at(node)
             return self._compare(op, *operands[-2:])
 
-        return self._chain(ast.And(), [lambda pair=pair: link(*pair) for pair in zip(node.ops, node.comparators, strict=True)])  # type: ignore[misc]
+        return self._chain(
+            ast.And(), [functools.partial(link, *pair) for pair in zip(node.ops, node.comparators, strict=True)]
+        )
 
     # Parts of things.
 
@@ -370,11 +382,13 @@ class Expressions(Flow):
             except NotInlineError:
                 return library.call(b, "indexing", operator.getitem, [whole, key], {})
         if isinstance(whole, Turns) and is_number(key):
-            position = indexing.checked(b, numbers.integer(b, key), pythons.length(b, whole), "range object index out of range")
+            position = indexing.checked(
+                b, numbers.integer(b, key), pythons.length(b, whole), "range object index out of range"
+            )
             return whole.item(b.add(whole.start, position))
         if not is_sequence(whole):
             if (name := type(whole).__name__) in ("MGridClass", "OGridClass", "RClass", "CClass", "_Grid"):
-                return library.call(b, name, getattr(whole, "_theirs", whole).__getitem__, [key], {})
+                return library.call(b, name, operator.getitem, [getattr(whole, "_theirs", whole), key], {})
             b.refuse(f"{described(whole)} can't be indexed: use an array or a tuple")
         if isinstance(key, slice):
             if not all(part is None or numbers.is_constant(part) for part in (key.start, key.stop, key.step)):
@@ -411,15 +425,23 @@ class Expressions(Flow):
         elif is_tuple(x) and name in getattr(x, "_fields", ()):
             found = getattr(x, name)
         elif type(x) is list:
-            b.refuse("a list can't grow or change in a compiled function: make an array of the most that it needs, and count")
+            b.refuse(
+                "a list can't grow or change in a compiled function: make an array of the most that it needs, and count"
+            )
         elif isinstance(x, str) and name == "format":
             found = Method(name, x)
         elif isinstance(library.numpys(x), np.ufunc):
             found = Method(name, library.numpys(x))
-        elif isinstance(x, np.dtype | np.finfo | np.iinfo) or str(getattr(x, "__module__", "")).startswith(("numpy", "frit")) and (isinstance(x, type) or name in ("eps", "max", "min", "tiny", "bits")):
+        elif isinstance(x, np.dtype | np.finfo | np.iinfo) or (
+            str(getattr(x, "__module__", "")).startswith(("numpy", "frit"))
+            and (isinstance(x, type) or name in ("eps", "max", "min", "tiny", "bits"))
+        ):
             found = b.lifted(getattr(x, name, UNBOUND))
         else:
-            b.refuse(f"the attributes of {described(x)} can't be compiled: pass `{name}` as an argument, or use a named tuple")
+            b.refuse(
+                f"the attributes of {described(x)} can't be compiled: pass `{name}` as an argument, "
+                "or use a named tuple"
+            )
         if found is UNBOUND:
             b.refuse(f"{getattr(x, '__name__', described(x))} has no attribute `{name}`")
         return found
@@ -435,8 +457,14 @@ class Expressions(Flow):
         if name in ("T", "mT"):
             return x if is_number(x) else views.transpose(b, x) if name == "T" else views.swapaxes(b, x, -1, -2)
         if name == "flat":
-            return self.call(np.ndarray.reshape, [x, b.weak(-1)], {}) if views.is_contiguous(b, x) else b.refuse("`flat` needs an array without gaps: index it by its axes")
-        is_method = callable(getattr(np.ndarray, name, None)) or (is_number(x) and name in ("bit_length", "bit_count", "is_integer"))
+            return (
+                self.call(np.ndarray.reshape, [x, b.weak(-1)], {})
+                if views.is_contiguous(b, x)
+                else b.refuse("`flat` needs an array without gaps: index it by its axes")
+            )
+        is_method = callable(getattr(np.ndarray, name, None)) or (
+            is_number(x) and name in ("bit_length", "bit_count", "is_integer")
+        )
         return Method(name, x) if is_method else UNBOUND
 
     def _Attribute(self, node: ast.Attribute) -> Held:

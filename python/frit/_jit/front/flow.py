@@ -1,4 +1,5 @@
-"""Control flow: the variables of the functions that are being inlined, and what becomes of them at branches, jumps and loops."""
+"""Control flow: the variables of the functions that are being inlined, and what becomes of them at branches, jumps and
+loops."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -60,9 +61,13 @@ class Flow:
         self.exits: list[Exit] = []
 
     def keep_only(self, live: frozenset[str], depth: int | None = None) -> None:
-        """Forgets the variables of a function that won't be read again, and those of the functions that it has called."""
+        """Forgets the variables of a function that won't be read again, and those of the functions that it has
+        called."""
         depth = self.depth if depth is None else depth
-        is_kept = lambda key: key[0] < depth or (key[0] == depth and (key[1] in live or key[1] == RESULT))  # noqa: E731
+
+        def is_kept(key: Key) -> bool:
+            return key[0] < depth or (key[0] == depth and (key[1] in live or key[1] == RESULT))
+
         self.variables = {key: held for key, held in self.variables.items() if is_kept(key)}
 
     def _edge(self) -> Edge:
@@ -104,12 +109,20 @@ class Flow:
     def _arrive(self, edge: Edge, slots: dict[Key, tuple[Slot, Any]]) -> None:
         """Sets the slots at the end of a way."""
         b = self.b
-        found = [arrays.resolved(x) for held in edge.variables.values() for x in leaves(held) if isinstance(x, View | Lazy)]
+        found = [
+            arrays.resolved(x) for held in edge.variables.values() for x in leaves(held) if isinstance(x, View | Lazy)
+        ]
         storages = [x.storage for x in found if isinstance(x, View)]
-        is_moved = lambda storage: isinstance(storage, Registers) and sum(each is storage for each in storages) == 1  # noqa: E731
+
+        def is_moved(storage: Value | Registers) -> bool:
+            return isinstance(storage, Registers) and sum(each is storage for each in storages) == 1
+
         jump = [edge.block.pop()] if edge.block and getattr(edge.block[-1], "op", "") == "jump" else []
         with b.inside(edge.block, edge.facts):
-            parts = (slot.assignments(b, kind, edge.variables.get(key, UNBOUND), is_moved) for key, (slot, kind) in slots.items())
+            parts = (
+                slot.assignments(b, kind, edge.variables.get(key, UNBOUND), is_moved)
+                for key, (slot, kind) in slots.items()
+            )
             for cell, value in [each for part in parts for each in part]:
                 b.set(cell, value)
         edge.block.extend(jump)
@@ -126,7 +139,10 @@ class Flow:
             if all(_is_same(held, helds[0]) for held in helds) and merging.is_visible(helds[0], serial):
                 self.variables[key] = helds[0]
             else:
-                slots[key] = self._slot(key, site), self._kind(key, (self._kind_at(edge, key, serial) for edge in edges))
+                slots[key] = (
+                    self._slot(key, site),
+                    self._kind(key, (self._kind_at(edge, key, serial) for edge in edges)),
+                )
         for edge in edges:
             self._arrive(edge, slots)
         for slot, _ in slots.values():
@@ -153,7 +169,7 @@ class Flow:
             blocks.append(block)
         b.line, b.site = line, site
         if edges.count(None) != 1:
-            self._merge(If(condition, *blocks), [edge for edge in edges if edge], serial, site)
+            self._merge(If(condition, blocks[0], blocks[1]), [edge for edge in edges if edge], serial, site)
             return
         # The side that goes on needs no block of its own.
         nth = edges.index(None)
@@ -192,37 +208,55 @@ class Flow:
         b.line = line
         self._merge(Scope(exit.label, block), [*exit.edges, *([end] if end else [])], serial, site)
 
-    def loop(self, site: Any, changed: Iterable[Key], live: frozenset[str], make: Callable[[Callable[[], None], Callable[[Callable[[Exit], object]], None]], Structure]) -> None:
+    def loop(
+        self,
+        site: Any,
+        changed: Iterable[Key],
+        live: frozenset[str],
+        make: Callable[[Callable[[], None], Callable[[Callable[[Exit], object]], None]], Structure],
+    ) -> None:
         """Adds a loop, at whose top some variables are needed, and goes on as if it had ended there.
 
-        `make` builds the loop. It must call its first argument at the top, and the second with the code of a turn. The types
-        of the variables are assumed, and the loop is made again until its turns leave them as they are."""
+        `make` builds the loop. It must call its first argument at the top, and the second with the code of a turn. The
+        types of the variables are assumed, and the loop is made again until its turns leave them as they are."""
         b = self.b
         arrays.settle(b)
         lesson = b.lessons.carried.setdefault(site, {})
         serial, line, entry = next_serial(), b.line, self._edge()
-        kind_of = lambda edge, key: self._kind(key, (self._kind_at(each, key, serial) for each in [edge]))  # noqa: E731
+
+        def kind_of(edge: Edge, key: Key) -> Any:
+            return self._kind(key, (self._kind_at(each, key, serial) for each in [edge]))
+
         first = {key: kind_of(entry, key) for key in (*changed, *lesson)}
-        kinds = {key: merging.widened(merging.recalled(kind, lesson.get(key)), lesson.get(key)) for key, kind in first.items()}
+        kinds = {
+            key: merging.widened(merging.recalled(kind, lesson.get(key)), lesson.get(key))
+            for key, kind in first.items()
+        }
         outer, marks = self.carried, [len(exit.edges) for exit in self.exits]
         while True:
             slots = {key: (Slot(key[1], (site, key), outer=outer.get(key)), kind) for key, kind in kinds.items()}
-            self._arrive(Edge(start := [], entry.variables, b.facts), slots)
+            start: Block = []
+            self._arrive(Edge(start, entry.variables, b.facts), slots)
             self.carried = outer | {key: slot for key, (slot, _) in slots.items()}
             again, top = Exit(self.depth, live), {}
 
             def at_top() -> None:
-                self.variables = entry.variables | {key: slot.held(b, kind) for key, (slot, kind) in slots.items()}  # noqa: B023
+                self.variables = entry.variables | {key: slot.held(b, kind) for key, (slot, kind) in slots.items()}
                 self.keep_only(live)
-                top.update(self.variables)  # noqa: B023
+                top.update(self.variables)
 
             def turn(code: Callable[[Exit], object]) -> None:
-                self.exits.append(again)  # noqa: B023
+                self.exits.append(again)
+
+                def whole() -> None:
+                    code(again)
+                    self.keep_only(live)
+
                 with b.inside() as block:
-                    end = self._run(lambda: (code(again), self.keep_only(live)))  # noqa: B023
+                    end = self._run(whole)
                 self.exits.pop()
-                again.edges += [end] if end else []  # noqa: B023
-                b.block.append(Scope(again.label, block))  # noqa: B023
+                again.edges += [end] if end else []
+                b.block.append(Scope(again.label, block))
 
             b.loop_depth += 1
             structure = make(at_top, turn)

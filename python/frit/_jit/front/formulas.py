@@ -50,7 +50,9 @@ def _operand_types(function: Any, name: str, kinds: list[tuple[Type, bool]]) -> 
         loop = theirs.resolve_dtypes((*given, None))
     else:
         skipped = name == "where"
-        common = np.result_type(*(_PYTHONS[type.kind]() if is_weak else type.dtype for type, is_weak in kinds[skipped:]))
+        common = np.result_type(
+            *(_PYTHONS[type.kind]() if is_weak else type.dtype for type, is_weak in kinds[skipped:])
+        )
         loop = (BOOL.dtype,) * skipped + (common,) * len(kinds)
     return [type_of(own) if is_weak else type for (type, is_weak), own in zip(kinds, loop, strict=False)]
 
@@ -73,7 +75,9 @@ def formula_of(name: str, kinds: tuple[Kind, ...], options: tuple[tuple[str, Any
     steps, cost = [], 0
     for op, source, target, args in found[0]:
         own = [BOOL if op == "select" and nth == 0 else TYPES[source] for nth in range(len(args))]
-        operands = tuple(_constant(type, x) if is_constant else x for type, (is_constant, x) in zip(own, args, strict=True))
+        operands = tuple(
+            _constant(type, x) if is_constant else x for type, (is_constant, x) in zip(own, args, strict=True)
+        )
         steps.append((op, TYPES[target], operands))
         cost += cost_of(op, TYPES[source])
     return Formula(tuple(types), tuple(steps), found[1], TYPES[result._code], cost)

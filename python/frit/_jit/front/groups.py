@@ -71,7 +71,9 @@ def _own(b: Context, x: Held, name: str) -> tuple[Value, bool]:
 def _moved(name: str, b: Context, x: Held, source: Held, /) -> Held:
     _in_kernel(b, name)
     value, is_weak = _own(b, x, name)
-    return Scalar(b.pin("builtin", value.type, (value, b.cast(numbers.integer(b, source), U64)), ("call", name)), is_weak)
+    return Scalar(
+        b.pin("builtin", value.type, (value, b.cast(numbers.integer(b, source), U64)), ("call", name)), is_weak
+    )
 
 
 def _folded(name: str, b: Context, fold: Held, x: Held, /) -> Held:

@@ -61,7 +61,7 @@ def leave(b: Context, result: Held, is_ours: Callable[[], bool]) -> None:
         else:
             continue
         for condition, way in ways:
-            b.branch(condition, lambda: leave(b, _replaced(result, x, way), is_ours))  # noqa: B023
+            b.branch(condition, lambda: leave(b, _replaced(result, x, way), is_ours))
         return
     # Two views of one array in registers would become two copies.
     storages = [arrays.stored(b, x).storage for x in leaves(result) if isinstance(x, View | Lazy)]

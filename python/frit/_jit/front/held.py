@@ -1,7 +1,7 @@
 """What a variable holds while its function is translated.
 
-Besides the classes here, that is a tuple, a list or a slice of held things, or any object that is known now: `None`, a string,
-a module, a function or a type.
+Besides the classes here, that is a tuple, a list or a slice of held things, or any object that is known now: `None`, a
+string, a module, a function or a type.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,7 +37,8 @@ class Scalar:
 class Either:
     """A number whose type depends on the way that the code has come, as that of a sum which has started as `0`.
 
-    Each case is a condition and what the number then is. Nearly all uses need only `common`, and the rest is dropped."""
+    Each case is a condition and what the number then is. Nearly all uses need only `common`, and the rest is
+    dropped."""
 
     cases: tuple[tuple[Value, Scalar], ...]
     common: Value
@@ -109,8 +110,8 @@ class Lazy:
 
 
 class Chosen(NamedTuple):
-    """Says that a vector has those elements of an array at which a mask holds. A fold of the vector, or its assignment through the
-    same mask, takes these two instead. The code that packs the vector is then dead."""
+    """Says that a vector has those elements of an array at which a mask holds. A fold of the vector, or its assignment
+    through the same mask, takes these two instead. The code that packs the vector is then dead."""
 
     mask: Lazy
     spread: Lazy

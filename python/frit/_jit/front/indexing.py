@@ -70,7 +70,10 @@ def sliced(b: Context, key: slice, extent: Value) -> tuple[Value, Value, Value]:
     if b.at_most(b.zero, step) or b.at_most(step, b.zero):
         first, length = forwards(step) if b.at_most(b.zero, step) else backwards(step)
         return first, step, length
-    up, down = forwards(b.maximum(step, b.one)), backwards(b.minimum(b.maximum(step, b.integer(-I64.high)), b.integer(-1)))
+    up, down = (
+        forwards(b.maximum(step, b.one)),
+        backwards(b.minimum(b.maximum(step, b.integer(-I64.high)), b.integer(-1))),
+    )
     rises = b.less(b.zero, step)
     return b.select(rises, up[0], down[0]), step, b.select(rises, up[1], down[1])
 
@@ -148,7 +151,12 @@ def selection(b: Context, x: Array, key: Held) -> Selection:
     before, common = len(shape), ()
     if has_arrays:
         advanced = [nth for nth, item in enumerate(items) if is_array(item) or is_number(item)]
-        has_gap = advanced[-1] - advanced[0] >= len(advanced) or (is_tuple(key) and any(item is ... for item in key[advanced[0] + 1 : -1]) and len(advanced) > 1 and len(key) > len(items))
+        has_gap = advanced[-1] - advanced[0] >= len(advanced) or (
+            is_tuple(key)
+            and any(item is ... for item in key[advanced[0] + 1 : -1])
+            and len(advanced) > 1
+            and len(key) > len(items)
+        )
         before = 0 if has_gap else advanced[0]
         common = elementwise.broadcast_shape(b, [each.shape for each in positions])  # type: ignore[assignment]
         parts = [elementwise.broadcast(b, part, common) if is_array(part) else part for part in parts]
@@ -157,13 +165,21 @@ def selection(b: Context, x: Array, key: Held) -> Selection:
         shared = indices[before : before + len(common)]
         own = [*indices[:before], *indices[before + len(common) :]]
         return [
-            b.add(part[0], b.mul(part[1], own[part[2]])) if type(part) is tuple else part(shared) if callable(part) else part
+            b.add(part[0], b.mul(part[1], own[part[2]]))
+            if type(part) is tuple
+            else part(shared)
+            if callable(part)
+            else part
             for part in parts
         ]
 
-    is_element = not shape and not has_arrays and not (key is ... or (is_tuple(key) and any(item is ... for item in key)))
+    is_element = (
+        not shape and not has_arrays and not (key is ... or (is_tuple(key) and any(item is ... for item in key)))
+    )
     whole = (*shape[:before], *common, *shape[before:])
-    return Selection(whole, source, positions, is_element, -1 if fastest_at is None or has_arrays else fastest_at - len(shape))
+    return Selection(
+        whole, source, positions, is_element, -1 if fastest_at is None or has_arrays else fastest_at - len(shape)
+    )
 
 
 def _mask_in(b: Context, x: Array, key: Held) -> Array | None:
@@ -205,7 +221,10 @@ def _packed(b: Context, x: Array, mask: Array) -> Lazy:
     if arrays.cost_of(mask) > _MOST_RECOMPUTED_MASK:
         mask = arrays.stored(b, mask)
     read, holds = arrays.reader(b, x), arrays.reader(b, mask)
-    own_mask, spread = arrays.lazy(b, BOOL, mask.shape, holds, mask, cost=0), arrays.lazy(b, x.type, mask.shape, read, x, cost=0)
+    own_mask, spread = (
+        arrays.lazy(b, BOOL, mask.shape, holds, mask, cost=0),
+        arrays.lazy(b, x.type, mask.shape, read, x, cost=0),
+    )
     count = _count(b, own_mask)
     # Every element is written, so that no branch is mispredicted, and the last may need a place beyond the end.
     room, taken = arrays.allocated(b, x.type, (b.offset(count, 1),), needs_memory=True), b.cell(b.zero)
@@ -247,7 +266,10 @@ def get_item(b: Context, x: Array, key: Held) -> Held:
         return Scalar(arrays.reader(b, x)(chosen.source([])))
     if not chosen.positions:
         return arrays.rearranged(b, x, chosen.shape, chosen.source, chosen.fastest)
-    read, source = arrays.reader(b, arrays.stored(b, x) if arrays.cost_of(x) > 4 and b.can_allocate else x), chosen.source
+    read, source = (
+        arrays.reader(b, arrays.stored(b, x) if arrays.cost_of(x) > 4 and b.can_allocate else x),
+        chosen.source,
+    )
     return arrays.lazy(b, x.type, chosen.shape, lambda at: read(source(at)), x, *chosen.positions, cost=4, fastest=-1)
 
 
@@ -259,7 +281,11 @@ def _unshared(b: Context, x: Array, target: View) -> Array:
 
 def _source(b: Context, value: Held, target: View) -> Array:
     """What is assigned, in the target's type."""
-    value = elementwise.as_array(b, value, target.type) if is_sequence(value) else elementwise.operand(b, value, "an assignment")
+    value = (
+        elementwise.as_array(b, value, target.type)
+        if is_sequence(value)
+        else elementwise.operand(b, value, "an assignment")
+    )
     if is_number(value):
         value = Scalar(numbers.converted(b, value, target.type, is_stored=True))
     return _unshared(b, elementwise.as_array(b, value, target.type), target)
@@ -277,7 +303,10 @@ def _set_masked(b: Context, x: Array, mask: Array, value: Held) -> None:
         return
     if (chosen := elementwise.chosen_of(value)) and not inner and elementwise.is_same_mask(b, chosen.mask, mask):
         view = arrays.stored(b, x)
-        merge = lambda holds, new, old: b.select(holds, b.cast(new, view.type), old)  # noqa: E731
+
+        def merge(holds: Value, new: Value, old: Value) -> Value:
+            return b.select(holds, b.cast(new, view.type), old)
+
         elementwise.assign(b, view, elementwise.mapped(b, view.type, [*chosen, view], merge))
         return
     if b.is_on_gpu:

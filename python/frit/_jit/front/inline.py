@@ -13,8 +13,8 @@ from .held import Held, Lazy, Shape, View, is_sequence
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Each takes the context and the function's own arguments. For any that it lacks, or refuses with `NotInlineError`, the function
-# is left to the library.
+# Each takes the context and the function's own arguments. For any that it lacks, or refuses with `NotInlineError`, the
+# function is left to the library.
 INLINE: dict[Any, Callable[..., Held]] = {}
 
 
@@ -56,7 +56,9 @@ def axis_of(b: Context, axis: Held, count: int) -> int:
 
 def axes_of(b: Context, axis: Held, count: int) -> list[int]:
     """The axes that an option names, in order."""
-    axes = range(count) if axis is None else [axis_of(b, each, count) for each in (axis if is_sequence(axis) else [axis])]
+    axes = (
+        range(count) if axis is None else [axis_of(b, each, count) for each in (axis if is_sequence(axis) else [axis])]
+    )
     if len(set(axes)) < len(axes):
         b.refuse("an axis is named twice")
     return sorted(axes)
@@ -72,5 +74,7 @@ def shape_of(b: Context, shape: Held) -> Shape:
     """The shape of a new array."""
     given = extents(b, shape)
     checked = [b.maximum(extent, b.zero) for extent in given]
-    b.require(b.all(*(b.not_(b.less(extent, b.zero)) for extent in given)), ValueError, "negative dimensions are not allowed")
+    b.require(
+        b.all(*(b.not_(b.less(extent, b.zero)) for extent in given)), ValueError, "negative dimensions are not allowed"
+    )
     return tuple(extent if extent.op != "constant" else safe for extent, safe in zip(given, checked, strict=True))

@@ -1,4 +1,5 @@
-"""Calls of functions that have no inline form. The code calls frit's own function, or else the one that the user has named.
+"""Calls of functions that have no inline form. The code calls frit's own function, or else the one that the user has
+named.
 
 The result's type comes of trying the function on small samples of its arguments. Each call checks that it still holds.
 """
@@ -27,7 +28,9 @@ from .held import Deferred, Either, Held, Lazy, Scalar, Turns, View, is_sequence
 
 _MOST_EXTENT = 1 << 48
 _SAMPLE_EXTENT = 5
-_NATIVE_UFUNCS = frozenset(name for module in (_elementwise, _math) for name, x in vars(module).items() if isinstance(x, Ufunc))
+_NATIVE_UFUNCS = frozenset(
+    name for module in (_elementwise, _math) for name, x in vars(module).items() if isinstance(x, Ufunc)
+)
 _CONSTANTS = (type(None), str, type, np.dtype, np.finfo, np.iinfo)
 
 
@@ -71,19 +74,26 @@ def _samples(b: Context, held: Held, extent: int, whole: int, found: list[Any]) 
         held = Scalar(held.common, all(case.is_weak for _, case in held.cases))
     if isinstance(held, Scalar):
         found.append(None)
-        number = held.value.detail if held.value.op == "constant" else whole if held.type.kind in "biu" else len(found) / 16
+        number = (
+            held.value.detail if held.value.op == "constant" else whole if held.type.kind in "biu" else len(found) / 16
+        )
         number = number if held.value.op == "constant" and held.is_weak else held.type.dtype.type(number)
         return number.item() if held.is_weak and isinstance(number, np.generic) else number
     if isinstance(held, View | Lazy):
         shape = [n.detail if n.op == "constant" and n.detail < 64 else extent for n in held.shape]
-        sample = np.full(shape, 0.5 if held.type.kind in "fc" else whole if held.type.is_integer else 1, held.type.dtype)
+        sample = np.full(
+            shape, 0.5 if held.type.kind in "fc" else whole if held.type.is_integer else 1, held.type.dtype
+        )
         if len(shape) > 1 and held.type.kind in "fc":
             sample += np.eye(*shape[-2:], dtype=held.type.dtype)
         elif len(shape) == 1 and held.type.kind in "fc":
             sample += np.arange(shape[0], dtype=held.type.dtype) / 64
         found.append(sample)
         return sample
-    each = lambda parts: [_samples(b, part, extent, whole, found) for part in parts]  # noqa: E731
+
+    def each(parts: Sequence[Held]) -> list[Any]:
+        return [_samples(b, part, extent, whole, found) for part in parts]
+
     if isinstance(held, slice):
         return slice(*each((held.start, held.stop, held.step)))
     if isinstance(held, Deferred):
@@ -102,7 +112,7 @@ def _arrays_in(held: Held) -> Iterator[View | Lazy]:
 
 
 def _type_of(b: Context, name: str, result: Any, samples: list[Any]) -> Any:
-    if (type(result) is _frit.ndarray):
+    if type(result) is _frit.ndarray:
         result = to_numpy(result)
     if isinstance(result, tuple | list):
         return like(result, (_type_of(b, name, item, samples) for item in result))
@@ -115,7 +125,10 @@ def _type_of(b: Context, name: str, result: Any, samples: list[Any]) -> Any:
     except TypeError as error:
         b.refuse(f"{name} gives a type that can't be compiled: {error}")
     if not isinstance(result, _CONSTANTS):
-        b.refuse(f"{name} gives a {type(result).__name__}, and a compiled function has only numbers, arrays and tuples: call it outside")
+        b.refuse(
+            f"{name} gives a {type(result).__name__}, and a compiled function has only numbers, arrays and tuples: "
+            "call it outside"
+        )
     return result
 
 
@@ -153,26 +166,35 @@ def _conformed(name: str, result: Any, expected: Any, device: _frit.Device) -> A
         is_several = isinstance(expected, tuple | list)
         return [_conformed(name, *pair, device) for pair in zip(result, expected, strict=True)] if is_several else None
     dtype = expected.type.dtype
-    if not (type(result) is _frit.ndarray) or device._is_host or expected.axes is None:
+    if type(result) is not _frit.ndarray or device._is_host or expected.axes is None:
         result = np.asarray(result) if getattr(result, "_can_lend", True) else to_numpy(result)
     if result.ndim != (expected.axes or 0) or not (result.dtype == dtype or np.can_cast(result.dtype, dtype)):
         if result.dtype == object:
             raise OverflowError(f"the result of {name} needs more than 64 bits")
-        raise TypeError(f"{name} gave {result.dtype} with {result.ndim} axes, and was compiled for {dtype} with {expected.axes or 0}: convert its arguments")
+        raise TypeError(
+            f"{name} gave {result.dtype} with {result.ndim} axes, "
+            f"and was compiled for {dtype} with {expected.axes or 0}: convert its arguments"
+        )
     if expected.axes is None:
         return dtype.type(result)
     if not device._is_host:
         is_there = (type(result) is _frit.ndarray) and not result._can_lend and result.dtype == dtype
-        return result if is_there and (expected.is_view or result.flags.c_contiguous) else array(result, dtype, order="C", device=device)
+        return (
+            result
+            if is_there and (expected.is_view or result.flags.c_contiguous)
+            else array(result, dtype, order="C", device=device)
+        )
     if expected.is_view and result.dtype == dtype:
         return result
-    return np.require(result, dtype, "CAW" if expected.is_writable else "CA")
+    return np.require(result, dtype, ["C", "A", "W"] if expected.is_writable else ["C", "A"])
 
 
 def _form(expected: Any) -> Any:
     if isinstance(expected, Result):
         is_number = expected.axes is None
-        return ("number", expected.type.code, False) if is_number else ("array", expected.type.code, expected.axes, True)
+        return (
+            ("number", expected.type.code, False) if is_number else ("array", expected.type.code, expected.axes, True)
+        )
     return ("tuple", tuple(map(_form, expected)), None) if isinstance(expected, tuple | list) else ("object", None)
 
 
@@ -184,7 +206,9 @@ def _received(b: Context, expected: Any, memory: Memory, views: list[View], plac
 
     if not isinstance(expected, Result):
         is_several = isinstance(expected, tuple | list)
-        return like(expected, [_received(b, each, memory, views, places) for each in expected]) if is_several else expected
+        return (
+            like(expected, [_received(b, each, memory, views, places) for each in expected]) if is_several else expected
+        )
     if expected.axes is None:
         return Scalar(answer(expected.type), expected.is_weak)
     root, offset = answer(I64, None, True), answer(I64, (-_MOST_EXTENT, _MOST_EXTENT))
@@ -198,8 +222,18 @@ def _received(b: Context, expected: Any, memory: Memory, views: list[View], plac
     return arrays.in_memory(b, expected.type, shape, [root, offset, *strides], memory, is_writable)
 
 
-def typed_call(b: Context, name: str, function: Callable[..., Any], args: Sequence[Held], expected: Any, *, writes: bool = False, is_private: bool = False) -> Held:
-    """Calls a function whose result's type is known. What it writes `is_private` if the user's code hasn't seen that yet."""
+def typed_call(
+    b: Context,
+    name: str,
+    function: Callable[..., Any],
+    args: Sequence[Held],
+    expected: Any,
+    *,
+    writes: bool = False,
+    is_private: bool = False,
+) -> Held:
+    """Calls a function whose result's type is known. What it writes `is_private` if the user's code hasn't seen that
+    yet."""
     if b.target != "jit":
         b.refuse(f"a {b.target} can't call {name}: write it with loops, or call it outside")
     results = [each for each in _results(expected) if each.axes is not None]
@@ -216,7 +250,11 @@ def typed_call(b: Context, name: str, function: Callable[..., Any], args: Sequen
     b.pin("call", args=tuple(words), detail=Call(name, call, form, _form(expected), writes))
     b.library_calls[b.line, name] = None
     # For other values a function may give an argument itself, though it didn't for the samples.
-    origins = [x.storage.detail.origins for x in map(arrays.resolved, given) if isinstance(x, View) and isinstance(x.storage, Value)]
+    origins = [
+        x.storage.detail.origins
+        for x in map(arrays.resolved, given)
+        if isinstance(x, View) and isinstance(x.storage, Value)
+    ]
     memory = Memory(frozenset([abs(hash(b.site))]).union(*origins if is_kept else []), is_on_host=not b.is_on_gpu)
     return _received(b, expected, memory, views, itertools.count())
 
@@ -230,16 +268,24 @@ def _results(expected: Any) -> list[Result]:
 def on_frits_arrays(b: Context, function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that gets the code's arrays as frit's."""
     device = b.device
-    wrap = lambda x: asarray(x, device=device) if type(x) is np.ndarray else x  # noqa: E731
+
+    def wrap(x: Any) -> Any:
+        return asarray(x, device=device) if type(x) is np.ndarray else x
+
     return lambda *args: as_user(function, *_everywhere(args, wrap))
 
 
-def call(b: Context, name: str, function: Any, args: Sequence[Held], options: dict[str, Held], ours: Any = None) -> Held:
+def call(
+    b: Context, name: str, function: Any, args: Sequence[Held], options: dict[str, Held], ours: Any = None
+) -> Held:
     """Calls any function of numbers and arrays. `ours` is what does the same with frit's arrays."""
     if b.target != "jit":
         b.refuse(f"a {b.target} can't call {name}: write it with loops, or call it outside")
     count, names, given = len(args), list(options), [*args, *options.values()]
-    spread = lambda f: lambda *values: as_user(f, *values[:count], **dict(zip(names, values[count:], strict=True)))  # noqa: E731
+
+    def spread(f: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *values: as_user(f, *values[:count], **dict(zip(names, values[count:], strict=True)))
+
     theirs = numpys(function)
     expected, writes = _tried(b, name, spread(theirs), given)
     if not _results(expected) and expected is not None:
@@ -257,7 +303,11 @@ def call(b: Context, name: str, function: Any, args: Sequence[Held], options: di
 def _with_views(expected: Any, is_writable: bool) -> Any:
     if isinstance(expected, Result):
         return expected._replace(is_writable=is_writable) if expected.is_view else expected
-    return like(expected, (_with_views(each, is_writable) for each in expected)) if isinstance(expected, tuple | list) else expected
+    return (
+        like(expected, (_with_views(each, is_writable) for each in expected))
+        if isinstance(expected, tuple | list)
+        else expected
+    )
 
 
 def _unshared(function: Callable[..., Any], expected: Any) -> Callable[..., Any]:
@@ -267,9 +317,11 @@ def _unshared(function: Callable[..., Any], expected: Any) -> Callable[..., Any]
 
     def checked(*args: Any) -> Any:
         result = function(*args)
-        if type(result) is np.ndarray and result.base is not None or any(result is x for x in args):
-            if any(type(x) is np.ndarray and np.may_share_memory(result, x) for x in args):
-                raise TypeError("a call gave a view of its argument, and was compiled for a new array: add `.copy()` to the argument")
+        may_be_view = (type(result) is np.ndarray and result.base is not None) or any(result is x for x in args)
+        if may_be_view and any(type(x) is np.ndarray and np.may_share_memory(result, x) for x in args):
+            raise TypeError(
+                "a call gave a view of its argument, and was compiled for a new array: add `.copy()` to the argument"
+            )
         return result
 
     return checked

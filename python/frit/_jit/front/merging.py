@@ -14,10 +14,10 @@ from .held import (
     UNBOUND,
     Deferred,
     Either,
-    Method,
     Held,
     Lazy,
     Maybe,
+    Method,
     Registers,
     Scalar,
     Turns,
@@ -26,8 +26,8 @@ from .held import (
     is_sequence,
 )
 
-# An integer that only takes small steps in a loop stays within this, since getting there would take years. It is a little below
-# 2^61, and far from any bound that a program would write.
+# An integer that only takes small steps in a loop stays within this, since getting there would take years. It is a
+# little below 2^61, and far from any bound that a program would write.
 COUNTED = 0x1E5B << 48
 _SMALL_STEPS = 256
 # No extent or offset is beyond this.
@@ -107,7 +107,10 @@ def kind_of(b: Context, held: Held, serial: int) -> Any:
         return NumberKind(tuple(sorted((Case(x.type, x.is_weak, *_range(b, x.value)) for x in scalars), key=_order)))
     if isinstance(held, View | Lazy):
         x: Any = arrays.resolved(held)
-        seen = lambda value: value if value and value.newest < serial else None  # noqa: E731
+
+        def seen(value: Value | None) -> Value | None:
+            return value if value and value.newest < serial else None
+
         memory = None if isinstance(x.storage, Registers) else x.storage.detail
         return ArrayKind(x.type, tuple(map(seen, x.shape)), tuple(map(seen, _where(b, x))), memory, x.is_writable)
     if is_sequence(held):
@@ -127,7 +130,9 @@ def is_visible(held: Held, serial: int) -> bool:
         x = arrays.resolved(held)
         return isinstance(x, View) and x.serial < serial
     if isinstance(held, Either):
-        return all(max(condition.newest, case.value.newest, held.common.newest) < serial for condition, case in held.cases)
+        return all(
+            max(condition.newest, case.value.newest, held.common.newest) < serial for condition, case in held.cases
+        )
     if isinstance(held, Maybe):
         return held.is_there.newest < serial and is_visible(held.held, serial)
     if isinstance(held, Turns):
@@ -163,12 +168,21 @@ def joined(a: Any, b: Any) -> Any:
             cases[case[:2]] = case._replace(low=min(old.low, case.low), high=max(old.high, case.high))
         return NumberKind(tuple(sorted(cases.values(), key=_order)))
     if isinstance(a, ArrayKind) and isinstance(b, ArrayKind) and (a.type, len(a.shape)) == (b.type, len(b.shape)):
-        shape, where = (tuple(x if x is y else None for x, y in zip(*pair, strict=True)) for pair in ((a.shape, b.shape), (a.where, b.where)))
+        shape, where = (
+            tuple(x if x is y else None for x, y in zip(*pair, strict=True))
+            for pair in ((a.shape, b.shape), (a.where, b.where))
+        )
         memory = a.memory or b.memory
         if a.memory and b.memory:
-            memory = Memory(a.memory.origins | b.memory.origins, a.memory.repeats or b.memory.repeats, a.memory.is_on_host)
+            memory = Memory(
+                a.memory.origins | b.memory.origins, a.memory.repeats or b.memory.repeats, a.memory.is_on_host
+            )
         return ArrayKind(a.type, shape, where, memory, a.is_writable and b.is_writable)
-    if isinstance(a, SequenceKind) and isinstance(b, SequenceKind) and (a.sequence, len(a.items)) == (b.sequence, len(b.items)):
+    if (
+        isinstance(a, SequenceKind)
+        and isinstance(b, SequenceKind)
+        and (a.sequence, len(a.items)) == (b.sequence, len(b.items))
+    ):
         return SequenceKind(a.sequence, tuple(map(joined, a.items, b.items)))
     raise MismatchError(f"is {_named(a)} on one way here, and {_named(b)} on another")
 
@@ -202,13 +216,19 @@ def _widened_case(case: Case, old: Case | None, has_others: bool) -> Case:
     if old is None and has_others and case.is_weak:
         return case
     high = COUNTED if case.high <= COUNTED + _SMALL_STEPS else I64.high
-    return case._replace(low=0 if case.low >= 0 else -COUNTED if case.low >= -COUNTED - _SMALL_STEPS else I64.low, high=high)
+    return case._replace(
+        low=0 if case.low >= 0 else -COUNTED if case.low >= -COUNTED - _SMALL_STEPS else I64.low, high=high
+    )
 
 
 def grown(entry: Any, old: Any, arriving: Any) -> Any:
     """The next kind for the top of a loop. A number with a new type starts its ranges afresh from the entry's."""
     new = joined(old, arriving)
-    if isinstance(entry, NumberKind) and isinstance(old, NumberKind) and len(getattr(new, "cases", ())) > len(old.cases):
+    if (
+        isinstance(entry, NumberKind)
+        and isinstance(old, NumberKind)
+        and len(getattr(new, "cases", ())) > len(old.cases)
+    ):
         known = [case[:2] for case in entry.cases]
         return widened(joined(entry, NumberKind(tuple(case for case in new.cases if case[:2] not in known))))
     return widened(new, old)
@@ -218,7 +238,8 @@ def portable(kind: Any) -> Any:
     """A kind as another attempt may start from it, which has other values."""
     if isinstance(kind, ArrayKind):
         # Whether each stays the same is what is worth knowing.
-        return kind._replace(shape=tuple(x and ... for x in kind.shape), where=tuple(x and ... for x in kind.where))
+        same: Any = ...
+        return kind._replace(shape=tuple(x and same for x in kind.shape), where=tuple(x and same for x in kind.where))
     if isinstance(kind, SequenceKind):
         return SequenceKind(kind.sequence, tuple(portable(item) for item in kind.items))
     if isinstance(kind, MaybeKind):
@@ -232,11 +253,24 @@ def recalled(kind: Any, lesson: Any) -> Any:
         is_missing = isinstance(kind, Same) and kind.held is lesson.otherwise
         if is_missing and isinstance(lesson.kind, NumberKind):
             return lesson
-        return kind if is_missing else joined(Same(lesson.otherwise), recalled(kind.kind if isinstance(kind, MaybeKind) else kind, lesson.kind))
+        return (
+            kind
+            if is_missing
+            else joined(
+                Same(lesson.otherwise), recalled(kind.kind if isinstance(kind, MaybeKind) else kind, lesson.kind)
+            )
+        )
     if isinstance(kind, NumberKind) and isinstance(lesson, NumberKind):
         return joined(kind, lesson)
-    if isinstance(kind, ArrayKind) and isinstance(lesson, ArrayKind) and (kind.type, len(kind.shape)) == (lesson.type, len(lesson.shape)):
-        shape, where = (tuple(y and x for x, y in zip(*pair, strict=True)) for pair in ((kind.shape, lesson.shape), (kind.where, lesson.where)))
+    if (
+        isinstance(kind, ArrayKind)
+        and isinstance(lesson, ArrayKind)
+        and (kind.type, len(kind.shape)) == (lesson.type, len(lesson.shape))
+    ):
+        shape, where = (
+            tuple(y and x for x, y in zip(*pair, strict=True))
+            for pair in ((kind.shape, lesson.shape), (kind.where, lesson.where))
+        )
         return joined(kind, lesson._replace(shape=shape, where=where))
     if isinstance(kind, SequenceKind) and isinstance(lesson, SequenceKind) and len(kind.items) == len(lesson.items):
         return SequenceKind(kind.sequence, tuple(map(recalled, kind.items, lesson.items)))
@@ -296,8 +330,15 @@ class Slot:
             return list(zip(registers.cells, map(arrays.reader(b, x), arrays.all_indices(b, x.shape)), strict=True))
         x = arrays.addressed(b, x, is_kept=True)
         values = zip((*kind.shape, *kind.where), (*x.shape, *_where(b, x)), strict=True)
-        is_root = lambda nth: nth == len(x.shape)  # noqa: E731
-        return [(self.cell((*path, nth), I64, is_root=is_root(nth)), value) for nth, (same, value) in enumerate(values) if same is None and value]
+
+        def is_root(nth: int) -> bool:
+            return nth == len(x.shape)
+
+        return [
+            (self.cell((*path, nth), I64, is_root=is_root(nth)), value)
+            for nth, (same, value) in enumerate(values)
+            if same is None and value
+        ]
 
     def _of_number(self, b: Context, kind: NumberKind, held: Held, path: Any) -> list[tuple[Cell, Value]]:
         type = numbers.common_type([case[:2] for case in kind.cases])
@@ -342,7 +383,9 @@ class Slot:
     def _number(self, b: Context, kind: NumberKind, path: Any) -> Held:
         type = numbers.common_type([case[:2] for case in kind.cases])
         low, high = min(case.low for case in kind.cases), max(case.high for case in kind.cases)
-        common = _read(b, self.cell(path, type), (low, high) if type.is_integer and type.low <= low and high <= type.high else None)
+        common = _read(
+            b, self.cell(path, type), (low, high) if type.is_integer and type.low <= low and high <= type.high else None
+        )
         if len(kind.cases) == 1:
             return Scalar(common, kind.cases[0].is_weak)
         cases = []
@@ -352,7 +395,9 @@ class Slot:
             elif case.type.is_integer and case.low == case.high:
                 value = b.constant(case.type, case.low)
             else:
-                value = _read(b, self.cell((*path, case.is_weak), case.type), case[2:] if case.type.is_integer else None)
+                value = _read(
+                    b, self.cell((*path, case.is_weak), case.type), case[2:] if case.type.is_integer else None
+                )
             cases.append((b.get(self.cell((*path, case[:2]), BOOL)), Scalar(value, case.is_weak, common)))
         return Either(tuple(cases), common)
 
@@ -366,7 +411,10 @@ def _read(b: Context, cell: Cell, span: Any) -> Value:
 def check_copies(b: Context) -> None:
     """Has the next attempt keep arrays in memory whose copying by value could be noticed."""
     groups: dict[Any, set[Any]] = {}
-    keys = lambda storage: [storage] if isinstance(storage, Registers) else storage.detail.origins  # noqa: E731
+
+    def keys(storage: Value | Registers) -> Any:
+        return [storage] if isinstance(storage, Registers) else storage.detail.origins
+
     for registers, source, _ in b.copies:
         group = set().union(*(groups.get(key, {key}) for key in (registers, *keys(source))))
         groups |= dict.fromkeys(group, group)

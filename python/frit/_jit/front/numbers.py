@@ -83,7 +83,9 @@ def cast(b: Context, x: Scalar, type: Type) -> Value:
 
 
 def _in_range(b: Context, value: Value, type: Type) -> Value:
-    low, high = (b.constant(value.type, end) for end in (max(type.low, value.type.low), min(type.high, value.type.high)))
+    low, high = (
+        b.constant(value.type, end) for end in (max(type.low, value.type.low), min(type.high, value.type.high))
+    )
     if value.op == "constant":
         return b.true if type.low <= value.detail <= type.high else b.false
     return b.all(b.not_(b.less(value, low)), b.not_(b.less(high, value)))
@@ -96,9 +98,11 @@ def whole_part(b: Context, x: Value, type: Type = I64) -> Value:
     inside = b.all(b.element("le" if type is I64 else "lt", BOOL, low, x), b.element("lt", BOOL, x, high))
 
     def fail(number: float) -> None:
-        raise OverflowError(_OVERFLOW if type is I64 else f"Python integer {int(number)} out of bounds for {type}")
+        # For a NaN or an infinity this raises by itself.
+        whole = int(number)
+        raise OverflowError(_OVERFLOW if type is I64 else f"Python integer {whole} out of bounds for {type}")
 
-    b.insist(inside, lambda number: int(number) + fail(number), x)  # type: ignore[func-returns-value]
+    b.insist(inside, fail, x)
     return b.pure("primitive", type, (x,), "convert") if b.target == "jit" and type.size >= 4 else b.cast(x, type)
 
 
@@ -174,7 +178,8 @@ def either(b: Context, cases: Sequence[tuple[Value, Number]]) -> Number:
 
 
 def each_case(b: Context, operands: Sequence[Number], apply: Callable[..., Number]) -> Number:
-    """Applies a function of scalars to each case of some numbers. Where that gives one value for all, it costs nothing."""
+    """Applies a function of scalars to each case of some numbers. Where that gives one value for all, it costs
+    nothing."""
     nth = next((nth for nth, x in enumerate(operands) if isinstance(x, Either)), None)
     if nth is None:
         return apply(*operands)
@@ -242,7 +247,9 @@ def numpy_operation(b: Context, name: str, *scalars: Scalar) -> Scalar:
     name, operands = adjusted(b, name, list(scalars))
     formula = formula_for(b, name, [(x.type, x.is_weak) for x in operands])
     assert formula is not None
-    values = [converted(b, x, type) if x.is_weak else x.value for x, type in zip(operands, formula.operands, strict=True)]
+    values = [
+        converted(b, x, type) if x.is_weak else x.value for x, type in zip(operands, formula.operands, strict=True)
+    ]
     return Scalar(evaluated(b, formula, values))
 
 
@@ -282,7 +289,9 @@ def _integer_power(b: Context, x: Value, n: Value) -> Value:
     result, estimate = b.element("pow", I64, x, n), b.element("pow", F64, b.cast(x, F64), b.cast(n, F64))
     # A power that has wrapped is nowhere near its estimate.
     error = b.element("abs", F64, b.element("sub", F64, estimate, b.cast(result, F64)))
-    b.require(b.any(b.less(n, b.zero), b.element("lt", BOOL, error, b.constant(F64, 2.0**62))), OverflowError, _OVERFLOW)
+    b.require(
+        b.any(b.less(n, b.zero), b.element("lt", BOOL, error, b.constant(F64, 2.0**62))), OverflowError, _OVERFLOW
+    )
     return result
 
 

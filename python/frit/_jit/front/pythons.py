@@ -55,7 +55,10 @@ def turns_of(b: Context, x: Held) -> Turns | list[Held]:
         b.refuse(f"{described(x)} can't be iterated over: loop over a range, an array or a tuple")
     view = arrays.stored(b, x)
     read, place, inner = arrays.reader(b, view), view.place, view.shape[1:]
-    row = lambda i: type(view)(view.storage, inner, lambda at: place([i, *at]), view.is_writable)  # noqa: E731
+
+    def row(i: Value) -> Held:
+        return type(view)(view.storage, inner, lambda at: place([i, *at]), view.is_writable)
+
     return Turns(b.zero, view.shape[0], row if inner else lambda i: Scalar(read([i])))
 
 
@@ -72,13 +75,17 @@ def items_of(b: Context, x: Held, count: int | None = None) -> list[Held]:
     if count is None and found.op != "constant":
         b.refuse("the number of these items must be known when the function is compiled: use an array, or a loop")
     if count is not None:
-        b.require(b.equal(found, b.integer(count)), ValueError, f"expected {count} values to unpack, and got {{}}", found)
+        b.require(
+            b.equal(found, b.integer(count)), ValueError, f"expected {count} values to unpack, and got {{}}", found
+        )
     return [turns.item(b.offset(turns.start, nth)) for nth in range(found.detail if count is None else count)]
 
 
 @inline(range)
 def range_(b: Context, first: Held, second: Held = None, third: Held = None, /) -> Held:
-    given = [numbers.integer(b, number(b, x, "range"), "a range's bound") for x in (first, second, third) if x is not None]
+    given = [
+        numbers.integer(b, number(b, x, "range"), "a range's bound") for x in (first, second, third) if x is not None
+    ]
     start, stop, step = (b.zero, *given, b.one) if second is None else (*given, b.one)[:3]
     if step is b.one:
         return Turns(start, stop, lambda i: Scalar(i, True), bounds=(start, stop, step))
@@ -105,7 +112,10 @@ def prange_(b: Context, *bounds: Held) -> Held:
 @inline(enumerate)
 def enumerate_(b: Context, iterable: Held, start: Held = None) -> Held:
     turns, first = turns_of(b, iterable), b.zero if start is None else numbers.integer(b, start)
-    counted = lambda nth: numbers.operation(b, "add", [Scalar(nth, True), Scalar(first, True)])  # noqa: E731
+
+    def counted(nth: Value) -> Number:
+        return numbers.operation(b, "add", [Scalar(nth, True), Scalar(first, True)])
+
     if isinstance(turns, list):
         return [(counted(b.integer(nth)), item) for nth, item in enumerate(turns)]
     return Turns(turns.start, turns.stop, lambda i: (counted(b.sub(i, turns.start)), turns.item(i)), turns.is_parallel)
@@ -116,9 +126,14 @@ def zip_(b: Context, *iterables: Held, strict: Held = False) -> Held:
     every = [turns_of(b, x) for x in iterables]
     lengths = [b.integer(len(x)) if isinstance(x, list) else length(b, x) for x in every]
     if known(strict):
-        b.require(b.all(*(b.equal(n, lengths[0]) for n in lengths)), ValueError, "zip() arguments have different lengths")
+        b.require(
+            b.all(*(b.equal(n, lengths[0]) for n in lengths)), ValueError, "zip() arguments have different lengths"
+        )
     count = functools.reduce(b.minimum, lengths) if lengths else b.zero
-    item = lambda x, i: x[i.detail] if isinstance(x, list) else x.item(b.add(x.start, i))  # noqa: E731
+
+    def item(x: Turns | list[Held], i: Value) -> Held:
+        return x[i.detail] if isinstance(x, list) else x.item(b.add(x.start, i))
+
     if not any(isinstance(x, list) for x in every):
         return Turns(b.zero, count, lambda i: tuple(item(x, i) for x in every))
     if count.op != "constant":
@@ -146,7 +161,9 @@ def _every_combination(b: Context, every: list[Turns]) -> Turns:
         for own in (b.element("maximum", I64, own, b.one) for own in reversed(lengths[1:])):
             positions.append(b.modulo(number, own))
             number = b.quotient(number, own)
-        return tuple(turns.item(b.add(turns.start, i)) for turns, i in zip(every, [number, *reversed(positions)], strict=False))
+        return tuple(
+            turns.item(b.add(turns.start, i)) for turns, i in zip(every, [number, *reversed(positions)], strict=False)
+        )
 
     return Turns(b.zero, count, item)
 
@@ -171,7 +188,10 @@ def ndindex(b: Context, *shape: Held) -> Held:
 def ndenumerate(b: Context, arr: Held) -> Held:
     view = arrays.stored(b, as_array(b, arr))
     turns, read = ndindex(b, views.shape(b, view)), arrays.reader(b, view)
-    with_element = lambda at: (at, Scalar(read([x.value for x in at])))  # noqa: E731
+
+    def with_element(at: Held) -> Held:
+        return (at, Scalar(read([x.value for x in at])))
+
     return Turns(turns.start, turns.stop, lambda i: with_element(turns.item(i)))
 
 
@@ -243,7 +263,9 @@ def float_(b: Context, x: Held, /) -> Held:
 def complex_(b: Context, real: Held, imag: Held = None) -> Held:
     if imag is None:
         return Scalar(numbers.converted(b, number(b, real, "complex"), C128), True)
-    return Scalar(b.element("complex", C128, *(numbers.converted(b, _real(b, x, "complex"), F64) for x in (real, imag))), True)
+    return Scalar(
+        b.element("complex", C128, *(numbers.converted(b, _real(b, x, "complex"), F64) for x in (real, imag))), True
+    )
 
 
 def _as_type(type: Type, b: Context, x: Held, /) -> Held:
@@ -313,7 +335,10 @@ def _mathematical(function: Callable[..., Any], name: str, type: Type, b: Contex
     elif type is F64 and name in ("sin", "cos", "tan"):
         holds = b.not_(b.element("is_infinite", BOOL, x))
     else:
-        is_nan = lambda value: b.element("is_nan", BOOL, value)  # noqa: E731
+
+        def is_nan(value: Value) -> Value:
+            return b.element("is_nan", BOOL, value)
+
         is_special = b.not_(b.all(*(numbers.is_finite(b, each) for each in operands)))
         is_excused = b.all(is_special, b.any(b.not_(is_nan(result)), *map(is_nan, operands)))
         holds = b.any(numbers.is_finite(b, result), is_special if name in ("exp", "exp2", "expm1") else is_excused)
@@ -323,8 +348,25 @@ def _mathematical(function: Callable[..., Any], name: str, type: Type, b: Contex
 
 _BINARY = ("arctan2", "hypot", "power", "copysign", "fmod", "nextafter")
 # Those that never raise.
-_TOTAL = ("tanh", "arctan", "arctan2", "arcsinh", "erf", "erfc", "cbrt", "fabs", "copysign", "hypot", "nextafter", "radians", "degrees")
-_RENAMED = {"pow": "power", **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}}
+_TOTAL = (
+    "tanh",
+    "arctan",
+    "arctan2",
+    "arcsinh",
+    "erf",
+    "erfc",
+    "cbrt",
+    "fabs",
+    "copysign",
+    "hypot",
+    "nextafter",
+    "radians",
+    "degrees",
+)
+_RENAMED = {
+    "pow": "power",
+    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+}
 for _module, _type in ((math, F64), (cmath, C128)):
     for _own, _function in vars(_module).items():
         _name = _RENAMED.get(_own, _own)
@@ -340,7 +382,9 @@ def phase(b: Context, z: Held, /) -> Held:
 
 @inline(math.gcd)
 def gcd(b: Context, x: Held, y: Held, /) -> Held:
-    magnitude = lambda n: numbers.converted(b, operate(b, "absolute", Scalar(numbers.integer(b, n), True)), I64)  # noqa: E731
+    def magnitude(n: Held) -> Value:
+        return numbers.converted(b, operate(b, "absolute", Scalar(numbers.integer(b, n), True)), I64)
+
     first, second = (b.cell(magnitude(n)) for n in (x, y))
     first.low = second.low = 0
 
@@ -355,5 +399,7 @@ def gcd(b: Context, x: Held, y: Held, /) -> Held:
 
 @inline(print)
 def print_(b: Context, *objects: Held, **options: Held) -> None:
-    write = lambda given, named: print(*given, **dict(zip(options, named, strict=True)))  # noqa: E731
+    def write(given: Any, named: Any) -> None:
+        return print(*given, **dict(zip(options, named, strict=True)))
+
     library.typed_call(b, "print", write, [objects, tuple(options.values())], None)

@@ -28,7 +28,9 @@ def _identity(b: Context, op: str, type: Type) -> Value:
     return b.number(type, type.high if op == "minimum" else type.low)
 
 
-def fold(b: Context, op: str, type: Type, shape: Shape, element: Callable[[Indices], Value], fastest: int = -1) -> Value:
+def fold(
+    b: Context, op: str, type: Type, shape: Shape, element: Callable[[Indices], Value], fastest: int = -1
+) -> Value:
     """Combines the elements at all the indices of a shape, by one of frit's operations."""
     wide = F32 if type is F16 else type
     if arrays.is_small(shape) and not (b.is_on_gpu and not b.is_in_prange):
@@ -51,7 +53,9 @@ def fold_all(b: Context, op: str, x: Array) -> Value:
     return fold(b, op, x.type, x.shape, arrays.reader(b, x), arrays.fastest_axis(b, x))
 
 
-def _down_columns(b: Context, op: str, result: View, inner: Shape, element: Callable[[Indices, Indices], Value]) -> None:
+def _down_columns(
+    b: Context, op: str, result: View, inner: Shape, element: Callable[[Indices, Indices], Value]
+) -> None:
     """Folds into an array row by row, so that the innermost loop goes along memory."""
     type, columns, width = result.type, result.shape[-1], b.integer(_COLUMNS)
     read = arrays.reader(b, result)
@@ -76,7 +80,9 @@ def _down_columns(b: Context, op: str, result: View, inner: Shape, element: Call
         def all_rows(before: Indices) -> None:
             group = b.integer(_ROWS)
             groups = b.quotient(inner[-1], group)
-            b.repeat(b.zero, groups, lambda nth: add_rows([[*before, b.offset(b.mul(nth, group), k)] for k in range(_ROWS)]))
+            b.repeat(
+                b.zero, groups, lambda nth: add_rows([[*before, b.offset(b.mul(nth, group), k)] for k in range(_ROWS)])
+            )
             b.repeat(b.mul(groups, group), inner[-1], lambda k: add_rows([[*before, k]]))
 
         each_column(lambda _: _identity(b, op, type))
@@ -96,7 +102,11 @@ def folded(b: Context, op: str, x: Array, axes: Sequence[int], *, keeps_axes: bo
         b.require(b.all(*(b.less(b.zero, extent) for extent in inner)), ValueError, message)
     if (chosen := elementwise.chosen_of(x)) and axes:
         identity = _identity(b, op, x.type)
-        total = Scalar(fold_all(b, op, elementwise.mapped(b, x.type, chosen, lambda holds, value: b.select(holds, value, identity))))
+        total = Scalar(
+            fold_all(
+                b, op, elementwise.mapped(b, x.type, chosen, lambda holds, value: b.select(holds, value, identity))
+            )
+        )
         return arrays.lazy(b, x.type, (b.one,), lambda _: total.value) if keeps_axes else total
     if kept and b.is_on_gpu and not b.is_in_prange and not arrays.is_small(inner):
         raise NotInlineError
@@ -112,13 +122,22 @@ def folded(b: Context, op: str, x: Array, axes: Sequence[int], *, keeps_axes: bo
     if not kept:
         result = Scalar(fold_all(b, op, x))
         result = elementwise.as_array(b, result) if keeps_axes else result
-    elif fastest == kept[-1] and b.can_allocate and type is not F16 and not arrays.is_small(inner) and not arrays.is_small(outer):
+    elif (
+        fastest == kept[-1]
+        and b.can_allocate
+        and type is not F16
+        and not arrays.is_small(inner)
+        and not arrays.is_small(outer)
+    ):
         result = arrays.allocated(b, type, outer)
         _down_columns(b, op, result, inner, element)
     else:
         along = list(axes).index(fastest) - len(axes) if fastest in axes else -1
         count = math.prod(fixed_shape(inner) or [1000])
-        compute = lambda at: fold(b, op, type, inner, lambda k: element(at, k), along)  # noqa: E731
+
+        def compute(at: Indices) -> Value:
+            return fold(b, op, type, inner, lambda k: element(at, k), along)
+
         result = arrays.lazy(b, type, outer, compute, x, cost=count * arrays.cost_of(x), fastest=-1)
     if not keeps_axes:
         return result
@@ -156,7 +175,7 @@ def _reused(b: Context, x: Array) -> Array:
 def product(b: Context, x: Array, y: Array, by_library: Callable[[View, Array, Array], None]) -> Held:
     """`x @ y` for vectors and matrices. `by_library` writes a large product of matrices."""
     ranks = len(x.shape), len(y.shape)
-    if not (0 < min(ranks) and max(ranks) <= 2):
+    if not (min(ranks) > 0 and max(ranks) <= 2):
         raise NotInlineError
     depth, shape = x.shape[-1], (*x.shape[:-1], *y.shape[1:])
     is_fixed = arrays.is_small(x.shape) and arrays.is_small(y.shape)
@@ -173,7 +192,10 @@ def product(b: Context, x: Array, y: Array, by_library: Callable[[View, Array, A
         return b.element(times, type, b.cast(left(at[: ranks[0]]), type), b.cast(right(at[ranks[0] - 1 :]), type))
 
     fastest = arrays.fastest_axis(b, y) if ranks[1] == 2 else arrays.fastest_axis(b, x)
-    terms = lambda: arrays.lazy(b, type, (*x.shape, *y.shape[1:]), term, x, y, fastest=fastest)  # noqa: E731
+
+    def terms() -> Array:
+        return arrays.lazy(b, type, (*x.shape, *y.shape[1:]), term, x, y, fastest=fastest)
+
     if ranks != (2, 2) or is_fixed or not b.can_allocate or b.is_on_gpu or arrays.is_small((depth,)):
         result = folded(b, plus, terms(), [ranks[0] - 1])
         return arrays.stored(b, result) if shape and arrays.is_small(shape) else result

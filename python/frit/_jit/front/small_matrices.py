@@ -22,7 +22,10 @@ def _type(b: Context, matrix: Array, *others: Array) -> Type:
     shape = fixed_shape(matrix.shape)
     if (b.is_on_gpu and not b.is_in_prange) or not shape or len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise NotInlineError
-    if not all(arrays.is_small(x.shape) and x.shape[:1] == matrix.shape[:1] and b.zero not in x.shape for x in (matrix, *others)):
+    if not all(
+        arrays.is_small(x.shape) and x.shape[:1] == matrix.shape[:1] and b.zero not in x.shape
+        for x in (matrix, *others)
+    ):
         raise NotInlineError
     type = numbers.common_type([(F64 if x.type.kind in "biu" else x.type, False) for x in (matrix, *others)])
     if type not in (F32, F64):
@@ -38,7 +41,10 @@ def _eliminate(b: Context, rows: Rows, type: Type) -> Value:
             swaps = b.element("lt", BOOL, b.element("abs", type, rows[k][k]), b.element("abs", type, rows[i][k]))
             is_odd = b.element("bitxor", BOOL, is_odd, swaps)
             for j in range(k, len(rows[k])):
-                rows[k][j], rows[i][j] = b.select(swaps, rows[i][j], rows[k][j]), b.select(swaps, rows[k][j], rows[i][j])
+                rows[k][j], rows[i][j] = (
+                    b.select(swaps, rows[i][j], rows[k][j]),
+                    b.select(swaps, rows[k][j], rows[i][j]),
+                )
         for row in rows[k + 1 :]:
             factor = b.select(b.cast(rows[k][k], BOOL), b.element("div", type, row[k], rows[k][k]), row[k])
             for j in range(k + 1, len(row)):

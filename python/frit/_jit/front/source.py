@@ -55,7 +55,9 @@ def _meaning(code: CodeType, asserts: set[int]) -> set[Any]:
 
 
 def _bytecode(code: CodeType) -> list[Any]:
-    constants = lambda each: repr([x for x in each.co_consts if not isinstance(x, CodeType)])  # noqa: E731
+    def constants(each: CodeType) -> str:
+        return repr([x for x in each.co_consts if not isinstance(x, CodeType)])
+
     return [(each.co_code, each.co_names, each.co_varnames, constants(each)) for each in _codes(code)]
 
 

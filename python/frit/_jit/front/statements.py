@@ -84,7 +84,9 @@ class Translator(Calls):
             self.bind(alias.asname or top, module if alias.asname else importlib.import_module(top))
 
     def _ImportFrom(self, node: ast.ImportFrom) -> None:
-        module = importlib.import_module("." * node.level + (node.module or ""), self.frame.function.__globals__.get("__package__"))
+        module = importlib.import_module(
+            "." * node.level + (node.module or ""), self.frame.function.__globals__.get("__package__")
+        )
         for alias in node.names:
             self.bind(alias.asname or alias.name, self.attribute(module, alias.name))
 
@@ -101,8 +103,13 @@ class Translator(Calls):
 
     def _With(self, node: ast.With) -> None:
         for item in node.items:
-            manager = self.value(item.context_expr.func) if isinstance(item.context_expr, ast.Call) else None
-            if manager is not np.errstate or item.optional_vars or any(getattr(x.value, "value", "") != "ignore" for x in item.context_expr.keywords):  # type: ignore[attr-defined]
+            call = item.context_expr
+            ignores = isinstance(call, ast.Call) and all(
+                getattr(x.value, "value", "") == "ignore" for x in call.keywords
+            )
+            if item.optional_vars or not (
+                isinstance(call, ast.Call) and ignores and self.value(call.func) is np.errstate
+            ):
                 self.b.refuse("`with` can't be compiled, but for `np.errstate` that ignores: put it around the call")
         self.body(node.body)
 
@@ -133,7 +140,12 @@ class Translator(Calls):
             self.at(target)
             if target.attr in ("real", "imag", "flat"):
                 elementwise.assign(b, self.attribute(arrays.stored(b, whole), target.attr), self.present(held))
-            elif target.attr == "shape" and views.is_contiguous(b, whole) and isinstance(target.value, ast.Name) and not is_argument(whole):
+            elif (
+                target.attr == "shape"
+                and views.is_contiguous(b, whole)
+                and isinstance(target.value, ast.Name)
+                and not is_argument(whole)
+            ):
                 reshaped = views.reshape(b, whole, held)
                 self.variables = {key: reshaped if x is whole else x for key, x in self.variables.items()}
             else:
@@ -177,7 +189,14 @@ class Translator(Calls):
             old = self.operand(target)
         if type(old) is list:
             b.refuse("a list can't grow in a compiled function: make an array of the most that it needs, and count")
-        is_in_place = is_array(old) and (whole is None or not is_array(whole) or isinstance(old, View) and not any(is_array(x) or is_sequence(x) for x in (key if type(key) is tuple else [key])))
+        is_in_place = is_array(old) and (
+            whole is None
+            or not is_array(whole)
+            or (
+                isinstance(old, View)
+                and not any(is_array(x) or is_sequence(x) for x in (key if type(key) is tuple else [key]))
+            )
+        )
         if is_array(old):
             old = arrays.stored(b, old)
         operand = self.operand(node.value)
@@ -229,7 +248,10 @@ class Translator(Calls):
 
     def _Assert(self, node: ast.Assert) -> None:
         if __debug__:
-            fail = lambda: self._raise(Deferred(AssertionError, (self.value(node.msg),) if node.msg else ()))  # noqa: E731
+
+            def fail() -> None:
+                return self._raise(Deferred(AssertionError, (self.value(node.msg),) if node.msg else ()))
+
             self.branch(self.test(node.test), lambda: None, fail)
 
     # Branches and loops.
@@ -272,7 +294,9 @@ class Translator(Calls):
         live = self.frame.source.liveness.at_head[node]
         keys = {name: self.key_of(name) for name in assigned_in([node]) if name in live}
         only_updated = assigned_in([node])
-        changed = [key for name, key in keys.items() if key and not (only_updated[name] and is_array(self.variables.get(key)))]
+        changed = [
+            key for name, key in keys.items() if key and not (only_updated[name] and is_array(self.variables.get(key)))
+        ]
         self.at(node)
         self.loop((self.frame.path, node), changed, live, make)
 
@@ -293,7 +317,10 @@ class Translator(Calls):
                         conditions.append(b.true if is_inside else self.test(node.test))
                     except UnreachableError:
                         conditions.append(b.false)
-                    if any(self.variables.get(key) is not held for key, held in before.items()) and conditions[-1] is not b.false:
+                    if (
+                        any(self.variables.get(key) is not held for key, held in before.items())
+                        and conditions[-1] is not b.false
+                    ):
                         b.refuse("the test of a `while` can't assign variables: write `while True`, and `break`")
                     b.pending = []
                     return conditions[-1]
@@ -354,7 +381,12 @@ class Translator(Calls):
                     self._turn(node, end, again)
 
                 was_in_prange, b.is_in_prange = b.is_in_prange, b.is_in_prange or turns.is_parallel
-                loop = b.loop(turns.start, turns.stop, lambda i: turn(lambda again: body(i, again)), "prange" if turns.is_parallel else "")
+                loop = b.loop(
+                    turns.start,
+                    turns.stop,
+                    lambda i: turn(lambda again: body(i, again)),
+                    "prange" if turns.is_parallel else "",
+                )
                 b.is_in_prange = was_in_prange
                 return loop
 
@@ -365,7 +397,12 @@ class Translator(Calls):
 
 def is_argument(x: Held) -> bool:
     """Whether an array may be the very object that the caller has passed."""
-    return isinstance(x, View) and x.place is tuple and not isinstance(x.storage, Registers) and x.storage.detail.is_visible
+    return (
+        isinstance(x, View)
+        and x.place is tuple
+        and not isinstance(x.storage, Registers)
+        and x.storage.detail.is_visible
+    )
 
 
 def _jumps(loop: ast.For | ast.While, kind: type[ast.stmt]) -> bool:

@@ -1,10 +1,9 @@
 """The inline forms of the reductions and the products."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._products import matmul as frits_matmul
+from ..ir.nodes import Value
 from ..ir.types import BOOL, F16, F32, F64, I64, U64, Type
 from . import arrays, elementwise, indexing, library, numbers, reductions, small_matrices, views
 from .context import Context, NotInlineError
@@ -13,7 +12,14 @@ from .held import Array, Held, Scalar, View, fixed_shape
 from .inline import axes_of, inline, known, named_type
 
 # The ufuncs that fold in any order, by frit's operations. `bool` has others.
-FOLDS = {"add": "add", "multiply": "mul", "minimum": "minimum", "maximum": "maximum", "logical_and": "bitand", "logical_or": "bitor"}
+FOLDS = {
+    "add": "add",
+    "multiply": "mul",
+    "minimum": "minimum",
+    "maximum": "maximum",
+    "logical_and": "bitand",
+    "logical_or": "bitor",
+}
 _ON_TRUTHS = {"add": "bitor", "mul": "bitand", "minimum": "bitand", "maximum": "bitor"}
 
 
@@ -23,7 +29,9 @@ def reduce(b: Context, name: str, a: Held, axis: Held = None, dtype: Held = None
     widest = {"b": I64, "i": I64, "u": U64}.get(a.type.kind, a.type) if op in ("add", "mul") else a.type
     type = BOOL if name.startswith("logical") else named_type(dtype, widest)
     axes, keeps_axes = axes_of(b, axis, len(a.shape)), bool(known(keepdims))
-    return reductions.folded(b, _ON_TRUTHS.get(op, op) if type is BOOL else op, as_array(b, a, type), axes, keeps_axes=keeps_axes)
+    return reductions.folded(
+        b, _ON_TRUTHS.get(op, op) if type is BOOL else op, as_array(b, a, type), axes, keeps_axes=keeps_axes
+    )
 
 
 def _register(name: str, *functions: str) -> None:
@@ -33,7 +41,9 @@ def _register(name: str, *functions: str) -> None:
     def without(b: Context, a: Held, axis: Held = None, *, keepdims: Held = False) -> Held:
         return reduce(b, name, a, axis, keepdims=keepdims)
 
-    both = [getattr(holder, function) for holder in (np, np.ndarray) for function in functions if hasattr(holder, function)]
+    both = [
+        getattr(holder, function) for holder in (np, np.ndarray) for function in functions if hasattr(holder, function)
+    ]
     inline(*both)(with_type if name in ("add", "multiply") else without)
 
 
@@ -65,8 +75,13 @@ def mean(b: Context, a: Held, axis: Held = None, dtype: Held = None, *, keepdims
 
 def _squared(b: Context, x: Array) -> Array:
     type = x.type.real
-    square = lambda part: b.element("mul", type, part, part)  # noqa: E731
-    both = lambda z: b.element("add", type, square(b.element("real", type, z)), square(b.element("imag", type, z)))  # noqa: E731
+
+    def square(part: Value) -> Value:
+        return b.element("mul", type, part, part)
+
+    def both(z: Value) -> Value:
+        return b.element("add", type, square(b.element("real", type, z)), square(b.element("imag", type, z)))
+
     return elementwise.mapped(b, type, [x], both if x.type.kind == "c" else square)
 
 
@@ -181,7 +196,10 @@ def cross(b: Context, x: Held, y: Held, /) -> Held:
     if fixed_shape((*x.shape, *y.shape)) != (3, 3):
         raise NotInlineError
     u, v = ([Scalar(value) for value in map(arrays.reader(b, z), arrays.all_indices(b, z.shape))] for z in (x, y))
-    times: Any = lambda i, j: apply(b, "multiply", [u[i % 3], v[j % 3]])  # noqa: E731
+
+    def times(i: int, j: int) -> Held:
+        return apply(b, "multiply", [u[i % 3], v[j % 3]])
+
     return as_array(b, [apply(b, "subtract", [times(k + 1, k + 2), times(k + 2, k + 1)]) for k in range(3)])
 
 

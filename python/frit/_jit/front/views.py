@@ -32,7 +32,9 @@ def size(b: Context, a: Held, axis: Held = None) -> Held:
 def permuted(b: Context, x: Array, order: list[int]) -> Array:
     inverse = sorted(range(len(order)), key=order.__getitem__)
     fastest = inverse[arrays.fastest_axis(b, x)] - len(order) if order else -1
-    return arrays.rearranged(b, x, tuple(x.shape[axis] for axis in order), lambda at: [at[nth] for nth in inverse], fastest)
+    return arrays.rearranged(
+        b, x, tuple(x.shape[axis] for axis in order), lambda at: [at[nth] for nth in inverse], fastest
+    )
 
 
 @inline(np.transpose)
@@ -60,7 +62,10 @@ def swapaxes(b: Context, a: Held, axis1: Held, axis2: Held) -> Held:
 def flip(b: Context, m: Held, axis: Held = None) -> Held:
     own = (m := as_array(b, m)).shape
     axes = axes_of(b, axis, len(own))
-    source = lambda at: [b.sub(b.offset(own[nth], -1), i) if nth in axes else i for nth, i in enumerate(at)]  # noqa: E731
+
+    def source(at: Indices) -> Indices:
+        return [b.sub(b.offset(own[nth], -1), i) if nth in axes else i for nth, i in enumerate(at)]
+
     return arrays.rearranged(b, m, own, source, arrays.fastest_axis(b, m))
 
 
@@ -79,9 +84,15 @@ def squeeze(b: Context, a: Held, axis: Held = None) -> Held:
     gone = [nth for nth, n in enumerate(own) if n is b.one] if axis is None else axes_of(b, axis, len(own))
     for nth, extent in enumerate(own):
         if nth in gone:
-            b.require(b.equal(extent, b.one), ValueError, "cannot select an axis to squeeze out which has size not equal to one")
+            b.require(
+                b.equal(extent, b.one),
+                ValueError,
+                "cannot select an axis to squeeze out which has size not equal to one",
+            )
         elif axis is None:
-            b.require(b.not_(b.equal(extent, b.one)), ValueError, "`squeeze` in a compiled function needs its axis named")
+            b.require(
+                b.not_(b.equal(extent, b.one)), ValueError, "`squeeze` in a compiled function needs its axis named"
+            )
 
     def source(at: Indices) -> Indices:
         rest = iter(at)
@@ -130,7 +141,10 @@ def _reshaped(b: Context, x: Array, new: Shape) -> Array:
     first = _first_if_contiguous(b, view)
     if first is None:
         expected = library.Result(x.type, len(new), is_view=True, is_writable=view.is_writable)
-        method = lambda array, *shape: array.reshape(shape)  # noqa: E731
+
+        def method(array: Any, *shape: int) -> Any:
+            return array.reshape(shape)
+
         result: View = library.typed_call(b, "reshape", method, [view, *(Scalar(n, True) for n in new)], expected)
         return View(result.storage, new, tuple, view.is_writable)
     if isinstance(view.storage, Registers):

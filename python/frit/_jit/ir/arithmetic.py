@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .facts import no_facts, Form, difference, form_of, greatest, least, plus
+from .facts import Form, difference, form_of, greatest, least, no_facts, plus
 from .nodes import Value
 from .types import BOOL, F32, F64, I32, I64, Type
 
 _COMPARISONS = {"lt": operator.lt, "le": operator.le, "eq": operator.eq, "ne": operator.ne}
-_ON_INTEGERS = {
+_ON_INTEGERS: dict[str, Any] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -263,7 +263,9 @@ class Arithmetic:
         if kind in "iu":
             return self._of_integers(op, type, args)
         if kind == "b" and op in ("not", "bitand", "bitor", "minimum", "maximum"):
-            return self.not_(a) if op == "not" else self._logic("bitand" if op in ("bitand", "minimum") else "bitor", a, b)
+            return (
+                self.not_(a) if op == "not" else self._logic("bitand" if op in ("bitand", "minimum") else "bitor", a, b)
+            )
         if op in ("real", "imag") and a.op in ("complex", "constant"):
             is_real = op == "real"
             return a.args[not is_real] if a.args else self.constant(type, a.detail.real if is_real else a.detail.imag)
@@ -311,5 +313,9 @@ class Arithmetic:
             return self.pure(op, value.type, args, value.detail)
         if op in ("product", "quotient", "modulo"):
             is_refuted = op != "product" and args[1].high < 1
-            return self.zero if is_refuted else {"product": self.mul, "quotient": self.quotient, "modulo": self.modulo}[op](*args)
+            return (
+                self.zero
+                if is_refuted
+                else {"product": self.mul, "quotient": self.quotient, "modulo": self.modulo}[op](*args)
+            )
         return self.fits(op[:3], *args) if op.endswith("_fits") else self.element(op, value.type, *args)

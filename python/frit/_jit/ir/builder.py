@@ -31,8 +31,8 @@ Place: TypeAlias = tuple[Value, ...]
 # A branch with up to about this many operations on its two sides is cheaper as a selection.
 MOST_SELECTED = 12
 _CHEAP = frozenset(
-    """sum product add sub mul neg abs minimum maximum larger smaller select cast not bitand bitor bitxor shl shr lt le eq ne
-    add_fits sub_fits real imag complex""".split()  # noqa: SIM905
+    """sum product add sub mul neg abs minimum maximum larger smaller select cast not bitand bitor bitxor shl
+    shr lt le eq ne add_fits sub_fits real imag complex""".split()  # noqa: SIM905
 )
 
 
@@ -44,7 +44,10 @@ def may_share(facts: Facts, a: Value, b: Value) -> bool:
     old, new = roots if roots[0].newest < roots[1].newest else roots[::-1]
     if new.op == "allocate" or a.detail.origins.isdisjoint(b.detail.origins):
         return False
-    is_comparison = lambda truth: truth.op == "eq" and old in truth.args and new in truth.args  # noqa: E731
+
+    def is_comparison(truth: Value) -> bool:
+        return truth.op == "eq" and old in truth.args and new in truth.args
+
     return not any(is_comparison(truth) and not holds for truth, holds in facts.truths.items())
 
 
@@ -66,7 +69,9 @@ class Builder(Arithmetic):
         self.known: dict[Cell, Value] = {}
         self.available: dict[Place, Value] = {}
 
-    def pin(self, op: str, type: Type = BOOL, args: tuple[Value, ...] = (), detail: Any = None, span: Any = None) -> Value:
+    def pin(
+        self, op: str, type: Type = BOOL, args: tuple[Value, ...] = (), detail: Any = None, span: Any = None
+    ) -> Value:
         """Adds a statement as it is written."""
         value = Value(op, type, args, detail, self.line)
         if span:
@@ -138,7 +143,9 @@ class Builder(Arithmetic):
             return wrapped
         key = extent, position, self.true if failure else self.false
         if (value := self._checked.get(key)) is None or value not in self.facts.truths:
-            value = self._checked[key] = self.pin("index", I64, (position, extent), failure, (0, max(extent.high - 1, 0)))
+            value = self._checked[key] = self.pin(
+                "index", I64, (position, extent), failure, (0, max(extent.high - 1, 0))
+            )
             self.facts = self.facts.within(value, self.zero, extent).given(value)
         return value
 
@@ -166,7 +173,10 @@ class Builder(Arithmetic):
         if effects is None or "effect" in effects.ops:
             self.available = {}
         elif effects.stores:
-            is_written = lambda place: any(may_share(self.facts, place[0], each) for each in effects.stores)  # noqa: E731
+
+            def is_written(place: Place) -> bool:
+                return any(may_share(self.facts, place[0], each) for each in effects.stores)
+
             self.available = {place: held for place, held in self.available.items() if not is_written(place)}
 
     def add_structure(self, structure: Structure) -> None:
@@ -176,7 +186,9 @@ class Builder(Arithmetic):
         if isinstance(structure, If) and ends(structure.then) != ends(structure.otherwise):
             self.facts = self.facts.given(structure.condition, ends(structure.otherwise))
 
-    def branch(self, condition: Value, then: Callable[[], object], otherwise: Callable[[], object] | None = None) -> None:
+    def branch(
+        self, condition: Value, then: Callable[[], object], otherwise: Callable[[], object] | None = None
+    ) -> None:
         """Runs one of two pieces of code, or computes both and selects."""
         if condition.op == "constant":
             code = then if condition.detail else otherwise
@@ -192,7 +204,7 @@ class Builder(Arithmetic):
         if self._is_short(sides, serial):
             self._select_between(condition, sides)
         else:
-            self.add_structure(If(condition, *sides))
+            self.add_structure(If(condition, sides[0], sides[1]))
 
     def _is_short(self, sides: list[Block], serial: int) -> bool:
         """Whether the sides only set cells and check, with a few cheap operations."""
@@ -233,7 +245,9 @@ class Builder(Arithmetic):
         counter.low, counter.high = start.low, max(stop.high - 1, start.low)
         return counter
 
-    def loop(self, start: Value, stop: Value, body: Callable[[Value], object], kind: str = "", like: Effects | None = None) -> For:
+    def loop(
+        self, start: Value, stop: Value, body: Callable[[Value], object], kind: str = "", like: Effects | None = None
+    ) -> For:
         """A loop that is still to be added. Without `like`, its body may change anything."""
         counter = self.counter(start, stop)
         with self.inside(facts=self.facts.within(counter, start, stop)) as block:
@@ -241,7 +255,9 @@ class Builder(Arithmetic):
             body(counter)
         return For(counter, start, stop, block, kind)
 
-    def repeat(self, start: Value, stop: Value, body: Callable[[Value], object], kind: str = "", like: Effects | None = None) -> None:
+    def repeat(
+        self, start: Value, stop: Value, body: Callable[[Value], object], kind: str = "", like: Effects | None = None
+    ) -> None:
         """Adds a loop."""
         if self.less(start, stop) is not self.false:
             self.add_structure(self.loop(start, stop, body, kind, like))

@@ -161,7 +161,9 @@ class Facts:
         found: dict[frozenset[Any], Form] = {}
         pending = [(form, MOST_DEPTH)]
         for form, depth in pending:
-            moving = [term for term in form if term is not None and term.newest >= serial and not (is_kept and is_kept(term))]
+            moving = [
+                term for term in form if term is not None and term.newest >= serial and not (is_kept and is_kept(term))
+            ]
             if not moving:
                 terms = frozenset(item for item in form.items() if item[0] is not None)
                 if terms not in found or found[terms][None] < form[None]:

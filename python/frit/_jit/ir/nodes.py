@@ -3,11 +3,13 @@
 A *pure* value depends on nothing but its operands. It stands in no block, and equal ones are one object. Its `op` is:
 
 - `constant`;
-- `sum`, an `int64` whose `detail` is a factor for each operand and a constant. It is exact: it never wraps where it is used;
+- `sum`, an `int64` whose `detail` is a factor for each operand and a constant. It is exact: it never wraps where it is
+  used;
 - `product`, of two `int64`, as exact; `quotient` and `modulo`, rounded down, by a positive `int64`;
 - `add_fits`, `sub_fits` and `mul_fits`: whether that operation on two `int64` is exact;
 - `larger` and `smaller`: Python's `max` and `min` of two floats;
-- `storage`: the memory of arrays, from a root, an offset and strides, which count real numbers. Its `detail` is a `Memory`;
+- `storage`: the memory of arrays, from a root, an offset and strides, which count real numbers. Its `detail` is a
+  `Memory`;
 - `primitive`, or the name of an element-wise operation of frit.
 
 Any other value is *pinned*: it stands in a block, and is visible to the end of that.
@@ -27,9 +29,8 @@ Any other value is *pinned*: it stands in a block, and is visible to the end of 
 | `shuffle`, `any` | a value | the lanes to swap | collectives of the lanes |
 | `builtin` | any | see `emit.py` | what only a kernel has |
 
-Every value and loop has a serial number, in the order of the code. So a value can't change in a loop if the `newest` pinned
-value that it depends on is older than the loop.
-"""  # noqa: E501
+Every value and loop has a serial number, in the order of the code. So a value can't change in a loop if the `newest`
+pinned value that it depends on is older than the loop."""  # noqa: E501
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -233,8 +234,8 @@ def walk(block: Block) -> Iterator[Statement]:
 
 
 def effects_in(*blocks: Block) -> Effects:
-    """What some blocks do. The `ops` include `for` and `while`, `effect` for a write that can't be told more closely, and
-    `fails` for anything that may raise the user's errors."""
+    """What some blocks do. The `ops` include `for` and `while`, `effect` for a write that can't be told more closely,
+    and `fails` for anything that may raise the user's errors."""
     found = Effects()
     for statement in itertools.chain(*blocks):
         if not isinstance(statement, Value):

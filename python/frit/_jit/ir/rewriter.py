@@ -5,7 +5,22 @@ from typing import Any, Self
 
 from .builder import Builder
 from .facts import no_facts
-from .nodes import Block, Cell, Effects, For, If, Label, Reduction, Scope, Value, While, effects_in, effects_of, ends, operands
+from .nodes import (
+    Block,
+    Cell,
+    Effects,
+    For,
+    If,
+    Label,
+    Reduction,
+    Scope,
+    Value,
+    While,
+    effects_in,
+    effects_of,
+    ends,
+    operands,
+)
 
 
 class Rewriter:
@@ -96,7 +111,10 @@ class Rewriter:
                 self.b.get(self.cell(cell))
         sets = dict.fromkeys(map(self.cell, effects.sets))
         stores = {self.value(storage): None for storage in effects.stores if storage.newest < old.serial}
-        is_told = all(storage.newest < old.serial or storage.args[0].op == "allocate" and storage.args[0].serial > old.serial for storage in effects.stores)
+        is_told = all(
+            storage.newest < old.serial or (storage.args[0].op == "allocate" and storage.args[0].serial > old.serial)
+            for storage in effects.stores
+        )
         return Effects(sets=sets, stores=stores, ops=effects.ops if is_told else {"effect"})
 
     def turn(self, old: For, counter: Value) -> None:
@@ -149,7 +167,7 @@ class Rewriter:
                 if not rest or any(map(ends, sides)):
                     then, otherwise = (side if ends(side) else side + rest for side in sides)
                     condition = self.b.settled(self.value(statement.condition))
-                    self.b.branch(condition, lambda: self._up_to(then, label), lambda: self._up_to(otherwise, label))  # noqa: B023
+                    self.b.branch(condition, lambda: self._up_to(then, label), lambda: self._up_to(otherwise, label))
                     return
             self.block([statement])
             if ends(self.b.block):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..front.formulas import cost_of
 from ..ir.builder import Builder
-from ..ir.facts import no_facts, Facts, difference, form_of, greatest, least
+from ..ir.facts import Facts, difference, form_of, greatest, least, no_facts
 from ..ir.nodes import Block, For, If, Value, While, effects_of, operands
 from ..ir.types import I64
 
@@ -36,13 +36,17 @@ def _is_data(value: Value, depth: int = 4) -> bool:
 
 def _computed(block: Block, serial: int, seen: set[Value]) -> list[Value]:
     """The pure values that a block's own statements need, which change in a loop and aren't parts of addresses."""
-    pending = [x for each in block for x in (operands(each)[:1] if getattr(each, "op", "") == "check" else operands(each))]
+    pending = [
+        x for each in block for x in (operands(each)[:1] if getattr(each, "op", "") == "check" else operands(each))
+    ]
     found = []
     for value in pending:
         if value.newest >= serial and not value.is_pinned and value not in seen:
             seen.add(value)
             pending += value.args
-            if value.op != "storage" and not (value.op == "sum" and all(x.op == "counter" or x.newest < serial for x in value.args)):
+            if value.op != "storage" and not (
+                value.op == "sum" and all(x.op == "counter" or x.newest < serial for x in value.args)
+            ):
                 found.append(value)
     return found
 
@@ -84,7 +88,9 @@ def waits_for_floats(loop: For | While) -> bool:
     """Whether an innermost loop carries a float from turn to turn, in a cell or through memory."""
     effects = effects_of(loop)
     in_cell = any(cell.type.kind in "fc" and cell not in effects.declares for cell in effects.sets)
-    in_memory = isinstance(loop, For) and loop.reductions is None and any(each.type.kind in "fc" for each in effects.stores)
+    in_memory = (
+        isinstance(loop, For) and loop.reductions is None and any(each.type.kind in "fc" for each in effects.stores)
+    )
     return "for" not in effects.ops and (in_cell or in_memory)
 
 
@@ -98,7 +104,9 @@ class Costs:
     def scalar(self, loop: For | While, may_take_lanes: Callable[[For], bool]) -> float:
         """One turn, in which the loops run as they best can."""
         counter = loop.counter if isinstance(loop, For) else None
-        is_varying = lambda value: value.newest >= loop.serial  # noqa: E731
+
+        def is_varying(value: Value) -> bool:
+            return value.newest >= loop.serial
 
         def of(block: Block, seen: set[Value]) -> float:
             total: float = sum(map(_cost, _computed(block, loop.serial, seen)))
@@ -120,26 +128,52 @@ class Costs:
     def in_lanes(self, loop: For) -> float:
         """One turn, among others that fill the lanes."""
         is_varying = varying_in(loop)
-        share = lambda value: max(value.type.real.size, 4) / (4 * self.lanes)  # noqa: E731
+
+        def share(value: Value) -> float:
+            return max(value.type.real.size, 4) / (4 * self.lanes)
 
         def of(block: Block, inner: For | While, seen: set[Value]) -> float:
             total = 0.0
             for value in _computed(block, inner.serial, seen):
-                is_slow = value.type is I64 and value.op in ("mul", "product", "quotient", "modulo", "floor_div", "remainder")
-                total += _cost(value) * (4 if is_slow else 1.3) * share(value.args[-1]) if is_varying(value) else _cost(value) / self.lanes
+                is_slow = value.type is I64 and value.op in (
+                    "mul",
+                    "product",
+                    "quotient",
+                    "modulo",
+                    "floor_div",
+                    "remainder",
+                )
+                total += (
+                    _cost(value) * (4 if is_slow else 1.3) * share(value.args[-1])
+                    if is_varying(value)
+                    else _cost(value) / self.lanes
+                )
             for each in block:
                 if isinstance(each, For | While):
                     diverges = any(map(is_varying, operands(each)))
-                    turn = sum(of(part, each, own) for own in [set[Value]()] for part in each.blocks) + (8 if diverges else 2) / self.lanes
-                    total += turns(each) * max(turn, _LATENCY * waits_for_floats(each) / self.lanes) * (_DIVERGENCE if diverges else 1)
+                    turn = (
+                        sum(of(part, each, own) for own in [set[Value]()] for part in each.blocks)
+                        + (8 if diverges else 2) / self.lanes
+                    )
+                    total += (
+                        turns(each)
+                        * max(turn, _LATENCY * waits_for_floats(each) / self.lanes)
+                        * (_DIVERGENCE if diverges else 1)
+                    )
                 elif not isinstance(each, Value):
                     total += 6 / self.lanes + sum(of(part, inner, seen) for part in each.blocks)
                 elif each.op in ("load", "store"):
                     place = each.args[: len(each.args[0].args) - 1]
                     step = stride(place, loop.counter, is_varying)
                     if step is not None and abs(step) <= 1:
-                        moves_far = isinstance(inner, For) and inner is not loop and stride(place, inner.counter, lambda x: x.newest >= inner.serial) is None
-                        total += (_ACCESS * place[0].type.parts * share(place[0]) if step else 1 / self.lanes) + moves_far * _FAR_ACCESS / self.lanes
+                        moves_far = (
+                            isinstance(inner, For)
+                            and inner is not loop
+                            and stride(place, inner.counter, lambda x: x.newest >= inner.serial) is None
+                        )
+                        total += (
+                            _ACCESS * place[0].type.parts * share(place[0]) if step else 1 / self.lanes
+                        ) + moves_far * _FAR_ACCESS / self.lanes
                     else:
                         total += (_GATHER if each.op == "load" else _SCATTER) * place[0].type.parts * 8 / self.lanes
                 else:
@@ -166,11 +200,17 @@ class Costs:
         def of(inner: For | While, facts: Facts, speed: float) -> Value:
             nested = _loops_in([each for block in inner.blocks for each in block])
             whole = self.scalar(inner, may_take_lanes)
-            total = b.integer(max(round(speed * (whole - sum(self.best(each, may_take_lanes)[0] for each in nested))), 1))
+            total = b.integer(
+                max(round(speed * (whole - sum(self.best(each, may_take_lanes)[0] for each in nested))), 1)
+            )
             facts = facts.within(inner.counter, inner.start, inner.stop) if isinstance(inner, For) else facts
             for each in nested:
-                bounds = facts.upper_bounds(difference(each.stop, each.start), loop.serial) if isinstance(each, For) else []
-                count = b.element("maximum", I64, b.of_form(bounds[0]), b.zero) if bounds else b.integer(round(turns(each)))
+                bounds = (
+                    facts.upper_bounds(difference(each.stop, each.start), loop.serial) if isinstance(each, For) else []
+                )
+                count = (
+                    b.element("maximum", I64, b.of_form(bounds[0]), b.zero) if bounds else b.integer(round(turns(each)))
+                )
                 own = self.best(each, may_take_lanes)[0] / turns(each) / self.scalar(each, may_take_lanes)
                 total = b.element("add", I64, total, b.element("mul", I64, count, of(each, facts, speed * own)))
             return total

@@ -5,7 +5,21 @@ from typing import NamedTuple
 
 from ..ir.builder import Builder, Place, may_meet, may_share
 from ..ir.facts import Facts, Form, difference, form_of, newest_in, plus
-from ..ir.nodes import Block, Cell, For, If, Reduction, Scope, Statement, Value, While, effects_of, ends, operands, pinned_in
+from ..ir.nodes import (
+    Block,
+    Cell,
+    For,
+    If,
+    Reduction,
+    Scope,
+    Statement,
+    Value,
+    While,
+    effects_of,
+    ends,
+    operands,
+    pinned_in,
+)
 from ..ir.types import BOOL
 
 
@@ -17,7 +31,9 @@ class Access(NamedTuple):
     counters: tuple[Value, ...]
 
 
-def with_facts(block: Block, facts: Facts, counters: tuple[Value, ...] = ()) -> Iterator[tuple[Statement, Facts, tuple[Value, ...]]]:
+def with_facts(
+    block: Block, facts: Facts, counters: tuple[Value, ...] = ()
+) -> Iterator[tuple[Statement, Facts, tuple[Value, ...]]]:
     """The statements at any depth, each with what holds before it and the counters around it."""
     for statement in block:
         yield statement, facts, counters
@@ -65,7 +81,11 @@ def _pitch(term: Value, counter: Value) -> Value | int | None:
     if term.op == "product":
         for moving, fixed in (term.args, term.args[::-1]):
             own = form_of(moving)
-            if fixed.newest < counter.serial and own.get(counter) == 1 and newest_in(plus(own, {counter: 1}, -1)) < counter.serial:
+            if (
+                fixed.newest < counter.serial
+                and own.get(counter) == 1
+                and newest_in(plus(own, {counter: 1}, -1)) < counter.serial
+            ):
                 return fixed
     return None
 
@@ -73,7 +93,9 @@ def _pitch(term: Value, counter: Value) -> Value | int | None:
 def _keep_to_windows(facts: Facts, a: Access, b: Access, counter: Value) -> bool:
     """Whether along some axis both accesses stay within a window that each turn has to itself."""
     serial = counter.serial
-    is_kept = lambda term: _pitch(term, counter) is not None  # noqa: E731
+
+    def is_kept(term: Value) -> bool:
+        return _pitch(term, counter) is not None
 
     def fits(tops: list[Form], bottoms: list[Form]) -> set[tuple[Value, int]]:
         found = set()
@@ -96,7 +118,11 @@ def _keep_to_windows(facts: Facts, a: Access, b: Access, counter: Value) -> bool
                 return True
             continue
         tops = [each.facts.upper_bounds(form_of(z), serial, is_kept) for each, z in ((a, x), (b, y))]
-        bottoms = [each.facts.lower_bounds(form_of(z), serial, is_kept) for each, z in ((a, x), (b, y))] if all(tops) else [[], []]
+        bottoms = (
+            [each.facts.lower_bounds(form_of(z), serial, is_kept) for each, z in ((a, x), (b, y))]
+            if all(tops)
+            else [[], []]
+        )
         if fits(tops[0], bottoms[1]) & fits(tops[1], bottoms[0]):
             return True
     return False
@@ -104,7 +130,10 @@ def _keep_to_windows(facts: Facts, a: Access, b: Access, counter: Value) -> bool
 
 def _shared_accesses(loop: For, facts: Facts) -> list[Access]:
     """Those to memory that the turns have in common."""
-    is_private = lambda root: root.op == "allocate" and root.serial > loop.serial  # noqa: E731
+
+    def is_private(root: Value) -> bool:
+        return root.op == "allocate" and root.serial > loop.serial
+
     return [each for each in accesses_in([loop], facts) if not is_private(each.place[0].args[0])]
 
 
@@ -126,7 +155,8 @@ def _conflict(loop: For, facts: Facts) -> bool:
 
 
 def _accumulates(loop: For, facts: Facts) -> bool:
-    """Whether turns that the user calls independent update an element that isn't plainly their own, as a histogram does."""
+    """Whether turns that the user calls independent update an element that isn't plainly their own, as a histogram
+    does."""
     accesses = _shared_accesses(loop, facts)
     loads = {each.place for each in accesses if not each.is_store}
     for store in (each for each in accesses if each.is_store):
@@ -141,7 +171,11 @@ def _accumulates(loop: For, facts: Facts) -> bool:
             pending += [value for value in more if value.serial >= loop.serial and value not in pending]
         by_data = any(each.op not in ("counter", "index") for each in pending)
         is_own = _keep_to_windows(facts, store, store, loop.counter) or (loop.counter in pending and not by_data)
-        is_updated = store.place in loads or any(load[0] is store.place[0] and may_meet(facts, load, store.place) for load in loads if loop.counter not in pending)
+        is_updated = store.place in loads or any(
+            load[0] is store.place[0] and may_meet(facts, load, store.place)
+            for load in loads
+            if loop.counter not in pending
+        )
         if not is_own and is_updated:
             return True
     return False
@@ -226,7 +260,12 @@ def analyse(loop: For, facts: Facts) -> None:
         return
     for cell in (cell for cell in effects.sets if cell not in effects.declares):
         chain = _Chain(cell, loop.serial)
-        if not chain.follows(loop.body, None) or len(chain.ops) != 1 or not chain.ops <= _COMBINING or (chain.is_checked and chain.ops != {"add"}):
+        if (
+            not chain.follows(loop.body, None)
+            or len(chain.ops) != 1
+            or not chain.ops <= _COMBINING
+            or (chain.is_checked and chain.ops != {"add"})
+        ):
             loop.reason = f"{f'`{cell.name}`' if cell.name else 'a value'} passes from turn to turn"
             return
         reductions.append(Reduction(cell, chain.ops.pop(), chain.is_checked))
@@ -241,7 +280,8 @@ def analyse(loop: For, facts: Facts) -> None:
 
 
 def conditions_for_writing(b: Builder, block: Block) -> list[Value] | None:
-    """What must hold for the loops of an array assignment to read no element that another turn writes, if anything will do."""
+    """What must hold for the loops of an array assignment to read no element that another turn writes, if anything will
+    do."""
     serial = min(each.serial for each in block if isinstance(each, For))
     accesses = accesses_in(block, b.facts)
     store, conditions = next(each for each in accesses if each.is_store), []
@@ -256,7 +296,9 @@ def conditions_for_writing(b: Builder, block: Block) -> list[Value] | None:
         if other is not storage or storage.detail.repeats:
             return None
         pairs = list(zip(store.place[1:], load.place[1:], strict=True))
-        moving = [[term for term in form_of(x) if term is not None and term.newest >= serial] for x, y in pairs if x is y]
+        moving = [
+            [term for term in form_of(x) if term is not None and term.newest >= serial] for x, y in pairs if x is y
+        ]
         if all([counter] in moving for counter in store.counters) or are_apart(b.facts, store, load, serial):
             continue
         fixed = [b.not_(b.equal(x, y)) for x, y in pairs if x is not y and max(x.newest, y.newest) < serial]

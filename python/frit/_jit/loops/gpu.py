@@ -1,11 +1,12 @@
-"""Decides how each loop runs where the arrays are on a GPU. The function's own code stays on the host, and launches kernels."""
+"""Decides how each loop runs where the arrays are on a GPU. The function's own code stays on the host, and launches
+kernels."""
 
 from collections.abc import Callable
 from typing import Any
 
 from ..front.context import Context
 from ..ir.builder import Place
-from ..ir.nodes import For, Line, Value, While, effects_of, walk
+from ..ir.nodes import For, Line, Statement, Value, While, effects_of, walk
 from ..ir.rewriter import Rewriter, without_dead_code
 from ..ir.types import I64
 from .parallel import Piece, Scheduler
@@ -22,7 +23,9 @@ class NeedsHostError(Exception):
 def _storages(loop: For | While) -> dict[Value, bool]:
     """Those on the GPU that a loop accesses, and whether each is written."""
     accesses = (each for each in walk([loop]) if isinstance(each, Value) and each.op in ("load", "store"))
-    return {each.args[0]: each.args[0] in effects_of(loop).stores for each in accesses if not each.args[0].detail.is_on_host}
+    return {
+        each.args[0]: each.args[0] in effects_of(loop).stores for each in accesses if not each.args[0].detail.is_on_host
+    }
 
 
 class GpuScheduler(Scheduler):
@@ -35,7 +38,11 @@ class GpuScheduler(Scheduler):
         """A vector on the host with elements of a storage, from an index on."""
         b, type = self.b, storage.type
         root = b.pin("allocate", I64, (count,), (type, True))
-        b.pin("fetch", I64, (storage.args[0], b.mul(first, b.integer(type.real.size)), b.mul(count, b.integer(type.size)), root))
+        b.pin(
+            "fetch",
+            I64,
+            (storage.args[0], b.mul(first, b.integer(type.real.size)), b.mul(count, b.integer(type.size)), root),
+        )
         return self.vector(type, root, True)
 
     def load(self, old: Value, place: Place) -> Value:
@@ -62,10 +69,14 @@ class GpuScheduler(Scheduler):
             return self.obstacle(loop) or "it makes arrays whose shapes aren't small constants, or calls a library"
         if any(storage.args[0].newest >= loop.serial for storage in _storages(loop)):
             return self.obstacle(loop) or "which array it accesses changes from turn to turn"
-        return self.obstacle(loop) or ("a turn may raise after others have written, and it isn't a `prange`" * self.must_stop_exactly(loop))
+        return self.obstacle(loop) or (
+            "a turn may raise after others have written, and it isn't a `prange`" * self.must_stop_exactly(loop)
+        )
 
     def _has_work_for_gpu(self, loop: For | While) -> bool:
-        is_launched = lambda each: isinstance(each, For) and each is not loop and not self._hindrance(each) and bool(_storages(each))  # noqa: E731
+        def is_launched(each: Statement) -> bool:
+            return isinstance(each, For) and each is not loop and not self._hindrance(each) and bool(_storages(each))
+
         return "call" in effects_of(loop).ops or any(map(is_launched, walk([loop])))
 
     def loop(self, old: For) -> None:
@@ -101,13 +112,20 @@ class GpuScheduler(Scheduler):
 
     def _launch(self, old: For) -> None:
         b, nest, reductions = self.b, self._nest(old), old.reductions or ()
-        counts = [b.element("maximum", I64, b.sub(self.value(each.stop), self.value(each.start)), b.zero) for each in nest]
+        counts = [
+            b.element("maximum", I64, b.sub(self.value(each.stop), self.value(each.start)), b.zero) for each in nest
+        ]
         rows, columns = b.product(counts[:-1]), counts[-1]
         # With reductions, so many rows and columns have work-items, and each of those takes several turns.
         wide, high = columns, rows
         if reductions:
-            at_least_one = lambda value: b.element("maximum", I64, value, b.one)  # noqa: E731
-            share = b.element("maximum", I64, b.quotient(b.integer(_REDUCING_ITEMS), at_least_one(rows)), b.integer(self.lanes))
+
+            def at_least_one(value: Value) -> Value:
+                return b.element("maximum", I64, value, b.one)
+
+            share = b.element(
+                "maximum", I64, b.quotient(b.integer(_REDUCING_ITEMS), at_least_one(rows)), b.integer(self.lanes)
+            )
             wide = b.element("minimum", I64, columns, share)
             high = b.element("minimum", I64, rows, b.quotient(b.integer(_REDUCING_ITEMS), at_least_one(wide)))
         groups = b.quotient(b.offset(b.mul(wide, high), self.group_size - 1), b.integer(self.group_size))
@@ -123,31 +141,49 @@ class GpuScheduler(Scheduler):
 
         def make(inner: GpuScheduler, given: list[Value]) -> Piece:
             wide, high, *own_counts = given
-            group, lane = b.pin("group", I64, span=(0, (1 << 31) - 1)), b.pin("lane", I64, span=(0, self.group_size - 1))
+            group, lane = (
+                b.pin("group", I64, span=(0, (1 << 31) - 1)),
+                b.pin("lane", I64, span=(0, self.group_size - 1)),
+            )
             item = b.add(b.mul(group, b.integer(self.group_size)), lane)
             roots = [b.parameter(I64) for _ in reductions]
             cells = inner.partial_cells(reductions)
             copier = Rewriter(b)
             copier.values, copier.names = inner.values, inner.names
             row = b.quotient(item, wide) if len(nest) > 1 else b.zero
-            b.branch(b.less(item, b.mul(wide, high)), lambda: _turns(copier, nest, own_counts, (row, b.sub(item, b.mul(row, wide))), (high, wide) if reductions else None))
+            b.branch(
+                b.less(item, b.mul(wide, high)),
+                lambda: _turns(
+                    copier, nest, own_counts, (row, b.sub(item, b.mul(row, wide))), (high, wide) if reductions else None
+                ),
+            )
             for reduction, cell, root in zip(reductions, cells, roots, strict=True):
                 part, value = inner.vector(cell.type, root, False), b.get(cell)
                 if is_shuffled:
                     value, width = inner.across_lanes(reduction, value, self.lanes), b.integer(self.lanes)
-                    b.branch(b.equal(b.modulo(lane, width), b.zero), lambda: b.store((part, b.quotient(item, width)), value))  # noqa: B023
+                    b.branch(
+                        b.equal(b.modulo(lane, width), b.zero), lambda: b.store((part, b.quotient(item, width)), value)
+                    )
                 else:
                     b.store((part, item), value)
             own = [(copier.value(root), type, is_written) for (root, type), is_written in buffers.items()]
             own += [(root, cell.type.real, True) for root, cell in zip(roots, cells, strict=True)]
             return Piece(without_dead_code(b.block), [], self.lanes, self.group_size, own)
 
-        self.launch(old, (groups, b.zero), [wide, high, *counts], make, [*(self.value(root) for root, _ in buffers), *parts])
+        self.launch(
+            old, (groups, b.zero), [wide, high, *counts], make, [*(self.value(root) for root, _ in buffers), *parts]
+        )
         on_gpu = [self.vector(each.cell.type, root, False) for each, root in zip(reductions, parts, strict=True)]
         self.fold_parts(reductions, [self._fetched(part, b.zero, count) for part in on_gpu], count)
 
 
-def _turns(copier: Rewriter, nest: list[For], counts: list[Value], first: tuple[Value, Value], steps: tuple[Value, Value] | None) -> None:
+def _turns(
+    copier: Rewriter,
+    nest: list[For],
+    counts: list[Value],
+    first: tuple[Value, Value],
+    steps: tuple[Value, Value] | None,
+) -> None:
     """A work-item's turns of a nest. It has a first row and column, and perhaps steps to its next."""
     b = copier.b
 

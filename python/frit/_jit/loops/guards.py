@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..ir.builder import Builder, may_share
-from ..ir.facts import no_facts, Facts, Form, difference, form_of, greatest, least, negated, plus
+from ..ir.facts import Facts, Form, difference, form_of, greatest, least, negated, no_facts, plus
 from ..ir.nodes import For, Value, effects_of
 from ..ir.types import I64
 from .dependence import with_facts
@@ -31,7 +31,9 @@ class Guard:
             if statement.op in ("load", "store"):
                 is_store = statement.op == "store"
                 storages[statement.args[0]] = is_store or storages.get(statement.args[0], False)
-                moves |= is_store and any(x.op == "index" or loop.counter in form_of(x) for x in statement.args[1:-1] if x.type is I64)
+                moves |= is_store and any(
+                    x.op == "index" or loop.counter in form_of(x) for x in statement.args[1:-1] if x.type is I64
+                )
             elif statement.op in ("check", "index") and self._hoists(statement, facts):
                 is_hot |= counters[-1] in innermost
         is_shared = self._separate(storages)
@@ -39,7 +41,11 @@ class Guard:
         if self.is_worthwhile and self.conditions:
             # Where an inner loop is sure to run, what it needs may be loaded before it.
             for inner in innermost.values():
-                if inner is not loop and inner.kind != "array" and max(inner.start.newest, inner.stop.newest) < self.serial:
+                if (
+                    inner is not loop
+                    and inner.kind != "array"
+                    and max(inner.start.newest, inner.stop.newest) < self.serial
+                ):
                     self._adopt(b.settled(b.less(new(inner.start), new(inner.stop))))
 
     def _adopt(self, condition: Value) -> bool:
@@ -64,10 +70,10 @@ class Guard:
         fixed = [(self.new(each), is_written) for each, is_written in storages.items() if each.newest < self.serial]
         for nth, (one, is_written) in enumerate(fixed):
             for other, is_other_written in fixed[:nth]:
-                if (is_written or is_other_written) and may_share(b.facts, one, other):
-                    # The arguments of one group have one root.
-                    if not (one.args[0].op == other.args[0].op == "parameter"):
-                        self._adopt(b.not_(b.equal(one.args[0], other.args[0])))
+                # The arguments of one group have one root.
+                may_differ = not (one.args[0].op == other.args[0].op == "parameter")
+                if (is_written or is_other_written) and may_differ and may_share(b.facts, one, other):
+                    self._adopt(b.not_(b.equal(one.args[0], other.args[0])))
         return len(self.conditions) > count
 
     def _implying(self, condition: Value, facts: Facts) -> Value:
@@ -87,18 +93,22 @@ class Guard:
         if op == "lt":
             return self._at_least_zero(difference(x, y) if is_negated else difference(y, x, -1), facts)
         if is_negated:
-            return b.any(*(self._at_least_zero(difference(*pair, -1), facts) for pair in (args, args[::-1])))
+            return b.any(*(self._at_least_zero(difference(p, q, -1), facts) for p, q in (args, args[::-1])))
         return self._alike(x, y)
 
     def _alike(self, x: Value, y: Value) -> Value:
-        """A test under which two values are equal in every turn, as the lengths of two slices with the same bounds are."""
+        """A test under which two values are equal in every turn, as the lengths of two slices with the same bounds
+        are."""
         b = self.b
         if x is y or (max(x.newest, y.newest) < self.serial and x.type is y.type is I64):
             return b.true if x is y else b.settled(b.equal(self.new(x), self.new(y)))
         if x.is_pinned or (x.op, len(x.args)) != (y.op, len(y.args)) or not x.args:
             return b.false
         if x.op == "sum":
-            moving = [{term: factor for term, factor in form_of(z).items() if term is not None and term.newest >= self.serial} for z in (x, y)]
+            moving = [
+                {term: factor for term, factor in form_of(z).items() if term is not None and term.newest >= self.serial}
+                for z in (x, y)
+            ]
             fixed = [b.of_form(plus(form_of(z), own, -1)) for z, own in zip((x, y), moving, strict=True)]
             if list(moving[0].values()) != list(moving[1].values()):
                 return b.false
@@ -123,7 +133,10 @@ class Guard:
             return b.true if b.facts.proves(form) else b.false
         above: Form = {None: 0} | {term: factor for term, factor in form.items() if term is not None and factor > 0}
         below = plus(above, form, -1)
-        is_exact = lambda side: I64.low <= least(side) and greatest(side) <= I64.high  # noqa: E731
+
+        def is_exact(side: Form) -> bool:
+            return I64.low <= least(side) and greatest(side) <= I64.high
+
         # `above >= below`, with the constant on whichever side it fits.
         for moved in (0, below[None], 1, below[None] - 1):
             left, right = plus(above, {}, 1, -moved), plus(below, {}, 1, -moved)

@@ -1,7 +1,7 @@
 """Decides how each loop runs on the host: on threads, in lanes, several rows at a time, or as it is."""
 
 from ..front.context import Context
-from ..ir.facts import no_facts, form_of
+from ..ir.facts import form_of, no_facts
 from ..ir.nodes import Block, For, Label, Line, Scope, Value, effects_of, pinned_in, walk
 from ..ir.rewriter import Rewriter, without_dead_code
 from ..ir.types import BOOL, I64
@@ -61,7 +61,9 @@ class _Replaying(Rewriter):
             self._unless(self.value(old.args[0]))
         elif old.op == "index" and old.detail:
             position, extent = map(self.value, old.args)
-            self.values[old] = position = b.element("add", I64, position, b.select(b.less(position, b.zero), extent, b.zero))
+            self.values[old] = position = b.element(
+                "add", I64, position, b.select(b.less(position, b.zero), extent, b.zero)
+            )
             self._unless(b.all(b.less(position, extent), b.not_(b.less(position, b.zero))))
         else:
             super().statement(old)
@@ -106,7 +108,11 @@ class HostScheduler(Scheduler):
             # Inner loops take the threads only where this one is too short to.
             here = self.fork()
             here.may_share_out = has_others and (is_long is not b.true) and b.settled(is_long) is not b.true
-            b.branch(is_shared, lambda: self._share_out(old, start, count, each, work), lambda: here._on_one_thread(old, start, stop))
+            b.branch(
+                is_shared,
+                lambda: self._share_out(old, start, count, each, work),
+                lambda: here._on_one_thread(old, start, stop),
+            )
         else:
             self._on_one_thread(old, start, stop)
         self.unordered = unordered
@@ -121,10 +127,16 @@ class HostScheduler(Scheduler):
             self._in_lanes(old, start, stop)
             return
         inner = jamming.latency_bound(old)
-        if inner and not self._takes_lanes(inner) and jamming.add_jammed(self, old, inner, start, stop, is_independent=self._may_take_threads(old)):
+        if (
+            inner
+            and not self._takes_lanes(inner)
+            and jamming.add_jammed(self, old, inner, start, stop, is_independent=self._may_take_threads(old))
+        ):
             self.note(old, "several turns at a time")
             return
-        reason = self.obstacle(old) or ("a turn may raise after others have written" if self.must_stop_exactly(old) else "")
+        reason = self.obstacle(old) or (
+            "a turn may raise after others have written" if self.must_stop_exactly(old) else ""
+        )
         self.note(old, f"in order: {reason}" if reason else "in order")
         if b.less(start, stop) is not b.false:
             registers.add_forwarding(b, self.copied(old, start, stop))
@@ -132,10 +144,18 @@ class HostScheduler(Scheduler):
     def _flattened(self, outer: For) -> For | None:
         """One loop for a short one in another, if together they only go through memory in order."""
         b, inner = self.b, outer.body[0] if len(outer.body) == 1 else None
-        if not isinstance(inner, For) or (outer.kind, inner.kind) != ("array", "array") or inner.stop.newest >= outer.serial:
+        if (
+            not isinstance(inner, For)
+            or (outer.kind, inner.kind) != ("array", "array")
+            or inner.stop.newest >= outer.serial
+        ):
             return None
         inner = self._flattened(inner) or inner
-        if inner.reductions is None or not all(isinstance(each, Value) for each in inner.body) or inner.stop.high > 4 * self.lanes and inner.stop.op == "constant":
+        if (
+            inner.reductions is None
+            or not all(isinstance(each, Value) for each in inner.body)
+            or (inner.stop.high > 4 * self.lanes and inner.stop.op == "constant")
+        ):
             return None
         for each in inner.body:
             assert isinstance(each, Value)
@@ -162,7 +182,9 @@ class HostScheduler(Scheduler):
 
     def _share_out(self, old: For, start: Value, count: Value, each: Value, work: Value) -> None:
         b, reductions = self.b, old.reductions or ()
-        grain = b.integer(self.lanes * 2 if self._takes_lanes(old) else jamming.ROWS if jamming.latency_bound(old) else 1)
+        grain = b.integer(
+            self.lanes * 2 if self._takes_lanes(old) else jamming.ROWS if jamming.latency_bound(old) else 1
+        )
         least = b.quotient(b.integer(_LEAST_CHUNK_WORK), b.element("maximum", I64, each, b.one))
         size = b.element("maximum", I64, b.quotient(count, b.integer(_MOST_CHUNKS)), least)
         chunk = b.mul(b.offset(b.quotient(size, grain), 1), grain)
@@ -174,24 +196,36 @@ class HostScheduler(Scheduler):
             group = b.pin("group", I64, span=(0, _MOST_CHUNKS))
             first = b.add(inner.value(old.start), b.mul(group, chunk))
             cells = inner.partial_cells(reductions)
-            inner._on_one_thread(old, first, b.add(first, b.element("minimum", I64, chunk, b.sub(inner.value(old.stop), first))))
+            inner._on_one_thread(
+                old, first, b.add(first, b.element("minimum", I64, chunk, b.sub(inner.value(old.stop), first)))
+            )
             for cell, root in zip(cells, roots, strict=True):
                 b.store((inner.vector(cell.type, root, True), group), b.get(cell))
             return inner.piece([])
 
         self.launch(old, (groups, b.element("mul", I64, work, b.integer(_WORK_UNIT))), [chunk, *roots], make)
-        self.fold_parts(reductions, [self.vector(each.cell.type, root, True) for each, root in zip(reductions, roots, strict=True)], groups)
+        self.fold_parts(
+            reductions,
+            [self.vector(each.cell.type, root, True) for each, root in zip(reductions, roots, strict=True)],
+            groups,
+        )
 
     def _in_lanes(self, old: For, start: Value, stop: Value) -> None:
         b, width, reductions = self.b, self.b.integer(self.lanes), old.reductions or ()
         outer = self.fork()
         cells = outer.partial_cells(reductions)
         effects = outer.entering(old)
-        is_replayed = "fails" in effects_of(old).ops and _can_replay(old) and (self.must_stop_exactly(old) or "for" not in effects_of(old).ops)
+        is_replayed = (
+            "fails" in effects_of(old).ops
+            and _can_replay(old)
+            and (self.must_stop_exactly(old) or "for" not in effects_of(old).ops)
+        )
         lane = b.pin("lane", I64, span=(0, self.lanes - 1))
         count = b.element("maximum", I64, b.sub(stop, start), b.zero)
         whole = b.quotient(count, width)
-        first_of = lambda nth: b.add(start, b.mul(nth, width))  # noqa: E731
+
+        def first_of(nth: Value) -> Value:
+            return b.add(start, b.mul(nth, width))
 
         def turn(nth: Value, copier: Rewriter) -> None:
             copier.values, copier.names = outer.values.copy(), outer.names.copy()
@@ -203,8 +237,13 @@ class HostScheduler(Scheduler):
         if is_replayed:
             copier, done = _Replaying(b), b.cell(b.zero)
             copier.label, effects.sets[done] = Label(), None
+
+            def counted_turn(nth: Value) -> None:
+                turn(nth, copier)
+                b.set(done, b.offset(nth, 1))
+
             with b.inside() as block:
-                b.repeat(b.zero, whole, lambda nth: (turn(nth, copier), b.set(done, b.offset(nth, 1))), "lanes", effects)
+                b.repeat(b.zero, whole, counted_turn, "lanes", effects)
             b.add_structure(Scope(copier.label, block))
         elif len(old.body) <= _MOST_DOUBLED and all(isinstance(each, Value) for each in old.body):
             b.repeat(b.zero, whole, lambda nth: turn(nth, Rewriter(b)), "lanes", effects)

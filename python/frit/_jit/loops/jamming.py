@@ -1,6 +1,7 @@
 """Runs a few turns of an outer loop in one inner loop, where that one would wait for its own floats.
 
-If the outer turns depend on each other, each runs a few steps behind the one before, as the distances of its accesses ask."""
+If the outer turns depend on each other, each runs a few steps behind the one before, as the distances of its accesses
+ask."""
 
 from ..ir.builder import may_share
 from ..ir.facts import difference, form_of
@@ -19,7 +20,11 @@ _MOST_SKEW = 2
 def latency_bound(outer: For) -> For | None:
     """The one loop in a loop, if it waits for its floats, can't fail, and has the same range in every turn."""
     inner = [each for each in outer.body if not isinstance(each, Value)]
-    if len(inner) != 1 or not isinstance(loop := inner[0], For) or max(loop.start.newest, loop.stop.newest) >= outer.serial:
+    if (
+        len(inner) != 1
+        or not isinstance(loop := inner[0], For)
+        or max(loop.start.newest, loop.stop.newest) >= outer.serial
+    ):
         return None
     is_plain = effects_of(outer).ops <= {"load", "store", "get", "set", "declare", "for"}
     is_short = len(loop.body) + len(outer.body) <= _MOST_STATEMENTS
@@ -34,13 +39,22 @@ def _skew(copier: Rewriter, outer: For, inner: For) -> int | None:
     accesses, skew = accesses_in([outer], b.facts), 1
     for store in (each for each in accesses if each.is_store):
         for other in (each for each in accesses if may_share(b.facts, store.place[0], each.place[0])):
-            if other.place[0] is not store.place[0] or store.place[0].detail.repeats or inner.counter not in store.counters or inner.counter not in other.counters:
+            if (
+                other.place[0] is not store.place[0]
+                or store.place[0].detail.repeats
+                or inner.counter not in store.counters
+                or inner.counter not in other.counters
+            ):
                 return None
             distances: dict[Value, int] = {}
             for x, y in zip(store.place[1:], other.place[1:], strict=True):
                 own, gap = form_of(x), difference(x, y)
                 moving = [term for term in own if term is not None and term.newest >= outer.serial]
-                if len(gap) > 1 or len(moving) > 1 or (moving and (moving[0] not in store.counters or abs(own[moving[0]]) != 1)):
+                if (
+                    len(gap) > 1
+                    or len(moving) > 1
+                    or (moving and (moving[0] not in store.counters or abs(own[moving[0]]) != 1))
+                ):
                     return None
                 distances |= {term: gap[None] * own[term] for term in moving}
             if len(distances) < 2:
@@ -62,7 +76,9 @@ def add_jammed(copier: Rewriter, outer: For, inner: For, start: Value, stop: Val
     at = outer.body.index(inner)
     low, high, lag = copier.value(inner.start), copier.value(inner.stop), skew * (ROWS - 1)
     is_wide = b.less(b.integer(lag), b.sub(high, low))
-    groups = b.select(is_wide, b.quotient(b.element("maximum", start.type, b.sub(stop, start), b.zero), b.integer(ROWS)), b.zero)
+    groups = b.select(
+        is_wide, b.quotient(b.element("maximum", start.type, b.sub(stop, start), b.zero), b.integer(ROWS)), b.zero
+    )
 
     def plain() -> Rewriter:
         own = Rewriter(b)

@@ -1,5 +1,5 @@
-"""The pass that every device shares: it moves checks before their loops, keeps elements in registers, and finds the loops whose
-turns are independent.
+"""The pass that every device shares: it moves checks before their loops, keeps elements in registers, and finds the
+loops whose turns are independent.
 
 A loop whose checks have moved gets a second copy with all of them, which runs if the test fails."""
 
@@ -35,7 +35,11 @@ class Optimiser(Rewriter):
     def loop(self, old: For) -> None:
         b = self.b
         is_guarded = not self.is_spare or old.kind != ""
-        guard = Guard(b, old, self.value, self.needless) if is_guarded and not effects_of(old).ops.isdisjoint(("check", "index", "store")) else None
+        guard = (
+            Guard(b, old, self.value, self.needless)
+            if is_guarded and not effects_of(old).ops.isdisjoint(("check", "index", "store"))
+            else None
+        )
         if guard is None or not (guard.is_worthwhile or not guard.conditions):
             self._finish(old)
             return

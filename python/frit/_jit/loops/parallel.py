@@ -1,4 +1,5 @@
-"""What running a loop's turns side by side takes on any device: the right to, parts of reductions, and code of its own."""
+"""What running a loop's turns side by side takes on any device: the right to, parts of reductions, and code of its
+own."""
 
 import copy
 import math
@@ -46,14 +47,18 @@ class Scheduler(Rewriter):
             return loop.reason
         for cell, op, _ in loop.reductions if loop.kind == "" else ():
             if cell.type.kind in "fc" and op in ("add", "mul") and not cell.is_fold and cell not in self.unordered:
-                return f"the floats of {f'`{cell.name}`' if cell.name.isidentifier() else 'a sum'} are combined in order, unless it is a `prange`"
+                name = f"`{cell.name}`" if cell.name.isidentifier() else "a sum"
+                return f"the floats of {name} are combined in order, unless it is a `prange`"
         return ""
 
     @staticmethod
     def must_stop_exactly(loop: For) -> bool:
-        """Whether a loop may raise after writes that the caller can see, so that later turns mustn't have run by then."""
+        """Whether a loop may raise after writes that the caller can see, so that later turns mustn't have run by
+        then."""
         effects = effects_of(loop)
-        return loop.kind == "" and "fails" in effects.ops and any(storage.detail.is_visible for storage in effects.stores)
+        return (
+            loop.kind == "" and "fails" in effects.ops and any(storage.detail.is_visible for storage in effects.stores)
+        )
 
     def enter(self, loop: For) -> None:
         if loop.kind == "prange" and loop.reductions:
@@ -68,7 +73,9 @@ class Scheduler(Rewriter):
         if op in ("mul", "bitand"):
             return b.number(type, 1 if op == "mul" else -1)
         is_least = op in ("minimum", "smaller")
-        return b.constant(type, (math.inf if is_least else -math.inf) if type.kind == "f" else type.high if is_least else type.low)
+        return b.constant(
+            type, (math.inf if is_least else -math.inf) if type.kind == "f" else type.high if is_least else type.low
+        )
 
     def partial_cells(self, reductions: Sequence[Reduction]) -> list[Cell]:
         """Has the copies of some cells start afresh."""
@@ -84,7 +91,11 @@ class Scheduler(Rewriter):
         b = self.b
         if reduction.is_checked:
             b.require(b.fits("add", x, y), OverflowError, "a sum of Python's integers needs more than 64 bits")
-        return b.pure(reduction.op, x.type, (x, y)) if reduction.op in ("larger", "smaller") else b.element(reduction.op, x.type, x, y)
+        return (
+            b.pure(reduction.op, x.type, (x, y))
+            if reduction.op in ("larger", "smaller")
+            else b.element(reduction.op, x.type, x, y)
+        )
 
     def across_lanes(self, reduction: Reduction, value: Value, lanes: int) -> Value:
         """The combination of a value in all lanes."""
@@ -111,11 +122,18 @@ class Scheduler(Rewriter):
 
     # Code of its own.
 
-    def launch(self, loop: For, sizes: tuple[Value, Value], given: Sequence[Value], make: Callable[[Any, list[Value]], Piece], roots: Sequence[Value] = ()) -> None:
+    def launch(
+        self,
+        loop: For,
+        sizes: tuple[Value, Value],
+        given: Sequence[Value],
+        make: Callable[[Any, list[Value]], Piece],
+        roots: Sequence[Value] = (),
+    ) -> None:
         """Runs a piece that stands for a loop, which is made and compiled when it is first needed.
 
-        `make` gets a scheduler that knows what the loop needs from outside, and parameters for the values that are `given`.
-        `sizes` are the work-groups and their work. `roots` are those of a GPU's buffers."""
+        `make` gets a scheduler that knows what the loop needs from outside, and parameters for the values that are
+        `given`. `sizes` are the work-groups and their work. `roots` are those of a GPU's buffers."""
         b, effects = self.b, effects_of(loop)
         found: dict[Value, None] = {}
         seen: set[Value] = set()
@@ -132,7 +150,9 @@ class Scheduler(Rewriter):
             with b.inside([], no_facts()):
                 parameters = [b.parameter(old.type, (old.low, old.high)) for old in (*outer, *values[len(outer) :])]
                 inner.values, inner.names = dict(zip(outer, parameters, strict=False)), {}
-                inner.names |= {cell: b.cell(value) for cell, value in zip(cells, parameters[len(outer) :], strict=False)}
+                inner.names |= {
+                    cell: b.cell(value) for cell, value in zip(cells, parameters[len(outer) :], strict=False)
+                }
                 made = make(inner, parameters[len(values) - len(given) :])
                 made.parameters = parameters
                 return made

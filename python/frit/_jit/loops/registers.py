@@ -1,4 +1,5 @@
-"""Keeps elements in registers through an innermost loop: one that every turn accesses, and one that the turn before has stored."""
+"""Keeps elements in registers through an innermost loop: one that every turn accesses, and one that the turn before has
+stored."""
 
 from collections.abc import Callable
 
@@ -73,17 +74,19 @@ def fixed_places(b: Builder, loop: For | While) -> dict[Place, bool]:
         own = Access(place, is_written, b.facts, ())
 
         def interferes(other: Access) -> bool:
-            if other.place == place or not (is_written or other.is_store) or not may_meet(b.facts, place, other.place):  # noqa: B023
+            if other.place == place or not (is_written or other.is_store) or not may_meet(b.facts, place, other.place):
                 return False
-            is_comparable = other.place[0] is place[0] and not place[0].detail.repeats  # noqa: B023
-            return not (is_comparable and are_apart(b.facts, own, other, loop.serial))  # noqa: B023
+            is_comparable = other.place[0] is place[0] and not place[0].detail.repeats
+            return not (is_comparable and are_apart(b.facts, own, other, loop.serial))
 
         if not any(map(interferes, accesses)):
             found[place] = is_written
     return found
 
 
-def with_fixed_places(b: Builder, loop: For | While, places: dict[Place, bool], add: Callable[[For | While], None]) -> None:
+def with_fixed_places(
+    b: Builder, loop: For | While, places: dict[Place, bool], add: Callable[[For | While], None]
+) -> None:
     """Adds a loop in which some elements are cells."""
     effects, copier = effects_of(loop), _InCells(b)
     may_leave = bool(effects.jumps) or "return" in effects.ops
@@ -104,9 +107,15 @@ def with_fixed_places(b: Builder, loop: For | While, places: dict[Place, bool], 
 def add_forwarding(b: Builder, loop: For) -> None:
     """Adds an innermost loop, in which a turn gets from a register what the one before has stored."""
     effects = effects_of(loop)
-    first = _sure_to_run(loop.body) if effects.stores and effects.ops.isdisjoint(("for", "while", "call", "effect", "scope")) else []
+    first = (
+        _sure_to_run(loop.body)
+        if effects.stores and effects.ops.isdisjoint(("for", "while", "call", "effect", "scope"))
+        else []
+    )
     stores = [each for each in loop.body if isinstance(each, Value) and each.op == "store"]
-    loads = [each.args for each in first if each.op == "load" and any(each.args[0] is store.args[0] for store in stores)]
+    loads = [
+        each.args for each in first if each.op == "load" and any(each.args[0] is store.args[0] for store in stores)
+    ]
     if not loads or effects.jumps:
         b.add_structure(loop)
         return
@@ -117,10 +126,15 @@ def add_forwarding(b: Builder, loop: For) -> None:
         return tuple(map(shifted.value, place))
 
     written = [each.place for each in accesses_in(loop.body, b.facts) if each.is_store]
-    is_steady = lambda place: all(x.newest <= loop.serial for x in place)  # noqa: E731
+
+    def is_steady(place: Place) -> bool:
+        return all(x.newest <= loop.serial for x in place)
+
     before, pairs = b.offset(loop.counter, -1), []
     for load in filter(is_steady, loads):
-        source = next((_place(each) for each in stores if is_steady(_place(each)) and at(_place(each), before) == load), None)
+        source = next(
+            (_place(each) for each in stores if is_steady(_place(each)) and at(_place(each), before) == load), None
+        )
         if source is None or source == load or written.count(source) > 1 or load[0].detail.repeats:
             continue
         others = [place for place in written if may_share(b.facts, place[0], load[0])]

@@ -1,6 +1,6 @@
 """Finds the roots that are still needed at each allocation and each call, where the run frees all other memory."""
 
-from ..ir.nodes import Block, Cell, If, Label, Scope, Value, effects_of, operands
+from ..ir.nodes import Block, Cell, For, If, Label, Scope, Value, While, effects_of, operands
 
 Live = dict[Value | Cell, None]
 
@@ -18,6 +18,11 @@ def live_roots(body: Block) -> dict[Value, list[Value | Cell]]:
     found: dict[Value, list[Value | Cell]] = {}
     at_labels: dict[Label, Live] = {}
 
+    def before_turn(loop: For | While, after: Live) -> Live:
+        if isinstance(loop, While):
+            return before(loop.head, after | before(loop.body, after))
+        return before(loop.body, after)
+
     def before(block: Block, after: Live) -> Live:
         live = after.copy()
         for statement in reversed(block):
@@ -27,11 +32,9 @@ def live_roots(body: Block) -> dict[Value, list[Value | Cell]]:
                 at_labels[statement.label] = live
                 live = before(statement.body, live)
             elif not isinstance(statement, Value):
-                whole = [each for inner in statement.blocks for each in inner]
-                turn = lambda live: before(statement.blocks[0], live | before(statement.body, live)) if len(statement.blocks) > 1 else before(whole, live)  # noqa: B023, E731
-                live = live | turn(live)
+                live = live | before_turn(statement, live)
                 if not effects_of(statement).ops.isdisjoint(("allocate", "call")):
-                    turn(live)
+                    before_turn(statement, live)
             else:
                 live.pop(statement, None)
                 op = statement.op
