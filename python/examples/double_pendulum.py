@@ -1,7 +1,7 @@
 """Draws how long a double pendulum takes to flip over, for each pair of starting angles.
 
-Each pixel is a simulation of its own that ends when an arm flips, which no array expression says well. It runs on the default
-device: FRIT_DEVICE chooses another.
+Each pixel is a simulation of its own that ends when an arm flips, which no array expression says well. It runs on the
+default device: FRIT_DEVICE chooses another.
 """
 
 import argparse

@@ -203,7 +203,10 @@ class Writer:
         elif draw < 0.77 and self.loops:
             self.line(f"if {self.condition()}: {self.pick('break', 'continue', 'continue', 'return x, p, t, s')}")
         elif draw < 0.88:
-            self.line(f"{self.part(bounds)}{self.pick('[:]', '[...]')} {op} {self.vector(bounds)}")
+            for _ in range(self.pick(1, 1, 2, 3)):
+                self.line(f"{self.part(bounds)}{self.pick('[:]', '[...]')} {op} {self.vector(bounds)}")
+            if self.random.random() < 0.3:
+                self.line(f"p = np.sum({self.vector(bounds)} > 0.1) + np.sum({self.part(bounds)} > 0)")
         else:
             self.line(
                 self.pick(

@@ -417,7 +417,31 @@ def frit_as_numpy(n):
     return float(frit.sum(frit.exp(-x)))
 
 
+@case((reals(1100, 1000), reals(1100, 1000)), (reals(6, 7), reals(6, 7)), close=True)
+def operations_that_share_a_loop(u, v):
+    new = np.exp(u[1:] - u[:-1]) * v[1:]
+    change, total = np.abs(new - u[1:]).max(), new.sum()
+    u[1:] = new
+    v[1:] += u[1:]
+    v[:-1] *= u[1:] / change
+    u[1:] -= v[1:]
+    return change, total, (u - u.mean()).min(), np.sum(u * u + v * v < 2)
+
+
 # Parallel loops.
+
+
+@case((reals(1500, 3), np.asfortranarray(reals(1500, 40))), close=True)
+def pairs_and_columns(x, table):
+    total, near = 0.0, 0
+    for i in frit.prange(len(x)):
+        for j in range(len(x) // 10):
+            total += math.exp(-((x[i, 0] - x[j, 0]) ** 2)) / math.sqrt(1 + x[j, 1] ** 2)
+            near += int(abs(x[i, 2] - x[j, 2]) < 0.1)
+    for i in frit.prange(len(table)):
+        for j in range(table.shape[1]):
+            table[i, j] += i - j
+    return total, near
 
 
 @case((reals(700, 90),), (reals(3, 2),), (reals(700, 90, dtype=np.float32),), close=True)

@@ -72,8 +72,9 @@ def test_a_lazy_call_that_has_come_before_gives_what_its_implementation_does(vie
 
 
 def test_a_small_result_is_ready_and_a_large_one_is_pending():
-    assert frit.explain(frit.sin(frit.ones(2048)) * 2) == "0 kernels"
-    assert frit.explain(frit.sin(frit.ones(2049)) * 2).startswith("1 kernel")
+    assert frit.explain(frit.sin(frit.ones(512)) * 2) == frit.explain(frit.cumsum(frit.ones(2048))) == "0 kernels"
+    assert frit.explain(frit.sin(frit.ones(513)) * 2).startswith("1 kernel")
+    assert frit.explain(frit.cumsum(frit.ones(2049))) != "0 kernels"
 
 
 def test_other_numbers_compile_nothing(host):

@@ -19,13 +19,9 @@ from .front.context import Context, Lessons
 from .front.held import Registers, is_tuple, like
 from .front.source import source_of
 from .front.statements import Translator
-from .ir.facts import no_facts
-from .ir.nodes import For, Line, walk
-from .ir.rewriter import Rewriter, without_dead_code
-from .loops.gpu import GpuScheduler, NeedsHostError
-from .loops.host import HostScheduler
-from .loops.optimise import Optimiser
-from .loops.parallel import Piece
+from .ir.nodes import Line
+from .loops import passes
+from .loops.gpu import NeedsHostError
 from .signature import Parameters, arrays_in, types_in
 
 P = ParamSpec("P")
@@ -156,44 +152,18 @@ class Jitted(Compiled):
             return b, parameters
 
         b, parameters = attempted(attempt)
-        if (
-            follows_default
-            and b.is_on_gpu
-            and not any(isinstance(each, For) and each.kind == "prange" for each in walk(b.block))
-        ):
+        if follows_default and b.is_on_gpu and not passes.pranges(b.block):
             raise NeedsHostError("it has no `prange`")
         origins = {origin for each in b.written if not isinstance(each, Registers) for origin in each.detail.origins}
         report = self._reports[key] = _Report(
             {-1 - origin for origin in origins if origin < 0}, calls=list(b.library_calls)
         )
-        host = _frit.Device("host")
-        _, widths, in_register, group_size = _frit.Code.traits(device)
-
-        def passed(rewriter: Rewriter, body: Any) -> Any:
-            with b.inside([], no_facts()) as block:
-                rewriter.block(body)
-            return without_dead_code(block)
-
-        body = passed(Rewriter(b), without_dead_code(b.block))
-        body = passed(Optimiser(b, b.is_on_gpu), body)
-        if b.is_on_gpu:
-            piece = Piece(passed(GpuScheduler(b, report.notes, widths, group_size), body), parameters.words, 8, 8)
-        else:
-            scheduler = HostScheduler(b, report.notes, in_register, body)
-            with b.inside([], no_facts()):
-                scheduler.block(body)
-                piece = scheduler.piece(parameters.words)
-        for loop in sorted(
-            {
-                each.counter.line: each
-                for each in walk(body)
-                if isinstance(each, For) and each.kind == "prange" and each.reason
-            }.values(),
-            key=lambda each: each.serial,
-        ):
-            warn(f"the `prange` at {loop.counter.line} runs in order, since {loop.reason}")
+        body = passes.optimised(b)
+        for line, reason in {each.counter.line: each.reason for each in passes.pranges(body) if each.reason}.items():
+            warn(f"the `prange` at {line} runs in order, since {reason}")
+        piece = passes.scheduled(b, body, parameters.words, report.notes)
         b.line = source.line
-        return _frit.Code(pieces.described(b, piece, source.name), host)
+        return _frit.Code(pieces.described(b, piece, source.name), _frit.Device("host"))
 
     def _elsewhere(self, given: tuple[Any, ...], device: _frit.Device, gpu: _frit.Device) -> Any:
         """Calls the function with copies on a device of those arrays that aren't there, and brings back what it

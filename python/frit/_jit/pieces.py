@@ -9,7 +9,8 @@ from .compiling import compiling
 from .emit import Emitter, Node
 from .front.context import Context
 from .ir.nodes import Cell, Failure, Value, effects_in
-from .ir.types import BOOL, I64, Type
+from .ir.signs import is_unsigned
+from .ir.types import BOOL, F64, I64, U64, Type
 from .loops.parallel import Piece
 from .loops.roots import live_roots
 
@@ -48,6 +49,15 @@ class _PieceEmitter(Emitter):
     def _live(self, statement: Value) -> list[Node]:
         roots: list[Value | Cell] = self.roots[statement]
         return [self.constant(I64, len(roots)), *(self.nodes[root] for root in roots)]
+
+    def operation(self, value: Value, operands: list[Node]) -> Node:
+        first, last = value.args[0], value.args[-1]
+        is_bounded = value.op in ("lt", "le") and last.type is F64 and last.op == "constant" and is_unsigned(last)
+        if is_bounded and not self.is_on_host and is_unsigned(first):
+            # Such floats are in the order of their bits, and a GPU has fewer units for `float64` than for integers.
+            bits = (self.node("primitive", ("bits", U64.code), operand) for operand in operands)
+            return self.node("element", (value.op, U64.code, BOOL.code), *bits)
+        return super().operation(value, operands)
 
     def poll(self) -> None:
         if self.is_on_host:

@@ -57,6 +57,7 @@ fn primitive(name: &str, to: DType) -> PyResult<Intrinsic> {
         "shift_right" => Binary::Shr,
         "product_high" => Binary::MulHigh,
         "convert" => return Ok(intrinsic(1, move |b, x| vec![(to, b.convert(Type::of(to), x[0]))])),
+        "bits" => return Ok(intrinsic(0, move |b, x| vec![(to, b.bitcast(Type::of(to), x[0]))])),
         "any" => return Ok(intrinsic(1, move |b, x| vec![(to, b.ne(b.ballot(x[0]), b.int(Type::U64, 0)))])),
         "lane" => return Ok(intrinsic(0, move |b, _| vec![(to, b.convert(Type::I64, b.local_id()))])),
         "group" => return Ok(intrinsic(0, move |b, _| vec![(to, b.convert(Type::I64, b.group_id()))])),

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..ir.nodes import Value
+from ..ir.signs import is_unsigned
 from ..ir.types import BOOL, C128, F64, I64, TYPES, Type
 from ..work_items import prange
 from . import arrays, elementwise, indexing, library, numbers, views
@@ -328,7 +329,8 @@ def _mathematical(function: Callable[..., Any], name: str, type: Type, b: Contex
     operands = [numbers.converted(b, (number if type is C128 else _real)(b, x, function.__name__), type) for x in given]
     result = numbers.numpy_operation(b, name, *map(Scalar, operands)).value
     x, zero = operands[0], b.number(type, 0)
-    if result.type is BOOL or (type is F64 and name in _TOTAL):
+    decays = name in ("exp", "exp2", "expm1") and x.op == "neg" and is_unsigned(x.args[0])
+    if result.type is BOOL or (type is F64 and name in _TOTAL) or decays:
         holds = b.true
     elif type is F64 and name in ("sqrt", "log", "log2", "log10"):
         holds = b.not_(b.element("lt" if name == "sqrt" else "le", BOOL, x, zero))

@@ -9,7 +9,8 @@ import numpy as np
 
 from .facts import Form, difference, form_of, greatest, least, no_facts, plus
 from .nodes import Value
-from .types import BOOL, F32, F64, I32, I64, Type
+from .signs import is_unsigned
+from .types import BOOL, C128, F32, F64, I32, I64, Type
 
 _COMPARISONS = {"lt": operator.lt, "le": operator.le, "eq": operator.eq, "ne": operator.ne}
 _ON_INTEGERS: dict[str, Any] = {
@@ -271,6 +272,15 @@ class Arithmetic:
             return a.args[not is_real] if a.args else self.constant(type, a.detail.real if is_real else a.detail.imag)
         if op in _COMPARISONS and a.op == b.op == "constant":
             return self.true if _COMPARISONS[op](a.detail, b.detail) else self.false
+        if op == "lt" and kind == "f" and b.op == "constant" and b.detail <= 0 and is_unsigned(a):
+            return self.false
+        if op == "mul" and kind == "c" and a is b and type is C128:
+            # The two products of the imaginary part are equal.
+            real, imag = (self.element(part, F64, a) for part in ("real", "imag"))
+            squares, mixed = (self.pure("mul", F64, (x, x)) for x in (real, imag)), self.pure("mul", F64, (real, imag))
+            return self.pure(
+                "complex", type, (self.pure("sub", F64, tuple(squares)), self.pure("add", F64, (mixed, mixed)))
+            )
         if op == "div" and b.op == "constant" and type in (F32, F64) and 2.0**-100 < abs(b.detail) < 2.0**100:
             is_power_of_two = abs(math.frexp(b.detail)[0]) == 0.5
             if is_power_of_two:

@@ -1,19 +1,22 @@
 """Decides how each loop runs where the arrays are on a GPU. The function's own code stays on the host, and launches
 kernels."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 from ..front.context import Context
 from ..ir.builder import Place
-from ..ir.nodes import For, Line, Statement, Value, While, effects_of, walk
+from ..ir.nodes import For, Line, Reduction, Statement, Value, While, effects_of, walk
 from ..ir.rewriter import Rewriter, without_dead_code
 from ..ir.types import I64
 from .parallel import Piece, Scheduler
+from .sharing import Sharing
 
 _GROUP_SIZE = 256
-# The work-items of a reduction, each of which takes many turns: about as many as a large GPU holds at once.
-_REDUCING_ITEMS = 1 << 18
+# The work-items of a reduction, each of which takes many turns: a few times as many as a large GPU holds at once.
+_REDUCING_ITEMS = 1 << 20
+# The host combines so many partial results sooner than another kernel would.
+_MOST_FETCHED = 1 << 12
 
 
 class NeedsHostError(Exception):
@@ -110,29 +113,16 @@ class GpuScheduler(Scheduler):
             nest.append(inner)
         return nest
 
-    def _launch(self, old: For) -> None:
+    def _launch(self, old: For, most_items: int = _REDUCING_ITEMS) -> None:
         b, nest, reductions = self.b, self._nest(old), old.reductions or ()
-        counts = [
-            b.element("maximum", I64, b.sub(self.value(each.stop), self.value(each.start)), b.zero) for each in nest
-        ]
-        rows, columns = b.product(counts[:-1]), counts[-1]
-        # With reductions, so many rows and columns have work-items, and each of those takes several turns.
-        wide, high = columns, rows
-        if reductions:
-
-            def at_least_one(value: Value) -> Value:
-                return b.element("maximum", I64, value, b.one)
-
-            share = b.element(
-                "maximum", I64, b.quotient(b.integer(_REDUCING_ITEMS), at_least_one(rows)), b.integer(self.lanes)
-            )
-            wide = b.element("minimum", I64, columns, share)
-            high = b.element("minimum", I64, rows, b.quotient(b.integer(_REDUCING_ITEMS), at_least_one(wide)))
-        groups = b.quotient(b.offset(b.mul(wide, high), self.group_size - 1), b.integer(self.group_size))
+        sharing = Sharing(b, nest, most_items if reductions else None, self.lanes)
+        spans = (b.sub(self.value(each.stop), self.value(each.start)) for each in nest)
+        counts = [b.element("maximum", I64, span, b.zero) for span in spans]
+        sides, in_group = sharing.sides(counts), self.group_size * sharing.turns
+        groups = b.quotient(b.offset(b.product(sides), in_group - 1), b.integer(in_group))
         # An exit would leave the others of its sub-group waiting, on a device that emulates shuffles.
         is_shuffled = "fails" not in effects_of(old).ops and not any(each.is_checked for each in reductions)
-        per_group = self.group_size // self.lanes if is_shuffled else self.group_size
-        count = b.mul(groups, b.integer(per_group))
+        count = b.mul(groups, b.integer(self.group_size // self.lanes if is_shuffled else self.group_size))
         parts = [b.pin("allocate", I64, (count,), (each.cell.type, False)) for each in reductions]
         buffers: dict[Any, bool] = {}
         for storage, is_written in _storages(old).items():
@@ -140,69 +130,42 @@ class GpuScheduler(Scheduler):
             buffers[key] = is_written or buffers.get(key, False)
 
         def make(inner: GpuScheduler, given: list[Value]) -> Piece:
-            wide, high, *own_counts = given
-            group, lane = (
-                b.pin("group", I64, span=(0, (1 << 31) - 1)),
-                b.pin("lane", I64, span=(0, self.group_size - 1)),
-            )
-            item = b.add(b.mul(group, b.integer(self.group_size)), lane)
+            group = b.pin("group", I64, span=(0, (1 << 31) - 1))
+            lane = b.pin("lane", I64, span=(0, self.group_size - 1))
+            item = b.add(b.mul(group, b.integer(in_group)), lane)
             roots = [b.parameter(I64) for _ in reductions]
             cells = inner.partial_cells(reductions)
             copier = Rewriter(b)
             copier.values, copier.names = inner.values, inner.names
-            row = b.quotient(item, wide) if len(nest) > 1 else b.zero
-            b.branch(
-                b.less(item, b.mul(wide, high)),
-                lambda: _turns(
-                    copier, nest, own_counts, (row, b.sub(item, b.mul(row, wide))), (high, wide) if reductions else None
-                ),
-            )
+            sharing.write(copier, given[2:], given[:2], item, self.group_size)
             for reduction, cell, root in zip(reductions, cells, roots, strict=True):
                 part, value = inner.vector(cell.type, root, False), b.get(cell)
                 if is_shuffled:
                     value, width = inner.across_lanes(reduction, value, self.lanes), b.integer(self.lanes)
-                    b.branch(
-                        b.equal(b.modulo(lane, width), b.zero), lambda: b.store((part, b.quotient(item, width)), value)
-                    )
+                    is_first = b.equal(b.modulo(lane, width), b.zero)
+                    b.branch(is_first, lambda: b.store((part, b.quotient(item, width)), value))
                 else:
                     b.store((part, item), value)
             own = [(copier.value(root), type, is_written) for (root, type), is_written in buffers.items()]
             own += [(root, cell.type.real, True) for root, cell in zip(roots, cells, strict=True)]
             return Piece(without_dead_code(b.block), [], self.lanes, self.group_size, own)
 
-        self.launch(
-            old, (groups, b.zero), [wide, high, *counts], make, [*(self.value(root) for root, _ in buffers), *parts]
-        )
-        on_gpu = [self.vector(each.cell.type, root, False) for each, root in zip(reductions, parts, strict=True)]
-        self.fold_parts(reductions, [self._fetched(part, b.zero, count) for part in on_gpu], count)
+        roots = [self.value(root) for root, _ in buffers]
+        self.launch(old, (groups, b.zero), [*sides, *counts], make, [*roots, *parts])
+        if reductions:
+            vectors = [self.vector(each.cell.type, root, False) for each, root in zip(reductions, parts, strict=True)]
+            is_few = b.true if most_items <= _MOST_FETCHED else b.less(count, b.integer(_MOST_FETCHED + 1))
+            b.branch(
+                is_few,
+                lambda: self.fold_parts(reductions, [self._fetched(part, b.zero, count) for part in vectors], count),
+                lambda: self._fold_there(reductions, vectors, count),
+            )
 
-
-def _turns(
-    copier: Rewriter,
-    nest: list[For],
-    counts: list[Value],
-    first: tuple[Value, Value],
-    steps: tuple[Value, Value] | None,
-) -> None:
-    """A work-item's turns of a nest. It has a first row and column, and perhaps steps to its next."""
-    b = copier.b
-
-    def every(nth: int, count: Value, body: Callable[[Value], None]) -> None:
-        if steps is None or count is b.one:
-            body(first[nth])
-        else:
-            turns = b.offset(b.quotient(b.offset(b.sub(count, first[nth]), -1), steps[nth]), 1)
-            b.repeat(b.zero, turns, lambda turn: body(b.add(first[nth], b.mul(turn, steps[nth]))))
-
-    def row(number: Value) -> None:
-        counters = []
-        for count in reversed(counts[1:-1]):
-            outer = b.quotient(number, count)
-            counters.append(b.sub(number, b.mul(outer, count)))
-            number = outer
-        for loop, counter in zip(nest[:-1], [number, *reversed(counters)], strict=False):
-            copier.values[loop.counter] = b.add(copier.value(loop.start), counter)
-            copier.block(loop.body[:-1])
-        every(1, counts[-1], lambda column: copier.turn(nest[-1], b.add(copier.value(nest[-1].start), column)))
-
-    every(0, b.product(counts[:-1]), row)
+    def _fold_there(self, reductions: Sequence[Reduction], parts: list[Value], count: Value) -> None:
+        """Combines many partial results into their cells, with one more kernel."""
+        with self.b.inside() as block:
+            self.fold_parts(reductions, parts, count)
+        loop = block[-1]
+        assert isinstance(loop, For)
+        loop.reductions = tuple(each._replace(cell=self.cell(each.cell)) for each in reductions)
+        GpuScheduler(self.b, self.notes, [self.lanes], self.group_size)._launch(loop, _MOST_FETCHED)

@@ -79,7 +79,7 @@ class HostScheduler(Scheduler):
     def piece(self, parameters: list[Value]) -> Piece:
         """What has been written so far."""
         body = without_dead_code(self.b.block)
-        has_lanes = any(isinstance(each, Value) and each.op == "lane" for each in walk(body))
+        has_lanes = any(isinstance(each, Value) and each.op in ("lane", "shuffle") for each in walk(body))
         lanes = self.lanes if has_lanes else _FEWEST_LANES
         return Piece(body, parameters, lanes, lanes)
 
