@@ -428,6 +428,12 @@ def operations_that_share_a_loop(u, v):
     return change, total, (u - u.mean()).min(), np.sum(u * u + v * v < 2)
 
 
+@case((reals(5, 7, 6, 9),), (reals(2, 3, 1, 50),))
+def many_axes(x):
+    x[:, 1:] += x[:, :-1] * np.arange(x.shape[3])
+    return x.transpose(2, 0, 3, 1) * 2
+
+
 # Parallel loops.
 
 

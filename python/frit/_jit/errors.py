@@ -1,5 +1,6 @@
 """What can't be compiled, and how compiled code raises errors."""
 
+import functools
 import linecache
 from collections.abc import Callable
 from types import FunctionType
@@ -25,14 +26,10 @@ def _call(function: Callable[..., Any], *args: Any) -> Any: return function(*arg
 def at_line(line: Line, function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, called from a frame that tracebacks and warnings show as the user's line."""
 
-    def call(*args: Any) -> Any:
-        return caller(function, *args)
-
     code = _call.__code__.replace(
         co_filename=line.file, co_name=line.function, co_qualname=line.function, co_firstlineno=line.number
     )
-    caller = FunctionType(code, {})
-    return call
+    return functools.partial(FunctionType(code, {}), function)
 
 
 def raising(kind: type[Exception], message: str, line: Line) -> Callable[..., Any]:

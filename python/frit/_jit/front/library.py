@@ -28,6 +28,8 @@ from .held import Deferred, Either, Held, Lazy, Scalar, Turns, View, is_sequence
 
 _MOST_EXTENT = 1 << 48
 _SAMPLE_EXTENT = 5
+# NumPy is done with so many elements before they have become frit's arrays.
+_MOST_FOR_NUMPY = 2048
 _NATIVE_UFUNCS = frozenset(
     name for module in (_elementwise, _math) for name, x in vars(module).items() if isinstance(x, Ufunc)
 )
@@ -189,6 +191,25 @@ def _conformed(name: str, result: Any, expected: Any, device: _frit.Device) -> A
     return np.require(result, dtype, ["C", "A", "W"] if expected.is_writable else ["C", "A"])
 
 
+def _conforming(name: str, function: Callable[..., Any], expected: Any, device: _frit.Device) -> Callable[..., Any]:
+    """A function whose result is as the code takes it, and which is quick where it is that already."""
+    if not isinstance(expected, Result) or (expected.axes is not None and not device._is_host):
+        return lambda *args: _conformed(name, function(*args), expected, device)
+    dtype, axes, scalar = expected.type.dtype, expected.axes, expected.type.dtype.type
+    usual = type(scalar().item()) if expected.is_weak else scalar
+
+    def number(*args: Any) -> Any:
+        result = function(*args)
+        return scalar(result) if type(result) is usual else _conformed(name, result, expected, device)
+
+    def host_array(*args: Any) -> Any:
+        result = function(*args)
+        is_usual = type(result) is np.ndarray and result.dtype is dtype and result.ndim == axes and result.flags.carray
+        return result if is_usual else _conformed(name, result, expected, device)
+
+    return number if axes is None else host_array
+
+
 def _form(expected: Any) -> Any:
     if isinstance(expected, Result):
         is_number = expected.axes is None
@@ -245,8 +266,7 @@ def typed_call(
         b.written.add(view.storage)
     words: list[Value] = []
     form = flattened(b, tuple(args), words, is_kept=is_kept)
-    device = b.device
-    call = at_line(b.line, lambda *objects: _conformed(name, function(*objects), expected, device))
+    call = at_line(b.line, _conforming(name, function, expected, b.device))
     b.pin("call", args=tuple(words), detail=Call(name, call, form, _form(expected), writes))
     b.library_calls[b.line, name] = None
     # For other values a function may give an argument itself, though it didn't for the samples.
@@ -284,6 +304,11 @@ def call(
     count, names, given = len(args), list(options), [*args, *options.values()]
 
     def spread(f: Callable[..., Any]) -> Callable[..., Any]:
+        if (
+            not names
+            and str(getattr(f, "__module__", None) or type(getattr(f, "__self__", f)).__module__)[:4] != "frit"
+        ):
+            return f
         return lambda *values: as_user(f, *values[:count], **dict(zip(names, values[count:], strict=True)))
 
     theirs = numpys(function)
@@ -297,7 +322,19 @@ def call(
     ours = ours or frits(theirs) or (function if b.is_on_gpu else None)
     is_own = ours is not None and any(_arrays_in(given))
     run = on_frits_arrays(b, spread(ours)) if is_own else spread(theirs)
+    if is_own and not b.is_on_gpu:
+        run = _by_size(spread(theirs), run)
     return typed_call(b, name, _unshared(run, expected), given, expected, writes=writes)
+
+
+def _by_size(for_small: Callable[..., Any], for_large: Callable[..., Any]) -> Callable[..., Any]:
+    def run(*args: Any) -> Any:
+        for x in args:
+            if type(x) in (tuple, list) or (type(x) is np.ndarray and x.size > _MOST_FOR_NUMPY):
+                return for_large(*args)
+        return for_small(*args)
+
+    return run
 
 
 def _with_views(expected: Any, is_writable: bool) -> Any:

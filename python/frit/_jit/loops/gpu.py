@@ -12,7 +12,7 @@ from ..ir.types import I64
 from .parallel import Piece, Scheduler
 from .sharing import Sharing
 
-_GROUP_SIZE = 256
+_GROUP_SIZE = 128
 # The work-items of a reduction, each of which takes many turns: a few times as many as a large GPU holds at once.
 _REDUCING_ITEMS = 1 << 20
 # The host combines so many partial results sooner than another kernel would.
@@ -137,7 +137,9 @@ class GpuScheduler(Scheduler):
             cells = inner.partial_cells(reductions)
             copier = Rewriter(b)
             copier.values, copier.names = inner.values, inner.names
-            sharing.write(copier, given[2:], given[:2], item, self.group_size)
+            own_sides, own_counts, reciprocals = given[:2], given[2 : 2 + len(nest)], given[2 + len(nest) :]
+            sharing.reciprocals = dict(zip(sharing.divisors(own_counts, own_sides), reciprocals, strict=True))
+            sharing.write(copier, own_counts, own_sides, item, self.group_size)
             for reduction, cell, root in zip(reductions, cells, roots, strict=True):
                 part, value = inner.vector(cell.type, root, False), b.get(cell)
                 if is_shuffled:
@@ -151,7 +153,13 @@ class GpuScheduler(Scheduler):
             return Piece(without_dead_code(b.block), [], self.lanes, self.group_size, own)
 
         roots = [self.value(root) for root, _ in buffers]
-        self.launch(old, (groups, b.zero), [*sides, *counts], make, [*roots, *parts])
+        self.launch(
+            old,
+            (groups, b.zero),
+            [*sides, *counts, *map(sharing.reciprocal, sharing.divisors(counts, sides))],
+            make,
+            [*roots, *parts],
+        )
         if reductions:
             vectors = [self.vector(each.cell.type, root, False) for each, root in zip(reductions, parts, strict=True)]
             is_few = b.true if most_items <= _MOST_FETCHED else b.less(count, b.integer(_MOST_FETCHED + 1))

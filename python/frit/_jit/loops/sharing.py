@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from ..ir.builder import Builder, Place
 from ..ir.nodes import For, Value, effects_of, walk
 from ..ir.rewriter import Rewriter
-from ..ir.types import I64
+from ..ir.types import I64, U64
 from .costs import stride, varying_in
 
 # A work-item of a short, straight body takes several turns, so that so many bytes of each array are on their way at
@@ -45,6 +45,8 @@ class Sharing:
 
     def __init__(self, b: Builder, nest: list[For], most_items: int | None, lanes: int) -> None:
         self.b, self.nest, self.most_items, self.lanes = b, nest, most_items, lanes
+        # In the kernel, that of each divisor.
+        self.reciprocals: dict[Value, Value] = {}
         places, last = _accesses(nest[-1]), nest[-1]
         self.is_along_rows = len(nest) == 2 and _spread(nest[0], places) < _spread(last, places)
         is_straight = effects_of(last).ops <= {"load", "store"} and len(last.body) <= _MOST_UNROLLED_STATEMENTS
@@ -67,19 +69,40 @@ class Sharing:
         columns = b.element("minimum", I64, columns, b.element("maximum", I64, left_by(rows), b.integer(self.lanes)))
         return b.element("minimum", I64, rows, left_by(columns)), columns
 
+    def divisors(self, counts: Sequence[Value], sides: Sequence[Value]) -> list[Value]:
+        """What a work-item divides by to find its turns."""
+        return [sides[0 if self.is_along_rows else 1], *counts[1:-1]] if len(self.nest) > 1 else []
+
+    def reciprocal(self, divisor: Value) -> Value:
+        """`(2^64 - 1) // divisor`, which the host computes, since a GPU takes seventy instructions to divide."""
+        b = self.b
+        operands = b.constant(U64, U64.high), b.cast(b.element("maximum", I64, divisor, b.one), U64)
+        return b.pure("primitive", U64, operands, "quotient")
+
+    def _divided(self, x: Value, divisor: Value) -> tuple[Value, Value]:
+        """The quotient and the remainder. They are terms of their own, so that no index works them out again."""
+        b = self.b
+        if divisor.low == divisor.high:
+            return b.quotient(x, b.integer(max(divisor.low, 1))), b.modulo(x, b.integer(max(divisor.low, 1)))
+        # This is the quotient, or one less.
+        estimate = b.cast(b.pure("primitive", U64, (b.cast(x, U64), self.reciprocals[divisor]), "product_high"), I64)
+        rest = b.pure("sub", I64, (x, b.pure("mul", I64, (estimate, divisor))))
+        is_exact = b.less(rest, divisor)
+        quotient = b.pure("select", I64, (is_exact, estimate, b.pure("add", I64, (estimate, b.one))), None, (0, x.high))
+        less = b.pure("sub", I64, (rest, divisor))
+        return quotient, b.pure("select", I64, (is_exact, rest, less), None, (0, max(divisor.high - 1, 0)))
+
     def _position(self, item: Value, sides: Sequence[Value]) -> tuple[Value, Value]:
         """A work-item's first row and column."""
-        b, near = self.b, sides[0 if self.is_along_rows else 1]
-        slow = b.quotient(item, near) if len(self.nest) > 1 else b.zero
-        fast = b.sub(item, b.mul(slow, near))
-        return (fast, slow) if self.is_along_rows else (slow, fast)
+        if len(self.nest) == 1:
+            return self.b.zero, item
+        return self._divided(item, sides[0])[::-1] if self.is_along_rows else self._divided(item, sides[1])
 
     def _enter_row(self, copier: Rewriter, counts: Sequence[Value], row: Value) -> None:
         b, counters = self.b, []
         for count in reversed(counts[1:-1]):
-            outer = b.quotient(row, count)
-            counters.append(b.sub(row, b.mul(outer, count)))
-            row = outer
+            row, counter = self._divided(row, count)
+            counters.append(counter)
         for loop, counter in zip(self.nest[:-1], [row, *reversed(counters)], strict=False):
             copier.values[loop.counter] = b.add(copier.value(loop.start), counter)
             copier.block(loop.body[:-1])
