@@ -88,7 +88,9 @@ impl<T: Target> Lowering<'_, T> {
             origin = origin.advance(std::mem::take(&mut index.constant));
         }
         let mut first = self.first_of(ty, index);
-        if let (Operand::Reg(_), Some([fixed, moving])) = (origin.operands[0], self.fixed_and_moving(first)) {
+        // An index of 32 bits may be the low half of a wider sum, whose terms mean nothing on their own.
+        let terms = self.fixed_and_moving(first).filter(|_| matches!(ty, Type::I64 | Type::U64));
+        if let (Operand::Reg(_), Some([fixed, moving])) = (origin.operands[0], terms) {
             let shift = Operand::Integer(origin.element.dtype.size().ilog2().into());
             let bytes = self.scalar_binary(Binary::Shl, Type::U64, fixed, shift);
             origin.operands[0] = self.scalar_binary(Binary::Add, Type::U64, origin.operands[0], bytes);
