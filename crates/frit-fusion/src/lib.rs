@@ -12,7 +12,7 @@
 //! | `describe` | splits a cluster into a kernel's spec and a launch's arguments |
 //! | `schedule` | builds a cluster's loop nest |
 //! | `lower` | from a spec to IR, for a kernel that isn't in the cache |
-//! | `routine` | scans, sorts and matrix products |
+//! | `routine` | scans, sorts, products, transforms and factorisations |
 //! | `plan` | the launches of one stage, and the dependences of their accesses |
 //! | `compile` | the passes over a whole computation, and the executable |
 
@@ -40,4 +40,5 @@ pub use graph::BufferId;
 pub use graph::routine::Library;
 pub use operation::{Callee, Effort, ElementOp, MOST_ORDERED, ReduceOp, Routine, ScalarFunction, ScatterOp};
 pub use plan::{Code, CodeId, Launch, Place};
+pub use routine::fourier_roots;
 pub use size::{Binding, Size};

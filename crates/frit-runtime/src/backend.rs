@@ -3,10 +3,10 @@
 use std::any::Any;
 use std::time::{Duration, Instant};
 
-use frit_ir::{Capabilities, DType, MatrixProduct, RowSort, Verified};
+use frit_ir::{Capabilities, DType, Factorisation, Fourier, MatrixProduct, RowSort, Verified};
 
 use crate::foreign::Toolchain;
-use crate::{Binding, Error, Limits, Queued};
+use crate::{Binding, Device, Error, Limits, Queued};
 
 /// The devices of one back end, whose names are `family:member`.
 pub(crate) struct Family {
@@ -108,9 +108,21 @@ pub(crate) trait Backend: Allocator + Send + Sync {
 
     /// # Safety
     ///
-    /// As for [`Device::call_library`](crate::Device::call_library).
+    /// As for [`Device::call_library`].
     unsafe fn sort(&self, _: &RowSort, _: &[u64]) -> Result<(), Error> {
         unreachable!("it has no library that sorts")
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Device::call_library`].
+    unsafe fn transform(&self, _: &Fourier, _: [u64; 2]) -> Result<(), Error> {
+        unreachable!("it has no library for Fourier transforms")
+    }
+
+    /// The library that factorises matrices, if there is one. The first call may load it.
+    fn solver(&self) -> Result<Option<&dyn Solver>, Error> {
+        Ok(None)
     }
 
     /// Whether it takes a list of launches as one [graph](Self::graph).
@@ -137,7 +149,7 @@ pub(crate) trait Backend: Allocator + Send + Sync {
     ///
     /// # Safety
     ///
-    /// As for [`Device::on_cuda_stream`](crate::Device::on_cuda_stream).
+    /// As for [`Device::on_cuda_stream`].
     unsafe fn on_stream(&self, _stream: usize, _name: &str) -> Result<Box<dyn Backend>, String> {
         Err("only a CUDA device works on a CUDA stream".into())
     }
@@ -146,7 +158,7 @@ pub(crate) trait Backend: Allocator + Send + Sync {
     ///
     /// # Safety
     ///
-    /// As for [`Device::precede`](crate::Device::precede).
+    /// As for [`Device::precede`].
     unsafe fn precede(&self, _stream: usize) -> Result<(), Error> {
         self.synchronize()
     }
@@ -187,7 +199,7 @@ pub(crate) trait Graph: Send {
     ///
     /// # Safety
     ///
-    /// As for [`Device::launch`](crate::Device::launch), for each. Their kernels are still loaded.
+    /// As for [`Device::launch`], for each. Their kernels are still loaded.
     unsafe fn launch(&self) -> Result<(), Error>;
 }
 
@@ -199,8 +211,20 @@ pub(crate) trait Multiplier {
     ///
     /// # Safety
     ///
-    /// As for [`Device::call_library`](crate::Device::call_library).
+    /// As for [`Device::call_library`].
     unsafe fn multiply(&self, product: &MatrixProduct, addresses: [u64; 3]) -> Result<(), Error>;
+}
+
+/// A library for factorisations.
+pub(crate) trait Solver {
+    fn name(&self) -> &'static str;
+
+    /// Does a job for so many matrices, with workspace from the device's pool.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Device::call_library`].
+    unsafe fn factorise(&self, job: &Factorisation, batch: usize, addresses: &[u64], device: &'static Device) -> Result<(), Error>;
 }
 
 /// Device memory.
@@ -231,6 +255,6 @@ pub(crate) trait Executable: Any + Send + Sync {
     ///
     /// # Safety
     ///
-    /// As for [`Device::launch`](crate::Device::launch), which has checked the arguments' number and device.
+    /// As for [`Device::launch`], which has checked the arguments' number and device.
     unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error>;
 }

@@ -246,6 +246,11 @@ impl Device {
         Ok(self.backend.multiplier(dtype)?.map(|library| library.name()))
     }
 
+    /// The name of the library that factorises matrices here, if there is one.
+    pub fn solver(&self) -> Result<Option<&'static str>, Error> {
+        Ok(self.backend.solver()?.map(|library| library.name()))
+    }
+
     /// Queues a library's work. It counts as a launch.
     ///
     /// # Safety
@@ -256,7 +261,7 @@ impl Device {
     /// # Panics
     ///
     /// If the device has no library for it.
-    pub unsafe fn call_library(&self, call: &LibraryCall, buffers: &[Binding<'_>]) -> Result<(), Error> {
+    pub unsafe fn call_library(&'static self, call: &LibraryCall, buffers: &[Binding<'_>]) -> Result<(), Error> {
         #[cfg(feature = "testing")]
         inject(Step::Launch, self)?;
         let addresses: smallvec::SmallVec<[u64; 6]> = buffers.iter().map(|binding| binding.address()).collect();
@@ -269,7 +274,7 @@ impl Device {
     /// # Safety
     ///
     /// As for that.
-    pub unsafe fn call_library_at(&self, call: &LibraryCall, addresses: &[u64]) -> Result<(), Error> {
+    pub unsafe fn call_library_at(&'static self, call: &LibraryCall, addresses: &[u64]) -> Result<(), Error> {
         self.count_launches(1);
         // SAFETY: the caller's promises.
         unsafe {
@@ -279,6 +284,10 @@ impl Device {
                     library.multiply(product, [addresses[0], addresses[1], addresses[2]])
                 }
                 LibraryCall::Sort(sort) => self.backend.sort(sort, addresses),
+                LibraryCall::Fourier(fourier) => self.backend.transform(fourier, [addresses[0], addresses[1]]),
+                LibraryCall::Factorise(job, batch) => {
+                    self.backend.solver()?.expect("the device has a solver").factorise(job, *batch, addresses, self)
+                }
             }
         }
     }

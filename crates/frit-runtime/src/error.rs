@@ -33,6 +33,13 @@ pub enum Error {
         /// The device's name.
         device: String,
     },
+    /// The process couldn't get the memory that one of the host's libraries works in. The device is still usable.
+    #[error("out of memory on the host: this process can't get {} for a library to work in; drop arrays", Size(*.bytes))]
+    #[non_exhaustive]
+    NoWorkspace {
+        /// The size of the workspace.
+        bytes: usize,
+    },
     /// An environment variable has a value that can't be used.
     #[error("{variable}={value:?} can't be used: {reason}")]
     #[non_exhaustive]

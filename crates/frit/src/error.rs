@@ -108,7 +108,7 @@ impl Error {
             frit_runtime::Error::OutOfMemory { requested, limit, .. } => {
                 Self::OutOfMemory { requested, limit, message }
             }
-            frit_runtime::Error::NoRoomForCode { bytes, .. } => {
+            frit_runtime::Error::NoRoomForCode { bytes, .. } | frit_runtime::Error::NoWorkspace { bytes, .. } => {
                 Self::OutOfMemory { requested: bytes, limit: 0, message }
             }
             frit_runtime::Error::Interrupted => Self::Interrupted,

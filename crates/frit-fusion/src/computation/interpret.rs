@@ -1,7 +1,7 @@
 //! The interpreter, which is the oracle for all that the compiler does. It stores every value, takes every reduction in
 //! order, and gets each element from the number rules by way of the IR's interpreter.
 
-use frit_ir::{Builder, DType, Type, Values, Verified};
+use frit_ir::{Builder, DType, Domain, Type, Values, Verified};
 use index_vec::IndexVec;
 
 use super::{CheckId, Computation, Control, Op, Value, ValueId, View};
@@ -218,6 +218,40 @@ fn routine(routine: Routine, value: &Value, shapes: &[Vec<usize>], operands: &[&
             let sums = scatter(ScatterOp::Add, source.clone(), operands[2], operands[1]);
             if is_sparse { sums.pick((0..len).map(|turn| operands[1].integer(turn).max(0) as usize)) } else { sums }
         }
+        Routine::Fourier { transform, axis } => {
+            let axis = usize::from(axis);
+            let n = shape[axis].max(shapes[0][axis]);
+            let n = if transform.domain == Domain::ToReal { shape[axis] } else { n };
+            let wide = element(ElementOp::Cast, DType::ComplexF64, source.len(), &[source]);
+            let sum = |mut index: Vec<usize>| {
+                let k = index[axis];
+                let sum = (0..n).fold([0.0; 2], |[x, y], j| {
+                    let is_mirrored = j >= shapes[0][axis];
+                    index[axis] = if is_mirrored { n - j } else { j };
+                    let [re, im] = [0, 1].map(|part| f64::from_bits(wide.element(position(&index, &shapes[0]))[part]));
+                    let im = if is_mirrored { -im } else { im };
+                    let angle = std::f64::consts::TAU * (j * k % n) as f64 / n as f64;
+                    let (sine, cosine) = if transform.is_inverse { angle } else { -angle }.sin_cos();
+                    [x + re * cosine - im * sine, y + re * sine + im * cosine]
+                });
+                sum.map(|part| (part * transform.scale.factor(n)).to_bits()).into_iter().take(value.dtype.parts())
+            };
+            let dtype = if value.dtype.is_complex() { DType::ComplexF64 } else { DType::F64 };
+            let sums = Array { dtype, bits: indices(&shape).into_iter().flat_map(sum).collect() };
+            element(ElementOp::Cast, value.dtype, len, &[&sums])
+        }
+        Routine::RowSums => {
+            let mut result = Array { dtype: value.dtype, bits: vec![0; len * value.dtype.parts()] };
+            for place in 0..len {
+                let [start, end] = [0, 1].map(|nth| operands[1].integer(place / shape[1] + nth).clamp(0, shapes[0][0] as _));
+                for term in start as usize..end as usize {
+                    let pair = [&result.pick([place]), &source.pick([term * shape[1] + place % shape[1]])];
+                    result.put(place, &element(ElementOp::Add, value.dtype, 1, &pair).bits);
+                }
+            }
+            result
+        }
+        Routine::Factorise { .. } => panic!("factors aren't unique, so they are tested by their products and not here"),
         Routine::Product => {
             let rank = shape.len();
             let space = [&shape[..], &shapes[0][rank - 1..]].concat();

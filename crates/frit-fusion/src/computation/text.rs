@@ -15,7 +15,7 @@
 use std::fmt;
 use std::iter::Peekable;
 
-use frit_ir::DType;
+use frit_ir::{Basis, DType, Domain, Factors, Scale, Transform};
 
 use super::{
     Access, CheckId, Computation, Control, Dims, Op, Parameter, ScalarId, Shape, Turns, Value, ValueId, View, ViewAxis,
@@ -23,6 +23,8 @@ use super::{
 use crate::operation::{ElementOp, ReduceOp, Routine, ScatterOp};
 use crate::size::Size;
 
+const SCALES: [(Scale, &str); 3] = [(Scale::One, "unscaled"), (Scale::RootOfLength, "orthonormal"), (Scale::Length, "mean")];
+const BASES: [(Basis, &str); 3] = [(Basis::None, "no_vectors"), (Basis::Thin, "thin"), (Basis::Full, "full")];
 const ACCESSES: [(Access, &str); 3] =
     [(Access::Read, "read"), (Access::Consume, "consume"), (Access::Borrow, "borrow")];
 const SCATTERS: [(ScatterOp, &str); 5] = [
@@ -102,6 +104,16 @@ impl Op {
             }
             Self::Routine(Routine::Sort { descending: true, .. }) => vec![("descending", None)],
             Self::Routine(Routine::ScatterSum { is_sparse: true }) => vec![("sparse", None)],
+            Self::Routine(Routine::Fourier { transform, axis }) => {
+                vec![word_for(&SCALES, transform.scale), numbers("axis", [u32::from(axis)])]
+            }
+            Self::Routine(Routine::Factorise { factors, by_library }) => {
+                let basis = match factors {
+                    Factors::Qr(basis) | Factors::Eigen(basis) | Factors::Singular(basis) => Some(word_for(&BASES, basis)),
+                    _ => None,
+                };
+                basis.into_iter().chain(by_library.then_some(("by_library", None))).collect()
+            }
             Self::Result(nth) => vec![numbers("number", [nth])],
             Self::Control(ref control) => match **control {
                 Control::Loop { turns: Some(Turns { scalar, divisor, modulus }), .. } => {
@@ -261,6 +273,11 @@ impl<'a> Line<'a> {
         let region = || self.view(&earlier.values.get(*self.operands.get(1)?)?.shape);
         let folding = || ElementOp::ALL.iter().copied().find(|op| self.has(op.name()));
         let scan = |op| Some(Op::Routine(Routine::Scan { op, axis: self.one("axis")? }));
+        let fourier = |domain, is_inverse| {
+            let transform = Transform { domain, is_inverse, scale: self.choice(&SCALES)? };
+            Some(Op::Routine(Routine::Fourier { transform, axis: self.one("axis")? }))
+        };
+        let factorise = |factors| Op::Routine(Routine::Factorise { factors, by_library: self.has("by_library") });
         let op = match self.name {
             "parameter" => {
                 let misalignment = self.one("misaligned").unwrap_or(0);
@@ -290,6 +307,17 @@ impl<'a> Line<'a> {
             }),
             "matmul" => Op::Routine(Routine::Product),
             "scatter_sum" => Op::Routine(Routine::ScatterSum { is_sparse: self.has("sparse") }),
+            "fft" => fourier(Domain::Complex, false)?,
+            "ifft" => fourier(Domain::Complex, true)?,
+            "rfft" => fourier(Domain::FromReal, false)?,
+            "irfft" => fourier(Domain::ToReal, true)?,
+            "row_sums" => Op::Routine(Routine::RowSums),
+            "solve" => factorise(Factors::Solution),
+            "lu" => factorise(Factors::Lu),
+            "cholesky" => factorise(Factors::Cholesky),
+            "qr" => factorise(Factors::Qr(self.choice(&BASES)?)),
+            "eigh" => factorise(Factors::Eigen(self.choice(&BASES)?)),
+            "svd" => factorise(Factors::Singular(self.choice(&BASES)?)),
             "result" => Op::Result(self.one("number")?),
             name => match ReduceOp::ALL.into_iter().find(|op| op.name() == name) {
                 Some(op) => {

@@ -5,7 +5,7 @@
 //! - every view and region stays inside its array, and no region has an element twice;
 //! - each region's parameters and results agree with its control flow, and a loop has a way to end.
 
-use frit_ir::DType;
+use frit_ir::{DType, Domain, Factors};
 
 use super::tape::without_axes;
 use super::{Computation, Control, Op, Shape, Value, ValueId, View};
@@ -215,6 +215,43 @@ fn fits_routine(routine: Routine, result: &Value, operands: &[&Value]) -> bool {
                 factor.dtype == dtype && factor.shape[..] == [batch, &matrix].concat()
             };
             is_factor(left, [rows, depth]) && is_factor(right, [depth, columns])
+        }
+        (Routine::Fourier { transform, axis }, [source, table @ ..]) if usize::from(axis) < shape.len() => {
+            let (whole, other) = if transform.domain == Domain::FromReal { (*source, result) } else { (result, *source) };
+            let mut expected = whole.shape.clone();
+            let is_complex = transform.domain == Domain::Complex;
+            if let Some(extent) = expected.get_mut(usize::from(axis)).filter(|_| !is_complex) {
+                *extent = *extent / 2 + 1;
+            }
+            other.dtype.is_complex()
+                && whole.dtype == if is_complex { other.dtype } else { other.dtype.real() }
+                && other.shape == expected
+                && (is_complex || transform.is_inverse == (transform.domain == Domain::ToReal))
+                && table.len() <= 1
+                && table.iter().all(|table| is_vector(table, other.dtype))
+        }
+        (Routine::RowSums, [terms, starts, parts]) => {
+            matches!(starts.dtype, DType::I32 | DType::I64)
+                && [starts, parts].iter().all(|bounds| is_vector(bounds, starts.dtype) && bounds.size() > 1)
+                && (terms.dtype, terms.shape.len(), shape.len()) == (dtype, 2, 2)
+                && shape[..] == [starts.size() - 1, terms.shape[1]]
+        }
+        (Routine::Factorise { factors, by_library }, [matrices, sides @ ..]) => {
+            let is_stack = |stack: &&Value| (stack.dtype, stack.shape.len()) == (dtype, 3) && stack.shape[0] == matrices.shape[0];
+            if !operands.iter().all(is_stack) || !matches!(dtype.real(), DType::F32 | DType::F64) {
+                return false;
+            }
+            let job = Routine::job(factors, dtype, &operands.iter().map(|stack| &stack.shape[..]).collect::<Vec<_>>());
+            let has_shape = match factors {
+                Factors::Lu | Factors::Qr(_) => true,
+                Factors::Singular(_) => job.rows >= job.columns,
+                _ => job.rows == job.columns,
+            };
+            has_shape
+                && sides.len() == usize::from(factors == Factors::Solution)
+                && sides.iter().all(|sides| sides.shape[2] == job.rows)
+                && (by_library || job.rows.max(job.columns).max(job.sides) <= Routine::MOST_STACKED_SIDE)
+                && shape[..] == [matrices.shape[0], job.result_len().into()]
         }
         (Routine::ScatterSum { is_sparse }, [base, places, values]) => {
             let model = if is_sparse { values } else { base };

@@ -4,7 +4,7 @@
 mod call;
 pub(crate) mod complex;
 
-use frit_ir::{Builder, DType, Value, Values, math, number};
+use frit_ir::{Domain, Factorisation, Factors, Transform, Builder, DType, Value, Values, math, number};
 
 pub use call::{Callee, Effort, ScalarFunction};
 use complex::RealOp;
@@ -340,14 +340,57 @@ pub enum Routine {
         /// Whether the result has, for each value, the new element at its place. Otherwise it is the whole new array.
         is_sparse: bool,
     },
+    /// A Fourier transform along an axis. A second operand holds its [roots](crate::fourier_roots); without one, the device's
+    /// library does the work.
+    Fourier {
+        /// Its kind.
+        transform: Transform,
+        /// The axis.
+        axis: u8,
+    },
+    /// Sums the rows of a sparse matrix's terms, which are the first operand's first axis of one or two. The second has where
+    /// each row starts and where the last ends. The third likewise groups the rows into parts: those of one have started within
+    /// [`ROW_SUMS_PART`](Self::ROW_SUMS_PART) terms. With longer parts or [rows](Self::LONGEST_SUMMED_ROW) the sums are unspecified.
+    RowSums,
+    /// The operands are stacks of transposed matrices, and the result has a row for each, as [`Factorisation`] describes.
+    Factorise {
+        /// What is wanted.
+        factors: Factors,
+        /// Whether the device's library does the work. Otherwise no side is over [`MOST_STACKED_SIDE`](Self::MOST_STACKED_SIDE).
+        by_library: bool,
+    },
 }
 
 impl Routine {
     /// The elements in a tile of [`Positions`](Self::Positions).
     pub const POSITIONS_TILE: usize = 1024;
 
+    /// The terms and the rows together in a part of [`RowSums`](Self::RowSums).
+    pub const ROW_SUMS_PART: usize = 1024;
+    /// The most terms in one of its rows.
+    pub const LONGEST_SUMMED_ROW: usize = 256;
+    /// The longest side of a matrix that one work-item factorises.
+    pub const MOST_STACKED_SIDE: usize = 16;
+
+    /// The job of a [`Factorise`](Self::Factorise), from the shapes of its operands.
+    pub(crate) fn job(factors: Factors, dtype: DType, shapes: &[&[crate::Size]]) -> Factorisation {
+        let side = |nth: usize, axis: usize| shapes.get(nth).map_or(0, |shape| shape[axis].fixed() as usize);
+        Factorisation { dtype, factors, rows: side(0, 2), columns: side(0, 1), sides: side(1, 1) }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
+            Self::Fourier { transform: Transform { domain: Domain::FromReal, .. }, .. } => "rfft",
+            Self::Fourier { transform: Transform { domain: Domain::ToReal, .. }, .. } => "irfft",
+            Self::Fourier { transform: Transform { is_inverse: true, .. }, .. } => "ifft",
+            Self::Fourier { .. } => "fft",
+            Self::RowSums => "row_sums",
+            Self::Factorise { factors: Factors::Solution, .. } => "solve",
+            Self::Factorise { factors: Factors::Lu, .. } => "lu",
+            Self::Factorise { factors: Factors::Cholesky, .. } => "cholesky",
+            Self::Factorise { factors: Factors::Qr(_), .. } => "qr",
+            Self::Factorise { factors: Factors::Eigen(_), .. } => "eigh",
+            Self::Factorise { factors: Factors::Singular(_), .. } => "svd",
             Self::Scan { op: ElementOp::Add, .. } => "cumulative_sum",
             Self::Scan { op: ElementOp::Mul, .. } => "cumulative_prod",
             Self::Scan { .. } => "accumulate",

@@ -1,6 +1,6 @@
 //! What a launch asks of a device's library, without its sizes.
 
-use frit_ir::{DType, LibraryCall, MatrixProduct, RowSort, SortPhase};
+use frit_ir::{DType, Factorisation, Fourier, LibraryCall, MatrixProduct, RowSort, SortPhase, Transform};
 
 use super::sort::Order;
 
@@ -10,6 +10,10 @@ pub(crate) enum LibraryTask {
     Product(&'static str, DType),
     /// Its scalars are the rows, their length, their parts and the number of ranks.
     Sort(Order, SortPhase),
+    /// Its scalars are the elements before the axis, the length, and the elements after.
+    Fourier(Transform, DType),
+    /// Its scalar is the number of matrices.
+    Factorise(Factorisation),
 }
 
 impl LibraryTask {
@@ -18,12 +22,16 @@ impl LibraryTask {
             Self::Product(name, _) => name,
             Self::Sort(_, SortPhase::Distribute) => "distribution to buckets",
             Self::Sort(..) => "quicksort",
+            Self::Fourier(..) => "rustfft",
+            Self::Factorise(_) => "the device's solver",
         }
     }
 
     pub fn call(self, scalars: &[u64]) -> LibraryCall {
-        let sizes = std::array::from_fn(|nth| scalars[nth] as usize);
+        let sizes = std::array::from_fn(|nth| scalars.get(nth).map_or(0, |&size| size as usize));
         match self {
+            Self::Fourier(transform, real) => LibraryCall::Fourier(Fourier { transform, real, extents: [sizes[0], sizes[1], sizes[2]] }),
+            Self::Factorise(job) => LibraryCall::Factorise(job, sizes[0]),
             Self::Product(_, dtype) => {
                 let [batch, rows, depth, columns] = sizes;
                 let strides = [4, 7].map(|first| std::array::from_fn(|nth| scalars[first + nth] as usize));

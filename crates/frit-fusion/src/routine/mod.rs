@@ -3,22 +3,26 @@
 //! A routine's file plans those launches, and has their kernels. Like a fused one, a kernel depends only on classes.
 
 mod columns;
+mod field;
 mod fixed_point;
 mod fold;
+mod fourier;
 mod library;
 mod panels;
 mod port;
 mod positions;
 mod product;
 mod radix;
+mod row_sums;
 mod scan;
 mod scatter_sum;
 mod segments;
 mod sort;
+mod stack;
 
 use std::rc::Rc;
 
-use frit_ir::{Builder, Capabilities, DType, Type, Value};
+use frit_ir::{Builder, Capabilities, DType, Domain, Type, Value};
 
 use crate::cut::cluster::{Cluster, Location};
 use crate::describe::inlined::Inlined;
@@ -29,6 +33,7 @@ use crate::lower::Declared;
 use crate::operation::Routine;
 use crate::schedule::gpu;
 use crate::size::Size;
+pub use fourier::fourier_roots;
 pub(crate) use library::LibraryTask;
 use port::Fused;
 
@@ -59,12 +64,15 @@ enum Task {
     Multiply(product::Tiles),
     Panels(panels::Panels),
     ScatterSum(scatter_sum::Pass),
+    Fourier(fourier::Fourier),
+    RowSums(row_sums::RowSums),
+    Stack(stack::Stack),
 }
 
 /// A kernel's work-items, and the type of its indices and its scalar arguments.
 #[derive(Clone, Copy, Debug, Hash)]
 struct Geometry {
-    /// A power of two, and at most the square of `lanes`.
+    /// Unless the task chooses it, a power of two, and at most the square of `lanes`.
     group: u32,
     lanes: u32,
     ty: Type,
@@ -93,6 +101,9 @@ impl Kernel {
             Task::Distribute(_) => "radix pass",
             Task::Multiply(_) | Task::Panels(_) => "tiled product",
             Task::ScatterSum(pass) => pass.kind(),
+            Task::Fourier(_) => "Fourier pass",
+            Task::RowSums(_) => "sparse rows",
+            Task::Stack(_) => "stack of small matrices",
         }
     }
 
@@ -119,6 +130,9 @@ impl Kernel {
             Task::Multiply(tiles) => tiles.write(&w),
             Task::Panels(panels) => panels.write(&w),
             Task::ScatterSum(pass) => pass.write(&w),
+            Task::Fourier(pass) => pass.write(&w),
+            Task::RowSums(sums) => sums.write(&w),
+            Task::Stack(stack) => stack.write(&w),
         }
         w.b.finish()
     }
@@ -306,7 +320,9 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
     // The axes at which the second and the third coordinate start, in one of the operands or in the result.
     let rank = node.shape.len();
     let starts = |operand: Option<usize>| match call.routine {
-        Routine::Scan { axis, .. } | Routine::Segments { axis, .. } => [axis.into(), usize::from(axis) + 1],
+        Routine::Scan { axis, .. } | Routine::Segments { axis, .. } | Routine::Fourier { axis, .. } => [axis.into(), usize::from(axis) + 1],
+        Routine::RowSums => [0, 1],
+        Routine::Factorise { .. } => [1, 2],
         Routine::Product if operand != Some(1) && product::is_one_matrix(&layouts) => [0, rank - 1],
         Routine::Product => [rank - 2, rank - 1],
         _ => [rank - 1, rank],
@@ -319,7 +335,9 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
     }
 
     let reach = layouts.iter().map(|layout| layout.bounds()[1]).fold(result.len, Size::at_least);
-    let ty = if reach * node.dtype.parts() >= WIDE_SIZE { Type::I64 } else { Type::I32 };
+    // Between its passes, a real transform has all of its spectrum.
+    let reals = if matches!(call.routine, Routine::Fourier { .. }) { 2 } else { node.dtype.parts() };
+    let ty = if reach * reals >= WIDE_SIZE { Type::I64 } else { Type::I32 };
     let lanes = if device.is_simd() { CPU_LANES } else { gpu::sub_group_size(device) };
     let geometry = Geometry { group: gpu::group_size(device) as u32, lanes, ty, is_simd: device.is_simd() };
     let mut launches = Launches { device, node: id, geometry, calls: Vec::new(), temporaries: 0 };
@@ -334,6 +352,15 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
         Routine::Product => {
             let library = library(node.dtype).filter(|_| call.most_epilogue_cost.is_none());
             launches.product([&operands[0], &operands[1]], &layouts, &result, library);
+        }
+        Routine::Fourier { transform, axis } => {
+            let whole = if transform.domain == Domain::FromReal { &layouts[0].shape } else { &node.shape };
+            launches.fourier(transform, &operands, &result, around(whole, axis));
+        }
+        Routine::RowSums => launches.row_sums(&operands, &result),
+        Routine::Factorise { factors, by_library } => {
+            let shapes: Vec<_> = layouts.iter().map(|layout| &layout.shape[..]).collect();
+            launches.factorise(Routine::job(factors, node.dtype, &shapes), by_library, &operands, &result);
         }
         Routine::ScatterSum { is_sparse } => {
             launches.scatter_sum([&operands[0], &operands[1], &operands[2]], &result, is_sparse);

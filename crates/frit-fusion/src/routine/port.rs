@@ -55,6 +55,8 @@ pub(super) struct Run {
 
 impl Run {
     pub const SINGLE: Self = Self { len: 1, is_aligned: false };
+    /// One element, whose parts are one access.
+    pub const WHOLE: Self = Self { len: 1, is_aligned: true };
 }
 
 impl<'a> Writer<'a> {
@@ -87,7 +89,9 @@ impl Port<'_> {
             Self::Fused(operand) => return operand.compute(&w.b, sites, run.len),
         };
         let load = |site: &Site| -> Vec<Values> {
-            if run.is_aligned {
+            if run.is_aligned && dtype.is_complex() && run.len == 1 {
+                return vec![w.b.load_run(memory, w.place_of_part(site, dtype, 0, 0), site.mask, 2)];
+            } else if run.is_aligned {
                 let values = w.b.load_run(memory, site.index, site.mask, run.len);
                 return values.into_iter().map(|value| Values::from_elem(value, 1)).collect();
             }
@@ -105,6 +109,14 @@ impl Port<'_> {
             _ => x[0],
         };
         sites.iter().zip(self.load(w, sites, Run::SINGLE)).map(or_zero).collect()
+    }
+
+    /// Stores one element, whose parts are one access in memory.
+    pub fn store_whole(self, w: &Writer, site: Site, element: Values) {
+        match self {
+            Self::Memory(memory, dtype) => w.b.store_run(memory, w.place_of_part(&site, dtype, 0, 0), site.mask, &element, false),
+            Self::Fused(_) => self.store(w, &[site], &[element], false),
+        }
     }
 
     /// Runs of several elements are real, and aligned in memory.

@@ -97,6 +97,7 @@ crate::library::functions! {
     cuMemFree_v2(u64) -> Status;
     cuPointerGetAttribute(*mut u64, c_uint, u64) -> Status;
     cuMemcpyHtoDAsync_v2(u64, *const u8, usize, Handle) -> Status;
+    cuMemcpyDtoDAsync_v2(u64, u64, usize, Handle) -> Status;
     cuMemcpyDtoHAsync_v2(*mut u8, u64, usize, Handle) -> Status;
     cuLinkCreate_v2(c_uint, *mut c_uint, *mut *mut c_void, *mut Handle) -> Status;
     cuLinkAddData_v2(Handle, c_uint, *mut u8, usize, *const c_char, c_uint, *mut c_uint, *mut *mut c_void) -> Status;

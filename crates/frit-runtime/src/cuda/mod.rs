@@ -2,6 +2,7 @@
 
 mod cubin;
 mod cublas;
+mod cusolver;
 mod default_stream;
 mod driver;
 mod foreign;
@@ -23,6 +24,7 @@ use frit_ir::{Builder, Capabilities, DType, Verified};
 use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Graph, Missing, Multiplier};
 use crate::{Error, Queued};
 use cublas::Cublas;
+use cusolver::Cusolver;
 use driver::{Driver, Handle, Status, call};
 use module::Module;
 use queue::Queue;
@@ -60,6 +62,7 @@ struct Gpu {
     most_local_bytes: usize,
     /// Set once it has been looked for.
     cublas: OnceLock<Option<Cublas>>,
+    cusolver: OnceLock<Option<Cusolver>>,
 }
 
 impl Gpu {
@@ -89,7 +92,7 @@ impl Gpu {
         let most_local_bytes = attribute(driver::MAX_SHARED_BYTES_PER_BLOCK_OPT_IN)? as usize;
         let queue = Queue::open(driver, name, device)?;
         let gpu =
-            Self { queue, model, sm, cuda_version, multiprocessors, memory, most_local_bytes, cublas: OnceLock::new() };
+            Self { queue, model, sm, cuda_version, multiprocessors, memory, most_local_bytes, cublas: OnceLock::new(), cusolver: OnceLock::new() };
         gpu.start_compiler()?;
         Ok(gpu)
     }
@@ -152,12 +155,8 @@ impl Backend for Gpu {
     }
 
     unsafe fn write(&self, handle: u64, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        let Queue { driver, name, stream, .. } = self.queue;
-        // SAFETY: the caller vouches for the destination, and we wait while the driver reads the source.
-        let queued = self.queue.submit(|| unsafe {
-            call!(driver, name, cuMemcpyHtoDAsync_v2(handle + offset as u64, bytes.as_ptr(), bytes.len(), *stream))
-        });
-        queued.and(self.queue.synchronize())
+        // SAFETY: the caller's promises.
+        unsafe { self.queue.write(handle + offset as u64, bytes) }
     }
 
     unsafe fn read(&self, handle: u64, offset: usize, into: &mut [u8]) -> Result<(), Error> {
@@ -198,6 +197,15 @@ impl Backend for Gpu {
         Ok(cublas.as_ref().map(|cublas| cublas as _))
     }
 
+    fn solver(&self) -> Result<Option<&dyn crate::backend::Solver>, Error> {
+        let major = toolkit::newest_major(self.cuda_version, self.sm);
+        let cusolver = match self.cusolver.get() {
+            Some(known) => known,
+            None => Cusolver::open(self.queue, major).map(|found| self.cusolver.get_or_init(|| found))?,
+        };
+        Ok(cusolver.as_ref().map(|cusolver| cusolver as _))
+    }
+
     fn has_graphs(&self) -> bool {
         true
     }
@@ -221,7 +229,7 @@ impl Backend for Gpu {
     unsafe fn on_stream(&self, stream: usize, name: &str) -> Result<Box<dyn Backend>, String> {
         // SAFETY: the caller's promise.
         let queue = unsafe { self.queue.on_stream(Handle(stream), name) }?;
-        Ok(Box::new(Self { queue, model: self.model.clone(), cublas: OnceLock::new(), ..*self }))
+        Ok(Box::new(Self { queue, model: self.model.clone(), cublas: OnceLock::new(), cusolver: OnceLock::new(), ..*self }))
     }
 
     unsafe fn precede(&self, other: usize) -> Result<(), Error> {

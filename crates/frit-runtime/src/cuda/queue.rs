@@ -98,6 +98,17 @@ impl Queue {
         default_stream.lead(self)
     }
 
+    /// # Safety
+    ///
+    /// As for [`Backend::write`](crate::backend::Backend::write).
+    pub(super) unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
+        // SAFETY: the caller vouches for the destination, and we wait while the driver reads the source.
+        let queued = self.submit(|| unsafe {
+            call!(self.driver, &self.name, cuMemcpyHtoDAsync_v2(address, bytes.as_ptr(), bytes.len(), self.stream))
+        });
+        queued.and(self.synchronize())
+    }
+
     fn follow_default_stream(&self, _: &Entered) -> Result<(), Error> {
         self.default_stream.as_ref().map_or(Ok(()), |default_stream| default_stream.follow(self))
     }

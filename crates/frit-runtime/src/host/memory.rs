@@ -71,3 +71,10 @@ pub(super) unsafe fn copy(from: usize, to: usize, bytes: usize) -> Result<(), Er
         Ok(())
     })
 }
+
+/// Fails unless the process could get so many bytes now. A library that couldn't would abort it.
+pub(super) fn check_room(bytes: usize) -> Result<(), Error> {
+    const SURELY_THERE: usize = 1 << 20;
+    let has_room = bytes <= SURELY_THERE || std::hint::black_box(Vec::<u8>::new()).try_reserve_exact(bytes).is_ok();
+    if has_room { Ok(()) } else { Err(Error::NoWorkspace { bytes }) }
+}

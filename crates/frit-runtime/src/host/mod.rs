@@ -1,18 +1,20 @@
 //! The host back end. It has no queue: a launch has finished when it returns.
 
+mod fourier;
 mod interpreted;
 mod machine;
 mod memory;
 #[cfg(target_arch = "x86_64")]
 mod native;
 mod product;
+mod solver;
 #[cfg(target_arch = "x86_64")]
 mod sort;
 mod workers;
 
-use frit_ir::{Capabilities, DType, RowSort, Verified};
+use frit_ir::{Capabilities, DType, Fourier, RowSort, Verified};
 
-use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Multiplier};
+use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Multiplier, Solver};
 use crate::{Error, headroom, settings};
 
 pub(crate) use workers::{spread, spread_watching};
@@ -86,6 +88,22 @@ fn open(member: &str) -> Result<Box<dyn Backend>, Missing> {
     Ok(Box::new(Host(target)))
 }
 
+/// Runs a library's `work` with IEEE's rounding and subnormals, whatever the application has set.
+fn with_default_rounding<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let (mut theirs, ours) = (0u32, 0x1f80u32);
+        // SAFETY: this sets the mode that Rust assumes anyway, through pointers to locals.
+        unsafe { std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut theirs, in(reg) &ours) };
+        let result = work();
+        // SAFETY: it puts back what was there.
+        unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &theirs) };
+        result
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    work()
+}
+
 struct Host(&'static dyn Target);
 
 impl Allocator for Host {
@@ -143,6 +161,15 @@ impl Backend for Host {
     unsafe fn sort(&self, sort: &RowSort, addresses: &[u64]) -> Result<(), Error> {
         // SAFETY: the caller's promises.
         unsafe { self.0.sort(sort, addresses) }
+    }
+
+    unsafe fn transform(&self, fourier: &Fourier, addresses: [u64; 2]) -> Result<(), Error> {
+        // SAFETY: the caller's promises.
+        unsafe { fourier::transform(fourier, addresses) }
+    }
+
+    fn solver(&self) -> Result<Option<&dyn Solver>, Error> {
+        Ok(Some(&solver::Faer))
     }
 
     fn reaches(&self, _: u64) -> Option<bool> {

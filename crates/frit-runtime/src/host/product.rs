@@ -6,7 +6,7 @@ use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
 use frit_ir::{DType, MatrixProduct};
 
-use super::workers;
+use super::{with_default_rounding, workers};
 use crate::Error;
 use crate::backend::Multiplier;
 
@@ -32,21 +32,6 @@ fn tile(product: &MatrixProduct) -> [usize; 2] {
         }
         counts[longer] *= 2;
     }
-}
-
-/// Runs `work` with IEEE's rounding and subnormals, whatever the application has set.
-fn with_default_rounding(work: impl FnOnce()) {
-    #[cfg(target_arch = "x86_64")]
-    {
-        let (mut theirs, ours) = (0u32, 0x1f80u32);
-        // SAFETY: this sets the mode that Rust assumes anyway, through pointers to locals.
-        unsafe { std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut theirs, in(reg) &ours) };
-        work();
-        // SAFETY: it puts back what was there.
-        unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &theirs) };
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    work();
 }
 
 /// # Safety

@@ -131,6 +131,15 @@ impl Backend for Simulated {
         unsafe { self.inner.sort(sort, addresses) }
     }
 
+    unsafe fn transform(&self, fourier: &frit_ir::Fourier, addresses: [u64; 2]) -> Result<(), Error> {
+        // SAFETY: the caller's promises.
+        unsafe { self.inner.transform(fourier, addresses) }
+    }
+
+    fn solver(&self) -> Result<Option<&dyn crate::backend::Solver>, Error> {
+        if self.capabilities.is_synchronous { self.inner.solver() } else { Ok(None) }
+    }
+
     fn reaches(&self, address: u64) -> Option<bool> {
         self.inner.reaches(address)
     }

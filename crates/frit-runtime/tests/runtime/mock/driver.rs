@@ -61,7 +61,7 @@ functions! {
     cuEventRecord(_event: usize, handle: usize) { log(format!("record {}", stream(handle))) }
     cuStreamWaitEvent(handle: usize) { log(format!("{} waits", stream(handle))) }
     cuEventQuery() { if std::env::var("MOCK_BUSY").is_ok_and(|path| std::fs::exists(path).unwrap()) { return 600; } }
-    cuLaunchKernel | cuMemcpyHtoDAsync_v2 | cuMemcpyDtoHAsync_v2() { log("work".into()) }
+    cuLaunchKernel | cuMemcpyDtoDAsync_v2 | cuMemcpyHtoDAsync_v2 | cuMemcpyDtoHAsync_v2() { log("work".into()) }
     cuCtxSynchronize() { log("stall".into()) }
     cuGetErrorName | cuGetErrorString() { return 1; }
     cuDevicePrimaryCtxRetain | cuCtxPushCurrent_v2 | cuCtxPopCurrent_v2 | cuStreamGetCtx | cuStreamSynchronize
