@@ -32,6 +32,8 @@ ERF_LIMITS = (4.0, 5.9375)
 ERFC_LIMITS = (10.125, 27.25)
 # The middle of the interval to which tanh reduces an f64.
 TANH_SHIFT = 0.0859375
+# From here on the logarithm of the gamma function is Stirling's series.
+STIRLING_LIMIT = 8.0
 
 Function = Callable[[mpf], mpf]
 T = TypeVar("T")
@@ -218,6 +220,47 @@ def erfc_fit(form: Format) -> Fit:
     )
 
 
+def erfinv_fit(form: Format) -> Fit:
+    def slope(t: mpf) -> mpf:
+        x = mp.sqrt(-mp.expm1(-t * (t + 2)))
+        return mp.erfinv(x) / x
+
+    return Fit(
+        "ERFINV",
+        "`g`, where `erfinv(x) = x (√π / 2 + t g)` and `t = sqrt(1 - log(1 - x²)) - 1`",
+        lambda t: (slope(t) - mp.sqrt(mp.pi) / 2) / t,
+        (0, form.choose(3.13, 5.1)),
+        [],
+        form.choose(5, 15),
+        form.choose(5, 14),
+        lambda t: t / slope(t),
+    )
+
+
+def gammaln_fits(form: Format) -> Iterator[Fit]:
+    def remainder(x: mpf) -> mpf:
+        return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
+
+    yield Fit(
+        "GAMMALN",
+        "`log Γ(x) / (x - 1) / (x - 2)` in `u = x - 1/2`",
+        lambda u: mp.loggamma(u + 0.5) / (u - 0.5) / (u - 1.5),
+        (0, STIRLING_LIMIT - 0.5),
+        [],
+        form.choose(6, 12),
+        form.choose(5, 11),
+    )
+    yield Fit(
+        "STIRLING",
+        "`x` times what Stirling's formula lacks of `log Γ(x)`, in `z = 1 / x²`",
+        lambda z: remainder(1 / mp.sqrt(z)),
+        (0, STIRLING_LIMIT**-2),
+        [],
+        form.choose(2, 5),
+        weight=lambda z: mp.sqrt(z) / mp.loggamma(1 / mp.sqrt(z)),
+    )
+
+
 def fits(form: Format) -> Iterator[Fit]:
     def odd(name: str, function: Function, end: float, terms: int, denominator_terms: int = 0) -> Fit:
         meaning = f"`{name}(x) / x` in `z = x²`, after `1`"
@@ -245,6 +288,8 @@ def fits(form: Format) -> Iterator[Fit]:
     yield tanh_fit(form)
     yield erf_fit(form)
     yield erfc_fit(form)
+    yield erfinv_fit(form)
+    yield from gammaln_fits(form)
 
 
 def parts(value: mpf, form: Format, count: int, rounding: str, first_precision: int | None = None) -> list[float]:
@@ -308,6 +353,7 @@ def items() -> Iterator[str]:
         yield floats(name, doc, [values(form) for form in FORMATS])
     for name, limits in [("tanh", TANH_LIMITS), ("erf", ERF_LIMITS), ("erfc", ERFC_LIMITS)]:
         yield floats(f"{name.upper()}_LIMIT", f"Where `{name}` has levelled off.", [[limit] for limit in limits])
+    yield floats("STIRLING_LIMIT", "Where [`STIRLING`] takes over.", [[STIRLING_LIMIT]] * 2)
     yield f"/// The middle of the interval of [`TANH`] for `f64`.\npub(super) const TANH_SHIFT: f64 = {TANH_SHIFT};\n"
     yield item(
         "INVERSE_PI",

@@ -46,7 +46,7 @@ from ._joining import (
 from ._limits import finfo, iinfo
 from ._math import *  # noqa: F403
 from ._products import (
-    convolve, corrcoef, cov, cross, dot, einsum, inner, kron, matmul, outer, tensordot, trace, vdot, vecdot,
+    convolve, corrcoef, correlate, cov, cross, dot, einsum, inner, kron, matmul, outer, tensordot, trace, vdot, vecdot,
 )
 from ._reductions import (
     all, allclose, amax, amin, any, argmax, argmin, array_equal, average, count_nonzero, cumprod, cumsum,
@@ -74,7 +74,7 @@ __all__ = [  # noqa: RUF022
     "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_",
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clip", "column_stack", "complex128",
     "complex64", "concat", "concatenate", "conj", "conjugate", "convolve", "copy", "copysign", "copyto", "corrcoef",
-    "count_nonzero", "cov", "cross", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "deg2rad", "degrees",
+    "correlate", "count_nonzero", "cov", "cross", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "deg2rad", "degrees",
     "devices", "diag", "diagonal", "diff", "digitize", "divide", "dot", "dstack", "dtype", "e", "einsum", "empty",
     "empty_like", "equal", "eval", "expand_dims", "explain", "eye", "fabs", "fft", "fill_diagonal", "finfo",
     "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32", "float64", "floor", "floor_divide", "fmax",
@@ -105,18 +105,20 @@ __array_api_version__ = _inspection.API_VERSIONS[-1]
 
 
 if _TYPE_CHECKING:
+    from . import ndimage as ndimage, signal as signal, sparse as sparse, special as special
     from ._jit import *  # noqa: F403
 
 # The compiler of Python functions is loaded when one of its names is first used.
 _COMPILERS = """CompileError Grid Program atomic barrier fast func global_id global_size group_count group_id jit
     kernel local local_id local_size prange sub_group work_group""".split()  # noqa: SIM905
+_SUBMODULES = ("ndimage", "random", "signal", "sparse", "special")
 
 
 def __getattr__(name: str) -> _Any:
     if name in _COMPILERS:
         return globals().setdefault(name, getattr(_importlib.import_module("frit._jit"), name))
-    return _importlib.import_module("frit.random") if name == "random" else _namespace.numpys(__name__, name)
+    return _importlib.import_module(f"frit.{name}") if name in _SUBMODULES else _namespace.numpys(__name__, name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*_namespace.all_names(__name__), *_COMPILERS})
+    return sorted({*_namespace.all_names(__name__), *_COMPILERS, *_SUBMODULES})

@@ -6,6 +6,7 @@ another directly, and its errors go up to the call that came from outside.
 """
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
@@ -111,7 +112,7 @@ def _has_effects(theirs: Any) -> bool:
     return type(theirs) is not _DISPATCHER or theirs.__name__ in _WITH_EFFECTS
 
 
-def beside(ours: Callable[..., Any], theirs: Any, module: str) -> Function:
+def beside(ours: Callable[..., Any], theirs: Any, module: str, least_stacked: int | None = None) -> Function:
     """The public function of a module that has both implementations."""
     function = Function(
         _label(theirs),
@@ -120,20 +121,36 @@ def beside(ours: Callable[..., Any], theirs: Any, module: str) -> Function:
         with_output(ours, theirs),
         has_effects=_has_effects(theirs),
         computes=not ours.__module__.endswith(_WITHOUT_ARITHMETIC) or theirs is np.astype,
+        least_stacked=least_stacked,
     )
     function._ours = ours
     return function.named(module, theirs.__name__, theirs, ours.__doc__)
 
 
+def _public_module(ours: Callable[..., Any]) -> str:
+    return "frit" if ours.__module__.startswith("frit._") else ours.__module__
+
+
 def like_numpy(ours: Callable[P, R]) -> Callable[P, R]:
     """Makes a function public, with NumPy's of the same name behind it."""
-    module, theirs = ("frit.linalg", np.linalg) if ours.__module__ == "frit.linalg" else ("frit", np)
+    module = _public_module(ours)
+    theirs = importlib.import_module(module.replace("frit", "numpy"))
     return cast(Callable[P, R], beside(ours, getattr(theirs, ours.__name__), module))
+
+
+def beside_lapack(least_stacked: int = _frit.LEAST_STACKED) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """`like_numpy` for a factorisation. On the host it takes only small matrices, from so many on, and leaves the rest to NumPy."""
+
+    def public(ours: Callable[P, R]) -> Callable[P, R]:
+        return cast(Callable[P, R], beside(ours, getattr(np.linalg, ours.__name__), "frit.linalg", least_stacked))
+
+    return public
 
 
 def frits_own(ours: Callable[P, R]) -> Callable[P, R]:
     """Makes a function public for which NumPy has nothing to fall back on."""
-    return cast(Callable[P, R], Function(ours.__name__, None, ours, ours).named("frit", ours.__name__, ours))
+    function = Function(ours.__name__, None, ours, ours)
+    return cast(Callable[P, R], function.named(_public_module(ours), ours.__name__, ours))
 
 
 def in_numpy(theirs: Any, module: str, name: str, *, is_missed: bool = True, is_method: bool = False) -> Function:

@@ -14,8 +14,6 @@ from ._function import like_numpy
 from ._layout import in_order, is_column_major, joined_like, like
 from ._views import Axes, Shape, atleast_1d, atleast_2d, atleast_3d, expand_dims, extents, integer, ravel, reshape
 
-# The native part's numbers for the ways to continue an axis.
-_PADDINGS = {"edge": 0, "reflect": 1, "wrap": 2}
 
 
 def _alike(arrays: Iterable[ArrayLike], dtype: DType = None) -> list[ndarray]:
@@ -117,7 +115,7 @@ def roll(a: ArrayLike, shift: Shape, axis: Axes = None) -> ndarray:
 def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", *, constant_values: Any = False) -> ndarray:
     """The array with more elements around it: a constant, or its own by `edge`, `reflect` or `wrap`."""
     x = arr(array)
-    if isinstance(pad_width, dict) or np.ndim(constant_values) > 0 or mode not in ("constant", *_PADDINGS):
+    if isinstance(pad_width, dict) or np.ndim(constant_values) > 0:
         raise UnsupportedError(mode)
     if np.asarray(pad_width).dtype.kind != "i" or (mode != "constant" and constant_values is not False):
         raise TypeError("the widths must be integers, and only the mode 'constant' takes values")
@@ -125,7 +123,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", *, constant_va
     if any(min(pair) < 0 for pair in widths):
         raise ValueError("index can't contain negative values")
     value = constant_values.item() if isinstance(constant_values, np.generic) else constant_values
-    result = _frit.pad(x, widths, value) if mode == "constant" else _frit.pad_with(x, widths, _PADDINGS[mode])
+    result = _frit.pad(x, widths, value) if mode == "constant" else _frit.pad_with(x, widths, mode)
     return in_order(result, "F") if is_column_major(x) else result
 
 

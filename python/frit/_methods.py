@@ -91,6 +91,11 @@ def _view(x: ndarray, /, *args: Any, **kwargs: Any) -> ndarray:
     raise UnsupportedError(args)
 
 
+def _multiply(x: ndarray, other: ArrayLike) -> Any:
+    """In this way a class, such as a sparse matrix, asks for its own reflected operator."""
+    return NotImplemented if getattr(type(other), "__array_ufunc__", ...) is None else _products.matmul(x, other)
+
+
 def _multiply_in_place(x: ndarray, other: ArrayLike) -> ndarray:
     product = _products.matmul(x, other)
     if (product.shape, product.dtype) != (x.shape, x.dtype) or np.ndim(other) < 2:
@@ -193,7 +198,7 @@ _MEMBERS: dict[str, Any] = {
     "__floor__": lambda x: math.floor(x._item()),
     "__format__": _printing.formatted,
     "__imatmul__": _operator("imatmul", _multiply_in_place, operator.imatmul),
-    "__matmul__": _operator("matmul", _products.matmul, operator.matmul),
+    "__matmul__": _operator("matmul", _multiply, operator.matmul),
     "__rdivmod__": _operator("rdivmod", lambda x, other: (other // x, other % x), lambda x, other: divmod(other, x)),
     "__reduce__": lambda x: _exchange.pickled(x, 2),
     "__reduce_ex__": _exchange.pickled,

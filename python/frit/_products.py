@@ -1,8 +1,8 @@
 """Matrix products and their kin."""
 
 import operator
-import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from ._views import (
     squeeze,
     transpose,
     viewable,
+    viewed_by,
 )
 
 
@@ -122,78 +123,46 @@ def trace(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: 
     return fold.sum(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
-def _contracted(terms: list[tuple[ndarray, str]], kept: str) -> ndarray:
-    """The product of one or two arrays with labelled axes, summed over the labels that aren't kept."""
-    sizes = {label: extent for x, labels in terms for label, extent in zip(labels, x.shape, strict=True)}
-    if any(x.shape != tuple(sizes[label] for label in labels) for x, labels in terms):
-        raise UnsupportedError(sizes)
-
-    def arranged(x: ndarray, labels: str, groups: list[list[str]]) -> ndarray:
-        order = [label for group in groups for label in group]
-        if summed := [axis for axis, label in enumerate(labels) if label not in order]:
-            x, labels = fold.sum(x, tuple(summed), x.dtype), "".join(label for label in labels if label in order)
-        shape = [int(np.prod([sizes[label] for label in group])) for group in groups]
-        return reshape(transpose(x, [labels.index(label) for label in order]), shape)
-
-    if len(terms) == 1:
-        return arranged(*terms[0], [[label] for label in kept])
-    (x, left), (y, right) = terms
-    batch, depth = (
-        [label for label in left if label in right and (label in kept) == is_kept] for is_kept in (True, False)
-    )
-    rows, columns = (
-        [label for label in ours if label in kept and label not in theirs]
-        for ours, theirs in ((left, right), (right, left))
-    )
-    product = _frit.matmul(arranged(x, left, [batch, rows, depth]), arranged(y, right, [batch, depth, columns]))
-    order = batch + rows + columns
-    return transpose(reshape(product, [sizes[label] for label in order]), [order.index(label) for label in kept])
-
-
 @like_numpy
 def einsum(subscripts: str, /, *operands: ArrayLike, dtype: DType = None, optimize: Any = False) -> ndarray:
-    """Einstein's summation, as matrix products from left to right. `...` and a label twice in one array are NumPy's."""
-    if type(subscripts) is not str or not re.fullmatch(r"[a-zA-Z ,]+(->[a-zA-Z ]*)?", subscripts):
-        raise UnsupportedError(subscripts)
+    """Einstein's summation, as matrix products in the cheapest order. One array without a sum gives a view."""
     # The order of the products changes no more than their rounding.
-    if not (type(optimize) is bool or optimize in ("greedy", "optimal")):
+    if type(subscripts) is not str or not (type(optimize) is bool or optimize in ("greedy", "optimal")):
         raise UnsupportedError(optimize)
     given = [viewable(operands[0])] if len(operands) == 1 else _factors(*operands)
     if dtype is not None and (len(given) == 1 or not can_cast(given[0], dtype)):
         raise UnsupportedError(dtype)
+    result = _frit.einsum(subscripts, [in_type(x, dtype) for x in given])
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    labels, arrays = inputs.split(","), [in_type(x, dtype) for x in given]
-    output = (
-        output if arrow else "".join(sorted(label for label in inputs if label != "," and inputs.count(label) == 1))
-    )
-    is_plain = all(len(set(each)) == len(each) for each in [*labels, output]) and set(output) <= set(inputs)
-    is_view = len(arrays) == 1 and len(output) == len(inputs)
-    if not is_plain or [x.ndim for x in arrays] != list(map(len, labels)):
-        raise UnsupportedError(subscripts)
-    if is_view:
-        return transpose(arrays[0], [inputs.index(label) for label in output])
-    result, own = arrays[0], labels[0]
-    for nth in range(1, len(arrays)):
-        kept = "".join(
-            label for label in dict.fromkeys(own + labels[nth]) if label in output + "".join(labels[nth + 1 :])
-        )
-        result, own = _contracted([(result, own), (arrays[nth], labels[nth])], kept), kept
-    result = _contracted([(result, own)], output)
-    return copy(result) if result.ndim else result[()]
+    is_view = set(inputs) == set(output) if arrow else len(set(inputs) - {"."}) == len(inputs.replace(".", ""))
+    if len(given) == 1 and is_view and result.ndim:
+        return viewed_by(partial(np.einsum, subscripts), given[0])
+    return result
+
+
+def _correlated(x: ndarray, kernel: ndarray, mode: str) -> ndarray:
+    if x.ndim != 1 or kernel.ndim != 1 or kernel.size == 0:
+        raise UnsupportedError(mode)
+    # The zeros around the vector would turn an infinity or a NaN of the kernel into more NaNs.
+    if mode != "valid" and kernel.dtype.kind in "fc" and not fold.all(isfinite(kernel)):
+        raise UnsupportedError(mode)
+    # Transforms would lose the small results beside large ones.
+    return _frit.correlate(x, kernel, mode, "direct")
 
 
 @like_numpy
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> ndarray:
     """The convolution of two vectors: `full`, as long as the longer (`same`), or where they overlap (`valid`)."""
     x, kernel = sorted(_factors(a, v), key=lambda z: -z.size)
-    if x.ndim != 1 or kernel.ndim != 1 or kernel.size == 0 or mode not in ("full", "same", "valid"):
-        raise UnsupportedError(mode)
-    # The zeros around the vector would turn an infinity or a NaN of the kernel into more NaNs.
-    if mode != "valid" and kernel.dtype.kind in "fc" and not fold.all(isfinite(kernel)):
-        raise UnsupportedError(mode)
-    reach = kernel.size - 1
-    widths = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}[mode]
-    return _frit.matmul(sliding_window_view(_frit.pad(x, [widths], 0), kernel.size), kernel[::-1])
+    return _correlated(x, kernel[::-1], mode)
+
+
+@like_numpy
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> ndarray:
+    """As `convolve`, with `v` conjugated and not reversed."""
+    x, y = _factors(a, v)
+    y = conj(y) if y.dtype.kind == "c" else y
+    return _correlated(x, y, mode) if x.size >= y.size else copy(_correlated(y, x, mode)[::-1])
 
 
 @like_numpy
@@ -203,10 +172,9 @@ def cov(m: ArrayLike, y: ArrayLike = None, rowvar: bool = True, bias: bool = Fal
     if any(part.ndim > 2 or part.size == 0 or (not rowvar and 1 in part.shape) for part in parts):
         raise UnsupportedError(parts[0].shape)
     x = vstack([atleast_2d(part) if rowvar or part.ndim < 2 else part.T for part in parts])
-    if (freedom := x.shape[1] - (not bias if ddof is None else operator.index(ddof))) <= 0:
+    if (correction := not bias if ddof is None else operator.index(ddof)) >= x.shape[1]:
         raise UnsupportedError(ddof)
-    centred = (x := in_type(x, complex if x.dtype.kind == "c" else float)) - fold.mean(x, 1, keepdims=True)
-    return squeeze(matmul(centred, conj(centred.T) if x.dtype.kind == "c" else centred.T) / freedom)
+    return squeeze(_frit.cov(in_type(x, complex if x.dtype.kind == "c" else float), correction))
 
 
 @like_numpy

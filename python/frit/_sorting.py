@@ -8,7 +8,7 @@ import numpy as np
 from . import _frit
 from . import _reductions as fold
 from ._convert import arr, promoted, together
-from ._dtypes import ArrayLike, UnsupportedError, bfloat16, in_type, result_type
+from ._dtypes import ArrayLike, UnsupportedError, bfloat16, code_of, in_type, inexact, result_type
 from ._elementwise import clip, isnan, where
 from ._frit import ndarray
 from ._function import frits_own, like_numpy
@@ -158,15 +158,9 @@ def interp(x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: Any = None, right: 
     at, knots, values = (in_type(ordered(part), float) for part in together(x, xp, fp))
     if knots.ndim != 1 or knots.shape != values.shape or knots.size < 2:
         raise UnsupportedError(knots.shape)
-    before = clip(searchsorted(knots, at, "right") - 1, 0, knots.size - 2)
-    slope, first, second = (fold.diff(values) / fold.diff(knots))[before], values[before], values[1:][before]
-    inside = slope * (at - knots[before]) + first
-    # Beside an infinity, one of the two ends may still give a number.
-    other = slope * (at - knots[1:][before]) + second
-    inside = where(isnan(inside), where(isnan(other) & (first == second), first, other), inside)
-    inside = where(at == knots[-1], values[-1], where(at == knots[before], first, where(isnan(at), at, inside)))
-    below, above = values[0] if left is None else float(left), values[-1] if right is None else float(right)
-    return in_order(+where(at < knots[0], below, where(at > knots[-1], above, inside)), "C")
+    result = _frit.interp(at, knots, values)
+    result = result if left is None else +where(at < knots[0], float(left), result)
+    return in_order(result if right is None else +where(at > knots[-1], float(right), result), "C")
 
 
 def comparable(a: ArrayLike, b: ArrayLike) -> list[ndarray]:
@@ -267,24 +261,15 @@ def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> An
     return (values := ravel(x) if assume_unique else unique(x))[isin(values, y, invert=True)]
 
 
-def _as_lines(a: ArrayLike, axis: Axes) -> tuple[ndarray, tuple[int, ...]]:
-    """The array with some axes as its last one, and those axes."""
-    x = ordered(a)
-    axes = tuple(range(x.ndim)) if axis is None else np.lib.array_utils.normalize_axis_tuple(extents(axis), x.ndim)
-    if x.size == 0:
-        raise UnsupportedError(x.shape)
-    moved = moveaxis(x, axes, range(-len(axes), 0))
-    return reshape(moved, (*moved.shape[: x.ndim - len(axes)], -1)), axes
+def _axes(x: ndarray, axis: Axes) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else np.lib.array_utils.normalize_axis_tuple(extents(axis), x.ndim)
 
 
 @like_numpy
 def median(a: ArrayLike, axis: Axes = None, *, overwrite_input: bool = False, keepdims: bool = False) -> ndarray:
     """The medians over some axes."""
-    lines, axes = _as_lines(a, axis)
-    count = lines.shape[-1]
-    lines = _frit.partition(lines, [(count - 1) // 2, count // 2, -1], -1)
-    result = +where(isnan(lines[..., -1]), math.nan, fold.mean(lines[..., (count - 1) // 2 : count // 2 + 1], -1))
-    return expand_dims(result, axes) if fold.flag(keepdims) and axes else result
+    x = ordered(a)
+    return _frit.median(x, _axes(x, axis), fold.flag(keepdims), inexact(x)._code)
 
 
 def _quantiles(theirs: Any, whole: int, a: ArrayLike, q: ArrayLike, axis: Axes, method: str, keepdims: bool) -> ndarray:
@@ -300,20 +285,8 @@ def _quantiles(theirs: Any, whole: int, a: ArrayLike, q: ArrayLike, axis: Axes, 
     is_exact = whole == 1 and np.asarray(q).dtype.kind != "f"
     if is_exact or dtype.kind != "f" or fractions.dtype != np.float64 or fractions.size == 0:
         raise UnsupportedError(dtype)
-    lines, axes = _as_lines(x, axis)
-    last = lines.shape[-1] - 1
-    share, below = np.modf(fractions * last)
-    below = below.astype(np.intp)
-    above = np.minimum(below + 1, last)
-    lines = _frit.partition(lines, [*np.ravel(below).tolist(), *np.ravel(above).tolist(), last], -1)
-    low, high = (_frit.take(lines, arr(place, x.device), -1) for place in (below, above))
-    step, near, far = in_type(high - low, dtype), *(in_type(arr(each, x.device), dtype) for each in (share, 1 - share))
-    between = where(share < 0.5, in_type(low, dtype) + step * near, in_type(high, dtype) - step * far)
-    result = where(isnan(lines[(..., -1, *(None,) * fractions.ndim)]), math.nan, between)
-    result = moveaxis(result, range(-fractions.ndim, 0), range(fractions.ndim))
-    if fold.flag(keepdims):
-        result = expand_dims(result, [fractions.ndim + each for each in axes])
-    return in_order(+result, "C")
+    result = _frit.quantile(ordered(x), fractions.ravel().tolist(), _axes(x, axis), fold.flag(keepdims), code_of(dtype))
+    return +reshape(result, fractions.shape + result.shape[1:])
 
 
 @like_numpy

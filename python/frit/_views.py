@@ -67,7 +67,8 @@ def _cast_by(x: ndarray, shadow: NDArray[Any]) -> ndarray:
     return view
 
 
-def _viewed(function: Callable[..., Any], a: ArrayLike, *args: Any) -> ndarray:
+def viewed_by(function: Callable[..., Any], a: ArrayLike, *args: Any) -> ndarray:
+    """The view that one of NumPy's functions gives."""
     x = viewable(a)
     return _cast_by(x, function(_shadow(x), *args))
 
@@ -110,25 +111,25 @@ def ravel(a: ArrayLike, order: str = "C") -> ndarray:
 @like_numpy
 def transpose(a: ArrayLike, axes: Axes = None) -> ndarray:
     """A view with the axes in this order, or reversed."""
-    return viewable(a).T if axes is None else _viewed(np.transpose, a, axes)
+    return viewable(a).T if axes is None else viewed_by(np.transpose, a, axes)
 
 
 @like_numpy
 def matrix_transpose(x: ArrayLike, /) -> ndarray:
     """A view with the last two axes swapped."""
-    return _viewed(np.matrix_transpose, x)
+    return viewed_by(np.matrix_transpose, x)
 
 
 @like_numpy
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> ndarray:
     """A view with two axes swapped."""
-    return _viewed(np.swapaxes, a, axis1, axis2)
+    return viewed_by(np.swapaxes, a, axis1, axis2)
 
 
 @like_numpy
 def moveaxis(a: ArrayLike, source: Shape, destination: Shape) -> ndarray:
     """A view with these axes in those places, and the others in their order."""
-    return _viewed(np.moveaxis, a, source, destination)
+    return viewed_by(np.moveaxis, a, source, destination)
 
 
 @like_numpy
@@ -143,7 +144,7 @@ def expand_dims(a: ArrayLike, axis: Shape = 0) -> ndarray:
 def squeeze(a: ArrayLike, axis: Axes = None) -> ndarray:
     """A view without these axes of extent 1, or without all such."""
     x = viewable(a)
-    return x if axis is None and 1 not in x.shape else _viewed(np.squeeze, x, axis)
+    return x if axis is None and 1 not in x.shape else viewed_by(np.squeeze, x, axis)
 
 
 @like_numpy
@@ -151,31 +152,31 @@ def flip(m: ArrayLike, axis: Axes = None) -> ndarray:
     """A view with the elements in reverse order along these axes, or along all."""
     if (x := viewable(m)).ndim == 0 and axis not in (None, ()):
         raise UnsupportedError(axis)
-    return _viewed(np.flip, x, axis) if x.ndim else x[()]
+    return viewed_by(np.flip, x, axis) if x.ndim else x[()]
 
 
 @like_numpy
 def fliplr(m: ArrayLike) -> ndarray:
     """A view with the columns in reverse order."""
-    return _viewed(np.fliplr, m)
+    return viewed_by(np.fliplr, m)
 
 
 @like_numpy
 def flipud(m: ArrayLike) -> ndarray:
     """A view with the rows in reverse order."""
-    return _viewed(np.flipud, m)
+    return viewed_by(np.flipud, m)
 
 
 @like_numpy
 def rot90(m: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> ndarray:
     """A view that is turned by so many quarters, from the first of two axes towards the second."""
-    return _viewed(np.rot90, m, k, axes)
+    return viewed_by(np.rot90, m, k, axes)
 
 
 @like_numpy
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> ndarray:
     """A read-only view of a diagonal of two axes, which becomes the last axis."""
-    return _viewed(np.diagonal, a, offset, axis1, axis2)
+    return viewed_by(np.diagonal, a, offset, axis1, axis2)
 
 
 @like_numpy

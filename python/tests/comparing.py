@@ -86,3 +86,25 @@ def run_python(source, **options):
     return subprocess.run(
         [sys.executable, "-c", textwrap.dedent(source)], capture_output=True, text=True, timeout=120, **options
     )
+
+
+def normal(seed, shape, dtype):
+    """Normally distributed numbers, which for an integer type are ten times as wide."""
+    real, imaginary = np.random.default_rng(seed).normal(size=(2, *np.atleast_1d(shape)))
+    kind = np.dtype(dtype).kind
+    return (real + 1j * imaginary if kind == "c" else real if kind == "f" else 10 * real).astype(dtype)
+
+
+def assert_close(found, expected, epsilons, label="", least=0):
+    """The same types and shapes, and errors within so many epsilons of the largest element, or of `least`."""
+    if isinstance(expected, tuple):
+        for ours, theirs in zip(found, expected, strict=True):
+            assert_close(ours, theirs, epsilons, label, least)
+        return
+    found, expected = np.asarray(found.to_numpy() if type(found) is frit.ndarray else found), np.asarray(expected)
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape), label
+    if expected.dtype.kind in "fc":
+        bound = epsilons * np.finfo(expected.dtype).eps * abs(expected).max(initial=least)
+        assert abs(found - expected).max(initial=0) <= bound, label
+    else:
+        assert np.array_equal(found, expected), label

@@ -3,8 +3,8 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use faer::linalg::solvers::Solve;
 use faer::traits::ComplexField;
-use faer::traits::math_utils::{from_f64, from_real, is_finite, zero};
-use faer::{MatMut, MatRef, Side, c32, c64};
+use faer::traits::math_utils::{abs1, from_f64, from_real, is_finite, mul, recip, zero};
+use faer::{Accum, MatMut, MatRef, Par, Side, c32, c64};
 use frit_ir::{Basis, DType, Factorisation, Factors};
 
 /// Whether a permutation takes an odd number of swaps.
@@ -19,6 +19,25 @@ fn is_odd(permutation: &[usize]) -> bool {
         }
     }
     is_odd
+}
+
+/// The LU factorisation in place, for a singular matrix: the library divides by a pivot of zero. It gives the rows' old places.
+fn eliminate<T: ComplexField + Pod>(mut a: MatMut<T>) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..a.nrows()).collect();
+    let columns = a.ncols();
+    for k in 0..a.nrows().min(a.ncols()) {
+        let best = (k..a.nrows()).fold(k, |best, row| if abs1(&a[(row, k)]) > abs1(&a[(best, k)]) { row } else { best });
+        order.swap(k, best);
+        faer::perm::swap_rows_idx(a.as_mut(), k, best);
+        if a[(k, k)] == zero() {
+            continue;
+        }
+        let inverse = recip(&a[(k, k)]);
+        let (_, above, mut below, mut rest) = a.as_mut().submatrix_mut(k, k, order.len() - k, columns - k).split_at_mut(1, 1);
+        below.as_mut().col_mut(0).iter_mut().for_each(|x| *x = mul(x, &inverse));
+        faer::linalg::matmul::matmul(rest.as_mut(), Accum::Add, below, above, from_f64(-1.0), Par::Seq);
+    }
+    order
 }
 
 /// Fills the blocks, and gives the status.
@@ -41,6 +60,12 @@ fn fill<T: ComplexField + Pod>(factors: Factors, a: MatRef<T>, sides: MatRef<T>,
         Factors::Lu => {
             let lu = a.partial_piv_lu();
             let (lower, upper, order) = (lu.L(), lu.U(), lu.P().arrays().0);
+            if upper.diagonal().column_vector().iter().any(|pivot| *pivot == zero()) {
+                first.copy_from(a);
+                let order = eliminate(first);
+                list(&mut order.iter().map(|&row| from_f64(row as f64)));
+                return Some(is_odd(&order));
+            }
             for (i, j) in (0..a.ncols()).flat_map(|j| (0..a.nrows()).map(move |i| (i, j))) {
                 first[(i, j)] = if i > j { lower[(i, j)] } else { upper[(i, j)] };
             }

@@ -8,6 +8,8 @@ use pyo3::prelude::*;
 
 pyo3::import_exception!(numpy.exceptions, AxisError);
 
+pyo3::import_exception!(numpy.linalg, LinAlgError);
+
 pyo3::import_exception!(frit._dtypes, UnsupportedError);
 
 /// The error for something that NumPy may have and frit lacks.
@@ -40,6 +42,7 @@ fn exception(error: Error) -> PyErr {
         Error::Shape(_) | Error::Size(_) | Error::MixedDevices(_) | Error::Setting(_) | Error::Format { .. } => {
             PyValueError::new_err(message)
         }
+        Error::Singular(_) | Error::Indefinite(_) | Error::NoConvergence(_) => LinAlgError::new_err(message),
         Error::Axis(_) => AxisError::new_err(message),
         Error::Index(_) => PyIndexError::new_err(message),
         Error::Type(_) => PyTypeError::new_err(message),

@@ -1,7 +1,7 @@
 //! The Rust crate's operations, one for one. Python's side has given the operands their types, and read the options.
 
 use frit::embedding::{self, Argument, Scalar};
-use frit::{AnyArray, Axes, Binary, Padding, Scatter, Side};
+use frit::{AnyArray, Axes, Binary, Scatter, Side};
 use numpy::PyUntypedArray;
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
@@ -18,7 +18,7 @@ use crate::promotion::{of_code, promoted};
 use crate::{order, picking, small};
 
 /// An array's present value.
-struct Value(AnyArray);
+pub struct Value(AnyArray);
 
 impl<'py> FromPyObject<'_, 'py> for Value {
     type Error = PyErr;
@@ -65,11 +65,11 @@ impl<'py> FromPyObject<'_, 'py> for Folding {
     }
 }
 
-fn each(values: &[Value]) -> Vec<&AnyArray> {
+pub fn each(values: &[Value]) -> Vec<&AnyArray> {
     values.iter().map(|value| &value.0).collect()
 }
 
-fn several(values: impl IntoIterator<Item = AnyArray>) -> PyResult<Vec<Array>> {
+pub fn several(values: impl IntoIterator<Item = AnyArray>) -> PyResult<Vec<Array>> {
     values.into_iter().map(Array::new).collect()
 }
 
@@ -81,7 +81,7 @@ fn indexed(result: AnyArray) -> PyResult<Array> {
     Array::result(result)
 }
 
-fn unknown(name: &str) -> PyErr {
+pub fn unknown(name: &str) -> PyErr {
     PyValueError::new_err(format!("there is no {name:?} among the choices"))
 }
 
@@ -159,6 +159,7 @@ macro_rules! functions {
         }
     };
 }
+pub(crate) use functions;
 
 functions! {
     /// Queues the work for these arrays, together, so that they can share kernels. It doesn't wait for a GPU.
@@ -394,8 +395,8 @@ functions! {
         Array::new(x.pad(widths, argument(value, x.dtype().or_raise()?, &x.device().or_raise()?)?))
     }
 
-    fn pad_with(x: Value, widths: Vec<(usize, usize)>, how: usize) -> Array {
-        Array::new(x.pad_with(widths, [Padding::Edge, Padding::Reflect, Padding::Wrap][how]))
+    fn pad_with(x: Value, widths: Vec<(usize, usize)>, how: &str) -> Array {
+        Array::new(x.pad_with(widths, crate::library::padding(how)?))
     }
 
     fn repeat(x: Value, count: usize, axis: isize) -> Array {

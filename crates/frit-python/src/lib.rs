@@ -15,6 +15,7 @@ mod functions;
 mod indexing;
 mod interpreter;
 mod jit;
+mod library;
 mod lines;
 mod once;
 mod operand;
@@ -35,6 +36,7 @@ use pyo3::prelude::*;
 fn _frit(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("MATH_FUNCTIONS", elementwise::math_functions())?;
+    module.add("LEAST_STACKED", frit::embedding::library::LEAST_STACKED)?;
     module.add_class::<array::Array>()?;
     slots::check(module.py());
     module.add_class::<random::Random>()?;
@@ -43,6 +45,8 @@ fn _frit(module: &Bound<'_, PyModule>) -> PyResult<()> {
     dlpack::register(module)?;
     functions::register(module)?;
     jit::register(module)?;
+    library::register(module)?;
+    module.add_class::<library::Pattern>()?;
     small::register(module)?;
     interpreter::register(module)?;
     cell::register(module)

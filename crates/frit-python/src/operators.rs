@@ -55,6 +55,11 @@ fn declined<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = operands[0].py();
     let in_numpy = || fallback::operator(py, name, caller, operands);
+    // In this way a class asks for its own reflected operator.
+    let is_binary = operands.len() == 2 && !name.starts_with('i') && !name.ends_with("item");
+    if is_binary && operands[1].get_type().getattr_opt("__array_ufunc__")?.is_some_and(|hook| hook.is_none()) {
+        return Ok(py.NotImplemented().into_bound(py));
+    }
     match refusal {
         _ if caller == Caller::Own => Err(refusal.unwrap_or_else(|| crate::error::unsupported(name))),
         None => in_numpy(),

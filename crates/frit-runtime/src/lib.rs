@@ -40,3 +40,9 @@ pub use replay::{Queued, Replays};
 pub use settings::{MOST_THREADS, set_cache_folder, set_cache_size, set_threads, threads};
 pub use sharing::Sharing;
 pub use wavefront::{Phase, Skewed, Wavefront};
+
+/// Tells the user of something that costs them time, on the standard error stream.
+pub fn notice(what: std::fmt::Arguments<'_>) {
+    // Not `eprintln!`, which panics if nobody is listening.
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("frit: warning: {what}\n").as_bytes());
+}

@@ -56,6 +56,12 @@ impl<S: Shape> sealed::Axes for S {
     }
 }
 
+impl sealed::Axes for &Choice {
+    fn choice(self) -> Choice {
+        self.clone()
+    }
+}
+
 impl<A: Axes> sealed::Axes for Keep<A> {
     fn choice(self) -> Choice {
         Choice { keep: true, ..self.0.choice() }

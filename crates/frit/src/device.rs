@@ -92,6 +92,7 @@ impl Device {
     pub fn trim(&self) {
         self.0.ended_loans.reclaim(self.0.device);
         crate::graph::free_spares();
+        self.0.tables.clear();
         self.0.device.trim();
     }
 }

@@ -41,6 +41,15 @@ pub enum Error {
     /// Operands on different devices.
     #[error("{0}")]
     MixedDevices(String),
+    /// A matrix that has no inverse: elimination has met a pivot of exactly zero.
+    #[error("{0}")]
+    Singular(String),
+    /// A matrix that isn't positive definite.
+    #[error("{0}")]
+    Indefinite(String),
+    /// Eigenvalues or singular values that weren't found, as for a matrix with a NaN or an infinity.
+    #[error("{0}")]
+    NoConvergence(String),
     /// A kernel that can't be built, or can't run on this device or in this grid.
     #[error("{0}")]
     Kernel(String),

@@ -29,9 +29,13 @@ mod error;
 mod evaluate;
 mod execute;
 mod explain;
+mod filter;
+mod fourier;
 mod graph;
 mod interop;
 pub mod kernel;
+mod kind;
+pub mod linalg;
 mod lines;
 #[cfg(feature = "ndarray")]
 mod ndarrays;
@@ -42,6 +46,7 @@ mod program;
 mod random;
 mod shape;
 mod slice;
+pub mod sparse;
 
 pub use any::{AnyArray, Binary, Padding, Scatter, Side, Unique};
 pub use array::Array;
@@ -52,6 +57,9 @@ pub use element::{Bits, Element, Float, Inexact, Integer, Number, Numeric, Order
 pub use error::{Error, Result};
 pub use evaluate::{Arrays, eval};
 pub use explain::{Explanation, explain};
+pub use filter::{Border, Mode, ndimage};
+pub use fourier::{Fft, Norm};
+pub use kind::ArrayKind;
 pub use frit_ir::{Capabilities, DType, DeviceKind};
 /// Makes a function callable from kernels and other funcs. It stays a plain Rust function too.
 ///

@@ -91,7 +91,7 @@ impl Port<'_> {
         let load = |site: &Site| -> Vec<Values> {
             if run.is_aligned && dtype.is_complex() && run.len == 1 {
                 return vec![w.b.load_run(memory, w.place_of_part(site, dtype, 0, 0), site.mask, 2)];
-            } else if run.is_aligned {
+            } else if run.is_aligned && run.len > 1 {
                 let values = w.b.load_run(memory, site.index, site.mask, run.len);
                 return values.into_iter().map(|value| Values::from_elem(value, 1)).collect();
             }

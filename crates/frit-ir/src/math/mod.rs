@@ -16,6 +16,7 @@ mod logarithm;
 mod power;
 mod reduction;
 mod sigmoid;
+mod special;
 mod table;
 mod term;
 mod trigonometric;

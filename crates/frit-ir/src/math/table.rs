@@ -32,6 +32,8 @@ macro_rules! with_math_functions {
             Tanh sigmoid::tanh(x) 28 Inexact tanh [method tanh] "The hyperbolic tangent.";
             Erf sigmoid::erf(x) 22 Float erf [function erf] "The error function.";
             Erfc sigmoid::erfc(x) 58 Float erfc [function erfc] "`1 - erf(x)`, accurate for large `x`.";
+            ErfInv special::erfinv(x) 70 Float erfinv [] "The inverse of the error function.";
+            GammaLn special::gammaln(x) 100 Float gammaln [] "The logarithm of the gamma function's magnitude.";
             Cbrt algebraic::cbrt(x) 40 Float cbrt [method cbrt] "The cube root, exact where that is a float.";
             Hypot algebraic::hypot(x, other) 20 Float hypot [method hypot] "`sqrt(x² + y²)`, without overflow on the way.";
         }

@@ -44,6 +44,8 @@ pub struct Function {
     has_effects: bool,
     /// Whether it does arithmetic, which `errstate` may trap.
     computes: bool,
+    /// For a factorisation, the fewest small matrices that frit takes on the host. NumPy's LAPACK is as quick for the rest.
+    least_stacked: Option<usize>,
 }
 
 /// A result for a caller. On the host a scalar becomes NumPy's.
@@ -89,6 +91,25 @@ pub fn second_opinion<'py>(
         return Err(refusal);
     }
     ask().map_err(|error| if is_mistake && error.is_instance_of::<PyMemoryError>(py) { refusal } else { error })
+}
+
+/// Whether a factorisation is on the host, and isn't of so many small matrices.
+fn is_for_lapack(arguments: &Bound<'_, PyTuple>, options: Option<&Bound<'_, PyDict>>, least: usize) -> PyResult<bool> {
+    let py = arguments.py();
+    let mut is_on_host = None;
+    each_array(arguments, options, |x| is_on_host = Some(is_on_host != Some(false) && embedding::is_host(&x.get().device)))?;
+    if !is_on_host.map_or_else(|| crate::device::preferred().map(|device| embedding::is_host(&device)), Ok)? {
+        return Ok(false);
+    }
+    let is_stack = |shape: &[usize]| {
+        let is_small = |sides: &[usize; 2]| sides.iter().all(|&side| side <= embedding::library::MOST_STACKED_SIDE);
+        shape.split_last_chunk().is_some_and(|(batch, sides)| is_small(sides) && batch.iter().product::<usize>() >= least)
+    };
+    let Ok(first) = arguments.get_item(0) else { return Ok(true) };
+    Ok(match Array::of_object(&first) {
+        Some(x) => !is_stack(&x.view(py).layout.shape),
+        None => !first.cast::<numpy::PyUntypedArray>().is_ok_and(|x| is_stack(numpy::PyUntypedArrayMethods::shape(x))),
+    })
 }
 
 impl Function {
@@ -189,6 +210,14 @@ impl Function {
         {
             return self.in_numpy(theirs, arguments, options, caller);
         }
+        if let (Some(theirs), Some(least)) = (theirs, self.least_stacked)
+            && is_for_lapack(arguments, options, least)?
+        {
+            let Self { name, has_effects, .. } = self;
+            let function = theirs.bind(arguments.py());
+            let fallback = Fallback { function, name, is_missed: false, has_effects: *has_effects, caller, device: None };
+            return fallback.call(arguments, options);
+        }
         match (self.natively(arguments, options, caller), theirs) {
             (Ok(Some(result)), _) => Ok(result),
             (Ok(None), Some(theirs)) => self.in_numpy(theirs, arguments, options, caller),
@@ -207,6 +236,7 @@ impl Function {
     #[pyo3(signature = (
         name, theirs, ours = None, ours_into = None, *,
         row = None, is_method = false, is_missed = true, has_effects = false, computes = true, receiver = None,
+        least_stacked = None,
     ))]
     #[expect(clippy::too_many_arguments, reason = "Python names them")]
     fn new(
@@ -220,6 +250,7 @@ impl Function {
         has_effects: bool,
         computes: bool,
         receiver: Option<Py<PyString>>,
+        least_stacked: Option<usize>,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(small::INDEXING + 1);
         let id = NEXT_ID.fetch_add(1, Relaxed);
@@ -238,6 +269,7 @@ impl Function {
             is_missed,
             has_effects,
             computes,
+            least_stacked,
         }
     }
 

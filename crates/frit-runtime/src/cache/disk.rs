@@ -108,7 +108,6 @@ fn check_file_size(_: u64) -> io::Result<()> {
 fn warn(error: &Error) {
     static WARNED: AtomicBool = AtomicBool::new(false);
     if !WARNED.swap(true, Relaxed) {
-        // Not `eprintln!`, which panics if nobody is listening.
-        let _ = io::stderr().write_all(format!("frit: warning: {error}\n").as_bytes());
+        crate::notice(format_args!("{error}"));
     }
 }

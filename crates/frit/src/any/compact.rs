@@ -18,7 +18,7 @@ use crate::graph::{Node, Op, Source};
 use crate::{AnyArray, Array, DType, Device, Element, Index, Integer, Result, Side, s, shape};
 
 /// The true elements of a mask, counted in row-major order.
-pub(super) struct Selection {
+pub(crate) struct Selection {
     mask: AnyArray,
     /// Their positions, in the narrowest type that serves.
     pub positions: AnyArray,
@@ -63,7 +63,7 @@ impl Selection {
 }
 
 /// The first of each run of equal elements in a vector.
-pub(super) fn starts_of_runs(sorted: &AnyArray, call: Call) -> Result<Selection> {
+pub(crate) fn starts_of_runs(sorted: &AnyArray, call: Call) -> Result<Selection> {
     let first = sorted.slice(s![..1]).ones_like().cast(DType::Bool);
     Selection::new(&AnyArray::concat([first, sorted.slice(s![1..]).ne(sorted.slice(s![..-1]))], 0), call)
 }

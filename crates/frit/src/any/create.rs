@@ -23,7 +23,7 @@ pub(crate) fn filled(queue: &'static Queue, shape: Dims, value: Scalar) -> Resul
 }
 
 /// The type of positions up to `limit`. The narrower one takes half the registers and half the memory.
-pub(super) fn position_type(limit: usize) -> DType {
+pub(crate) fn position_type(limit: usize) -> DType {
     if i32::try_from(limit).is_ok() { DType::I32 } else { DType::I64 }
 }
 

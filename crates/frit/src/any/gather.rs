@@ -103,7 +103,7 @@ pub(crate) fn gather_unchecked(array: &AnyArray, first: usize, indices: &[AnyArr
 
 impl AnyArray {
     /// [`take`](Self::take), with indices that are known to be in range.
-    pub(super) fn pick(&self, indices: &Self, axis: usize, call: Call) -> Self {
+    pub(crate) fn pick(&self, indices: &Self, axis: usize, call: Call) -> Self {
         Self::new(
             self.node().and_then(|node| Picks::at(&node.shape, axis, &[indices.node()?], false, call)?.of(node, call)),
         )

@@ -32,6 +32,8 @@ pub enum Padding {
     Reflect,
     /// `2 3 | 1 2 3 | 1 2`
     Wrap,
+    /// `2 1 | 1 2 3 | 3 2`
+    Symmetric,
 }
 
 /// `base`, with `part` from the index `start` on.
@@ -125,13 +127,14 @@ fn pad_axis(mut node: Arc<Node>, axis: usize, mut left: (usize, usize), how: Pad
             _ if extent == 0 => refuse!(call, Shape, "the empty axis {axis} of {:?} can't be continued", node.shape),
             Padding::Edge => usize::MAX,
             Padding::Reflect => (len - 1) / (extent - 1) * (extent - 1),
-            Padding::Wrap => len / extent * extent,
+            Padding::Wrap | Padding::Symmetric => len / extent * extent,
         };
         let before = left.0.min(most);
         let after = left.1.min(most);
         let (starts, step) = match how {
             Padding::Edge => ([0, len - 1], 0),
             Padding::Reflect => ([before, len - 2], -1),
+            Padding::Symmetric => ([before.saturating_sub(1), len - 1], -1),
             Padding::Wrap => ([most - before, len - most], 1),
         };
         // A copy of an array's own edge only changes an index, however many of them a stencil reads through.

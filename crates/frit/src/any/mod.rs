@@ -6,6 +6,7 @@ mod compact;
 mod complex;
 mod create;
 pub(crate) mod elementwise;
+mod einsum;
 mod fold;
 mod gather;
 mod histogram;
@@ -18,13 +19,17 @@ mod scatter;
 mod search;
 mod skip_nan;
 mod sort;
+mod special;
+pub(crate) mod statistics;
 mod unique;
 mod view;
 
 use std::sync::Arc;
 
 pub(crate) use assign::fitted;
-pub(crate) use create::{counting, filled};
+pub(crate) use compact::starts_of_runs;
+pub(crate) use create::{counting, filled, position_type};
+pub(crate) use reduce::{check_ordered, working_type};
 pub(crate) use gather::gather_unchecked;
 
 pub use fold::Binary;
@@ -81,7 +86,7 @@ macro_rules! for_both {
         )*}
     };
 }
-use for_both;
+pub(crate) use for_both;
 
 /// The same for what NumPy gives as a view. Nothing but a later use of the result tells the compiler `VIEW_IS_READ`, since
 /// only the methods that write are generic over it. So a write to a view that nobody reads doesn't compile.
@@ -129,8 +134,20 @@ impl AnyArray {
         node.map_or_else(|error| Self(Err(Arc::new(error))), Self::of)
     }
 
+    /// A result, or an array that carries the mistake.
+    pub(crate) fn or_mistake(result: Result<Self>) -> Self {
+        Self::new(result.and_then(Self::into_node))
+    }
+
+    /// So many elements along an axis, from `start` on, which must all exist.
+    #[track_caller]
+    pub(crate) fn part(&self, axis: usize, start: usize, count: usize) -> Self {
+        let call = crate::error::Call::new("slice");
+        Self::new(self.node().and_then(|node| view::along(node, axis, start, count, 1, call)))
+    }
+
     /// The results of one operation, which all carry its mistake if there was one.
-    fn several<const N: usize>(results: Result<[Self; N]>) -> [Self; N] {
+    pub(crate) fn several<const N: usize>(results: Result<[Self; N]>) -> [Self; N] {
         results.unwrap_or_else(|error| std::array::from_fn(|_| Self::new(Err(error.clone()))))
     }
 
@@ -157,7 +174,7 @@ impl AnyArray {
     }
 
     /// The node, which must be on the same device as another.
-    fn node_beside(&self, other: &Node, call: crate::error::Call) -> Result<&Arc<Node>> {
+    pub(crate) fn node_beside(&self, other: &Node, call: crate::error::Call) -> Result<&Arc<Node>> {
         self.node().and_then(|node| elementwise::check_devices(other, node, call).map(|()| node))
     }
 
@@ -187,7 +204,7 @@ impl AnyArray {
 }
 
 /// A node as an array, so that the call in progress can be composed of others. That call makes its own checks first.
-fn array(node: &Arc<Node>) -> AnyArray {
+pub(crate) fn array(node: &Arc<Node>) -> AnyArray {
     AnyArray(Ok(node.clone()))
 }
 

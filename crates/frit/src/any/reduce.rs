@@ -53,7 +53,7 @@ pub(super) fn reduce(
     reshaped(&reduced?, extents(axes.keep))
 }
 
-pub(super) fn check_ordered(node: &Node, call: Call) -> Result<()> {
+pub(crate) fn check_ordered(node: &Node, call: Call) -> Result<()> {
     if node.dtype.is_complex() {
         refuse!(call, Type, "complex numbers have no order (take abs or real first)");
     }
@@ -68,7 +68,7 @@ pub(super) fn check_floats(node: &Node, call: Call) -> Result<()> {
 }
 
 /// The type in which a long computation on elements of `dtype` is made: `f32` for the 16-bit floats.
-pub(super) fn working_type(dtype: DType) -> DType {
+pub(crate) fn working_type(dtype: DType) -> DType {
     if dtype.is_half() { DType::F32 } else { dtype }
 }
 

@@ -70,7 +70,8 @@ impl<'a> Skipping<'a> {
     fn zero_unless_all_nan(&self) -> Result<Arc<Node>> {
         let is_all_nan = reduce(&self.is_nan, ReduceOp::Min, &self.axes, None, self.call)?;
         let flag = cast(&is_all_nan, DType::I32, self.call)?;
-        let check = Op::Index(1, Some(Box::new(Check::OnlyNans { call: self.call })));
+        let failure = Check::Failure { call: self.call, kind: crate::Error::Shape, what: "All-NaN slice encountered" };
+        let check = Op::Index(1, Some(Box::new(failure)));
         let zeros = Node::pending(flag.queue, DType::I32, flag.shape.clone(), check, Source::Node(flag).alone())?;
         cast(&zeros, DType::I64, self.call)
     }

@@ -8,6 +8,7 @@ pub mod compiled;
 mod computation;
 mod direct;
 mod interpreter;
+pub mod library;
 mod scalar;
 mod sharing;
 pub mod small;

@@ -20,8 +20,8 @@ use crate::{Error, Result};
 pub(crate) enum Check {
     /// It is one of the user's.
     Index { call: Call, axis: usize, shape: Dims, is_signed: bool },
-    /// It stands for a reduction that found only NaNs, and so has no position to give.
-    OnlyNans { call: Call },
+    /// It is a flag that an operation has no result, which is checked as an index into one element.
+    Failure { call: Call, kind: fn(String) -> Error, what: &'static str },
 }
 
 impl Check {
@@ -34,7 +34,7 @@ impl Check {
                     format_args!("index {index} is out of range for axis {axis} of the shape {shape:?}"),
                 )
             }
-            Self::OnlyNans { call } => call.error(Error::Shape, format_args!("All-NaN slice encountered")),
+            Self::Failure { call, kind, what } => call.error(kind, format_args!("{what}")),
         })
     }
 }

@@ -59,6 +59,7 @@ pub(crate) struct Queue {
     clock: AtomicU64,
     budget: budget::Budget,
     pub ended_loans: loans::EndedLoans,
+    pub tables: crate::fourier::Tables,
     evaluator: Mutex<Evaluator>,
 }
 
@@ -114,6 +115,7 @@ impl Queue {
                 clock: 0.into(),
                 budget: Default::default(),
                 ended_loans: Default::default(),
+                tables: Default::default(),
                 evaluator: evaluator.into(),
             }));
             queues.push(queue);

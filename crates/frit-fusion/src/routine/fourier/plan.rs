@@ -35,7 +35,7 @@ pub(super) struct Pass {
 }
 
 /// `exp(-2πi k / n)`. The angle is reduced exactly, so that the error is that of one sine.
-pub(super) fn root(k: usize, n: usize) -> [f64; 2] {
+pub fn root(k: usize, n: usize) -> [f64; 2] {
     let (n, eighths) = (n as u128, 8 * (k % n) as u128);
     let (octant, rest) = (eighths / n, eighths % n);
     let rest = if octant % 2 == 0 { rest } else { n - rest };
