@@ -227,13 +227,13 @@ def erfinv_fit(form: Format) -> Fit:
 
     return Fit(
         "ERFINV",
-        "`g`, where `erfinv(x) = x (√π / 2 + t g)` and `t = sqrt(1 - log(1 - x²)) - 1`",
-        lambda t: (slope(t) - mp.sqrt(mp.pi) / 2) / t,
-        (0, form.choose(3.13, 5.1)),
+        "`g` in `t - 3/2`, where `erfinv(x) = x (√π / 2 + t g)` and `t = sqrt(1 - log(1 - x²)) - 1`",
+        lambda u: (slope(u + 1.5) - mp.sqrt(mp.pi) / 2) / (u + 1.5),
+        (-1.5, form.choose(1.63, 3.6)),
         [],
-        form.choose(5, 15),
+        form.choose(6, 15),
         form.choose(5, 14),
-        lambda t: t / slope(t),
+        lambda u: (u + 1.5) / slope(u + 1.5),
     )
 
 

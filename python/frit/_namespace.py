@@ -11,7 +11,11 @@ from typing import Any
 import numpy as np
 
 from . import _dask, _iterators
+from ._convert import asarray, together
+from ._dtypes import WEAK_TYPES, UnsupportedError, in_type, result_type
+from ._frit import ndarray
 from ._function import Function, in_numpy
+from ._joining import concatenate
 from ._ufunc import ufunc_of
 
 # Functions of settings and of types, which are the same with or without frit.
@@ -26,12 +30,32 @@ _GRIDS = ("c_", "mgrid", "ogrid", "r_")
 _ITERATORS = ("nditer", "nested_iters")
 
 
+def _parts(key: Any) -> list[Any]:
+    """The arrays in a key of `r_` or `c_`, in their common type."""
+    items = key if type(key) is tuple else (key,)
+    if not any(type(item) is ndarray for item in items):
+        raise UnsupportedError(key)
+    arrays = together(*items)
+    dtype = result_type(*(item if type(item) in WEAK_TYPES else x for item, x in zip(items, arrays, strict=True)))
+    pairs = zip(items, arrays, strict=True)
+    return [asarray(item, dtype, device=x.device) if type(item) in WEAK_TYPES else in_type(x, dtype) for item, x in pairs]
+
+
+def _end_to_end(key: Any) -> ndarray:
+    return concatenate([x if x.ndim else x[None] for x in _parts(key)])
+
+
+def _side_by_side(key: Any) -> ndarray:
+    return concatenate([x if x.ndim > 1 else x.reshape(-1, 1) for x in _parts(key)], -1)
+
+
 class _Grid:
     """One of NumPy's objects that make arrays by indexing, such as `mgrid`."""
 
     def __init__(self, name: str) -> None:
         self._theirs = getattr(np, name)
-        self._make = Function(f"numpy.{name}", self._theirs.__getitem__)
+        ours = {"c_": _side_by_side, "r_": _end_to_end}.get(name)
+        self._make = Function(f"numpy.{name}", self._theirs.__getitem__, ours)
         self.__doc__ = self._theirs.__doc__
 
     def __getitem__(self, key: Any) -> Any:

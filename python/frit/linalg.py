@@ -143,7 +143,7 @@ def inv(a: ArrayLike) -> ndarray:
     return _of_one(_frit.inv, a)
 
 
-@beside_lapack()
+@beside_lapack(least_stacked=1)
 def det(a: ArrayLike) -> ndarray:
     """The determinants."""
     return _of_one(_frit.det, a)
@@ -177,7 +177,7 @@ def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:  # noqa: N803
     return EighResult(*_several(_frit.eigh, _lower(a, UPLO)))
 
 
-@beside_lapack()
+@beside_lapack(least_stacked=1)
 def eigvalsh(a: ArrayLike, UPLO: str = "L") -> ndarray:  # noqa: N803
     """Only the values of `eigh`."""
     return _of_one(_frit.eigvalsh, _lower(a, UPLO))
@@ -199,7 +199,7 @@ def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermi
     return SVDResult(*_several(_frit.svd, _whole(a, hermitian), fold.flag(full_matrices)))
 
 
-@beside_lapack()
+@beside_lapack(least_stacked=1)
 def svdvals(x: ArrayLike, /) -> ndarray:
     """Only the values of `svd`."""
     return _of_one(_frit.svdvals, x)

@@ -259,14 +259,16 @@ impl Array {
 
     #[cold]
     fn uploaded(&self, py: Python<'_>, value: &AnyArray) -> PyResult<AnyArray> {
-        let uploads = self.with_cell(py, |cell, _| {
-            cell.ties_mut().uploads += 1;
-            cell.ties_mut().uploads
+        let (mirrored, is_second) = self.with_cell(py, |cell, view| {
+            let before = cell.ties_mut().uploads;
+            let mirrored = cell.mirrored(&self.device).map(|whole| shown(&whole, view));
+            cell.ties_mut().uploads += usize::from(mirrored.is_none());
+            (mirrored, before == 1 && cell.ties_mut().uploads == 2)
         });
-        if uploads == 2 {
+        if is_second {
             fallback::tell(py, "warn_of_uploads", (self.device.name(),))?;
         }
-        Ok(value.to_device(&self.device))
+        Ok(mirrored.unwrap_or_else(|| value.to_device(&self.device)))
     }
 
     #[inline]

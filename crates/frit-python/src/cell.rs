@@ -51,10 +51,17 @@ pub struct Ties {
     pub bound_for: Option<frit::Device>,
     /// How often the memory has been copied there for an operation.
     pub uploads: usize,
+    pub mirror: Option<Mirror>,
     pub is_read_only: bool,
     /// A loan for the cell's whole life, since a bare address has been given out.
     pub pin: Option<Loan>,
     pub copies: Vec<WatchedCopy>,
+}
+
+/// A copy on the GPU of small memory that has to stay on the host. It serves for as long as the bytes are what they were.
+pub struct Mirror {
+    bytes: Vec<u8>,
+    value: AnyArray,
 }
 
 /// A locked cell. A thread holds one at a time, and runs no Python code meanwhile but a signal's handler.
@@ -130,6 +137,25 @@ impl Contents {
         self.ties.as_ref().is_some_and(|ties| ties.bound_for.is_some())
     }
 
+    /// The whole value on a GPU, if it is small and is being used again. Each copy counts as an upload.
+    pub fn mirrored(&mut self, device: &frit::Device) -> Option<AnyArray> {
+        /// Comparing so many takes about as long as a few launches.
+        const MOST_BYTES: usize = 4 << 20;
+        let ties = self.ties.as_mut().filter(|ties| ties.uploads > 0)?;
+        let len = Some(self.value.size().ok()? * self.value.dtype().ok()?.size()).filter(|&len| len <= MOST_BYTES)?;
+        let address = std::ptr::with_exposed_provenance(embedding::small::address(&self.value)?);
+        // SAFETY: the value keeps its elements there. A thread that changes them meanwhile races with us as it would with NumPy.
+        let bytes: &[u8] = unsafe { std::slice::from_raw_parts(address, len) };
+        if ties.mirror.as_ref().is_none_or(|mirror| mirror.bytes != bytes) {
+            ties.uploads += usize::from(ties.mirror.is_some());
+            let bytes = bytes.to_vec();
+            let shape: Vec<isize> = self.value.shape().ok()?.into_iter().map(usize::cast_signed).collect();
+            let value = embedding::from_bytes(&bytes, &shape, self.value.dtype().ok()?, device).ok()?;
+            ties.mirror = Some(Mirror { bytes, value });
+        }
+        ties.mirror.as_ref().map(|mirror| mirror.value.clone())
+    }
+
     /// Adopts NumPy's memory once nothing else refers to it, and then moves it to the arrays' device.
     #[cold]
     fn claim_if_alone(&mut self, py: Python<'_>) {
@@ -145,6 +171,7 @@ impl Contents {
             if moved.size().is_ok() {
                 self.value = moved;
                 ties.bound_for = None;
+                ties.mirror = None;
             }
         }
         let Ties { source, bound_for, is_read_only, pin, copies, .. } = &**ties;

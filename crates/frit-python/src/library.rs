@@ -39,6 +39,13 @@ pub fn padding(name: &str) -> PyResult<Padding> {
 /// The sizes, the elements before the middle, and the border.
 type Window = (Vec<usize>, Vec<usize>, Outside);
 
+/// The operand of sums, which are as precise as their result.
+fn for_sums(x: &AnyArray, dtype: frit::DType) -> PyResult<AnyArray> {
+    let own = x.dtype().or_raise()?;
+    let is_wider = own.real().is_float() && dtype.real().size() > own.real().size() && dtype.parts() == own.parts();
+    Ok(if is_wider && dtype.real().is_float() { x.cast(dtype) } else { frit::embedding::alias(x) })
+}
+
 fn footprint((sizes, before, Outside(border)): Window) -> Footprint {
     Footprint { sizes, before, border }
 }
@@ -49,6 +56,12 @@ fn decided<const N: usize>(results: [AnyArray; N]) -> PyResult<Vec<Array>> {
         frit::eval(&results).and_then(|()| results[0].check()).or_raise()?;
     }
     results.into_iter().map(Array::result).collect()
+}
+
+/// A factorisation that can't fail. A GPU's goes where it is quickest, which a recipe on placeholders couldn't.
+fn placed(a: &Value) -> PyResult<&AnyArray> {
+    let is_recorded = frit::embedding::small::is_traced(a) && !frit::embedding::is_host(&a.device().or_raise()?);
+    if is_recorded { Err(crate::error::unsupported("recipe")) } else { Ok(a) }
 }
 
 fn only(result: AnyArray) -> PyResult<Array> {
@@ -165,11 +178,11 @@ functions! {
     }
 
     fn det(a: Value) -> Array {
-        Array::result(linalg::det(&*a))
+        Array::result(linalg::det(placed(&a)?))
     }
 
     fn slogdet(a: Value) -> [Array; 2] {
-        let (sign, logarithm) = linalg::slogdet(&*a);
+        let (sign, logarithm) = linalg::slogdet(placed(&a)?);
         Ok([Array::result(sign)?, Array::result(logarithm)?])
     }
 
@@ -178,12 +191,12 @@ functions! {
     }
 
     fn qr(a: Value, is_full: bool) -> Vec<Array> {
-        let linalg::Qr { q, r } = linalg::qr(&*a, columns(is_full));
+        let linalg::Qr { q, r } = linalg::qr(placed(&a)?, columns(is_full));
         several([q, r])
     }
 
     fn triangle_of_qr(a: Value) -> Array {
-        Array::new(library::triangle_of_qr(&a).or_raise()?)
+        Array::new(library::triangle_of_qr(placed(&a)?).or_raise()?)
     }
 
     fn eigh(a: Value) -> Vec<Array> {
@@ -302,7 +315,7 @@ functions! {
     }
 
     fn weighted_filter(x: Value, window: Window, weights: Vec<f64>, is_line: bool, code: usize) -> Array {
-        Array::new(library::stored(&footprint(window).weighted(&x, &weights, is_line).or_raise()?, of_code(code)?))
+        Array::new(library::stored(&footprint(window).weighted(&for_sums(&x, of_code(code)?)?, &weights, is_line).or_raise()?, of_code(code)?))
     }
 
     fn folding_filter(x: Value, window: Window, name: &str, code: usize) -> Array {
@@ -312,7 +325,7 @@ functions! {
             "max" => Fold::Greatest,
             _ => return Err(unknown(name)),
         };
-        Array::new(library::stored(&footprint(window).folded(&x, fold).or_raise()?, of_code(code)?))
+        Array::new(library::stored(&footprint(window).folded(&for_sums(&x, of_code(code)?)?, fold).or_raise()?, of_code(code)?))
     }
 
     fn ranking_filter(x: Value, window: Window, chosen: Vec<bool>, rank: usize, code: usize) -> Array {
@@ -321,6 +334,6 @@ functions! {
 
     fn interpolate(x: Value, coordinates: Value, is_linear: bool, outside: Outside, code: usize) -> Array {
         let how = if is_linear { Interpolation::Linear } else { Interpolation::Nearest };
-        Array::new(library::interpolate(&x, &coordinates, how, outside.0, of_code(code)?).or_raise()?)
+        Array::new(library::interpolate(&for_sums(&x, of_code(code)?)?, &coordinates, how, outside.0, of_code(code)?).or_raise()?)
     }
 }

@@ -23,10 +23,7 @@ const RUN: u32 = 4;
 pub(super) struct Tiles {
     dtype: DType,
     /// The rows, and the columns, of a work-item.
-    shares: [u32; 2],
-    slab: u32,
-    copies: u32,
-    blocked: bool,
+    share: u32,
     /// Those of them that lie side by side.
     run: u32,
     /// For each factor, whether its elements follow each other along the depth.
@@ -93,15 +90,14 @@ impl Launches<'_> {
         let Extents { batch, rows, depth, columns } = extents;
         let dtype = result.dtype;
         let items: usize = 1 << (self.geometry.group.ilog2() / 2);
-        let groups = |shares: [usize; 2]| [rows.div_ceil(items * shares[0]), columns.div_ceil(items * shares[1])];
-        let fills_device = batch * groups([8; 2])[0] * groups([8; 2])[1] >= self.device.compute_units as usize;
+        let groups = |share: usize| [rows, columns].map(|extent| extent.div_ceil(items * share));
+        let fills_device = batch * groups(8)[0] * groups(8)[1] >= self.device.compute_units as usize;
         let is_large = fills_device && rows.at_most(columns) > 4 * items && dtype.size() < 8;
-        let x: Vec<usize> = std::env::var("FRIT_X").unwrap_or("8,8,8,1,0".into()).split(',').map(|x| x.parse().unwrap()).collect();
-        let share = if is_large { [x[0], x[1]] } else { [4; 2] };
+        let share = if is_large { 8 } else { 4 };
         let run = RUN * 32 / Type::of(dtype).bits();
         let [down, across] = groups(share);
         let [left, right] = strides;
-        let tiles = Tiles { dtype, shares: share.map(|x| x as u32), slab: x[2] as u32, copies: x[3] as u32, blocked: x[4] == 1, run, is_deep: [left[2] == 1, right[2] != 1] };
+        let tiles = Tiles { dtype, share: share as u32, run, is_deep: [left[2] == 1, right[2] != 1] };
         let scalars = [
             down,
             across,
@@ -136,42 +132,35 @@ impl Tiles {
         let ty = Type::of(self.dtype);
         let [down, across, depth] = w.arguments();
         let items = w.geometry.group.isqrt();
-        let slab_depth = self.slab;
-        let pitches = self.shares.map(|share| items * share + RUN);
+        let side = items * self.share;
+        let pitch = w.int(items * self.share + RUN);
         let split = |x, size: u32| (b.shr(x, w.int(size.ilog2())), b.and(x, w.int(size - 1)));
         let (rest, column) = w.divide(w.group_id(), across);
         let (matrix, row) = w.divide(rest, down);
         let factors = [(0, row), (1, column)].map(|(position, nth)| {
-            let side = items * self.shares[position];
             let is_deep = self.is_deep[position];
             let [lines, matrix_stride, stride] = w.arguments();
             let first = b.mul(nth, w.int(side));
             let (across, step) = if is_deep { (stride, w.int(1)) } else { (w.int(1), stride) };
             let element = |done: u32| {
-                let (slow, fast) = split(b.add(w.int(done), w.local_id()), if is_deep { slab_depth } else { side });
+                let (slow, fast) = split(b.add(w.int(done), w.local_id()), if is_deep { SLAB } else { side });
                 let (line, deep) = if is_deep { (slow, fast) } else { (fast, slow) };
                 [line, deep, w.at(matrix, matrix_stride, w.at(b.add(first, line), across, b.mul(deep, step)))]
             };
-            let elements = (0..side * slab_depth).step_by(w.geometry.group as usize).map(element).collect();
+            let elements = (0..side * SLAB).step_by(w.geometry.group as usize).map(element).collect();
             let port = w.operand(position, self.dtype);
-            let slab = b.local(ty.dtype(), (side + RUN) * slab_depth * self.copies);
+            let slab = b.local(ty.dtype(), (side + RUN) * SLAB);
             Factor { port, slab, lines, first, elements, step }
         });
         let result = w.result(self.dtype);
         let own: [Value; 2] =
             if items == w.geometry.lanes { w.sub_group_and_lane() } else { split(w.local_id(), items) }.into();
-        let own = if self.blocked {
-            let (warp, lane) = split(w.local_id(), 32);
-            let (warp_row, warp_column) = split(warp, 2);
-            let (lane_row, lane_column) = split(lane, 8);
-            [w.at(warp_row, w.int(4), lane_row), w.at(warp_column, w.int(8), lane_column)]
-        } else { own };
         let line = |side: usize, nth: u32| {
             w.at(own[side], w.int(self.run), w.int(nth / self.run * self.run * items + nth % self.run))
         };
 
         let elements =
-            || factors.iter().zip(pitches).flat_map(|(factor, pitch)| factor.elements.iter().map(move |element| (factor, pitch, element)));
+            || factors.iter().flat_map(|factor| factor.elements.iter().map(move |element| (factor, element)));
         let fetch = |start: Value| {
             factors.iter().enumerate().flat_map(move |(position, factor)| {
                 let site = |&[line, deep, index]: &[Value; 3]| {
@@ -185,35 +174,31 @@ impl Tiles {
                 factor.port.load_or_zero(w, &sites)
             })
         };
-        let count = (self.shares[0] * self.shares[1]) as usize;
+        let count = (self.share * self.share) as usize;
         let initial: Values = std::iter::repeat_n(b.constant(ty, 0), count).chain(fetch(w.int(0))).collect();
-        let state = b.for_loop([w.int(0), depth, w.int(slab_depth)], &initial, |start, state| {
-            let copy = b.and(start, w.int((self.copies - 1) * slab_depth));
-            for ((factor, pitch, &[line, deep, _]), &value) in elements().zip(&state[count..]) {
-                b.store(factor.slab, w.at(copy, w.int(pitch), w.at(deep, w.int(pitch), line)), None, value);
+        let state = b.for_loop([w.int(0), depth, w.int(SLAB)], &initial, |start, state| {
+            for ((factor, &[line, deep, _]), &value) in elements().zip(&state[count..]) {
+                b.store(factor.slab, w.at(deep, pitch, line), None, value);
             }
             b.barrier();
-            let next: Values = fetch(b.add(start, w.int(slab_depth))).collect();
-            let sums = (0..slab_depth).fold(state[..count].to_vec(), |sums, deep| {
+            let next: Values = fetch(b.add(start, w.int(SLAB))).collect();
+            let sums = (0..SLAB).fold(state[..count].to_vec(), |sums, deep| {
                 let [left, right] = [0, 1].map(|side| -> Values {
-                    let first = w.at(copy, w.int(pitches[side]), line(side, 0));
-                    let index = |nth: u32| b.add(first, w.int(deep * pitches[side] + nth * items));
+                    let index = |nth| w.at(w.int(deep), pitch, line(side, nth));
                     let load = |nth| b.load_run(factors[side].slab, index(nth), None, self.run as usize);
-                    (0..self.shares[side]).step_by(self.run as usize).flat_map(load).collect()
+                    (0..self.share).step_by(self.run as usize).flat_map(load).collect()
                 });
                 let pairs = left.iter().flat_map(|&x| right.iter().map(move |&y| (x, y)));
                 pairs.zip(sums).map(|((x, y), sum)| multiply_add(b, x, y, sum)).collect()
             });
-            if self.copies == 1 {
-                b.barrier();
-            }
+            b.barrier();
             sums.into_iter().chain(next)
         });
 
         let [left, right] = &factors;
         for (nth, &sum) in (0..).zip(&state[..count]) {
-            let row = b.add(left.first, line(0, nth / self.shares[1]));
-            let column = b.add(right.first, line(1, nth % self.shares[1]));
+            let row = b.add(left.first, line(0, nth / self.share));
+            let column = b.add(right.first, line(1, nth % self.share));
             let exists = b.and(b.lt(row, left.lines), b.lt(column, right.lines));
             let index = w.at(w.at(matrix, left.lines, row), right.lines, column);
             let site = Site { coordinates: [matrix, row, column], index, mask: Some(exists) };

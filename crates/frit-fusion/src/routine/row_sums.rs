@@ -47,7 +47,9 @@ impl Kernel<'_> {
     /// An index from memory, which can't lead outside anything whatever it is.
     fn bounded(&self, memory: MemoryId, index: Value, most: Value) -> Value {
         let b = &self.w.b;
-        b.min(b.max(self.w.index(b.load(memory, index, None)), self.w.int(0)), most)
+        let ty = b.type_of(most);
+        let [loaded, most] = [self.w.index(b.load(memory, index, None)), most].map(|x| b.bitcast(ty.unsigned(), x));
+        b.bitcast(ty, b.min(loaded, most))
     }
 
     fn start(&self, row: Value) -> Value {

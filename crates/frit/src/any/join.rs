@@ -51,6 +51,23 @@ fn overlaid(base: Arc<Node>, part: &Arc<Node>, start: Dims, is_fused: bool) -> R
     Node::pending(queue, dtype, shape, op, [base, part.clone()].into_iter().map(Source::Node).collect())
 }
 
+/// The same array, which is stored before it is read. Its rows don't lie a large power of two apart, where many of them would
+/// compete for the same sets of a cache.
+pub(crate) fn in_memory(x: &AnyArray) -> Result<AnyArray> {
+    const LINE_BYTES: usize = 64;
+    let node = x.node()?;
+    let mut shape = node.shape.clone();
+    let Some(len) = shape.pop().filter(|_| node.size() > 0) else { return Ok(x.clone()) };
+    let is_crowded = !shape.is_empty() && (len * node.dtype.size()).is_multiple_of(8 * LINE_BYTES);
+    let mut widths = vec![(0, 0); shape.len()];
+    widths.push((0, if is_crowded { LINE_BYTES / node.dtype.size() } else { 0 }));
+    let wide = x.pad(widths, Argument::Scalar(Scalar::zero_or_one(node.dtype, false))).into_node()?;
+    let blank = filled(node.queue, wide.shape.clone(), Scalar::zero_or_one(node.dtype, false))?;
+    let op = Op::Update(Box::new(Window::whole(&wide.shape)));
+    let stored = Node::pending(node.queue, node.dtype, wide.shape.clone(), op, [blank, wide].into_iter().map(Source::Node).collect());
+    Ok(AnyArray::new(stored).part(shape.len(), 0, len))
+}
+
 /// Stores the small parts that have long graphs. Those often overlap, as the states of a loop do, and are then far
 /// quicker to compute together than one write at a time. A failure is left to the read of the join.
 fn compute_small_parts(parts: &[Arc<Node>]) {

@@ -30,6 +30,7 @@ pub(crate) use assign::fitted;
 pub(crate) use compact::starts_of_runs;
 pub(crate) use create::{counting, filled, position_type};
 pub(crate) use reduce::{check_ordered, working_type};
+pub(crate) use join::in_memory;
 pub(crate) use gather::gather_unchecked;
 
 pub use fold::Binary;

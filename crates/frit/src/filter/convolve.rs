@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Border;
-use super::windows::{MOST_TAPS, shifted, taps};
-use crate::any::{array, for_both, working_type};
+use super::windows::{MOST_FUSED_TAPS, MOST_TAPS, shifted, taps};
+use crate::any::{array, for_both, in_memory, working_type};
 use crate::error::{Call, refuse};
 use crate::fourier::quick_length;
 use crate::graph::Node;
@@ -44,6 +44,7 @@ pub enum Method {
 fn by_sums(padded: &AnyArray, weights: &AnyArray) -> Result<AnyArray> {
     let sizes = weights.shape()?;
     let count = weights.size()?;
+    let padded = &if count > MOST_FUSED_TAPS { in_memory(padded)? } else { padded.clone() };
     if count > MOST_TAPS {
         let axes: Vec<isize> = (-(sizes.len() as isize)..0).collect();
         return Ok((padded.sliding_windows(&sizes) * weights).sum(axes));
@@ -74,9 +75,8 @@ fn prefers_transforms(x: &AnyArray, padded: &Node, weights: &AnyArray) -> Result
     let results: usize = extents.iter().zip(&sizes).map(|(extent, size)| extent + 1 - size).chain(batch.iter().copied()).product();
     let cost = TRANSFORM_COST * extents.iter().product::<usize>().max(2).ilog2() as usize;
     let is_quicker = results.saturating_mul(weights.size()?) > padded.size().saturating_mul(cost).saturating_add(LEAST_TRANSFORM_COST);
-    let can_be_read = !padded.is_traced() && !weights.node()?.is_traced();
     let is_finite = || (x.is_finite().all(..) & weights.is_finite().all(..)).typed().item();
-    Ok(is_quicker && can_be_read && padded.dtype.real().is_float() && is_finite()?)
+    Ok(is_quicker && padded.dtype.real().is_float() && is_finite()?)
 }
 
 /// The sums of the weights times each window of the last axes. The weights aren't conjugated.
@@ -116,7 +116,8 @@ pub fn correlated(x: &AnyArray, weights: &AnyArray, mode: Mode, method: Method, 
 }
 
 fn applied(node: &Arc<Node>, weights: &AnyArray, mode: Mode, call: Call) -> Result<Arc<Node>> {
-    correlated(&array(node), weights, mode, Method::Quickest, call)?.into_node()
+    let method = if node.is_traced() || weights.node()?.is_traced() { Method::Sums } else { Method::Quickest };
+    correlated(&array(node), weights, mode, method, call)?.into_node()
 }
 
 for_both! { impl<T: Numeric> {

@@ -2,12 +2,16 @@
 
 use super::convolve::{Method, correlated};
 use super::{Border, Mode, network};
-use crate::any::working_type;
+use crate::any::{in_memory, working_type};
 use crate::error::{Call, refuse};
 use crate::{AnyArray, Array, DType, Result};
 
-/// Up to so many weights are a stencil, with a load for each. More are a loop.
-pub(super) const MOST_TAPS: usize = 129;
+/// Up to so many weights fuse with the border and with what comes before them. More read an array in memory.
+pub(super) const MOST_FUSED_TAPS: usize = 12;
+/// Up to so many are a stencil, with a load for each. More are a loop.
+pub(super) const MOST_TAPS: usize = 49;
+/// For integers the order of a sum shows, so the stencil goes on up to so many.
+const MOST_TAPS_IN_ORDER: usize = 257;
 /// Up to so many elements of a window are folded one by one. A longer one is made of the folds of shorter runs.
 const MOST_FOLDED: usize = 24;
 /// Up to so many are ranked in registers.
@@ -118,12 +122,14 @@ impl Footprint {
         let padded = self.padded_for_sums(x, call)?;
         let dtype = padded.dtype()?;
         let is_used = |nth: &usize| is_line || weights[*nth].abs() > f64::EPSILON || weights[*nth].is_nan();
+        let used = (0..weights.len()).filter(is_used).count();
         if x.size()? == 0 {
             return Ok(x.cast(dtype));
-        } else if (0..weights.len()).filter(is_used).count() > MOST_TAPS {
+        } else if used > if x.dtype()?.is_integer() || used < weights.len() { MOST_TAPS_IN_ORDER } else { MOST_TAPS } {
             let weights = AnyArray::from(Array::from_slice(weights, &self.sizes, &crate::Device::host()?)).cast(dtype);
             return correlated(&padded, &weights.to_device(&x.device()?), Mode::Valid, Method::Sums, call);
         }
+        let padded = if used > MOST_FUSED_TAPS { in_memory(&padded)? } else { padded };
         let taps: Vec<_> = taps(&self.sizes).collect();
         let at = |nth: usize| shifted(&padded, &self.sizes, &taps[nth]);
         let term = |nth: usize| at(nth) * weights[nth];

@@ -186,7 +186,9 @@ impl Pattern {
         }
         let dtype = if node.dtype == DType::Bool { DType::I64 } else { working_type(node.dtype) };
         let matrix = x.clone().reshape((self.shape[1], node.shape.get(1).copied().unwrap_or(1)));
-        let terms = values.cast(dtype).expand_dims(1) * matrix.pick(&self.columns, 0, call).cast(dtype);
+        // Without a sign, an index needn't be tested for counting from the end.
+        let columns = self.columns.cast(if self.columns.dtype()? == DType::I32 { DType::U32 } else { DType::U64 });
+        let terms = values.cast(dtype).expand_dims(1) * matrix.pick(&columns, 0, call).cast(dtype);
         Ok(self.row_sums(terms, call)?.cast(node.dtype).reshape([&self.shape[..1], &node.shape[1..]].concat()))
     }
 

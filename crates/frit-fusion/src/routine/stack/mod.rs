@@ -85,7 +85,7 @@ impl Turn<'_> {
     fn read(&self, operand: Port, columns: usize, row: Value, column: Value) -> Number {
         let w = self.space.w;
         let index = w.at(w.at(self.number, w.int(columns as i64), column), w.int(self.job.rows as i64), row);
-        let site = Site { coordinates: [self.number, column, row], index, mask: None };
+        let site = Site { coordinates: [self.number, column, row], index, mask: Some(self.exists) };
         self.space.f.of_parts(&operand.load(w, &[site], Run::SINGLE)[0])
     }
 
@@ -207,8 +207,7 @@ impl Stack {
         };
         let f = Field { b, dtype };
         let space = Workspace::new(w, f, memory, room(&job));
-        // Those past the end repeat the last matrix.
-        let number = b.min(w.global_id(), b.sub(batch, w.int(1)));
+        let number = w.global_id();
         let turn = Turn { space: &space, job, number, exists: b.lt(w.global_id(), batch), result };
         let status = b.select(turn.factorise(&operands), f.float(1.0), f.float(0.0));
         turn.write(w.int(job.result_len() as i64 - 1), f.real(status));
