@@ -1,7 +1,7 @@
 """Times transforms, factorisations, sparse products and filters beside SciPy and NumPy on the host, or CuPy on a GPU.
 
-usage: scientific.py DEVICE [TABLE ...]     TABLE: transforms, filtered, factorisations, stacks, product, sparse or filters
-For `product` on a GPU without cuBLAS, set FRIT_CUBLAS=off.
+usage: scientific.py DEVICE [TABLE ...]     TABLE: transforms, filtered, factorisations, stacks, product, sparse or
+filters For `product` on a GPU without cuBLAS, set FRIT_CUBLAS=off.
 """
 
 import importlib
@@ -140,7 +140,10 @@ def ratio(label: str, function: Callable[..., Any], arrays: list[Any]) -> float:
     if not errors.max() <= (1 if expected.dtype.kind == "u" else 1e-4 * abs(expected).max()):
         raise AssertionError(f"the results of {label} differ by {errors.max()}")
     wait = (lambda _: None) if ON_HOST else (lambda _: PEER.xp.cuda.Device().synchronize())
-    tasks = {"frit": frit_task(DEVICE, partial(function, frit, *ours)), "peer": (partial(function, PEER, *theirs), wait)}
+    tasks = {
+        "frit": frit_task(DEVICE, partial(function, frit, *ours)),
+        "peer": (partial(function, PEER, *theirs), wait),
+    }
     times = medians(tasks, settle=ON_HOST)
     print(row(label, times["frit"] * 1e3, times["peer"] * 1e3, times["peer"] / times["frit"]), flush=True)
     return times["peer"] / times["frit"]

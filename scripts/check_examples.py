@@ -9,6 +9,7 @@ import subprocess
 import zlib
 from pathlib import Path
 
+import frit
 import numpy as np
 import pytest
 import skimage.data
@@ -42,7 +43,7 @@ def run(programs, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("name", ["edges", "options", "heat"])
+@pytest.mark.parametrize("name", ["edges", "options", "heat", "unmixing"])
 def test_help_and_bad_settings(run, name):
     assert f"Usage: {name}" in run(name, "--help")
     run(name, "--fast", refused=["--fast"])
@@ -293,6 +294,19 @@ def test_heat_refuses_bad_arguments(run):
     run("heat", "--size", "1000000", "--steps", "1", refused=["out of memory"])
     run("heat", "heat.txt", refused=["heat.txt", ".png"])
     run("heat", "nowhere/heat.png", "--steps", "1", refused=["nowhere/heat.png", "No such file"])
+
+
+@pytest.mark.parametrize("size", [48, 37])
+def test_unmixing_against_numpy(run, size):
+    run("unmixing", "--size", str(size), "--steps", "100")
+    u = 0.2 * (frit.random.Fused(1).random((size, size), np.float32).to_numpy().astype(float) - 0.5)
+    squares = (2 * np.pi * np.fft.fftfreq(size)) ** 2
+    laplacian = -(squares[:, None] + squares)
+    for _ in range(100):
+        u = np.fft.ifft2((np.fft.fft2(u) + 0.5 * laplacian * np.fft.fft2(u**3 - u)) / (1 + 0.5 * laplacian**2)).real
+    assert u.std() > 0.5
+    share = np.clip(0.5 * u[..., None] + 0.5, 0, 1)
+    assert_within_one_level("unmixing.png", np.round([20, 40, 90] + share * [230, 150, -20]))
 
 
 def test_the_readmes_program_runs_as_an_outside_crate(tmp_path):

@@ -71,12 +71,14 @@ def described(path, item):
 
 
 def python():
-    for module in (frit, frit.linalg, frit.random):
+    for module in (frit, frit.fft, frit.linalg, frit.random):
         # NumPy's names and signatures are its own, and differ between its releases.
         for name in set(module.__all__) - set(
             importlib.import_module(module.__name__.replace("frit", "numpy")).__all__
         ):
             yield from described(f"{module.__name__}.{name}", getattr(module, name))
+    for module in (frit.ndimage, frit.signal, frit.sparse, frit.special):
+        yield from (f"{module.__name__}.{name}" for name in module.__all__)
     for kind in (frit.ndarray, frit.Device, frit.random.Fused):
         for name, member in vars(kind).items():
             if hasattr(numpy.ndarray, name) and kind is frit.ndarray:

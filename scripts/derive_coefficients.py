@@ -227,8 +227,8 @@ def erfinv_fit(form: Format) -> Fit:
 
     return Fit(
         "ERFINV",
-        "`g` in `t - 3/2`, where `erfinv(x) = x (√π / 2 + t g)` and `t = sqrt(1 - log(1 - x²)) - 1`",
-        lambda u: (slope(u + 1.5) - mp.sqrt(mp.pi) / 2) / (u + 1.5),
+        "`g` in `t - 3/2`, where `erfinv(x) = x (√π / 2 + t + t g)` and `t = sqrt(1 - log(1 - x²)) - 1`",
+        lambda u: (slope(u + 1.5) - mp.sqrt(mp.pi) / 2) / (u + 1.5) - 1,
         (-1.5, form.choose(1.63, 3.6)),
         [],
         form.choose(6, 15),

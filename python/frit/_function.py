@@ -139,7 +139,8 @@ def like_numpy(ours: Callable[P, R]) -> Callable[P, R]:
 
 
 def beside_lapack(least_stacked: int = _frit.LEAST_STACKED) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """`like_numpy` for a factorisation. On the host it takes only small matrices, from so many on, and leaves the rest to NumPy."""
+    """`like_numpy` for a factorisation. On the host it takes only small matrices, from so many on, and leaves the rest
+    to NumPy."""
 
     def public(ours: Callable[P, R]) -> Callable[P, R]:
         return cast(Callable[P, R], beside(ours, getattr(np.linalg, ours.__name__), "frit.linalg", least_stacked))

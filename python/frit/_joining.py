@@ -15,7 +15,6 @@ from ._layout import in_order, is_column_major, joined_like, like
 from ._views import Axes, Shape, atleast_1d, atleast_2d, atleast_3d, expand_dims, extents, integer, ravel, reshape
 
 
-
 def _alike(arrays: Iterable[ArrayLike], dtype: DType = None) -> list[ndarray]:
     if type(arrays) not in (list, tuple, ndarray, np.ndarray):
         raise UnsupportedError(type(arrays))

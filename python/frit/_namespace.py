@@ -38,7 +38,9 @@ def _parts(key: Any) -> list[Any]:
     arrays = together(*items)
     dtype = result_type(*(item if type(item) in WEAK_TYPES else x for item, x in zip(items, arrays, strict=True)))
     pairs = zip(items, arrays, strict=True)
-    return [asarray(item, dtype, device=x.device) if type(item) in WEAK_TYPES else in_type(x, dtype) for item, x in pairs]
+    return [
+        asarray(item, dtype, device=x.device) if type(item) in WEAK_TYPES else in_type(x, dtype) for item, x in pairs
+    ]
 
 
 def _end_to_end(key: Any) -> ndarray:

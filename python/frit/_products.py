@@ -23,9 +23,7 @@ from ._views import (
     moveaxis,
     ravel,
     reshape,
-    sliding_window_view,
     squeeze,
-    transpose,
     viewable,
     viewed_by,
 )

@@ -17,7 +17,12 @@ from ._function import Function, in_numpy
 from ._inspection import API_VERSIONS
 from ._ufunc import Ufunc, ufunc, ufunc_of
 
-_MODULES = {"numpy": "frit", "numpy.fft": "frit.fft", "numpy.linalg": "frit.linalg", "numpy.lib.stride_tricks": "frit._views"}
+_MODULES = {
+    "numpy": "frit",
+    "numpy.fft": "frit.fft",
+    "numpy.linalg": "frit.linalg",
+    "numpy.lib.stride_tricks": "frit._views",
+}
 # The functions that `like=` may reach, and that take a device.
 _CREATORS = frozenset(
     ["arange", "array", "asanyarray", "asarray", "empty", "eye", "fromfunction", "full", "identity", "ones", "zeros"]

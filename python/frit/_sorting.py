@@ -1,6 +1,5 @@
 """Sorts, searches, sets, and order statistics."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from ._frit import ndarray
 from ._function import frits_own, like_numpy
 from ._joining import concatenate
 from ._layout import in_order, like
-from ._views import Axes, atleast_1d, expand_dims, extents, integer, moveaxis, ravel, reshape
+from ._views import Axes, atleast_1d, extents, integer, ravel, reshape
 
 
 class UniqueAllResult(NamedTuple):

@@ -1,6 +1,7 @@
 """Linear algebra: all of `numpy.linalg`, on stacks of matrices too.
 
-On the host, NumPy's own LAPACK factorises all but small matrices, in the same memory. `eig` and `eigvals` always run in NumPy.
+On the host, NumPy's own LAPACK factorises all but small matrices, in the same memory. `eig` and `eigvals` always run in
+NumPy.
 """
 
 import itertools
@@ -172,13 +173,13 @@ def qr(a: ArrayLike, mode: str = "reduced") -> QRResult | ndarray:
 
 
 @beside_lapack()
-def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:  # noqa: N803
+def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
     """The ascending eigenvalues of Hermitian matrices, and their eigenvectors as columns."""
     return EighResult(*_several(_frit.eigh, _lower(a, UPLO)))
 
 
 @beside_lapack(least_stacked=1)
-def eigvalsh(a: ArrayLike, UPLO: str = "L") -> ndarray:  # noqa: N803
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> ndarray:
     """Only the values of `eigh`."""
     return _of_one(_frit.eigvalsh, _lower(a, UPLO))
 
@@ -222,7 +223,7 @@ def pinv(a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any 
 
 
 @beside_lapack()
-def matrix_rank(A: ArrayLike, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> ndarray:  # noqa: N803
+def matrix_rank(A: ArrayLike, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> ndarray:
     """The number of singular values that are over `tol`, or over `rtol` times the greatest."""
     if (x := _whole(A, hermitian)).ndim < 2 or x.size == 0 or (tol is not None and rtol is not None):
         raise UnsupportedError(x.shape)

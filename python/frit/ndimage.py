@@ -166,7 +166,8 @@ def convolve(
 
 
 def _bell(sigma: float, order: int, truncate: float, radius: int | None) -> list[float]:
-    """A Gaussian's weights, or its derivative's. NumPy's own sums and exponentials give SciPy's bits, which integers show."""
+    """A Gaussian's weights, or its derivative's. NumPy's own sums and exponentials give SciPy's bits, which integers
+    show."""
     radius = int(truncate * float(sigma) + 0.5) if radius is None else radius
     if order < 0 or not isinstance(radius, int | np.integer) or radius < 0:
         raise ValueError(f"the order and the radius must be integers from 0 on, not {order} and {radius}")
@@ -347,7 +348,8 @@ def map_coordinates(
     input: ArrayLike, coordinates: ArrayLike, output: Any = None, order: int = 3, mode: str = "constant",
     cval: float = 0.0, prefilter: bool = True,
 ) -> Any:
-    """The array's values at points whose coordinates lie along the first axis: the nearest (`order=0`), or linearly (1)."""
+    """The array's values at points whose coordinates lie along the first axis: the nearest (`order=0`), or linearly
+    (1)."""
     if order not in (0, 1):
         raise NotImplementedError(f"frit has the orders 0 and 1, not {order}; pass order=1, or call scipy.ndimage")
     x, dtype = _prepared(input if type(input) is ndarray else asarray(input, device=device_among([coordinates])), output)
@@ -356,7 +358,8 @@ def map_coordinates(
         raise RuntimeError(f"coordinates of the shape {points.shape} don't fit an array of {x.shape}")
     last = asarray(np.subtract(x.shape, 1), points.dtype, device=x.device).reshape(-1, *[1] * (points.ndim - 1))
     is_outside = (points < 0) | (points > last)
-    # Unlike the `grid-` modes these two don't interpolate across an edge: the first and the last element coincide in `wrap`.
+    # Unlike the `grid-` modes these two don't interpolate across an edge: the first and the last element coincide in
+    # `wrap`.
     if mode == "wrap":
         turned = points % where(last > 0, last, 1)
         points = where(is_outside, where((turned == 0) & (points < 0), last, turned), points)

@@ -42,11 +42,11 @@ def _read_only(x: ndarray) -> ndarray:
     return x
 
 
-class csr_array:  # noqa: N801
+class csr_array:
     """A matrix in compressed sparse rows. Its products are lazy, and fuse with the element-wise work around them.
 
-    It is made from a dense matrix, one of SciPy's, a shape, `(data, (rows, columns))` or `(data, indices, indptr)`. It always
-    copies those, and checks them. Its `data` may be written to, and its structure never changes.
+    It is made from a dense matrix, one of SciPy's, a shape, `(data, (rows, columns))` or `(data, indices, indptr)`. It
+    always copies those, and checks them. Its `data` may be written to, and its structure never changes.
     """
 
     __array_ufunc__ = None

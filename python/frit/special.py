@@ -30,7 +30,8 @@ expit.__module__ = ndtr.__module__ = __name__
 def logsumexp(
     a: ArrayLike, axis: Axes = None, b: ArrayLike = None, keepdims: bool = False, return_sign: bool = False
 ) -> Any:
-    """`log(sum(b * exp(a)))` over some axes, without overflow. With `return_sign` it is of the magnitude, and the sign follows."""
+    """`log(sum(b * exp(a)))` over some axes, without overflow. With `return_sign` it is of the magnitude, and the sign
+    follows."""
     x = _floats(a)
     if b is None and not return_sign:
         axes = fold.axes_of(x, axis)

@@ -73,7 +73,7 @@ def test_the_profile_has_a_row_for_each_line_that_made_work(run):
         for _ in range(3):
             y = np.exp(x) * 2
             print(y.sum() > 0)
-        np.fft.fft(x)
+        np.vander(x, 2)
         view = memoryview(x)
         z = x + 1
         raise SystemExit(4)
@@ -85,7 +85,7 @@ def test_the_profile_has_a_row_for_each_line_that_made_work(run):
     names = [heading[start : start + 10].strip() for start in range(0, 60, 10)]
     cells = {row[62:]: {name: row[10 * nth : 10 * nth + 10].strip() for nth, name in enumerate(names)} for row in rows}
     assert cells["timed.py:4  y = np.exp(x) * 2"]["kernels"] == cells["timed.py:5  print(y.sum() > 0)"]["kernels"] != ""
-    assert cells["timed.py:6  np.fft.fft(x)"]["fallbacks"] == "1"
+    assert cells["timed.py:6  np.vander(x, 2)"]["fallbacks"] == "1"
     assert cells["timed.py:8  z = x + 1"]["shared"] == "1"
 
 

@@ -1,42 +1,41 @@
 """What frit lacks runs in NumPy, is told when that is asked for or costs a copy, and loses no write."""
 
 import json
+import os
 import warnings
 
 import frit
 import numpy as np
 import pytest
-from comparing import assert_same
+from comparing import assert_same, run_python
 
 
 def test_a_missing_function_warns_by_its_name_at_the_callers_line(device):
     x = frit.asarray([[2.0, 0], [1, 4]], device=device)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", frit.FallbackWarning)
-        results = [frit.linalg.inv(x), np.linalg.inv(x), frit.fft.rfft(x), np.vander(x[0])]
-    names = ["numpy.linalg.inv", "numpy.linalg.inv", "numpy.fft.rfft", "numpy.vander"]
+        results = [frit.linalg.eigvals(x), np.linalg.eigvals(x), frit.unwrap(x), np.vander(x[0])]
+    names = ["numpy.linalg.eigvals", "numpy.linalg.eigvals", "numpy.unwrap", "numpy.vander"]
     assert [str(each.message).split()[0] for each in caught] == names
     assert {(each.category, each.filename) for each in caught} == {(frit.FallbackWarning, __file__)}
     assert {result.device for result in results} == {device}
-    assert_same(results[0], np.linalg.inv(x.to_numpy()))
+    assert_same(results[0], np.linalg.eigvals(x.to_numpy()))
 
 
 def test_unless_a_filter_names_the_warning_only_data_that_leaves_a_gpu_is_told(device):
     with warnings.catch_warnings(record=True) as caught:
         warnings.resetwarnings()
         warnings.simplefilter("always")
-        frit.linalg.inv(frit.eye(2, device=device))
+        frit.linalg.eigvals(frit.eye(2, device=device))
     assert len(caught) == (device != "cpu")
 
 
 @pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
 def test_the_trace_lists_fallbacks(device, tmp_path):
     frit.set_profile(trace := tmp_path / "trace.json")
-    frit.fft.fft(frit.ones(4, device=device))
+    frit.vander(frit.ones(4, device=device))
     frit.set_profile(None)
-    assert [each["name"] for each in json.loads(trace.read_text()) if each.get("cat") == "fallback"] == [
-        "numpy.fft.fft"
-    ]
+    assert [each["name"] for each in json.loads(trace.read_text()) if each.get("cat") == "fallback"] == ["numpy.vander"]
 
 
 @pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
@@ -45,7 +44,7 @@ def test_a_fallback_on_the_host_copies_nothing_even_if_an_expression_needs_the_a
     pending = x + 1
     host.reset_peak()
     before = host.stats()
-    assert frit.linalg.det(x[:4].reshape(2, 2)) == pytest.approx(-2)
+    assert frit.array_equiv(x[:2], [0, 1])
     assert (host.stats().peak_bytes, host.stats().launches) == (before.live_bytes, before.launches)
     frit.rollaxis(x, 0)[0] = 7
     assert (x[0], pending[0]) == (7, 1)
@@ -66,7 +65,7 @@ def test_missing_options_types_and_ufuncs_are_numpys():
         (lambda xp, x: xp.histogram(x.real, weights=x), "histogram"),
         (lambda xp, x: xp.modf(x.real), "modf"),
         (lambda xp, x: xp.subtract.reduce(x, initial=1), "subtract.reduce"),
-        (lambda xp, x: xp.linalg.eigh(xp.diag(x.real)).eigenvalues, "linalg.eigh"),
+        (lambda xp, x: xp.linalg.eig(xp.diag(x.real)).eigenvalues, "linalg.eig"),
     ]:
         with pytest.warns(frit.FallbackWarning, match=f"numpy.{name} ran"):
             assert_same(work(frit, x), work(np, x.to_numpy()))
@@ -174,3 +173,23 @@ def test_an_array_that_is_read_only_for_another_reason_gets_no_advice(device):
     for write in (lambda: frit.copyto(theirs, x), lambda: frit.broadcast_to(x, (2, 3)).fill(1)):
         with pytest.raises(ValueError, match=r"read-only$"):
             write()
+
+
+def test_the_concatenating_indexers_are_native(device):
+    x = frit.asarray([3, -1, 2], device=device)
+    for join in [lambda xp, x: xp.r_[0, x, [2.5]], lambda xp, x: xp.c_[x, x > 0, xp.stack([x, x], 1)]]:
+        assert_same(join(frit, x), join(np, x.to_numpy()))
+
+
+def test_a_default_gpu_uploads_a_small_shared_array_again_only_when_it_has_changed(device):
+    script = """
+        import frit, numpy, warnings
+        warnings.simplefilter("error")
+        theirs = numpy.ones(5000)
+        ours = frit.asarray(theirs)
+        assert [(ours[1:] * 2).sum().item() for _ in range(5)] == [9998] * 5
+        warnings.simplefilter("ignore")
+        theirs[7] = 2
+        print((ours[1:] * 2).sum().item())
+    """
+    assert run_python(script, env={**os.environ, "FRIT_DEVICE": device.name}).stdout == "10000.0\n"

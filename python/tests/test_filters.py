@@ -161,5 +161,7 @@ def test_the_composed_special_functions(device):
         found = getattr(frit.special, name)(frit.asarray(x, device=device), **options).to_numpy()
         np.testing.assert_allclose(found, getattr(special, name)(x, **options), 1e-13)
     options = {"b": [1, -2, 0, 1, 1, 1], "return_sign": True}
-    assert_close(frit.special.logsumexp(frit.asarray(x[4], device=device), **options), special.logsumexp(x[4], **options), 8)
+    assert_close(
+        frit.special.logsumexp(frit.asarray(x[4], device=device), **options), special.logsumexp(x[4], **options), 8
+    )
     assert frit.special.logsumexp([0, -50]) == pytest.approx(np.exp(-50), abs=0)

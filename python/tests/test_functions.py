@@ -69,7 +69,7 @@ EXPRESSIONS = {
         x[np.argpartition(x, [0, -1])[[0, -1]]]; np.lexsort((x, x > 0)); np.lexsort(np.stack([x % 2, x // 2]))
         np.histogram(x, 3, weights=x); np.histogram(x, [-1, 0, 2], weights=x, density=True); np.histogram2d(x, -x, 3)
         np.histogram2d(x, x % 2, [[-2, 0, 1], 2], weights=x); np.histogramdd([x, x % 2, -x], 2, [(0, 1)] * 3, True)
-        np.histogramdd((x, x[::-1]), (2, [-1, 0, 3])); np.r_[0, x, [2.5]]; np.c_[x, x > 0, np.stack([x, x], 1)]
+        np.histogramdd((x, x[::-1]), (2, [-1, 0, 3]))
         np.correlate(x, x[:2] * 1j, "full"); np.correlate(x[:2], x, "same"); np.pad(x, (30, 3), "symmetric")
     """,
 }

@@ -79,7 +79,12 @@ def test_a_failure_is_an_error_of_the_call(device, count, side):
     a = np.tile(np.eye(side), (count, 1, 1))
     a[-1, 1, 1] = 0
     (x,) = on(device, a)
-    for call in [frit.linalg.inv, frit.linalg.cholesky, lambda x: frit.linalg.solve(x, x), lambda x: frit.linalg.svd(x / 0)]:
+    for call in [
+        frit.linalg.inv,
+        frit.linalg.cholesky,
+        lambda x: frit.linalg.solve(x, x),
+        lambda x: frit.linalg.svd(x / 0),
+    ]:
         with pytest.raises(LinAlgError):
             call(x)
     assert frit.linalg.det(x).tolist() == [1] * (count - 1) + [0]

@@ -26,14 +26,16 @@ fn eliminate<T: ComplexField + Pod>(mut a: MatMut<T>) -> Vec<usize> {
     let mut order: Vec<usize> = (0..a.nrows()).collect();
     let columns = a.ncols();
     for k in 0..a.nrows().min(a.ncols()) {
-        let best = (k..a.nrows()).fold(k, |best, row| if abs1(&a[(row, k)]) > abs1(&a[(best, k)]) { row } else { best });
+        let best =
+            (k..a.nrows()).fold(k, |best, row| if abs1(&a[(row, k)]) > abs1(&a[(best, k)]) { row } else { best });
         order.swap(k, best);
         faer::perm::swap_rows_idx(a.as_mut(), k, best);
         if a[(k, k)] == zero() {
             continue;
         }
         let inverse = recip(&a[(k, k)]);
-        let (_, above, mut below, mut rest) = a.as_mut().submatrix_mut(k, k, order.len() - k, columns - k).split_at_mut(1, 1);
+        let (_, above, mut below, mut rest) =
+            a.as_mut().submatrix_mut(k, k, order.len() - k, columns - k).split_at_mut(1, 1);
         below.as_mut().col_mut(0).iter_mut().for_each(|x| *x = mul(x, &inverse));
         faer::linalg::matmul::matmul(rest.as_mut(), Accum::Add, below, above, from_f64(-1.0), Par::Seq);
     }
@@ -41,9 +43,15 @@ fn eliminate<T: ComplexField + Pod>(mut a: MatMut<T>) -> Vec<usize> {
 }
 
 /// Fills the blocks, and gives the status.
-fn fill<T: ComplexField + Pod>(factors: Factors, a: MatRef<T>, sides: MatRef<T>, blocks: [MatMut<T>; 3]) -> Option<bool> {
+fn fill<T: ComplexField + Pod>(
+    factors: Factors,
+    a: MatRef<T>,
+    sides: MatRef<T>,
+    blocks: [MatMut<T>; 3],
+) -> Option<bool> {
     let [mut first, mut second, mut last] = blocks;
-    let mut list = |values: &mut dyn Iterator<Item = T>| values.enumerate().for_each(|(nth, value)| last[(nth, 0)] = value);
+    let mut list =
+        |values: &mut dyn Iterator<Item = T>| values.enumerate().for_each(|(nth, value)| last[(nth, 0)] = value);
     let is_read = |row: usize, column: usize| row >= column || !matches!(factors, Factors::Eigen(_));
     if matches!(factors, Factors::Eigen(_) | Factors::Singular(_))
         && !(0..a.ncols()).all(|j| (0..a.nrows()).all(|i| !is_read(i, j) || is_finite(&a[(i, j)])))
@@ -101,10 +109,15 @@ fn fill<T: ComplexField + Pod>(factors: Factors, a: MatRef<T>, sides: MatRef<T>,
 
 fn factorise_in<T: ComplexField + Pod>(job: &Factorisation, matrix: &[u8], sides: &[u8], result: &mut [u8]) {
     let matrix = MatRef::<T>::from_column_major_slice(cast_slice(matrix), job.rows, job.columns);
-    let sides = MatRef::from_column_major_slice(if sides.is_empty() { &[] } else { cast_slice(sides) }, job.rows, job.sides);
+    let sides =
+        MatRef::from_column_major_slice(if sides.is_empty() { &[] } else { cast_slice(sides) }, job.rows, job.sides);
     let mut rest: &mut [T] = cast_slice_mut(result);
     let blocks = job.blocks().map(|[rows, columns]| {
-        MatMut::from_column_major_slice_mut(rest.split_off_mut(..rows * columns).expect("the result has room"), rows, columns)
+        MatMut::from_column_major_slice_mut(
+            rest.split_off_mut(..rows * columns).expect("the result has room"),
+            rows,
+            columns,
+        )
     });
     let status = fill(job.factors, matrix, sides, blocks).unwrap_or(true);
     rest[0] = from_f64(u8::from(status).into());

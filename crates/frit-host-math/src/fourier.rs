@@ -56,18 +56,24 @@ impl<T: FftNum + Pod> Lines for Plan<T> {
         let (len, half) = (self.len, self.len / 2 + 1);
         let scratch: &mut [Complex<T>] = cast_slice_mut(&mut scratch[..self.scratch_bytes()]);
         match &self.algorithm {
-            Algorithm::Complex(fft) => fft.process_immutable_with_scratch(cast_slice(source), cast_slice_mut(target), scratch),
+            Algorithm::Complex(fft) => {
+                fft.process_immutable_with_scratch(cast_slice(source), cast_slice_mut(target), scratch)
+            }
             Algorithm::FromReal(fft) => {
                 let (copy, scratch) = scratch.split_at_mut(half);
                 let copy: &mut [T] = &mut cast_slice_mut(copy)[..len];
-                for (line, spectrum) in cast_slice(source).chunks_exact(len).zip(cast_slice_mut(target).chunks_exact_mut(half)) {
+                for (line, spectrum) in
+                    cast_slice(source).chunks_exact(len).zip(cast_slice_mut(target).chunks_exact_mut(half))
+                {
                     copy.copy_from_slice(line);
                     fft.process_with_scratch(copy, spectrum, scratch).expect("the lengths are the plan's");
                 }
             }
             Algorithm::ToReal(fft) => {
                 let (copy, scratch) = scratch.split_at_mut(half);
-                for (spectrum, line) in cast_slice(source).chunks_exact(half).zip(cast_slice_mut(target).chunks_exact_mut(len)) {
+                for (spectrum, line) in
+                    cast_slice(source).chunks_exact(half).zip(cast_slice_mut(target).chunks_exact_mut(len))
+                {
                     copy.copy_from_slice(spectrum);
                     copy[0].im = T::zero();
                     copy[if len % 2 == 0 { len / 2 } else { 0 }].im = T::zero();
@@ -83,5 +89,9 @@ impl<T: FftNum + Pod> Lines for Plan<T> {
 
 /// Plans a transform of `f32` or `f64`, which takes a few times as long as running it.
 pub fn plan(transform: Transform, real: DType, len: usize) -> Arc<dyn Lines> {
-    if real == DType::F32 { Arc::new(Plan::<f32>::new(transform, len)) } else { Arc::new(Plan::<f64>::new(transform, len)) }
+    if real == DType::F32 {
+        Arc::new(Plan::<f32>::new(transform, len))
+    } else {
+        Arc::new(Plan::<f64>::new(transform, len))
+    }
 }

@@ -33,7 +33,9 @@ pub use kernel::{
     Access, Approximate, Atomic, Binary, Compare, Effect, Escape, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary,
     Value, Values,
 };
-pub use library::{Basis, Domain, Factorisation, Factors, Fourier, LibraryCall, MatrixProduct, RowSort, Scale, SortPhase, Transform};
+pub use library::{
+    Basis, Domain, Factorisation, Factors, Fourier, LibraryCall, MatrixProduct, RowSort, Scale, SortPhase, Transform,
+};
 pub use optimize::optimize;
 pub use range::Range;
 pub use text::ParseError;

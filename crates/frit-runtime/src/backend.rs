@@ -224,7 +224,13 @@ pub(crate) trait Solver {
     /// # Safety
     ///
     /// As for [`Device::call_library`].
-    unsafe fn factorise(&self, job: &Factorisation, batch: usize, addresses: &[u64], device: &'static Device) -> Result<(), Error>;
+    unsafe fn factorise(
+        &self,
+        job: &Factorisation,
+        batch: usize,
+        addresses: &[u64],
+        device: &'static Device,
+    ) -> Result<(), Error>;
 }
 
 /// Device memory.

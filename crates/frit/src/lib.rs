@@ -59,7 +59,6 @@ pub use evaluate::{Arrays, eval};
 pub use explain::{Explanation, explain};
 pub use filter::{Border, Mode, ndimage};
 pub use fourier::{Fft, Norm};
-pub use kind::ArrayKind;
 pub use frit_ir::{Capabilities, DType, DeviceKind};
 /// Makes a function callable from kernels and other funcs. It stays a plain Rust function too.
 ///
@@ -115,6 +114,7 @@ pub use half::{bf16, f16};
 pub use interop::Loan;
 #[doc(hidden)]
 pub use kernel::expansion as __private;
+pub use kind::ArrayKind;
 pub use npy::{load_npz, save_npz};
 pub use num_complex::Complex;
 pub use operand::Operand;
@@ -140,6 +140,8 @@ mod manual {
     struct Arrays;
     #[doc = include_str!("../../../docs/algorithms.md")]
     struct Algorithms;
+    #[doc = include_str!("../../../docs/library.md")]
+    struct Library;
     #[doc = include_str!("../../../docs/devices.md")]
     struct Devices;
     #[doc = include_str!("../../../docs/kernels.md")]

@@ -243,7 +243,8 @@ fn routine(routine: Routine, value: &Value, shapes: &[Vec<usize>], operands: &[&
         Routine::RowSums => {
             let mut result = Array { dtype: value.dtype, bits: vec![0; len * value.dtype.parts()] };
             for place in 0..len {
-                let [start, end] = [0, 1].map(|nth| operands[1].integer(place / shape[1] + nth).clamp(0, shapes[0][0] as _));
+                let [start, end] =
+                    [0, 1].map(|nth| operands[1].integer(place / shape[1] + nth).clamp(0, shapes[0][0] as _));
                 for term in start as usize..end as usize {
                     let pair = [&result.pick([place]), &source.pick([term * shape[1] + place % shape[1]])];
                     result.put(place, &element(ElementOp::Add, value.dtype, 1, &pair).bits);

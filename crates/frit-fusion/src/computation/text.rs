@@ -23,7 +23,8 @@ use super::{
 use crate::operation::{ElementOp, ReduceOp, Routine, ScatterOp};
 use crate::size::Size;
 
-const SCALES: [(Scale, &str); 3] = [(Scale::One, "unscaled"), (Scale::RootOfLength, "orthonormal"), (Scale::Length, "mean")];
+const SCALES: [(Scale, &str); 3] =
+    [(Scale::One, "unscaled"), (Scale::RootOfLength, "orthonormal"), (Scale::Length, "mean")];
 const BASES: [(Basis, &str); 3] = [(Basis::None, "no_vectors"), (Basis::Thin, "thin"), (Basis::Full, "full")];
 const ACCESSES: [(Access, &str); 3] =
     [(Access::Read, "read"), (Access::Consume, "consume"), (Access::Borrow, "borrow")];
@@ -109,7 +110,9 @@ impl Op {
             }
             Self::Routine(Routine::Factorise { factors, by_library }) => {
                 let basis = match factors {
-                    Factors::Qr(basis) | Factors::Eigen(basis) | Factors::Singular(basis) => Some(word_for(&BASES, basis)),
+                    Factors::Qr(basis) | Factors::Eigen(basis) | Factors::Singular(basis) => {
+                        Some(word_for(&BASES, basis))
+                    }
                     _ => None,
                 };
                 basis.into_iter().chain(by_library.then_some(("by_library", None))).collect()

@@ -217,7 +217,8 @@ fn fits_routine(routine: Routine, result: &Value, operands: &[&Value]) -> bool {
             is_factor(left, [rows, depth]) && is_factor(right, [depth, columns])
         }
         (Routine::Fourier { transform, axis }, [source, table @ ..]) if usize::from(axis) < shape.len() => {
-            let (whole, other) = if transform.domain == Domain::FromReal { (*source, result) } else { (result, *source) };
+            let (whole, other) =
+                if transform.domain == Domain::FromReal { (*source, result) } else { (result, *source) };
             let mut expected = whole.shape.clone();
             let is_complex = transform.domain == Domain::Complex;
             if let Some(extent) = expected.get_mut(usize::from(axis)).filter(|_| !is_complex) {
@@ -237,7 +238,8 @@ fn fits_routine(routine: Routine, result: &Value, operands: &[&Value]) -> bool {
                 && shape[..] == [starts.size() - 1, terms.shape[1]]
         }
         (Routine::Factorise { factors, by_library }, [matrices, sides @ ..]) => {
-            let is_stack = |stack: &&Value| (stack.dtype, stack.shape.len()) == (dtype, 3) && stack.shape[0] == matrices.shape[0];
+            let is_stack =
+                |stack: &&Value| (stack.dtype, stack.shape.len()) == (dtype, 3) && stack.shape[0] == matrices.shape[0];
             if !operands.iter().all(is_stack) || !matches!(dtype.real(), DType::F32 | DType::F64) {
                 return false;
             }

@@ -146,7 +146,12 @@ pub(super) fn add(graph: &mut Graph, node: Node, device: &Capabilities, library:
         {
             id = source;
         }
-        readable(graph, routine, id, most_cost.filter(|_| nth == 0 || matches!(routine, Routine::Product | Routine::Factorise { .. })))
+        readable(
+            graph,
+            routine,
+            id,
+            most_cost.filter(|_| nth == 0 || matches!(routine, Routine::Product | Routine::Factorise { .. })),
+        )
     };
     let (operands, readings) = node.operands.iter().enumerate().map(read).unzip();
     let has_one_copy = routine == Routine::Product && device.is_simd();

@@ -4,7 +4,7 @@
 mod call;
 pub(crate) mod complex;
 
-use frit_ir::{Domain, Factorisation, Factors, Transform, Builder, DType, Value, Values, math, number};
+use frit_ir::{Builder, DType, Domain, Factorisation, Factors, Transform, Value, Values, math, number};
 
 pub use call::{Callee, Effort, ScalarFunction};
 use complex::RealOp;

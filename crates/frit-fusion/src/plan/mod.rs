@@ -41,7 +41,7 @@ const WORK_PER_SCATTERED: u64 = 64;
 const LEAST_SHARED_TARGET_BYTES: usize = 4 << 20;
 const MOST_SHARED_SCATTER_COST: u64 = 64;
 
-const RESULT: &str = "it is the result of a scan, a sort or a product";
+const RESULT: &str = "it is the result of a routine";
 const TEMPORARY: &str = "a later launch of the same operation needs it";
 
 #[derive(Default)]

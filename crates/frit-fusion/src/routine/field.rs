@@ -72,7 +72,11 @@ impl Field<'_> {
     }
 
     fn plus_imaginary_product(self, x: Number, y: Number, sum: Number) -> Number {
-        if self.dtype.is_complex() { self.scaled_add(Number { re: self.b.neg(x.im), im: x.re }, y.im, sum) } else { sum }
+        if self.dtype.is_complex() {
+            self.scaled_add(Number { re: self.b.neg(x.im), im: x.re }, y.im, sum)
+        } else {
+            sum
+        }
     }
 
     pub fn div(self, x: Number, y: Number) -> Number {

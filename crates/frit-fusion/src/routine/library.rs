@@ -30,7 +30,9 @@ impl LibraryTask {
     pub fn call(self, scalars: &[u64]) -> LibraryCall {
         let sizes = std::array::from_fn(|nth| scalars.get(nth).map_or(0, |&size| size as usize));
         match self {
-            Self::Fourier(transform, real) => LibraryCall::Fourier(Fourier { transform, real, extents: [sizes[0], sizes[1], sizes[2]] }),
+            Self::Fourier(transform, real) => {
+                LibraryCall::Fourier(Fourier { transform, real, extents: [sizes[0], sizes[1], sizes[2]] })
+            }
             Self::Factorise(job) => LibraryCall::Factorise(job, sizes[0]),
             Self::Product(_, dtype) => {
                 let [batch, rows, depth, columns] = sizes;

@@ -320,7 +320,9 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
     // The axes at which the second and the third coordinate start, in one of the operands or in the result.
     let rank = node.shape.len();
     let starts = |operand: Option<usize>| match call.routine {
-        Routine::Scan { axis, .. } | Routine::Segments { axis, .. } | Routine::Fourier { axis, .. } => [axis.into(), usize::from(axis) + 1],
+        Routine::Scan { axis, .. } | Routine::Segments { axis, .. } | Routine::Fourier { axis, .. } => {
+            [axis.into(), usize::from(axis) + 1]
+        }
         Routine::RowSums => [0, 1],
         Routine::Factorise { .. } => [1, 2],
         Routine::Product if operand != Some(1) && product::is_one_matrix(&layouts) => [0, rank - 1],

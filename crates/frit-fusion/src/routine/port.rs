@@ -114,7 +114,9 @@ impl Port<'_> {
     /// Stores one element, whose parts are one access in memory.
     pub fn store_whole(self, w: &Writer, site: Site, element: Values) {
         match self {
-            Self::Memory(memory, dtype) => w.b.store_run(memory, w.place_of_part(&site, dtype, 0, 0), site.mask, &element, false),
+            Self::Memory(memory, dtype) => {
+                w.b.store_run(memory, w.place_of_part(&site, dtype, 0, 0), site.mask, &element, false)
+            }
             Self::Fused(_) => self.store(w, &[site], &[element], false),
         }
     }

@@ -26,7 +26,8 @@ impl Launches<'_> {
         let columns = result.len / rows;
         let sums = RowSums { dtype: result.dtype, index_dtype: starts.dtype, has_columns: columns > 1 };
         let group = if self.device.is_simd() { self.geometry.lanes } else { self.geometry.group } as usize;
-        let groups = if sums.has_columns && !self.device.is_simd() { result.len.div_ceil(group) } else { parts.len - 1 };
+        let groups =
+            if sums.has_columns && !self.device.is_simd() { result.len.div_ceil(group) } else { parts.len - 1 };
         let scalars = [rows, terms.len / columns, columns];
         self.launch(Task::RowSums(sums), (groups, group), &[terms, starts, parts], &[result], &scalars);
         self.add_work(terms.len.saturating_mul(if sums.has_columns { 2 } else { 16 }));
@@ -81,10 +82,12 @@ impl Kernel<'_> {
     fn through_local_memory(&self, [first_row, end_row]: [Value; 2]) {
         let (w, b) = (self.w, &self.w.b);
         let room = ((Routine::ROW_SUMS_PART + Routine::LONGEST_SUMMED_ROW) as u32).next_multiple_of(w.geometry.group);
-        let planes: Vec<_> = (0..self.dtype.parts()).map(|_| b.local(Type::of(self.dtype.real()).dtype(), room)).collect();
+        let planes: Vec<_> =
+            (0..self.dtype.parts()).map(|_| b.local(Type::of(self.dtype.real()).dtype(), room)).collect();
         let first = self.start(first_row);
         let count = b.min(b.sub(self.start(end_row), first), w.int(room));
-        let places: Vec<_> = (0..room).step_by(w.geometry.group as usize).map(|at| b.add(w.int(at), w.local_id())).collect();
+        let places: Vec<_> =
+            (0..room).step_by(w.geometry.group as usize).map(|at| b.add(w.int(at), w.local_id())).collect();
         let site = |&place| self.site(b.add(first, place), w.int(0), Some(b.lt(place, count)));
         let sites: Vec<_> = places.iter().map(site).collect();
         for (&place, term) in places.iter().zip(self.terms.load(w, &sites, Run::SINGLE)) {

@@ -11,7 +11,7 @@ pub(super) fn erfinv(x: Term) -> Term {
     let w = -log((-x).mul_add(x, 1.0));
     let t = w / ((w + 1.0).sqrt() + 1.0);
     // Around the middle of the interval, the polynomials' terms cancel less.
-    let slope = t.mul_add((t - 1.5).rational(&ERFINV, &ERFINV_DENOMINATOR), PI.sqrt() / 2.0);
+    let slope = t.mul_add((t - 1.5).rational(&ERFINV, &ERFINV_DENOMINATOR), t + PI.sqrt() / 2.0);
     x * slope.unless(x.abs().eq(1.0), f64::INFINITY)
 }
 

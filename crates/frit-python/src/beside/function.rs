@@ -97,13 +97,17 @@ pub fn second_opinion<'py>(
 fn is_for_lapack(arguments: &Bound<'_, PyTuple>, options: Option<&Bound<'_, PyDict>>, least: usize) -> PyResult<bool> {
     let py = arguments.py();
     let mut is_on_host = None;
-    each_array(arguments, options, |x| is_on_host = Some(is_on_host != Some(false) && embedding::is_host(&x.get().device)))?;
+    each_array(arguments, options, |x| {
+        is_on_host = Some(is_on_host != Some(false) && embedding::is_host(&x.get().device))
+    })?;
     if !is_on_host.map_or_else(|| crate::device::preferred().map(|device| embedding::is_host(&device)), Ok)? {
         return Ok(false);
     }
     let is_stack = |shape: &[usize]| {
         let is_small = |sides: &[usize; 2]| sides.iter().all(|&side| side <= embedding::library::MOST_STACKED_SIDE);
-        shape.split_last_chunk().is_some_and(|(batch, sides)| is_small(sides) && batch.iter().product::<usize>() >= least)
+        shape
+            .split_last_chunk()
+            .is_some_and(|(batch, sides)| is_small(sides) && batch.iter().product::<usize>() >= least)
     };
     let Ok(first) = arguments.get_item(0) else { return Ok(true) };
     Ok(match Array::of_object(&first) {
@@ -215,7 +219,8 @@ impl Function {
         {
             let Self { name, has_effects, .. } = self;
             let function = theirs.bind(arguments.py());
-            let fallback = Fallback { function, name, is_missed: false, has_effects: *has_effects, caller, device: None };
+            let fallback =
+                Fallback { function, name, is_missed: false, has_effects: *has_effects, caller, device: None };
             return fallback.call(arguments, options);
         }
         match (self.natively(arguments, options, caller), theirs) {

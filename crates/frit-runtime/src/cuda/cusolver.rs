@@ -83,7 +83,9 @@ impl Cusolver {
     /// The library that `FRIT_CUSOLVER` names, or else the newest up to this major version of CUDA.
     pub(super) fn open(queue: &'static Queue, major: c_int) -> Result<Option<Self>, Error> {
         let load = |path: &Path| toolkit::load(path, Driver::bind);
-        let name = |number| if cfg!(windows) { format!("cusolver64_{number}.dll") } else { format!("libcusolver.so.{number}") };
+        let name = |number| {
+            if cfg!(windows) { format!("cusolver64_{number}.dll") } else { format!("libcusolver.so.{number}") }
+        };
         let numbers = (OLDEST_LIBRARY..major.max(OLDEST_LIBRARY + 1)).rev();
         let search = || toolkit::places(numbers.map(name)).iter().find_map(|path| load(path).ok());
         let named = settings::read("FRIT_CUSOLVER", |path| (path != "off").then(|| load(path.as_ref())).transpose())?;
@@ -138,7 +140,8 @@ impl Work<'_> {
         check(measure(&mut device_bytes, &mut host_bytes), name, queue)?;
         let on_device = self.device.allocate(device_bytes.max(1))?;
         let mut on_host = vec![0u128; host_bytes.div_ceil(16)];
-        let outcome = check(run(on_device.handle(), device_bytes, on_host.as_mut_ptr().cast(), host_bytes), name, queue);
+        let outcome =
+            check(run(on_device.handle(), device_bytes, on_host.as_mut_ptr().cast(), host_bytes), name, queue);
         // The library may use the host's workspace until its work is done.
         outcome.and(if host_bytes > 0 { queue.synchronize() } else { Ok(()) })
     }
@@ -215,13 +218,18 @@ impl Work<'_> {
         let mut ending: Vec<f64> = match factors {
             Factors::Lu => {
                 let mut order: Vec<f64> = (0..rows).map(|row| row as f64).collect();
-                let swaps = numbers[..rows.min(columns)].iter().map(|&row| (row as usize).clamp(1, rows) - 1).enumerate();
-                status = swaps.filter(|(row, other)| row != other).map(|(row, other)| order.swap(row, other)).count() % 2 == 1;
+                let swaps =
+                    numbers[..rows.min(columns)].iter().map(|&row| (row as usize).clamp(1, rows) - 1).enumerate();
+                status = swaps.filter(|(row, other)| row != other).map(|(row, other)| order.swap(row, other)).count()
+                    % 2
+                    == 1;
                 order
             }
             Factors::Eigen(_) | Factors::Singular(_) => {
                 let values: Vec<f64> = match dtype.real() {
-                    DType::F32 => bytemuck::cast_slice::<u64, f32>(numbers)[..columns].iter().map(|&x| x.into()).collect(),
+                    DType::F32 => {
+                        bytemuck::cast_slice::<u64, f32>(numbers)[..columns].iter().map(|&x| x.into()).collect()
+                    }
                     _ => bytemuck::cast_slice(&numbers[..columns]).to_vec(),
                 };
                 status |= !values.iter().all(|value| value.is_finite());
@@ -239,7 +247,13 @@ impl Solver for Cusolver {
         "cuSOLVER"
     }
 
-    unsafe fn factorise(&self, job: &Factorisation, batch: usize, addresses: &[u64], device: &'static Device) -> Result<(), Error> {
+    unsafe fn factorise(
+        &self,
+        job: &Factorisation,
+        batch: usize,
+        addresses: &[u64],
+        device: &'static Device,
+    ) -> Result<(), Error> {
         let handles = self.handles.lock().unwrap_or_else(PoisonError::into_inner);
         let (size, area) = (job.dtype.size(), job.rows * job.columns);
         let [first, second, _] = job.blocks().map(|[rows, columns]| rows * columns);

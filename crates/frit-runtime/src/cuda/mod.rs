@@ -91,8 +91,17 @@ impl Gpu {
         }
         let most_local_bytes = attribute(driver::MAX_SHARED_BYTES_PER_BLOCK_OPT_IN)? as usize;
         let queue = Queue::open(driver, name, device)?;
-        let gpu =
-            Self { queue, model, sm, cuda_version, multiprocessors, memory, most_local_bytes, cublas: OnceLock::new(), cusolver: OnceLock::new() };
+        let gpu = Self {
+            queue,
+            model,
+            sm,
+            cuda_version,
+            multiprocessors,
+            memory,
+            most_local_bytes,
+            cublas: OnceLock::new(),
+            cusolver: OnceLock::new(),
+        };
         gpu.start_compiler()?;
         Ok(gpu)
     }
@@ -229,7 +238,13 @@ impl Backend for Gpu {
     unsafe fn on_stream(&self, stream: usize, name: &str) -> Result<Box<dyn Backend>, String> {
         // SAFETY: the caller's promise.
         let queue = unsafe { self.queue.on_stream(Handle(stream), name) }?;
-        Ok(Box::new(Self { queue, model: self.model.clone(), cublas: OnceLock::new(), cusolver: OnceLock::new(), ..*self }))
+        Ok(Box::new(Self {
+            queue,
+            model: self.model.clone(),
+            cublas: OnceLock::new(),
+            cusolver: OnceLock::new(),
+            ..*self
+        }))
     }
 
     unsafe fn precede(&self, other: usize) -> Result<(), Error> {

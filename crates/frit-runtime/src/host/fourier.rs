@@ -45,7 +45,9 @@ fn planned(key: Key) -> Result<Arc<dyn Lines>, Error> {
         return Ok(plans[plans.len() - 1].1.clone());
     }
     let (transform, real, len) = key;
-    while plans.len() >= MOST_PLANS || (!plans.is_empty() && plans.iter().map(|(key, _)| key.2).sum::<usize>() + len > MOST_PLANNED_ELEMENTS) {
+    while plans.len() >= MOST_PLANS
+        || (!plans.is_empty() && plans.iter().map(|(key, _)| key.2).sum::<usize>() + len > MOST_PLANNED_ELEMENTS)
+    {
         plans.remove(0);
     }
     drop(plans);
@@ -95,7 +97,8 @@ impl Side {
     ///
     /// The array has such a matrix, with `inner` columns. Nothing else writes to those columns, or reads them if this does.
     unsafe fn copy<T: Pod>(self, matrix: usize, inner: usize, columns: Range<usize>, rows: &mut [u8], is_back: bool) {
-        let first = with_exposed_provenance_mut::<T>(self.address).wrapping_add(matrix * self.len * inner + columns.start);
+        let first =
+            with_exposed_provenance_mut::<T>(self.address).wrapping_add(matrix * self.len * inner + columns.start);
         let (pitch, rows) = (self.pitch() / self.size, cast_slice_mut::<u8, T>(rows));
         for start in (0..self.len).step_by(RUN) {
             for (column, row) in rows.chunks_exact_mut(pitch).take(columns.len()).enumerate() {
@@ -125,7 +128,10 @@ impl Side {
 /// # Safety
 ///
 /// As for [`Device::call_library`](crate::Device::call_library).
-pub(super) unsafe fn transform(&Fourier { transform, real, extents }: &Fourier, addresses: [u64; 2]) -> Result<(), Error> {
+pub(super) unsafe fn transform(
+    &Fourier { transform, real, extents }: &Fourier,
+    addresses: [u64; 2],
+) -> Result<(), Error> {
     let [outer, len, inner] = extents;
     let plan = planned((transform, real, len))?;
     let [whole, half, reals] = [(len, 2), (len / 2 + 1, 2), (len, 1)];
@@ -134,7 +140,11 @@ pub(super) unsafe fn transform(&Fourier { transform, real, extents }: &Fourier, 
         Domain::FromReal => [reals, half],
         Domain::ToReal => [half, reals],
     };
-    let [from, to] = [0, 1].map(|nth| Side { address: addresses[nth] as usize, len: shapes[nth].0, size: shapes[nth].1 * real.size() });
+    let [from, to] = [0, 1].map(|nth| Side {
+        address: addresses[nth] as usize,
+        len: shapes[nth].0,
+        size: shapes[nth].1 * real.size(),
+    });
     let work = (outer * inner * len) as u64 * u64::from(len.ilog2() + 4) * real.size() as u64 / 2;
     if inner == 1 {
         let at_once = (ROW_BYTES / to.line_bytes()).max(1);
@@ -146,7 +156,10 @@ pub(super) unsafe fn transform(&Fourier { transform, real, extents }: &Fourier, 
                     let (source, target) = unsafe {
                         let source = with_exposed_provenance(from.address + first * from.line_bytes());
                         let target = with_exposed_provenance_mut(to.address + first * to.line_bytes());
-                        (slice::from_raw_parts(source, count * from.line_bytes()), slice::from_raw_parts_mut(target, count * to.line_bytes()))
+                        (
+                            slice::from_raw_parts(source, count * from.line_bytes()),
+                            slice::from_raw_parts_mut(target, count * to.line_bytes()),
+                        )
                     };
                     plan.transform(source, target, scratch);
                 }

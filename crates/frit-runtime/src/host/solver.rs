@@ -19,8 +19,15 @@ impl Solver for Faer {
         "faer"
     }
 
-    unsafe fn factorise(&self, job: &Factorisation, batch: usize, addresses: &[u64], _: &'static Device) -> Result<(), Error> {
-        let [matrix, sides, result] = [job.rows * job.columns, job.rows * job.sides, job.result_len()].map(|len| len * job.dtype.size());
+    unsafe fn factorise(
+        &self,
+        job: &Factorisation,
+        batch: usize,
+        addresses: &[u64],
+        _: &'static Device,
+    ) -> Result<(), Error> {
+        let [matrix, sides, result] =
+            [job.rows * job.columns, job.rows * job.sides, job.result_len()].map(|len| len * job.dtype.size());
         let at = |nth: usize, offset: usize| addresses[nth] as usize + offset;
         let work = ((batch * matrix) as u64).saturating_mul((job.columns * job.factors.cost()) as u64);
         workers::spread(batch, work, &|some| {
@@ -31,7 +38,10 @@ impl Solver for Faer {
                     (
                         slice::from_raw_parts(with_exposed_provenance(at(0, nth * matrix)), matrix),
                         slice::from_raw_parts(with_exposed_provenance(at(1, nth * sides)), sides),
-                        slice::from_raw_parts_mut(with_exposed_provenance_mut(at(addresses.len() - 1, nth * result)), result),
+                        slice::from_raw_parts_mut(
+                            with_exposed_provenance_mut(at(addresses.len() - 1, nth * result)),
+                            result,
+                        ),
                     )
                 };
                 with_default_rounding(|| frit_host_math::factorise(job, matrix, sides, result));

@@ -65,30 +65,39 @@ impl Summation {
             term.array = term.array.moveaxis([first, second], [-2, -1]).diagonal(0);
         }
         let node = term.array.node()?;
-        let kept: Vec<usize> = (0..term.labels.len()).filter(|&axis| node.shape[axis] == self.extents[term.labels[axis]]).collect();
+        let kept: Vec<usize> =
+            (0..term.labels.len()).filter(|&axis| node.shape[axis] == self.extents[term.labels[axis]]).collect();
         let mut window = Window::whole(&node.shape);
         window.axes = kept.iter().map(|&axis| WindowAxis::new(node.shape[axis], axis, 1)).collect();
-        Ok(Term { array: AnyArray::new(view(node, window, self.call)), labels: kept.iter().map(|&axis| term.labels[axis]).collect() })
+        Ok(Term {
+            array: AnyArray::new(view(node, window, self.call)),
+            labels: kept.iter().map(|&axis| term.labels[axis]).collect(),
+        })
     }
 
     /// The term with an axis for each group of labels, and summed over its others.
     fn arranged(&self, term: &Term, groups: &[Vec<usize>]) -> Result<AnyArray> {
         let order = groups.concat();
-        let (kept, summed): (Vec<usize>, Vec<usize>) = (0..term.labels.len()).partition(|&axis| order.contains(&term.labels[axis]));
+        let (kept, summed): (Vec<usize>, Vec<usize>) =
+            (0..term.labels.len()).partition(|&axis| order.contains(&term.labels[axis]));
         let array = match term.array.dtype()? {
             _ if summed.is_empty() => super::array(term.array.node()?),
             DType::Bool => term.array.any(summed),
             dtype => term.array.sum(summed).cast(dtype),
         };
-        let axes: Vec<usize> = order.iter().filter_map(|label| kept.iter().position(|&axis| term.labels[axis] == *label)).collect();
-        let extents: Vec<usize> = groups.iter().map(|group| group.iter().map(|&label| self.extents[label]).product()).collect();
+        let axes: Vec<usize> =
+            order.iter().filter_map(|label| kept.iter().position(|&axis| term.labels[axis] == *label)).collect();
+        let extents: Vec<usize> =
+            groups.iter().map(|group| group.iter().map(|&label| self.extents[label]).product()).collect();
         Ok(array.permute_dims(axes).reshape(extents))
     }
 
     /// The product of two terms, summed over the labels that aren't needed afterwards.
     fn contracted(&self, left: &Term, right: &Term, needed: Set) -> Result<Term> {
         let [ours, theirs] = [left, right].map(|term| set_of(&term.labels));
-        let among = |term: &Term, set: Set| term.labels.iter().copied().filter(|label| set >> label & 1 != 0).collect::<Vec<_>>();
+        let among = |term: &Term, set: Set| {
+            term.labels.iter().copied().filter(|label| set >> label & 1 != 0).collect::<Vec<_>>()
+        };
         let batch = among(left, theirs & needed);
         let depth = among(left, theirs & !needed);
         let rows = among(left, !theirs & needed);
@@ -97,14 +106,21 @@ impl Summation {
         let extents: Vec<usize> = labels.iter().map(|&label| self.extents[label]).collect();
         shape::check_size(&extents, left.array.dtype()?, self.call)?;
         // The batch keeps its axes, since joining them may cost a division for each element.
-        let groups = |last: [&Vec<usize>; 2]| batch.iter().map(|&label| vec![label]).chain(last.map(Vec::clone)).collect::<Vec<_>>();
-        let product = self.arranged(left, &groups([&rows, &depth]))?.matmul(&self.arranged(right, &groups([&depth, &columns]))?);
+        let groups = |last: [&Vec<usize>; 2]| {
+            batch.iter().map(|&label| vec![label]).chain(last.map(Vec::clone)).collect::<Vec<_>>()
+        };
+        let product =
+            self.arranged(left, &groups([&rows, &depth]))?.matmul(&self.arranged(right, &groups([&depth, &columns]))?);
         Ok(Term { array: product.reshape(extents), labels })
     }
 
     /// The labels of some of the terms, and of those the ones that the output or another term has.
     fn kept_of(&self, terms: &[Term], subset: usize) -> Set {
-        let of = |is_in: bool| (0..terms.len()).filter(|nth| (subset >> nth & 1 != 0) == is_in).fold(0, |set, nth| set | set_of(&terms[nth].labels));
+        let of = |is_in: bool| {
+            (0..terms.len())
+                .filter(|nth| (subset >> nth & 1 != 0) == is_in)
+                .fold(0, |set, nth| set | set_of(&terms[nth].labels))
+        };
         of(true) & (of(false) | self.output)
     }
 
@@ -114,8 +130,14 @@ impl Summation {
         let mut best = vec![(0.0, 0); kept.len()];
         for subset in (1..kept.len()).filter(|subset| !subset.is_power_of_two()) {
             let lefts = (1..subset).filter(|left| left & !subset == 0 && left & subset & subset.wrapping_neg() != 0);
-            let cost = |left: usize| (best[left].0 + best[subset ^ left].0 + self.size(kept[left] | kept[subset ^ left]), left);
-            best[subset] = lefts.rev().map(cost).min_by(|a: &(f64, usize), b| a.0.total_cmp(&b.0)).expect("two terms can be parted");
+            let cost = |left: usize| {
+                (best[left].0 + best[subset ^ left].0 + self.size(kept[left] | kept[subset ^ left]), left)
+            };
+            best[subset] = lefts
+                .rev()
+                .map(cost)
+                .min_by(|a: &(f64, usize), b| a.0.total_cmp(&b.0))
+                .expect("two terms can be parted");
         }
         self.of_subset(terms, kept.len() - 1, &|subset| (best[subset].1, kept[subset]))
     }
@@ -132,11 +154,18 @@ impl Summation {
     fn take_a_pair(&self, terms: &mut Vec<Term>) -> Result<()> {
         let sets: Vec<Set> = terms.iter().map(|term| set_of(&term.labels)).collect();
         // The labels that at least two terms have, and at least three.
-        let [_, twice, thrice] = sets.iter().fold([0; 3], |[once, twice, thrice], set| [once | set, twice | once & set, thrice | twice & set]);
+        let [_, twice, thrice] = sets
+            .iter()
+            .fold([0; 3], |[once, twice, thrice], set| [once | set, twice | once & set, thrice | twice & set]);
         let needed = |a: Set, b: Set| (a | b) & self.output | (a ^ b) & twice | a & b & thrice;
-        let growth = |&(i, j): &(usize, usize)| self.size(needed(sets[i], sets[j])) - self.size(sets[i]) - self.size(sets[j]);
+        let growth =
+            |&(i, j): &(usize, usize)| self.size(needed(sets[i], sets[j])) - self.size(sets[i]) - self.size(sets[j]);
         let pairs = (0..sets.len()).flat_map(|j| (0..j).map(move |i| (i, j)));
-        let (i, j) = pairs.map(|pair| (growth(&pair), pair)).min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are several terms").1;
+        let (i, j) = pairs
+            .map(|pair| (growth(&pair), pair))
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .expect("there are several terms")
+            .1;
         let right = terms.remove(j);
         terms[i] = self.contracted(&terms[i], &right, needed(sets[i], sets[j]))?;
         Ok(())
@@ -145,7 +174,8 @@ impl Summation {
 
 /// The first two places that have the same label.
 fn repeated(labels: &[usize]) -> Option<(usize, usize)> {
-    (0..labels.len()).find_map(|second| Some((labels[..second].iter().position(|&label| label == labels[second])?, second)))
+    (0..labels.len())
+        .find_map(|second| Some((labels[..second].iter().position(|&label| label == labels[second])?, second)))
 }
 
 fn einsum(subscripts: &str, arrays: &[&AnyArray], call: Call) -> Result<AnyArray> {
@@ -154,7 +184,12 @@ fn einsum(subscripts: &str, arrays: &[&AnyArray], call: Call) -> Result<AnyArray
     let text: String = subscripts.split(' ').collect();
     let (inputs, output) = text.split_once("->").map_or((&*text, None), |(inputs, output)| (inputs, Some(output)));
     if inputs.split(',').count() != arrays.len() || arrays.len() > MOST_ARRAYS {
-        refuse!(call, Shape, "the subscripts {subscripts:?} don't fit {} arrays, of which there may be {MOST_ARRAYS},", arrays.len());
+        refuse!(
+            call,
+            Shape,
+            "the subscripts {subscripts:?} don't fit {} arrays, of which there may be {MOST_ARRAYS},",
+            arrays.len()
+        );
     }
     let model = arrays[0].node()?;
     let mut extents = [1; LABELS];
@@ -171,7 +206,12 @@ fn einsum(subscripts: &str, arrays: &[&AnyArray], call: Call) -> Result<AnyArray
         for (&label, &extent) in labels.iter().zip(&node.shape) {
             let is_own = labels.iter().zip(&node.shape).all(|(&other, &theirs)| other != label || theirs == extent);
             if !is_own || (extent != 1 && extents[label] != 1 && extents[label] != extent) {
-                refuse!(call, Shape, "the subscripts {text:?} give the shape {:?} a label with two extents", node.shape);
+                refuse!(
+                    call,
+                    Shape,
+                    "the subscripts {text:?} give the shape {:?} a label with two extents",
+                    node.shape
+                );
             }
             extents[label] = if extent == 1 { extents[label] } else { extent };
             counts[label] += 1;
@@ -185,7 +225,11 @@ fn einsum(subscripts: &str, arrays: &[&AnyArray], call: Call) -> Result<AnyArray
     };
     let lacks_unnamed = output.iter().filter(|&&label| label >= LETTERS).count() < unnamed;
     if lacks_unnamed || repeated(&output).is_some() || output.iter().any(|&label| counts[label] == 0) {
-        refuse!(call, Axis, "the result of {subscripts:?} must have the arrays' `...`, and only their labels, once each,");
+        refuse!(
+            call,
+            Axis,
+            "the result of {subscripts:?} must have the arrays' `...`, and only their labels, once each,"
+        );
     }
 
     let summation = Summation { extents, output: set_of(&output), call };

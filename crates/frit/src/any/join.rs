@@ -64,7 +64,13 @@ pub(crate) fn in_memory(x: &AnyArray) -> Result<AnyArray> {
     let wide = x.pad(widths, Argument::Scalar(Scalar::zero_or_one(node.dtype, false))).into_node()?;
     let blank = filled(node.queue, wide.shape.clone(), Scalar::zero_or_one(node.dtype, false))?;
     let op = Op::Update(Box::new(Window::whole(&wide.shape)));
-    let stored = Node::pending(node.queue, node.dtype, wide.shape.clone(), op, [blank, wide].into_iter().map(Source::Node).collect());
+    let stored = Node::pending(
+        node.queue,
+        node.dtype,
+        wide.shape.clone(),
+        op,
+        [blank, wide].into_iter().map(Source::Node).collect(),
+    );
     Ok(AnyArray::new(stored).part(shape.len(), 0, len))
 }
 

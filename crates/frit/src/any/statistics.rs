@@ -46,7 +46,13 @@ pub(crate) fn median(node: &Arc<Node>, axes: &Choice, dtype: DType, call: Call) 
 }
 
 /// Likewise the quantiles, along a new first axis.
-pub(crate) fn quantile(node: &Arc<Node>, fractions: &[f64], axes: &Choice, dtype: DType, call: Call) -> Result<AnyArray> {
+pub(crate) fn quantile(
+    node: &Arc<Node>,
+    fractions: &[f64],
+    axes: &Choice,
+    dtype: DType,
+    call: Call,
+) -> Result<AnyArray> {
     if let Some(bad) = fractions.iter().find(|fraction| !(0.0..=1.0).contains(*fraction)) {
         refuse!(call, Index, "a quantile must be from 0 to 1, not {bad},");
     }
@@ -58,10 +64,12 @@ pub(crate) fn quantile(node: &Arc<Node>, fractions: &[f64], axes: &Choice, dtype
     let ranks: Vec<isize> = below.iter().chain(&above).chain([&last]).map(|&rank| rank as isize).collect();
     let lines = lines.partition(&ranks, axis);
     let device = lines.device()?;
-    let [low, high] = [below, above].map(|ranks| lines.pick(Array::from_slice(&ranks, ranks.len(), &device).as_any(), axis, call));
+    let [low, high] =
+        [below, above].map(|ranks| lines.pick(Array::from_slice(&ranks, ranks.len(), &device).as_any(), axis, call));
     // Each is reached from the nearer of its two elements, so that it never passes either.
     let shares = fractions.iter().map(|fraction| (fraction * last as f64).fract());
-    let (is_low, ways): (Vec<bool>, Vec<f64>) = shares.map(|share| if share < 0.5 { (true, share) } else { (false, share - 1.0) }).unzip();
+    let (is_low, ways): (Vec<bool>, Vec<f64>) =
+        shares.map(|share| if share < 0.5 { (true, share) } else { (false, share - 1.0) }).unzip();
     let ways = Array::from_slice(&ways, ways.len(), &crate::Device::host()?).as_any().cast(dtype).to_device(&device);
     let nearer = Array::from_slice(&is_low, is_low.len(), &device).as_any().select(&low, &high);
     let between = nearer.cast(dtype) + (high - low).cast(dtype) * ways;
@@ -70,10 +78,17 @@ pub(crate) fn quantile(node: &Arc<Node>, fractions: &[f64], axes: &Choice, dtype
 
 fn interp(node: &Arc<Node>, knots: &Arc<Node>, values: &Arc<Node>, call: Call) -> Result<AnyArray> {
     check_floats(node, call)?;
-    [knots, values].into_iter().try_for_each(|other| conformed(Argument::node(other), node.queue, node.dtype, call).map(drop))?;
+    [knots, values]
+        .into_iter()
+        .try_for_each(|other| conformed(Argument::node(other), node.queue, node.dtype, call).map(drop))?;
     let len = check_vector(knots, "knots", call)?;
     if values.shape != knots.shape || len == 0 {
-        refuse!(call, Shape, "{len} knots, of which there must be some, don't go with values of the shape {:?}", values.shape);
+        refuse!(
+            call,
+            Shape,
+            "{len} knots, of which there must be some, don't go with values of the shape {:?}",
+            values.shape
+        );
     }
     let [x, knots, values] = [node, knots, values].map(|node| array(node).clone());
     let element = |vector: &AnyArray, nth| vector.part(0, nth, 1).reshape(());

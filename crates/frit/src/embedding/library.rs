@@ -18,7 +18,13 @@ pub fn correlate(x: &AnyArray, weights: &AnyArray, mode: Mode, method: Method) -
     crate::filter::convolve::correlated(x, weights, mode, method, Call::new("convolve"))
 }
 
-pub fn interpolate(x: &AnyArray, coordinates: &AnyArray, how: Interpolation, border: Border, dtype: DType) -> Result<AnyArray> {
+pub fn interpolate(
+    x: &AnyArray,
+    coordinates: &AnyArray,
+    how: Interpolation,
+    border: Border,
+    dtype: DType,
+) -> Result<AnyArray> {
     crate::filter::interpolate::interpolated(x, coordinates, how, border, dtype, Call::new("map_coordinates"))
 }
 

@@ -72,9 +72,11 @@ fn by_transforms(padded: &AnyArray, weights: &AnyArray, sizes: &[usize]) -> Resu
 fn prefers_transforms(x: &AnyArray, padded: &Node, weights: &AnyArray) -> Result<bool> {
     let sizes = weights.shape()?;
     let (batch, extents) = padded.shape.split_at(padded.shape.len() - sizes.len());
-    let results: usize = extents.iter().zip(&sizes).map(|(extent, size)| extent + 1 - size).chain(batch.iter().copied()).product();
+    let results: usize =
+        extents.iter().zip(&sizes).map(|(extent, size)| extent + 1 - size).chain(batch.iter().copied()).product();
     let cost = TRANSFORM_COST * extents.iter().product::<usize>().max(2).ilog2() as usize;
-    let is_quicker = results.saturating_mul(weights.size()?) > padded.size().saturating_mul(cost).saturating_add(LEAST_TRANSFORM_COST);
+    let is_quicker = results.saturating_mul(weights.size()?)
+        > padded.size().saturating_mul(cost).saturating_add(LEAST_TRANSFORM_COST);
     let is_finite = || (x.is_finite().all(..) & weights.is_finite().all(..)).typed().item();
     Ok(is_quicker && padded.dtype.real().is_float() && is_finite()?)
 }
@@ -83,12 +85,16 @@ fn prefers_transforms(x: &AnyArray, padded: &Node, weights: &AnyArray) -> Result
 pub fn correlated(x: &AnyArray, weights: &AnyArray, mode: Mode, method: Method, call: Call) -> Result<AnyArray> {
     let node = x.node()?;
     let sizes = &weights.node_beside(node, call)?.shape[..];
-    let sizes = if let Method::TransformsAlong(axes) = method { &sizes[sizes.len().saturating_sub(axes)..] } else { sizes };
+    let sizes =
+        if let Method::TransformsAlong(axes) = method { &sizes[sizes.len().saturating_sub(axes)..] } else { sizes };
     if weights.dtype()? != node.dtype {
         refuse!(call, Type, "the arrays hold {} and {} (cast one to the other's type)", node.dtype, weights.dtype()?);
     }
-    let fits = |&first: &usize| mode != Mode::Valid || sizes.iter().zip(&node.shape[first..]).all(|(size, extent)| size <= extent);
-    let Some(first) = node.shape.len().checked_sub(sizes.len()).filter(|first| fits(first) && !sizes.contains(&0)) else {
+    let fits = |&first: &usize| {
+        mode != Mode::Valid || sizes.iter().zip(&node.shape[first..]).all(|(size, extent)| size <= extent)
+    };
+    let Some(first) = node.shape.len().checked_sub(sizes.len()).filter(|first| fits(first) && !sizes.contains(&0))
+    else {
         refuse!(call, Shape, "weights of the shape {sizes:?} don't fit the last axes of the shape {:?}", node.shape);
     };
     let width = |&size: &usize| match mode {
@@ -99,7 +105,8 @@ pub fn correlated(x: &AnyArray, weights: &AnyArray, mode: Mode, method: Method, 
     let widths: Vec<_> = std::iter::repeat_n((0, 0), first).chain(sizes.iter().map(width)).collect();
     let border = if let Mode::Bordered(border) = mode { border } else { Border::Constant(0.0) };
     if node.size() == 0 {
-        let mut shape: Vec<usize> = node.shape.iter().zip(widths).map(|(extent, width)| extent + width.0 + width.1).collect();
+        let mut shape: Vec<usize> =
+            node.shape.iter().zip(widths).map(|(extent, width)| extent + width.0 + width.1).collect();
         shape[first..].iter_mut().zip(sizes).for_each(|(extent, size)| *extent -= size - 1);
         return Ok(AnyArray::zeros(shape, node.dtype, &x.device()?));
     }
@@ -112,7 +119,8 @@ pub fn correlated(x: &AnyArray, weights: &AnyArray, mode: Mode, method: Method, 
         Method::Quickest => is_finite_border && prefers_transforms(x, padded.node()?, &weights)?,
         _ => method != Method::Sums,
     };
-    Ok(if takes_transforms { by_transforms(&padded, &weights, sizes)? } else { by_sums(&padded, &weights)? }.cast(node.dtype))
+    Ok(if takes_transforms { by_transforms(&padded, &weights, sizes)? } else { by_sums(&padded, &weights)? }
+        .cast(node.dtype))
 }
 
 fn applied(node: &Arc<Node>, weights: &AnyArray, mode: Mode, call: Call) -> Result<Arc<Node>> {

@@ -48,9 +48,16 @@ fn within(index: &AnyArray, extent: usize, border: Border) -> AnyArray {
 }
 
 /// The values in the type of sums, or at the nearest elements in their own.
-fn values_at(x: &AnyArray, coordinates: &[AnyArray], how: Interpolation, border: Border, call: Call) -> Result<AnyArray> {
+fn values_at(
+    x: &AnyArray,
+    coordinates: &[AnyArray],
+    how: Interpolation,
+    border: Border,
+    call: Call,
+) -> Result<AnyArray> {
     let shape = x.shape()?;
-    let dtype = if how == Interpolation::Linear || !x.dtype()?.real().is_float() { summing_type(x)? } else { x.dtype()? };
+    let dtype =
+        if how == Interpolation::Linear || !x.dtype()?.real().is_float() { summing_type(x)? } else { x.dtype()? };
     // For each corner of the cell: its indices, its weights, and whether it lies in the array.
     let mut corners = vec![(Vec::new(), Vec::new(), Vec::new())];
     for (at, &extent) in coordinates.iter().zip(&shape) {
@@ -83,18 +90,35 @@ fn values_at(x: &AnyArray, coordinates: &[AnyArray], how: Interpolation, border:
 }
 
 /// The values in some type. An integer type takes the nearest that it has.
-pub fn interpolated(x: &AnyArray, coordinates: &AnyArray, how: Interpolation, border: Border, dtype: DType, call: Call) -> Result<AnyArray> {
+pub fn interpolated(
+    x: &AnyArray,
+    coordinates: &AnyArray,
+    how: Interpolation,
+    border: Border,
+    dtype: DType,
+    call: Call,
+) -> Result<AnyArray> {
     /// The corners of a cell double with each axis.
     const MOST_LINEAR_AXES: usize = 8;
     let node = x.node()?;
     let given = coordinates.node_beside(node, call)?;
     if given.shape.first() != Some(&node.shape.len()) || node.shape.is_empty() || node.size() == 0 {
-        refuse!(call, Shape, "coordinates of the shape {:?} don't begin with one for each axis of {:?}, or that is empty,", given.shape, node.shape);
+        refuse!(
+            call,
+            Shape,
+            "coordinates of the shape {:?} don't begin with one for each axis of {:?}, or that is empty,",
+            given.shape,
+            node.shape
+        );
     } else if !matches!(given.dtype, DType::F32 | DType::F64) {
         refuse!(call, Type, "the coordinates must be f32 or f64, not {},", given.dtype);
     } else if how == Interpolation::Linear && node.shape.len() > MOST_LINEAR_AXES {
         refuse!(call, Size, "at most {MOST_LINEAR_AXES} axes can be interpolated, not {},", node.shape.len());
     }
     let values = values_at(&x.clone(), &coordinates.clone().unstack(0)?, how, border, call)?;
-    Ok(if dtype.is_integer() { (values.abs() + 0.5).floor().copysign(&values).cast(dtype) } else { stored(&values, dtype) })
+    Ok(if dtype.is_integer() {
+        (values.abs() + 0.5).floor().copysign(&values).cast(dtype)
+    } else {
+        stored(&values, dtype)
+    })
 }

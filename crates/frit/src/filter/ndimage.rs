@@ -50,7 +50,8 @@ fn blurred(x: &AnyArray, sigmas: &[f64], border: Border, call: Call) -> Result<A
     }
     sigmas.iter().enumerate().filter(|(_, sigma)| REACH * **sigma >= 0.5).try_fold(x.clone(), |x, (axis, sigma)| {
         let radius = (REACH * sigma + 0.5) as i64;
-        let bell: Vec<f64> = (-radius..=radius).map(|offset| libm::exp(-0.5 * (offset as f64 / sigma).powi(2))).collect();
+        let bell: Vec<f64> =
+            (-radius..=radius).map(|offset| libm::exp(-0.5 * (offset as f64 / sigma).powi(2))).collect();
         let total: f64 = bell.iter().sum();
         along(&x, axis, &bell.iter().map(|weight| weight / total).collect::<Vec<_>>(), border)
     })
@@ -68,7 +69,9 @@ pub fn uniform<A: ArrayKind>(x: &A, sizes: impl Shape, border: impl Into<Border>
     let x = x.untyped();
     given(block(x, sizes, border.into(), Call::new("uniform")).and_then(|block| {
         let mut long_axes = block.sizes.iter().enumerate().filter(|(_, size)| **size > 1);
-        long_axes.try_fold(x.clone(), |x, (axis, &size)| Ok(stored(&line(&x, axis, size, block.border)?.folded(&x, Fold::Mean)?, x.dtype()?)))
+        long_axes.try_fold(x.clone(), |x, (axis, &size)| {
+            Ok(stored(&line(&x, axis, size, block.border)?.folded(&x, Fold::Mean)?, x.dtype()?))
+        })
     }))
 }
 
@@ -107,14 +110,21 @@ pub fn sobel<A: ArrayKind>(x: &A, axis: impl Index, border: impl Into<Border>) -
     given(x.untyped().shape().and_then(|shape| {
         let axis = resolve(axis.get(), shape.len(), &shape, call)?;
         let slopes = along(x.untyped(), axis, &[-1.0, 0.0, 1.0], border)?;
-        (0..shape.len()).filter(|&other| other != axis).try_fold(slopes, |x, other| along(&x, other, &[1.0, 2.0, 1.0], border))
+        (0..shape.len())
+            .filter(|&other| other != axis)
+            .try_fold(slopes, |x, other| along(&x, other, &[1.0, 2.0, 1.0], border))
     }))
 }
 
 /// The array's values at some points, whose `f32` or `f64` coordinates lie along the first axis. Integers are rounded to the nearest.
 /// A constant border is interpolated like the elements, as SciPy's `grid-constant` is.
 #[track_caller]
-pub fn map_coordinates<A: ArrayKind>(x: &A, coordinates: &impl ArrayKind, how: Interpolation, border: impl Into<Border>) -> A {
+pub fn map_coordinates<A: ArrayKind>(
+    x: &A,
+    coordinates: &impl ArrayKind,
+    how: Interpolation,
+    border: impl Into<Border>,
+) -> A {
     let x = x.untyped();
     let call = Call::new("map_coordinates");
     given(x.dtype().and_then(|dtype| interpolated(x, coordinates.untyped(), how, border.into(), dtype, call)))

@@ -22,7 +22,9 @@ fn pairs(count: usize) -> Vec<(usize, usize)> {
             pairs.extend((0..count - distance).filter(|low| low & bit == set).map(|low| (low, low + distance)));
         };
         compare(bit, 0);
-        std::iter::successors(Some(top), |span| Some(span / 2)).take_while(|&span| span > bit).for_each(|span| compare(span - bit, bit));
+        std::iter::successors(Some(top), |span| Some(span / 2))
+            .take_while(|&span| span > bit)
+            .for_each(|span| compare(span - bit, bit));
     }
     pairs
 }
@@ -50,7 +52,11 @@ impl ScalarFunction for Selection {
         let mut keys: Vec<Value> = arguments.iter().map(as_number).collect();
         for (low, high) in pairs(keys.len()) {
             let (x, y) = (keys[low], keys[high]);
-            (keys[low], keys[high]) = if is_float { (b.select(b.lt(y, x), y, x), b.select(b.lt(y, x), x, y)) } else { (b.min(x, y), b.max(x, y)) };
+            (keys[low], keys[high]) = if is_float {
+                (b.select(b.lt(y, x), y, x), b.select(b.lt(y, x), x, y))
+            } else {
+                (b.min(x, y), b.max(x, y))
+            };
         }
         let mut result = keys[self.rank];
         if is_float {
@@ -72,10 +78,11 @@ pub(super) fn selected(arrays: &[AnyArray], rank: usize) -> Result<AnyArray> {
     let model = arrays[0].node()?;
     let parameters = vec![model.dtype; arrays.len()];
     let mut known = lock(&KNOWN);
-    let function = known.iter().copied().find(|own| own.rank == rank && own.parameters == parameters).unwrap_or_else(|| {
-        known.push(Box::leak(Box::new(Selection { parameters, rank })));
-        known[known.len() - 1]
-    });
+    let function =
+        known.iter().copied().find(|own| own.rank == rank && own.parameters == parameters).unwrap_or_else(|| {
+            known.push(Box::leak(Box::new(Selection { parameters, rank })));
+            known[known.len() - 1]
+        });
     drop(known);
     let operands = arrays.iter().map(|array| array.node().cloned().map(Source::Node)).collect::<Result<_>>()?;
     let op = Op::Call(Box::new(Callee { function, result: 0 }));

@@ -74,7 +74,9 @@ pub(super) fn summing_type(x: &AnyArray) -> Result<DType> {
 pub fn stored(sum: &AnyArray, dtype: DType) -> AnyArray {
     match sum.dtype() {
         Ok(own) if own.is_float() && dtype.is_integer() && dtype.size() < 4 => sum.cast(DType::I32).cast(dtype),
-        Ok(own) if own.is_float() && dtype == DType::U64 => sum.lt(0.0).select(sum.cast(DType::I64).cast(dtype), sum.cast(dtype)),
+        Ok(own) if own.is_float() && dtype == DType::U64 => {
+            sum.lt(0.0).select(sum.cast(DType::I64).cast(dtype), sum.cast(dtype))
+        }
         Ok(own) if own.is_float() && dtype.is_integer() => sum.cast(DType::I64).cast(dtype),
         _ => sum.cast(dtype),
     }
@@ -94,9 +96,16 @@ impl Footprint {
         let shape = &x.node()?.shape;
         let fits = self.sizes.iter().zip(&self.before).all(|(size, before)| before < size);
         if !fits || [self.sizes.len(), self.before.len()] != [shape.len(); 2] {
-            refuse!(call, Shape, "a window of {:?} with its origin at {:?} doesn't fit the shape {shape:?}", self.sizes, self.before);
+            refuse!(
+                call,
+                Shape,
+                "a window of {:?} with its origin at {:?} doesn't fit the shape {shape:?}",
+                self.sizes,
+                self.before
+            );
         }
-        let widths: Vec<_> = self.sizes.iter().zip(&self.before).map(|(size, &before)| (before, size - 1 - before)).collect();
+        let widths: Vec<_> =
+            self.sizes.iter().zip(&self.before).map(|(size, &before)| (before, size - 1 - before)).collect();
         self.border.around(x, &widths)
     }
 
@@ -134,10 +143,18 @@ impl Footprint {
         let at = |nth: usize| shifted(&padded, &self.sizes, &taps[nth]);
         let term = |nth: usize| at(nth) * weights[nth];
         let last = weights.len() - 1;
-        let mirrors = |sign: f64| (0..last / 2).all(|nth| (weights[nth] - sign * weights[last - nth]).abs() <= f64::EPSILON * weights[nth].abs().min(1.0));
+        let mirrors = |sign: f64| {
+            (0..last / 2).all(|nth| {
+                (weights[nth] - sign * weights[last - nth]).abs() <= f64::EPSILON * weights[nth].abs().min(1.0)
+            })
+        };
         let sign = [1.0, -1.0].into_iter().find(|&sign| last.is_multiple_of(2) && mirrors(sign));
         Ok(match (is_line, sign) {
-            (false, _) => (0..=last).filter(is_used).map(term).reduce(|sum, term| sum + term).unwrap_or_else(|| at(0).zeros_like()),
+            (false, _) => (0..=last)
+                .filter(is_used)
+                .map(term)
+                .reduce(|sum, term| sum + term)
+                .unwrap_or_else(|| at(0).zeros_like()),
             (true, None) => (0..last).fold(term(last), |sum, nth| sum + term(nth)),
             (true, Some(sign)) => (0..last / 2).fold(term(last / 2), |sum, nth| {
                 sum + if sign > 0.0 { at(nth) + at(last - nth) } else { at(nth) - at(last - nth) } * weights[nth]
@@ -158,7 +175,8 @@ impl Footprint {
             Fold::Least => a.minimum(b),
             Fold::Greatest => a.maximum(b),
         };
-        let result = self.sizes.iter().enumerate().try_fold(padded, |x, (axis, &size)| runs(&x, axis, size, &combine))?;
+        let result =
+            self.sizes.iter().enumerate().try_fold(padded, |x, (axis, &size)| runs(&x, axis, size, &combine))?;
         Ok(if fold == Fold::Mean { result / self.count() as f64 } else { result })
     }
 
@@ -198,7 +216,12 @@ impl Footprint {
 }
 
 /// The fold of every run of `size` elements along an axis.
-fn runs(x: &AnyArray, axis: usize, size: usize, combine: &impl Fn(&AnyArray, &AnyArray) -> AnyArray) -> Result<AnyArray> {
+fn runs(
+    x: &AnyArray,
+    axis: usize,
+    size: usize,
+    combine: &impl Fn(&AnyArray, &AnyArray) -> AnyArray,
+) -> Result<AnyArray> {
     const GROUP: usize = 8;
     let count = x.shape()?[axis] + 1 - size;
     let mut parts = Vec::new();
@@ -215,7 +238,8 @@ fn runs(x: &AnyArray, axis: usize, size: usize, combine: &impl Fn(&AnyArray, &An
             return Ok(parts.into_iter().reduce(|a, b| combine(&a, &b)).expect("a window isn't empty"));
         }
         let len = source.shape()?[axis] - (GROUP - 1) * run;
-        source = (1..GROUP).fold(source.part(axis, 0, len), |all, nth| combine(&all, &source.part(axis, nth * run, len)));
+        source =
+            (1..GROUP).fold(source.part(axis, 0, len), |all, nth| combine(&all, &source.part(axis, nth * run, len)));
         run *= GROUP;
     }
 }

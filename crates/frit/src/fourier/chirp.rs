@@ -22,16 +22,22 @@ pub(super) fn transformed(source: &AnyArray, (axis, len): (usize, usize), transf
     let chirp = kept(&device, (Table::Chirp, len, complex), || Ok(uploaded(roots(), complex, &device)))?;
     let filter = kept(&device, (Table::Filter, len, complex), || {
         // In double precision, the host adds no error of its own to a table of `f32`.
-        let chirp = if complex == DType::ComplexF32 { uploaded(roots(), DType::ComplexF64, &Device::host()?) } else { chirp.clone() };
+        let chirp = if complex == DType::ComplexF32 {
+            uploaded(roots(), DType::ComplexF64, &Device::host()?)
+        } else {
+            chirp.clone()
+        };
         let ahead = chirp.conj().pad([(0, padded + 1 - 2 * len)], 0);
         let both_ways = AnyArray::concat([ahead, chirp.part(0, 1, len - 1).flip(0).conj()], 0);
         Ok(along(&both_ways, (0, padded), plain(false))?.cast(complex).to_device(&device))
     })?;
     let mut shape = vec![1; source.ndim()? - axis];
     shape[0] = -1;
-    let [chirp, filter] = [chirp, filter].map(|table| if transform.is_inverse { table.conj() } else { table }.reshape(&shape));
+    let [chirp, filter] =
+        [chirp, filter].map(|table| if transform.is_inverse { table.conj() } else { table }.reshape(&shape));
 
-    let whole = if transform.domain == Domain::ToReal { mirrored(source, (axis, len), &[]) } else { source.cast(complex) };
+    let whole =
+        if transform.domain == Domain::ToReal { mirrored(source, (axis, len), &[]) } else { source.cast(complex) };
     let spectrum = along(&(whole * &chirp), (axis, padded), plain(false))?;
     let convolved = along(&(spectrum * filter), (axis, padded), plain(true))?;
     let result = convolved.part(axis, 0, len) * chirp;

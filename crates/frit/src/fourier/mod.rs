@@ -152,7 +152,10 @@ fn transformed(x: &AnyArray, how: &Fft, domain: Domain, is_inverse: bool, call: 
     };
     let in_complex = |x: AnyArray, steps: &[(usize, usize)], is_inverse| {
         let x = x.cast(complex_of(node.dtype));
-        steps.iter().rev().try_fold(x, |x, &step| along(&x, step, Transform { domain: Domain::Complex, is_inverse, scale }))
+        steps
+            .iter()
+            .rev()
+            .try_fold(x, |x, &step| along(&x, step, Transform { domain: Domain::Complex, is_inverse, scale }))
     };
     let Some((&last, others)) = steps.split_last() else { return in_complex(array(node), &[], is_inverse) };
     let half_spectrum = || {
@@ -162,7 +165,9 @@ fn transformed(x: &AnyArray, how: &Fft, domain: Domain, is_inverse: bool, call: 
     match domain {
         Domain::FromReal => half_spectrum(),
         Domain::ToReal => along(&in_complex(array(node), others, true)?, last, Transform { domain, is_inverse, scale }),
-        Domain::Complex if node.queue.is_host && !node.dtype.is_complex() && node.size() >= LEAST_MIRRORED && last.1 > 2 => {
+        Domain::Complex
+            if node.queue.is_host && !node.dtype.is_complex() && node.size() >= LEAST_MIRRORED && last.1 > 2 =>
+        {
             let whole = mirrored(&half_spectrum()?, last, others);
             Ok(if is_inverse { whole.conj() } else { whole })
         }

@@ -63,7 +63,9 @@ pub(super) fn nanoseconds_of(routine: Routine, operands: &[&Arc<Node>], size: us
         Routine::Sort { .. } => size.saturating_mul(16),
         Routine::Fourier { .. } => size.saturating_mul(4),
         Routine::RowSums => operands[0].size(),
-        Routine::Factorise { factors, .. } => operands[0].size().saturating_mul(operands[0].shape[1] * factors.cost()) / 32,
+        Routine::Factorise { factors, .. } => {
+            operands[0].size().saturating_mul(operands[0].shape[1] * factors.cost()) / 32
+        }
         Routine::Product => size.saturating_mul(operands[0].shape[operands[0].shape.len() - 1]) / 32,
         Routine::ScatterSum { .. } => size.saturating_add(operands[1].size()),
     }

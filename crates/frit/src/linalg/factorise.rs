@@ -80,7 +80,10 @@ impl<'a> Stack<'a> {
         let grouped = padded.reshape((count, rows, groups, GROUPED_SIDES)).permute_dims([0, 2, 1, 3]);
         let repeated = self.array.reshape((count, 1, rows, rows)).broadcast_to((count, groups, rows, rows));
         let solutions = Stack::new(&repeated, self.call)?.solved(&grouped)?.permute_dims([0, 2, 1, 3]);
-        Ok(solutions.reshape((count, rows, groups * GROUPED_SIDES)).part(2, 0, width).reshape(self.shape_of(&[rows, width])))
+        Ok(solutions
+            .reshape((count, rows, groups * GROUPED_SIDES))
+            .part(2, 0, width)
+            .reshape(self.shape_of(&[rows, width])))
     }
 
     /// Unless it is an LU factorisation, a status that is set is a deferred error of all the blocks.
@@ -113,7 +116,11 @@ impl<'a> Stack<'a> {
         let mut start = 0;
         let [first, second, list] = job.blocks().map(|[rows, columns]| {
             start += rows * columns;
-            let block = if rows * columns == 0 { packed.zeros_like().part(1, 0, 0) } else { packed.part(1, start - rows * columns, rows * columns) };
+            let block = if rows * columns == 0 {
+                packed.zeros_like().part(1, 0, 0)
+            } else {
+                packed.part(1, start - rows * columns, rows * columns)
+            };
             block.reshape(self.shape_of(&[columns, rows])).matrix_transpose()
         });
         let first = if sides.is_some() { first.part(self.batch.len() + 1, 0, width) } else { first };
@@ -164,7 +171,8 @@ fn routine(job: &Factorisation, count: usize, operands: &[AnyArray]) -> Result<A
     }
     let op = Op::Routine(Routine::Factorise { factors: job.factors, by_library: !is_stacked });
     let shape = Dims::from_slice(&[count, job.result_len()]);
-    Node::pending(queue, job.dtype, shape, op, nodes.into_iter().cloned().map(Source::Node).collect()).map(|node| AnyArray::new(Ok(node)))
+    Node::pending(queue, job.dtype, shape, op, nodes.into_iter().cloned().map(Source::Node).collect())
+        .map(|node| AnyArray::new(Ok(node)))
 }
 
 /// Whether a GPU factorises large matrices itself. If not, the user is told so once.
@@ -173,8 +181,12 @@ fn has_solver(device: &Device) -> Result<bool> {
     let is_there = device.0.device.solver().map_err(Error::of_device)?.is_some();
     if !is_there {
         NOTICE.call_once(|| {
-            let advice = if device.name().starts_with("cuda") { "; install cuSOLVER, or name it in FRIT_CUSOLVER" } else { "" };
-            frit_runtime::notice(format_args!("large matrices on {} are copied to the host to be factorised{advice}", device.name()));
+            let advice =
+                if device.name().starts_with("cuda") { "; install cuSOLVER, or name it in FRIT_CUSOLVER" } else { "" };
+            frit_runtime::notice(format_args!(
+                "large matrices on {} are copied to the host to be factorised{advice}",
+                device.name()
+            ));
         });
     }
     Ok(is_there)

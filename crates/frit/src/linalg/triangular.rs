@@ -38,10 +38,18 @@ pub(super) fn system(a: &Stack, b: &AnyArray) -> Result<[AnyArray; 2]> {
     }
     let sides = if given.shape.len() == 1 { b.expand_dims(1) } else { b.clone() };
     let fitted = sides.node()?.shape.split_last_chunk().filter(|(_, [rows, _])| *rows == a.rows);
-    let Some((batch, width)) = fitted.and_then(|(batch, &[_, width])| Some((shape::broadcast(a.batch, batch)?, width))) else {
-        refuse!(a.call, Shape, "right-hand sides of the shape {:?} don't fit matrices of {:?}", given.shape, ours.shape);
+    let Some((batch, width)) = fitted.and_then(|(batch, &[_, width])| Some((shape::broadcast(a.batch, batch)?, width)))
+    else {
+        refuse!(
+            a.call,
+            Shape,
+            "right-hand sides of the shape {:?} don't fit matrices of {:?}",
+            given.shape,
+            ours.shape
+        );
     };
-    Ok([(a.array, a.columns), (&sides, width)].map(|(x, columns)| x.broadcast_to([&batch[..], &[a.rows, columns]].concat())))
+    Ok([(a.array, a.columns), (&sides, width)]
+        .map(|(x, columns)| x.broadcast_to([&batch[..], &[a.rows, columns]].concat())))
 }
 
 /// The result for right-hand sides that may have been a vector.
@@ -92,7 +100,11 @@ pub fn det<A: ArrayKind>(a: &A) -> A {
     given(determinant(a.untyped(), Call::new("det")).and_then(|[sign, logarithm, product]| {
         // The product may leave the range on its way to a result that is within it.
         let magnitude = logarithm.exp();
-        let rebuilt = if sign.dtype()?.is_complex() { (sign.real() * &magnitude).complex(sign.imag() * magnitude) } else { sign * magnitude };
+        let rebuilt = if sign.dtype()?.is_complex() {
+            (sign.real() * &magnitude).complex(sign.imag() * magnitude)
+        } else {
+            sign * magnitude
+        };
         Ok((product.is_finite() & product.ne(0.0)).select(&product, rebuilt))
     }))
 }

@@ -39,13 +39,23 @@ impl<T: Numeric> Csr<T> {
 
     /// From each entry's row, column and value, in any order. The values at one place are added.
     #[track_caller]
-    pub fn from_triplets<I: Integer>(shape: [usize; 2], rows: &Array<I>, columns: &Array<I>, values: &Array<T>) -> Result<Self> {
+    pub fn from_triplets<I: Integer>(
+        shape: [usize; 2],
+        rows: &Array<I>,
+        columns: &Array<I>,
+        values: &Array<T>,
+    ) -> Result<Self> {
         Pattern::from_triplets(shape, rows.as_any(), columns.as_any(), values.as_any()).map(Self::new)
     }
 
     /// From SciPy's `indptr`, `indices` and `data`. A row's columns may be in any order, and may repeat.
     #[track_caller]
-    pub fn from_parts<I: Integer>(shape: [usize; 2], starts: &Array<I>, columns: &Array<I>, values: &Array<T>) -> Result<Self> {
+    pub fn from_parts<I: Integer>(
+        shape: [usize; 2],
+        starts: &Array<I>,
+        columns: &Array<I>,
+        values: &Array<T>,
+    ) -> Result<Self> {
         let pattern = Pattern::from_parts(shape, starts.as_any(), columns.as_any(), values.as_any())?;
         Ok(Self { pattern, values: values.clone() })
     }

@@ -34,7 +34,13 @@ fn check_shape(shape: [usize; 2], call: Call) -> Result<()> {
 fn integers(x: &AnyArray, what: &str, call: Call) -> Result<AnyArray> {
     let node = x.node()?;
     if !node.dtype.is_integer() || node.shape.len() != 1 {
-        refuse!(call, Type, "the {what} must be a vector of integers, not {} of the shape {:?},", node.dtype, node.shape);
+        refuse!(
+            call,
+            Type,
+            "the {what} must be a vector of integers, not {} of the shape {:?},",
+            node.dtype,
+            node.shape
+        );
     }
     node.check_readable(call)?;
     Ok(x.cast(DType::I64))
@@ -79,7 +85,12 @@ impl Pattern {
 
     /// Checks the arrays of a matrix that is compressed already.
     #[track_caller]
-    pub fn from_parts(shape: [usize; 2], starts: &AnyArray, columns: &AnyArray, values: &AnyArray) -> Result<Arc<Self>> {
+    pub fn from_parts(
+        shape: [usize; 2],
+        starts: &AnyArray,
+        columns: &AnyArray,
+        values: &AnyArray,
+    ) -> Result<Arc<Self>> {
         let call = Call::new("from_parts");
         check_shape(shape, call)?;
         let entries = columns.size()?;
@@ -90,7 +101,9 @@ impl Pattern {
             refuse!(call, Shape, "{} rows need one more start than that, not {},", shape[0], starts.size()?);
         }
         let ends = [item(starts.part(0, 0, 1))?, item(starts.part(0, shape[0], 1))?];
-        if ends != [0, entries as i64] || starts.part(0, 1, shape[0]).lt(starts.part(0, 0, shape[0])).any(0).typed().item()? {
+        if ends != [0, entries as i64]
+            || starts.part(0, 1, shape[0]).lt(starts.part(0, 0, shape[0])).any(0).typed().item()?
+        {
             refuse!(call, Index, "the rows' starts must ascend from 0 to the number of entries, {entries},");
         }
         Self::new(shape, &starts, &checked_indices(columns, "columns", shape[1], call)?)
@@ -98,7 +111,12 @@ impl Pattern {
 
     /// Sorts entries, and adds those at one place. It gives their values too.
     #[track_caller]
-    pub fn from_triplets(shape: [usize; 2], rows: &AnyArray, columns: &AnyArray, values: &AnyArray) -> Result<(Arc<Self>, AnyArray)> {
+    pub fn from_triplets(
+        shape: [usize; 2],
+        rows: &AnyArray,
+        columns: &AnyArray,
+        values: &AnyArray,
+    ) -> Result<(Arc<Self>, AnyArray)> {
         let call = Call::new("from_triplets");
         check_shape(shape, call)?;
         check_values(rows, values, call)?;
@@ -117,7 +135,8 @@ impl Pattern {
         let firsts = starts_of_runs(&sorted, call)?.positions;
         let mut values = values.pick(&order, 0, call);
         if firsts.size()? < sorted.size()? {
-            values = values.fold_segments(&firsts, if values.dtype()? == DType::Bool { Binary::Or } else { Binary::Add }, 0);
+            values =
+                values.fold_segments(&firsts, if values.dtype()? == DType::Bool { Binary::Or } else { Binary::Add }, 0);
         }
         let places = sorted.pick(&firsts, 0, call);
         crate::eval(&values)?;
@@ -182,7 +201,13 @@ impl Pattern {
         if !matches!(node.shape[..], [rows] | [rows, _] if rows == self.shape[1]) {
             refuse!(call, Shape, "shapes {:?} and {:?} can't be multiplied as matrices", self.shape, node.shape);
         } else if node.dtype != values.dtype()? {
-            refuse!(call, Type, "the arrays hold {} and {} (cast one to the other's type)", values.dtype()?, node.dtype);
+            refuse!(
+                call,
+                Type,
+                "the arrays hold {} and {} (cast one to the other's type)",
+                values.dtype()?,
+                node.dtype
+            );
         }
         let dtype = if node.dtype == DType::Bool { DType::I64 } else { working_type(node.dtype) };
         let matrix = x.clone().reshape((self.shape[1], node.shape.get(1).copied().unwrap_or(1)));
@@ -200,12 +225,21 @@ impl Pattern {
             return Ok(AnyArray::zeros((self.shape[0], width), dtype, &terms.device()?));
         }
         shape::check_size(&[self.shape[0], width], dtype, call)?;
-        computed(&self.levels, || levels(self.starts.clone(), self.columns.size()?, call))?.iter().try_fold(terms, |terms, [starts, parts]| {
-            let operands = [&terms, starts, parts].map(|operand| operand.node().cloned().map(Source::Node));
-            let shape = Dims::from_slice(&[starts.size()? - 1, width]);
-            let op = Op::Routine(Routine::RowSums);
-            Ok(AnyArray::new(Node::pending(terms.node()?.queue, dtype, shape, op, operands.into_iter().collect::<Result<_>>()?)))
-        })
+        computed(&self.levels, || levels(self.starts.clone(), self.columns.size()?, call))?.iter().try_fold(
+            terms,
+            |terms, [starts, parts]| {
+                let operands = [&terms, starts, parts].map(|operand| operand.node().cloned().map(Source::Node));
+                let shape = Dims::from_slice(&[starts.size()? - 1, width]);
+                let op = Op::Routine(Routine::RowSums);
+                Ok(AnyArray::new(Node::pending(
+                    terms.node()?.queue,
+                    dtype,
+                    shape,
+                    op,
+                    operands.into_iter().collect::<Result<_>>()?,
+                )))
+            },
+        )
     }
 }
 

@@ -1,4 +1,4 @@
-//! Short maps before and after a scan, a sort or a product fuse into its kernels, and change no bit.
+//! Short maps before and after a routine fuse into its kernels, and change no bit.
 
 use frit::prelude::*;
 use frit::{Complex, f16};

@@ -43,6 +43,7 @@ pub fn alone_on_each_device(mut test: impl FnMut(&Device)) {
     let _alone = DEVICES.write().unwrap_or_else(PoisonError::into_inner);
     for device in devices().into_iter().map(Restore) {
         println!("on {}", device.0);
+        device.0.trim();
         device.0.reset_peak();
         test(&device.0);
         assert_eq!(device.0.stats().live_bytes, 0, "every array is gone");
@@ -144,4 +145,20 @@ pub fn explained(arrays: impl Arrays) -> Work {
         }
     }
     work
+}
+
+/// Stored numbers from -0.5 to 0.5.
+pub fn noise(seed: u64, shape: &[usize], device: &Device) -> Array<f64> {
+    let numbers = frit::Random::new(seed, device).uniform::<f64>(shape) - 0.5;
+    frit::eval(&numbers).unwrap();
+    numbers
+}
+
+/// Checks that no element is further off than `tolerance` times the largest that is expected.
+#[track_caller]
+pub fn assert_close<T: Inexact<Real = f64>>(actual: &Array<T>, expected: &Array<T>, tolerance: f64) {
+    assert_eq!(actual.shape().unwrap(), expected.shape().unwrap());
+    let largest = |x: &Array<T>| x.abs().max(..).item().unwrap();
+    let error = largest(&(actual - expected)) / largest(expected);
+    assert!(error <= tolerance, "{actual:?} is off by {error:e}");
 }

@@ -55,7 +55,8 @@ impl Launches<'_> {
             let is_last = pass.done * pass.len == len;
             let to = if is_last { result.clone() } else { self.temporary(table.dtype, outer * len * inner) };
             let lines = outer * inner * (len / pass.len);
-            let grid = (lines.div_ceil(pass.lines), (pass.items * pass.lines).next_multiple_of(self.geometry.lanes as usize));
+            let grid =
+                (lines.div_ceil(pass.lines), (pass.items * pass.lines).next_multiple_of(self.geometry.lanes as usize));
             let has_two_planes = 4 * pass.lines * pass.pitch() * real.size() <= self.device.local_memory_bytes;
             let task = Fourier { transform, real, len, is_column, pass, fine_roots, has_two_planes };
             self.launch(Task::Fourier(task), grid, &[&from, table], &[&to], &[lines, inner]);
@@ -78,7 +79,8 @@ impl Pass {
         let mut done = 1;
         let mut longest = self.len;
         for &radix in &self.radices[..self.radices.len() - 1] {
-            longest = longest.max(Self::padding(done, radix).map_or(0, |(block, gap)| self.len + self.len / block * gap));
+            longest =
+                longest.max(Self::padding(done, radix).map_or(0, |(block, gap)| self.len + self.len / block * gap));
             done *= radix;
         }
         let offset = if self.goes_across[0] { (BANKS / self.lines).max(1) } else { self.items } % BANKS;
@@ -208,7 +210,8 @@ impl Kernel<'_> {
         let (w, own) = (self.w, self.own);
         let number = w.at(w.group_id(), self.int(own.pass.lines), role.line);
         let (rest, column) = if own.is_column { w.divide(number, self.inner) } else { (number, w.int(0)) };
-        let (outer, start) = if own.len > own.pass.len { self.divide(rest, own.len / own.pass.len) } else { (rest, w.int(0)) };
+        let (outer, start) =
+            if own.len > own.pass.len { self.divide(rest, own.len / own.pass.len) } else { (rest, w.int(0)) };
         Line { exists: w.b.lt(number, self.lines), outer, start, column }
     }
 
@@ -257,7 +260,8 @@ impl Kernel<'_> {
             let mut inputs = inputs.to_vec();
             let k = self.divide(number, done).1;
             for (nth, input) in inputs.iter_mut().enumerate().skip(1).filter(|_| done > 1) {
-                *input = self.f.mul(*input, self.root(self.f.b.add(k, self.int(self.own.pass.first_root + nth * done))));
+                *input =
+                    self.f.mul(*input, self.root(self.f.b.add(k, self.int(self.own.pass.first_root + nth * done))));
             }
             butterfly::transformed(self.f, &inputs)
         };
@@ -304,7 +308,9 @@ impl Kernel<'_> {
                 targets.iter().zip(outputs).for_each(|(&(at, mask), z)| b.store(plane, at, mask, [z.re, z.im][part]));
             }
             b.barrier();
-            parts.extend(planes.iter().map(|&plane| sources.iter().map(|&(at, mask)| b.load(plane, at, mask)).collect()));
+            parts.extend(
+                planes.iter().map(|&plane| sources.iter().map(|&(at, mask)| b.load(plane, at, mask)).collect()),
+            );
         }
         parts[0].iter().zip(&parts[1]).map(|(&re, &im)| Number { re, im }).collect()
     }

@@ -55,7 +55,9 @@ impl Workspace<'_> {
         let goes_on = |state: &[Value]| b.and(state[0], b.lt(state[1], w.int(MOST_SWEEPS)));
         b.while_loop(&[b.bool(true), w.int(0)], goes_on, |state| {
             let has_rotated = self.fold(0, columns, &[b.bool(false)], |p, so_far| {
-                self.fold(self.next(p), columns, so_far, |q, so_far| Values::from_elem(b.or(so_far[0], rotate(p, q)), 1))
+                self.fold(self.next(p), columns, so_far, |q, so_far| {
+                    Values::from_elem(b.or(so_far[0], rotate(p, q)), 1)
+                })
             });
             [has_rotated[0], self.next(state[1])]
         });

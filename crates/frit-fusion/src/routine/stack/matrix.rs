@@ -61,7 +61,13 @@ impl<'a> Workspace<'a> {
     }
 
     /// Passes some values through `body` for each number from `start` up to `end`.
-    pub fn fold(&self, start: impl Place, end: impl Place, initial: &[Value], mut body: impl FnMut(Value, &[Value]) -> Values) -> Values {
+    pub fn fold(
+        &self,
+        start: impl Place,
+        end: impl Place,
+        initial: &[Value],
+        mut body: impl FnMut(Value, &[Value]) -> Values,
+    ) -> Values {
         let (w, b) = (self.w, &self.w.b);
         let bounds = [start.value(w), end.value(w)];
         if self.memory.is_some() {
@@ -84,7 +90,13 @@ impl<'a> Workspace<'a> {
     }
 
     /// `initial` plus the products of pairs.
-    pub fn dot(&self, start: impl Place, end: impl Place, initial: Number, pair: impl Fn(Value) -> (Number, Number)) -> Number {
+    pub fn dot(
+        &self,
+        start: impl Place,
+        end: impl Place,
+        initial: Number,
+        pair: impl Fn(Value) -> (Number, Number),
+    ) -> Number {
         let f = self.f;
         f.of_parts(&self.fold(start, end, &f.parts(initial), |nth, sum| {
             let (x, y) = pair(nth);

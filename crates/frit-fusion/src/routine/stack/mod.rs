@@ -115,7 +115,10 @@ impl Turn<'_> {
         let least = triangular::precision(f.dtype).1;
         let most = space.fold(0, a.rows, &[bits(least)], |row, most| {
             space.fold(0, a.columns, most, |column, most| {
-                Values::from_elem(f.parts(a.get(row, column)).into_iter().map(exponent).fold(most[0], |x, y| b.max(x, y)), 1)
+                Values::from_elem(
+                    f.parts(a.get(row, column)).into_iter().map(exponent).fold(most[0], |x, y| b.max(x, y)),
+                    1,
+                )
             })
         })[0];
         let scale = b.bitcast(ty, b.min(most, bits(1.0 / least)));
@@ -134,7 +137,9 @@ impl Turn<'_> {
         let [first, second, _] = self.job.blocks();
         match factors {
             Factors::Solution => {
-                space.each(0, sides, |j| space.each(0, rows, |i| a.set(i, beside(j), self.read(operands[1], sides, i, j))));
+                space.each(0, sides, |j| {
+                    space.each(0, rows, |i| a.set(i, beside(j), self.read(operands[1], sides, i, j)))
+                });
                 let [is_singular, _] = space.eliminate(&a, columns, sides);
                 space.substitute(&a);
                 self.write_block(0, |i, j| a.get(i, beside(j)));

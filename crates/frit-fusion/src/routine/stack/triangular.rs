@@ -7,7 +7,11 @@ use crate::routine::field::Number;
 
 /// The distance from 1 to the next float, and the least normal one.
 pub(super) fn precision(dtype: DType) -> (f64, f64) {
-    if dtype.real() == DType::F32 { (f32::EPSILON.into(), f32::MIN_POSITIVE.into()) } else { (f64::EPSILON, f64::MIN_POSITIVE) }
+    if dtype.real() == DType::F32 {
+        (f32::EPSILON.into(), f32::MIN_POSITIVE.into())
+    } else {
+        (f64::EPSILON, f64::MIN_POSITIVE)
+    }
 }
 
 impl Workspace<'_> {
@@ -27,7 +31,9 @@ impl Workspace<'_> {
             self.each(self.next(k), a.rows, |row| {
                 let factor = f.div(a.get(row, k), pivot);
                 a.set(row, k, factor);
-                self.each(self.next(k), columns + updated, |j| a.set(row, j, f.mul_add(f.neg(factor), a.get(k, j), a.get(row, j))));
+                self.each(self.next(k), columns + updated, |j| {
+                    a.set(row, j, f.mul_add(f.neg(factor), a.get(k, j), a.get(row, j)))
+                });
             });
             Values::from_slice(&[b.or(flags[0], is_zero), b.xor(flags[1], b.ne(best[0], k))])
         });
@@ -62,7 +68,9 @@ impl Workspace<'_> {
     /// The sum of the squares of a column, from a row on.
     pub fn squares(&self, a: &Matrix, first: Value, column: Value) -> Value {
         let f = self.f;
-        self.fold(first, a.rows, &[f.float(0.0)], |row, sum| Values::from_elem(f.b.add(sum[0], f.square(a.get(row, column))), 1))[0]
+        self.fold(first, a.rows, &[f.float(0.0)], |row, sum| {
+            Values::from_elem(f.b.add(sum[0], f.square(a.get(row, column))), 1)
+        })[0]
     }
 
     /// Applies the reflection whose vector is a one and then what `a` has below its diagonal in column `k`.
