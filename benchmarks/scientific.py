@@ -14,9 +14,9 @@ from typing import Any
 
 import frit
 import numpy as np
-import scipy.sparse
+import scipy.sparse  # type: ignore[import-untyped]
 from numpy.typing import NDArray
-from timing import frit_task, header, medians, row
+from timing import Task, frit_task, header, medians, row
 
 DEVICE = frit.Device(sys.argv[1])
 ON_HOST = DEVICE.name.startswith("host")
@@ -49,8 +49,19 @@ def transform(name: str, rank: int, library: Any, x: Any) -> Any:
 
 
 def transforms() -> Iterator[Case]:
-    lines = [(64,), (1024,), (4096,), (1 << 16,), (1 << 20,), (1000,), (3**7,), (30030,), (10**6,), (1009,)]
-    blocks = [(256, 256), (2048, 2048), (1000, 1500), (128, 128, 128), (100, 120, 150)]
+    lines: list[tuple[int, ...]] = [
+        (64,),
+        (1024,),
+        (4096,),
+        (1 << 16,),
+        (1 << 20,),
+        (1000,),
+        (3**7,),
+        (30030,),
+        (10**6,),
+        (1009,),
+    ]
+    blocks: list[tuple[int, ...]] = [(256, 256), (2048, 2048), (1000, 1500), (128, 128, 128), (100, 120, 150)]
     kinds = [("fftn", "c8", lines + blocks), ("fftn", "c16", [(1024,), (1000,), (2048, 2048), (128, 128, 128)])]
     for name, dtype, shapes in [*kinds, ("rfftn", "f4", [(4096,), (2048, 2048)]), ("rfftn", "f8", [(1000,)])]:
         for shape in shapes:
@@ -90,7 +101,8 @@ def factorisations() -> Iterator[Case]:
 
 def stacks() -> Iterator[Case]:
     yield from factorised("solve inv det cholesky", (10**5,), 4)
-    yield from factorised("eigh svd qr", (10**4,), 3)
+    # CuPy's QR takes a call for each matrix.
+    yield from factorised("eigh svd qr" if ON_HOST else "eigh svd", (10**4,), 3)
     yield from factorised("solve cholesky eigh", (10**4,), 16)
 
 
@@ -140,7 +152,7 @@ def ratio(label: str, function: Callable[..., Any], arrays: list[Any]) -> float:
     if not errors.max() <= (1 if expected.dtype.kind == "u" else 1e-4 * abs(expected).max()):
         raise AssertionError(f"the results of {label} differ by {errors.max()}")
     wait = (lambda _: None) if ON_HOST else (lambda _: PEER.xp.cuda.Device().synchronize())
-    tasks = {
+    tasks: dict[str, Task] = {
         "frit": frit_task(DEVICE, partial(function, frit, *ours)),
         "peer": (partial(function, PEER, *theirs), wait),
     }

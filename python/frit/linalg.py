@@ -117,7 +117,7 @@ def _of_one(native: Callable[..., ndarray], a: ArrayLike, *options: Any) -> ndar
     return _narrowed(native(x, *options), dtype)
 
 
-def _several(native: Callable[..., Sequence[ndarray]], a: ArrayLike, *options: Any) -> list[ndarray]:
+def _several(native: Callable[..., Sequence[ndarray]], a: ArrayLike, *options: Any) -> list[Any]:
     (x,), dtype = _matrices(a)
     return [_narrowed(each, dtype) for each in native(x, *options)]
 
@@ -128,7 +128,7 @@ def _adjoint(x: ndarray) -> ndarray:
 
 def _lower(a: ArrayLike, uplo: str) -> ndarray:
     """The Hermitian matrices with the triangle that counts below."""
-    return {"L": lambda x: x, "U": _adjoint}[uplo.upper()](arr(a))
+    return _adjoint(arr(a)) if {"L": False, "U": True}[uplo.upper()] else arr(a)
 
 
 @beside_lapack(least_stacked=1)
@@ -240,8 +240,8 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[ndarr
         raise UnsupportedError(x.shape)
     # To LAPACK, a tolerance outside 0 to 1 means half of epsilon.
     tolerance = _tolerance(x, rcond)
-    solution, rank, values, residuals = _frit.lstsq(x, y, tolerance if 0 < tolerance < 1 else 2**-53)
-    rank = np.int32(int(rank))
+    solution, count, values, residuals = _frit.lstsq(x, y, tolerance if 0 < tolerance < 1 else 2**-53)
+    rank = np.int32(int(count))
     residuals = residuals.reshape(-1)[: None if rank == x.shape[1] < x.shape[0] else 0].copy()
     return _narrowed(solution, dtype), _narrowed(residuals, dtype), rank, _narrowed(values, dtype)
 

@@ -235,7 +235,8 @@ def laplace(
     x, dtype = _prepared(input, output)
     chosen = _axes(x, axes)
     borders = [_border(each, cval) for each in _each(mode, len(chosen))]
-    first, *others = [_along(x, axis, [1, -2, 1], 0, edge, dtype) for axis, edge in zip(chosen, borders, strict=True)] or [
+    terms = [_along(x, axis, [1, -2, 1], 0, edge, dtype) for axis, edge in zip(chosen, borders, strict=True)]
+    first, *others = terms or [
         _frit.cast(x, code_of(dtype), False)
     ]
     return _delivered(sum(others, first), output)
@@ -352,7 +353,8 @@ def map_coordinates(
     (1)."""
     if order not in (0, 1):
         raise NotImplementedError(f"frit has the orders 0 and 1, not {order}; pass order=1, or call scipy.ndimage")
-    x, dtype = _prepared(input if type(input) is ndarray else asarray(input, device=device_among([coordinates])), output)
+    ours = input if type(input) is ndarray else asarray(input, device=device_among([coordinates]))
+    x, dtype = _prepared(ours, output)
     points = in_type(asarray(coordinates, device=x.device), float if x.device._has_f64 else np.float32)
     if points.ndim < 2 or len(points) != x.ndim:
         raise RuntimeError(f"coordinates of the shape {points.shape} don't fit an array of {x.shape}")
@@ -366,7 +368,8 @@ def map_coordinates(
     border = "edge" if mode in ("constant", "wrap") else _border(mode, cval)
     result = _frit.interpolate(x, points, order == 1, border, code_of(dtype))
     if mode == "constant":
-        fill = _frit.interpolate(asarray([cval], float, device=x.device), last.reshape(-1)[:1] * 0, False, "edge", code_of(dtype))
+        origin = last.reshape(-1)[:1] * 0
+        fill = _frit.interpolate(asarray([cval], float, device=x.device), origin, False, "edge", code_of(dtype))
         result = where(fold.any(is_outside, 0), fill, result)
     return _delivered(result, output)
 # fmt: on

@@ -45,7 +45,8 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
 
     The method is `direct`, `fft`, or the quicker of the two. That keeps to `direct` for integers, infinities and NaNs.
     """
-    return _convolved(*_operands(in1, in2, mode), mode, method)
+    x, y = _operands(in1, in2, mode)
+    return _convolved(x, y, mode, method)
 
 
 @frits_own

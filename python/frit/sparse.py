@@ -58,6 +58,7 @@ class csr_array:
     ) -> None:
         if shape is not None and (len(shape := tuple(map(operator.index, shape))) != 2 or min(shape) < 0):
             raise ValueError(f"the shape must be two numbers from 0 on, not {shape}")
+        own: tuple[int, int] | None
         if isinstance(arg1, csr_array):
             device, own = device or arg1.device, arg1.shape
             arg1 = (arg1.data, arg1.indices, arg1.indptr)
@@ -157,7 +158,7 @@ class csr_array:
 
     def to_device(self, device: DeviceLike) -> "csr_array":
         """A copy on a device."""
-        return self._with(self._data.to_device(device).copy(), self._pattern.to_device(device_of(device)))
+        return self._with(self._data.to_device(device_of(device)).copy(), self._pattern.to_device(device_of(device)))
 
     def copy(self) -> "csr_array":
         """A matrix with values of its own."""
@@ -209,7 +210,10 @@ class csr_array:
         """Each entry times a number, or times the element of a dense array that broadcasts to the matrix."""
         return self._with(self._data * self._at_entries(other))
 
-    __mul__ = __rmul__ = multiply
+    def __mul__(self, other: ArrayLike) -> "csr_array":
+        return self.multiply(other)
+
+    __rmul__ = __mul__
 
     def __truediv__(self, other: ArrayLike) -> "csr_array":
         return self._with(self._data / self._at_entries(other))
