@@ -62,8 +62,12 @@ def transforms() -> Iterator[Case]:
         (1009,),
     ]
     blocks: list[tuple[int, ...]] = [(256, 256), (2048, 2048), (1000, 1500), (128, 128, 128), (100, 120, 150)]
-    kinds = [("fftn", "c8", lines + blocks), ("fftn", "c16", [(1024,), (1000,), (2048, 2048), (128, 128, 128)])]
-    for name, dtype, shapes in [*kinds, ("rfftn", "f4", [(4096,), (2048, 2048)]), ("rfftn", "f8", [(1000,)])]:
+    kinds: list[tuple[str, str, list[Any]]] = [
+        ("fftn", "c8", lines + blocks),
+        ("fftn", "c16", [(1024,), (1000,), (2048, 2048), (128, 128, 128)]),
+    ]
+    kinds += [("rfftn", "f4", [(4096,), (2048, 2048)]), ("rfftn", "f8", [(1000,)])]
+    for name, dtype, shapes in kinds:
         for shape in shapes:
             x = normal((SIZE // int(np.prod(shape)), *shape), dtype)
             label = f"`{name}` of {x.dtype}, {len(x)} of {' x '.join(map(str, shape))}"
