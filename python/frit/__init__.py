@@ -35,7 +35,7 @@ from ._elementwise import (
 )
 from ._exchange import from_dlpack, to_numpy
 from ._fallback import FallbackWarning
-from ._frit import Device, devices, eval, explain, ndarray, set_cache, set_profile, set_threads, threads
+from ._frit import Device, Event, devices, eval, explain, ndarray, set_cache, set_profile, set_threads, threads
 from ._histograms import bincount, histogram, histogram2d, histogramdd
 from ._indexing import (
     argwhere, copyto, fill_diagonal, flatnonzero, nonzero, put, put_along_axis, take, take_along_axis, unravel_index,
@@ -67,7 +67,8 @@ can_cast = _function.like_numpy(_dtypes.can_cast)
 result_type = _function.like_numpy(_dtypes.result_type)
 
 __all__ = [  # noqa: RUF022
-    "Device", "FallbackWarning", "abs", "absolute", "add", "all", "allclose", "amax", "amin", "angle", "any",
+    "Device", "Event", "FallbackWarning",
+    "abs", "absolute", "add", "all", "allclose", "amax", "amin", "angle", "any",
     "append", "arange", "argmax", "argmin", "argpartition", "argsort", "argwhere", "around", "array", "array_equal",
     "array_split", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype", "atleast_1d",
     "atleast_2d", "atleast_3d", "average", "bfloat16", "bincount", "bitwise_and", "bitwise_invert",

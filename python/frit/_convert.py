@@ -66,7 +66,7 @@ def _imported(obj: ArrayLike, dtype: DType, device: DeviceLike, copy: bool | Non
     theirs = np.array(obj, None if is_narrowed else dtype, copy=None if is_ready else copy, order=order, subok=subok)
     if type(theirs) is not np.ndarray:
         return theirs
-    home = Device("host") if copy is False and device is None else device_of(device)
+    home = _frit.default_host() if copy is False and device is None else device_of(device)
     if copy is False and not home._is_host:
         raise ValueError(f"only a copy can be on {home}, and copy=False forbids one")
     # A device that is named gets a copy. The default one gets NumPy's meaning, and so shares.

@@ -62,10 +62,22 @@ def to_numpy(x: ndarray) -> NDArray[Any]:
     return _frit.to_numpy(x) if type(x) is ndarray else np.array(x)
 
 
+def _place(device: Device) -> tuple[int, int]:
+    """DLPack's kind and number of a device."""
+    family, _, member = device.name.partition(":")
+    return (_CPU, 0) if device._is_host else (_CUDA if family == "cuda" else _OPENCL, int(member))
+
+
+def _offered_on(x: ndarray) -> Device:
+    """An automatic device offers its arrays on its GPU, if that is CUDA's and NumPy doesn't share them."""
+    is_automatic = x.device.name.startswith("auto")
+    gpu = x.device._gpu if is_automatic and not (x._can_lend and x._is_shared) else None
+    return gpu if gpu is not None and _place(gpu)[0] == _CUDA else x.device
+
+
 def dlpack_device(x: ndarray) -> tuple[int, int]:
     """DLPack's kind and number of the device."""
-    family, _, member = x.device.name.partition(":")
-    return (_CPU, 0) if family == "host" else (_CUDA if family == "cuda" else _OPENCL, int(member))
+    return _place(_offered_on(x))
 
 
 def to_dlpack(
@@ -78,15 +90,19 @@ def to_dlpack(
     copy: bool | None = None,
 ) -> object:
     """A DLPack capsule for the array's memory. While it is shared, operations on the array run at once."""
-    is_versioned, place, given = max_version is not None and max_version[0] >= 1, dlpack_device(x), x
+    is_versioned, given = max_version is not None and max_version[0] >= 1, x
+    # A consumer on a GPU names its stream, or the device.
+    is_for_host = x.device._is_host and stream is None and (dl_device is None or dl_device[0] == _CPU)
+    home = x.device if is_for_host and (x._can_lend or not x._is_shared) else _offered_on(x)
+    place = _place(home)
     if dl_device is not None and tuple(dl_device) != place:
         if copy is False or dl_device[0] not in (_CPU, _CUDA):
             raise BufferError(f"an array on {x.device} can't be shared with DLPack's device {dl_device}")
-        x = _frit.to_device(x, Device("host" if dl_device[0] == _CPU else f"cuda:{dl_device[1]}"))
-        place = dlpack_device(x)
+        home = Device("host" if dl_device[0] == _CPU else f"cuda:{dl_device[1]}")
+        x, place = _frit.to_device(x, home), _place(home)
     if place[0] == _OPENCL:
         raise BufferError("memory on an OpenCL device can't be shared; move the array with to_device first")
-    if x._can_lend and place[0] != _CPU:
+    if x._can_lend and not x.device._is_host:
         # Its memory is on the host, shared with NumPy, so a write to the copy would be lost.
         x = _frit.cast(x, x._code, False)
         x._set_writable(bool(copy))
@@ -101,7 +117,7 @@ def to_dlpack(
         raise ValueError("the host has no streams")
     if place[0] == _CUDA and stream is None:
         stream = _LEGACY_STREAM
-    return _frit.to_capsule(x, place, is_versioned, x is not given, None if stream == _NO_STREAM else stream)
+    return _frit.to_capsule(x, home, place, is_versioned, x is not given, None if stream == _NO_STREAM else stream)
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> ndarray:
@@ -111,13 +127,13 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
     """
     if type(x) is ndarray:
         shared = x
-    elif type(x) is np.ndarray and (wrapped := from_numpy(x, Device("host"))) is not None:
+    elif type(x) is np.ndarray and (wrapped := from_numpy(x, _frit.default_host())) is not None:
         shared = wrapped
     else:
         kind, number = x.__dlpack_device__()
         if kind not in (_CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED):
             raise BufferError(f"frit can't reach memory on DLPack's device {kind}")
-        home = Device("host" if kind in (_CPU, _CUDA_HOST) else f"cuda:{number}")
+        home = _frit.default_host() if kind in (_CPU, _CUDA_HOST) else Device(f"cuda:{number}")
         options = {} if home._is_host else {"stream": home._stream}
         try:
             capsule = x.__dlpack__(max_version=(1, 0), **options)
@@ -133,7 +149,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
 
 def cuda_interface(x: ndarray) -> dict[str, Any]:
     """The array for `__cuda_array_interface__`. That can't say when its consumer is done, so the sharing never ends."""
-    if dlpack_device(x)[0] != _CUDA or x.dtype is bfloat16 or x._can_lend:
+    if _place(x.device)[0] != _CUDA or x.dtype is bfloat16 or x._can_lend:
         raise AttributeError("only an array of one of NumPy's types in a CUDA GPU's memory has this interface")
     return {
         "version": 3,

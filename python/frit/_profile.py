@@ -14,6 +14,7 @@ from typing import Any
 from . import _frit
 
 _MOST_ROWS = 30
+_MOST_PLACEMENTS = 10
 _LONGEST_SOURCE = 60
 # The counts, by the kind of event that each counts.
 _COUNTS = {"kernel": "kernels", "compile": "compiles", "fallback": "fallbacks", "shared": "shared"}
@@ -64,6 +65,12 @@ def _table(totals: Totals, seconds: float) -> str:
     return "\n".join([summary, "".join(name.rjust(10) for name in _COLUMNS) + "  line", *rows])
 
 
+def _placements(events: Iterable[Any]) -> list[str]:
+    """Where an automatic device ran the work of each line, and why. A line's last word counts."""
+    told = {event["args"].get("line", "elsewhere"): event["name"] for event in events if event["cat"] == "placement"}
+    return [f"{_described(line)}\n    ran {reason}" for line, reason in list(told.items())[-_MOST_PLACEMENTS:]]
+
+
 @contextlib.contextmanager
 def printed() -> Iterator[None]:
     """Traces what runs inside, to the file of `FRIT_PROFILE` if that is set, and prints the table however it ends."""
@@ -77,4 +84,4 @@ def printed() -> Iterator[None]:
             seconds = time.perf_counter() - start
             _frit.set_profile(None)
             sys.stdout.flush()
-            print(_table(_totals(_events(path)), seconds), file=sys.stderr)
+            print(_table(_totals(_events(path)), seconds), *_placements(_events(path)), sep="\n", file=sys.stderr)

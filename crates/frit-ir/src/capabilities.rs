@@ -33,6 +33,9 @@ pub struct Capabilities {
     pub max_group_shape: [u32; 3],
     /// Whether it computes in `f64`.
     pub has_f64: bool,
+    /// How many times as long its arithmetic takes in `f64` as in `f32`.
+    #[doc(hidden)]
+    pub f64_slowdown: u32,
     /// Whether atomics take elements of 64 bits.
     pub atomics_64: bool,
     /// The most local memory that a work-group may use.
@@ -101,6 +104,7 @@ impl Capabilities {
             sure_group_size: 1024,
             max_group_shape: [1024; 3],
             has_f64: true,
+            f64_slowdown: 2,
             atomics_64: true,
             local_memory_bytes: 1 << 20,
             argument_bytes: 1 << 15,
@@ -130,6 +134,7 @@ impl Capabilities {
             sure_group_size: 1024,
             max_group_shape: [1024, 1024, 64],
             has_f64: true,
+            f64_slowdown: 2,
             atomics_64: true,
             local_memory_bytes: 48 << 10,
             argument_bytes: 4096,

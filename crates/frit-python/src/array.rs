@@ -265,7 +265,7 @@ impl Array {
             cell.ties_mut().uploads += usize::from(mirrored.is_none());
             (mirrored, before == 1 && cell.ties_mut().uploads == 2)
         });
-        if is_second {
+        if is_second && !embedding::is_automatic(&self.device) {
             fallback::tell(py, "warn_of_uploads", (self.device.name(),))?;
         }
         Ok(mirrored.unwrap_or_else(|| value.to_device(&self.device)))
@@ -289,8 +289,8 @@ impl Array {
 
     /// Whether NumPy can work in the array's own memory.
     pub fn can_lend(&self, py: Python<'_>) -> bool {
-        self.dtype(py) != DType::BF16
-            && (embedding::is_host(&self.device) || self.with_cell(py, |cell, _| cell.is_away()))
+        let is_host = embedding::is_host(&self.device) && !embedding::is_automatic(&self.device);
+        self.dtype(py) != DType::BF16 && (is_host || self.with_cell(py, |cell, _| cell.is_on_host()))
     }
 
     /// Changes the cell's value, if that may be done through this array.

@@ -47,7 +47,8 @@ pub struct Contents {
 pub struct Ties {
     /// The NumPy array whose memory this is, until nothing else refers to it.
     pub source: Option<Source>,
-    /// The GPU that the arrays are on, while the memory has to stay on the host because it is shared.
+    /// The device that the arrays are on, while the memory has to stay elsewhere because it is shared: on the host for a GPU's
+    /// arrays, and on the GPU for an automatic device's.
     pub bound_for: Option<frit::Device>,
     /// How often the memory has been copied there for an operation.
     pub uploads: usize,
@@ -131,10 +132,31 @@ impl Contents {
         self.ties.get_or_insert_default()
     }
 
-    /// Whether the memory is on the host, though the arrays are on a GPU.
+    /// Whether the memory isn't on the arrays' device.
     #[inline]
     pub fn is_away(&self) -> bool {
         self.ties.as_ref().is_some_and(|ties| ties.bound_for.is_some())
+    }
+
+    /// Whether the memory is the host's, or would be when it is asked for.
+    pub fn is_on_host(&self) -> bool {
+        self.value.device().is_ok_and(|device| embedding::is_host(&device))
+    }
+
+    /// Moves the memory of an automatic device's arrays to its GPU. It stays there if it is shared before the cell is unlocked.
+    pub fn move_to(&mut self, gpu: &frit::Device) -> frit::Result<()> {
+        let device = self.value.device()?;
+        if !embedding::is_automatic(&device) || embedding::is_host(gpu) {
+            return Ok(());
+        } else if embedding::is_shared(&self.value) {
+            let refusal = "an array that shares its memory with NumPy can't move to the GPU; make a copy with frit.array";
+            return Err(frit::Error::Device(refusal.into()));
+        }
+        let moved = self.value.to_device(gpu);
+        moved.size()?;
+        self.value = moved;
+        self.ties_mut().bound_for = Some(device);
+        Ok(())
     }
 
     /// The whole value on a GPU, if it is small and is being used again. Each copy counts as an upload.

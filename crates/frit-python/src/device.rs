@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use frit::embedding;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
@@ -11,10 +12,14 @@ use crate::once::Once;
 
 /// A place where arrays live and kernels run.
 ///
-/// `Device("host")`, `Device("cuda")`, `Device("cuda:1")` or `Device("opencl:0")`. Without a name it is the one that
-/// `FRIT_DEVICE` names, else the best GPU, else the host.
+/// `Device("host")`, `Device("cuda")`, `Device("cuda:1")` or `Device("opencl:0")`. `Device("auto")` moves work between the
+/// host and the best GPU. Without a name it is the one that `FRIT_DEVICE` names, else `auto` if there is a GPU, else the host.
 #[pyclass(module = "frit", frozen)]
 pub struct Device(pub frit::Device);
+
+/// The moment after all that a queue had been given when `Device.event` was called.
+#[pyclass(module = "frit", frozen)]
+struct Event(frit::Event);
 
 /// A device's counters and memory at one moment. `compile_time` is in seconds.
 #[pyclass(module = "frit", frozen, get_all)]
@@ -33,12 +38,37 @@ struct Stats {
 /// The device for arrays that are made without one.
 pub fn preferred() -> PyResult<frit::Device> {
     static PREFERRED: Once<frit::Device> = Once::new();
-    PREFERRED.get_or_try_init(frit::Device::preferred).cloned().or_raise()
+    let open = || embedding::automatic_default().map_or_else(frit::Device::preferred, |name| frit::Device::open(&name));
+    PREFERRED.get_or_try_init(open).cloned().or_raise()
 }
 
+/// The device for arrays in the host's memory that are made without one.
 pub fn host() -> PyResult<frit::Device> {
     static HOST: Once<frit::Device> = Once::new();
-    HOST.get_or_try_init(frit::Device::host).cloned().or_raise()
+    HOST.get_or_try_init(|| frit::Device::open(&embedding::automatic_default().unwrap_or("host".into()))).cloned().or_raise()
+}
+
+#[pyfunction]
+fn default_host() -> PyResult<Device> {
+    host().map(Device)
+}
+
+#[pymethods]
+impl Event {
+    /// Whether the work before it is done.
+    fn is_done(&self) -> PyResult<bool> {
+        self.0.is_done().or_raise()
+    }
+
+    /// Waits for that work, and for none that came later.
+    fn wait(&self) -> PyResult<()> {
+        self.0.wait().or_raise()
+    }
+
+    /// Waits for both events, and gives the seconds between them by the device's clock, or zero if `earlier` came later.
+    fn elapsed_since(&self, earlier: &Self) -> PyResult<f64> {
+        Ok(self.0.elapsed_since(&earlier.0).or_raise()?.as_secs_f64())
+    }
 }
 
 #[pymethods]
@@ -79,7 +109,7 @@ impl Device {
 
     #[getter]
     fn _is_host(&self) -> bool {
-        frit::embedding::is_host(&self.0)
+        embedding::is_host(&self.0)
     }
 
     #[getter]
@@ -92,7 +122,28 @@ impl Device {
         self.0.cuda_stream().map(|stream| stream.addr())
     }
 
-    /// Waits for all queued work. Reading an array waits by itself.
+    /// An automatic device's GPU, if it has one. This waits for the driver.
+    #[getter]
+    fn _gpu(&self) -> Option<Self> {
+        embedding::gpu_of(&self.0).map(Self)
+    }
+
+    fn _set_eager(&self, is_eager: bool) {
+        embedding::set_eager(&self.0, is_eager);
+    }
+
+    /// Another queue of the same device, with the same memory, kernels and counters. Its work may overlap that of the others, and
+    /// threads with a queue each don't take turns. It closes once nothing refers to it.
+    fn new_queue(&self) -> PyResult<Self> {
+        self.0.new_queue().map(Self).or_raise()
+    }
+
+    /// Marks the work that this queue has been given so far. Pending arrays aren't part of that: `eval` them first.
+    fn event(&self) -> PyResult<Event> {
+        self.0.event().map(Event).or_raise()
+    }
+
+    /// Waits for all work on this queue. Reading an array waits by itself.
     fn synchronize(&self) -> PyResult<()> {
         self.0.synchronize().or_raise()
     }
@@ -149,7 +200,7 @@ impl Device {
     fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (&str,)) {
         (
             py.get_type::<Self>(),
-            (if frit::Device::host().is_ok_and(|host| host == self.0) { "host" } else { self.0.name() },),
+            (if frit::Device::host().is_ok_and(|host| embedding::is_same_device(&host, &self.0)) { "host" } else { self.0.name() },),
         )
     }
 }
@@ -204,6 +255,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_class::<Device>()?;
     module.add_class::<Stats>()?;
+    module.add_class::<Event>()?;
+    module.add_function(wrap_pyfunction!(default_host, module)?)?;
     module.add_function(wrap_pyfunction!(devices, module)?)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(threads, module)?)?;

@@ -148,6 +148,7 @@ unsafe extern "C" fn destroy_capsule<M: Managed>(capsule: *mut ffi::PyObject) {
 
 fn export<'py, M: Managed>(
     x: &Bound<'py, Array>,
+    device: &frit::Device,
     place: [i32; 2],
     flags: u64,
     stream: Option<usize>,
@@ -157,7 +158,8 @@ fn export<'py, M: Managed>(
     // This may take long and run a signal's handler, so no lock is held.
     frit::eval(own.whole_value(py)).or_raise()?;
     // SAFETY: keeping the two libraries' accesses apart is the program's part of the protocol.
-    let loan = own.with_cell(py, |cell, _| unsafe { cell.value.lend() }).or_raise()?;
+    let lend = |value: &mut AnyArray| unsafe { value.lend() };
+    let loan = own.with_cell(py, |cell, _| cell.move_to(device).and_then(|()| lend(&mut cell.value))).or_raise()?;
 
     // Some consumers tell a row-major array by all its strides, even those of the axes that don't move.
     let (shape, bytes) = (&view.layout.shape, view.strides(dtype));
@@ -174,7 +176,7 @@ fn export<'py, M: Managed>(
         strides: numbers[shape.len()..].as_ptr(),
         byte_offset: 0,
     };
-    let export = Export { managed: M::new(tensor, flags), _numbers: numbers, device: own.device.clone(), loan, stream };
+    let export = Export { managed: M::new(tensor, flags), _numbers: numbers, device: device.clone(), loan, stream };
     let owned = Owned(Box::into_raw(Box::new(export)).cast::<M>());
     // SAFETY: the name is static, and the capsule owns the structure once it exists.
     let capsule = unsafe {
@@ -187,10 +189,11 @@ fn export<'py, M: Managed>(
     Ok(capsule)
 }
 
-/// A capsule for an array's memory, whose values `stream` waits for.
+/// A capsule for an array's memory, whose values `stream` waits for. The device is the array's, or an automatic one's GPU.
 #[pyfunction]
 fn to_capsule<'py>(
     x: &Bound<'py, Array>,
+    device: &Device,
     place: [i32; 2],
     is_versioned: bool,
     is_copy: bool,
@@ -198,9 +201,9 @@ fn to_capsule<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let flags = if x.get().is_writable.get(x.py()) { 0 } else { READ_ONLY } | if is_copy { IS_COPY } else { 0 };
     let export = if is_versioned { export::<Versioned> } else { export::<Legacy> };
-    let capsule = export(x, place, flags, stream)?;
+    let capsule = export(x, &device.0, place, flags, stream)?;
     // SAFETY: the protocol has the consumer name a stream of its own.
-    stream.map_or(Ok(()), |stream| unsafe { embedding::precede(&x.get().device, stream) }).or_raise()?;
+    stream.map_or(Ok(()), |stream| unsafe { embedding::precede(&device.0, stream) }).or_raise()?;
     Ok(capsule)
 }
 

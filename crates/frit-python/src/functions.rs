@@ -81,6 +81,15 @@ fn indexed(result: AnyArray) -> PyResult<Array> {
     Array::result(result)
 }
 
+/// An array on a device, with its axes in the same order in memory.
+pub fn moved(x: &Bound<'_, Array>, device: &frit::Device) -> PyResult<Array> {
+    let layout = x.get().view(x.py()).layout;
+    let value = x.get().stored_value(x.py());
+    let order = order::of_copy(&layout);
+    let moved = value.permute_dims(&order[..]).to_device(device);
+    if order.is_sorted() { Array::new(moved) } else { Array::with_layout(moved, order::layout(&layout.shape, &order)) }
+}
+
 pub fn unknown(name: &str) -> PyErr {
     PyValueError::new_err(format!("there is no {name:?} among the choices"))
 }
@@ -227,11 +236,7 @@ functions! {
     }
 
     fn to_device(x: &Bound<'_, Array>, device: &Device) -> Array {
-        let layout = x.get().view(x.py()).layout;
-        let value = x.get().stored_value(x.py());
-        let order = order::of_copy(&layout);
-        let moved = value.permute_dims(&order[..]).to_device(&device.0);
-        if order.is_sorted() { Array::new(moved) } else { Array::with_layout(moved, order::layout(&layout.shape, &order)) }
+        moved(x, &device.0)
     }
 
     /// A copy whose axes lie in memory in this order, the outermost first. A scalar stays one.

@@ -60,6 +60,12 @@ fn declined<'py>(
     if is_binary && operands[1].get_type().getattr_opt("__array_ufunc__")?.is_some_and(|hook| hook.is_none()) {
         return Ok(py.NotImplemented().into_bound(py));
     }
+    let has_effects = name == "setitem" || (name.starts_with('i') && operands.len() == 2);
+    if refusal.is_some()
+        && let Some((operands, _)) = crate::beside::mixing::unmixed(&PyTuple::new(py, operands)?, None, has_effects)?
+    {
+        return py.import("operator")?.getattr(name)?.call1(operands);
+    }
     match refusal {
         _ if caller == Caller::Own => Err(refusal.unwrap_or_else(|| crate::error::unsupported(name))),
         None => in_numpy(),

@@ -1,7 +1,8 @@
 //! What a back end provides. It only finds and drives its devices: pooling, caching and counting are done for it.
 
 use std::any::Any;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use frit_ir::{Capabilities, DType, Factorisation, Fourier, MatrixProduct, RowSort, Verified};
 
@@ -48,7 +49,7 @@ pub(crate) trait Allocator {
     fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error>;
 }
 
-/// An open device with one in-order queue, which any thread may use.
+/// An open device, which any thread may use.
 pub(crate) trait Backend: Allocator + Send + Sync {
     fn description(&self) -> String;
 
@@ -66,19 +67,33 @@ pub(crate) trait Backend: Allocator + Send + Sync {
         false
     }
 
-    /// Copies to the device, after all queued work.
-    ///
-    /// # Safety
-    ///
-    /// The range lies in a live allocation of this device, which no other thread is using.
-    unsafe fn write(&self, handle: u64, offset: usize, bytes: &[u8]) -> Result<(), Error>;
+    /// The queue that it was opened with.
+    fn first_queue(&self) -> Arc<dyn Queue>;
 
-    /// Copies from the device, after all queued work.
+    fn new_queue(&self) -> Result<Arc<dyn Queue>, Error>;
+
+    /// A queue on the application's `CUstream`.
     ///
     /// # Safety
     ///
-    /// The range lies in a live allocation of this device, which no other thread is writing to.
-    unsafe fn read(&self, handle: u64, offset: usize, into: &mut [u8]) -> Result<(), Error>;
+    /// As for [`Device::on_cuda_stream`].
+    unsafe fn on_stream(&self, _stream: usize) -> Result<Arc<dyn Queue>, String> {
+        Err("only a CUDA device works on a CUDA stream".into())
+    }
+
+    /// Whether its copies are queued, and quick, only with host memory that is [pinned](Self::pin).
+    fn needs_pinning(&self) -> bool {
+        false
+    }
+
+    /// Pins whole pages of the host's for all devices of this back end, until the answer is dropped. `None` if that is refused.
+    ///
+    /// # Safety
+    ///
+    /// The pages outlive the answer.
+    unsafe fn pin(&self, _address: usize, _bytes: usize) -> Result<Option<Box<dyn Send + Sync>>, Error> {
+        Ok(None)
+    }
 
     /// Generates a binary, which doesn't depend on the process that made it, or gives the compiler's message.
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String>;
@@ -140,18 +155,70 @@ pub(crate) trait Backend: Allocator + Send + Sync {
         None
     }
 
-    /// The queue's `CUstream`, if it is one.
-    fn stream(&self) -> Option<usize> {
-        None
+    /// Waits for the work of the whole process on this device.
+    fn synchronize_all(&self) -> Result<(), Error> {
+        self.first_queue().synchronize()
+    }
+}
+
+/// A byte of an allocation.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub handle: u64,
+    pub offset: usize,
+}
+
+impl Place {
+    pub(crate) fn after(self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes, ..self }
     }
 
-    /// The same device with another `CUstream` for its queue, and this name.
+    /// On a device whose handles are addresses.
+    pub(crate) fn address(self) -> u64 {
+        self.handle + self.offset as u64
+    }
+}
+
+/// An in-order queue, which any thread may use. Its work goes on after it is dropped. What it is given is its back end's.
+pub(crate) trait Queue: Any + Send + Sync {
+    /// Queues a copy of at least one byte from an exposed address of the host's.
     ///
     /// # Safety
     ///
-    /// As for [`Device::on_cuda_stream`].
-    unsafe fn on_stream(&self, _stream: usize, _name: &str) -> Result<Box<dyn Backend>, String> {
-        Err("only a CUDA device works on a CUDA stream".into())
+    /// The destination lies in an allocation of this device. The source stays as it is until the copy is done.
+    unsafe fn upload(&self, from: usize, to: Place, bytes: usize) -> Result<(), Error>;
+
+    /// Queues a copy of at least one byte to an exposed address of the host's.
+    ///
+    /// # Safety
+    ///
+    /// The source lies in an allocation of this device. Nothing uses or frees the destination until the copy is done.
+    unsafe fn download(&self, from: Place, to: usize, bytes: usize) -> Result<(), Error>;
+
+    /// Whether it can copy from the memory of another device's queue, and both can follow each other's markers.
+    fn is_peer(&self, _other: &dyn Queue) -> bool {
+        false
+    }
+
+    /// # Safety
+    ///
+    /// The ranges lie in allocations of the peer's device, and of this one.
+    unsafe fn copy_from_peer(&self, _peer: &dyn Queue, _from: Place, _to: Place, _bytes: usize) -> Result<(), Error> {
+        unreachable!("it has no peers")
+    }
+
+    /// The moment after all that is queued now.
+    fn mark(&self, is_timed: bool) -> Result<Arc<dyn Marker>, Error>;
+
+    /// Has later work wait for a moment of another queue.
+    fn follow(&self, marker: &dyn Marker) -> Result<(), Error>;
+
+    /// Waits for all queued work.
+    fn synchronize(&self) -> Result<(), Error>;
+
+    /// Its `CUstream`, if it is one.
+    fn stream(&self) -> Option<usize> {
+        None
     }
 
     /// Has later work on another `CUstream` wait for what is queued here.
@@ -169,25 +236,16 @@ pub(crate) trait Backend: Allocator + Send + Sync {
     }
 
     fn end_sharing(&self) {}
+}
 
-    /// Waits for the work that is queued now by calling `pause` again and again. An error from that ends the wait.
-    fn poll(&self, _pause: &mut dyn FnMut() -> Result<(), Error>) -> Result<(), Error> {
-        self.synchronize()
-    }
+/// A moment in a queue.
+pub(crate) trait Marker: Any + Send + Sync {
+    fn is_done(&self) -> Result<bool, Error>;
 
-    /// Waits for what `launch` queues, and gives the time that it takes on the device.
-    fn timed(&self, launch: &mut dyn FnMut() -> Result<(), Error>) -> Result<Duration, Error> {
-        let start = self.synchronize().map(|()| Instant::now())?;
-        launch().and_then(|()| self.synchronize()).map(|()| start.elapsed())
-    }
+    fn wait(&self) -> Result<(), Error>;
 
-    /// Waits for the work of the whole process on this device.
-    fn synchronize_all(&self) -> Result<(), Error> {
-        self.synchronize()
-    }
-
-    /// Waits for all queued work.
-    fn synchronize(&self) -> Result<(), Error>;
+    /// The time since another of the same device, or zero if that came later. Both are timed, and done.
+    fn elapsed_since(&self, earlier: &dyn Marker) -> Result<Duration, Error>;
 }
 
 /// Launches that the driver has been given once, to run any number of times.
@@ -200,7 +258,7 @@ pub(crate) trait Graph: Send {
     /// # Safety
     ///
     /// As for [`Device::launch`], for each. Their kernels are still loaded.
-    unsafe fn launch(&self) -> Result<(), Error>;
+    unsafe fn launch(&self, queue: &dyn Queue) -> Result<(), Error>;
 }
 
 /// A library for matrix products.
@@ -212,7 +270,7 @@ pub(crate) trait Multiplier {
     /// # Safety
     ///
     /// As for [`Device::call_library`].
-    unsafe fn multiply(&self, product: &MatrixProduct, addresses: [u64; 3]) -> Result<(), Error>;
+    unsafe fn multiply(&self, queue: &dyn Queue, product: &MatrixProduct, addresses: [u64; 3]) -> Result<(), Error>;
 }
 
 /// A library for factorisations.
@@ -262,5 +320,5 @@ pub(crate) trait Executable: Any + Send + Sync {
     /// # Safety
     ///
     /// As for [`Device::launch`], which has checked the arguments' number and device.
-    unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error>;
+    unsafe fn launch(&self, queue: &dyn Queue, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error>;
 }

@@ -2,14 +2,16 @@
 
 use std::fmt;
 use std::mem::ManuallyDrop;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 
 use smallvec::SmallVec;
 
 use crate::pool::Block;
-use crate::{Activity, Device, Error};
+use crate::queue::Uses;
+use crate::{Device, Error};
 
-/// Bytes on a device. They go back to the pool on drop, which is safe under queued work since the queue is in order.
+/// Bytes on a device. They go back to the pool on drop, which is safe under queued work: a later use comes after it.
 pub struct Buffer {
     pub(crate) device: &'static Device,
     block: ManuallyDrop<Block>,
@@ -55,34 +57,33 @@ impl Buffer {
         self.block.allocation.handle
     }
 
-    fn assert_holds(&self, offset: usize, len: usize) {
-        assert!(offset <= self.len && len <= self.len - offset, "{len} bytes at {offset} are outside {self:?}");
+    pub(crate) fn block(&self) -> &Block {
+        &self.block
     }
 
-    /// Copies bytes into the buffer, after the work that is queued.
-    ///
-    /// # Panics
-    ///
-    /// If they don't fit.
+    pub(crate) fn uses(&self) -> &Mutex<Uses> {
+        &self.block.uses
+    }
+
+    /// Whether it is memory of this queue's device.
+    #[inline]
+    pub fn is_on(&self, device: &Device) -> bool {
+        self.device.is_same_device(device)
+    }
+
+    /// The queue that it was allocated for, unless that is the application's, which may be gone.
+    fn queue(&self) -> &'static Device {
+        if self.device.first.is_some() && self.device.open_queue().is_applications { self.device.first() } else { self.device }
+    }
+
+    /// [`Device::write`], on any queue that serves.
     pub fn write(&mut self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        self.assert_holds(offset, bytes.len());
-        // SAFETY: the range is inside the allocation, and `&mut self` keeps other threads out.
-        let write = || unsafe { self.device.backend.write(self.handle(), offset, bytes) };
-        self.device.traced(Activity::Copy, || ("copy in".into(), bytes.len()), write)
+        self.queue().write(self, offset, bytes)
     }
 
-    /// Waits for the work that is queued, and copies bytes out of the buffer.
-    ///
-    /// # Panics
-    ///
-    /// If they aren't all inside it.
+    /// [`Device::read`], on any queue that serves.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Error> {
-        let len = into.len();
-        self.assert_holds(offset, len);
-        // SAFETY: the range is inside the allocation. Only a launch writes through `&self`, and its caller promises
-        // that no other thread reads meanwhile.
-        let read = || unsafe { self.device.backend.read(self.handle(), offset, into) };
-        self.device.traced(Activity::Copy, || ("copy out".into(), len), read)
+        self.queue().read(self, offset, into)
     }
 }
 
@@ -101,9 +102,9 @@ impl Drop for Buffer {
         // SAFETY: the block isn't used again.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
         if is_pooled {
-            self.device.pool.put(block, self.len);
+            self.device.shared.pool.put(block, self.len);
         } else if *self.is_adopted.get_mut() {
-            self.device.pool.forget_adopted(self.len);
+            self.device.shared.pool.forget_adopted(self.len);
         }
     }
 }

@@ -38,6 +38,12 @@ pub(crate) struct PerProcess<T> {
     shared_like: PhantomData<Mutex<T>>,
 }
 
+impl<T: Default> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<T: Default> PerProcess<T> {
     pub(crate) const fn new() -> Self {
         Self { current: AtomicPtr::new(std::ptr::null_mut()), shared_like: PhantomData }

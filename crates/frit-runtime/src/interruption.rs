@@ -7,7 +7,8 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use crate::{Device, Error};
+use crate::backend::Marker;
+use crate::{Device, Error, Event};
 
 /// The time between two questions. Each may wait some milliseconds for an interpreter's lock.
 const QUESTION_PERIOD: Duration = Duration::from_millis(50);
@@ -65,14 +66,24 @@ impl Interruption {
 
     /// Waits for the work that is queued on a device. If this is interrupted, that work goes on.
     pub fn wait_for(&mut self, device: &Device) -> Result<(), Error> {
+        self.wait_until(&*device.open_queue().queue.mark(false)?)
+    }
+
+    /// The same for the work before an event.
+    pub fn wait_for_event(&mut self, event: &Event) -> Result<(), Error> {
+        self.wait_until(&*event.marker)
+    }
+
+    fn wait_until(&mut self, marker: &dyn Marker) -> Result<(), Error> {
         let start = Instant::now();
-        device.backend.poll(&mut || {
+        while !marker.is_done()? {
             match start.elapsed() {
                 waited if waited < BUSY_TIME => std::hint::spin_loop(),
                 waited => std::thread::sleep(QUESTION_PERIOD.min(waited / SLEEP_FRACTION)),
             }
-            self.check()
-        })
+            self.check()?;
+        }
+        Ok(())
     }
 
     /// Whether this thread is [in a launch](Self::during) that can be interrupted.

@@ -1,11 +1,12 @@
 //! Internal to frit: devices, buffers, the memory pool and the kernel cache.
 //!
-//! A [`Device`] is one in-order queue with its pool and its cache, which are the same code for every back end. A back
-//! end is a folder that implements the traits in `backend`, and a line in `registry`.
+//! A [`Device`] is a handle on one in-order queue. The queues of one device share its pool and its cache, which are the
+//! same code for every back end, as is the order among the queues. A back end is a folder that implements the traits in `backend`, and a line in `registry`.
 
 mod backend;
 mod buffer;
 mod cache;
+mod copy;
 mod cuda;
 mod device;
 mod error;
@@ -20,6 +21,7 @@ mod limits;
 mod opencl;
 mod pool;
 mod profile;
+mod queue;
 mod registry;
 mod replay;
 mod settings;
@@ -36,6 +38,7 @@ pub use foreign::{Argument, ForeignFunction, Geometry, Language, Parameter, Sour
 pub use interruption::Interruption;
 pub use limits::Limits;
 pub use profile::{Activity, Lines, is_profiling, set_lines, set_profile};
+pub use queue::Event;
 pub use replay::{Queued, Replays};
 pub use settings::{MOST_THREADS, set_cache_folder, set_cache_size, set_threads, threads};
 pub use sharing::Sharing;

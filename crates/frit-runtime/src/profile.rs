@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -47,6 +47,8 @@ pub enum Activity {
     Fallback,
     /// An operation that can't wait, since others can reach its memory. Its work has events of its own.
     Shared,
+    /// An automatic device has another side, or another reason for it.
+    Placement,
 }
 
 /// The lines of the program that an event belongs to, each as `file:number`.
@@ -109,6 +111,16 @@ impl Device {
         Ok(result.expect("the work has run"))
     }
 
+    /// Waits for what `launch` queues, and gives the time that it takes on the device.
+    fn timed(&self, launch: &mut dyn FnMut() -> Result<(), Error>) -> Result<Duration, Error> {
+        let queue = self.open_queue().queue;
+        let start = queue.mark(true)?;
+        launch()?;
+        let end = queue.mark(true)?;
+        end.wait()?;
+        end.elapsed_since(&*start)
+    }
+
     #[cold]
     fn trace(
         &self,
@@ -119,7 +131,7 @@ impl Device {
         let start = Instant::now();
         let duration = if activity == Activity::Kernel {
             IN_KERNEL.set(true);
-            let timed = self.backend.timed(work);
+            let timed = self.timed(work);
             IN_KERNEL.set(false);
             timed?
         } else {

@@ -8,7 +8,7 @@ use frit_ir::DeviceKind;
 use crate::backend::{Backend, Family, Missing};
 use crate::fork::PerProcess;
 #[cfg(feature = "testing")]
-use crate::testing::simulated;
+use crate::testing::{delayed, simulated};
 use crate::{Device, Error, cuda, host, opencl, settings};
 
 /// The back ends that go through a driver, best first.
@@ -61,6 +61,7 @@ fn open_by_name(name: &str) -> Result<&'static Device, Missing> {
     #[cfg(feature = "testing")]
     match name {
         _ if simulated::NAMES.contains(&name) => return open_once(name, || simulated::open(name)),
+        _ if name.starts_with(delayed::NAME) => return open_once(name, || delayed::open(name)),
         opencl::modest::NAME => return open_once(name, opencl::modest::open),
         opencl::own_sub_groups::NAME => return open_once(name, opencl::own_sub_groups::open),
         _ => {}
@@ -123,20 +124,31 @@ impl Device {
             Err(error @ Error::NoDevice { .. }) => Err(error.to_string()),
             outcome => Ok(outcome),
         })?;
-        if let Some(outcome) = named {
-            return outcome;
-        }
+        named.unwrap_or_else(|| Self::preferred_gpu()?.map_or_else(|| Self::open(host::FAMILY.name), Ok))
+    }
+
+    /// Whether the system shows signs of a GPU. It loads no driver to find out.
+    pub fn may_have_gpu() -> bool {
+        let exists = |path: &str| std::path::Path::new(path).exists();
+        let in_system = |name: &str| std::env::var("SystemRoot").is_ok_and(|root| exists(&format!("{root}/System32/{name}")));
+        let has_opencl = exists("/etc/OpenCL/vendors") && ["/dev/kfd", "/dev/dri/renderD128"].into_iter().any(exists);
+        // The second is that of Linux under Windows.
+        ["/dev/nvidiactl", "/dev/dxg"].into_iter().any(exists) || has_opencl || ["nvcuda.dll", "OpenCL.dll"].into_iter().any(in_system)
+    }
+
+    /// The GPU that [`preferred`](Self::preferred) gives if no device is named.
+    pub fn preferred_gpu() -> Result<Option<&'static Device>, Error> {
         for family in DRIVERS {
             let mut first_failure = None;
             for member in members(family)?.iter().filter(|member| (family.may_be_default)(member)) {
                 match Self::open(&full_name(family, member)) {
-                    Ok(device) => return Ok(device),
+                    Ok(device) => return Ok(Some(device)),
                     Err(error) => first_failure = first_failure.or(Some(error)),
                 }
             }
             first_failure.map_or(Ok(()), Err)?;
         }
-        Self::open(host::FAMILY.name)
+        Ok(None)
     }
 
     /// The host, and every CUDA and OpenCL device that opens. One that fails to is an error unless a GPU opens.

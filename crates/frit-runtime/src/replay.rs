@@ -74,7 +74,7 @@ impl Replays {
         self.seen.push_front(hash);
         let build = |nodes| {
             let functions = launches.iter().map(|launch| launch.function.clone()).collect();
-            Ok(Kept { graph: device.backend.graph(launches)?, nodes, _functions: functions })
+            Ok(Kept { graph: device.shared.backend.graph(launches)?, nodes, _functions: functions })
         };
         if recurs {
             self.recurring.truncate(MOST_GRAPHS - 1);
@@ -105,12 +105,13 @@ impl Device {
     ///
     /// As for [`launch`](Self::launch), for each of them, whose checks they pass. The replays are this device's.
     pub unsafe fn replay(&self, launches: &[Queued], times: u64, replays: &mut Replays) -> Result<(), Error> {
-        let suits = self.backend.has_graphs() && launches.len() >= LEAST_LAUNCHES && !crate::profile::is_profiling();
+        let suits = self.shared.backend.has_graphs() && launches.len() >= LEAST_LAUNCHES && !crate::profile::is_profiling();
         let graph = if suits { replays.graph(self, launches, times > 1)? } else { None };
         for _ in 0..times {
             if let Some(graph) = graph {
+                let uses = launches.iter().flat_map(|launch| launch.function.uses(launch.buffers));
                 // SAFETY: the caller's promises, and the graph has these launches.
-                unsafe { graph.launch() }?;
+                self.submit(uses, |queue| unsafe { graph.launch(queue) })?;
                 self.count_launches(launches.len());
                 continue;
             }

@@ -1,19 +1,19 @@
 //! Memory and streams that belong to the application around frit.
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
-use crate::backend::{Allocation, Missing};
+use crate::backend::{Allocation, Queue};
 use crate::pool::Block;
-use crate::{Buffer, Device, Error, registry};
+use crate::{Buffer, Device, Error};
 
 /// While this lives, the application may use a device's memory. On CUDA, the device's work and that on the legacy default
 /// stream then run in the order in which they are queued. Dropping it calls no driver.
-pub struct Sharing(&'static Device);
+pub struct Sharing(Arc<dyn Queue>);
 
 impl Drop for Sharing {
     fn drop(&mut self) {
-        self.0.backend.end_sharing();
+        self.0.end_sharing();
     }
 }
 
@@ -36,13 +36,15 @@ impl Device {
         Error::Sharing { device: self.name().into(), reason }
     }
 
-    fn share(&'static self) -> Result<Sharing, Error> {
-        self.backend.begin_sharing().map(|()| Sharing(self))
+    /// Tells the device that the application is about to use its memory, in the order of this queue.
+    pub fn share(&self) -> Result<Sharing, Error> {
+        let queue = self.open_queue().queue;
+        queue.begin_sharing().map(|()| Sharing(queue))
     }
 
     fn reaches(&self, address: u64) -> Result<bool, Error> {
         let reason = || self.can_t_share("its memory has no addresses; use the host or a CUDA device".into());
-        self.backend.reaches(address).ok_or_else(reason)
+        self.shared.backend.reaches(address).ok_or_else(reason)
     }
 
     /// A buffer in memory that isn't the pool's, and counts in no statistic. Dropping it waits for the queued work,
@@ -58,18 +60,23 @@ impl Device {
             return Err(self.can_t_share(format!("the {bytes} bytes at {address:#x} aren't memory that it can reach")));
         }
         let _owner = Box::new(Borrowed { sharing: self.share()?, _owner: Mutex::new(owner) });
-        Ok(Buffer::new(self, Block { allocation: Allocation { handle: address, _owner }, capacity: 0 }, bytes))
+        Ok(Buffer::new(self, Block::new(Allocation { handle: address, _owner }, 0), bytes))
     }
 
     /// The `CUstream` on which the work is queued, if this is a CUDA device.
     pub fn cuda_stream(&self) -> Option<usize> {
-        self.backend.stream()
+        self.open_queue().queue.stream()
+    }
+
+    /// Whether the queue is a stream of the application's.
+    pub fn is_applications(&self) -> bool {
+        self.open_queue().is_applications
     }
 
     /// Whether a `CUstream` is this device's, or a default stream that [`Sharing`] keeps in order with it.
     pub fn is_in_order_with(&self, stream: usize) -> bool {
         let is_default_stream = stream <= 2;
-        self.cuda_stream() == Some(stream) || (is_default_stream && !self.name().contains('@'))
+        self.cuda_stream() == Some(stream) || (is_default_stream && !self.is_applications())
     }
 
     /// Has the work that is queued on another stream from now on wait for what is queued here.
@@ -79,33 +86,23 @@ impl Device {
     /// `stream` is a `CUstream`, or one of the numbers that stand for a default stream.
     pub unsafe fn precede(&self, stream: usize) -> Result<(), Error> {
         // SAFETY: the caller's promise.
-        unsafe { self.backend.precede(stream) }
+        unsafe { self.open_queue().queue.precede(stream) }
     }
 
     /// Waits for the application's work on this device too, whatever its stream.
     pub fn synchronize_all(&self) -> Result<(), Error> {
-        self.backend.synchronize_all()
+        self.shared.backend.synchronize_all()
     }
 
-    /// The same GPU, with its work queued on the caller's stream. It is a device of its own, whose pool therefore
-    /// reuses memory in that stream's order alone. Each stream gives the same one every time.
+    /// A [new queue](Self::new_queue) on the caller's stream.
     ///
     /// # Safety
     ///
-    /// `stream` is a `CUstream`, which stays valid for as long as the device, its buffers or its functions are used
-    /// or dropped, and is waited for before it is destroyed.
+    /// `stream` is a `CUstream`, which stays valid for as long as the queue is used, and is waited for before it is destroyed.
     pub unsafe fn on_cuda_stream(&'static self, stream: usize) -> Result<&'static Device, Error> {
-        let own = Self::open(self.name().split('@').next().unwrap_or_default())?;
-        if own.cuda_stream() == Some(stream) {
-            return Ok(own);
-        }
-        let name = format!("{}@{stream:#x}", own.name());
         // SAFETY: the caller's promise.
-        let open = || unsafe { own.backend.on_stream(stream, &name) }.map_err(Missing::Absent);
-        registry::open_once(&name, open).map_err(|missing| match missing {
-            Missing::Absent(reason) => self.can_t_share(reason),
-            Missing::Broken(error) => error,
-        })
+        let queue = unsafe { self.shared.backend.on_stream(stream) }.map_err(|reason| self.can_t_share(reason))?;
+        self.add_queue(queue, true)
     }
 }
 
@@ -123,13 +120,8 @@ impl Buffer {
     /// The memory is writable, and nothing but this buffer reaches it any more.
     pub unsafe fn adopt(&self) {
         if self.is_wrapped() && !self.is_adopted.swap(true, Relaxed) {
-            self.device.pool.count_adopted(self.len());
+            self.device.shared.pool.count_adopted(self.len());
         }
-    }
-
-    /// Tells the device that the application is about to use this memory.
-    pub fn share(&self) -> Result<Sharing, Error> {
-        self.device.share()
     }
 
     /// The address of the first byte, on a device that has addresses.

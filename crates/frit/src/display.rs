@@ -86,7 +86,7 @@ impl fmt::Display for AnyArray {
 impl fmt::Debug for AnyArray {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.node() {
-            Ok(node) => write!(f, "Array({} {:?} on {})", node.dtype, node.shape, node.queue.device.name()),
+            Ok(node) => write!(f, "Array({} {:?} on {})", node.dtype, node.shape, node.queue.name()),
             Err(error) => write!(f, "Array(<{error}>)"),
         }
     }

@@ -86,6 +86,6 @@ pub fn eval(arrays: impl Arrays) -> Result<()> {
     let call = Call::new("eval");
     by_device(&arrays, |evaluator, roots| {
         roots.iter().try_for_each(|root| root.check_readable(call))?;
-        evaluator.evaluate(roots)
+        evaluator.evaluate_anywhere(roots)
     })
 }

@@ -8,7 +8,8 @@ use frit_fusion::{Binding, Code, Launch, Step};
 use crate::evaluate::by_device;
 use crate::execute::Compiled;
 use crate::graph::Node;
-use crate::{Arrays, Device, Error, Result};
+use crate::placement::Choice;
+use crate::{Arrays, Error, Result};
 
 /// The kernels that an evaluation would launch. Print it to see them.
 #[derive(Clone)]
@@ -19,10 +20,12 @@ pub struct Explanation {
 }
 
 #[derive(Clone)]
-struct Run {
-    device: Device,
-    compiled: Arc<Compiled>,
-    binding: Binding,
+pub(crate) struct Run {
+    pub device: &'static frit_runtime::Device,
+    pub compiled: Arc<Compiled>,
+    pub binding: Binding,
+    /// An automatic device's.
+    pub choice: Option<Choice>,
 }
 
 /// What [`eval`](crate::eval) would launch for these arrays now: the kernels, their bytes, and why each cut is made.
@@ -42,27 +45,26 @@ pub fn explain(arrays: impl Arrays) -> Result<Explanation> {
     arrays.each(&mut |array| touches_shared |= array.node().is_ok_and(Node::touches_shared));
     let mut runs = Vec::new();
     by_device(&arrays, |evaluator, roots| {
-        let device = Device(roots[0].queue);
-        evaluator.dry_run(roots, &mut |compiled, binding| runs.push(Run { device: device.clone(), compiled, binding }));
+        evaluator.dry_run(roots, &mut |run| runs.push(run));
         Ok(())
     })?;
     Ok(Explanation { runs, touches_shared })
 }
 
 impl Explanation {
-    pub(crate) fn of(device: Device, compiled: Arc<Compiled>) -> Self {
-        Self { runs: vec![Run { device, compiled, binding: Binding::default() }], touches_shared: false }
+    pub(crate) fn of(device: &'static frit_runtime::Device, compiled: Arc<Compiled>) -> Self {
+        Self { runs: vec![Run { device, compiled, binding: Binding::default(), choice: None }], touches_shared: false }
     }
 
     /// The code of each launch.
-    fn codes(&self) -> Vec<(&Device, &Code)> {
+    fn codes(&self) -> Vec<(&frit_runtime::Device, &Code)> {
         let mut codes = Vec::new();
         for Run { device, compiled, .. } in &self.runs {
             let executable = &compiled.executable;
             executable
                 .steps
                 .iter()
-                .for_each(|step| step.each_launch(&mut |launch| codes.push((device, &*executable.codes[launch.code]))));
+                .for_each(|step| step.each_launch(&mut |launch| codes.push((*device, &*executable.codes[launch.code]))));
         }
         codes
     }
@@ -79,11 +81,11 @@ impl Explanation {
 
     /// Each kernel as its device gets it: PTX, OpenCL C, or the CPU's instructions.
     pub fn code(&self) -> Result<String> {
-        self.listed(|device, code| device.0.device.listing(code.lower()).map_err(Error::of_device))
+        self.listed(|device, code| device.listing(code.lower()).map_err(Error::of_device))
     }
 
-    fn listed(&self, text: impl Fn(&Device, &Code) -> Result<String>) -> Result<String> {
-        let one = |(number, (device, code)): (usize, (&Device, &Code))| {
+    fn listed(&self, text: impl Fn(&frit_runtime::Device, &Code) -> Result<String>) -> Result<String> {
+        let one = |(number, (device, code)): (usize, (&frit_runtime::Device, &Code))| {
             let text = if code.is_library() { "(a library's own code)\n".into() } else { text(device, code)? };
             Ok(format!("// {number}. {}\n{text}\n", code.title()))
         };
@@ -138,7 +140,10 @@ impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} kernel{}", self.kernels(), if self.kernels() == 1 { "" } else { "s" })?;
         let mut printer = Printer { f, launches: 0 };
-        self.runs.iter().try_for_each(|run| printer.steps(run, &run.compiled.executable.steps, 0))?;
+        for run in &self.runs {
+            printer.steps(run, &run.compiled.executable.steps, 0)?;
+            run.choice.iter().try_for_each(|choice| write!(printer.f, "\n{choice}"))?;
+        }
         if self.touches_shared {
             write!(f, "\nshared memory: an operation that reads it runs at once or on a snapshot, and isn't listed")?;
         }

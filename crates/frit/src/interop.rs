@@ -7,7 +7,7 @@ use std::sync::Arc;
 use frit_runtime::{Buffer, Sharing};
 
 use crate::error::{Call, refuse};
-use crate::graph::{self, Node};
+use crate::graph::{self, Node, Queue};
 use crate::{AnyArray, Array, DType, Device, Element, Error, Result, Shape, shape};
 
 /// An array's memory, lent by [`Array::lend`]. While this lives, the memory stays where it is and is used for nothing
@@ -17,14 +17,23 @@ pub struct Loan {
     address: usize,
     /// It ends before the buffer can serve anything else.
     _sharing: Sharing,
-    _buffer: Arc<Buffer>,
+    buffer: Arc<Buffer>,
+    device: Device,
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        // The borrower's work is in this queue's order, and other queues must mind it. That fails only where no work goes on.
+        _ = self.device.0.device.touch(&self.buffer);
+    }
 }
 
 impl Loan {
     /// A loan of the elements that start so many bytes into a buffer.
-    pub(crate) fn new(buffer: Arc<Buffer>, start: usize) -> Result<Self> {
+    pub(crate) fn new(queue: &'static Queue, buffer: Arc<Buffer>, start: usize) -> Result<Self> {
         let address = buffer.address().map_err(Error::of_device)? as usize + start;
-        Ok(Self { address, _sharing: buffer.share().map_err(Error::of_device)?, _buffer: buffer })
+        let sharing = queue.device.touch(&buffer).and_then(|()| queue.device.share()).map_err(Error::of_device)?;
+        Ok(Self { address, _sharing: sharing, buffer, device: Device::at(queue) })
     }
 
     /// The first of the elements, which are row-major with no gaps. On a CUDA device it is a `CUdeviceptr`.
@@ -77,7 +86,8 @@ impl AnyArray {
     ///
     /// As for [`Array::lend`].
     pub unsafe fn lend(&mut self) -> Result<Loan> {
-        Loan::new(graph::share(self.node_mut()?)?, 0)
+        let node = self.node_mut()?;
+        Loan::new(node.queue, graph::share(node)?, 0)
     }
 }
 
@@ -134,17 +144,15 @@ impl Device {
         self.0.device.cuda_stream().map(std::ptr::with_exposed_provenance_mut)
     }
 
-    /// The same GPU, with its work queued on the application's stream, in order with the application's own. The stream
-    /// belongs to the GPU's primary context, or is null for the legacy default stream.
-    ///
-    /// Each stream gives one device, with its own arrays, pool and counters. [`trim`](Self::trim) frees its pool.
+    /// A [queue](Self::new_queue) of the same GPU on the application's stream, whose work is in order with the application's own.
+    /// The stream belongs to the GPU's primary context, or is null for the legacy default stream. It has one queue at a time.
     ///
     /// # Safety
     ///
-    /// `stream` is a `CUstream`. Before it is destroyed it is waited for, and the device's arrays, loans and programs
-    /// are dropped; afterwards the device isn't used.
+    /// `stream` is a `CUstream`. Before it is destroyed it is waited for, and the queue's arrays and loans are dropped;
+    /// afterwards the queue isn't used.
     pub unsafe fn on_cuda_stream(&self, stream: *mut c_void) -> Result<Self> {
         // SAFETY: the caller's promises.
-        Self::of(unsafe { self.0.device.on_cuda_stream(stream.expose_provenance()) })
+        unsafe { self.0.open(Some(stream.expose_provenance())) }.map(Self)
     }
 }

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, overload
 import numpy as np
 
 from .. import _frit
-from .._convert import arr, array, device_among
+from .._convert import arr, array
 from .._dtypes import WEAK_TYPES
 from .._elementwise import make_complex
 from .compiling import Compiled, attempted, compiling
@@ -57,11 +57,19 @@ class Grid(NamedTuple):
         return self._replace(group_size=_sides(size))
 
 
+def launch_device(args: Sequence[Any], is_written: Sequence[bool]) -> _frit.Device:
+    """The device of the first array on one that was named, the written ones first, or else the default's GPU."""
+    ordered = [*(x for x, written in zip(args, is_written, strict=True) if written), *args]
+    devices = [x.device for x in ordered if type(x) is _frit.ndarray] or [_frit.Device()]
+    named = next((device for device in devices if not device.name.startswith("auto")), None)
+    return named or devices[0]._gpu or devices[0]
+
+
 def with_arrays(
     grid: Grid,
     args: Sequence[Any],
     is_written: Sequence[bool],
-    run: Callable[[list[Any]], None],
+    run: Callable[[list[Any], _frit.Device], None],
     device: _frit.Device | None = None,
 ) -> None:
     """Calls `run` with the arrays among some arguments as frit's, of which those that are written show all of their
@@ -69,18 +77,19 @@ def with_arrays(
     if not isinstance(grid, Grid):
         raise TypeError("a launch takes a grid first: write frit.Grid.items(n) or frit.Grid.groups(n)")
     on_host = all(type(x) is not _frit.ndarray for x in args)
-    device = device or (_frit.Device("host") if on_host else device_among(args))
+    device = device or (_frit.Device("host") if on_host else launch_device(args, is_written))
     ours = [arr(x, device) if type(x) is np.ndarray else x for x in args]
 
     def is_direct(x: Any) -> Any:
-        return x._owner is x and x._is_contiguous and (x.device._is_host or not x._can_lend)
+        can_be_there = x.device == device if device._is_host else not (x._can_lend and x._is_shared)
+        return x._owner is x and x._is_contiguous and can_be_there
 
     passed = [
-        array(x, order="C") if written and not is_direct(x) else x for x, written in zip(ours, is_written, strict=True)
+        array(x, order="C", device=device) if written and not is_direct(x) else x for x, written in zip(ours, is_written, strict=True)
     ]
     if any(written and not x.flags.writeable for x, written in zip(ours, is_written, strict=True)):
         raise ValueError("a kernel can't write to an array that is read-only")
-    run(passed)
+    run(passed, device)
     for x, copy in zip(ours, passed, strict=True):
         if copy is not x:
             x[...] = copy
@@ -253,7 +262,7 @@ class Kernel(_Language):
             if len(kind) == 3
         ]
         try:
-            with_arrays(grid, args, is_written, lambda passed: native.run(how, grid, passed))
+            with_arrays(grid, args, is_written, lambda passed, device: native.run(how, grid, passed, device))
         except RuntimeError as error:
             if "can't be built" not in str(error):
                 raise

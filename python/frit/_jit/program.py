@@ -7,8 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from .. import _frit
-from .._convert import device_among
-from .kernels import Grid, with_arrays
+from .kernels import Grid, launch_device, with_arrays
 from .work_items import Local
 
 _Text = str | bytes
@@ -89,7 +88,8 @@ class ProgramFunction:
         """Queues the kernel on its arrays' device. Their types are compared with its parameters', but frit can't check
         what it does."""
         declared = [_declared(nth, x) for nth, x in enumerate(args)]
-        key = device_among(args) or _frit.Device(), ", ".join(declared)
+        is_written = ["&mut" in each for each in declared]
+        key = launch_device(args, is_written), ", ".join(declared)
         if key not in self._built:
             self._built[key] = self._source.build(self.name, key[1], key[0])
         given = [np.uint64(x.size) if isinstance(x, Local) else np.bool(x) if isinstance(x, bool) else x for x in args]
@@ -97,7 +97,7 @@ class ProgramFunction:
         with_arrays(
             grid,
             given,
-            ["&mut" in each for each in declared],
-            lambda passed: self._built[key].run(grid, passed),
+            is_written,
+            lambda passed, device: self._built[key].run(grid, passed, device),
             key[0],
         )

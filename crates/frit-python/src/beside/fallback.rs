@@ -154,7 +154,9 @@ impl<'py> Visit<'py> {
             return as_numpy(x);
         }
         let device = self.device.get_or_insert_with(|| own.device.clone());
-        if *device != own.device {
+        if embedding::is_automatic(device) {
+            device.clone_from(&own.device);
+        } else if !embedding::is_automatic(&own.device) && !embedding::is_same_device(device, &own.device) {
             let first = device.name();
             let second = own.device.name();
             return Err(PyValueError::new_err(format!(

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::caller::Caller;
 use super::elements::to_scalar;
 use super::fallback::{Fallback, each_array, map_nested};
+use super::mixing::unmixed;
 use super::traps;
 use crate::array::Array;
 use crate::device::Device;
@@ -225,6 +226,9 @@ impl Function {
         }
         match (self.natively(arguments, options, caller), theirs) {
             (Ok(Some(result)), _) => Ok(result),
+            (Err(_), _) if let Some((arguments, options)) = unmixed(arguments, options, self.has_effects)? => {
+                self.call(&arguments, options.as_ref(), caller)
+            }
             (Ok(None), Some(theirs)) => self.in_numpy(theirs, arguments, options, caller),
             (Ok(None), None) => Err(PyTypeError::new_err(format!("{} doesn't take these arguments", self.name))),
             (Err(refusal), Some(theirs)) => {

@@ -91,7 +91,7 @@ pub unsafe fn new_array<'py>(
 
 /// An array's owner, whose cell has been evaluated. That may take long and run a signal's handler, so no lock is held.
 fn evaluated_owner<'py>(x: &Bound<'py, Array>) -> PyResult<Bound<'py, Array>> {
-    frit::eval(x.get().whole_value(x.py())).or_raise().map(|()| Array::owner(x))
+    frit::embedding::make_ready(&x.get().whole_value(x.py())).or_raise().map(|()| Array::owner(x))
 }
 
 /// NumPy's array in the memory of one of ours that [can lend](Array::can_lend) it. The cell is shared while that lives.

@@ -7,6 +7,7 @@ pub mod fallback;
 pub mod function;
 pub mod identity;
 pub mod lending;
+pub mod mixing;
 pub mod traps;
 pub mod wrapping;
 

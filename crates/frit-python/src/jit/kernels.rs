@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use frit::embedding;
 use frit::embedding::compiled::{self, Passed};
 use frit::kernel::{Parameter, ParameterKind};
 use frit::{AnyArray, DType, Grid, Source};
@@ -11,6 +12,7 @@ use pyo3::prelude::*;
 use super::tree::Tree;
 use crate::array::Array;
 use crate::beside::elements::from_scalar;
+use crate::cell::Contents;
 use crate::device::Device;
 use crate::error::OrRaise;
 use crate::promotion::of_code;
@@ -38,9 +40,11 @@ fn read<'a>(argument: &Bound<'_, PyAny>) -> PyResult<Passed<'a>> {
     }
 }
 
-/// Calls `launch` with the arguments. Those that it may write show all of their cells, in order.
+/// Calls `launch` with the arguments. Those that it may write show all of their cells, in order. The device is the
+/// arrays', or an automatic one's GPU.
 fn with_arguments(
     arguments: &[Bound<'_, PyAny>],
+    device: &frit::Device,
     is_written: impl Fn(usize) -> bool,
     launch: impl FnOnce(&mut [Passed<'_>]) -> frit::Result<()>,
 ) -> PyResult<()> {
@@ -51,15 +55,27 @@ fn with_arguments(
         let array = Array::of_object(argument).filter(|_| is_written(nth));
         if let Some(array) = array.filter(|array| array.size(argument.py()) > 0) {
             frit::eval(array.whole_value(argument.py())).or_raise()?;
-            shared.push(array.change(argument.py(), compiled::share)?);
+            array.change(argument.py(), |_| Ok(()))?;
+            let share = |cell: &mut Contents| cell.move_to(device).and_then(|()| compiled::share(&mut cell.value));
+            shared.push(array.with_cell(argument.py(), |cell, _| share(cell)).or_raise()?);
         }
-        written.push(array.map(|array| (array, array.whole_value(argument.py()))));
+        let value = |array: &Array| match array.size(argument.py()) {
+            0 => array.whole_value(argument.py()).to_device(device),
+            _ => array.whole_value(argument.py()),
+        };
+        written.push(array.map(|array| (array, value(array))));
     }
+    let is_brought = |array: &&Array| {
+        array.device != *device && (embedding::is_automatic(&array.device) || embedding::is_same_device(&array.device, device))
+    };
     let mut passed = Vec::new();
     for (argument, written) in arguments.iter().zip(&mut written) {
         passed.push(match written {
             Some((_, value)) => Passed::Write(value, None),
-            None => read(argument)?,
+            None => match Array::of_object(argument).filter(is_brought) {
+                Some(array) => Passed::Read(array.stored_value(argument.py()).to_device(device)),
+                None => read(argument)?,
+            },
         });
     }
     launch(&mut passed).or_raise()?;
@@ -135,14 +151,14 @@ impl Kernel {
     }
 
     /// `how` is the name of the method in Python.
-    fn run(&self, how: &str, grid: PythonGrid, arguments: Vec<Bound<'_, PyAny>>) -> PyResult<()> {
+    fn run(&self, how: &str, grid: PythonGrid, arguments: Vec<Bound<'_, PyAny>>, device: &Device) -> PyResult<()> {
         let launch = |passed: &mut [Passed<'_>]| match how {
             "check" => self.def.check(grid.into(), passed),
             // SAFETY: the user promises, by this method's name, that every index is in bounds.
             "launch_unchecked" => unsafe { self.def.launch_unchecked(grid.into(), passed) },
             _ => self.def.launch(grid.into(), passed),
         };
-        with_arguments(&arguments, |nth| self.is_written.get(nth) == Some(&true), launch)
+        with_arguments(&arguments, &device.0, |nth| self.is_written.get(nth) == Some(&true), launch)
     }
 }
 
@@ -194,14 +210,14 @@ struct Foreign(frit::Function);
 
 #[pymethods]
 impl Foreign {
-    fn run(&self, grid: PythonGrid, arguments: Vec<Bound<'_, PyAny>>) -> PyResult<()> {
+    fn run(&self, grid: PythonGrid, arguments: Vec<Bound<'_, PyAny>>, device: &Device) -> PyResult<()> {
         let parameters = self.0.parameters();
         if parameters.len() != arguments.len() {
             return Err(PyTypeError::new_err(format!("{} takes {} arguments", self.0.name(), parameters.len())));
         }
         // SAFETY: the user promises, by launching a kernel in another language, that it does nothing undefined.
         let launch = |passed: &mut [Passed<'_>]| unsafe { compiled::launch_unchecked(&self.0, grid.into(), passed) };
-        with_arguments(&arguments, |nth| parameters[nth].writable, launch)
+        with_arguments(&arguments, &device.0, |nth| parameters[nth].writable, launch)
     }
 }
 
@@ -209,7 +225,7 @@ impl Foreign {
 #[pyfunction]
 fn whole_cell(x: &Bound<'_, Array>) -> PyResult<Array> {
     let value = x.get().whole_value(x.py());
-    let view = crate::view::View::whole(frit::embedding::shape_of(&value).or_raise()?);
+    let view = crate::view::View::whole(embedding::shape_of(&value).or_raise()?);
     Ok(Array::of_owner(&Array::owner(x), view, value.dtype().or_raise()?, true))
 }
 

@@ -111,7 +111,7 @@ impl<'py> Signature<'py> {
                 return Ok(true);
             }
             let Some(pending) = self.pending.take() else { return Ok(false) };
-            frit::eval(&pending).or_raise()?;
+            frit::embedding::make_ready(&pending).or_raise()?;
             if !super::is_ready(&pending) {
                 return Ok(false);
             }

@@ -1,9 +1,11 @@
 //! What no real machine can show: other drivers, options and builds, and a driver that refuses a binary.
 
+use std::sync::Arc;
+
 use frit_ir::{Builder, Capabilities, Kernel, Verified};
 
 use super::{Key, entry};
-use crate::backend::{Allocation, Allocator, Backend, Executable};
+use crate::backend::{Allocation, Allocator, Backend, Executable, Queue};
 use crate::{Binding, Device, Error};
 
 /// A back end whose binaries are its `format`, and which loads no others. A launch fails, and tells the binary.
@@ -35,12 +37,12 @@ impl Backend for Mock {
         0
     }
 
-    unsafe fn write(&self, _: u64, _: usize, _: &[u8]) -> Result<(), Error> {
-        unreachable!("there is no memory")
+    fn first_queue(&self) -> Arc<dyn Queue> {
+        Arc::new(crate::host::Calls)
     }
 
-    unsafe fn read(&self, _: u64, _: usize, _: &mut [u8]) -> Result<(), Error> {
-        unreachable!("there is no memory")
+    fn new_queue(&self) -> Result<Arc<dyn Queue>, Error> {
+        Ok(self.first_queue())
     }
 
     fn compile(&self, _: &Verified) -> Result<Vec<u8>, String> {
@@ -51,14 +53,10 @@ impl Backend for Mock {
         let told = Error::Fault { reason: String::from_utf8_lossy(binary).into() };
         if binary == self.format.as_bytes() { Ok(Box::new(told)) } else { Err(told) }
     }
-
-    fn synchronize(&self) -> Result<(), Error> {
-        Ok(())
-    }
 }
 
 impl Executable for Error {
-    unsafe fn launch(&self, _: u32, _: &[Binding<'_>], _: &[u64], _: u64) -> Result<(), Error> {
+    unsafe fn launch(&self, _: &dyn Queue, _: u32, _: &[Binding<'_>], _: &[u64], _: u64) -> Result<(), Error> {
         Err(self.clone())
     }
 }

@@ -3,14 +3,15 @@
 use std::ffi::{c_int, c_uint, c_void};
 use std::mem::ManuallyDrop;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use frit_ir::{DType, MatrixProduct};
 
 use super::driver::Handle;
-use super::queue::Queue;
+use super::context::Context;
+use super::stream::Stream;
 use super::toolkit;
-use crate::backend::Multiplier;
+use crate::backend::{Multiplier, Queue};
 use crate::{Error, settings};
 
 /// The first release with `bf16`, and with the compute types below.
@@ -37,15 +38,16 @@ crate::library::functions! {
     ) -> Status;
 }
 
-/// The library, and its handle for one queue. Like the queue, they are never closed.
+/// The library, and its handles. Like the context, they are never closed.
 pub(super) struct Cublas {
     driver: ManuallyDrop<Driver>,
-    queue: &'static Queue,
-    /// Its calls share a workspace, so threads take turns.
-    handle: Mutex<Handle>,
+    context: &'static Context,
+    /// A handle's calls share a workspace, and their results would depend on timing if streams shared it. So each belongs to a
+    /// stream until that is gone.
+    handles: Mutex<Vec<(Weak<()>, Handle)>>,
 }
 
-fn check(status: Status, call: &'static str, queue: &Queue) -> Result<(), Error> {
+fn check(status: Status, call: &'static str, context: &Context) -> Result<(), Error> {
     let cause = match status {
         0 => return Ok(()),
         1 | 3 => "it couldn't start, or get the memory that it needs",
@@ -53,12 +55,12 @@ fn check(status: Status, call: &'static str, queue: &Queue) -> Result<(), Error>
         _ => "it failed",
     };
     let reason = format!("{cause} (cuBLAS's status {status}); with FRIT_CUBLAS=off, frit's own kernel serves");
-    Err(Error::Driver { call, device: queue.name.clone(), reason })
+    Err(Error::Driver { call, device: context.name.clone(), reason })
 }
 
 impl Cublas {
     /// The library that `FRIT_CUBLAS` names, or else the newest up to this major version of CUDA.
-    pub(super) fn open(queue: &'static Queue, major: c_int) -> Result<Option<Self>, Error> {
+    pub(super) fn open(context: &'static Context, major: c_int) -> Result<Option<Self>, Error> {
         let load = |path: &Path| toolkit::load(path, Driver::bind);
         let name =
             |major| if cfg!(windows) { format!("cublas64_{major}.dll") } else { format!("libcublas.so.{major}") };
@@ -66,18 +68,35 @@ impl Cublas {
         let named = settings::read("FRIT_CUBLAS", |path| (path != "off").then(|| load(path.as_ref())).transpose())?;
         let Some(driver) = named.unwrap_or_else(search).map(ManuallyDrop::new) else { return Ok(None) };
 
-        let (_entered, mut handle) = (queue.enter()?, Handle::default());
-        // SAFETY: the pointer is to a local, and the stream is the queue's.
-        unsafe {
-            check((driver.cublasCreate_v2)(&mut handle), "cublasCreate", queue)?;
-            check((driver.cublasSetStream_v2)(handle, queue.stream), "cublasSetStream", queue)?;
-            check(
-                (driver.cublasSetMathMode)(handle, DISALLOW_REDUCED_PRECISION_REDUCTION),
-                "cublasSetMathMode",
-                queue,
-            )?;
+        let library = Self { driver, context, handles: Mutex::default() };
+        let mut handles = Vec::new();
+        library.handle(&mut handles, context.first_stream())?;
+        Ok(Some(Self { handles: handles.into(), ..library }))
+    }
+
+    fn handle(&self, handles: &mut Vec<(Weak<()>, Handle)>, stream: &Stream) -> Result<Handle, Error> {
+        let Self { driver, context, .. } = self;
+        let owner = Arc::downgrade(&stream.life);
+        if let Some(&(_, handle)) = handles.iter().find(|(its_owner, _)| its_owner.ptr_eq(&owner)) {
+            return Ok(handle);
         }
-        Ok(Some(Self { driver, queue, handle: handle.into() }))
+        let _entered = context.enter()?;
+        let spare = handles.extract_if(.., |(owner, _)| owner.strong_count() == 0).next();
+        let mut handle = spare.map_or(Handle::default(), |(_, handle)| handle);
+        // SAFETY: the pointer is to a local, and the stream is alive.
+        unsafe {
+            if handle == Handle::default() {
+                check((driver.cublasCreate_v2)(&mut handle), "cublasCreate", context)?;
+                let status = (driver.cublasSetMathMode)(handle, DISALLOW_REDUCED_PRECISION_REDUCTION);
+                check(status, "cublasSetMathMode", context)?;
+            } else {
+                // The stream that it had may still be at work.
+                context.synchronize()?;
+            }
+            check((driver.cublasSetStream_v2)(handle, stream.handle), "cublasSetStream", context)?;
+        }
+        handles.push((owner, handle));
+        Ok(handle)
     }
 }
 
@@ -87,7 +106,7 @@ impl Multiplier for Cublas {
     }
 
     /// Its matrices are column-major, so it computes the transpose: the right factor times the left.
-    unsafe fn multiply(&self, product: &MatrixProduct, [left, right, result]: [u64; 3]) -> Result<(), Error> {
+    unsafe fn multiply(&self, queue: &dyn Queue, product: &MatrixProduct, [left, right, result]: [u64; 3]) -> Result<(), Error> {
         let (singles, doubles) = ([1f32, 0.0], [1f64, 0.0]);
         let in_f32 = (COMPUTE_32F, singles.each_ref().map(|x| std::ptr::from_ref(x).cast()));
         let (ty, (compute, [one, zero])) = match product.dtype {
@@ -103,7 +122,9 @@ impl Multiplier for Cublas {
             .strides
             .map(|[matrix, row, column]| (c_uint::from(column != 1), row.max(column) as c_int, matrix as i64));
 
-        let handle = self.handle.lock().unwrap_or_else(PoisonError::into_inner);
+        let stream = Stream::of(queue);
+        let mut handles = self.handles.lock().unwrap_or_else(PoisonError::into_inner);
+        let handle = self.handle(&mut handles, stream)?;
         let multiply_from = |first: usize| {
             let batch = MOST_BATCH.min(product.batch - first) as c_int;
             let skip = |stride: i64| (first * stride as usize * product.dtype.size()) as u64;
@@ -111,14 +132,14 @@ impl Multiplier for Cublas {
             // SAFETY: the caller vouches for the matrices, and the two scalars are read before the call returns.
             let status = unsafe {
                 (self.driver.cublasGemmStridedBatchedEx)(
-                    *handle, right_op, left_op, columns, rows, depth, one,
+                    handle, right_op, left_op, columns, rows, depth, one,
                     right + skip(right_stride), ty, right_pitch, right_stride,
                     left + skip(left_stride), ty, left_pitch, left_stride, zero,
                     result + skip(result_stride), ty, columns, result_stride, batch, compute, DEFAULT_ALGORITHM,
                 )
             };
-            check(status, "cublasGemmStridedBatchedEx", self.queue)
+            check(status, "cublasGemmStridedBatchedEx", self.context)
         };
-        self.queue.submit(|| (0..product.batch).step_by(MOST_BATCH).try_for_each(multiply_from))
+        stream.submit(|| (0..product.batch).step_by(MOST_BATCH).try_for_each(multiply_from))
     }
 }

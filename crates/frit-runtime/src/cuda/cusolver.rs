@@ -8,9 +8,10 @@ use std::sync::{Mutex, PoisonError};
 use frit_ir::{Basis, DType, Factorisation, Factors};
 
 use super::driver::{Handle, call};
-use super::queue::Queue;
+use super::context::Context;
+use super::stream::Stream;
 use super::toolkit;
-use crate::backend::Solver;
+use crate::backend::{Place, Queue, Solver};
 use crate::{Buffer, Device, Error, settings};
 
 /// The first release with the functions for any type below, whose library has this number up to CUDA 12.
@@ -57,14 +58,14 @@ crate::library::functions! {
     cusolverDnZungqr(Handle, c_int, c_int, c_int, u64, c_int, u64, u64, c_int, u64) -> Status;
 }
 
-/// The library, and its handle and options for one queue. Like the queue, they are never closed.
+/// The library, and its handle and options, which streams take turns with. Like the context, they are never closed.
 pub(super) struct Cusolver {
     driver: ManuallyDrop<Driver>,
-    queue: &'static Queue,
+    context: &'static Context,
     handles: Mutex<[Handle; 2]>,
 }
 
-fn check(status: Status, call: &'static str, queue: &Queue) -> Result<(), Error> {
+fn check(status: Status, call: &'static str, context: &Context) -> Result<(), Error> {
     let cause = match status {
         0 => return Ok(()),
         1 | 2 => "it couldn't start, or get the memory that it needs",
@@ -72,7 +73,7 @@ fn check(status: Status, call: &'static str, queue: &Queue) -> Result<(), Error>
         _ => "it failed",
     };
     let reason = format!("{cause} (cuSOLVER's status {status}); with FRIT_CUSOLVER=off, the host does this work");
-    Err(Error::Driver { call, device: queue.name.clone(), reason })
+    Err(Error::Driver { call, device: context.name.clone(), reason })
 }
 
 fn type_of(dtype: DType) -> Type {
@@ -81,7 +82,7 @@ fn type_of(dtype: DType) -> Type {
 
 impl Cusolver {
     /// The library that `FRIT_CUSOLVER` names, or else the newest up to this major version of CUDA.
-    pub(super) fn open(queue: &'static Queue, major: c_int) -> Result<Option<Self>, Error> {
+    pub(super) fn open(context: &'static Context, major: c_int) -> Result<Option<Self>, Error> {
         let load = |path: &Path| toolkit::load(path, Driver::bind);
         let name = |number| {
             if cfg!(windows) { format!("cusolver64_{number}.dll") } else { format!("libcusolver.so.{number}") }
@@ -91,16 +92,21 @@ impl Cusolver {
         let named = settings::read("FRIT_CUSOLVER", |path| (path != "off").then(|| load(path.as_ref())).transpose())?;
         let Some(driver) = named.unwrap_or_else(search).map(ManuallyDrop::new) else { return Ok(None) };
 
-        let _entered = queue.enter()?;
+        let _entered = context.enter()?;
         let [mut handle, mut options] = [Handle::default(); 2];
-        // SAFETY: the pointers are to locals, and the stream is the queue's.
+        // SAFETY: the pointers are to locals.
         unsafe {
-            check((driver.cusolverDnCreate)(&mut handle), "cusolverDnCreate", queue)?;
-            check((driver.cusolverDnSetStream)(handle, queue.stream), "cusolverDnSetStream", queue)?;
-            check((driver.cusolverDnCreateParams)(&mut options), "cusolverDnCreateParams", queue)?;
+            check((driver.cusolverDnCreate)(&mut handle), "cusolverDnCreate", context)?;
+            check((driver.cusolverDnCreateParams)(&mut options), "cusolverDnCreateParams", context)?;
         }
-        Ok(Some(Self { driver, queue, handles: [handle, options].into() }))
+        Ok(Some(Self { driver, context, handles: [handle, options].into() }))
     }
+}
+
+/// Memory that the device's queue may use by its address. The work on it ends with a wait.
+fn workspace(device: &'static Device, bytes: usize) -> Result<Buffer, Error> {
+    let buffer = device.allocate(bytes)?;
+    device.touch(&buffer).map(|()| buffer)
 }
 
 /// The work on one stack, and the memory for it.
@@ -109,6 +115,7 @@ struct Work<'a> {
     handles: [Handle; 2],
     job: &'a Factorisation,
     device: &'static Device,
+    stream: &'a Stream,
     /// A copy of the matrix, which the library overwrites; the two blocks; and a status followed by a number for each column.
     matrix: Buffer,
     blocks: [Buffer; 2],
@@ -123,10 +130,10 @@ impl Work<'_> {
     ///
     /// Both ranges are the device's.
     unsafe fn copy(&self, from: u64, to: u64, elements: usize) -> Result<(), Error> {
-        let Queue { driver, name, stream, .. } = self.library.queue;
+        let Context { driver, name, .. } = self.library.context;
         let bytes = elements * self.job.dtype.size();
         // SAFETY: the caller's promise.
-        if bytes == 0 { Ok(()) } else { unsafe { call!(driver, name, cuMemcpyDtoDAsync_v2(to, from, bytes, *stream)) } }
+        if bytes == 0 { Ok(()) } else { unsafe { call!(driver, name, cuMemcpyDtoDAsync_v2(to, from, bytes, self.stream.handle)) } }
     }
 
     /// Asks a routine for the sizes of its workspaces, and runs it.
@@ -136,14 +143,14 @@ impl Work<'_> {
         measure: impl FnOnce(Len, Len) -> Status,
         run: impl FnOnce(u64, usize, OnHost, usize) -> Status,
     ) -> Result<(), Error> {
-        let (queue, [mut device_bytes, mut host_bytes]) = (self.library.queue, [0; 2]);
-        check(measure(&mut device_bytes, &mut host_bytes), name, queue)?;
-        let on_device = self.device.allocate(device_bytes.max(1))?;
+        let (context, [mut device_bytes, mut host_bytes]) = (self.library.context, [0; 2]);
+        check(measure(&mut device_bytes, &mut host_bytes), name, context)?;
+        let on_device = workspace(self.device, device_bytes.max(1))?;
         let mut on_host = vec![0u128; host_bytes.div_ceil(16)];
         let outcome =
-            check(run(on_device.handle(), device_bytes, on_host.as_mut_ptr().cast(), host_bytes), name, queue);
+            check(run(on_device.handle(), device_bytes, on_host.as_mut_ptr().cast(), host_bytes), name, context);
         // The library may use the host's workspace until its work is done.
-        outcome.and(if host_bytes > 0 { queue.synchronize() } else { Ok(()) })
+        outcome.and(if host_bytes > 0 { self.stream.synchronize() } else { Ok(()) })
     }
 
     /// Queues the factorisation of the copy, and gives the places of the two blocks.
@@ -167,7 +174,7 @@ impl Work<'_> {
                     if job.factors == Factors::Solution {
                         self.copy(sides, first, job.rows * job.sides)?;
                         let outcome = (f.cusolverDnXgetrs)(h, o, AS_IT_IS, n, job.sides as i64, ty, a, m, numbers, ty, first, m, status + 8);
-                        return check(outcome, "cusolverDnXgetrs", self.library.queue).map(|()| [first, second]);
+                        return check(outcome, "cusolverDnXgetrs", self.library.context).map(|()| [first, second]);
                     }
                 }
                 Factors::Cholesky => self.run("cusolverDnXpotrf",
@@ -187,9 +194,9 @@ impl Work<'_> {
                     };
                     self.copy(a, second, job.rows * k as usize)?;
                     let mut len = 0;
-                    check(measure(h, m, q, k, second, m, numbers, &mut len), "cusolverDnorgqr", self.library.queue)?;
-                    let workspace = self.device.allocate(len.max(1) as usize * job.dtype.size())?;
-                    check(run(h, m, q, k, second, m, numbers, workspace.handle(), len, status), "cusolverDnorgqr", self.library.queue)?;
+                    check(measure(h, m, q, k, second, m, numbers, &mut len), "cusolverDnorgqr", self.library.context)?;
+                    let workspace = workspace(self.device, len.max(1) as usize * job.dtype.size())?;
+                    check(run(h, m, q, k, second, m, numbers, workspace.handle(), len, status), "cusolverDnorgqr", self.library.context)?;
                 }
                 Factors::Eigen(basis) => {
                     let vectors = c_uint::from(basis != Basis::None);
@@ -213,7 +220,7 @@ impl Work<'_> {
     fn ending(&self) -> Result<Vec<f64>, Error> {
         let Factorisation { dtype, factors, rows, columns, .. } = *self.job;
         let mut words = vec![0u64; self.numbers.len() / 8];
-        self.numbers.read(0, bytemuck::cast_slice_mut(&mut words))?;
+        self.device.read(&self.numbers, 0, bytemuck::cast_slice_mut(&mut words))?;
         let (mut status, numbers) = (words[0] as u32 != 0, &words[NUMBERS / 8..]);
         let mut ending: Vec<f64> = match factors {
             Factors::Lu => {
@@ -255,24 +262,31 @@ impl Solver for Cusolver {
         device: &'static Device,
     ) -> Result<(), Error> {
         let handles = self.handles.lock().unwrap_or_else(PoisonError::into_inner);
+        let queue = device.open_queue().queue;
+        let stream = Stream::of(&*queue);
+        let entered = self.context.enter()?;
+        // SAFETY: the stream is alive.
+        check(unsafe { (self.driver.cusolverDnSetStream)(handles[0], stream.handle) }, "cusolverDnSetStream", self.context)?;
+        drop(entered);
         let (size, area) = (job.dtype.size(), job.rows * job.columns);
         let [first, second, _] = job.blocks().map(|[rows, columns]| rows * columns);
-        let allocate = |elements: usize| device.allocate(elements.max(1) * size);
+        let allocate = |elements: usize| workspace(device, elements.max(1) * size);
         let is_in_place = !matches!(job.factors, Factors::Solution | Factors::Singular(_));
         let work = Work {
             library: self,
             handles: *handles,
             job,
             device,
+            stream,
             matrix: allocate(area)?,
             blocks: [allocate(if is_in_place { 0 } else { first })?, allocate(second)?],
-            numbers: device.allocate(NUMBERS + 16 * job.columns)?,
+            numbers: workspace(device, NUMBERS + 16 * job.columns)?,
         };
         let at = |nth: usize, elements: usize| addresses[nth] + (elements * size) as u64;
         (0..batch).try_for_each(|nth| {
             let result = |elements: usize| at(addresses.len() - 1, nth * job.result_len() + elements);
             // SAFETY: the caller vouches for the operands and the result, and the rest is ours.
-            self.queue.submit(|| unsafe {
+            stream.submit(|| unsafe {
                 work.copy(at(0, nth * area), work.matrix.handle(), area)?;
                 let blocks = work.start(at(1, nth * job.rows * job.sides))?;
                 work.copy(blocks[0], result(0), first)?;
@@ -283,8 +297,9 @@ impl Solver for Cusolver {
                 DType::F32 => parts.flat_map(|x| (x as f32).to_ne_bytes()).collect(),
                 _ => parts.flat_map(f64::to_ne_bytes).collect(),
             };
-            // SAFETY: this is the end of the caller's result for the matrix.
-            unsafe { self.queue.write(result(first + second), &bytes) }
+            let end = Place { handle: result(first + second), offset: 0 };
+            // SAFETY: this is the end of the caller's result for the matrix, and we wait while the source is read.
+            unsafe { stream.upload(bytes.as_ptr().expose_provenance(), end, bytes.len()) }.and(stream.synchronize())
         })
     }
 }

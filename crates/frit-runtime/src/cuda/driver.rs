@@ -54,6 +54,7 @@ pub(super) struct KernelNode {
 pub(super) const MULTIPROCESSOR_COUNT: c_uint = 16;
 pub(super) const COMPUTE_CAPABILITY_MAJOR: c_uint = 75;
 pub(super) const COMPUTE_CAPABILITY_MINOR: c_uint = 76;
+pub(super) const SINGLE_TO_DOUBLE_PRECISION_RATIO: c_uint = 87;
 pub(super) const MAX_SHARED_BYTES_PER_BLOCK_OPT_IN: c_uint = 97;
 pub(super) const FUNCTION_MAX_THREADS_PER_BLOCK: c_uint = 0;
 pub(super) const FUNCTION_SHARED_BYTES: c_uint = 1;
@@ -63,6 +64,7 @@ pub(super) const POINTER_ON_DEVICE: c_uint = 3;
 pub(super) const STREAM_LEGACY: Handle = Handle(1);
 pub(super) const STREAM_PER_THREAD: Handle = Handle(2);
 pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
+pub(super) const REGISTER_FOR_ALL_CONTEXTS: c_uint = 1;
 pub(super) const EVENT_TIMED: c_uint = 0;
 pub(super) const EVENT_UNTIMED: c_uint = 2;
 
@@ -84,6 +86,7 @@ crate::library::functions! {
     cuCtxPushCurrent_v2(Handle) -> Status;
     cuCtxPopCurrent_v2(*mut Handle) -> Status;
     cuStreamCreate(*mut Handle, c_uint) -> Status;
+    cuStreamDestroy_v2(Handle) -> Status;
     cuStreamGetCtx(Handle, *mut Handle) -> Status;
     cuStreamSynchronize(Handle) -> Status;
     cuStreamWaitEvent(Handle, Handle, c_uint) -> Status;
@@ -91,6 +94,7 @@ crate::library::functions! {
     cuEventCreate(*mut Handle, c_uint) -> Status;
     cuEventRecord(Handle, Handle) -> Status;
     cuEventQuery(Handle) -> Status;
+    cuEventSynchronize(Handle) -> Status;
     cuEventDestroy_v2(Handle) -> Status;
     cuEventElapsedTime(*mut f32, Handle, Handle) -> Status;
     cuMemAlloc_v2(*mut u64, usize) -> Status;
@@ -99,6 +103,11 @@ crate::library::functions! {
     cuMemcpyHtoDAsync_v2(u64, *const u8, usize, Handle) -> Status;
     cuMemcpyDtoDAsync_v2(u64, u64, usize, Handle) -> Status;
     cuMemcpyDtoHAsync_v2(*mut u8, u64, usize, Handle) -> Status;
+    cuMemcpyPeerAsync(u64, Handle, u64, Handle, usize, Handle) -> Status;
+    cuDeviceCanAccessPeer(*mut c_int, c_int, c_int) -> Status;
+    cuCtxEnablePeerAccess(Handle, c_uint) -> Status;
+    cuMemHostRegister_v2(usize, usize, c_uint) -> Status;
+    cuMemHostUnregister(usize) -> Status;
     cuLinkCreate_v2(c_uint, *mut c_uint, *mut *mut c_void, *mut Handle) -> Status;
     cuLinkAddData_v2(Handle, c_uint, *mut u8, usize, *const c_char, c_uint, *mut c_uint, *mut *mut c_void) -> Status;
     cuLinkComplete(Handle, *mut *const u8, *mut usize) -> Status;

@@ -9,9 +9,11 @@ use smallvec::SmallVec;
 use super::driver::{self, Handle, call};
 use super::module::{Image, assemble};
 use super::nvrtc::Nvrtc;
-use super::queue::Queue;
+use super::context::Context;
 use super::{Gpu, cubin, toolkit};
+use super::stream::Stream;
 use crate::Error;
+use crate::backend::Queue;
 use crate::buffer::{Arguments, pack};
 use crate::foreign::{
     Argument, Binary, Class, Geometry, Language, Launcher, Loaded, Parameter, Passing, Slot, Toolchain, Unit,
@@ -34,13 +36,13 @@ impl Toolchain for Gpu {
     }
 
     fn compile(&self, unit: &Unit) -> Result<Binary, String> {
-        let compile = || compile(unit, self.sm, || self.nvrtc(), |ptx| assemble(self.queue, ptx));
-        crate::library::on_compiler_thread(&self.queue.name, || Ok(compile())).map_err(|error| error.to_string())?
+        let compile = || compile(unit, self.sm, || self.nvrtc(), |ptx| assemble(self.context, ptx));
+        crate::library::on_compiler_thread(&self.context.name, || Ok(compile())).map_err(|error| error.to_string())?
     }
 
     unsafe fn load(&self, unit: &Unit, binary: &Binary) -> Result<Vec<Loaded>, Error> {
         // SAFETY: `compile` found the image whole.
-        let image = Arc::new(unsafe { Image::load(self.queue, &binary.image) }.map_err(|error| match error {
+        let image = Arc::new(unsafe { Image::load(self.context, &binary.image) }.map_err(|error| match error {
             Error::Driver { device, reason, .. } if reason.contains("NO_BINARY_FOR_GPU") => {
                 let reason = format!("its cubin is for another architecture; build it with -arch=sm_{}", self.sm);
                 Error::Refused { kernel: unit.functions.join(", "), device, reason }
@@ -154,13 +156,15 @@ struct Kernel {
 }
 
 impl Launcher for Kernel {
-    unsafe fn launch(&self, geometry: Geometry, _: &[Parameter], arguments: &[Argument]) -> Result<(), Error> {
-        let (queue @ Queue { driver, name, stream, .. }, function) = (self.image.queue, self.function);
+    unsafe fn launch(&self, queue: &dyn Queue, geometry: Geometry, _: &[Parameter], arguments: &[Argument]) -> Result<(), Error> {
+        let Context { driver, name, .. } = self.image.context;
+        let stream = Stream::of(queue);
+        let function = self.function;
         let (mut words, mut local) = (Arguments::new(), 0);
         for argument in arguments {
             match *argument {
                 Argument::Scalar(bits) => words.push(bits),
-                Argument::Buffer(binding) => pack(&mut words, &[binding], &[]),
+                Argument::Buffer(binding) | Argument::Constant(binding) => pack(&mut words, &[binding], &[]),
                 Argument::Local(bytes) => local = bytes,
             }
         }
@@ -168,7 +172,7 @@ impl Launcher for Kernel {
         let mut pointers: SmallVec<[*mut c_void; 32]> = words.iter_mut().map(|word| (&raw mut *word).cast()).collect();
         let ([x, y, z], [width, height, depth]) = (geometry.groups.map(|count| count as c_uint), geometry.group_size);
         // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
-        queue.submit(|| unsafe {
+        stream.submit(|| unsafe {
             if local > 0 && self.own_local_bytes.next_multiple_of(16) + local > USUAL_LOCAL_BYTES {
                 // Always the most, so that threads which launch together can't undo each other's request.
                 let most = (self.local_capacity - self.own_local_bytes) as c_int;
@@ -178,7 +182,7 @@ impl Launcher for Kernel {
             call!(
                 driver,
                 name,
-                cuLaunchKernel(function, x, y, z, width, height, depth, local, *stream, pointers, null_mut())
+                cuLaunchKernel(function, x, y, z, width, height, depth, local, stream.handle, pointers, null_mut())
             )
         })
     }

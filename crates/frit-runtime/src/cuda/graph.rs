@@ -7,11 +7,12 @@ use std::ptr::null_mut;
 
 use super::driver::{Handle, KernelNode, call};
 use super::module::Module;
-use super::queue::Queue;
+use super::context::Context;
+use super::stream::Stream;
 use crate::{Error, Queued, backend};
 
 pub(super) struct Graph {
-    queue: &'static Queue,
+    context: &'static Context,
     graph: Handle,
     nodes: Vec<Handle>,
     /// Null until it has been instantiated.
@@ -35,13 +36,13 @@ fn describe<T>(launch: &Queued, borrow: impl FnOnce(&KernelNode) -> T) -> T {
 }
 
 impl Graph {
-    pub fn new(queue: &'static Queue, launches: &[Queued]) -> Result<Self, Error> {
-        let Queue { driver, name, .. } = queue;
-        let _entered = queue.enter()?;
+    pub fn new(context: &'static Context, launches: &[Queued]) -> Result<Self, Error> {
+        let Context { driver, name, .. } = context;
+        let _entered = context.enter()?;
         let mut graph = Handle::default();
         // SAFETY: the pointer is to a local.
         unsafe { call!(driver, name, cuGraphCreate(&mut graph, 0)) }?;
-        let mut this = Self { queue, graph, nodes: Vec::new(), instance: Handle::default() };
+        let mut this = Self { context, graph, nodes: Vec::new(), instance: Handle::default() };
         for launch in launches {
             let before = this.nodes.last_chunk::<1>().map_or(&[][..], |last| last);
             let mut node = Handle::default();
@@ -69,30 +70,31 @@ impl Graph {
 
 impl backend::Graph for Graph {
     fn rewrite(&mut self, nth: usize, launch: &Queued) -> Result<(), Error> {
-        let Queue { driver, name, .. } = self.queue;
-        let _entered = self.queue.enter()?;
+        let Context { driver, name, .. } = self.context;
+        let _entered = self.context.enter()?;
         // SAFETY: the node is this graph's, and has the same kernel. Launches that are already queued stay as they were.
         describe(launch, |kernel| unsafe {
             call!(driver, name, cuGraphExecKernelNodeSetParams(self.instance, self.nodes[nth], kernel))
         })
     }
 
-    unsafe fn launch(&self) -> Result<(), Error> {
-        let Queue { driver, name, stream, .. } = self.queue;
+    unsafe fn launch(&self, queue: &dyn backend::Queue) -> Result<(), Error> {
+        let Context { driver, name, .. } = self.context;
+        let stream = Stream::of(queue);
         // SAFETY: the caller's promises.
-        self.queue.submit(|| unsafe { call!(driver, name, cuGraphLaunch(self.instance, *stream)) })
+        stream.submit(|| unsafe { call!(driver, name, cuGraphLaunch(self.instance, stream.handle)) })
     }
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        let Ok(_entered) = self.queue.enter() else { return };
+        let Ok(_entered) = self.context.enter() else { return };
         // SAFETY: both are ours, and the driver keeps an instance until its launches are done.
         unsafe {
             if self.instance != Handle::default() {
-                (self.queue.driver.cuGraphExecDestroy)(self.instance);
+                (self.context.driver.cuGraphExecDestroy)(self.instance);
             }
-            (self.queue.driver.cuGraphDestroy)(self.graph);
+            (self.context.driver.cuGraphDestroy)(self.graph);
         }
     }
 }

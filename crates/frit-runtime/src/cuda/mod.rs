@@ -1,5 +1,6 @@
 //! The back end for NVIDIA's GPUs, which needs only the driver.
 
+mod context;
 mod cubin;
 mod cublas;
 mod cusolver;
@@ -9,25 +10,26 @@ mod foreign;
 mod graph;
 mod module;
 mod nvrtc;
-mod queue;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod toolkit;
 
 use std::ffi::c_int;
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Release;
+use std::sync::{Arc, OnceLock};
 
 use frit_codegen::ptx;
 use frit_ir::{Builder, Capabilities, DType, Verified};
 
-use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Graph, Missing, Multiplier};
+use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Graph, Missing, Multiplier, Queue};
 use crate::{Error, Queued};
 use cublas::Cublas;
 use cusolver::Cusolver;
 use driver::{Driver, Handle, Status, call};
 use module::Module;
-use queue::Queue;
+use stream::Stream;
+use context::Context;
 
 pub(crate) const FAMILY: Family = Family { name: "cuda", members, may_be_default: |_| true, chosen: || Ok(None), open };
 
@@ -51,12 +53,13 @@ fn open(member: &str) -> Result<Box<dyn Backend>, Missing> {
 }
 
 struct Gpu {
-    queue: &'static Queue,
+    context: &'static Context,
     model: String,
     /// The compute capability, such as 90 for 9.0.
     sm: u32,
     cuda_version: c_int,
     multiprocessors: u32,
+    f64_slowdown: u32,
     memory: usize,
     /// The most local memory that a kernel can ask for.
     most_local_bytes: usize,
@@ -90,13 +93,14 @@ impl Gpu {
             ));
         }
         let most_local_bytes = attribute(driver::MAX_SHARED_BYTES_PER_BLOCK_OPT_IN)? as usize;
-        let queue = Queue::open(driver, name, device)?;
+        let context = Context::open(driver, name.clone(), device)?;
         let gpu = Self {
-            queue,
+            context,
             model,
             sm,
             cuda_version,
             multiprocessors,
+            f64_slowdown: attribute(driver::SINGLE_TO_DOUBLE_PRECISION_RATIO)?,
             memory,
             most_local_bytes,
             cublas: OnceLock::new(),
@@ -111,7 +115,7 @@ impl Gpu {
     fn start_compiler(&self) -> Result<(), Error> {
         let size = self.capabilities().sub_group_sizes[0];
         let empty = Verified::new(Builder::new("empty", size, size).finish()).expect("an empty kernel is valid");
-        let failure = |reason| driver::unusable(&self.queue.name, format!("the driver can't compile PTX: {reason}"));
+        let failure = |reason| driver::unusable(&self.context.name, format!("the driver can't compile PTX: {reason}"));
         let cubin = self.compile(&empty).map_err(failure)?;
         // SAFETY: the cubin was just compiled from this kernel.
         unsafe { self.load(empty, &cubin) }.map(drop)
@@ -119,27 +123,42 @@ impl Gpu {
 }
 
 struct DeviceAllocation {
-    queue: &'static Queue,
+    context: &'static Context,
     address: u64,
 }
 
 impl Drop for DeviceAllocation {
     fn drop(&mut self) {
         // SAFETY: no work on the memory is queued any more, and none can follow.
-        self.queue.retire(|driver| unsafe { (driver.cuMemFree_v2)(self.address) });
+        self.context.retire(|driver| unsafe { (driver.cuMemFree_v2)(self.address) });
+    }
+}
+
+/// The host's pages, pinned.
+struct Registered {
+    context: &'static Context,
+    address: usize,
+}
+
+impl Drop for Registered {
+    fn drop(&mut self) {
+        if let Ok(_entered) = self.context.enter() {
+            // SAFETY: the pages were registered, and a copy keeps them for as long as it takes.
+            unsafe { (self.context.driver.cuMemHostUnregister)(self.address) };
+        }
     }
 }
 
 impl Allocator for Gpu {
     fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
-        let (queue, mut address) = (self.queue, 0);
-        let _entered = queue.enter()?;
+        let (context, mut address) = (self.context, 0);
+        let _entered = context.enter()?;
         // SAFETY: the pointer is to a local.
-        match unsafe { (queue.driver.cuMemAlloc_v2)(&mut address, bytes) } {
+        match unsafe { (context.driver.cuMemAlloc_v2)(&mut address, bytes) } {
             Status::OUT_OF_MEMORY => return Ok(None),
-            status => queue.driver.check(status, "cuMemAlloc_v2", &queue.name)?,
+            status => context.driver.check(status, "cuMemAlloc_v2", &context.name)?,
         }
-        Ok(Some(Allocation { handle: address, _owner: Box::new(DeviceAllocation { queue, address }) }))
+        Ok(Some(Allocation { handle: address, _owner: Box::new(DeviceAllocation { context, address }) }))
     }
 }
 
@@ -156,29 +175,51 @@ impl Backend for Gpu {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities::gpu(self.multiprocessors)
+        let mut capabilities = Capabilities::gpu(self.multiprocessors);
+        capabilities.f64_slowdown = self.f64_slowdown;
+        capabilities
     }
 
     fn total_memory(&self) -> usize {
         self.memory
     }
 
-    unsafe fn write(&self, handle: u64, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        // SAFETY: the caller's promises.
-        unsafe { self.queue.write(handle + offset as u64, bytes) }
+    fn first_queue(&self) -> Arc<dyn Queue> {
+        self.context.first_stream().clone()
     }
 
-    unsafe fn read(&self, handle: u64, offset: usize, into: &mut [u8]) -> Result<(), Error> {
-        let Queue { driver, name, stream, .. } = self.queue;
-        // SAFETY: the caller vouches for the source, and we wait while the driver writes the destination.
-        let queued = self.queue.submit(|| unsafe {
-            call!(driver, name, cuMemcpyDtoHAsync_v2(into.as_mut_ptr(), handle + offset as u64, into.len(), *stream))
-        });
-        queued.and(self.queue.synchronize())
+    fn new_queue(&self) -> Result<Arc<dyn Queue>, Error> {
+        self.context.has_other_streams.store(true, Release);
+        Ok(Arc::new(Stream::new(self.context)?))
+    }
+
+    unsafe fn on_stream(&self, stream: usize) -> Result<Arc<dyn Queue>, String> {
+        // SAFETY: the caller's promise.
+        let stream = unsafe { Stream::of_application(self.context, Handle(stream)) }?;
+        self.context.has_other_streams.store(true, Release);
+        Ok(Arc::new(stream))
+    }
+
+    fn needs_pinning(&self) -> bool {
+        true
+    }
+
+    unsafe fn pin(&self, address: usize, bytes: usize) -> Result<Option<Box<dyn Send + Sync>>, Error> {
+        let context = self.context;
+        let _entered = context.enter()?;
+        // SAFETY: the caller's promise.
+        let status = unsafe { (context.driver.cuMemHostRegister_v2)(address, bytes, driver::REGISTER_FOR_ALL_CONTEXTS) };
+        // The driver may keep pinned pages from a forked child, whose arrays they hold too.
+        #[cfg(target_os = "linux")]
+        // SAFETY: this is the advice that the pages had before.
+        unsafe {
+            libc::madvise(std::ptr::with_exposed_provenance_mut(address), bytes, libc::MADV_DOFORK)
+        };
+        Ok((status == Status::SUCCESS).then(|| Box::new(Registered { context, address }) as _))
     }
 
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
-        module::assemble(self.queue, self.listing(kernel)?.into_bytes())
+        module::assemble(self.context, self.listing(kernel)?.into_bytes())
     }
 
     fn listing(&self, kernel: &Verified) -> Result<String, String> {
@@ -187,7 +228,7 @@ impl Backend for Gpu {
 
     unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         // SAFETY: the caller's promise.
-        Ok(Box::new(unsafe { Module::load(self.queue, &kernel, binary) }?))
+        Ok(Box::new(unsafe { Module::load(self.context, &kernel, binary) }?))
     }
 
     fn toolchain(&self) -> Option<&dyn crate::foreign::Toolchain> {
@@ -201,7 +242,7 @@ impl Backend for Gpu {
         let major = toolkit::newest_major(self.cuda_version, self.sm);
         let cublas = match self.cublas.get() {
             Some(known) => known,
-            None => Cublas::open(self.queue, major).map(|found| self.cublas.get_or_init(|| found))?,
+            None => Cublas::open(self.context, major).map(|found| self.cublas.get_or_init(|| found))?,
         };
         Ok(cublas.as_ref().map(|cublas| cublas as _))
     }
@@ -210,7 +251,7 @@ impl Backend for Gpu {
         let major = toolkit::newest_major(self.cuda_version, self.sm);
         let cusolver = match self.cusolver.get() {
             Some(known) => known,
-            None => Cusolver::open(self.queue, major).map(|found| self.cusolver.get_or_init(|| found))?,
+            None => Cusolver::open(self.context, major).map(|found| self.cusolver.get_or_init(|| found))?,
         };
         Ok(cusolver.as_ref().map(|cusolver| cusolver as _))
     }
@@ -220,72 +261,18 @@ impl Backend for Gpu {
     }
 
     fn graph(&self, launches: &[Queued]) -> Result<Box<dyn Graph>, Error> {
-        Ok(Box::new(graph::Graph::new(self.queue, launches)?))
+        Ok(Box::new(graph::Graph::new(self.context, launches)?))
     }
 
     fn reaches(&self, address: u64) -> Option<bool> {
-        let (Ok(_entered), mut on_device) = (self.queue.enter(), 0) else { return Some(false) };
+        let (Ok(_entered), mut on_device) = (self.context.enter(), 0) else { return Some(false) };
         // SAFETY: this attribute is one address, and the driver only looks the other up.
         let status =
-            unsafe { (self.queue.driver.cuPointerGetAttribute)(&mut on_device, driver::POINTER_ON_DEVICE, address) };
+            unsafe { (self.context.driver.cuPointerGetAttribute)(&mut on_device, driver::POINTER_ON_DEVICE, address) };
         Some(status == Status::SUCCESS && on_device == address)
     }
 
-    fn stream(&self) -> Option<usize> {
-        Some(self.queue.stream.0)
-    }
-
-    unsafe fn on_stream(&self, stream: usize, name: &str) -> Result<Box<dyn Backend>, String> {
-        // SAFETY: the caller's promise.
-        let queue = unsafe { self.queue.on_stream(Handle(stream), name) }?;
-        Ok(Box::new(Self {
-            queue,
-            model: self.model.clone(),
-            cublas: OnceLock::new(),
-            cusolver: OnceLock::new(),
-            ..*self
-        }))
-    }
-
-    unsafe fn precede(&self, other: usize) -> Result<(), Error> {
-        let (Queue { driver, name, .. }, entered) = (self.queue, self.queue.enter()?);
-        let event = self.queue.mark(&entered, driver::EVENT_UNTIMED)?;
-        // SAFETY: the caller vouches for the stream.
-        unsafe { call!(driver, name, cuStreamWaitEvent(Handle(other), event.1, 0)) }
-    }
-
-    fn begin_sharing(&self) -> Result<(), Error> {
-        let Some(default_stream) = &self.queue.default_stream else { return Ok(()) };
-        let _entered = self.queue.enter()?;
-        default_stream.begin_sharing(self.queue)
-    }
-
-    fn end_sharing(&self) {
-        self.queue.default_stream.iter().for_each(|default_stream| default_stream.end_sharing());
-    }
-
-    fn poll(&self, pause: &mut dyn FnMut() -> Result<(), Error>) -> Result<(), Error> {
-        self.queue.poll(pause)
-    }
-
-    fn timed(&self, launch: &mut dyn FnMut() -> Result<(), Error>) -> Result<Duration, Error> {
-        let (Queue { driver, name, .. }, entered, mut milliseconds) = (self.queue, self.queue.enter()?, 0.0);
-        let start = self.queue.mark(&entered, driver::EVENT_TIMED)?;
-        launch()?;
-        let end = self.queue.mark(&entered, driver::EVENT_TIMED)?;
-        self.queue.synchronize()?;
-        // SAFETY: the pointer is to a local, and both events have happened.
-        unsafe { call!(driver, name, cuEventElapsedTime(&mut milliseconds, start.1, end.1)) }?;
-        Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
-    }
-
     fn synchronize_all(&self) -> Result<(), Error> {
-        let _entered = self.queue.enter()?;
-        // SAFETY: it has no precondition.
-        unsafe { call!(self.queue.driver, &self.queue.name, cuCtxSynchronize()) }
-    }
-
-    fn synchronize(&self) -> Result<(), Error> {
-        self.queue.synchronize()
+        self.context.synchronize()
     }
 }

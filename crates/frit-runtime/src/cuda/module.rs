@@ -8,27 +8,28 @@ use frit_codegen::ptx;
 use frit_ir::Kernel;
 
 use super::driver::{self, Handle, call};
-use super::queue::Queue;
-use crate::backend::Executable;
+use super::context::Context;
+use super::stream::Stream;
+use crate::backend::{Executable, Queue};
 use crate::buffer::{Arguments, pack};
 use crate::{Binding, Error, Limits};
 
 /// Room for the compiler's first hundred or so errors.
 const LOG_BYTES: usize = 16 << 10;
 
-/// Has the driver compile PTX for the queue's GPU. A failure comes with the compiler's log.
-pub(super) fn assemble(queue: &Queue, ptx: Vec<u8>) -> Result<Vec<u8>, String> {
+/// Has the driver compile PTX for the context's GPU. A failure comes with the compiler's log.
+pub(super) fn assemble(context: &Context, ptx: Vec<u8>) -> Result<Vec<u8>, String> {
     let mut log = vec![0; LOG_BYTES];
-    link(queue, ptx, &mut log).map_err(|error| format!("{error}\n{}", crate::library::text_in(&log)).trim_end().into())
+    link(context, ptx, &mut log).map_err(|error| format!("{error}\n{}", crate::library::text_in(&log)).trim_end().into())
 }
 
-fn link(queue: &Queue, ptx: Vec<u8>, log: &mut [u8]) -> Result<Vec<u8>, Error> {
-    let Queue { driver, name, .. } = queue;
+fn link(context: &Context, ptx: Vec<u8>, log: &mut [u8]) -> Result<Vec<u8>, Error> {
+    let Context { driver, name, .. } = context;
     let mut ptx = CString::new(ptx).expect("PTX has no zero bytes").into_bytes_with_nul();
     let mut options = [driver::JIT_ERROR_LOG_BUFFER, driver::JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len())];
     let (mut linker, mut cubin, mut size) = (Handle::default(), std::ptr::null(), 0);
-    let _entered = queue.enter()?;
+    let _entered = context.enter()?;
     // SAFETY: the options and the log outlive the linker, and the cubin, which is the linker's, is copied in time.
     unsafe {
         call!(driver, name, cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), &mut linker))?;
@@ -44,7 +45,7 @@ fn link(queue: &Queue, ptx: Vec<u8>, log: &mut [u8]) -> Result<Vec<u8>, Error> {
 
 /// A loaded image.
 pub(super) struct Image {
-    pub queue: &'static Queue,
+    pub context: &'static Context,
     module: Handle,
 }
 
@@ -52,18 +53,18 @@ impl Image {
     /// # Safety
     ///
     /// The image is whole: the driver finds a cubin's end by its headers, and that of PTX by a zero.
-    pub(super) unsafe fn load(queue: &'static Queue, image: &[u8]) -> Result<Self, Error> {
-        let (_entered, mut module) = (queue.enter()?, Handle::default());
+    pub(super) unsafe fn load(context: &'static Context, image: &[u8]) -> Result<Self, Error> {
+        let (_entered, mut module) = (context.enter()?, Handle::default());
         // SAFETY: the caller's promise. The driver copies the image.
-        unsafe { call!(queue.driver, &queue.name, cuModuleLoadData(&mut module, image.as_ptr())) }?;
-        Ok(Self { queue, module })
+        unsafe { call!(context.driver, &context.name, cuModuleLoadData(&mut module, image.as_ptr())) }?;
+        Ok(Self { context, module })
     }
 
     /// A kernel, which lives as long as the image.
     pub(super) fn function(&self, symbol: &str) -> Result<Handle, Error> {
-        let (Queue { driver, name, .. }, symbol) =
-            (self.queue, CString::new(symbol).expect("a symbol has no zero bytes"));
-        let (_entered, mut function) = (self.queue.enter()?, Handle::default());
+        let (Context { driver, name, .. }, symbol) =
+            (self.context, CString::new(symbol).expect("a symbol has no zero bytes"));
+        let (_entered, mut function) = (self.context.enter()?, Handle::default());
         // SAFETY: the module is loaded, and the name is a C string.
         unsafe { call!(driver, name, cuModuleGetFunction(&mut function, self.module, symbol.as_ptr())) }?;
         Ok(function)
@@ -71,7 +72,7 @@ impl Image {
 
     /// The limits of one of its kernels.
     pub(super) fn limits(&self, function: Handle) -> Result<Limits, Error> {
-        let (Queue { driver, name, .. }, _entered) = (self.queue, self.queue.enter()?);
+        let (Context { driver, name, .. }, _entered) = (self.context, self.context.enter()?);
         let attribute = |attribute| {
             let mut value = 0;
             // SAFETY: the pointer is to a local.
@@ -88,7 +89,7 @@ impl Image {
 impl Drop for Image {
     fn drop(&mut self) {
         // SAFETY: no launch of the module is queued any more, and none can follow.
-        self.queue.retire(|driver| unsafe { (driver.cuModuleUnload)(self.module) });
+        self.context.retire(|driver| unsafe { (driver.cuModuleUnload)(self.module) });
     }
 }
 
@@ -104,9 +105,9 @@ impl Module {
     /// # Safety
     ///
     /// `image` was made from this kernel.
-    pub(super) unsafe fn load(queue: &'static Queue, kernel: &Kernel, image: &[u8]) -> Result<Self, Error> {
+    pub(super) unsafe fn load(context: &'static Context, kernel: &Kernel, image: &[u8]) -> Result<Self, Error> {
         // SAFETY: the caller's promise.
-        let image = unsafe { Image::load(queue, image) }?;
+        let image = unsafe { Image::load(context, image) }?;
         let function = image.function(&ptx::entry_name(kernel))?;
         Ok(Self { image, function, group_size: kernel.group_size, scalar_places: ptx::scalar_places(kernel) })
     }
@@ -129,16 +130,17 @@ impl Executable for Module {
         self.image.limits(self.function)
     }
 
-    unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], _work: u64) -> Result<(), Error> {
-        let &Self { image: Image { queue: Queue { driver, name, stream, .. }, .. }, function, group_size, .. } = self;
+    unsafe fn launch(&self, queue: &dyn Queue, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], _work: u64) -> Result<(), Error> {
+        let &Self { image: Image { context: Context { driver, name, .. }, .. }, function, group_size, .. } = self;
+        let stream = Stream::of(queue);
         let mut arguments = self.arguments(buffers, scalars);
         let parameters = &mut arguments.as_mut_ptr().cast::<c_void>();
         // SAFETY: the entry's one parameter is an array of these bytes, which the driver copies before it returns.
-        self.image.queue.submit(|| unsafe {
+        stream.submit(|| unsafe {
             call!(
                 driver,
                 name,
-                cuLaunchKernel(function, groups, 1, 1, group_size, 1, 1, 0, *stream, parameters, null_mut())
+                cuLaunchKernel(function, groups, 1, 1, group_size, 1, 1, 0, stream.handle, parameters, null_mut())
             )
         })
     }

@@ -138,7 +138,7 @@ fn only_a_call_beside_a_barrier_for_whole_warps_is_kept_from_the_linker() {
             }}"
         );
         let cubin = match &gpu {
-            Some(gpu) => super::module::assemble(gpu.queue, ptx.clone().into()).unwrap(),
+            Some(gpu) => super::module::assemble(gpu.context, ptx.clone().into()).unwrap(),
             None => testing::assemble(&ptx, 90)?,
         };
         let unit = Unit::new(&source(Language::Ptx, ptx.as_bytes()), &["f"]).unwrap();

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Entry, Parameter, check_signature};
+use crate::backend::Queue;
+use crate::queue::Access;
 use crate::{Binding, Device, Error, Limits};
 
 /// Each piece of a launch's local memory may be padded to this many bytes, the size of most vector types.
@@ -29,6 +31,8 @@ pub enum Argument<'a> {
     Scalar(u64),
     /// A buffer, from an offset that the function [takes](ForeignFunction::takes_offset).
     Buffer(Binding<'a>),
+    /// One that the function only reads.
+    Constant(Binding<'a>),
     /// This many bytes of local memory.
     Local(usize),
 }
@@ -53,7 +57,7 @@ pub(crate) trait Launcher: Send + Sync {
     /// # Safety
     ///
     /// As for [`ForeignFunction::launch`], which has checked the launch, and found at least one group in it.
-    unsafe fn launch(&self, geometry: Geometry, parameters: &[Parameter], arguments: &[Argument]) -> Result<(), Error>;
+    unsafe fn launch(&self, queue: &dyn Queue, geometry: Geometry, parameters: &[Parameter], arguments: &[Argument]) -> Result<(), Error>;
 }
 
 /// A function of a [`Source`](crate::Source), ready to launch on one device.
@@ -147,7 +151,7 @@ impl ForeignFunction {
         Ok(())
     }
 
-    /// Queues a launch, unless [`check`](Self::check) refuses it.
+    /// Queues a launch on a queue of its device, unless [`check`](Self::check) refuses it.
     ///
     /// # Safety
     ///
@@ -157,17 +161,17 @@ impl ForeignFunction {
     /// # Panics
     ///
     /// If the arguments aren't those declared, or a buffer is another device's or at an offset that it doesn't take.
-    pub unsafe fn launch(&self, geometry: Geometry, arguments: &[Argument<'_>]) -> Result<(), Error> {
+    pub unsafe fn launch(&self, device: &Device, geometry: Geometry, arguments: &[Argument<'_>]) -> Result<(), Error> {
         let agrees = |pair: (&Parameter, &Argument)| match pair {
-            (Parameter::Buffer(_), Argument::Buffer(binding)) => {
-                std::ptr::eq(binding.buffer.device, self.device) && self.takes_offset(binding.offset)
+            (Parameter::Buffer(_), Argument::Buffer(binding) | Argument::Constant(binding)) => {
+                binding.buffer.is_on(device) && self.takes_offset(binding.offset)
             }
             (Parameter::Scalar(_), Argument::Scalar(_)) | (Parameter::Local(_), Argument::Local(_)) => true,
             _ => false,
         };
         let are_declared =
             arguments.len() == self.parameters.len() && self.parameters.iter().zip(arguments).all(agrees);
-        assert!(are_declared, "{self:?} can't take {arguments:?}");
+        assert!(are_declared && device.is_same_device(self.device), "{self:?} can't take {arguments:?}");
         let local = |argument: &Argument| if let Argument::Local(bytes) = *argument { Some(bytes) } else { None };
         self.check(geometry, arguments.iter().filter_map(local))?;
         if geometry.groups.contains(&0) {
@@ -175,10 +179,14 @@ impl ForeignFunction {
         }
         self.device.count_launches(1);
         // SAFETY: the caller's promises, and the checks above.
-        let launch = || unsafe { self.compiled.1.launcher.launch(geometry, &self.parameters, arguments) };
-        let bytes =
-            |argument: &Argument| if let Argument::Buffer(binding) = argument { binding.buffer.len() } else { 0 };
-        self.device.traced(crate::Activity::Kernel, || (self.name.clone(), arguments.iter().map(bytes).sum()), launch)
+        let launch = |queue: &dyn Queue| unsafe { self.compiled.1.launcher.launch(queue, geometry, &self.parameters, arguments) };
+        let uses = arguments.iter().filter_map(|argument| match argument {
+            Argument::Buffer(binding) => Some((binding.buffer, Access::Write)),
+            Argument::Constant(binding) => Some((binding.buffer, Access::Read)),
+            _ => None,
+        });
+        let describe = || (self.name.clone(), uses.clone().map(|(buffer, _)| buffer.len()).sum());
+        device.traced(crate::Activity::Kernel, describe, || device.submit(uses.clone(), launch))
     }
 }
 

@@ -55,7 +55,7 @@ pub(crate) type Module = Vec<Arc<(Entry, Loaded)>>;
 impl Device {
     /// Whether this device's back end is the one for a language.
     pub fn takes(&self, language: Language) -> bool {
-        self.backend.toolchain().is_some_and(|toolchain| toolchain.takes(language))
+        self.shared.backend.toolchain().is_some_and(|toolchain| toolchain.takes(language))
     }
 
     /// Compiles a source, and gives each of these functions, or the reason why that one can't run as it is declared.
@@ -76,7 +76,7 @@ impl Device {
     fn module(&self, source: &Source, names: &[&str]) -> Result<Arc<Module>, Error> {
         let refusal = |reason| Error::Compile { kernel: names.join(", "), device: self.name().into(), reason };
         let lack = |reason| Error::Refused { kernel: names.join(", "), device: self.name().into(), reason };
-        let Some(toolchain) = self.backend.toolchain().filter(|toolchain| toolchain.takes(source.language)) else {
+        let Some(toolchain) = self.shared.backend.toolchain().filter(|toolchain| toolchain.takes(source.language)) else {
             return Err(lack(format!("it is {}, which needs {}", source.language, source.language.home())));
         };
         let unit = Unit::new(source, names).map_err(refusal)?;
@@ -102,7 +102,7 @@ impl Device {
             };
             let outcome = match unique {
                 Some(_) => self.load_or_compile("source", start, None, compile, load).map(Arc::new),
-                None => self.modules.get_or_compile(key.as_bytes(), || {
+                None => self.shared.modules.get_or_compile(key.as_bytes(), || {
                     self.load_or_compile("source", start, self.disk_slot(&key)?, compile, load)
                 }),
             };

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use frit_ir::{Buffers, Capabilities, DType, Verified};
 
 use super::{Target, workers};
-use crate::backend::Executable;
+use crate::backend::{Executable, Queue};
 use crate::{Binding, Error};
 
 /// About how many times longer the interpreter takes than machine code.
@@ -45,7 +45,7 @@ impl Target for Portable {
 struct Interpreted(Verified);
 
 impl Executable for Interpreted {
-    unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error> {
+    unsafe fn launch(&self, _: &dyn Queue, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error> {
         workers::spread(groups as usize, work.saturating_mul(SLOWDOWN), &|groups| {
             frit_ir::interpret(&self.0, groups.start as u32..groups.end as u32, scalars, &mut Checked(buffers))
                 .map_err(|fault| Error::Fault { reason: fault.to_string() })

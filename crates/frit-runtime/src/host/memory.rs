@@ -15,6 +15,8 @@ use crate::backend::Allocation;
 const ALIGNMENT: usize = 64;
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
+/// From this size on, a buffer starts on a page, and has its pages to itself.
+pub(crate) const LEAST_MAPPED_BYTES: usize = HUGE_PAGE;
 /// Buffers that all start on a huge page would meet in the same cache sets at every index, so each starts further in
 /// than the last. Whole pages keep a store from shadowing a later load that has the same low twelve bits.
 const STAGGER_STEP: usize = PAGE;
@@ -34,8 +36,8 @@ impl Drop for Heap {
 }
 
 /// Zeroed memory, or `None` if the system refuses.
-pub(super) fn allocate(bytes: usize) -> Option<Allocation> {
-    if bytes >= HUGE_PAGE {
+pub(crate) fn allocate(bytes: usize) -> Option<Allocation> {
+    if bytes >= LEAST_MAPPED_BYTES {
         return map(bytes);
     }
     let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?;
@@ -61,13 +63,28 @@ fn map(bytes: usize) -> Option<Allocation> {
 /// # Safety
 ///
 /// As for [`ptr::copy_nonoverlapping`].
-pub(super) unsafe fn copy(from: usize, to: usize, bytes: usize) -> Result<(), Error> {
+pub(crate) unsafe fn copy(from: usize, to: usize, bytes: usize) -> Result<(), Error> {
     // Each byte is read and written, and traffic counts double.
     workers::spread(bytes.div_ceil(PAGE), 4 * bytes as u64, &|pages| {
         let (start, end) = (pages.start * PAGE, bytes.min(pages.end * PAGE));
         let (from, to) = (ptr::with_exposed_provenance(from + start), ptr::with_exposed_provenance_mut(to + start));
         // SAFETY: this is a part of the caller's ranges, and no other thread has it.
         unsafe { ptr::copy_nonoverlapping::<u8>(from, to, end - start) };
+        Ok(())
+    })
+}
+
+/// Has all threads bring in the pages of some memory, whose contents change.
+///
+/// # Safety
+///
+/// It can be written to, and nothing else uses it.
+pub(crate) unsafe fn fault_in(address: usize, bytes: usize) -> Result<(), Error> {
+    workers::spread(bytes.div_ceil(HUGE_PAGE), 2 * bytes as u64, &|pages| {
+        for offset in (pages.start * HUGE_PAGE..bytes.min(pages.end * HUGE_PAGE)).step_by(PAGE) {
+            // SAFETY: the caller's promises, and no other thread has this page.
+            unsafe { ptr::with_exposed_provenance_mut::<u8>(address + offset).write_volatile(0) };
+        }
         Ok(())
     })
 }

@@ -1,4 +1,4 @@
-//! The host back end. It has no queue: a launch has finished when it returns.
+//! The host back end. A launch has finished when it returns.
 
 mod fourier;
 mod interpreted;
@@ -7,16 +7,21 @@ mod memory;
 #[cfg(target_arch = "x86_64")]
 mod native;
 mod product;
+mod queue;
 mod solver;
 #[cfg(target_arch = "x86_64")]
 mod sort;
 mod workers;
 
+use std::sync::Arc;
+
 use frit_ir::{Capabilities, DType, Fourier, RowSort, Verified};
 
-use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Multiplier, Solver};
+use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Multiplier, Queue, Solver};
 use crate::{Error, headroom, settings};
 
+pub(crate) use memory::{LEAST_MAPPED_BYTES, allocate, copy, fault_in};
+pub(crate) use queue::Calls;
 pub(crate) use workers::{spread, spread_watching};
 
 pub(crate) const FAMILY: Family = Family { name: "host", members, may_be_default: |_| false, chosen, open };
@@ -131,14 +136,12 @@ impl Backend for Host {
         machine::memory().unwrap_or(isize::MAX as usize)
     }
 
-    unsafe fn write(&self, handle: u64, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        // SAFETY: the caller vouches for the destination, and no slice can point into a buffer.
-        unsafe { memory::copy(bytes.as_ptr().expose_provenance(), handle as usize + offset, bytes.len()) }
+    fn first_queue(&self) -> Arc<dyn Queue> {
+        Arc::new(Calls)
     }
 
-    unsafe fn read(&self, handle: u64, offset: usize, into: &mut [u8]) -> Result<(), Error> {
-        // SAFETY: the caller vouches for the source, and no slice can point into a buffer.
-        unsafe { memory::copy(handle as usize + offset, into.as_mut_ptr().expose_provenance(), into.len()) }
+    fn new_queue(&self) -> Result<Arc<dyn Queue>, Error> {
+        Ok(self.first_queue())
     }
 
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
@@ -176,7 +179,4 @@ impl Backend for Host {
         Some(true)
     }
 
-    fn synchronize(&self) -> Result<(), Error> {
-        Ok(())
-    }
 }

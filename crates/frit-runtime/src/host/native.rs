@@ -10,7 +10,7 @@ use frit_ir::{Capabilities, Verified};
 use memmap2::{Mmap, MmapMut};
 
 use super::{Target, workers};
-use crate::backend::Executable;
+use crate::backend::{Executable, Queue};
 use crate::buffer::{Arguments, pack};
 use crate::{Binding, Error};
 
@@ -169,7 +169,7 @@ impl Executable for Native {
         });
     }
 
-    unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error> {
+    unsafe fn launch(&self, _: &dyn Queue, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error> {
         let mut arguments = Arguments::new();
         pack(&mut arguments, buffers, scalars);
         workers::spread(groups as usize, work, &|groups| {

@@ -8,7 +8,7 @@ use frit_ir::{DType, MatrixProduct};
 
 use super::{with_default_rounding, workers};
 use crate::Error;
-use crate::backend::Multiplier;
+use crate::backend::{Multiplier, Queue};
 
 /// Each call packs its own rows and columns of the factors. With sides of this length, that is a few percent.
 const LONGEST_SIDE: usize = 1024;
@@ -67,7 +67,7 @@ impl Multiplier for Gemm {
         "gemm"
     }
 
-    unsafe fn multiply(&self, product: &MatrixProduct, addresses: [u64; 3]) -> Result<(), Error> {
+    unsafe fn multiply(&self, _: &dyn Queue, product: &MatrixProduct, addresses: [u64; 3]) -> Result<(), Error> {
         let multiply = if product.dtype == DType::F32 { multiply::<f32> } else { multiply::<f64> };
         // SAFETY: the caller's promises, and these are the only two types that it is offered for.
         unsafe { multiply(product, addresses) }

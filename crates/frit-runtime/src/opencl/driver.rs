@@ -85,6 +85,7 @@ pub(super) const PROGRAM_BUILD_LOG: u32 = 0x1183;
 pub(super) const KERNEL_WORK_GROUP_SIZE: u32 = 0x11b0;
 pub(super) const KERNEL_LOCAL_MEM_SIZE: u32 = 0x11b2;
 pub(super) const EVENT_STATUS: u32 = 0x11d3;
+pub(super) const PROFILING_END: u32 = 0x1283;
 
 pub(super) const TYPE_CPU: u64 = 1 << 1;
 pub(super) const TYPE_GPU: u64 = 1 << 2;
@@ -93,7 +94,9 @@ pub(super) const TYPE_ALL: u64 = 0xffff_ffff;
 pub(super) const FP_IEEE: u64 = 0b111;
 pub(super) const FP_CORRECTLY_ROUNDED_DIVIDE_SQRT: u64 = 1 << 7;
 pub(super) const MEM_READ_WRITE: u64 = 1;
-pub(super) const BLOCKING: u32 = 1;
+pub(super) const QUEUE_PROFILING: u64 = 2;
+/// For a copy that doesn't block.
+pub(super) const QUEUED: u32 = 0;
 
 /// A callback, its argument, a list of events or the place for one. We never pass any.
 type Unused = usize;
@@ -107,6 +110,10 @@ crate::library::functions! {
     clCreateCommandQueue(Handle, Handle, u64, *mut Status) -> Handle;
     clEnqueueMarkerWithWaitList(Handle, u32, Unused, *mut Handle) -> Status;
     clGetEventInfo(Handle, u32, usize, *mut u8, *mut usize) -> Status;
+    clGetEventProfilingInfo(Handle, u32, usize, *mut u8, *mut usize) -> Status;
+    clEnqueueBarrierWithWaitList(Handle, u32, *const Handle, Unused) -> Status;
+    clWaitForEvents(u32, *const Handle) -> Status;
+    clReleaseCommandQueue(Handle) -> Status;
     clReleaseEvent(Handle) -> Status;
     clFlush(Handle) -> Status;
     clFinish(Handle) -> Status;

@@ -9,7 +9,9 @@ use std::{fs, io};
 use super::OpenDevice;
 use super::driver::{self, Answer, Handle, call, create, query};
 use super::module::Program;
-use super::queue::Queue;
+use super::context::Context;
+use super::queue::Commands;
+use crate::backend::Queue;
 use crate::foreign::{
     Argument, Binary, Class, Entry, Geometry, Language, Launcher, Loaded, Parameter, Passing, Slot, Toolchain, Unit,
     no_such_function,
@@ -43,10 +45,10 @@ impl Toolchain for OpenDevice {
         });
         let options: Vec<_> = folders.chain(unit.options.clone()).collect();
 
-        let (queue, describe) = (self.queue, |error: Error| error.to_string());
+        let (context, describe) = (self.context, |error: Error| error.to_string());
         let build = |extra: &str| {
-            let build = || Program::from_source(queue, &unit.code, &format!("{} {extra}", options.join(" ")));
-            on_compiler_thread(&queue.name, build).map_err(|error| renumbered(&describe(error), unit))
+            let build = || Program::from_source(context, &unit.code, &format!("{} {extra}", options.join(" ")));
+            on_compiler_thread(&context.name, build).map_err(|error| renumbered(&describe(error), unit))
         };
         let (program, has_types) = match build("-cl-kernel-arg-info") {
             // NVIDIA's compiler can't describe a kernel that has no parameters: it writes PTX that doesn't parse.
@@ -54,7 +56,7 @@ impl Toolchain for OpenDevice {
             program => (program?, true),
         };
         // SAFETY: `query` passes a buffer of the length that it says.
-        let ask = |what| unsafe { query!(queue.driver, &queue.name, clGetProgramInfo(program.handle, what)) };
+        let ask = |what| unsafe { query!(context.driver, &context.name, clGetProgramInfo(program.handle, what)) };
         // Intel's driver refuses to list no names.
         let names = match ask(PROGRAM_NUM_KERNELS).map_err(describe)?.size() {
             0 => String::new(),
@@ -63,21 +65,21 @@ impl Toolchain for OpenDevice {
         let present = || names.split(';').filter(|name| !name.is_empty());
         let entries = unit.functions.iter().map(|name| match present().any(|known| known == name) {
             true => {
-                Kernel::new(queue, &program, name).and_then(|kernel| kernel.entry(name, has_types)).map_err(describe)
+                Kernel::new(context, &program, name).and_then(|kernel| kernel.entry(name, has_types)).map_err(describe)
             }
             false => Err(no_such_function(name, present())),
         });
         let entries = entries.collect::<Result<_, _>>()?;
-        Ok(Binary { entries, image: on_compiler_thread(&queue.name, || program.binary()).map_err(describe)? })
+        Ok(Binary { entries, image: on_compiler_thread(&context.name, || program.binary()).map_err(describe)? })
     }
 
     unsafe fn load(&self, unit: &Unit, binary: &Binary) -> Result<Vec<Loaded>, Error> {
-        let (queue, options) = (self.queue.enter()?, unit.options.join(" "));
+        let (context, options) = (self.context.enter()?, unit.options.join(" "));
         // SAFETY: the caller's promise.
-        let build = || unsafe { Program::from_binary(queue, &binary.image, &options) };
-        let program = on_compiler_thread(&queue.name, build)?;
+        let build = || unsafe { Program::from_binary(context, &binary.image, &options) };
+        let program = on_compiler_thread(&context.name, build)?;
         // SAFETY: `query` passes a buffer of the length that it says.
-        let ask = |what| unsafe { query!(queue.driver, &queue.name, clGetDeviceInfo(queue.hardware.device, what)) };
+        let ask = |what| unsafe { query!(context.driver, &context.name, clGetDeviceInfo(context.hardware.device, what)) };
         let group_size = sides(&ask(driver::DEVICE_MAX_WORK_ITEM_SIZES)?);
         let local_capacity = ask(driver::DEVICE_LOCAL_MEM_SIZE)?.size();
         let device_group_size = ask(driver::DEVICE_MAX_WORK_GROUP_SIZE)?.number();
@@ -85,10 +87,10 @@ impl Toolchain for OpenDevice {
         let largest = Geometry { rank: 3, groups: [u32::MAX.into(); 3], group_size };
 
         let loaded = binary.entries.iter().map(|entry| {
-            let kernel = Kernel::new(queue, &program, &entry.symbol)?;
+            let kernel = Kernel::new(context, &program, &entry.symbol)?;
             let mut most = kernel.ask(driver::KERNEL_WORK_GROUP_SIZE)?.number();
             // NVIDIA's driver answers 256 for every kernel, and fits its registers to the size that it requires.
-            if let Some(required) = entry.required_group_size.filter(|_| queue.hardware.target.is_ptx()) {
+            if let Some(required) = entry.required_group_size.filter(|_| context.hardware.target.is_ptx()) {
                 most = required.into_iter().fold(1u64, |items, side| items.saturating_mul(side.into()));
             }
             let limits = Limits {
@@ -175,28 +177,28 @@ fn slot(space: u64, type_name: &str) -> Slot {
 
 /// It keeps its program alive, as OpenCL counts references.
 struct Kernel {
-    queue: &'static Queue,
+    context: &'static Context,
     handle: Handle,
     /// Held from when a launch sets its first argument until it is queued, since the arguments are the kernel's state.
     launching: Mutex<()>,
 }
 
 impl Kernel {
-    fn new(queue: &'static Queue, program: &Program, name: &str) -> Result<Self, Error> {
+    fn new(context: &'static Context, program: &Program, name: &str) -> Result<Self, Error> {
         let name = std::ffi::CString::new(name).expect("a unit has no zero bytes");
         // SAFETY: the program is built, and the name is a C string.
-        let handle = unsafe { create!(queue.driver, &queue.name, clCreateKernel(program.handle, name.as_ptr())) }?;
-        Ok(Self { queue, handle, launching: Mutex::new(()) })
+        let handle = unsafe { create!(context.driver, &context.name, clCreateKernel(program.handle, name.as_ptr())) }?;
+        Ok(Self { context, handle, launching: Mutex::new(()) })
     }
 
     fn ask(&self, what: u32) -> Result<Answer, Error> {
-        let Queue { driver, name, hardware, .. } = self.queue;
+        let Context { driver, name, hardware, .. } = self.context;
         // SAFETY: `query` passes a buffer of the length that it says.
         unsafe { query!(driver, name, clGetKernelWorkGroupInfo(self.handle, hardware.device, what)) }
     }
 
     fn entry(&self, symbol: &str, has_types: bool) -> Result<Entry, Error> {
-        let Queue { driver, name, .. } = self.queue;
+        let Context { driver, name, .. } = self.context;
         // SAFETY: `query` passes a buffer of the length that it says.
         let count = unsafe { query!(driver, name, clGetKernelInfo(self.handle, KERNEL_NUM_ARGS)) }?.number() as u32;
         let parameter = |index| {
@@ -214,8 +216,9 @@ impl Kernel {
 }
 
 impl Launcher for Kernel {
-    unsafe fn launch(&self, geometry: Geometry, parameters: &[Parameter], arguments: &[Argument]) -> Result<(), Error> {
-        let queue @ Queue { driver, name, commands, .. } = self.queue.enter()?;
+    unsafe fn launch(&self, queue: &dyn Queue, geometry: Geometry, parameters: &[Parameter], arguments: &[Argument]) -> Result<(), Error> {
+        let Context { driver, name, .. } = self.context.enter()?;
+        let commands = Commands::of(queue);
         let group = geometry.group_size.map(|side| side as usize);
         let items = [0, 1, 2].map(|axis| geometry.groups[axis] as usize * group[axis]);
         let launching = self.launching.lock().unwrap_or_else(PoisonError::into_inner);
@@ -223,7 +226,7 @@ impl Launcher for Kernel {
             let (Parameter::Scalar(dtype) | Parameter::Buffer(dtype) | Parameter::Local(dtype)) = parameter;
             let (word, bytes) = match argument {
                 Argument::Scalar(bits) => (Some(bits), dtype.size()),
-                Argument::Buffer(binding) => (Some(binding.buffer.handle()), size_of::<Handle>()),
+                Argument::Buffer(binding) | Argument::Constant(binding) => (Some(binding.buffer.handle()), size_of::<Handle>()),
                 // OpenCL refuses local memory of no bytes.
                 Argument::Local(bytes) => (None, bytes.max(1)),
             };
@@ -235,16 +238,16 @@ impl Launcher for Kernel {
         let (rank, items, group) = (geometry.rank.min(3) as u32, items.as_ptr(), group.as_ptr());
         // SAFETY: both lists have three sizes, and the caller vouches for the accesses.
         unsafe {
-            call!(driver, name, clEnqueueNDRangeKernel(*commands, self.handle, rank, null(), items, group, 0, 0, 0))
+            call!(driver, name, clEnqueueNDRangeKernel(commands.handle, self.handle, rank, null(), items, group, 0, 0, 0))
         }?;
         drop(launching);
-        queue.submit()
+        commands.start()
     }
 }
 
 impl Drop for Kernel {
     fn drop(&mut self) {
         // SAFETY: no launch of the kernel is queued any more, and none can follow.
-        self.queue.retire(|driver| unsafe { (driver.clReleaseKernel)(self.handle) });
+        self.context.retire(|driver| unsafe { (driver.clReleaseKernel)(self.handle) });
     }
 }

@@ -1,5 +1,6 @@
 //! The back end for OpenCL 1.2 and later, which needs only the loader and a driver.
 
+mod context;
 mod driver;
 mod foreign;
 mod hardware;
@@ -11,19 +12,20 @@ pub(crate) mod own_sub_groups;
 mod queue;
 
 use std::ptr::null_mut;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use frit_codegen::opencl;
 use frit_ir::{Capabilities, DeviceKind, Verified};
 
 use crate::Error;
-use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing};
+use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Queue};
 use crate::fork::PerProcess;
 use crate::library::Owner;
-use driver::{Driver, Handle, Status, call};
+use driver::{Driver, Handle, Status};
 use hardware::Hardware;
+use queue::Commands;
 use module::{Module, Program};
-use queue::Queue;
+use context::Context;
 
 pub(crate) const FAMILY: Family = Family { name: "opencl", members, may_be_default, chosen: || Ok(None), open };
 
@@ -65,41 +67,45 @@ fn open(member: &str) -> Result<Box<dyn Backend>, Missing> {
 }
 
 struct OpenDevice {
-    queue: &'static Queue,
+    context: &'static Context,
+    /// Once there are several queues, new buffers are filled on this one, and waited for.
+    filling: OnceLock<Commands>,
     /// The programs that are compiled and about to be loaded, with their binaries, so that none is built twice.
     just_built: PerProcess<Vec<(Vec<u8>, Program)>>,
 }
 
 impl OpenDevice {
     fn open(driver: &'static Driver, hardware: &'static Hardware, name: String) -> Result<Box<dyn Backend>, Missing> {
-        Ok(Box::new(Self { queue: Queue::open(driver, hardware, name)?, just_built: PerProcess::new() }))
+        Ok(Box::new(Self { context: Context::open(driver, hardware, name)?, filling: OnceLock::new(), just_built: PerProcess::new() }))
     }
 
     fn on_compiler_thread<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
-        crate::library::on_compiler_thread(&self.queue.enter()?.name, work)
+        crate::library::on_compiler_thread(&self.context.enter()?.name, work)
     }
 }
 
 struct BufferObject {
-    queue: &'static Queue,
+    context: &'static Context,
     handle: Handle,
 }
 
 impl Drop for BufferObject {
     fn drop(&mut self) {
         // SAFETY: no work on the memory is queued any more, and none can follow.
-        self.queue.retire(|driver| unsafe { (driver.clReleaseMemObject)(self.handle) });
+        self.context.retire(|driver| unsafe { (driver.clReleaseMemObject)(self.handle) });
     }
 }
 
 impl Allocator for OpenDevice {
     fn largest(&self) -> usize {
-        self.queue.hardware.largest_allocation
+        self.context.hardware.largest_allocation
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
         const ZEROS: [u8; 4] = [0; _];
-        let Queue { driver, name, context, commands, .. } = self.queue.enter()?;
+        let Context { driver, name, handle: context, .. } = self.context.enter()?;
+        let filling = self.filling.get();
+        let commands = filling.unwrap_or(self.context.first_queue());
         let Some(bytes) = bytes.checked_next_multiple_of(ZEROS.len()).filter(|&bytes| bytes <= self.largest()) else {
             return Ok(None);
         };
@@ -114,75 +120,63 @@ impl Allocator for OpenDevice {
         if !succeeded(status, "clCreateBuffer")? {
             return Ok(None);
         }
-        let memory = BufferObject { queue: self.queue, handle };
+        let memory = BufferObject { context: self.context, handle };
         // Many drivers allocate at the first use, so this also finds out now whether there is room.
         for start in (0..bytes).step_by(MOST_FILL_BYTES) {
             let (zeros, len) = (ZEROS.as_ptr(), MOST_FILL_BYTES.min(bytes - start));
             // SAFETY: the range is in the buffer, and the driver copies the pattern.
             status =
-                unsafe { (driver.clEnqueueFillBuffer)(*commands, handle, zeros, ZEROS.len(), start, len, 0, 0, 0) };
+                unsafe { (driver.clEnqueueFillBuffer)(commands.handle, handle, zeros, ZEROS.len(), start, len, 0, 0, 0) };
             if !succeeded(status, "clEnqueueFillBuffer")? {
                 return Ok(None);
             }
         }
-        self.queue.submit()?;
+        // Another thread may have opened a queue meanwhile.
+        if self.filling.get().is_some() { commands.synchronize() } else { commands.start() }?;
         Ok(Some(Allocation { handle: handle.0 as u64, _owner: Box::new(memory) }))
     }
 }
 
 impl Backend for OpenDevice {
     fn description(&self) -> String {
-        let Hardware { model, software: [platform, version], capabilities, memory, .. } = self.queue.hardware;
+        let Hardware { model, software: [platform, version], capabilities, memory, .. } = self.context.hardware;
         let (units, size) = (capabilities.compute_units, *memory as f64 / f64::from(1 << 30));
         format!("{model}, {platform} {version}, {units} compute units, {size:.1} GiB")
     }
 
     fn identity(&self) -> Option<Vec<String>> {
-        let Hardware { model, software, traits, target, .. } = self.queue.hardware;
+        let Hardware { model, software, traits, target, .. } = self.context.hardware;
         let device = [FAMILY.name.into(), model.clone(), format!("{target:?}"), target.options()];
         Some([&device[..], software, traits].concat())
     }
 
     fn capabilities(&self) -> Capabilities {
-        self.queue.hardware.capabilities.clone()
+        self.context.hardware.capabilities.clone()
     }
 
     fn total_memory(&self) -> usize {
-        self.queue.hardware.memory
+        self.context.hardware.memory
     }
 
-    unsafe fn write(&self, handle: u64, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        let Queue { driver, name, commands, .. } = self.queue.enter()?;
-        let (memory, wait, len, source) = (Handle(handle as usize), driver::BLOCKING, bytes.len(), bytes.as_ptr());
-        match len {
-            0 => Ok(()),
-            // SAFETY: the caller vouches for the destination, and we wait while the driver reads the source.
-            _ => unsafe {
-                call!(driver, name, clEnqueueWriteBuffer(*commands, memory, wait, offset, len, source, 0, 0, 0))
-            },
-        }
+    fn first_queue(&self) -> Arc<dyn Queue> {
+        self.context.first_queue().clone()
     }
 
-    unsafe fn read(&self, handle: u64, offset: usize, into: &mut [u8]) -> Result<(), Error> {
-        let Queue { driver, name, commands, .. } = self.queue.enter()?;
-        let (memory, wait, len, target) = (Handle(handle as usize), driver::BLOCKING, into.len(), into.as_mut_ptr());
-        match len {
-            0 => self.synchronize(),
-            // SAFETY: the caller vouches for the source, and we wait while the driver writes the destination.
-            _ => unsafe {
-                call!(driver, name, clEnqueueReadBuffer(*commands, memory, wait, offset, len, target, 0, 0, 0))
-            },
+    fn new_queue(&self) -> Result<Arc<dyn Queue>, Error> {
+        if self.filling.get().is_none() {
+            drop(self.filling.set(Commands::new(self.context)?));
         }
+        Ok(Arc::new(Commands::new(self.context)?))
     }
 
     fn listing(&self, kernel: &Verified) -> Result<String, String> {
-        opencl::print(kernel, self.queue.hardware.target).map_err(|error| error.to_string())
+        opencl::print(kernel, self.context.hardware.target).map_err(|error| error.to_string())
     }
 
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
         let source = self.listing(kernel)?;
         let built = self.on_compiler_thread(|| {
-            let program = Program::from_source(self.queue, source.as_bytes(), &self.queue.hardware.target.options())?;
+            let program = Program::from_source(self.context, source.as_bytes(), &self.context.hardware.target.options())?;
             Ok((program.binary()?, program))
         });
         let (binary, program) = built.map_err(|error| error.to_string())?;
@@ -196,7 +190,7 @@ impl Backend for OpenDevice {
             Some((_, program)) => program,
             // SAFETY: the caller's promise.
             None => self.on_compiler_thread(|| unsafe {
-                Program::from_binary(self.queue, binary, &self.queue.hardware.target.options())
+                Program::from_binary(self.context, binary, &self.context.hardware.target.options())
             })?,
         };
         Ok(Box::new(Module::new(program, &kernel)?))
@@ -206,13 +200,6 @@ impl Backend for OpenDevice {
         Some(self)
     }
 
-    fn poll(&self, pause: &mut dyn FnMut() -> Result<(), Error>) -> Result<(), Error> {
-        self.queue.poll(pause)
-    }
-
-    fn synchronize(&self) -> Result<(), Error> {
-        self.queue.synchronize()
-    }
 }
 
 #[cfg(test)]

@@ -8,40 +8,41 @@ use frit_codegen::opencl;
 use frit_ir::Kernel;
 
 use super::driver::{self, Handle, call, create, query};
-use super::queue::Queue;
-use crate::backend::Executable;
+use super::context::Context;
+use super::queue::Commands;
+use crate::backend::{Executable, Queue};
 use crate::{Binding, Error, Limits};
 
 /// A program that is built for one device.
 pub(super) struct Program {
-    queue: &'static Queue,
+    context: &'static Context,
     pub handle: Handle,
 }
 
 impl Program {
-    pub(super) fn from_source(queue: &'static Queue, source: &[u8], options: &str) -> Result<Self, Error> {
-        let Queue { driver, name, context, .. } = queue.enter()?;
+    pub(super) fn from_source(context: &'static Context, source: &[u8], options: &str) -> Result<Self, Error> {
+        let Context { driver, name, handle: its_context, .. } = context.enter()?;
         let (text, len) = (source.as_ptr(), source.len());
         // SAFETY: there is one string, of this length, which the driver copies.
-        let handle = unsafe { create!(driver, name, clCreateProgramWithSource(*context, 1, &text, &len)) }?;
-        Self { queue, handle }.build(options)
+        let handle = unsafe { create!(driver, name, clCreateProgramWithSource(*its_context, 1, &text, &len)) }?;
+        Self { context, handle }.build(options)
     }
 
     /// # Safety
     ///
     /// The binary is what [`binary`](Self::binary) gave, though perhaps for another driver.
-    pub(super) unsafe fn from_binary(queue: &'static Queue, binary: &[u8], options: &str) -> Result<Self, Error> {
-        let Queue { driver, name, context, hardware, .. } = queue.enter()?;
+    pub(super) unsafe fn from_binary(context: &'static Context, binary: &[u8], options: &str) -> Result<Self, Error> {
+        let Context { driver, name, handle: its_context, hardware, .. } = context.enter()?;
         let (device, bytes, len) = (&hardware.device, binary.as_ptr(), binary.len());
         // SAFETY: there is one device and one binary, of this length, which the driver copies.
         let handle =
-            unsafe { create!(driver, name, clCreateProgramWithBinary(*context, 1, device, &len, &bytes, null_mut())) }?;
-        Self { queue, handle }.build(options)
+            unsafe { create!(driver, name, clCreateProgramWithBinary(*its_context, 1, device, &len, &bytes, null_mut())) }?;
+        Self { context, handle }.build(options)
     }
 
     /// A failure comes with the compiler's log.
     fn build(self, options: &str) -> Result<Self, Error> {
-        let Self { queue: Queue { driver, name, hardware, .. }, handle } = self;
+        let Self { context: Context { driver, name, hardware, .. }, handle } = self;
         let options = CString::new(options).expect("options have no zero bytes");
         // SAFETY: there is one device, and the options are a C string.
         let mut outcome =
@@ -57,7 +58,7 @@ impl Program {
     }
 
     pub(super) fn binary(&self) -> Result<Vec<u8>, Error> {
-        let &Self { queue: Queue { driver, name, .. }, handle } = self;
+        let &Self { context: Context { driver, name, .. }, handle } = self;
         // SAFETY: the program has one device, so the second call fills one buffer, as long as the first says.
         unsafe {
             let mut binary =
@@ -72,9 +73,9 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        if let Ok(queue) = self.queue.enter() {
+        if let Ok(context) = self.context.enter() {
             // SAFETY: we own this reference, and a kernel has one of its own.
-            unsafe { (queue.driver.clReleaseProgram)(self.handle) };
+            unsafe { (context.driver.clReleaseProgram)(self.handle) };
         }
     }
 }
@@ -89,7 +90,7 @@ pub(super) struct Module {
 
 impl Module {
     pub(super) fn new(program: Program, kernel: &Kernel) -> Result<Self, Error> {
-        let Queue { driver, name, .. } = program.queue.enter()?;
+        let Context { driver, name, .. } = program.context.enter()?;
         let entry = CString::new(opencl::entry_name(kernel)).expect("a kernel's name is an identifier");
         // SAFETY: the program is built, and the name is a C string.
         let handle = unsafe { create!(driver, name, clCreateKernel(program.handle, entry.as_ptr())) }?;
@@ -100,7 +101,7 @@ impl Module {
     ///
     /// The parameter has this type, and `launching` is held.
     unsafe fn set<T>(&self, index: usize, value: T) -> Result<(), Error> {
-        let (Queue { driver, name, .. }, value) = (self.program.queue, from_ref(&value).cast::<c_void>());
+        let (Context { driver, name, .. }, value) = (self.program.context, from_ref(&value).cast::<c_void>());
         // SAFETY: the caller's promises. The driver copies the value.
         unsafe { call!(driver, name, clSetKernelArg(self.kernel, index as u32, size_of::<T>(), value)) }
     }
@@ -108,7 +109,7 @@ impl Module {
 
 impl Executable for Module {
     fn limits(&self, foreseen: Limits) -> Result<Limits, Error> {
-        let Queue { driver, name, hardware, .. } = self.program.queue.enter()?;
+        let Context { driver, name, hardware, .. } = self.program.context.enter()?;
         // SAFETY: `query` passes a buffer of the length that it says.
         let ask = |what| unsafe { query!(driver, name, clGetKernelWorkGroupInfo(self.kernel, hardware.device, what)) };
         let mut allowed = ask(driver::KERNEL_WORK_GROUP_SIZE)?.size();
@@ -124,8 +125,9 @@ impl Executable for Module {
         })
     }
 
-    unsafe fn launch(&self, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], _work: u64) -> Result<(), Error> {
-        let queue @ Queue { driver, name, commands, .. } = self.program.queue.enter()?;
+    unsafe fn launch(&self, queue: &dyn Queue, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], _work: u64) -> Result<(), Error> {
+        let Context { driver, name, .. } = self.program.context.enter()?;
+        let commands = Commands::of(queue);
         let (items, group) = (self.group_size.saturating_mul(groups as usize), self.group_size);
         let launching = self.launching.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: these are the parameters that the printer gives an entry, and the caller vouches for the accesses.
@@ -135,16 +137,16 @@ impl Executable for Module {
                 self.set(2 * nth + 1, binding.offset as i64)?;
             }
             (2 * buffers.len()..).zip(scalars).try_for_each(|(index, &scalar)| self.set(index, scalar))?;
-            call!(driver, name, clEnqueueNDRangeKernel(*commands, self.kernel, 1, null(), &items, &group, 0, 0, 0))?;
+            call!(driver, name, clEnqueueNDRangeKernel(commands.handle, self.kernel, 1, null(), &items, &group, 0, 0, 0))?;
         }
         drop(launching);
-        queue.submit()
+        commands.start()
     }
 }
 
 impl Drop for Module {
     fn drop(&mut self) {
         // SAFETY: no launch of the kernel is queued any more, and none can follow.
-        self.program.queue.retire(|driver| unsafe { (driver.clReleaseKernel)(self.kernel) });
+        self.program.context.retire(|driver| unsafe { (driver.clReleaseKernel)(self.kernel) });
     }
 }

@@ -2,7 +2,7 @@
 
 use frit_ir::{Builder, DType, Type, Verified};
 
-use super::{Program, Queue, installation};
+use super::{Program, Context, installation};
 use crate::{Binding, Device, testing};
 
 fn device() -> Option<&'static Device> {
@@ -13,8 +13,8 @@ fn device() -> Option<&'static Device> {
 fn a_failed_build_gives_the_driver_s_log() {
     if device().is_some() {
         let (driver, devices) = installation().unwrap();
-        let queue = Queue::open(driver, &devices[0], "opencl:0".into()).unwrap();
-        let message = Program::from_source(queue, b"__kernel void f() { abacus = 1; }", "").err().unwrap().to_string();
+        let context = Context::open(driver, &devices[0], "opencl:0".into()).unwrap();
+        let message = Program::from_source(context, b"__kernel void f() { abacus = 1; }", "").err().unwrap().to_string();
         assert!(message.contains("clBuildProgram") && message.contains("abacus"), "{message}");
     }
 }
@@ -26,9 +26,9 @@ fn a_binary_runs_without_its_source_and_a_bad_one_is_refused() {
     let b = Builder::new("seven", size, size);
     b.store(b.buffer(DType::U8, true), b.local_id(), None, b.int(Type::U32, 7));
     let kernel = Verified::new(b.finish()).unwrap();
-    let binary = device.backend.compile(&kernel).unwrap();
+    let binary = device.shared.backend.compile(&kernel).unwrap();
     // SAFETY: the binary is this kernel's, or no driver's at all.
-    let load = |binary: &[u8]| unsafe { device.backend.load(kernel.clone(), binary) };
+    let load = |binary: &[u8]| unsafe { device.shared.backend.load(kernel.clone(), binary) };
     assert!(load(&[]).is_err() && load(&[0x55; 256]).is_err());
 
     // The first takes the program that the compiler built, and the second has only the binary.
@@ -36,7 +36,7 @@ fn a_binary_runs_without_its_source_and_a_bad_one_is_refused() {
         let (mut buffer, mut bytes) = (device.allocate(size as usize).unwrap(), vec![0; size as usize]);
         buffer.write(0, &bytes).unwrap();
         // SAFETY: there is an element for each work-item.
-        unsafe { executable.launch(1, &[Binding { buffer: &buffer, offset: 0 }], &[], 0) }.unwrap();
+        unsafe { executable.launch(&*device.open_queue().queue, 1, &[Binding { buffer: &buffer, offset: 0 }], &[], 0) }.unwrap();
         buffer.read(0, &mut bytes).unwrap();
         assert_eq!(bytes, vec![7; size as usize]);
     }

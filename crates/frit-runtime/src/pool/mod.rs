@@ -4,13 +4,15 @@
 //! rounding never costs a request its place; a pooled block counts in full. Nothing is freed under the lock.
 
 use std::collections::VecDeque;
-use std::sync::MutexGuard;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use crate::Error;
 use crate::backend::{Allocation, Allocator};
+use crate::copy::Pin;
 use crate::fork::PerProcess;
+use crate::queue::{Uses, lock};
 
 /// Sixteen size classes for each doubling waste less than 6% of a block.
 const CLASS_BITS: u32 = 4;
@@ -23,6 +25,8 @@ const SHARE_DIVISOR: usize = 4;
 const SLACK_BYTES: usize = 64 << 20;
 /// Bounds the bookkeeping, and the time that emptying the pool takes, when blocks are tiny.
 const MAX_BLOCKS: usize = 4096;
+/// With so many blocks of a class still in use on other queues, a queue is far enough ahead to wait for the oldest.
+const MOST_BUSY_BLOCKS: usize = 3;
 
 /// The index and the size of the smallest class that holds `bytes`.
 #[inline]
@@ -34,9 +38,18 @@ fn size_class(bytes: usize) -> (usize, usize) {
 }
 
 pub(crate) struct Block {
+    /// It is dropped before the memory.
+    pub pin: OnceLock<Pin>,
+    pub uses: Mutex<Uses>,
     pub allocation: Allocation,
     /// 0 for memory that isn't the pool's.
     pub capacity: usize,
+}
+
+impl Block {
+    pub(crate) fn new(allocation: Allocation, capacity: usize) -> Self {
+        Self { pin: OnceLock::new(), uses: Mutex::default(), allocation, capacity }
+    }
 }
 
 /// The blocks that nobody is using.
@@ -75,6 +88,17 @@ impl Spares {
         Some(self.deduct(block))
     }
 
+    /// A block that a queue can use without waiting for another. Failing that it is the oldest, unless a new one is better.
+    #[cold]
+    fn pop_for(&mut self, class: usize, queue: u64, may_grow: bool) -> Option<Block> {
+        let blocks = self.classes.get_mut(class)?;
+        let is_free = |&nth: &usize| lock(&blocks[nth].1.uses).are_over_for(queue);
+        let newest = (0..blocks.len()).rev().take(MOST_BUSY_BLOCKS).find(is_free);
+        let chosen = newest.or((!may_grow || blocks.len() >= MOST_BUSY_BLOCKS).then_some(0))?;
+        let (_, block) = blocks.remove(chosen)?;
+        Some(self.deduct(block))
+    }
+
     fn pop_oldest(&mut self) -> Option<Block> {
         let class = self.classes.iter_mut().filter(|class| !class.is_empty()).min_by_key(|class| class[0].0)?;
         let (_, block) = class.pop_front()?;
@@ -107,8 +131,9 @@ impl Pool {
         Self { spares: PerProcess::new(), device, total_memory, limit, live, peak, high_water }
     }
 
+    /// A block for the queue with this number, if others may be using some.
     #[inline]
-    pub(crate) fn take(&self, allocator: &dyn Allocator, bytes: usize) -> Result<Block, Error> {
+    pub(crate) fn take(&self, allocator: &dyn Allocator, bytes: usize, queue: Option<u64>) -> Result<Block, Error> {
         let (class, capacity) = size_class(bytes);
         let mut spares = self.spares.lock();
         let live = self.live.load(Relaxed);
@@ -117,7 +142,14 @@ impl Pool {
         }
         // The bytes count from now on, so that another thread can't claim them while we allocate.
         self.live.store(live + bytes, Relaxed);
-        let Some(block) = spares.pop(class) else {
+        let spare = match queue {
+            Some(queue) => {
+                let may_grow = !spares.exceed(self.allowance());
+                spares.pop_for(class, queue, may_grow)
+            }
+            None => spares.pop(class),
+        };
+        let Some(block) = spare else {
             self.shrink(spares);
             return self.take_fresh(allocator, bytes, capacity);
         };
@@ -127,7 +159,7 @@ impl Pool {
 
     #[cold]
     fn take_fresh(&self, allocator: &dyn Allocator, bytes: usize, capacity: usize) -> Result<Block, Error> {
-        let attempt = |capacity| Ok(allocator.allocate(capacity)?.map(|allocation| Block { allocation, capacity }));
+        let attempt = |capacity| Ok(allocator.allocate(capacity)?.map(|allocation| Block::new(allocation, capacity)));
         let mut outcome = attempt(capacity);
         if matches!(outcome, Ok(None)) {
             // Freeing waits for the queue.
@@ -210,6 +242,10 @@ impl Pool {
     #[inline]
     pub(crate) fn limit(&self) -> usize {
         self.limit.load(Relaxed)
+    }
+
+    pub(crate) fn total_memory(&self) -> usize {
+        self.total_memory
     }
 
     pub(crate) fn set_limit(&self, bytes: Option<usize>) {

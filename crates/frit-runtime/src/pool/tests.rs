@@ -7,7 +7,7 @@ use super::*;
 const MIB: usize = 1 << 20;
 
 /// A device that only counts, and that is full at `capacity`.
-struct StatusBlock {
+struct Counter {
     capacity: usize,
     used: Arc<AtomicUsize>,
     allocations: AtomicU64,
@@ -21,7 +21,7 @@ impl Drop for Receipt {
     }
 }
 
-impl Allocator for StatusBlock {
+impl Allocator for Counter {
     fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
         if self.used.load(Relaxed) + bytes > self.capacity {
             return Ok(None);
@@ -33,8 +33,8 @@ impl Allocator for StatusBlock {
 }
 
 /// A pool that believes in `total` bytes, on a device that has `capacity` left.
-fn pool(total: usize, capacity: usize) -> (Pool, StatusBlock) {
-    (Pool::new("test".into(), total), StatusBlock { capacity, used: Arc::default(), allocations: 0.into() })
+fn pool(total: usize, capacity: usize) -> (Pool, Counter) {
+    (Pool::new("test".into(), total), Counter { capacity, used: Arc::default(), allocations: 0.into() })
 }
 
 #[test]
@@ -51,10 +51,10 @@ fn classes_are_ordered_and_waste_little() {
 #[test]
 fn the_newest_block_of_a_class_is_reused() {
     let (pool, device) = pool(1024 * MIB, 1024 * MIB);
-    let blocks = [MIB; 2].map(|bytes| pool.take(&device, bytes).unwrap());
+    let blocks = [MIB; 2].map(|bytes| pool.take(&device, bytes, None).unwrap());
     blocks.into_iter().for_each(|block| pool.put(block, MIB));
     assert_eq!(pool.usage(), [0, 2 * MIB, 2 * MIB]);
-    assert_eq!(pool.take(&device, MIB - 100).unwrap().allocation.handle, 1);
+    assert_eq!(pool.take(&device, MIB - 100, None).unwrap().allocation.handle, 1);
     assert_eq!(pool.usage(), [MIB - 100, 2 * MIB, MIB]);
 }
 
@@ -62,18 +62,18 @@ fn the_newest_block_of_a_class_is_reused() {
 fn rounding_costs_no_request_its_place() {
     let (pool, device) = pool(1024 * MIB, 1024 * MIB);
     pool.set_limit(Some(3 * (MIB + 1)));
-    let _blocks = [MIB + 1; 3].map(|bytes| pool.take(&device, bytes).unwrap());
-    assert!(pool.take(&device, 1).is_err());
+    let _blocks = [MIB + 1; 3].map(|bytes| pool.take(&device, bytes, None).unwrap());
+    assert!(pool.take(&device, 1, None).is_err());
 }
 
 #[test]
 fn a_full_device_gets_the_pool_back_and_then_an_exact_request() {
     let (pool, device) = pool(1024 * MIB, 64 * MIB + 1);
-    pool.put(pool.take(&device, 16 * MIB).unwrap(), 16 * MIB);
-    let exact = pool.take(&device, 64 * MIB + 1).unwrap();
+    pool.put(pool.take(&device, 16 * MIB, None).unwrap(), 16 * MIB);
+    let exact = pool.take(&device, 64 * MIB + 1, None).unwrap();
     let (requested, limit, live) = (64, 1024 * MIB, 64 * MIB + 1);
     assert_eq!(
-        pool.take(&device, 64).err(),
+        pool.take(&device, 64, None).err(),
         Some(Error::OutOfMemory { requested, limit, live, largest: usize::MAX, device: "test".into() })
     );
     pool.put(exact, live);
@@ -85,10 +85,10 @@ fn a_full_device_gets_the_pool_back_and_then_an_exact_request() {
 fn growing_sizes_and_tiny_blocks_leave_a_bounded_pool() {
     let (pool, device) = pool(usize::MAX, usize::MAX);
     for bytes in (1..=500).map(|size| size * MIB) {
-        pool.put(pool.take(&device, bytes).unwrap(), bytes);
+        pool.put(pool.take(&device, bytes, None).unwrap(), bytes);
         assert!(pool.usage()[2] <= 2 * bytes + SLACK_BYTES);
     }
-    let tiny: Vec<Block> = (0..2 * MAX_BLOCKS).map(|_| pool.take(&device, 8).unwrap()).collect();
+    let tiny: Vec<Block> = (0..2 * MAX_BLOCKS).map(|_| pool.take(&device, 8, None).unwrap()).collect();
     tiny.into_iter().for_each(|block| pool.put(block, 8));
     assert_eq!(device.used.load(Relaxed), 64 * MAX_BLOCKS);
 }
@@ -108,7 +108,7 @@ fn the_books_balance_under_random_use() {
             }
             _ => {
                 let bytes = rng.usize(..32 * MIB) >> rng.u32(..20);
-                let outcome = pool.take(&device, bytes);
+                let outcome = pool.take(&device, bytes, None);
                 assert_eq!(outcome.is_ok(), bytes == 0 || before + bytes <= pool.limit());
                 held.extend(outcome.map(|block| (block, bytes)));
             }

@@ -4,6 +4,7 @@
 //! with commas, in which `cuda` stands for `cuda:0` too.
 
 mod child;
+pub(crate) mod delayed;
 pub(crate) mod failures;
 pub(crate) mod simulated;
 
@@ -56,6 +57,11 @@ pub fn small_caches() -> Option<&'static Device> {
     is_tested.then(|| Device::open(simulated::SMALL_CACHES).expect("the device behind it has opened"))
 }
 
+/// A GPU whose queues delay and reorder all that they may, if the host has machine code and is tested.
+pub fn delayed_gpu() -> Option<&'static Device> {
+    small_caches().map(|_| Device::open(delayed::NAME).expect("the device behind it has opened"))
+}
+
 /// `opencl:0` with the least that OpenCL 1.2 allows, if that device is tested: no `f64`, no atomics of 64 bits, no
 /// sub-groups of its own, 1,024 bytes of arguments, 32 KiB of local memory, and 128 MiB in one allocation. It allows
 /// 512 work-items in a group, and its compiled kernels 256.
@@ -90,7 +96,7 @@ pub fn compiles_slowly(name: &str) -> bool {
 /// The dialect of C that a device can compile, if any. A CUDA device without NVRTC [skips](skip) `nvrtc`.
 pub fn c_dialect(device: &Device) -> Option<Language> {
     let language = [Language::CudaCpp, Language::OpenClC].into_iter().find(|&language| device.takes(language))?;
-    device.backend.toolchain()?.version(language).inspect_err(|reason| skip("nvrtc", reason)).ok().map(|_| language)
+    device.shared.backend.toolchain()?.version(language).inspect_err(|reason| skip("nvrtc", reason)).ok().map(|_| language)
 }
 
 /// Says, once in each process, that the tests of `what` can't run here. Plain `cargo test` shows it.

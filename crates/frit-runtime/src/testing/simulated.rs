@@ -6,11 +6,11 @@
 //! | `small-caches` | the host's machine code | caches so small that small arrays are streamed, prefetched and run in wavefronts |
 //! | `model-cpu`, `model-gpu` | the interpreter | a typical CPU with AVX2, and an H100, the same on every machine |
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use frit_ir::{Capabilities, DType, Verified};
 
-use crate::backend::{Allocation, Allocator, Backend, Executable, Missing, Multiplier};
+use crate::backend::{Allocation, Allocator, Backend, Executable, Missing, Multiplier, Queue};
 use crate::{Buffer, Error, host};
 
 pub(crate) const GPU: &str = "simulated-gpu";
@@ -100,14 +100,12 @@ impl Backend for Simulated {
         matches!(&*self.name, GPU | SMALL_CACHES)
     }
 
-    unsafe fn write(&self, handle: u64, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        // SAFETY: the caller's promises.
-        unsafe { self.inner.write(handle, offset, bytes) }
+    fn first_queue(&self) -> Arc<dyn Queue> {
+        Arc::new(host::Calls)
     }
 
-    unsafe fn read(&self, handle: u64, offset: usize, into: &mut [u8]) -> Result<(), Error> {
-        // SAFETY: the caller's promises.
-        unsafe { self.inner.read(handle, offset, into) }
+    fn new_queue(&self) -> Result<Arc<dyn Queue>, Error> {
+        Ok(self.first_queue())
     }
 
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
@@ -144,7 +142,4 @@ impl Backend for Simulated {
         self.inner.reaches(address)
     }
 
-    fn synchronize(&self) -> Result<(), Error> {
-        self.inner.synchronize()
-    }
 }

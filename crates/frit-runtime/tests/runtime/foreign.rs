@@ -36,7 +36,7 @@ fn whole(buffer: &frit_runtime::Buffer) -> Argument<'_> {
 fn value(device: &'static Device, source: &Source) -> Result<u64, Error> {
     let out = upload(device, U32, &[0]);
     // SAFETY: one work-item stores one element.
-    unsafe { function(device, source, &[Buffer(U32)])?.launch(ONE, &[whole(&out)]) }?;
+    unsafe { function(device, source, &[Buffer(U32)])?.launch(device, ONE, &[whole(&out)]) }?;
     Ok(download(&out, U32)[0])
 }
 
@@ -224,7 +224,7 @@ fn launches_have_three_axes_and_local_memory_and_are_checked() {
             let more = Argument::Scalar(-3i32 as u64);
             let arguments = [whole(&out), more, Argument::Local(4 * end as usize), Argument::Scalar(end)];
             // SAFETY: what isn't refused has a work-item for each element, and local memory for its group.
-            unsafe { mirror.launch(geometry, &arguments) }
+            unsafe { mirror.launch(device, geometry, &arguments) }
         };
         // On CUDA, the second is more than a kernel gets without asking.
         for end in [24, if language == Language::CudaCpp { 15_000 } else { 7000 }] {

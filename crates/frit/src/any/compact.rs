@@ -110,7 +110,7 @@ for_both! { impl<T: Element> {
         if shape[axis] == 0 {
             return along(node, axis, 0, 0, 1, call);
         }
-        let places = counting(DType::I64, shape[axis], &Device(node.queue), call);
+        let places = counting(DType::I64, shape[axis], &Device::at(node.queue), call);
         array(node).pick(&insertion_points(ends.node()?, &places, Side::Right, call), axis, call).into_node()
     }
 }}

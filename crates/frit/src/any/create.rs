@@ -29,7 +29,7 @@ pub(crate) fn position_type(limit: usize) -> DType {
 
 /// The row-major position of each element of a node.
 pub(super) fn positions(node: &Node, call: Call) -> AnyArray {
-    counting(position_type(node.size()), node.size(), &Device(node.queue), call).reshape(&node.shape[..])
+    counting(position_type(node.size()), node.size(), &Device::at(node.queue), call).reshape(&node.shape[..])
 }
 
 fn full(shape: impl Shape, value: Scalar, device: &Device, call: Call) -> AnyArray {

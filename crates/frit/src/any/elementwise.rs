@@ -124,8 +124,8 @@ pub(crate) fn spread(node: Arc<Node>, shape: &[usize], call: Call) -> Result<Sou
 }
 
 pub(crate) fn check_devices(a: &Node, b: &Node, call: Call) -> Result<()> {
-    if !std::ptr::eq(a.queue, b.queue) {
-        let [a, b] = [a, b].map(|node| node.queue.device.name());
+    if !a.is_beside(b) {
+        let [a, b] = [a, b].map(|node| node.queue.name());
         refuse!(call, MixedDevices, "the arrays are on {a} and {b} (move one with to_device)");
     }
     Ok(())

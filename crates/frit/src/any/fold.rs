@@ -123,7 +123,7 @@ fn fold(node: &Arc<Node>, how: Binary, axis: usize, call: Call) -> Result<Arc<No
     if let Some(op) = reduction {
         return cast(&reduce(&cast(node, dtype, call)?, op, &axis.choice(), None, call)?, node.dtype, call);
     }
-    let bound = |value: usize| crate::Array::full(1, value as i64, &Device(node.queue)).as_any().clone();
+    let bound = |value: usize| crate::Array::full(1, value as i64, &Device::at(node.queue)).as_any().clone();
     let totals =
         segments(&AnyArray::of(along(node, axis, 0, 1, 1, call)?), node, how, [bound(1), bound(len)], axis, call)?;
     let mut shape = node.shape.clone();

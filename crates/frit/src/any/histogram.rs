@@ -54,7 +54,7 @@ fn histogram(node: &Arc<Node>, bins: usize, range: RangeInclusive<f64>, call: Ca
     if bins == 0 || !(low < high && (high - low).is_finite()) {
         refuse!(call, Shape, "the range from {low} to {high} can't be cut into {bins} bins");
     }
-    let device = Device(node.queue);
+    let device = Device::at(node.queue);
     let x = array(node);
     let wide = super::reduce::working_type(node.dtype);
     let wide = if node.queue.device.capabilities().has_f64 { [DType::F64, wide] } else { [wide; 2] };

@@ -240,5 +240,5 @@ questions! {
     /// The number of elements.
     fn size(node) -> usize { node.size() }
     /// The device that the array is on.
-    fn device(node) -> Device { Device(node.queue) }
+    fn device(node) -> Device { Device::at(node.queue) }
 }

@@ -38,7 +38,7 @@ fn matrix_shape(shape: &[usize], call: Call) -> Result<[usize; 2]> {
 fn by_diagonal(queue: &'static Queue, shape: &[usize], op: ElementOp, offset: isize, call: Call) -> Result<Arc<Node>> {
     let [rows, columns] = matrix_shape(shape, call)?;
     let dtype = position_type(rows.max(columns));
-    let [row, column] = [rows, columns].map(|len| counting(dtype, len, &Device(queue), call));
+    let [row, column] = [rows, columns].map(|len| counting(dtype, len, &Device::at(queue), call));
     let row = reshaped(row.node()?, Dims::from_slice(&[rows, 1]))?;
     let diagonal = apply(ElementOp::Sub, [Argument::Array(column), Argument::node(&row)], call);
     let offset = (offset as i64).clamp(-(rows as i64), columns as i64).scalar();

@@ -5,11 +5,7 @@ use frit_fusion::ElementOp;
 use super::elementwise::apply;
 use super::for_both;
 use crate::error::{Call, refuse};
-use crate::graph::{Node, Queue};
 use crate::{AnyArray, Array, Device, Element, Error, Inexact, Operand, Result};
-
-/// The bytes that go from one device to another at a time, so that a move needs no whole copy on the way.
-const PIECE_BYTES: usize = 1 << 24;
 
 impl AnyArray {
     /// Copies elements, from the one at a row-major position on. `T` is the array's type.
@@ -17,7 +13,7 @@ impl AnyArray {
         let node = self.node()?;
         let (buffer, first) = node.queue.evaluator().storage(node)?;
         node.queue.wait_interruptibly()?;
-        let read = |bytes: &mut [u8]| buffer.read((first + position) * size_of::<T>(), bytes).map_err(Error::of_device);
+        let read = |bytes: &mut [u8]| node.queue.device.read(&buffer, (first + position) * size_of::<T>(), bytes).map_err(Error::of_device);
         crate::embedding::allow_threads(!node.queue.is_host, || T::fill(elements, read))
     }
 
@@ -41,21 +37,15 @@ impl AnyArray {
 }
 
 for_both! { impl<T: Element> {
-    /// The same values on another device. This evaluates the array; a failure travels with the result.
+    /// The same values on another device or queue. This evaluates the array; a failure travels with the result.
+    ///
+    /// Queues of one device share their memory, so between them nothing is copied. A large copy to or from a GPU is queued
+    /// there, and only what needs its result waits for it.
     fn to_device(node, call, device: &Device) -> T {
-        if std::ptr::eq(node.queue, device.0) {
-            return Ok(node.clone());
+        if !std::ptr::eq(node.queue, device.0) {
+            node.check_readable(call)?;
         }
-        node.check_readable(call)?;
-        let (source, first) = node.queue.evaluator().storage(node)?;
-        [node.queue, device.0].into_iter().try_for_each(Queue::wait_interruptibly)?;
-        let mut buffer = device.0.device.allocate(node.bytes()).map_err(Error::of_device)?;
-        let mut piece = vec![0; node.bytes().min(PIECE_BYTES)];
-        for offset in (0..node.bytes()).step_by(PIECE_BYTES) {
-            let piece = &mut piece[..PIECE_BYTES.min(node.bytes() - offset)];
-            source.read(first * node.dtype.size() + offset, piece).and_then(|()| buffer.write(offset, piece)).map_err(Error::of_device)?;
-        }
-        Ok(Node::of_buffer(device.0, node.dtype, node.shape.clone(), buffer))
+        node.on(device.0)
     }
 }}
 

@@ -151,7 +151,7 @@ fn added_in_fixed_point(base: Arc<Node>, places: &AnyArray, values: &AnyArray) -
 /// The sum of the values for each of an array's elements, by way of so many copies of it.
 fn partial_sums(base: &Arc<Node>, copies: usize, places: &AnyArray, values: &AnyArray, call: Call) -> Result<AnyArray> {
     // Only this zero leaves the other as it is.
-    let zeros = |shape| (-AnyArray::zeros([0; 0], base.dtype, &Device(base.queue))).broadcast_to(shape).into_node();
+    let zeros = |shape| (-AnyArray::zeros([0; 0], base.dtype, &Device::at(base.queue))).broadcast_to(shape).into_node();
     let len = base.size();
     let (sums, axis) = if base.queue.device.capabilities().runs_in_order {
         let padded = len.next_multiple_of(CONTENDED_BYTES / base.dtype.size());

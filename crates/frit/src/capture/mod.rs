@@ -12,7 +12,7 @@ pub use state::{Outcome, State};
 use crate::error::{Call, refuse};
 use crate::execute::Compiled;
 use crate::graph::{Closure, Node, Queue, Traced, lock};
-use crate::{AnyArray, Array, DType, Device, Error, Explanation, Result};
+use crate::{AnyArray, Array, DType, Error, Explanation, Result};
 
 /// The sets of shapes that a capture keeps its work for, and the executables for each.
 const MOST_TRACES: usize = 64;
@@ -89,10 +89,13 @@ impl Nodes {
     fn of(state: impl State) -> Result<Self> {
         let mut parts = Parts::default();
         state.take_apart(&mut parts);
-        Ok(Self {
-            all: parts.arrays.into_iter().map(AnyArray::into_node).collect::<Result<_>>()?,
-            lengths: parts.lengths.into(),
-        })
+        let mut all: Vec<Arc<Node>> = parts.arrays.into_iter().map(AnyArray::into_node).collect::<Result<_>>()?;
+        if let Some((first, others)) = all.split_first_mut() {
+            for node in others.iter_mut().filter(|node| first.is_beside(node) && !node.is_traced() && !node.is_shared()) {
+                *node = node.on(first.queue)?;
+            }
+        }
+        Ok(Self { all, lengths: parts.lengths.into() })
     }
 
     /// The state with these lists' lengths, and with other nodes in place of those that have elements.
@@ -128,8 +131,8 @@ impl Nodes {
                 call,
                 MixedDevices,
                 "a captured closure has arrays on {} and on {}",
-                queue.device.name(),
-                other.queue.device.name()
+                queue.name(),
+                other.queue.name()
             );
         } else if self.all.iter().any(Node::is_shared) {
             refuse!(call, Capture, "a captured closure can't write through to shared memory; use a clone of the array");
@@ -161,7 +164,7 @@ impl<I: State, O: State> Captured<'_, I, O> {
             vec![Parameter { access: frit_fusion::Access::Consume, misalignment: 0 }; arguments.filled().len()];
         let queue = arguments.all[0].queue;
         let compiled = queue.evaluator().compile_for_replay(&trace.body.regions[0].clone().with_parameters(&consumed));
-        Ok(Explanation::of(Device(queue), compiled))
+        Ok(Explanation::of(queue.device, compiled))
     }
 
     fn trace(&self, arguments: &Nodes, call: Call) -> Result<Arc<Trace>> {

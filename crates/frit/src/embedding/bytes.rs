@@ -10,6 +10,8 @@ use crate::{AnyArray, DType, Device, Error, Result, shape};
 
 /// Copying so many bytes takes long enough for an interpreter to do something else.
 const LONG_COPY_BYTES: usize = 1 << 20;
+/// A smaller array comes back from a GPU about as soon as one of its elements does.
+const LEAST_LEFT_ABROAD_BYTES: usize = 128 << 10;
 
 /// An array with a copy of these row-major elements. A `bool` is true unless its byte is 0.
 pub fn from_bytes(bytes: &[u8], extents: &[isize], dtype: DType, device: &Device) -> Result<AnyArray> {
@@ -21,7 +23,9 @@ pub fn from_bytes(bytes: &[u8], extents: &[isize], dtype: DType, device: &Device
     if dtype == DType::Bool && bytes.iter().fold(0, |all, byte| all | byte) > 1 {
         return Ok(from_bytes(bytes, extents, DType::U8, device)?.ne(0));
     }
-    device.0.wait_interruptibly()?;
+    if device.0.device.write_may_wait(bytes.len()) {
+        device.0.wait_interruptibly()?;
+    }
     let is_long = bytes.len() >= LONG_COPY_BYTES || !device.0.is_host;
     allow_threads(is_long, || Node::ready(device.0, dtype, shape, bytes)).map(|node| AnyArray::new(Ok(node)))
 }
@@ -35,7 +39,7 @@ pub fn read_bytes(array: &AnyArray, bytes: &mut [u8]) -> Result<()> {
     let (buffer, first) = node.queue.evaluator().storage(node)?;
     node.queue.wait_interruptibly()?;
     let is_long = bytes.len() >= LONG_COPY_BYTES || !node.queue.is_host;
-    allow_threads(is_long, || buffer.read(first * node.dtype.size(), bytes)).map_err(Error::of_device)
+    allow_threads(is_long, || node.queue.device.read(&buffer, first * node.dtype.size(), bytes)).map_err(Error::of_device)
 }
 
 /// Whether a node is in the host's memory, or is to be evaluated when one element is asked for, since others tend to
@@ -46,7 +50,8 @@ pub(super) fn is_at_hand(node: &Node) -> bool {
         let evaluator = node.queue.evaluator();
         evaluator.already_placed(node, true).is_some() || !evaluator.may_be_time_step(node, MOST_DIRECT_ELEMENTS)
     };
-    node.queue.is_host && (is_small() || is_no_step())
+    let is_abroad = node.is_abroad() && node.bytes() >= LEAST_LEFT_ABROAD_BYTES;
+    node.queue.is_host && !is_abroad && (is_small() || is_no_step())
 }
 
 /// The element at a row-major position, if that is `wanted` whatever it costs, or else if it is at hand.

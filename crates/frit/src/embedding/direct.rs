@@ -101,6 +101,7 @@ fn write<T: crate::Element>(
         Argument::Scalar(scalar) => elements.push(scalar.to(node.dtype, call)?.element()),
         array => {
             let source = fitted(node, &region.shape, array, call)?;
+            let source = source.on(node.queue)?;
             let Some((buffer, layout)) = node.queue.evaluator().already_placed(&source, false) else {
                 return Ok(Some(Argument::node(&source)));
             };
@@ -129,6 +130,7 @@ fn write<T: crate::Element>(
             }));
         }
     };
+    node.drop_twin();
     // SAFETY: the region lies in the buffer, and nothing of ours can read its old values any more.
     unsafe { spread(address.map_err(Error::of_device)?, region, &elements) };
     Ok(None)

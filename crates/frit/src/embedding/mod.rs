@@ -25,6 +25,7 @@ pub use sharing::{adopt, is_shared, lend_to_read};
 pub use strided::{sliced, strided, write_strided};
 
 use crate::error::{Call, refuse};
+use crate::graph::Queue;
 pub use crate::operand::{Argument, Scalar};
 use crate::{AnyArray, DType, Device, Error, Loan, Result, Scatter, any, shape};
 
@@ -90,6 +91,42 @@ pub fn is_host(device: &Device) -> bool {
     device.0.is_host
 }
 
+/// The name of the automatic device, if `FRIT_DEVICE` has one, or names none and there seems to be a GPU.
+pub fn automatic_default() -> Option<String> {
+    match std::env::var_os("FRIT_DEVICE").filter(|name| !name.is_empty()) {
+        Some(name) => name.into_string().ok().filter(|name| crate::device::is_automatic(name)),
+        None => frit_runtime::Device::may_have_gpu().then(|| "auto".into()),
+    }
+}
+
+#[inline]
+pub fn is_automatic(device: &Device) -> bool {
+    device.0.automatic.is_some()
+}
+
+/// The GPU of an automatic device, if it has one. This waits for its driver.
+pub fn gpu_of(device: &Device) -> Option<Device> {
+    device.0.gpu().map(|gpu| Device::at(Queue::of(gpu, None)))
+}
+
+/// For tests: has an automatic device move all work that can be moved, whatever it costs.
+pub fn set_eager(device: &Device, is_eager: bool) {
+    device.0.evaluator().set_eager(is_eager);
+}
+
+/// Whether two handles are on one device, whatever their queues.
+#[inline]
+pub fn is_same_device(a: &Device, b: &Device) -> bool {
+    std::ptr::eq(a.0.first(), b.0.first())
+}
+
+/// [`eval`](crate::eval), for an array that is about to be reached by its address.
+pub fn make_ready(array: &AnyArray) -> Result<()> {
+    let node = array.node()?;
+    node.check_readable(Call::new("eval"))?;
+    node.queue.evaluator().evaluate(&[node])
+}
+
 /// A number that no other device has.
 #[inline]
 pub fn identity(device: &Device) -> u64 {
@@ -116,7 +153,7 @@ pub unsafe fn precede(device: &Device, stream: usize) -> Result<()> {
 /// library may be capturing a graph: the memory is taken back at the device's next use.
 pub fn end_loan(device: &Device, loan: Loan, stream: Option<usize>) {
     if !device.0.is_host {
-        device.0.ended_loans.push(loan, stream.is_some_and(|stream| device.0.device.is_in_order_with(stream)));
+        device.0.first().ended_loans.push(loan, stream.is_some_and(|stream| device.0.device.is_in_order_with(stream)));
     }
 }
 

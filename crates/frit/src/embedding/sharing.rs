@@ -37,5 +37,5 @@ pub fn lend_to_read(array: &AnyArray) -> Result<Option<Loan>> {
         return Ok(None);
     }
     let (buffer, first) = evaluator.storage(node)?;
-    Loan::new(buffer, first * node.dtype.size()).map(Some)
+    Loan::new(node.queue, buffer, first * node.dtype.size()).map(Some)
 }

@@ -67,13 +67,18 @@ impl Compiled {
             }
             Ok(functions)
         };
-        if later.is_empty() { in_order() } else { allow_threads(true, || compile_meanwhile(&later, device, in_order)) }
+        if later.is_empty() { in_order() } else { allow_threads(true, || compile_meanwhile(&later, device, crate::threads().unwrap_or(1), in_order)) }
     }
+}
+
+/// Fills the device's cache with some kernels, on so many threads.
+pub(crate) fn compile_all(codes: &[&Code], device: &Device, threads: usize) {
+    compile_meanwhile(codes, device, threads + 1, || {});
 }
 
 /// Has other threads compile some kernels during `work`. They only fill the device's cache, so whatever fails there, the
 /// start of a thread too, is left to the one that needs the kernel.
-fn compile_meanwhile<T>(codes: &[&Code], device: &Device, work: impl FnOnce() -> T) -> T {
+fn compile_meanwhile<T>(codes: &[&Code], device: &Device, threads: usize, work: impl FnOnce() -> T) -> T {
     let next = AtomicUsize::new(0);
     let help = || {
         while let Some(code) = codes.get(next.fetch_add(1, Relaxed)) {
@@ -81,7 +86,7 @@ fn compile_meanwhile<T>(codes: &[&Code], device: &Device, work: impl FnOnce() ->
         }
     };
     thread::scope(|scope| {
-        for _ in 1..crate::threads().unwrap_or(1).min(codes.len() + 1) {
+        for _ in 1..threads.min(codes.len() + 1) {
             drop(thread::Builder::new().name("frit compiler".into()).spawn_scoped(scope, help));
         }
         work()

@@ -137,7 +137,7 @@ impl Frame {
                 self.buffers.swap(a.index(), b.index());
                 Ok(())
             }
-            Step::If(flag, branches) => self.steps(context, &branches[usize::from(!self.holds(*flag)?)]),
+            Step::If(flag, branches) => self.steps(context, &branches[usize::from(!self.holds(context, *flag)?)]),
             Step::Loop { turns, condition, body } => {
                 let mut turns = turns.map_or(u64::MAX, |turns| turns.among(&self.scalars));
                 if condition.is_none() {
@@ -145,7 +145,7 @@ impl Frame {
                 }
                 for _ in 0..turns {
                     if let Some((steps, flag)) = condition
-                        && !self.steps(context, steps).and_then(|()| self.holds(*flag))?
+                        && !self.steps(context, steps).and_then(|()| self.holds(context, *flag))?
                     {
                         break;
                     }
@@ -168,9 +168,9 @@ impl Frame {
     }
 
     /// Reads a `bool`, which waits for the device.
-    fn holds(&self, flag: BufferId) -> Result<bool> {
+    fn holds(&self, context: Context, flag: BufferId) -> Result<bool> {
         let mut byte = [0];
-        self.buffers[flag.index()].read(0, &mut byte).map_err(Error::of_device)?;
+        context.device.read(&self.buffers[flag.index()], 0, &mut byte).map_err(Error::of_device)?;
         Ok(byte[0] != 0)
     }
 

@@ -127,10 +127,11 @@ fn along(x: &AnyArray, (axis, len): (usize, usize), transform: Transform) -> Res
     let mut shape = node.shape.clone();
     shape[axis] = if transform.domain == Domain::FromReal { len / 2 + 1 } else { len };
     let mut operands: Operands = Source::Node(node.clone()).alone();
-    if !node.queue.is_host && node.size() > 0 {
+    if (!node.queue.is_host || node.queue.automatic.is_some()) && node.size() > 0 {
         let is_column = shape[axis + 1..].iter().any(|&extent| extent > 1);
-        match tables::roots(&Device(node.queue), len, is_column, complex)? {
+        match tables::roots(&Device::at(node.queue.first()), len, is_column, complex)? {
             Some(roots) => operands.push(Source::Node(roots.into_node()?)),
+            None if node.queue.is_host => {}
             None => return chirp::transformed(&source, (axis, len), transform),
         }
     }

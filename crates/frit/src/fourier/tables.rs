@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use crate::graph::lock;
+use crate::placement::usual_gpu;
 use crate::{AnyArray, Array, Complex, DType, Device, Result};
 
 /// The most that are kept for a device, and their bytes. The latest two stay whatever their size.
@@ -58,21 +59,23 @@ pub(super) fn uploaded(numbers: impl Iterator<Item = [f64; 2]>, complex: DType, 
 }
 
 pub(super) fn kept(device: &Device, key: Key, make: impl FnOnce() -> Result<AnyArray>) -> Result<AnyArray> {
-    if let Some(table) = device.0.tables.find(key) {
+    if let Some(table) = device.0.first().tables.find(key) {
         return Ok(table);
     }
-    let table = make()?;
+    // One that belonged to another queue would keep that open.
+    let table = make()?.to_device(&Device::at(device.0.first()));
     crate::eval(&table)?;
-    device.0.tables.add(key, &table);
+    device.0.first().tables.add(key, &table);
     Ok(table)
 }
 
 /// The roots of unity for the kernels, if those can transform this length.
 pub(super) fn roots(device: &Device, len: usize, is_column: bool, complex: DType) -> Result<Option<AnyArray>> {
     let key = (if is_column { Table::ColumnRoots } else { Table::RowRoots }, len, complex);
-    if let Some(table) = device.0.tables.find(key) {
+    if let Some(table) = device.0.first().tables.find(key) {
         return Ok(Some(table));
     }
-    let roots = frit_fusion::fourier_roots(len, is_column, complex.real(), device.capabilities());
+    let gpu = if device.0.is_host { &usual_gpu() } else { device.capabilities() };
+    let roots = frit_fusion::fourier_roots(len, is_column, complex.real(), gpu);
     roots.map(|roots| kept(device, key, || Ok(uploaded(roots.into_iter(), complex, device)))).transpose()
 }

@@ -35,6 +35,7 @@ const CHECKED: u8 = 4;
 const DETACHED: u8 = 8;
 const LARGE: u8 = 16;
 const TRACED: u8 = 32;
+const ABROAD: u8 = 64;
 
 /// What is pending behind a node.
 pub(super) struct Backlog {
@@ -188,6 +189,10 @@ impl Backlog {
         self.marks.fetch_or(DETACHED, Relaxed);
     }
 
+    pub fn mark_abroad(&self) {
+        self.marks.fetch_or(ABROAD, Relaxed);
+    }
+
     pub fn unshare(&self) {
         self.marks.fetch_and(!SHARED, Relaxed);
     }
@@ -205,6 +210,12 @@ impl Backlog {
 }
 
 impl Node {
+    /// Whether its value is on an automatic device's GPU alone, or is made from one that was.
+    #[inline]
+    pub(crate) fn is_abroad(&self) -> bool {
+        self.backlog.marks.load(Relaxed) & ABROAD != 0
+    }
+
     /// Whether walking its graph may take longer than a launch does.
     pub(crate) fn has_long_graph(&self) -> bool {
         self.backlog.nodes() > USUAL_NODES && self.backlog.is_bounded()
@@ -230,7 +241,7 @@ impl Evaluator {
             }
         }
         if !latest.is_empty() {
-            _ = self.make_ready(&latest.iter().collect::<Vec<_>>());
+            _ = self.compute(&latest.iter().collect::<Vec<_>>());
         }
     }
 
@@ -241,8 +252,8 @@ impl Evaluator {
         let visits = self.states.walk(&[node]);
         let pending = visits.iter().filter(|visit| visit.op().is_some()).count();
         let (cut, left) = if pending >= MOST_NODES as usize { narrowest_cut(&visits) } else { (Vec::new(), pending) };
-        let left = if cut.is_empty() || self.make_ready(&cut.iter().collect::<Vec<_>>()).is_ok() { left } else { 0 };
-        if !self.states.is_ready(node) {
+        let left = if cut.is_empty() || self.compute(&cut.iter().collect::<Vec<_>>()).is_ok() { left } else { 0 };
+        if self.states.is_pending(node) {
             node.backlog.set(left as u32, (node.backlog.born + 1).saturating_sub(left as u64));
         }
     }

@@ -12,7 +12,7 @@
 //! graph go unwatched. Its first nodes are watched, so while it stays pending the loop can't count as steady again. Nor can
 //! any, once the program has been over its budget.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -47,7 +47,7 @@ const REVIEW_BYTES: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Budget {
-    /// The nodes that exist.
+    /// The nodes that exist, and the handles on a queue that can be closed.
     nodes: AtomicUsize,
     watched: Mutex<Vec<Weak<Node>>>,
     /// The least that memory has been since the last review.
@@ -67,11 +67,18 @@ impl Budget {
         self.nodes.fetch_add(1, Relaxed);
     }
 
+    pub fn nodes(&self) -> usize {
+        self.nodes.load(Acquire)
+    }
+
+    /// Gives the number that are left.
     #[inline]
-    pub fn forget_node(&self) {
-        if self.nodes.fetch_sub(1, Relaxed).is_multiple_of(MANY_NODES) {
+    pub fn forget_node(&self) -> usize {
+        let nodes = self.nodes.fetch_sub(1, Release);
+        if nodes.is_multiple_of(MANY_NODES) {
             self.prune();
         }
+        nodes - 1
     }
 
     /// A dead node's memory stays until it has left the list. This frees it if the list is mostly dead.
@@ -106,7 +113,7 @@ impl Budget {
     pub fn watch(&self, node: &Arc<Node>) {
         let begins_graph = node.backlog.nodes() == 1;
         if begins_graph && self.is_idle() {
-            let live = node.queue.device.live_bytes();
+            let live = node.queue.live_bytes();
             let is_steady = self.idle_bytes.swap(live, Relaxed) == live && !self.has_been_over.load(Relaxed);
             self.steady_bytes.store(if is_steady { live } else { 0 }, Relaxed);
         }
@@ -125,6 +132,11 @@ impl Budget {
 
 impl Queue {
     #[inline]
+    fn live_bytes(&self) -> usize {
+        self.device.live_bytes() + self.used_gpu.get().map_or(0, |gpu| gpu.live_bytes())
+    }
+
+    #[inline]
     fn budget_bytes(&self, held: usize) -> usize {
         LEAST_BYTES.max(held / HELD_FRACTION).min(self.device.memory_limit() / LIMIT_FRACTION)
     }
@@ -134,9 +146,9 @@ impl Queue {
     pub(super) fn watches(&self, backlog: &Backlog, is_element_wise: bool) -> bool {
         let is_spared = || {
             let is_deep = is_element_wise && backlog.nodes() > DEEP_NODES && !backlog.has_update();
-            is_deep && self.device.live_bytes() <= self.budget.steady_bytes.load(Relaxed)
+            is_deep && self.live_bytes() <= self.budget.steady_bytes.load(Relaxed)
         };
-        let may_take_much = || backlog.nodes() > LONG_NODES || self.device.live_bytes() >= self.budget_bytes(0) / 4;
+        let may_take_much = || backlog.nodes() > LONG_NODES || self.live_bytes() >= self.budget_bytes(0) / 4;
         let may_pin_much = backlog.has_large() && !is_spared() && may_take_much();
         (may_pin_much || self.budget.nodes.load(Relaxed) > MANY_NODES) && backlog.is_bounded()
     }
@@ -162,7 +174,7 @@ impl Queue {
     }
 
     fn memory(&self) -> usize {
-        self.device.live_bytes() + NODE_BYTES * self.budget.nodes.load(Relaxed)
+        self.live_bytes() + NODE_BYTES * self.budget.nodes.load(Relaxed)
     }
 
     /// Reviews the graphs, if memory has grown enough with the bytes that are about to be allocated.
@@ -200,7 +212,7 @@ impl Evaluator {
         queue.budget.has_been_over.store(true, Relaxed);
         queue.budget.steady_bytes.store(0, Relaxed);
         for Component { roots, .. } in components {
-            if let Err(Error::Interrupted) = self.make_ready(&roots.iter().collect::<Vec<_>>()) {
+            if let Err(Error::Interrupted) = self.compute(&roots.iter().collect::<Vec<_>>()) {
                 break;
             }
         }
@@ -256,7 +268,7 @@ impl Evaluator {
             return None;
         }
         let alive: Vec<Arc<Node>> = watched.drain(..).filter_map(|node| node.upgrade()).collect();
-        let pending: Vec<&Arc<Node>> = alive.iter().filter(|node| !self.states.is_ready(node)).collect();
+        let pending: Vec<&Arc<Node>> = alive.iter().filter(|node| self.states.is_pending(node)).collect();
         watched.extend(pending.iter().map(|&node| Arc::downgrade(node)));
         drop(watched);
 
@@ -284,6 +296,7 @@ enum Outcome {
 fn own_bytes(visit: &Visit) -> usize {
     match visit.state {
         State::Ready(buffer) if Arc::strong_count(buffer) == 1 => NODE_BYTES + buffer.len(),
+        State::Away(_) => NODE_BYTES + visit.node.bytes(),
         _ => NODE_BYTES,
     }
 }

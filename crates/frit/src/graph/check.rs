@@ -84,7 +84,7 @@ impl Evaluator {
         };
         let roots: Vec<_> =
             checks.map(|visit| visit.node).filter(|check| check.checks.get().is_none()).map(reduced).collect();
-        if roots.is_empty() { Ok(()) } else { self.make_ready(&roots.iter().collect::<Vec<_>>()) }
+        if roots.is_empty() { Ok(()) } else { self.compute(&roots.iter().collect::<Vec<_>>()) }
     }
 }
 

@@ -1,8 +1,8 @@
 //! Deferred errors: a launch may meet a bad index, which isn't known until it has run.
 //!
 //! Each such launch has a status word on its device, and every node that is made from its results carries a deferred
-//! error. Reading the node waits for the words. They come in blocks, of which only a device's latest can be unread, so a
-//! deferred error is a set of one block's words, however many launches lie behind it.
+//! error. Reading the node waits for the words. They come in blocks, of which only a queue's latest can be unread, so a
+//! deferred error is a set of one block's words, however many launches lie behind it. Where two queues' meet, one is waited for.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -133,15 +133,19 @@ impl Evaluator {
 
     /// A block with so many free words.
     fn block(&mut self, count: usize) -> Result<Arc<StatusBlock>> {
+        let device = self.target.device;
         if let Some(block) = self.status_blocks.latest.upgrade() {
-            if lock(&block.entries).len() + count <= WORDS {
+            let mut entries = lock(&block.entries);
+            if entries.len() + count <= WORDS && entries.words.is_on(device) {
+                drop(entries);
                 return Ok(block);
+            } else if !entries.unread.is_empty() {
+                entries.read();
             }
-            lock(&block.entries).read();
         }
         let zeros = vec![0; STATUS_BYTES * count.next_multiple_of(WORDS)];
-        let mut words = self.device.allocate(zeros.len()).map_err(Error::of_device)?;
-        words.write(0, &zeros).map_err(Error::of_device)?;
+        let mut words = device.allocate(zeros.len()).map_err(Error::of_device)?;
+        device.write(&mut words, 0, &zeros).map_err(Error::of_device)?;
         let entries = Entries { words, verdicts: Vec::new(), unread: Vec::new() }.into();
         let block = Arc::new(StatusBlock { number: self.status_blocks.count, entries });
         self.status_blocks = StatusBlocks { latest: Arc::downgrade(&block), count: block.number + 1 };

@@ -18,6 +18,7 @@ pub(crate) fn make_exclusive(node: &mut Arc<Node>) -> Result<()> {
         node.queue.evaluator().evaluate(&[&copy])?;
         *node = copy;
     }
+    node.drop_twin();
     // Other threads' reads of the buffer come before the writes.
     fence(Ordering::Acquire);
     Ok(())
@@ -30,7 +31,7 @@ impl Evaluator {
         }
         if Arc::strong_count(node) > 1 {
             let views = self.states.small_views(node);
-            self.make_ready(&views.iter().collect::<Vec<_>>())?;
+            self.compute(&views.iter().collect::<Vec<_>>())?;
         }
         Ok(self.own_buffer(node).is_some())
     }

@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, MutexGuard};
 
 use frit_fusion::Layout;
-use frit_runtime::{Buffer, Interruption};
+use frit_runtime::{Buffer, Device, Interruption};
 
 use super::node::{Node, State};
 use super::{DeferredError, Evaluator, Queue, lock};
@@ -18,6 +18,16 @@ pub(crate) struct EvaluatorGuard<'a> {
     queue: &'a Queue,
     /// `None` only inside [`unlocked`](Self::unlocked).
     guard: Option<MutexGuard<'a, Evaluator>>,
+}
+
+fn wait_interruptibly(device: &Device) -> Result<()> {
+    let Some(is_signalled) = interruption() else { return Ok(()) };
+    loop {
+        match allow_threads(true, || Interruption::new(is_signalled).wait_for(device)) {
+            Err(frit_runtime::Error::Interrupted) if goes_on_after_signal() => {}
+            outcome => return outcome.map_err(Error::of_device),
+        }
+    }
 }
 
 impl Queue {
@@ -37,21 +47,26 @@ impl Queue {
     /// end it.
     #[inline]
     pub fn wait_interruptibly(&self) -> Result<()> {
-        let Some(is_signalled) = interruption().filter(|_| !self.is_host) else { return Ok(()) };
-        loop {
-            match allow_threads(true, || Interruption::new(is_signalled).wait_for(self.device)) {
-                Err(frit_runtime::Error::Interrupted) if goes_on_after_signal() => {}
-                outcome => return outcome.map_err(Error::of_device),
-            }
-        }
+        if self.is_host { Ok(()) } else { wait_interruptibly(self.device) }
+    }
+
+    /// The GPU that this queue's work may be on.
+    fn waited_device(&self) -> Option<&'static Device> {
+        if self.is_host { self.gpu_in_use() } else { Some(self.device) }
+    }
+
+    /// Waits for all work.
+    pub fn synchronize(&self) -> Result<()> {
+        let Some(device) = self.waited_device() else { return Ok(()) };
+        wait_interruptibly(device)?;
+        allow_threads(true, || device.synchronize()).map_err(Error::of_device)
     }
 
     /// Waits for some launches, if it must, and gives the first bad index among them.
     pub(super) fn verdict(&self, deferred: &DeferredError) -> Result<()> {
-        if !self.is_host && !deferred.is_read() {
-            self.wait_interruptibly()?;
-        }
-        allow_threads(!self.is_host, || deferred.verdict())
+        let device = self.waited_device().filter(|_| !deferred.is_read());
+        device.map_or(Ok(()), wait_interruptibly)?;
+        allow_threads(device.is_some(), || deferred.verdict())
     }
 }
 
@@ -77,6 +92,11 @@ impl EvaluatorGuard<'_> {
     /// Makes these nodes ready. If that fails, every node still has its value.
     pub fn evaluate(&mut self, roots: &[&Arc<Node>]) -> Result<()> {
         self.resuming(|evaluator| evaluator.make_ready(roots))
+    }
+
+    /// The same, but they may stay on an automatic device's GPU, or on their way from one.
+    pub fn evaluate_anywhere(&mut self, roots: &[&Arc<Node>]) -> Result<()> {
+        self.resuming(|evaluator| evaluator.compute(roots))
     }
 
     /// A buffer that holds a node's elements, `by_rows` with no gaps or in any layout.

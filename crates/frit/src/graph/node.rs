@@ -11,11 +11,13 @@ use frit_runtime::Buffer;
 use qcell::QCell;
 use smallvec::SmallVec;
 
+use super::away::Away;
 use super::backlog::Backlog;
 use super::check::all_deferred;
 use super::unfinished::Unfinished;
 use super::{Check, DeferredError, Queue, lock};
 use crate::error::Call;
+use crate::placement::Residence;
 use crate::{DType, Error, Result};
 
 /// A view of at most this fraction of its base is cheaper to copy than the base is.
@@ -46,12 +48,16 @@ pub struct Node {
     pub(super) computed: AtomicUsize,
     /// Its small views. Storing those lets it be overwritten while they are still in use.
     pub(super) small_views: Mutex<Vec<Weak<Node>>>,
+    /// On an automatic device, the GPU's copy of a node that is ready.
+    pub(super) twin: Mutex<Option<Arc<Buffer>>>,
+    pub(super) residence: Residence,
     /// The program's line that made it, during a trace.
     pub(super) line: Option<Box<str>>,
 }
 
 pub(super) enum State {
     Ready(Arc<Buffer>),
+    Away(Arc<Away>),
     Pending(Op, Operands),
 }
 
@@ -143,7 +149,7 @@ impl Node {
         let is_noted = frit_runtime::is_profiling() && matches!(state, State::Pending(..));
         let line = if is_noted { crate::lines::current().map(Into::into) } else { None };
         let state = queue.owner.cell(state);
-        let (checks, mark, computed, small_views) = Default::default();
+        let (checks, mark, computed, small_views, twin, residence) = Default::default();
         queue.budget.count_node();
         Arc::new(Self {
             queue,
@@ -157,6 +163,8 @@ impl Node {
             mark,
             computed,
             small_views,
+            twin,
+            residence,
             line,
         })
     }
@@ -178,7 +186,7 @@ impl Node {
         queue.check_headroom()?;
         queue.keep_to_budget(bytes.len());
         let mut buffer = queue.device.allocate(bytes.len()).map_err(Error::of_device)?;
-        buffer.write(0, bytes).map_err(Error::of_device)?;
+        queue.device.write(&mut buffer, 0, bytes).map_err(Error::of_device)?;
         Ok(Self::of_buffer(queue, dtype, shape, buffer))
     }
 
@@ -219,6 +227,8 @@ impl Node {
             let deferred = DeferredError::either(all_deferred(operands.iter().filter_map(Source::node))?, &deferred);
             return Self::ready(queue, dtype, shape, &[]).map(|empty| empty.with_deferred(deferred));
         }
+        let is_elsewhere = |operand: &Source| operand.node().is_some_and(|node| !std::ptr::eq(node.queue, queue));
+        let operands = if operands.iter().any(is_elsewhere) { super::transfer::gather(queue, operands)? } else { operands };
         let viewed = match (&op, operands.first().and_then(Source::node)) {
             (Op::View(_), Some(base)) if shape.iter().product::<usize>() <= base.size() / SMALL_VIEW_RATIO => {
                 Some(base.clone())
@@ -287,7 +297,7 @@ impl Node {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        self.queue.budget.forget_node();
+        self.queue.forget_node();
     }
 }
 
@@ -366,7 +376,9 @@ impl State {
                 Some(dead) => {
                     dead.state.get_mut().release_operands(spares);
                     dead.deferred = None;
-                    dead.small_views.get_mut().is_ok_and(|views| views.is_empty())
+                    // A spare would keep its queue open.
+                    dead.queue.is_first()
+                        && dead.small_views.get_mut().is_ok_and(|views| views.is_empty())
                         && matches!(dead.state.get_mut(), Self::Pending(Op::Element(..), _))
                 }
                 None => {

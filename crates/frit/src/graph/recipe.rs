@@ -54,7 +54,7 @@ impl Evaluator {
                 State::Pending(Op::Placeholder(_), _) => {
                     Part::Made(placeholders.iter().position(|own| Arc::ptr_eq(own, node))?)
                 }
-                State::Pending(Op::Unfinished(_), _) => return None,
+                State::Pending(Op::Unfinished(_), _) | State::Away(_) => return None,
                 State::Pending(op, operands) => {
                     let part = |operand: &Source| {
                         operand.node().map_or(Part::Constant(operand.clone()), |node| parts[place(node)].clone())

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use frit_fusion::{Access, Parameter, Tape, ValueId, Window};
+use frit_fusion::{Access, Parameter, Routine, Tape, ValueId, Window};
 use frit_runtime::Buffer;
 use smallvec::SmallVec;
 
 use super::backlog::nanoseconds_of;
+use super::budget::LEAST_WATCHED_BYTES;
+use super::offload;
 use super::keep::{self, Fate};
 use super::node::{Node, Op, Source, State};
 use super::walk::{LEAST_SORTED_BYTES, States, USUAL_NODES, Visit, place, sort_by_age};
 use crate::execute::Frame;
+use crate::placement::Side;
 use crate::{DType, lines};
 
 /// On one element, with the lanes of a small CPU.
@@ -29,6 +32,14 @@ pub(super) struct Recording {
     pub checks: Vec<Arc<Node>>,
     /// A placeholder or an unfinished result. The tape has it for a parameter, but it has no buffer.
     pub obstacle: Option<Op>,
+    /// The parameters that aren't on the side that it is for. The tape has them, but they have no buffers.
+    pub missing: Vec<Arc<Node>>,
+    /// On an automatic queue: all the parameters, whether any node is large or a transform, and what keeps the work on the host.
+    pub inputs: Vec<Arc<Node>>,
+    pub has_large: bool,
+    pub has_transform: bool,
+    pub host_only: Option<&'static str>,
+    is_for_gpu: bool,
     /// The nodes that are computed in passing, each with about how many of its elements.
     computed: Vec<(Arc<Node>, usize)>,
     /// What each visit has become.
@@ -43,6 +54,9 @@ impl Recording {
         self.outputs.clear();
         self.checks.clear();
         self.obstacle = None;
+        self.missing.clear();
+        self.inputs.clear();
+        self.is_for_gpu = false;
         self.computed.clear();
         self.ids.clear();
         if frit_runtime::is_profiling() {
@@ -51,7 +65,8 @@ impl Recording {
     }
 
     /// Records the evaluation of `roots`. It may consume `written`, though that lives on.
-    pub fn record(&mut self, states: &States, roots: &[&Arc<Node>], keep_held: bool, written: Option<&Arc<Node>>) {
+    pub fn record(&mut self, states: &States, roots: &[&Arc<Node>], keep_held: bool, written: Option<&Arc<Node>>, side: Side) {
+        self.is_for_gpu = side == Side::Gpu;
         let mut visits = states.walk(roots);
         // Small views that the program holds are stored too, so that their base can be overwritten.
         let mut views = Vec::new();
@@ -74,11 +89,18 @@ impl Recording {
             let id = match visit.state {
                 State::Pending(op, operands) => self.operation(visit.node, op, operands),
                 // A root that is ready already has no part in it.
-                State::Ready(_) if visit.references == 0 => ValueId::new(0),
-                State::Ready(buffer) => {
+                _ if visit.references == 0 => ValueId::new(0),
+                State::Ready(buffer) if side == Side::Host => {
                     let is_written = written.is_some_and(|written| Arc::ptr_eq(written, visit.node));
-                    self.parameter(visit.node, buffer, if is_written { Access::Consume } else { access(visit, buffer) })
+                    self.parameter(visit.node, buffer, if is_written { Access::Consume } else { access(visit, Arc::strong_count(buffer)) })
                 }
+                _ => match states.buffer_on(side, visit.node) {
+                    Some(buffer) => self.parameter(visit.node, &buffer, access(visit, Arc::strong_count(&buffer) - 1)),
+                    None => {
+                        self.missing.push(visit.node.clone());
+                        self.tape.parameter(visit.node.dtype, &visit.node.shape, Parameter { access: access(visit, 1), misalignment: 0 })
+                    }
+                },
             };
             self.ids.push(id);
             if visit.fate == Fate::Stored {
@@ -86,6 +108,17 @@ impl Recording {
                 self.outputs.push(visit.node.clone());
             }
         }
+        if roots.first().is_some_and(|root| root.queue.automatic.is_some()) {
+            self.note_for_placement(&visits);
+        }
+    }
+
+    fn note_for_placement(&mut self, visits: &[Visit]) {
+        self.has_large = visits.iter().any(|visit| visit.node.bytes() >= LEAST_WATCHED_BYTES);
+        self.has_transform = visits.iter().any(|visit| matches!(visit.op(), Some(Op::Routine(Routine::Fourier { .. }))));
+        self.host_only = visits.iter().find_map(|visit| offload::obstacle(visit.node, visit.op()?, visit.operands()));
+        let inputs = visits.iter().filter(|visit| visit.op().is_none() && visit.references > 0);
+        self.inputs.extend(inputs.map(|visit| visit.node.clone()));
     }
 
     /// Records a computation with these parameters, which are all the placeholders and ready nodes that the results need.
@@ -103,6 +136,7 @@ impl Recording {
                 }
                 State::Pending(op, operands) => self.operation(visit.node, op, operands),
                 State::Ready(buffer) => self.parameter(visit.node, buffer, access),
+                State::Away(_) => unreachable!("the parameters are ready"),
             };
             self.ids.push(id);
         }
@@ -114,11 +148,8 @@ impl Recording {
         self.outputs.iter().chain(self.computed.iter().map(|(node, _)| node))
     }
 
-    /// Gives the stored nodes their buffers, once the launches are queued.
-    pub fn finish<'a>(&self, states: &mut States, results: impl Iterator<Item = &'a Arc<Buffer>>) {
-        for (node, buffer) in self.outputs.iter().zip(results) {
-            states.set_ready(node, buffer.clone());
-        }
+    /// Notes what has been computed in passing.
+    pub fn count_computed(&self) {
         for (node, elements) in &self.computed {
             node.computed.store(node.computed.load(Relaxed).saturating_add(*elements), Relaxed);
         }
@@ -164,7 +195,15 @@ impl Recording {
                 tape.index(dtype, ids[0], extent, is_checked)
             }
             Op::Gather(ref choice) => tape.gather(dtype, &choice.0, &choice.1, &ids),
-            Op::Routine(routine) => tape.routine(routine, dtype, &node.shape, &ids),
+            Op::Routine(routine) => {
+                // On an automatic queue a transform has roots, which only a GPU takes, and a sort ranks, which only the host does.
+                let is_spare = match routine {
+                    Routine::Fourier { .. } => node.queue.automatic.is_some() && !self.is_for_gpu,
+                    Routine::Sort { .. } => self.is_for_gpu,
+                    _ => false,
+                };
+                tape.routine(routine, dtype, &node.shape, if is_spare { &ids[..1] } else { &ids })
+            }
             Op::Placeholder(_) | Op::Unfinished(_) => {
                 self.obstacle = Some(op.clone());
                 tape.parameter(dtype, &node.shape, Parameter { access: Access::Read, misalignment: 0 })
@@ -200,12 +239,12 @@ fn work_of(visit: &Visit) -> Option<f64> {
     Some(work.max(1) as f64)
 }
 
-/// What an evaluation may do with a node that is ready.
+/// What an evaluation may do with a node that is computed, whose buffer has so many references.
 #[inline]
-fn access(visit: &Visit, buffer: &Arc<Buffer>) -> Access {
+fn access(visit: &Visit, references: usize) -> Access {
     if visit.node.may_be_shared() {
         Access::Borrow
-    } else if visit.fate == Fate::Dies && Arc::strong_count(buffer) == 1 {
+    } else if visit.fate == Fate::Dies && references == 1 {
         Access::Consume
     } else {
         Access::Read

@@ -69,7 +69,7 @@ pub(crate) fn detach(node: Arc<Node>) -> Result<Arc<Node>> {
         return with_copied_operands(&node, op, operands);
     }
     let node = if Arc::ptr_eq(&leaves[0], &node) { node.copy()? } else { node };
-    node.queue.evaluator().evaluate(&[&node])?;
+    node.queue.evaluator().evaluate_anywhere(&[&node])?;
     node.backlog.mark_detached();
     Ok(node)
 }
@@ -86,6 +86,7 @@ fn with_copied_operands(node: &Node, op: Op, operands: Operands) -> Result<Arc<N
 
 /// Writes `source`, which has the shape of the region, into the memory of a shared node.
 pub(crate) fn write_through(base: &Arc<Node>, region: &Window, source: Arc<Node>) -> Result<()> {
+    let source = if std::ptr::eq(source.queue, base.queue) { source } else { source.on(base.queue)? };
     let _leaves = base.queue.evaluator().shared_leaves(&source);
     // The application's memory can't carry a mistake.
     source.verdict()?;

@@ -53,6 +53,7 @@ impl Node {
         let address = self.host_address()?;
         let node = Arc::get_mut(self)?;
         let is_shared = node.may_be_shared();
+        node.twin.get_mut().iter_mut().for_each(|twin| **twin = None);
         let State::Ready(buffer) = node.state.get_mut() else { return None };
         let is_own = is_shared || Arc::strong_count(buffer) == 1;
         // Other threads' reads of the buffer come before the writes.
@@ -99,6 +100,11 @@ impl Node {
             return;
         }
         let Some(node) = Arc::get_mut(self) else { return };
+        if !node.queue.is_first() {
+            return;
+        }
+        node.twin.get_mut().iter_mut().for_each(|twin| **twin = None);
+        node.residence = Default::default();
         let State::Ready(buffer) = node.state.get_mut() else { return };
         let bytes = buffer.len();
         if bytes > MOST_SPARE_BYTES || buffer.is_wrapped() || Arc::strong_count(buffer) > 1 {

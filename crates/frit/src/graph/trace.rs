@@ -8,6 +8,7 @@ use frit_runtime::Buffer;
 
 use super::backlog::Backlog;
 use super::node::{Node, Op, Operands, State};
+use super::walk::Visit;
 use super::{Check, DeferredError, Evaluator, EvaluatorGuard, Queue};
 use crate::error::Call;
 use crate::execute::{Compiled, Frame, Immediate};
@@ -96,6 +97,9 @@ impl EvaluatorGuard<'_> {
             }
         }
         self.evaluate(&outside.iter().collect::<Vec<_>>())?;
+        let is_away = |visit: &Visit| matches!(visit.state, State::Away(_));
+        let away: Vec<_> = self.states.walk(&roots).into_iter().filter(is_away).map(|visit| visit.node.clone()).collect();
+        self.evaluate(&away.iter().collect::<Vec<_>>())?;
         Ok(self.record_regions(placeholders, regions, &roots))
     }
 
@@ -146,7 +150,7 @@ impl Evaluator {
         let mut constants = Vec::new();
         for visit in self.states.walk(&[result]) {
             match visit.op() {
-                None if visit.node.has_no_deferred_error() && !visit.node.may_be_shared() => {
+                None if self.states.is_ready(visit.node) && visit.node.has_no_deferred_error() && !visit.node.may_be_shared() => {
                     constants.push(visit.node.clone())
                 }
                 Some(Op::Placeholder(_)) if placeholders.iter().any(|own| Arc::ptr_eq(own, visit.node)) => {}
@@ -160,7 +164,7 @@ impl Evaluator {
         let compiled = self.compile();
         let frame = &mut self.recording.frame;
         let arrays = (placeholders.len(), std::mem::take(&mut frame.buffers));
-        let immediate = Immediate::new(self.device, (&compiled, &frame.binding), arrays, &frame.scalars);
+        let immediate = Immediate::new(self.target.device, (&compiled, &frame.binding), arrays, &frame.scalars);
         self.recording.clear();
         immediate
     }
@@ -193,7 +197,7 @@ impl Evaluator {
             inherited.fold(closure.deferred.clone(), |deferred, own| DeferredError::either(deferred, &own));
         // Other threads' reads of a buffer that is consumed come before our writes to it.
         fence(Ordering::Acquire);
-        frame.prepare(self.device, compiled, false)?;
+        frame.prepare(self.target.device, compiled, false)?;
         // SAFETY: the caller's promises.
         let (outcome, deferrals) = unsafe { self.run_checked(&mut frame, compiled, &closure.checks) }?;
         outcome?;

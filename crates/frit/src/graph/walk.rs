@@ -10,6 +10,7 @@ use qcell::QCellOwner;
 use super::keep::Fate;
 use super::lock;
 use super::node::{Node, Op, Operands, Source, State};
+use crate::placement::Side;
 
 /// Room for this many nodes is taken at the start. It is still small enough for the allocator's quickest path.
 pub(super) const USUAL_NODES: usize = 32;
@@ -46,13 +47,32 @@ impl States {
         matches!(self.of(node), State::Ready(_))
     }
 
-    /// Gives a node its value, which frees what only it still needed.
+    pub fn is_pending(&self, node: &Node) -> bool {
+        matches!(self.of(node), State::Pending(..))
+    }
+
+    /// The buffer of a node on one side. On any queue but an automatic one, its own memory counts as the host's.
+    pub fn buffer_on(&self, side: Side, node: &Node) -> Option<Arc<Buffer>> {
+        match (self.of(node), side) {
+            (State::Ready(buffer), Side::Host) => Some(buffer.clone()),
+            (State::Ready(_), Side::Gpu) => lock(&node.twin).clone(),
+            (State::Away(away), Side::Gpu) => away.on_gpu.clone(),
+            _ => None,
+        }
+    }
+
+    #[inline]
     pub fn set_ready(&mut self, node: &Node, buffer: Arc<Buffer>) {
+        self.set_computed(node, State::Ready(buffer));
+    }
+
+    /// Gives a node its value, which frees what only it still needed.
+    pub fn set_computed(&mut self, node: &Node, state: State) {
         if node.backlog.has_check() {
             self.inherit_checks(node, None);
         }
-        let address = buffer.host_address().unwrap_or(0);
-        *self.owner.rw(&node.state) = State::Ready(buffer);
+        let address = if let State::Ready(buffer) = &state { buffer.host_address().unwrap_or(0) } else { 0 };
+        *self.owner.rw(&node.state) = state;
         node.backlog.clear();
         node.backlog.note_size(node.bytes());
         node.address.store(address, std::sync::atomic::Ordering::Release);

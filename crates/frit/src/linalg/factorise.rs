@@ -132,9 +132,9 @@ impl<'a> Stack<'a> {
     fn of_nothing(&self, job: &Factorisation) -> Result<Blocks> {
         let node = self.array.node()?;
         let [first, second, [len, _]] = job.blocks();
-        let list = counting(self.dtype.real(), len, &Device(node.queue), self.call).broadcast_to(self.shape_of(&[len]));
+        let list = counting(self.dtype.real(), len, &Device::at(node.queue), self.call).broadcast_to(self.shape_of(&[len]));
         let first = AnyArray::new(also_made_from(self.eye(first)?.into_node()?, [node]));
-        let status = AnyArray::zeros(self.batch, DType::Bool, &Device(node.queue));
+        let status = AnyArray::zeros(self.batch, DType::Bool, &Device::at(node.queue));
         Ok(Blocks { first, second: self.eye(second)?, list, status })
     }
 }
@@ -163,10 +163,10 @@ fn routine(job: &Factorisation, count: usize, operands: &[AnyArray]) -> Result<A
         let is_full = matches!(job.factors, Factors::Qr(Basis::Full) | Factors::Singular(Basis::Full));
         let width = if is_full { job.rows } else { job.columns + job.sides / 2 };
         let is_small = (job.rows * side).saturating_mul(width) <= MOST_WORK_FOR_THE_HOST;
-        if (is_small && !is_traced) || !has_solver(&Device(queue))? {
+        if (is_small && !is_traced) || !has_solver(&Device::at(queue))? {
             let host = Device::host()?;
             let copies: Vec<_> = operands.iter().map(|operand| operand.to_device(&host)).collect();
-            return Ok(routine(job, count, &copies)?.to_device(&Device(queue)));
+            return Ok(routine(job, count, &copies)?.to_device(&Device::at(queue)));
         }
     }
     let op = Op::Routine(Routine::Factorise { factors: job.factors, by_library: !is_stacked });

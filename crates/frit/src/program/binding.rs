@@ -105,7 +105,22 @@ impl<'l, 'a> Launch<'l, 'a> {
             }
         }
         let Some(first) = first else { refuse!(call, Type, "{name} needs an array, to tell the device,") };
-        Ok(Self { queue: first.queue, parameters, arguments, takes_offset: &|_| true, call })
+        let queue = first.queue;
+        for argument in &mut *arguments {
+            let (array, is_written) = match argument {
+                Passed::Read(array) => (array, false),
+                Passed::Write(array, _) => (&mut **array, true),
+                Passed::Scalar(_) => continue,
+            };
+            let node = array.node_mut()?;
+            if !std::ptr::eq(node.queue, queue) {
+                if is_written && node.is_shared() {
+                    refuse!(call, MixedDevices, "{name} writes to shared memory of another queue (move the other arrays there)");
+                }
+                *node = node.on(queue)?;
+            }
+        }
+        Ok(Self { queue, parameters, arguments, takes_offset: &|_| true, call })
     }
 
     /// Has each array copied whose offset the kernel can't take.

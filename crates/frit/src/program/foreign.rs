@@ -110,7 +110,8 @@ pub(super) unsafe fn launch(
     call: Call,
 ) -> Result<()> {
     let parameters = launch.parameters;
-    let device = launch.queue.device.name();
+    let queue = launch.queue.device;
+    let device = queue.name();
     let refusal = |reason| call.error(Error::Kernel, format_args!("kernel {name} can't run on {device}: {reason},"));
     let (rank, size) = grid.resolve(function.required_group_size()).map_err(refusal)?;
     let group_size = size.unwrap_or_else(|| usual_size(function, rank));
@@ -121,10 +122,11 @@ pub(super) unsafe fn launch(
                 Argument::Local((len as usize).saturating_mul(parameter.dtype.size()))
             }
             (&Bound::Scalar(bits), _) => Argument::Scalar(bits),
-            (Bound::Array(placed), _) => Argument::Buffer(placed.binding()),
+            (Bound::Array(placed), _) if parameter.writable => Argument::Buffer(placed.binding()),
+            (Bound::Array(placed), _) => Argument::Constant(placed.binding()),
         });
         // SAFETY: the caller's promise. Nothing else refers to the buffers that are declared as written.
-        match unsafe { function.launch(geometry, &arguments.collect::<Vec<_>>()) } {
+        match unsafe { function.launch(queue, geometry, &arguments.collect::<Vec<_>>()) } {
             Err(frit_runtime::Error::Refused { reason, .. }) => Err(refusal(reason)),
             outcome => outcome.map(|()| None).map_err(Error::of_device),
         }

@@ -58,7 +58,7 @@ impl Function {
     pub(super) fn in_rust(def: Def, devices: &[Device]) -> Result<Self> {
         let local_size = def.0.required_size()?;
         let local_memory_bytes = def.0.nominal()?.local_memory_bytes;
-        let limits = devices.iter().map(|device| (device.clone(), def.0.limits(device.0.device))).collect();
+        let limits = devices.iter().map(|device| (Device::at(device.0.first()), def.0.limits(device.0.device))).collect();
         Ok(Self { code: Code::Rust(def), local_size, local_memory_bytes, limits })
     }
 
@@ -67,7 +67,7 @@ impl Function {
         let local_size = first.and_then(|first| first.required_group_size());
         let local_memory_bytes = first.map_or(0, |first| first.limits().local_memory_bytes);
         let limits = devices.iter().zip(&function.built).map(|(device, built)| {
-            (device.clone(), built.as_ref().map(|built| foreign::limits(built, device)).map_err(Error::clone))
+            (Device::at(device.0.first()), built.as_ref().map(|built| foreign::limits(built, device)).map_err(Error::clone))
         });
         Self { local_size, local_memory_bytes, limits: limits.collect(), code: Code::Foreign(function) }
     }
@@ -105,7 +105,7 @@ impl Function {
 
     /// Its limits on a device of the program, or the reason why it can't run there.
     pub fn on(&self, device: &Device) -> Result<Limits> {
-        let known = self.limits.iter().find(|(known, _)| known == device);
+        let known = self.limits.iter().find(|(known, _)| std::ptr::eq(known.0, device.0.first()));
         known.map_or_else(|| Err(Error::Kernel(self.not_built_for(device))), |(_, limits)| limits.clone())
     }
 
@@ -117,7 +117,7 @@ impl Function {
     /// The launch, and its device's place in the program.
     fn prepare<'l, 'a>(&'l self, arguments: &'l mut [Passed<'a>], call: Call) -> Result<(Launch<'l, 'a>, usize)> {
         let launch = Launch::new(self.name(), self.parameters(), arguments, call)?;
-        let device = Device(launch.queue);
+        let device = Device::at(launch.queue.first());
         match self.limits.iter().position(|(known, _)| *known == device) {
             Some(nth) => Ok((launch, nth)),
             None => refuse!(call, Kernel, "{},", self.not_built_for(&device)),

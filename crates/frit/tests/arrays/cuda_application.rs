@@ -54,7 +54,7 @@ fn work_is_in_order_with_the_application_s() {
             assert_eq!(device.cuda_stream(), Some(stream.cu_stream().cast()));
             take_turns(&device, &stream);
             let mixed = Array::<u8>::ones(1, &device) + Array::<u8>::ones(1, gpu);
-            assert_says(&mixed.check().unwrap_err(), &[device.name(), "to_device"]);
+            assert_eq!((mixed.device().unwrap(), mixed.item().unwrap()), (device, 2));
         }
         // SAFETY: frit's own stream is never destroyed.
         assert_eq!(unsafe { gpu.on_cuda_stream(gpu.cuda_stream().unwrap()) }.unwrap(), *gpu);

@@ -31,6 +31,17 @@ pub fn on_each_device(mut test: impl FnMut(&Device)) {
     });
 }
 
+/// Runs `test` while no other test runs.
+pub fn alone(test: impl FnOnce()) {
+    let _alone = DEVICES.write().unwrap_or_else(PoisonError::into_inner);
+    test();
+}
+
+/// One of the GPUs whose queues delay and reorder their work, unless this machine can't run them.
+pub fn delayed_gpu(name: &str) -> Option<Device> {
+    frit_runtime::testing::delayed_gpu().map(|_| Device::open(name).unwrap())
+}
+
 /// Runs `test` on each device while no other test runs, and checks that it leaks no memory.
 pub fn alone_on_each_device(mut test: impl FnMut(&Device)) {
     struct Restore(Device);

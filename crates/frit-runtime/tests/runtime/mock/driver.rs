@@ -68,7 +68,11 @@ functions! {
     | cuEventCreate | cuEventDestroy_v2 | cuEventElapsedTime | cuMemFree_v2 | cuLinkCreate_v2 | cuLinkAddData_v2
     | cuLinkDestroy | cuModuleLoadData | cuModuleGetFunction | cuModuleUnload | cuFuncSetAttribute
     | cuGraphCreate | cuGraphAddKernelNode | cuGraphInstantiate_v2 | cuGraphExecKernelNodeSetParams | cuGraphLaunch
-    | cuGraphExecDestroy | cuGraphDestroy() {}
+    | cuGraphExecDestroy | cuGraphDestroy | cuStreamDestroy_v2 | cuEventSynchronize | cuMemHostRegister_v2
+    | cuMemHostUnregister() {}
+    cuDeviceCanAccessPeer(can: *mut i32) { *can = 1 }
+    cuCtxEnablePeerAccess() { log("connect".into()) }
+    cuMemcpyPeerAsync() { log("peer copy".into()) }
 }
 
 functions! {
@@ -120,5 +124,6 @@ functions! {
     | clEnqueueFillBuffer | clEnqueueWriteBuffer | clEnqueueReadBuffer | clCreateProgramWithSource
     | clCreateProgramWithBinary | clBuildProgram | clGetProgramInfo | clGetProgramBuildInfo | clReleaseProgram
     | clCreateKernel | clGetKernelInfo | clGetKernelArgInfo | clGetKernelWorkGroupInfo | clSetKernelArg
-    | clReleaseKernel | clEnqueueNDRangeKernel | clEnqueueMarkerWithWaitList | clGetEventInfo | clReleaseEvent() {}
+    | clReleaseKernel | clEnqueueNDRangeKernel | clEnqueueMarkerWithWaitList | clGetEventInfo | clReleaseEvent
+    | clGetEventProfilingInfo | clEnqueueBarrierWithWaitList | clWaitForEvents | clReleaseCommandQueue() {}
 }

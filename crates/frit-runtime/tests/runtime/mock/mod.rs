@@ -116,7 +116,7 @@ fn work_is_in_order_with_the_default_stream_just_while_memory_is_shared() {
         assert_eq!(launch(), ["work"]);
 
         let mut sharing = None;
-        assert_eq!(calls(|| sharing = buffer.share().ok()), ["record ours", "default waits"]);
+        assert_eq!(calls(|| sharing = device.share().ok()), ["record ours", "default waits"]);
         let ordered = ["record default", "ours waits", "work", "record ours", "default waits"];
         assert_eq!(launch(), ordered);
         assert_eq!(calls(|| buffer.read(0, &mut [0]).unwrap()), ordered);
@@ -129,6 +129,16 @@ fn work_is_in_order_with_the_default_stream_just_while_memory_is_shared() {
         // SAFETY: the mock touches no memory.
         let _wrapped = unsafe { device.wrap(1 << 20, 64, ()) }.unwrap();
         assert_eq!(launch(), ordered);
+    });
+}
+
+#[test]
+fn a_copy_between_gpus_is_the_drivers_own_and_both_streams_wait() {
+    with_mocks(("MOCK_CUDA", "90,90"), || {
+        let [first, second] = ["cuda:0", "cuda:1"].map(|name| Device::open(name).unwrap());
+        let source = first.allocate(1024).unwrap().into();
+        let copy = || drop(second.copy(first, &source, 0..1024, false).unwrap());
+        assert_eq!(calls(copy), ["record ours", "ours waits", "connect", "peer copy", "record ours", "ours waits"]);
     });
 }
 

@@ -1,0 +1,208 @@
+//! Evaluations on an automatic device: asks the [ledger](Ledger) for the side, brings the operands there, and runs on it.
+
+use std::sync::Arc;
+
+use frit_fusion::{Compiler, Routine, ScatterOp};
+use frit_runtime::{Activity, Device};
+
+use super::budget::LEAST_WATCHED_BYTES;
+use super::node::{Node, Op, Source};
+use super::{Evaluator, Queue, Target};
+use crate::execute::Compiled;
+use crate::placement::{Background, Choice, Input, Job, Ledger, Request, Side, Times, takes_usual_roots};
+use crate::{Capabilities, DType, Error, Result};
+
+/// What an automatic queue's evaluator has besides the host's.
+pub(super) struct Offload {
+    pub ledger: Ledger,
+    /// The GPU, once work has moved. While that runs, it is the host instead.
+    other: Option<Target>,
+    /// The last that a trace has been told of.
+    told: Option<Choice>,
+}
+
+impl Offload {
+    pub fn new(background: &'static Background) -> Self {
+        Self { ledger: Ledger::new(background), other: None, told: None }
+    }
+}
+
+/// What keeps a pending node on the host. The graph has the forms that suit the host, and a GPU lacks some of them.
+pub(super) fn obstacle(node: &Node, op: &Op, operands: &[Source]) -> Option<&'static str> {
+    let is_order_free = node.dtype.size() >= 4 && !node.dtype.is_complex();
+    match op {
+        Op::Scatter(ScatterOp::Any) => None,
+        Op::Scatter(ScatterOp::Min | ScatterOp::Max) if is_order_free => None,
+        Op::Scatter(ScatterOp::Add) if is_order_free && node.dtype.is_integer() => None,
+        Op::Scatter(_) => Some("a scatter in order"),
+        Op::Routine(Routine::Factorise { by_library: true, .. }) => Some("a library's factorisation"),
+        Op::Routine(Routine::Fourier { .. }) if operands.len() < 2 => Some("a transform with a large prime factor"),
+        _ => None,
+    }
+}
+
+impl Queue {
+    /// The GPU of an automatic device, after waiting for its driver.
+    pub fn gpu(&self) -> Option<&'static Device> {
+        self.automatic?.gpu()
+    }
+
+    /// The same if it holds any of this queue's values.
+    #[inline]
+    pub fn gpu_in_use(&self) -> Option<&'static Device> {
+        self.used_gpu.get().copied().filter(|_| self.automatic.is_some_and(|background| !background.is_lost()))
+    }
+}
+
+impl Evaluator {
+    fn offload(&mut self) -> &mut Offload {
+        self.offload.as_mut().expect("the queue is automatic")
+    }
+
+    /// For tests: moves all work that can be moved, whatever it costs.
+    pub fn set_eager(&mut self, is_eager: bool) {
+        self.offload.iter_mut().for_each(|offload| offload.ledger.is_eager = is_eager);
+    }
+
+    /// Takes the GPU into use, if there is one.
+    pub(super) fn use_gpu(&mut self, queue: &Queue) -> Option<&'static Device> {
+        let gpu = queue.gpu();
+        let offload = self.offload();
+        offload.ledger.has_no_gpu = gpu.is_none();
+        if let (Some(device), None) = (gpu, &offload.other) {
+            queue.used_gpu.get_or_init(|| device);
+            offload.ledger.gpu = device.capabilities().clone();
+            offload.ledger.has_moved = true;
+            offload.other = Some(Target { device, compiler: Compiler::new(device.capabilities().clone()), side: Side::Gpu });
+        }
+        gpu
+    }
+
+    /// Runs `work` with this side for the target.
+    pub(super) fn on<T>(&mut self, side: Side, work: impl FnOnce(&mut Self) -> T) -> T {
+        struct Swapped<'a>(&'a mut Evaluator);
+        impl Swapped<'_> {
+            fn swap(&mut self) {
+                let other = self.0.offload.as_mut().and_then(|offload| offload.other.as_mut());
+                std::mem::swap(&mut self.0.target, other.expect("the GPU is in use"));
+            }
+        }
+        impl Drop for Swapped<'_> {
+            fn drop(&mut self) {
+                self.swap();
+            }
+        }
+        if side == self.target.side {
+            return work(self);
+        }
+        let mut swapped = Swapped(self);
+        swapped.swap();
+        work(swapped.0)
+    }
+
+    /// The choice that needs no account, if there is one.
+    fn plain_choice(&mut self) -> Option<Choice> {
+        let recording = &self.recording;
+        let is_small = |node: &Arc<Node>| node.bytes() < LEAST_WATCHED_BYTES;
+        let is_small = !recording.has_large && recording.outputs.iter().all(is_small);
+        let ledger = &self.offload().ledger;
+        if is_small && !ledger.is_eager {
+            Some(Choice::Small)
+        } else {
+            (ledger.has_no_gpu || ledger.background.is_lost()).then_some(Choice::NoGpu)
+        }
+    }
+
+    /// Lends the ledger, and the recording as a job.
+    fn with_job<T>(&mut self, compiled: &Compiled, wanted: &[&Arc<Node>], work: impl FnOnce(&mut Ledger, &Job) -> T) -> T {
+        let Self { states, recording, target, offload, .. } = self;
+        let ledger = &mut offload.as_mut().expect("the queue is automatic").ledger;
+        let sides: [&Capabilities; 2] = [target.device.capabilities(), &ledger.gpu];
+        let has_f64 = recording.inputs.iter().chain(&recording.outputs).any(|node| node.dtype.real() == DType::F64);
+        let inputs = recording.inputs.iter().map(|node| Input {
+            residence: &node.residence,
+            bytes: node.bytes(),
+            missing_on: [Side::Host, Side::Gpu].into_iter().find(|&side| states.buffer_on(side, node).is_none()),
+            is_shared: node.may_be_shared(),
+        });
+        let is_wanted = |node| wanted.iter().any(|root| Arc::ptr_eq(root, node));
+        let outputs = recording.outputs.iter().map(|node| (&node.residence, is_wanted(node).then(|| node.bytes())));
+        let lacks_roots = recording.has_transform && !takes_usual_roots(&ledger.gpu);
+        let job = Job {
+            executable: &compiled.executable,
+            times: Times::of(&compiled.executable, &recording.frame.binding, has_f64, sides),
+            inputs: inputs.collect(),
+            outputs: outputs.collect(),
+            obstacle: recording.host_only.or(lacks_roots.then_some("a transform for another kind of GPU")),
+        };
+        work(ledger, &job)
+    }
+
+    /// Where the recording, which is for the host, would run now.
+    pub(super) fn foreseen_choice(&mut self, compiled: &Compiled) -> Choice {
+        self.plain_choice().unwrap_or_else(|| self.with_job(compiled, &[], |ledger, job| ledger.choose(job)))
+    }
+
+    /// Runs the recording on the better side. It is that of `roots`, for the host, where the `wanted` ones will be needed.
+    pub(super) fn run_placed(&mut self, roots: &[&Arc<Node>], wanted: &[&Arc<Node>], keep_held: bool) -> Result<()> {
+        let queue = roots[0].queue;
+        let compiled = self.compile();
+        let mut choice = self.plain_choice();
+        let mut is_recorded = true;
+        if choice.is_none() {
+            let mut chosen = self.with_job(&compiled, wanted, |ledger, job| ledger.choose(job));
+            if chosen.side() == Side::Gpu && !self.offload().ledger.has_moved {
+                // The real GPU may be slower than the one that was reckoned with.
+                let prefers_host = |ledger: &mut Ledger, job: &Job| Some(ledger.choose(job)).filter(|again| !matches!(again, Choice::NotYet(_)));
+                chosen = match self.use_gpu(queue) {
+                    Some(_) => self.with_job(&compiled, wanted, prefers_host).unwrap_or(chosen),
+                    None => Choice::NoGpu,
+                };
+            }
+            let is_new = self.with_job(&compiled, wanted, |ledger, job| ledger.enter(job, chosen));
+            let request = (is_new && chosen != Choice::NoGpu).then(|| {
+                is_recorded = false;
+                self.recording.clear();
+                self.recording.record(&self.states, roots, keep_held, None, Side::Gpu);
+                Request { computation: self.recording.tape.computation(), has_transform: self.recording.has_transform }
+            });
+            self.offload().ledger.request(request);
+            choice = Some(chosen);
+        }
+        let choice = choice.expect("it has been made");
+        self.tell(choice)?;
+        if choice.side() == Side::Gpu {
+            match self.on(Side::Gpu, |this| this.run_on_gpu(roots, keep_held)) {
+                Err(Error::OutOfMemory { .. }) => {
+                    self.offload().ledger.retreat();
+                    self.tell(Choice::OutOfMemory)?;
+                }
+                outcome => return outcome,
+            }
+        } else if is_recorded && self.recording.missing.is_empty() {
+            return self.execute(compiled, true);
+        }
+        self.record_whole(roots, keep_held, None)?;
+        let compiled = self.compile();
+        self.execute(compiled, true)
+    }
+
+    fn run_on_gpu(&mut self, roots: &[&Arc<Node>], keep_held: bool) -> Result<()> {
+        let shared: Vec<_> = self.recording.inputs.iter().filter(|node| node.may_be_shared()).cloned().collect();
+        let outcome = self.record_whole(roots, keep_held, None).and_then(|()| {
+            let compiled = self.compile();
+            self.execute(compiled, true)
+        });
+        self.recording.clear();
+        shared.iter().for_each(|node| node.drop_twin());
+        outcome
+    }
+
+    /// Notes in the trace when the side or the reason changes.
+    fn tell(&mut self, choice: Choice) -> Result<()> {
+        if !frit_runtime::is_profiling() || choice == Choice::Small || self.offload().told.replace(choice).is_some_and(|told| told.is_like(choice)) {
+            return Ok(());
+        }
+        self.target.device.traced(Activity::Placement, || (choice.to_string(), 0), || Ok(())).map_err(Error::of_device)
+    }
+}
