@@ -2,6 +2,8 @@
 
 import math
 
+from typing import NamedTuple
+
 import frit
 import numpy as np
 import pytest
@@ -249,3 +251,79 @@ def test_an_existing_kernel_runs_on_our_arrays(device, tmp_path):
         reverse.launch(Grid.groups(2), x, out, 0.5, args[3])
     with pytest.raises(RuntimeError, match="parameter 3 is declared as f64"):
         reverse.launch(Grid.groups(2), x, out, np.float64(0.5), args[3])
+
+
+class Line(NamedTuple):
+    slope: float
+    ends: tuple
+
+
+def test_named_tuples_are_arguments_and_variables(device):
+    @frit.func
+    def clipped(line, x):
+        return min(max(line.slope * x, line.ends[0]), line.ends[1])
+
+    @frit.kernel
+    def apply(x, line):
+        if (i := frit.global_id(0)) < len(x):
+            x[i] = clipped(Line(-line.slope, line.ends), x[i])
+
+    for slope in (2.0, 3.0):
+        x = frit.arange(-3.0, 4, device=device)
+        assert clipped.map(Line(slope, (-4, 5)), x).tolist() == np.clip(slope * np.arange(-3, 4), -4, 5).tolist()
+        apply.launch(frit.Grid.items(7), x, Line(slope, (-4, 5)))
+        assert x.tolist() == np.clip(-slope * np.arange(-3, 4), -4, 5).tolist()
+
+
+def test_match_takes_pythons_case(device):
+    @frit.func
+    def classify(x):
+        match x:
+            case 0:
+                return 10
+            case (1 | -2) as small:
+                return 100 * small
+            case even if even % 2 == 0:
+                x += even
+        match x % 3, x > 4:
+            case 0, _:
+                return 1
+            case rest, 1:
+                return 20 + rest
+            case _:
+                return x
+
+    assert classify.map(frit.arange(-5, 12, device=device)).tolist() == [*map(classify, range(-5, 12))]
+    assert [*map(frit.jit(classify.__wrapped__), range(-5, 12))] == [*map(classify, range(-5, 12))]
+
+
+def test_print_comes_in_the_order_of_the_work_items(device, capsys):
+    @frit.kernel(local_size=2)
+    def tell(x, y):
+        i = frit.global_id(0)
+        if i < len(x) and x[i]:
+            print(i, x[i], f"{y[i]:.2f}", (i > 0,), y[i] * 3, sep=" | ")
+
+    x, y = np.array([-3, 0, 4], "i1"), np.array([0.1, 2, 3], "f4")
+    tell.launch(frit.Grid.items(3), frit.array(x, device=device), frit.array(y, device=device))
+    assert capsys.readouterr().out == "0 | -3 | 0.10 | (False,) | 0.3\n2 | 4 | 3.00 | (True,) | 9.0\n"
+
+
+def test_local_memory_past_48_kib(device):
+    if device.name.startswith("opencl"):
+        pytest.skip("OpenCL's drivers may have no more")
+
+    @frit.kernel(local_size=64)
+    def reverse(x):
+        first, second = frit.local(7_000, np.int32), frit.local(9_000, np.int32)
+        for i in range(frit.local_id(0), 16_000, 64):
+            if i < 7_000:
+                first[i] = x[i]
+            else:
+                second[i - 7_000] = x[i]
+        frit.barrier()
+        for i in range(frit.local_id(0), 16_000, 64):
+            x[15_999 - i] = first[i] if i < 7_000 else second[i - 7_000]
+
+    reverse.launch(frit.Grid.groups(1), x := frit.arange(16_000, dtype=np.int32, device=device))
+    assert x.tolist() == [*range(16_000)][::-1]

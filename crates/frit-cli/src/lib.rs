@@ -5,6 +5,7 @@ mod devices;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, Subcommand};
 
@@ -12,14 +13,16 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const SETTINGS: &str = "\
 Settings, from the environment:
-  FRIT_DEVICE        The device that programs prefer, such as host or cuda:0
+  FRIT_DEVICE        The device that programs prefer, such as host, cuda:0 or auto
   FRIT_HOST_ISA      The host's instruction set: avx512, avx2 or portable
   FRIT_THREADS       The number of host threads
   FRIT_MEMORY_LIMIT  A cap on each device's memory, such as 256MiB
   FRIT_CACHE_DIR     The kernel cache's folder
   FRIT_CACHE_SIZE    The kernel cache's cap, 1GiB by default; 0 turns it off
+  FRIT_BUNDLE        Bundles to take kernels from, listed as in PATH
   FRIT_PROFILE       A file for a trace of every plan, compilation, copy and kernel
-  FRIT_CUBLAS        The file of cuBLAS, or off";
+  FRIT_CUBLAS        The file of cuBLAS, or off
+  FRIT_CUSOLVER      The file of cuSOLVER, or off";
 
 /// Lists frit's devices, tests them, and manages the kernel cache
 #[derive(Parser)]
@@ -44,6 +47,13 @@ enum Command {
 enum CacheAction {
     /// Remove frit's entries, and nothing else in the folder
     Clear,
+    /// Gather kernels into a bundle: one read-only file for FRIT_BUNDLE, for any number of devices
+    Pack {
+        /// The file to write
+        bundle: PathBuf,
+        /// Caches' folders and other bundles to take them from; by default, this cache
+        sources: Vec<PathBuf>,
+    },
 }
 
 /// Runs a command line. The exit code is 0 if all is well, 1 after a failure, and 2 if the arguments can't be read.
@@ -60,6 +70,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Devices { json } => devices::list(out, json),
         Command::Cache { action: None } => show_cache(out),
         Command::Cache { action: Some(CacheAction::Clear) } => clear_cache(out),
+        Command::Cache { action: Some(CacheAction::Pack { bundle, sources }) } => pack(out, &bundle, &sources),
         Command::Check => check::run(out),
     };
     let Err(error) = outcome else { return 0 };
@@ -82,6 +93,16 @@ fn clear_cache(out: &mut impl Write) -> Result<()> {
     frit::cache::clear()?;
     let noun = if entries == 1 { "entry" } else { "entries" };
     Ok(writeln!(out, "removed {entries} {noun} ({}) from {}", size(bytes), folder.display())?)
+}
+
+fn pack(out: &mut impl Write, bundle: &Path, sources: &[PathBuf]) -> Result<()> {
+    let frit::cache::Packed { entries, devices, bytes, .. } = frit::cache::pack(bundle, sources)?;
+    Ok(writeln!(
+        out,
+        "bundle:  {}\nentries: {entries}\ndevices: {devices}\nsize:    {}",
+        bundle.display(),
+        size(bytes)
+    )?)
 }
 
 /// A number of bytes, in a unit that people read.

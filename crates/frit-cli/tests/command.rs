@@ -91,3 +91,58 @@ fn help_mistakes_and_closed_pipes() {
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
 }
+
+#[test]
+fn a_bundle_serves_without_a_cache_and_a_bad_one_is_a_miss_with_one_notice() {
+    use std::os::unix::fs::PermissionsExt;
+
+    if Device::open("host:avx2").is_err() {
+        return frit_runtime::testing::skip("host:avx2", "only machine code has binaries");
+    }
+    let root = tempfile::tempdir().unwrap();
+    let [filled, spare, bundle, merged] = ["filled", "spare", "bundle", "merged"].map(|name| root.path().join(name));
+    let pack = |output: &Path| {
+        let mut command = frit("cache pack", &filled);
+        command.arg(output);
+        command
+    };
+    expect(&mut frit("check", &filled), 0, &[]);
+    expect(&mut pack(&bundle), 0, &["entries: "]);
+    expect(pack(&merged).arg(&bundle).arg(&filled), 0, &["devices: "]);
+    let whole = fs::read(&bundle).unwrap();
+    assert!(fs::read(&merged).unwrap() == whole);
+
+    // Whether anything was compiled, and what was said.
+    let check_with = |bytes: &[u8], mode: u32| {
+        fs::write(&bundle, bytes).unwrap();
+        fs::set_permissions(&bundle, fs::Permissions::from_mode(mode)).unwrap();
+        _ = fs::remove_dir_all(&spare);
+        let output = frit("check", &spare).env("FRIT_BUNDLE", &bundle).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        (fs::read_dir(&spare).unwrap().count() > 0, String::from_utf8(output.stderr).unwrap())
+    };
+    assert_eq!(check_with(&whole, 0o644), (false, String::new()));
+    let changed = |place: usize| [&whole[..place], &[!whole[place]], &whole[place + 1..]].concat();
+    // The first entry alone, with a byte of its header changed.
+    let foreign = |place: usize| {
+        let len = 88 + usize::from_le_bytes(whole[48..56].try_into().unwrap());
+        [&whole[..8], &1u64.to_le_bytes(), &changed(16 + place)[16..16 + len]].concat()
+    };
+    for (bytes, mode, cause) in [
+        (whole.clone(), 0o666, "other users can write"),
+        (Vec::new(), 0o644, "isn't a bundle"),
+        (whole[..whole.len() - 1].to_vec(), 0o644, "damaged"),
+        (changed(whole.len() - 20), 0o644, "damaged"),
+        (changed(55), 0o644, "damaged"),
+        (foreign(72), 0o644, "another build"),
+        (foreign(80), 0o644, "has none for"),
+    ] {
+        let (has_compiled, said) = check_with(&bytes, mode);
+        assert!(has_compiled && said.lines().count() == 1 && said.contains(cause), "{cause}: {said}");
+    }
+
+    fs::write(&merged, "notes").unwrap();
+    expect(&mut pack(&merged), 1, &["isn't a bundle"]);
+    assert_eq!(fs::read_to_string(&merged).unwrap(), "notes");
+    expect(pack(&bundle).arg(root.path()), 1, &["no kernels"]);
+}

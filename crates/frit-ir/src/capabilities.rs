@@ -86,6 +86,12 @@ impl Capabilities {
         buffers * self.buffer_argument_bytes + 8 * scalars
     }
 
+    /// The local memory that frit's own kernels take at most. With more, too few work-groups would share a GPU's compute unit.
+    #[doc(hidden)]
+    pub fn usual_local_bytes(&self) -> usize {
+        if self.kind == DeviceKind::Cpu { self.local_memory_bytes } else { self.local_memory_bytes.min(48 << 10) }
+    }
+
     /// Whether frit itself puts work-items in vector registers, so that a work-group is best a single sub-group that
     /// loops. On any other device, whatever its kind, work-groups are laid out as for a GPU.
     #[doc(hidden)]

@@ -19,7 +19,7 @@ pub(crate) fn is_flat(nodes: &[Node]) -> bool {
                 Kind::Method(name) => matches!(name, "len" | "shape" | "abs" | "min" | "max"),
                 Kind::Operator(operator) | Kind::Assign(Some(operator)) => !matches!(operator, "/" | "%"),
                 Kind::Index | Kind::Deref | Kind::Call(_) | Kind::Loop | Kind::While | Kind::For { .. } => false,
-                Kind::Intrinsic(_) => false,
+                Kind::Intrinsic(_) | Kind::Print(_) => false,
                 _ => true,
             };
         });

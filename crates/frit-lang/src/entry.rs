@@ -5,6 +5,7 @@ use frit_ir::{Builder, DType, Kernel, MemoryId, Range, Type, Value, Values, Veri
 use crate::expression::{Lowering, Stop, reached};
 use crate::held::{Axis, Held, Place};
 use crate::place::NamedMemory;
+use crate::print::Prints;
 use crate::syntax::{Definition, Parameter, ParameterKind};
 
 /// All that decides a kernel's code besides its definition.
@@ -30,7 +31,8 @@ pub struct Variant {
 
 /// A kernel in IR.
 ///
-/// Its buffers are those of the parameters, in order, and then the status word if it has checks. Its scalars are, for
+/// Its buffers are those of the parameters, in order, and then the status word if it has checks and its
+/// [prints](Prints) if it has any. Its scalars are, for
 /// each parameter, its bits, or its length, or its extents and then its strides; and then the groups along each
 /// dimension of the grid.
 pub struct Lowered {
@@ -38,6 +40,8 @@ pub struct Lowered {
     pub kernel: Kernel,
     /// What it was that the kernel indexed wrongly, for each number from 1 on that it may leave in its status word.
     pub checks: Vec<String>,
+    /// What it prints.
+    pub prints: Prints,
     /// Each memory that the user's code has, as errors call it.
     pub memories: Vec<(MemoryId, String)>,
     /// About how many operations a work-item runs.
@@ -91,7 +95,7 @@ impl Definition {
         lowering.start_work_item(variant);
         reached(lowering.inline(self, arguments)).map_err(reason)?;
 
-        let Lowering { conditions, memories, checks, work, dimensions, .. } = lowering;
+        let Lowering { conditions, memories, checks, prints, work, dimensions, .. } = lowering;
         let kernel = b.finish();
         if let Err(error) = Verified::new(kernel.clone()) {
             let Some(condition) = error.divergent_condition() else { return Err(error.to_string()) };
@@ -107,7 +111,7 @@ impl Definition {
             _ => 0,
         };
         let local_memory_bytes = kernel.memories.iter().map(local_bytes).sum();
-        Ok(Lowered { kernel, checks: checks.messages, memories, work, dimensions, local_memory_bytes })
+        Ok(Lowered { kernel, checks: checks.messages, prints, memories, work, dimensions, local_memory_bytes })
     }
 
     /// Inlines a function of scalars.

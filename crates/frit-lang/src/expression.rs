@@ -7,6 +7,7 @@ use frit_ir::{Builder, DType, Type, Value};
 
 use crate::held::{Held, Place, Scalar, UNIT};
 use crate::place::{Checks, NamedMemory};
+use crate::print::Prints;
 use crate::ranges::Ranges;
 use crate::syntax::{Callee, Constant, Definition, Kind, Node, Pattern};
 use crate::work_item::WorkItem;
@@ -74,6 +75,7 @@ pub(crate) struct Lowering<'a> {
     pub ranges: Ranges,
     pub memories: Vec<NamedMemory>,
     pub checks: Checks,
+    pub prints: Prints,
     /// `None` for a scalar function in a fused kernel.
     pub work_item: Option<WorkItem>,
     /// The node that is being lowered, by address. It owns the local memory that it asks for.
@@ -106,6 +108,7 @@ impl<'a> Lowering<'a> {
             ranges,
             memories,
             checks,
+            prints: Prints::default(),
             work_item,
             site,
             steps,
@@ -147,7 +150,7 @@ impl<'a> Lowering<'a> {
         match held {
             Held::Scalar(scalar) => Ok(scalar),
             Held::Pointer(place) => self.read(&place).and_then(|held| self.as_scalar(held)),
-            Held::List(_) => self.refuse("a tuple or an array isn't a number: work on its elements one by one"),
+            _ => self.refuse("a tuple, an array or a struct isn't a number: work on its elements one by one"),
         }
     }
 
@@ -159,7 +162,7 @@ impl<'a> Lowering<'a> {
         let operands = &node.operands[..];
         match &node.kind {
             Kind::Constant(constant) => Ok(self.constant(constant)),
-            Kind::Variable(_) | Kind::Field(_) | Kind::Index | Kind::Deref => {
+            Kind::Variable(_) | Kind::Field(_) | Kind::Member(_) | Kind::Index | Kind::Deref => {
                 self.place(node).and_then(|place| self.read(&place))
             }
             Kind::Let(pattern) => {
@@ -172,6 +175,19 @@ impl<'a> Lowering<'a> {
             }
             Kind::Block => self.declaring(|this| this.statements(operands)),
             Kind::List => operands.iter().map(|item| self.expression(item)).collect::<Outcome<_>>().map(Held::List),
+            Kind::Struct(names) => {
+                let mut values = operands.iter().map(|item| self.expression(item)).collect::<Outcome<Vec<_>>>()?;
+                let others = values.split_off(names.len());
+                let others = others.iter().filter_map(Held::fields).flatten().filter(|(name, _)| !names.contains(name));
+                let given = names.iter().copied().zip(values);
+                Ok(Held::of_fields(given.chain(others.map(|(name, field)| (name, field.clone()))).collect()))
+            }
+            &Kind::Within(low, high) => self.scalar(&operands[0]).and_then(|x| self.within(x, low, high)),
+            Kind::Print(print) => {
+                let values = operands.iter().map(|operand| self.expression(operand)).collect::<Outcome<_>>()?;
+                self.at.line = node.line;
+                self.print(print, values)
+            }
             &Kind::Repeat(len) => {
                 let element = self.expression(&operands[0])?;
                 if len.saturating_mul(element.scalars().len().max(1)) > MOST_ELEMENTS {
@@ -224,7 +240,30 @@ impl<'a> Lowering<'a> {
         match constant {
             &Constant::Scalar(dtype, bits) => Held::scalar(dtype, self.b.constant(Type::of(dtype), bits)),
             Constant::List(items) => Held::List(items.iter().map(|item| self.constant(item)).collect()),
+            Constant::Struct(names, items) => {
+                Held::of_fields(names.iter().copied().zip(items.iter().map(|item| self.constant(item))).collect())
+            }
         }
+    }
+
+    fn within(&mut self, x: Scalar, low: i128, high: i128) -> Outcome {
+        if x.dtype.is_float() {
+            return self.refuse("`match` takes integers and `bool`: compare floats with `if`");
+        }
+        let dtype = if x.dtype == DType::Bool { DType::U8 } else { x.dtype };
+        let x = Scalar { dtype, value: self.cast(x, dtype) };
+        let ty = Type::of(dtype);
+        let mut compare = |operator, bound: i128| {
+            let bound = Scalar { dtype, value: self.b.constant(ty, bound as u64 & ty.ones()) };
+            self.operator(operator, &[x, bound]).value
+        };
+        let tests = match (low, high) {
+            _ if low == high => vec![compare("==", low)],
+            (i128::MIN, _) => vec![compare("<=", high)],
+            (_, i128::MAX) => vec![compare(">=", low)],
+            _ => vec![compare(">=", low), compare("<=", high)],
+        };
+        Ok(Held::scalar(DType::Bool, tests.into_iter().fold(self.b.bool(true), |all, test| self.b.and(all, test))))
     }
 
     pub fn bind(&mut self, pattern: &Pattern, value: Option<Held>) -> Outcome<()> {
@@ -239,7 +278,14 @@ impl<'a> Lowering<'a> {
             (Pattern::List(patterns), Some(Held::List(items))) => {
                 patterns.iter().zip(items).try_for_each(|(pattern, item)| self.bind(pattern, Some(item)))
             }
-            (Pattern::List(_), Some(_)) => self.refuse("a pattern can't take a reference apart: put `*` before it"),
+            (Pattern::Struct(patterns), None) => patterns.iter().try_for_each(|(_, pattern)| self.bind(pattern, None)),
+            (Pattern::Struct(patterns), Some(whole)) if whole.fields().is_some() => {
+                patterns.iter().try_for_each(|(name, pattern)| {
+                    let field = whole.fields().into_iter().flatten().find(|(own, _)| own == name);
+                    self.bind(pattern, field.map(|(_, field)| field.clone()))
+                })
+            }
+            _ => self.refuse("a pattern can't take a reference apart: put `*` before it"),
         }
     }
 

@@ -2,6 +2,8 @@
 
 use frit_ir::{DType, Value};
 
+use crate::syntax::Names;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Scalar {
     pub dtype: DType,
@@ -11,8 +13,10 @@ pub(crate) struct Scalar {
 #[derive(Clone, PartialEq)]
 pub(crate) enum Held {
     Scalar(Scalar),
-    /// A tuple or an array.
+    /// A tuple, an array or a struct.
     List(Vec<Held>),
+    /// The first item of a struct.
+    Names(Names),
     /// A reference. A shared one to a variable is a copy of the value instead, which can't change meanwhile.
     Pointer(Place),
 }
@@ -50,6 +54,20 @@ impl Held {
         Self::Scalar(Scalar { dtype, value })
     }
 
+    /// A struct, from its fields in any order.
+    pub fn of_fields(mut fields: Vec<(&'static str, Self)>) -> Self {
+        fields.sort_by_key(|&(name, _)| name);
+        let names = Self::Names(fields.iter().map(|&(name, _)| name).collect());
+        Self::List(std::iter::once(names).chain(fields.into_iter().map(|(_, field)| field)).collect())
+    }
+
+    /// A struct's fields, which are its items from 1 on.
+    pub fn fields(&self) -> Option<impl Iterator<Item = (&'static str, &Self)>> {
+        let Self::List(items) = self else { return None };
+        let (Self::Names(names), fields) = items.split_first()? else { return None };
+        Some(names.iter().copied().zip(fields))
+    }
+
     /// The same structure with other values.
     pub fn map(&self, mut change: impl FnMut(Value) -> Value) -> Self {
         self.zip(self, &mut |value, _| change(value)).expect("a structure is like itself")
@@ -60,7 +78,7 @@ impl Held {
         match self {
             Self::Scalar(scalar) => vec![*scalar],
             Self::List(items) => items.iter().flat_map(Self::scalars).collect(),
-            Self::Pointer(_) => Vec::new(),
+            Self::Pointer(_) | Self::Names(_) => Vec::new(),
         }
     }
 
@@ -94,6 +112,7 @@ impl Held {
                 let axes = a.axes.iter().zip(&b.axes).map(axis).collect();
                 Self::Pointer(Place::Memory(Part { memory: a.memory, offset, axes, valid }))
             }
+            (Self::Names(a), Self::Names(b)) if a == b => self.clone(),
             _ => return None,
         })
     }

@@ -10,7 +10,7 @@
 //! | `expression`, `control`, `loops` | the syntax |
 //! | `place` | indexing, loads, stores and bounds checks |
 //! | `operators`, `methods` | arithmetic, with what `ranges` knows of the operands |
-//! | `work_item`, `collectives` | the built-in functions |
+//! | `work_item`, `collectives`, `print` | the built-in functions |
 
 #![forbid(unsafe_code)]
 
@@ -23,9 +23,11 @@ mod loops;
 mod methods;
 mod operators;
 mod place;
+mod print;
 mod ranges;
 pub mod syntax;
 mod work_item;
 
 pub use entry::{Called, Lowered, Variant};
+pub use print::Prints;
 pub use syntax::Definition;

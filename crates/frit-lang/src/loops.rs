@@ -232,7 +232,9 @@ impl Lowering<'_> {
                 );
             }
             Kind::List => place.operands.iter().for_each(|item| self.roots(item, is_whole, found)),
-            Kind::Field(_) | Kind::Index | Kind::Deref => self.roots(&place.operands[0], false, found),
+            Kind::Field(_) | Kind::Member(_) | Kind::Index | Kind::Deref => {
+                self.roots(&place.operands[0], false, found)
+            }
             _ => {}
         }
     }

@@ -41,6 +41,11 @@ impl Lowering<'_> {
                 let tuple = self.target(&node.operands[0])?;
                 self.index(tuple, &[self.size(field)])
             }
+            Kind::Member(name) => {
+                let whole = self.target(&node.operands[0])?;
+                let found = self.read(&whole)?.fields().and_then(|mut fields| fields.position(|(own, _)| own == name));
+                self.index(whole, &[self.size(1 + found.expect("rustc has found the field"))])
+            }
             Kind::Index => {
                 let base = self.target(&node.operands[0])?;
                 let indices = self.expression(&node.operands[1])?.scalars();
@@ -181,6 +186,12 @@ impl Lowering<'_> {
         let index = if is_narrow { self.low_half(part.offset) } else { b.bitcast(Type::I64, part.offset) };
         let real = self.padding().filter(|_| memory.writable).unwrap_or(b.bool(true));
         (memory.id, index, Some(b.and(b.and(part.valid, real), self.running())))
+    }
+
+    /// Whether it can be read as a whole.
+    pub fn has_fixed_size(&self, place: &Place) -> bool {
+        let Place::Memory(part) = place else { return true };
+        part.axes.iter().all(|axis| self.b.as_constant(axis.extent).is_some())
     }
 
     /// The rows of local memory, which is read or written as an array.

@@ -1,7 +1,7 @@
 //! A checked function as data, with its generics and constants filled in and its variables numbered.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use frit_ir::{Builder, DType, Value};
 
@@ -47,6 +47,14 @@ pub enum Kind {
     Repeat(usize),
     /// `[tuple]`
     Field(usize),
+    /// A struct with these fields. One more operand is a struct that has the others.
+    Struct(Vec<&'static str>),
+    /// `[struct]`
+    Member(&'static str),
+    /// `[integer]`: whether it lies between these, which are both included.
+    Within(i128, i128),
+    /// `[values...]`
+    Print(Arc<Print>),
     /// `[base, index]`
     Index,
     /// `[place]`, mutably or not.
@@ -97,22 +105,33 @@ pub struct Intrinsic {
 /// See [`Intrinsic::lower`].
 pub type LowerIntrinsic = dyn Fn(&Builder, &[Value]) -> Vec<(DType, Value)> + Send + Sync;
 
+/// Prints the values of one call, on the host.
+pub type Print = dyn Fn(&[Constant]) + Send + Sync;
+
+/// The names of a struct's fields, in ascending order.
+pub type Names = Arc<[&'static str]>;
+
 /// The left side of a `let`.
 pub enum Pattern {
     /// A variable.
     Bind(usize),
     /// A tuple or an array.
     List(Vec<Pattern>),
+    /// Some fields of a struct.
+    Struct(Vec<(&'static str, Pattern)>),
     /// `_`
     Ignore,
 }
 
-/// A value that rustc has computed.
+/// A value that rustc has computed, or that a kernel has printed.
+#[derive(Clone)]
 pub enum Constant {
     /// Its bits, as the IR holds them.
     Scalar(DType, u64),
     /// A tuple or an array.
     List(Vec<Constant>),
+    /// A struct, with its fields in the order of their names.
+    Struct(Names, Vec<Constant>),
 }
 
 /// What a call calls.

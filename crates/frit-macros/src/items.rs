@@ -111,7 +111,7 @@ pub fn kernel(function: &ItemFn, local_size: Option<Expr>, simd_width: Option<Ex
     });
     let (local_size, simd_width) = (local_size.iter(), simd_width.iter());
     let describe = quote!(__frit::kernel(|| {
-        __frit::Kernel::new(Self::define::<#(#generics),*>(), ::std::vec![#(#parameters),*])
+        __frit::declared(Self::define::<#(#generics),*>(), ::std::vec![#(#parameters),*])
             #(.local_size(#local_size))* #(.simd_width(#simd_width))*
     }));
     let doc = "This kernel, for `ProgramBuilder::add`.";
@@ -125,8 +125,7 @@ pub fn kernel(function: &ItemFn, local_size: Option<Expr>, simd_width: Option<Ex
         ("check", None, "Reports races and bad indices: it runs slowly, in an interpreter, on copies of the arrays."),
     ] {
         let method = Ident::new(name, Span::call_site());
-        let call =
-            quote!(#qualifier { Self::def::<#(#generics),*>().#method(#grid, &mut [#(__frit::pass(#names)),*]) });
+        let call = quote!(#qualifier { Self::def::<#(#generics),*>().#method(#grid, &mut __frit::flattened([#(__frit::pass(#names)),*])) });
         let signature = quote!((#grid: ::frit::Grid, #passed) -> ::frit::Result<()>);
         interface.extend(parts.associated(
             quote!(#[doc = #doc] #[track_caller] #vis #qualifier),
@@ -154,7 +153,7 @@ pub fn func(function: &ItemFn) -> Result<TokenStream> {
         } else if !names.is_empty() && !types.iter().any(|ty| matches!(***ty, Type::Reference(_))) {
             let (passed, doc) = (parts.passed(), "Applies the function to each element of the arrays, broadcast.");
             let signature = quote_spanned!(ty.span()=> (#passed) -> <#ty as ::frit::kernel::Mapped>::Arrays);
-            let call = quote!(__frit::map::<#ty, _>(#define, &[#(__frit::pass(#names)),*]));
+            let call = quote!(__frit::map::<#ty, _, _>(#define, [#(__frit::pass(#names)),*]));
             interface.extend(parts.associated(quote!(#[doc = #doc] #[track_caller] #vis), "map", signature, call));
         }
     }

@@ -5,6 +5,7 @@
 
 mod body;
 mod items;
+mod structs;
 mod subset;
 
 use proc_macro::TokenStream;
@@ -34,4 +35,10 @@ pub fn func(options: TokenStream, function: TokenStream) -> TokenStream {
     let parser = syn::meta::parser(|option| Err(option.error("a func has no options: those go on the kernel")));
     parse_macro_input!(options with parser);
     items::func(&parse_macro_input!(function as ItemFn)).unwrap_or_else(Error::into_compile_error).into()
+}
+
+#[allow(missing_docs, reason = "frit documents it")]
+#[proc_macro_derive(Struct)]
+pub fn plain_struct(input: TokenStream) -> TokenStream {
+    structs::derive(&parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
 }

@@ -20,6 +20,17 @@ pub fn refuse<T>(tokens: impl ToTokens, message: &str) -> Result<T> {
     Err(Error::new_spanned(tokens, message))
 }
 
+pub fn name_of(name: &Ident) -> String {
+    syn::ext::IdentExt::unraw(name).to_string()
+}
+
+pub fn field(member: &syn::Member) -> Result<String> {
+    let syn::Member::Named(name) = member else {
+        return refuse(member, "a kernel's struct has named fields: use a tuple otherwise");
+    };
+    Ok(name_of(name))
+}
+
 pub fn method(name: &Ident) -> Result<String> {
     let text = name.to_string();
     let advice = match text.as_str() {
@@ -39,12 +50,8 @@ pub fn method(name: &Ident) -> Result<String> {
 /// The error for an expression that has no translation.
 pub fn unsupported<T>(expression: &Expr) -> Result<T> {
     match expression {
-        Expr::Match(it) => refuse(it.match_token, "a kernel has no `match`: write `if` and `else if`"),
         Expr::Let(it) => refuse(it.let_token, "a kernel has no `if let` or `while let`: test a `bool`"),
         Expr::Closure(it) => refuse(it, "a kernel has no closures: write a #[frit::func]"),
-        Expr::Macro(it) => no_macro(&it.mac),
-        Expr::Struct(it) => refuse(&it.path, "a kernel has no structs: use a tuple or an array"),
-        Expr::Field(it) => refuse(&it.member, "a kernel has no structs: use a tuple or an array"),
         Expr::Range(it) => refuse(it, "a range can only follow `for .. in`: index single elements, with an offset"),
         Expr::Unsafe(it) => refuse(it.unsafe_token, "a kernel has no `unsafe`: `launch_unchecked` leaves out checks"),
         Expr::Try(it) => refuse(it.question_token, "a kernel has no `?`: write `if` and `return`"),
@@ -54,7 +61,7 @@ pub fn unsupported<T>(expression: &Expr) -> Result<T> {
 }
 
 pub fn no_macro<T>(call: &syn::Macro) -> Result<T> {
-    refuse(&call.path, "a kernel has no macros: write the code out, and store what you want to see in an argument")
+    refuse(&call.path, "a kernel has no macros but `println!` and its kin: write the code out")
 }
 
 /// Refuses `#[cfg]` inside a function, where it is resolved only after the function has been written down.

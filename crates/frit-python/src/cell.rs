@@ -149,7 +149,8 @@ impl Contents {
         if !embedding::is_automatic(&device) || embedding::is_host(gpu) {
             return Ok(());
         } else if embedding::is_shared(&self.value) {
-            let refusal = "an array that shares its memory with NumPy can't move to the GPU; make a copy with frit.array";
+            let refusal =
+                "an array that shares its memory with NumPy can't move to the GPU; make a copy with frit.array";
             return Err(frit::Error::Device(refusal.into()));
         }
         let moved = self.value.to_device(gpu);

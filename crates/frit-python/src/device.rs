@@ -45,7 +45,9 @@ pub fn preferred() -> PyResult<frit::Device> {
 /// The device for arrays in the host's memory that are made without one.
 pub fn host() -> PyResult<frit::Device> {
     static HOST: Once<frit::Device> = Once::new();
-    HOST.get_or_try_init(|| frit::Device::open(&embedding::automatic_default().unwrap_or("host".into()))).cloned().or_raise()
+    HOST.get_or_try_init(|| frit::Device::open(&embedding::automatic_default().unwrap_or("host".into())))
+        .cloned()
+        .or_raise()
 }
 
 #[pyfunction]
@@ -200,7 +202,11 @@ impl Device {
     fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (&str,)) {
         (
             py.get_type::<Self>(),
-            (if frit::Device::host().is_ok_and(|host| embedding::is_same_device(&host, &self.0)) { "host" } else { self.0.name() },),
+            (if frit::Device::host().is_ok_and(|host| embedding::is_same_device(&host, &self.0)) {
+                "host"
+            } else {
+                self.0.name()
+            },),
         )
     }
 }
@@ -231,9 +237,11 @@ fn threads() -> PyResult<usize> {
 }
 
 /// Sets the disk cache's folder and its size in bytes, as `FRIT_CACHE_DIR` and `FRIT_CACHE_SIZE` do; size 0 turns it off.
+/// `bundle` adds a file to take kernels from, as `FRIT_BUNDLE` does.
 #[pyfunction]
-#[pyo3(signature = (*, folder = None, size = None))]
-fn set_cache(folder: Option<PathBuf>, size: Option<u64>) {
+#[pyo3(signature = (*, folder = None, size = None, bundle = None))]
+fn set_cache(folder: Option<PathBuf>, size: Option<u64>, bundle: Option<PathBuf>) {
+    bundle.into_iter().for_each(frit::cache::add_bundle);
     folder.into_iter().for_each(frit::cache::set_folder);
     size.into_iter().for_each(frit::cache::set_size);
 }

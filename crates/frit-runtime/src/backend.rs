@@ -320,5 +320,12 @@ pub(crate) trait Executable: Any + Send + Sync {
     /// # Safety
     ///
     /// As for [`Device::launch`], which has checked the arguments' number and device.
-    unsafe fn launch(&self, queue: &dyn Queue, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error>;
+    unsafe fn launch(
+        &self,
+        queue: &dyn Queue,
+        groups: u32,
+        buffers: &[Binding<'_>],
+        scalars: &[u64],
+        work: u64,
+    ) -> Result<(), Error>;
 }

@@ -73,7 +73,11 @@ impl Buffer {
 
     /// The queue that it was allocated for, unless that is the application's, which may be gone.
     fn queue(&self) -> &'static Device {
-        if self.device.first.is_some() && self.device.open_queue().is_applications { self.device.first() } else { self.device }
+        if self.device.first.is_some() && self.device.open_queue().is_applications {
+            self.device.first()
+        } else {
+            self.device
+        }
     }
 
     /// [`Device::write`], on any queue that serves.

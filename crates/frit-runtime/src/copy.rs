@@ -140,7 +140,10 @@ impl Device {
 
     fn place(&self, buffer: &Buffer, offset: usize, len: usize) -> Place {
         assert!(self.is_same_device(buffer.device), "{buffer:?} is another device's");
-        assert!(offset <= buffer.len() && len <= buffer.len() - offset, "{len} bytes at {offset} are outside {buffer:?}");
+        assert!(
+            offset <= buffer.len() && len <= buffer.len() - offset,
+            "{len} bytes at {offset} are outside {buffer:?}"
+        );
         Place { handle: buffer.handle(), offset }
     }
 
@@ -155,7 +158,9 @@ impl Device {
             for (start, bytes) in pieces(len, CHUNK_BYTES) {
                 let Some(staged) = staging.take(self, bytes)? else { break };
                 // SAFETY: the caller's promises, and the chunk's part is ours until its marker is done.
-                unsafe { host::copy(from + start, staged, bytes).and_then(|()| queue.upload(staged, to.after(start), bytes)) }?;
+                unsafe {
+                    host::copy(from + start, staged, bytes).and_then(|()| queue.upload(staged, to.after(start), bytes))
+                }?;
                 staging.note(number, queue)?;
                 done += bytes;
             }
@@ -195,7 +200,8 @@ impl Device {
             arriving.into_iter().try_for_each(deliver)?;
         }
         // SAFETY: the caller's promises, and we wait while the destination is written.
-        let queued = if done < len { unsafe { queue.download(from.after(done), to + done, len - done) } } else { Ok(()) };
+        let queued =
+            if done < len { unsafe { queue.download(from.after(done), to + done, len - done) } } else { Ok(()) };
         queued.and(queue.synchronize())
     }
 
@@ -212,7 +218,9 @@ impl Device {
             return Ok(false);
         }
         // SAFETY: the block drops its pin before its memory.
-        let Some(owner) = (unsafe { self.shared.backend.pin(buffer.handle() as usize, bytes) })? else { return Ok(false) };
+        let Some(owner) = (unsafe { self.shared.backend.pin(buffer.handle() as usize, bytes) })? else {
+            return Ok(false);
+        };
         PINNED_BYTES.fetch_add(bytes, Relaxed);
         Ok(block.pin.set(Pin { bytes, _owner: owner }).is_ok())
     }

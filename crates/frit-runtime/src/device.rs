@@ -11,7 +11,7 @@ use frit_ir::{Capabilities, DType, Kernel, LibraryCall, Memory, Verified};
 
 use crate::backend::{Backend, Executable, Queue};
 use crate::cache::disk::Disk;
-use crate::cache::{Cache, Key};
+use crate::cache::{Cache, Key, bundle};
 use crate::copy::{Copies, Staging};
 use crate::fork::PerProcess;
 use crate::pool::Pool;
@@ -71,7 +71,7 @@ pub struct Stats {
     pub compiles: u64,
     /// The time taken to build, verify, generate, load and store them.
     pub compile_time: Duration,
-    /// The kernels loaded from the disk cache instead.
+    /// The kernels loaded from a bundle or the disk cache instead.
     pub disk_hits: u64,
     /// The bytes in buffers that are in use.
     pub live_bytes: usize,
@@ -146,7 +146,8 @@ impl Device {
     pub fn allocate(&'static self, bytes: usize) -> Result<Buffer, Error> {
         #[cfg(feature = "testing")]
         inject(Step::Allocation, self)?;
-        let buffer = Buffer::new(self, self.shared.pool.take(&*self.shared.backend, bytes, self.ordered_number())?, bytes);
+        let buffer =
+            Buffer::new(self, self.shared.pool.take(&*self.shared.backend, bytes, self.ordered_number())?, bytes);
         #[cfg(feature = "testing")]
         if self.shared.backend.poisons() {
             return crate::testing::simulated::poison(buffer);
@@ -192,15 +193,17 @@ impl Device {
     /// A kernel as the device's compiler or its processor gets it, for people to read.
     pub fn listing(&self, kernel: Kernel) -> Result<String, Error> {
         let name = kernel.name.clone();
-        let listing =
-            Verified::new(kernel).map_err(|error| error.to_string()).and_then(|kernel| self.shared.backend.listing(&kernel));
+        let listing = Verified::new(kernel)
+            .map_err(|error| error.to_string())
+            .and_then(|kernel| self.shared.backend.listing(&kernel));
         listing.map_err(|reason| Error::Compile { kernel: name, device: self.shared.name.clone(), reason })
     }
 
-    /// The place on disk of the binary that `code` gives on this device, if there is to be one.
-    pub(crate) fn disk_slot(&self, code: &impl Hash) -> Result<Option<(Disk, Key)>, Error> {
+    /// The key of the binary that `code` gives on this device, with the disk cache, if that or a bundle may have it.
+    pub(crate) fn disk_slot(&self, code: &impl Hash) -> Result<Option<(Option<Disk>, Key)>, Error> {
         let Some(identity) = &self.shared.identity else { return Ok(None) };
-        Ok(Disk::open()?.map(|disk| (disk, Key::new(identity, code))))
+        let disk = Disk::open()?;
+        Ok((disk.is_some() || bundle::are_any()).then(|| (disk, Key::new(identity, code))))
     }
 
     /// Loads the binary in `slot`, if it is this user's and whole, and `load` takes it. Else compiles and stores it.
@@ -208,16 +211,17 @@ impl Device {
         &self,
         name: &str,
         start: Instant,
-        slot: Option<(Disk, Key)>,
+        slot: Option<(Option<Disk>, Key)>,
         compile: impl FnOnce() -> Result<Vec<u8>, Error>,
         load: impl Fn(&[u8]) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let compile = || self.traced(Activity::Compile, || (format!("compile {name}"), 0), compile);
         let load =
             |binary: &[u8]| self.traced(Activity::Compile, || (format!("load {name}"), binary.len()), || load(binary));
-        if let Some(binary) = slot.as_ref().and_then(|(disk, key)| disk.read(*key))
-            && let Ok(loaded) = load(&binary)
-        {
+        let stored = |(disk, key): &(Option<Disk>, Key)| {
+            bundle::load(*key, self.name(), load).or_else(|| load(&disk.as_ref()?.read(*key)?).ok())
+        };
+        if let Some(loaded) = slot.as_ref().and_then(stored) {
             self.shared.disk_hits.fetch_add(1, Relaxed);
             return Ok(loaded);
         }
@@ -227,7 +231,7 @@ impl Device {
             self.trim();
             load(&binary)
         })?;
-        if let Some((disk, key)) = slot {
+        if let Some((Some(disk), key)) = slot {
             disk.write(key, &binary);
         }
         self.shared.compiles.fetch_add(1, Relaxed);
@@ -261,7 +265,11 @@ impl Device {
             buffers.iter().all(|binding| self.is_same_device(binding.buffer.device)),
             "a buffer is another device's"
         );
-        assert_eq!((buffers.len(), scalars.len()), (function.accesses.len(), function.scalars), "wrong number of arguments");
+        assert_eq!(
+            (buffers.len(), scalars.len()),
+            (function.accesses.len(), function.scalars),
+            "wrong number of arguments"
+        );
         assert!(i32::try_from(groups).is_ok(), "{groups} groups are too many");
         if groups == 0 {
             return Ok(());
@@ -319,7 +327,12 @@ impl Device {
         unsafe { self.queue_library(&crate::host::Calls, call, addresses) }
     }
 
-    unsafe fn queue_library(&'static self, queue: &dyn Queue, call: &LibraryCall, addresses: &[u64]) -> Result<(), Error> {
+    unsafe fn queue_library(
+        &'static self,
+        queue: &dyn Queue,
+        call: &LibraryCall,
+        addresses: &[u64],
+    ) -> Result<(), Error> {
         self.count_launches(1);
         // SAFETY: the caller's promises.
         unsafe {
@@ -330,9 +343,12 @@ impl Device {
                 }
                 LibraryCall::Sort(sort) => self.shared.backend.sort(sort, addresses),
                 LibraryCall::Fourier(fourier) => self.shared.backend.transform(fourier, [addresses[0], addresses[1]]),
-                LibraryCall::Factorise(job, batch) => {
-                    self.shared.backend.solver()?.expect("the device has a solver").factorise(job, *batch, addresses, self)
-                }
+                LibraryCall::Factorise(job, batch) => self
+                    .shared
+                    .backend
+                    .solver()?
+                    .expect("the device has a solver")
+                    .factorise(job, *batch, addresses, self),
             }
         }
     }

@@ -51,6 +51,13 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
+    /// A bundle can't be written.
+    #[error("the bundle can't be packed: {reason}")]
+    #[non_exhaustive]
+    Bundle {
+        /// The file, and what is wrong with it.
+        reason: String,
+    },
     /// The disk cache has no folder that it can use. Kernels run all the same.
     #[error("the kernel cache can't use {reason}; set FRIT_CACHE_DIR to another folder, or FRIT_CACHE_SIZE=0 for none")]
     #[non_exhaustive]

@@ -31,6 +31,7 @@ pub mod testing;
 mod wavefront;
 
 pub use buffer::{Binding, Buffer};
+pub use cache::bundle::{Packed, add_bundle, add_embedded_bundle, pack};
 pub use cache::folder::{CacheUsage, cache_usage, clear_cache};
 pub use device::{Device, Function, Stats};
 pub use error::Error;

@@ -148,7 +148,11 @@ impl Device {
         self.add_queue(self.shared.backend.new_queue()?, false)
     }
 
-    pub(crate) fn add_queue(&'static self, queue: Arc<dyn Queue>, is_applications: bool) -> Result<&'static Self, Error> {
+    pub(crate) fn add_queue(
+        &'static self,
+        queue: Arc<dyn Queue>,
+        is_applications: bool,
+    ) -> Result<&'static Self, Error> {
         let first = self.first();
         let queues = &self.shared.queues;
         if !self.capabilities().is_synchronous {
@@ -160,7 +164,8 @@ impl Device {
         }
         let open = Open { number: queues.opened.fetch_add(1, Relaxed) + 1, queue, is_applications };
         let Some(handle) = queues.closed.lock().pop() else {
-            let handle = Self { shared: self.shared, first: Some(first), queue: RwLock::new(open), copies: PerProcess::new() };
+            let handle =
+                Self { shared: self.shared, first: Some(first), queue: RwLock::new(open), copies: PerProcess::new() };
             return Ok(Box::leak(Box::new(handle)));
         };
         handle.replace_queue(open);

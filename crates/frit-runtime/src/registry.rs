@@ -41,6 +41,7 @@ pub(crate) fn open_once(
         return Ok(&entry.device);
     }
     settings::cache_size()?;
+    crate::cache::bundle::add_if_asked();
     crate::profile::start_if_asked()?;
     let limit = settings::memory_limit()?;
     let entry: &Entry = Box::leak(Box::new(Entry { device: Device::new(name.into(), open()?), older: newest() }));
@@ -130,10 +131,13 @@ impl Device {
     /// Whether the system shows signs of a GPU. It loads no driver to find out.
     pub fn may_have_gpu() -> bool {
         let exists = |path: &str| std::path::Path::new(path).exists();
-        let in_system = |name: &str| std::env::var("SystemRoot").is_ok_and(|root| exists(&format!("{root}/System32/{name}")));
+        let in_system =
+            |name: &str| std::env::var("SystemRoot").is_ok_and(|root| exists(&format!("{root}/System32/{name}")));
         let has_opencl = exists("/etc/OpenCL/vendors") && ["/dev/kfd", "/dev/dri/renderD128"].into_iter().any(exists);
         // The second is that of Linux under Windows.
-        ["/dev/nvidiactl", "/dev/dxg"].into_iter().any(exists) || has_opencl || ["nvcuda.dll", "OpenCL.dll"].into_iter().any(in_system)
+        ["/dev/nvidiactl", "/dev/dxg"].into_iter().any(exists)
+            || has_opencl
+            || ["nvcuda.dll", "OpenCL.dll"].into_iter().any(in_system)
     }
 
     /// The GPU that [`preferred`](Self::preferred) gives if no device is named.

@@ -105,7 +105,8 @@ impl Device {
     ///
     /// As for [`launch`](Self::launch), for each of them, whose checks they pass. The replays are this device's.
     pub unsafe fn replay(&self, launches: &[Queued], times: u64, replays: &mut Replays) -> Result<(), Error> {
-        let suits = self.shared.backend.has_graphs() && launches.len() >= LEAST_LAUNCHES && !crate::profile::is_profiling();
+        let suits =
+            self.shared.backend.has_graphs() && launches.len() >= LEAST_LAUNCHES && !crate::profile::is_profiling();
         let graph = if suits { replays.graph(self, launches, times > 1)? } else { None };
         for _ in 0..times {
             if let Some(graph) = graph {

@@ -76,7 +76,7 @@ pub enum Error {
     /// A device that is missing or has failed.
     #[error("{0}")]
     Device(String),
-    /// A folder that the disk cache can't use. Only the calls in [`cache`](crate::cache) give this.
+    /// A folder that the disk cache can't use, or a bundle that can't be packed. Only the calls in [`cache`](crate::cache) give this.
     #[error("{0}")]
     Cache(String),
     /// An evaluation that Python's Ctrl-C has stopped. Every array still has its value.
@@ -122,7 +122,7 @@ impl Error {
             }
             frit_runtime::Error::Interrupted => Self::Interrupted,
             frit_runtime::Error::Setting { .. } => Self::Setting(message),
-            frit_runtime::Error::Cache { .. } => Self::Cache(message),
+            frit_runtime::Error::Cache { .. } | frit_runtime::Error::Bundle { .. } => Self::Cache(message),
             frit_runtime::Error::Compile { .. } | frit_runtime::Error::Refused { .. } => Self::Kernel(message),
             _ => Self::Device(message),
         }

@@ -45,7 +45,11 @@ impl Event {
     pub fn elapsed_since(&self, earlier: &Self) -> Result<Duration> {
         let [ours, theirs] = [self, earlier].map(|event| event.0.device());
         if !ours.is_same_device(theirs) {
-            return Err(Error::MixedDevices(format!("the events are of {} and {}, which have two clocks", ours.name(), theirs.name())));
+            return Err(Error::MixedDevices(format!(
+                "the events are of {} and {}, which have two clocks",
+                ours.name(),
+                theirs.name()
+            )));
         }
         earlier.wait()?;
         self.wait()?;

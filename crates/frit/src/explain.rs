@@ -61,10 +61,9 @@ impl Explanation {
         let mut codes = Vec::new();
         for Run { device, compiled, .. } in &self.runs {
             let executable = &compiled.executable;
-            executable
-                .steps
-                .iter()
-                .for_each(|step| step.each_launch(&mut |launch| codes.push((*device, &*executable.codes[launch.code]))));
+            executable.steps.iter().for_each(|step| {
+                step.each_launch(&mut |launch| codes.push((*device, &*executable.codes[launch.code])))
+            });
         }
         codes
     }

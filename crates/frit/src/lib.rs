@@ -63,6 +63,31 @@ pub use explain::{Explanation, explain};
 pub use filter::{Border, Mode, ndimage};
 pub use fourier::{Fft, Norm};
 pub use frit_ir::{Capabilities, DType, DeviceKind};
+/// Lets a struct be a kernel's argument or constant, or a func's result. Its fields are named, and are numbers, `bool`, other such
+/// structs, or tuples and arrays of those. As an argument each number is a scalar, so no value recompiles.
+///
+/// ```
+/// # use frit::prelude::*;
+/// #[derive(Clone, Copy, frit::Struct)]
+/// struct Line {
+///     slope: f32,
+///     offset: f32,
+/// }
+///
+/// #[frit::kernel]
+/// fn apply(line: Line, x: &mut [f32]) {
+///     let i = global_id(0);
+///     if i < x.len() {
+///         x[i] = line.slope * x[i] + line.offset;
+///     }
+/// }
+///
+/// let mut x = Array::from_slice(&[1.0f32, 2.0], 2, &Device::preferred()?);
+/// apply::launch(Grid::items(2), Line { slope: 2.0, offset: 1.0 }, &mut x)?;
+/// assert_eq!(x.to_vec()?, [3.0, 5.0]);
+/// # Ok::<(), frit::Error>(())
+/// ```
+pub use frit_macros::Struct;
 /// Makes a function callable from kernels and other funcs. It stays a plain Rust function too.
 ///
 /// One that takes and returns scalars also gets `name::map(arrays...)`, which applies it to each element, broadcast,

@@ -269,6 +269,8 @@ class KernelEmitter(Emitter):
         elif kind == "within":
             outside = self.node("cast", U64.code, self.value(self.b.not_(call.args[0])))
             self.let(call, self.node("index", None, self.node("list", None, self.constant(BOOL, True)), outside))
+        elif kind == "print":
+            self.add(self.node("print", details[0], *map(self.value, call.args)))
         elif kind == "local":
             self.let(call, self.node("local", tuple(details)))
         else:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, overload
 import numpy as np
 
 from .. import _frit
-from .._convert import arr, array
+from .._convert import arr, array, device_among
 from .._dtypes import WEAK_TYPES
 from .._elementwise import make_complex
 from .compiling import Compiled, attempted, compiling
@@ -107,6 +107,31 @@ def _kind(name: str, x: Any) -> Any:
     raise TypeError(f"`{name}` is a {type(x).__name__}: pass a number or an array")
 
 
+def _spread(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments with each field of a named tuple as one of its own, and the type and fields of each such tuple."""
+    flat, forms = {}, {}
+
+    def add(name: str, x: Any, is_field: bool) -> None:
+        if not (hasattr(x, "_fields") and isinstance(x, tuple)) and not (is_field and type(x) is tuple):
+            flat[name] = x
+            return
+        names = tuple(f"{name}.{field}" for field in getattr(x, "_fields", range(len(x))))
+        for field, item in zip(names, x, strict=True):
+            add(field, item, True)
+        forms[name] = getattr(type(x), "_make", tuple), names
+
+    for name, x in given.items():
+        add(name, x, False)
+    return flat, forms
+
+
+def _gathered(held: dict[str, Held], forms: dict[str, Any]) -> dict[str, Held]:
+    """The inverse of `_spread`."""
+    for name, (make, fields) in forms.items():
+        held[name] = make([held.pop(field) for field in fields])
+    return held
+
+
 class _Language(Compiled):
     """A function that becomes a definition, as Rust's kernels and funcs do."""
 
@@ -176,11 +201,11 @@ class Func(_Language):
     def map(self, *args: Any, **options: Any) -> Any:
         """The function's results for the elements of some arrays, broadcast. It fuses with the expressions around
         it."""
-        given = self._bound(args, options)
+        given, forms = _spread(self._bound(args, options))
         device = device_among([*given.values()])
         given = {name: arr(x, device) if isinstance(x, np.ndarray | list | tuple) else x for name, x in given.items()}
         kinds = {name: _kind(name, x)[:2] for name, x in given.items()}
-        native, structure = self._variant(kinds, lambda: self._compiled(kinds))
+        native, structure = self._variant(kinds | forms, lambda: self._compiled(kinds, forms))
         operands: list[Any] = []
         for x, kind in zip(given.values(), kinds.values(), strict=True):
             if len(kind) == 2:
@@ -197,7 +222,7 @@ class Func(_Language):
 
         return built(structure)
 
-    def _compiled(self, kinds: dict[str, Any]) -> Any:
+    def _compiled(self, kinds: dict[str, Any], forms: dict[str, Any]) -> Any:
         parameters: list[Value] = []
 
         def arguments(b: Context) -> dict[str, Held]:
@@ -211,7 +236,7 @@ class Func(_Language):
 
             return {name: held(kind) if len(kind) == 2 else kind[0] for name, kind in kinds.items()}
 
-        b, body, result, values = self._translated("func", arguments)
+        b, body, result, values = self._translated("func", lambda b: _gathered(arguments(b), forms))
         emitter = KernelEmitter(b, len(parameters))
         emitter.nodes |= {parameter: nth for nth, parameter in enumerate(parameters)}
         emitter.block(body)
@@ -254,8 +279,9 @@ class Kernel(_Language):
         self._start("check", grid, self._bound(args, options))
 
     def _start(self, how: str, grid: Grid, given: dict[str, Any]) -> None:
+        given, forms = _spread(given)
         kinds = {name: _kind(name, x) for name, x in given.items()}
-        native, is_written = self._variant(kinds, lambda: self._compiled(kinds))
+        native, is_written = self._variant(kinds | forms, lambda: self._compiled(kinds, forms))
         args = [
             kind[0].dtype.type(x) if kind[1] else x
             for x, kind in zip(given.values(), kinds.values(), strict=True)
@@ -268,7 +294,7 @@ class Kernel(_Language):
                 raise
             raise CompileError(str(error)) from None
 
-    def _compiled(self, kinds: dict[str, Any]) -> Any:
+    def _compiled(self, kinds: dict[str, Any], forms: dict[str, Any]) -> Any:
         passed = {name: kind for name, kind in kinds.items() if len(kind) == 3}
         variables: dict[str, tuple[Value, list[Value]]] = {}
 
@@ -285,7 +311,7 @@ class Kernel(_Language):
                 variables[name] = variable, shape
             return held
 
-        b, body, _, _ = self._translated("kernel", arguments)
+        b, body, _, _ = self._translated("kernel", lambda b: _gathered(arguments(b), forms))
         emitter = KernelEmitter(b, len(passed))
         for nth, (variable, shape) in enumerate(variables.values()):
             emitter.nodes[variable] = nth

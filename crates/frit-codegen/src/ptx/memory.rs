@@ -25,12 +25,22 @@ fn shape_of(dtype: DType, len: usize) -> String {
     if len == 1 { element_type(dtype) } else { format!("v{len}.{}", element_type(dtype)) }
 }
 
+/// What a memory takes of the work-group's local memory.
+pub(super) fn local_bytes(memory: &Memory) -> usize {
+    if let Memory::Local { dtype, len } = *memory { (dtype.size() * len as usize).next_multiple_of(16) } else { 0 }
+}
+
 impl Printer<'_> {
     pub(super) fn declare_memories(&mut self) {
+        let is_dynamic = super::dynamic_local_bytes(self.kernel) > 0;
+        if is_dynamic {
+            self.line(format_args!(".extern .shared .align 16 .b8 all_local[];"));
+        }
         for (id, memory) in self.kernel.memories.iter().enumerate() {
             let ty = element_type(memory.dtype());
             match memory {
                 Memory::Buffer { .. } => {}
+                Memory::Local { .. } if is_dynamic => {}
                 Memory::Local { len, .. } => self.line(format_args!(".shared .align 16 .{ty} memory{id}[{len}];")),
                 Memory::Table { ty, bits } => {
                     let elements: Vec<String> = bits.iter().map(|bits| format!("{bits:#x}")).collect();
@@ -43,11 +53,16 @@ impl Printer<'_> {
 
     pub(super) fn load_bases(&mut self) {
         let mut word = 0;
+        let mut local_offset = (super::dynamic_local_bytes(self.kernel) > 0).then_some(0);
         for (id, memory) in self.kernel.memories.iter().enumerate() {
             let base = self.temporary(if matches!(memory, Memory::Local { .. }) { Type::I32 } else { Type::I64 });
             if matches!(memory, Memory::Buffer { .. }) {
                 emit!(self, "ld.param.b64 {base}, [arguments+{}]", 8 * word);
                 word += 1;
+            } else if let (Memory::Local { .. }, Some(offset)) = (memory, &mut local_offset) {
+                emit!(self, "mov.u32 {base}, all_local");
+                emit!(self, "add.u32 {base}, {base}, {offset}");
+                *offset += local_bytes(memory);
             } else {
                 emit!(self, "mov.{} {base}, memory{id}", typed(base.ty.unsigned()));
             }

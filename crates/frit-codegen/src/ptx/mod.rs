@@ -31,6 +31,8 @@ use register::Register;
 pub const OLDEST_SM: u32 = 70;
 /// The first architecture with a minimum and a maximum in which NaN wins.
 const NAN_MIN_MAX_SM: u32 = 80;
+/// A module can declare no more local memory than this. A launch can add more, if its function has asked for it.
+pub const MOST_STATIC_LOCAL_BYTES: usize = 48 << 10;
 const WARP_SIZE: u32 = 32;
 /// A work-group of this size has room for as many registers as a work-item can have.
 const MOST_UNBOUNDED_GROUP: u32 = 256;
@@ -49,6 +51,12 @@ pub fn scalar_places(kernel: &Kernel) -> Vec<Range<usize>> {
         end - size..end
     };
     kernel.scalars.iter().map(place).collect()
+}
+
+/// The local memory that a launch must add: all that the kernel has if that is too much to declare, and otherwise none.
+pub fn dynamic_local_bytes(kernel: &Kernel) -> usize {
+    let bytes = kernel.memories.iter().map(memory::local_bytes).sum();
+    if bytes > MOST_STATIC_LOCAL_BYTES { bytes } else { 0 }
 }
 
 /// A module with the kernel as its one entry, for the architecture `sm` (90 for compute capability 9.0).

@@ -340,7 +340,7 @@ pub enum Routine {
         /// Whether the result has, for each value, the new element at its place. Otherwise it is the whole new array.
         is_sparse: bool,
     },
-    /// A Fourier transform along an axis. A second operand holds its [roots](crate::fourier_roots); without one, the device's
+    /// A Fourier transform along an axis. A second operand holds its roots, from `fourier_roots`; without one, the device's
     /// library does the work.
     Fourier {
         /// Its kind.

@@ -298,7 +298,7 @@ fn best_tiling(
         {
             let shape = [elements / width, width];
             let margin = down.saturating_mul(width).saturating_add(across);
-            if margin > elements || (elements + 2 * margin) * element_bytes > device.local_memory_bytes {
+            if margin > elements || (elements + 2 * margin) * element_bytes > device.usual_local_bytes() {
                 continue;
             }
             let (Some(rows), Some(columns)) =

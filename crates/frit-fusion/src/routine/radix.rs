@@ -39,7 +39,7 @@ impl Launches<'_> {
         let lanes = self.geometry.lanes as usize;
         let index = self.geometry.ty.dtype();
         let element_bytes = order.dtype.size().max(4) + 2 + if order.gives_positions { index.size() } else { 0 };
-        let room = GPU_TILE_BYTES.min(self.device.local_memory_bytes) - (radix / lanes * 4 + 2 * index.size()) * radix;
+        let room = GPU_TILE_BYTES.min(self.device.usual_local_bytes()) - (radix / lanes * 4 + 2 * index.size()) * radix;
         let is_cpu = self.device.is_simd();
         let tile = if is_cpu {
             CPU_TILE_BYTES / (element_bytes - 2)

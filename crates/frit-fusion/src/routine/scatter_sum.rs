@@ -135,7 +135,7 @@ impl Launches<'_> {
         let element_bytes = limbs * size_of::<i64>() + size_of::<i32>();
         let target = if is_sparse {
             Target::Slots
-        } else if len <= LOCAL_ELEMENTS && LOCAL_ELEMENTS * element_bytes <= self.device.local_memory_bytes {
+        } else if len <= LOCAL_ELEMENTS && LOCAL_ELEMENTS * element_bytes <= self.device.usual_local_bytes() {
             Target::Local
         } else {
             Target::Global
@@ -159,7 +159,7 @@ impl Launches<'_> {
         let is_partitioned = target == Target::Global
             && len * element_bytes > cache_bytes
             && count >= units * LEAST_PARTITIONED_PER_UNIT
-            && staged_bytes <= self.device.local_memory_bytes;
+            && staged_bytes <= self.device.usual_local_bytes();
         let bucket_len = len.div_ceil(group).at_least(cache_bytes / CACHED_BUCKETS / element_bytes);
         let bucket_bits = bucket_len.log2_ceil();
         self.launch(

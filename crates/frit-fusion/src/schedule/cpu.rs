@@ -179,7 +179,7 @@ fn band(graph: &Graph, kernel: &Description, lanes: u32, device: &Capabilities) 
     let bytes = computed.clone().count() * 16 * MOST_BAND_COLUMNS;
     let fits = matches!(inner.extent, Number::Argument(_))
         && passes::passes(body).len() == 1
-        && bytes <= device.local_memory_bytes
+        && bytes <= device.usual_local_bytes()
         && kernel.accesses.iter().any(is_read_once)
         && !computed.any(|item| may_nest(item.node));
     let per_row = u64::from(lanes / device.register_lanes) * kernel.cluster.cost;

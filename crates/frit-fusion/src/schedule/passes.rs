@@ -15,7 +15,7 @@ pub(super) fn plan(kernel: &mut Description, is_resident: bool, device: &Capabil
     let is_one_row = || kernel.extent(INNER) <= MOST_KEPT_LEN && kernel.extent(COLUMN) == 1;
     let fits = !is_resident && device.streaming_bytes.is_some() && passes(&kernel.body).len() > 1 && is_one_row();
     let body = &mut kernel.body;
-    let mut room = if fits { device.local_memory_bytes } else { 0 };
+    let mut room = if fits { device.usual_local_bytes() } else { 0 };
     // The cost of each term that a pass has computed, with shared operands counted at each use.
     let mut computed: IndexVec<TermId, Option<u64>> = index_vec![None; body.terms.len()];
     let mut costs = Vec::new();

@@ -50,12 +50,12 @@ pub(super) fn on_gpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
     let bytes = |staged: &[TermId], side: usize| {
         side * (side + 1) * staged.iter().map(|&term| kernel.body.terms[term].dtype.size().max(4)).sum::<usize>()
     };
-    while bytes(&staged, *GPU_SIDES.start()) > device.local_memory_bytes {
+    while bytes(&staged, *GPU_SIDES.start()) > device.usual_local_bytes() {
         staged.pop();
     }
     let mut side = *GPU_SIDES.end();
     while side > *GPU_SIDES.start()
-        && (bytes(&staged, side) > device.local_memory_bytes / 2 || rows.at_most(columns) * 2 <= side)
+        && (bytes(&staged, side) > device.usual_local_bytes() / 2 || rows.at_most(columns) * 2 <= side)
     {
         side /= 2;
     }

@@ -51,7 +51,10 @@ pub fn unmixed<'py>(
     let all: Vec<_> = arguments.iter().map(|item| map_nested(item, 0, &mut bring)).collect::<PyResult<_>>()?;
     let named = options.map(|options| {
         let brought = PyDict::new(py);
-        options.iter().try_for_each(|(name, item)| brought.set_item(name, map_nested(item, 0, &mut bring)?)).map(|()| brought)
+        options
+            .iter()
+            .try_for_each(|(name, item)| brought.set_item(name, map_nested(item, 0, &mut bring)?))
+            .map(|()| brought)
     });
     Ok(Some((PyTuple::new(py, all)?, named.transpose()?)))
 }

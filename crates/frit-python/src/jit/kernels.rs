@@ -66,7 +66,8 @@ fn with_arguments(
         written.push(array.map(|array| (array, value(array))));
     }
     let is_brought = |array: &&Array| {
-        array.device != *device && (embedding::is_automatic(&array.device) || embedding::is_same_device(&array.device, device))
+        array.device != *device
+            && (embedding::is_automatic(&array.device) || embedding::is_same_device(&array.device, device))
     };
     let mut passed = Vec::new();
     for (argument, written) in arguments.iter().zip(&mut written) {

@@ -3,11 +3,11 @@
 //! A node is a variable's number, or a tuple of its kind, its line, its details and then its operands.
 
 use std::collections::HashSet;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use frit::DType;
 use frit_lang::Definition;
-use frit_lang::syntax::{Callee, Constant, Kind, Node, Pattern};
+use frit_lang::syntax::{Callee, Constant, Kind, Node, Pattern, Print};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyTuple;
@@ -58,6 +58,19 @@ fn constant(dtype: DType, words: &[u64]) -> Constant {
     }
 }
 
+/// Calls a function of Python's with the bits of each number.
+fn printer(write: Py<PyAny>) -> Arc<Print> {
+    let bits =
+        |value: &Constant| if let Constant::Scalar(_, bits) = *value { bits } else { unreachable!("it is a number") };
+    Arc::new(move |values| {
+        Python::attach(|py| {
+            if let Err(error) = write.call1(py, (values.iter().map(bits).collect::<Vec<_>>(),)) {
+                error.write_unraisable(py, Some(write.bind(py)));
+            }
+        });
+    })
+}
+
 fn node(object: &Bound<'_, PyAny>, line: u32, surroundings: Option<&Surroundings>) -> PyResult<Node> {
     let Ok(tuple) = object.cast_exact::<PyTuple>() else {
         return Ok(Node::new(line, Kind::Variable(object.extract()?), []));
@@ -85,6 +98,7 @@ fn node(object: &Bound<'_, PyAny>, line: u32, surroundings: Option<&Surroundings
             let (dtype, shape) = details.extract()?;
             Kind::Call(Callee::Local(of_code(dtype)?, shape))
         }
+        "print" => Kind::Print(printer(details.clone().unbind())),
         "if" => Kind::If,
         "scope" => Kind::Scope(details.extract()?),
         "jump" => Kind::Jump(details.extract()?),

@@ -72,11 +72,20 @@ fn check(folder: &Path) -> io::Result<()> {
 }
 
 /// Fails if another user could have written to a file or folder.
-#[cfg(unix)]
 pub(super) fn check_private(metadata: &Metadata) -> io::Result<()> {
+    check_writers(metadata, false)
+}
+
+/// The same, but for the system's administrator, who installs programs too.
+pub(super) fn check_trusted(metadata: &Metadata) -> io::Result<()> {
+    check_writers(metadata, true)
+}
+
+#[cfg(unix)]
+fn check_writers(metadata: &Metadata, trusts_root: bool) -> io::Result<()> {
     use std::os::unix::fs::MetadataExt;
     // SAFETY: the call has no precondition.
-    if metadata.uid() != unsafe { libc::geteuid() } {
+    if metadata.uid() != unsafe { libc::geteuid() } && !(trusts_root && metadata.uid() == 0) {
         return Err(io::Error::other("it belongs to another user"));
     }
     match metadata.mode() & 0o022 {
@@ -87,7 +96,7 @@ pub(super) fn check_private(metadata: &Metadata) -> io::Result<()> {
 
 /// Windows keeps a user's own folders private by access lists, which we don't read.
 #[cfg(not(unix))]
-pub(super) fn check_private(_: &Metadata) -> io::Result<()> {
+fn check_writers(_: &Metadata, _: bool) -> io::Result<()> {
     Ok(())
 }
 
@@ -126,6 +135,16 @@ fn list(folder: &Path) -> io::Result<Vec<Stored>> {
         }
     }
     Ok(files)
+}
+
+/// The files of the entries, in a folder that can be trusted.
+pub(super) fn entry_paths(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    check_trusted(&fs::metadata(folder)?)?;
+    Ok(list(folder)?
+        .into_iter()
+        .map(|file| file.path)
+        .filter(|path| path.extension() == Some(ENTRY.as_ref()))
+        .collect())
 }
 
 /// Keeps the most recently used files that fit in `room` bytes, and removes the others.

@@ -1,5 +1,6 @@
-//! The kernel cache: loaded functions in each device's memory, and behind them binaries in one folder on disk.
+//! The kernel cache: loaded functions in each device's memory, and behind them binaries in bundles, and in one folder on disk.
 
+pub(crate) mod bundle;
 pub(crate) mod disk;
 mod entry;
 pub(crate) mod folder;

@@ -38,7 +38,8 @@ impl Context {
         let mut handle = Handle::default();
         // SAFETY: the pointer is to a local.
         unsafe { call!(driver, &name, cuDevicePrimaryCtxRetain(&mut handle, device)) }?;
-        let context = Self { driver, name, device, handle, first_stream: OnceLock::new(), has_other_streams: false.into() };
+        let context =
+            Self { driver, name, device, handle, first_stream: OnceLock::new(), has_other_streams: false.into() };
         let context = &*Box::leak(Box::new(context));
         let stream = Arc::new(Stream::new(context)?);
         context.first_stream.get_or_init(|| stream);

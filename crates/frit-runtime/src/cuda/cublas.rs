@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use frit_ir::{DType, MatrixProduct};
 
-use super::driver::Handle;
 use super::context::Context;
+use super::driver::Handle;
 use super::stream::Stream;
 use super::toolkit;
 use crate::backend::{Multiplier, Queue};
@@ -106,7 +106,12 @@ impl Multiplier for Cublas {
     }
 
     /// Its matrices are column-major, so it computes the transpose: the right factor times the left.
-    unsafe fn multiply(&self, queue: &dyn Queue, product: &MatrixProduct, [left, right, result]: [u64; 3]) -> Result<(), Error> {
+    unsafe fn multiply(
+        &self,
+        queue: &dyn Queue,
+        product: &MatrixProduct,
+        [left, right, result]: [u64; 3],
+    ) -> Result<(), Error> {
         let (singles, doubles) = ([1f32, 0.0], [1f64, 0.0]);
         let in_f32 = (COMPUTE_32F, singles.each_ref().map(|x| std::ptr::from_ref(x).cast()));
         let (ty, (compute, [one, zero])) = match product.dtype {

@@ -7,8 +7,8 @@ use std::sync::{Mutex, PoisonError};
 
 use frit_ir::{Basis, DType, Factorisation, Factors};
 
-use super::driver::{Handle, call};
 use super::context::Context;
+use super::driver::{Handle, call};
 use super::stream::Stream;
 use super::toolkit;
 use crate::backend::{Place, Queue, Solver};
@@ -133,7 +133,11 @@ impl Work<'_> {
         let Context { driver, name, .. } = self.library.context;
         let bytes = elements * self.job.dtype.size();
         // SAFETY: the caller's promise.
-        if bytes == 0 { Ok(()) } else { unsafe { call!(driver, name, cuMemcpyDtoDAsync_v2(to, from, bytes, self.stream.handle)) } }
+        if bytes == 0 {
+            Ok(())
+        } else {
+            unsafe { call!(driver, name, cuMemcpyDtoDAsync_v2(to, from, bytes, self.stream.handle)) }
+        }
     }
 
     /// Asks a routine for the sizes of its workspaces, and runs it.
@@ -266,7 +270,11 @@ impl Solver for Cusolver {
         let stream = Stream::of(&*queue);
         let entered = self.context.enter()?;
         // SAFETY: the stream is alive.
-        check(unsafe { (self.driver.cusolverDnSetStream)(handles[0], stream.handle) }, "cusolverDnSetStream", self.context)?;
+        check(
+            unsafe { (self.driver.cusolverDnSetStream)(handles[0], stream.handle) },
+            "cusolverDnSetStream",
+            self.context,
+        )?;
         drop(entered);
         let (size, area) = (job.dtype.size(), job.rows * job.columns);
         let [first, second, _] = job.blocks().map(|[rows, columns]| rows * columns);

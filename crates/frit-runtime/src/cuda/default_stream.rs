@@ -65,6 +65,10 @@ impl DefaultStream {
     /// Has the default stream's later work wait for ours, if it may touch our memory.
     #[inline]
     pub fn lead(&self, stream: &Stream) -> Result<(), Error> {
-        if self.open.load(Acquire) > 0 { order(stream.context, stream.handle, &self.ours, driver::STREAM_LEGACY) } else { Ok(()) }
+        if self.open.load(Acquire) > 0 {
+            order(stream.context, stream.handle, &self.ours, driver::STREAM_LEGACY)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::context::Context;
 use super::driver::{self, Handle, call};
 use super::module::{Image, assemble};
 use super::nvrtc::Nvrtc;
-use super::context::Context;
-use super::{Gpu, cubin, toolkit};
 use super::stream::Stream;
+use super::{Gpu, cubin, toolkit};
 use crate::Error;
 use crate::backend::Queue;
 use crate::buffer::{Arguments, pack};
@@ -23,8 +23,6 @@ use crate::foreign::{
 /// The same on every GPU that we support.
 const LARGEST: Geometry = Geometry { rank: 3, groups: [i32::MAX as u64, 65_535, 65_535], group_size: [1024, 1024, 64] };
 const WARP: u32 = 32;
-/// A function must ask for more local memory than this.
-const USUAL_LOCAL_BYTES: usize = 48 << 10;
 
 impl Toolchain for Gpu {
     fn takes(&self, language: Language) -> bool {
@@ -156,7 +154,13 @@ struct Kernel {
 }
 
 impl Launcher for Kernel {
-    unsafe fn launch(&self, queue: &dyn Queue, geometry: Geometry, _: &[Parameter], arguments: &[Argument]) -> Result<(), Error> {
+    unsafe fn launch(
+        &self,
+        queue: &dyn Queue,
+        geometry: Geometry,
+        _: &[Parameter],
+        arguments: &[Argument],
+    ) -> Result<(), Error> {
         let Context { driver, name, .. } = self.image.context;
         let stream = Stream::of(queue);
         let function = self.function;
@@ -173,7 +177,9 @@ impl Launcher for Kernel {
         let ([x, y, z], [width, height, depth]) = (geometry.groups.map(|count| count as c_uint), geometry.group_size);
         // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
         stream.submit(|| unsafe {
-            if local > 0 && self.own_local_bytes.next_multiple_of(16) + local > USUAL_LOCAL_BYTES {
+            if local > 0
+                && self.own_local_bytes.next_multiple_of(16) + local > frit_codegen::ptx::MOST_STATIC_LOCAL_BYTES
+            {
                 // Always the most, so that threads which launch together can't undo each other's request.
                 let most = (self.local_capacity - self.own_local_bytes) as c_int;
                 call!(driver, name, cuFuncSetAttribute(function, driver::FUNCTION_MAX_DYNAMIC_SHARED_BYTES, most))?;

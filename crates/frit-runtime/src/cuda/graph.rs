@@ -5,9 +5,9 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
+use super::context::Context;
 use super::driver::{Handle, KernelNode, call};
 use super::module::Module;
-use super::context::Context;
 use super::stream::Stream;
 use crate::{Error, Queued, backend};
 
@@ -29,7 +29,7 @@ fn describe<T>(launch: &Queued, borrow: impl FnOnce(&KernelNode) -> T) -> T {
         function: module.function,
         grid: [launch.groups, 1, 1],
         block: [module.group_size, 1, 1],
-        shared_bytes: 0,
+        shared_bytes: module.local_bytes,
         parameters: &mut parameter,
         extra: null_mut(),
     })

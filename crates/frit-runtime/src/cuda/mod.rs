@@ -24,12 +24,12 @@ use frit_ir::{Builder, Capabilities, DType, Verified};
 
 use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Graph, Missing, Multiplier, Queue};
 use crate::{Error, Queued};
+use context::Context;
 use cublas::Cublas;
 use cusolver::Cusolver;
 use driver::{Driver, Handle, Status, call};
 use module::Module;
 use stream::Stream;
-use context::Context;
 
 pub(crate) const FAMILY: Family = Family { name: "cuda", members, may_be_default: |_| true, chosen: || Ok(None), open };
 
@@ -176,6 +176,7 @@ impl Backend for Gpu {
 
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::gpu(self.multiprocessors);
+        capabilities.local_memory_bytes = self.most_local_bytes.max(ptx::MOST_STATIC_LOCAL_BYTES);
         capabilities.f64_slowdown = self.f64_slowdown;
         capabilities
     }
@@ -208,7 +209,8 @@ impl Backend for Gpu {
         let context = self.context;
         let _entered = context.enter()?;
         // SAFETY: the caller's promise.
-        let status = unsafe { (context.driver.cuMemHostRegister_v2)(address, bytes, driver::REGISTER_FOR_ALL_CONTEXTS) };
+        let status =
+            unsafe { (context.driver.cuMemHostRegister_v2)(address, bytes, driver::REGISTER_FOR_ALL_CONTEXTS) };
         // The driver may keep pinned pages from a forked child, whose arrays they hold too.
         #[cfg(target_os = "linux")]
         // SAFETY: this is the advice that the pages had before.

@@ -7,8 +7,8 @@ use std::ptr::null_mut;
 use frit_codegen::ptx;
 use frit_ir::Kernel;
 
-use super::driver::{self, Handle, call};
 use super::context::Context;
+use super::driver::{self, Handle, call};
 use super::stream::Stream;
 use crate::backend::{Executable, Queue};
 use crate::buffer::{Arguments, pack};
@@ -20,7 +20,8 @@ const LOG_BYTES: usize = 16 << 10;
 /// Has the driver compile PTX for the context's GPU. A failure comes with the compiler's log.
 pub(super) fn assemble(context: &Context, ptx: Vec<u8>) -> Result<Vec<u8>, String> {
     let mut log = vec![0; LOG_BYTES];
-    link(context, ptx, &mut log).map_err(|error| format!("{error}\n{}", crate::library::text_in(&log)).trim_end().into())
+    link(context, ptx, &mut log)
+        .map_err(|error| format!("{error}\n{}", crate::library::text_in(&log)).trim_end().into())
 }
 
 fn link(context: &Context, ptx: Vec<u8>, log: &mut [u8]) -> Result<Vec<u8>, Error> {
@@ -98,6 +99,8 @@ pub(super) struct Module {
     image: Image,
     pub function: Handle,
     pub group_size: u32,
+    /// The local memory that a launch adds.
+    pub local_bytes: u32,
     scalar_places: Vec<Range<usize>>,
 }
 
@@ -109,7 +112,20 @@ impl Module {
         // SAFETY: the caller's promise.
         let image = unsafe { Image::load(context, image) }?;
         let function = image.function(&ptx::entry_name(kernel))?;
-        Ok(Self { image, function, group_size: kernel.group_size, scalar_places: ptx::scalar_places(kernel) })
+        let local_bytes = ptx::dynamic_local_bytes(kernel) as u32;
+        if local_bytes > 0 {
+            let _entered = context.enter()?;
+            let attribute = driver::FUNCTION_MAX_DYNAMIC_SHARED_BYTES;
+            // SAFETY: the function is loaded.
+            unsafe { call!(context.driver, &context.name, cuFuncSetAttribute(function, attribute, local_bytes as _)) }?;
+        }
+        Ok(Self {
+            image,
+            function,
+            local_bytes,
+            group_size: kernel.group_size,
+            scalar_places: ptx::scalar_places(kernel),
+        })
     }
 
     /// The entry's one parameter.
@@ -127,10 +143,18 @@ impl Module {
 
 impl Executable for Module {
     fn limits(&self, _: Limits) -> Result<Limits, Error> {
-        self.image.limits(self.function)
+        let limits = self.image.limits(self.function)?;
+        Ok(Limits { local_memory_bytes: limits.local_memory_bytes + self.local_bytes as usize, ..limits })
     }
 
-    unsafe fn launch(&self, queue: &dyn Queue, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], _work: u64) -> Result<(), Error> {
+    unsafe fn launch(
+        &self,
+        queue: &dyn Queue,
+        groups: u32,
+        buffers: &[Binding<'_>],
+        scalars: &[u64],
+        _work: u64,
+    ) -> Result<(), Error> {
         let &Self { image: Image { context: Context { driver, name, .. }, .. }, function, group_size, .. } = self;
         let stream = Stream::of(queue);
         let mut arguments = self.arguments(buffers, scalars);
@@ -140,7 +164,19 @@ impl Executable for Module {
             call!(
                 driver,
                 name,
-                cuLaunchKernel(function, groups, 1, 1, group_size, 1, 1, 0, stream.handle, parameters, null_mut())
+                cuLaunchKernel(
+                    function,
+                    groups,
+                    1,
+                    1,
+                    group_size,
+                    1,
+                    1,
+                    self.local_bytes,
+                    stream.handle,
+                    parameters,
+                    null_mut()
+                )
             )
         })
     }

@@ -124,7 +124,8 @@ impl Stream {
     fn record(&self, entered: &Entered, is_timed: bool) -> Result<Event, Error> {
         let event = Event::new(self.context, entered, is_timed)?;
         // SAFETY: the event and the stream are valid.
-        unsafe { call!(self.context.driver, &self.context.name, cuEventRecord(event.handle, self.handle)) }.map(|()| event)
+        unsafe { call!(self.context.driver, &self.context.name, cuEventRecord(event.handle, self.handle)) }
+            .map(|()| event)
     }
 
     /// Lets this GPU reach another's memory by itself, where the two are joined so. Otherwise the driver's copy passes
@@ -178,7 +179,11 @@ impl Queue for Stream {
         self.connect(&self.context.enter()?, theirs);
         // SAFETY: the caller's promises.
         self.submit(|| unsafe {
-            call!(driver, name, cuMemcpyPeerAsync(to.address(), *handle, from.address(), theirs.handle, bytes, self.handle))
+            call!(
+                driver,
+                name,
+                cuMemcpyPeerAsync(to.address(), *handle, from.address(), theirs.handle, bytes, self.handle)
+            )
         })
     }
 
@@ -191,7 +196,9 @@ impl Queue for Stream {
     fn follow(&self, marker: &dyn Marker) -> Result<(), Error> {
         let _entered = self.context.enter()?;
         // SAFETY: the event and the stream are valid.
-        unsafe { call!(self.context.driver, &self.context.name, cuStreamWaitEvent(self.handle, Event::of(marker).handle, 0)) }
+        unsafe {
+            call!(self.context.driver, &self.context.name, cuStreamWaitEvent(self.handle, Event::of(marker).handle, 0))
+        }
     }
 
     fn synchronize(&self) -> Result<(), Error> {

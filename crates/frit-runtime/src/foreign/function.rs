@@ -57,7 +57,13 @@ pub(crate) trait Launcher: Send + Sync {
     /// # Safety
     ///
     /// As for [`ForeignFunction::launch`], which has checked the launch, and found at least one group in it.
-    unsafe fn launch(&self, queue: &dyn Queue, geometry: Geometry, parameters: &[Parameter], arguments: &[Argument]) -> Result<(), Error>;
+    unsafe fn launch(
+        &self,
+        queue: &dyn Queue,
+        geometry: Geometry,
+        parameters: &[Parameter],
+        arguments: &[Argument],
+    ) -> Result<(), Error>;
 }
 
 /// A function of a [`Source`](crate::Source), ready to launch on one device.
@@ -179,7 +185,9 @@ impl ForeignFunction {
         }
         self.device.count_launches(1);
         // SAFETY: the caller's promises, and the checks above.
-        let launch = |queue: &dyn Queue| unsafe { self.compiled.1.launcher.launch(queue, geometry, &self.parameters, arguments) };
+        let launch = |queue: &dyn Queue| unsafe {
+            self.compiled.1.launcher.launch(queue, geometry, &self.parameters, arguments)
+        };
         let uses = arguments.iter().filter_map(|argument| match argument {
             Argument::Buffer(binding) => Some((binding.buffer, Access::Write)),
             Argument::Constant(binding) => Some((binding.buffer, Access::Read)),

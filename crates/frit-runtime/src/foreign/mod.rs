@@ -76,7 +76,8 @@ impl Device {
     fn module(&self, source: &Source, names: &[&str]) -> Result<Arc<Module>, Error> {
         let refusal = |reason| Error::Compile { kernel: names.join(", "), device: self.name().into(), reason };
         let lack = |reason| Error::Refused { kernel: names.join(", "), device: self.name().into(), reason };
-        let Some(toolchain) = self.shared.backend.toolchain().filter(|toolchain| toolchain.takes(source.language)) else {
+        let Some(toolchain) = self.shared.backend.toolchain().filter(|toolchain| toolchain.takes(source.language))
+        else {
             return Err(lack(format!("it is {}, which needs {}", source.language, source.language.home())));
         };
         let unit = Unit::new(source, names).map_err(refusal)?;

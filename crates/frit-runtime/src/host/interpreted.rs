@@ -45,7 +45,14 @@ impl Target for Portable {
 struct Interpreted(Verified);
 
 impl Executable for Interpreted {
-    unsafe fn launch(&self, _: &dyn Queue, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error> {
+    unsafe fn launch(
+        &self,
+        _: &dyn Queue,
+        groups: u32,
+        buffers: &[Binding<'_>],
+        scalars: &[u64],
+        work: u64,
+    ) -> Result<(), Error> {
         workers::spread(groups as usize, work.saturating_mul(SLOWDOWN), &|groups| {
             frit_ir::interpret(&self.0, groups.start as u32..groups.end as u32, scalars, &mut Checked(buffers))
                 .map_err(|fault| Error::Fault { reason: fault.to_string() })

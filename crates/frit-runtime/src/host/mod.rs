@@ -178,5 +178,4 @@ impl Backend for Host {
     fn reaches(&self, _: u64) -> Option<bool> {
         Some(true)
     }
-
 }

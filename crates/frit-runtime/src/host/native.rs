@@ -169,7 +169,14 @@ impl Executable for Native {
         });
     }
 
-    unsafe fn launch(&self, _: &dyn Queue, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], work: u64) -> Result<(), Error> {
+    unsafe fn launch(
+        &self,
+        _: &dyn Queue,
+        groups: u32,
+        buffers: &[Binding<'_>],
+        scalars: &[u64],
+        work: u64,
+    ) -> Result<(), Error> {
         let mut arguments = Arguments::new();
         pack(&mut arguments, buffers, scalars);
         workers::spread(groups as usize, work, &|groups| {

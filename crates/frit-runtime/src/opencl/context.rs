@@ -20,11 +20,16 @@ pub(super) struct Context {
 
 impl Context {
     /// Opens a context and a queue that are never closed: that would have to happen at exit, when the driver may be gone.
-    pub(super) fn open(driver: &'static Driver, hardware: &'static Hardware, name: String) -> Result<&'static Self, Error> {
+    pub(super) fn open(
+        driver: &'static Driver,
+        hardware: &'static Hardware,
+        name: String,
+    ) -> Result<&'static Self, Error> {
         OWNER.check(&name)?;
         let properties = [driver::CONTEXT_PLATFORM, hardware.platform.0, 0];
         // SAFETY: the properties end with a zero, and the list has the one device that we say.
-        let handle = unsafe { create!(driver, &name, clCreateContext(properties.as_ptr(), 1, &hardware.device, 0, 0)) }?;
+        let handle =
+            unsafe { create!(driver, &name, clCreateContext(properties.as_ptr(), 1, &hardware.device, 0, 0)) }?;
         let context = &*Box::leak(Box::new(Self { driver, hardware, name, handle, first_queue: OnceLock::new() }));
         let queue = Arc::new(Commands::new(context)?);
         context.first_queue.get_or_init(|| queue);

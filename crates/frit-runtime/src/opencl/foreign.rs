@@ -7,9 +7,9 @@ use std::sync::{Mutex, PoisonError};
 use std::{fs, io};
 
 use super::OpenDevice;
+use super::context::Context;
 use super::driver::{self, Answer, Handle, call, create, query};
 use super::module::Program;
-use super::context::Context;
 use super::queue::Commands;
 use crate::backend::Queue;
 use crate::foreign::{
@@ -79,7 +79,8 @@ impl Toolchain for OpenDevice {
         let build = || unsafe { Program::from_binary(context, &binary.image, &options) };
         let program = on_compiler_thread(&context.name, build)?;
         // SAFETY: `query` passes a buffer of the length that it says.
-        let ask = |what| unsafe { query!(context.driver, &context.name, clGetDeviceInfo(context.hardware.device, what)) };
+        let ask =
+            |what| unsafe { query!(context.driver, &context.name, clGetDeviceInfo(context.hardware.device, what)) };
         let group_size = sides(&ask(driver::DEVICE_MAX_WORK_ITEM_SIZES)?);
         let local_capacity = ask(driver::DEVICE_LOCAL_MEM_SIZE)?.size();
         let device_group_size = ask(driver::DEVICE_MAX_WORK_GROUP_SIZE)?.number();
@@ -216,7 +217,13 @@ impl Kernel {
 }
 
 impl Launcher for Kernel {
-    unsafe fn launch(&self, queue: &dyn Queue, geometry: Geometry, parameters: &[Parameter], arguments: &[Argument]) -> Result<(), Error> {
+    unsafe fn launch(
+        &self,
+        queue: &dyn Queue,
+        geometry: Geometry,
+        parameters: &[Parameter],
+        arguments: &[Argument],
+    ) -> Result<(), Error> {
         let Context { driver, name, .. } = self.context.enter()?;
         let commands = Commands::of(queue);
         let group = geometry.group_size.map(|side| side as usize);
@@ -226,7 +233,9 @@ impl Launcher for Kernel {
             let (Parameter::Scalar(dtype) | Parameter::Buffer(dtype) | Parameter::Local(dtype)) = parameter;
             let (word, bytes) = match argument {
                 Argument::Scalar(bits) => (Some(bits), dtype.size()),
-                Argument::Buffer(binding) | Argument::Constant(binding) => (Some(binding.buffer.handle()), size_of::<Handle>()),
+                Argument::Buffer(binding) | Argument::Constant(binding) => {
+                    (Some(binding.buffer.handle()), size_of::<Handle>())
+                }
                 // OpenCL refuses local memory of no bytes.
                 Argument::Local(bytes) => (None, bytes.max(1)),
             };
@@ -238,7 +247,11 @@ impl Launcher for Kernel {
         let (rank, items, group) = (geometry.rank.min(3) as u32, items.as_ptr(), group.as_ptr());
         // SAFETY: both lists have three sizes, and the caller vouches for the accesses.
         unsafe {
-            call!(driver, name, clEnqueueNDRangeKernel(commands.handle, self.handle, rank, null(), items, group, 0, 0, 0))
+            call!(
+                driver,
+                name,
+                clEnqueueNDRangeKernel(commands.handle, self.handle, rank, null(), items, group, 0, 0, 0)
+            )
         }?;
         drop(launching);
         commands.start()

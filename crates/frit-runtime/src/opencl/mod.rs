@@ -21,11 +21,11 @@ use crate::Error;
 use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Queue};
 use crate::fork::PerProcess;
 use crate::library::Owner;
+use context::Context;
 use driver::{Driver, Handle, Status};
 use hardware::Hardware;
-use queue::Commands;
 use module::{Module, Program};
-use context::Context;
+use queue::Commands;
 
 pub(crate) const FAMILY: Family = Family { name: "opencl", members, may_be_default, chosen: || Ok(None), open };
 
@@ -76,7 +76,11 @@ struct OpenDevice {
 
 impl OpenDevice {
     fn open(driver: &'static Driver, hardware: &'static Hardware, name: String) -> Result<Box<dyn Backend>, Missing> {
-        Ok(Box::new(Self { context: Context::open(driver, hardware, name)?, filling: OnceLock::new(), just_built: PerProcess::new() }))
+        Ok(Box::new(Self {
+            context: Context::open(driver, hardware, name)?,
+            filling: OnceLock::new(),
+            just_built: PerProcess::new(),
+        }))
     }
 
     fn on_compiler_thread<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
@@ -125,8 +129,9 @@ impl Allocator for OpenDevice {
         for start in (0..bytes).step_by(MOST_FILL_BYTES) {
             let (zeros, len) = (ZEROS.as_ptr(), MOST_FILL_BYTES.min(bytes - start));
             // SAFETY: the range is in the buffer, and the driver copies the pattern.
-            status =
-                unsafe { (driver.clEnqueueFillBuffer)(commands.handle, handle, zeros, ZEROS.len(), start, len, 0, 0, 0) };
+            status = unsafe {
+                (driver.clEnqueueFillBuffer)(commands.handle, handle, zeros, ZEROS.len(), start, len, 0, 0, 0)
+            };
             if !succeeded(status, "clEnqueueFillBuffer")? {
                 return Ok(None);
             }
@@ -176,7 +181,8 @@ impl Backend for OpenDevice {
     fn compile(&self, kernel: &Verified) -> Result<Vec<u8>, String> {
         let source = self.listing(kernel)?;
         let built = self.on_compiler_thread(|| {
-            let program = Program::from_source(self.context, source.as_bytes(), &self.context.hardware.target.options())?;
+            let program =
+                Program::from_source(self.context, source.as_bytes(), &self.context.hardware.target.options())?;
             Ok((program.binary()?, program))
         });
         let (binary, program) = built.map_err(|error| error.to_string())?;
@@ -199,7 +205,6 @@ impl Backend for OpenDevice {
     fn toolchain(&self) -> Option<&dyn crate::foreign::Toolchain> {
         Some(self)
     }
-
 }
 
 #[cfg(test)]

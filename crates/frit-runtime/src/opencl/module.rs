@@ -7,8 +7,8 @@ use std::sync::{Mutex, PoisonError};
 use frit_codegen::opencl;
 use frit_ir::Kernel;
 
-use super::driver::{self, Handle, call, create, query};
 use super::context::Context;
+use super::driver::{self, Handle, call, create, query};
 use super::queue::Commands;
 use crate::backend::{Executable, Queue};
 use crate::{Binding, Error, Limits};
@@ -35,8 +35,9 @@ impl Program {
         let Context { driver, name, handle: its_context, hardware, .. } = context.enter()?;
         let (device, bytes, len) = (&hardware.device, binary.as_ptr(), binary.len());
         // SAFETY: there is one device and one binary, of this length, which the driver copies.
-        let handle =
-            unsafe { create!(driver, name, clCreateProgramWithBinary(*its_context, 1, device, &len, &bytes, null_mut())) }?;
+        let handle = unsafe {
+            create!(driver, name, clCreateProgramWithBinary(*its_context, 1, device, &len, &bytes, null_mut()))
+        }?;
         Self { context, handle }.build(options)
     }
 
@@ -125,7 +126,14 @@ impl Executable for Module {
         })
     }
 
-    unsafe fn launch(&self, queue: &dyn Queue, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], _work: u64) -> Result<(), Error> {
+    unsafe fn launch(
+        &self,
+        queue: &dyn Queue,
+        groups: u32,
+        buffers: &[Binding<'_>],
+        scalars: &[u64],
+        _work: u64,
+    ) -> Result<(), Error> {
         let Context { driver, name, .. } = self.program.context.enter()?;
         let commands = Commands::of(queue);
         let (items, group) = (self.group_size.saturating_mul(groups as usize), self.group_size);
@@ -137,7 +145,11 @@ impl Executable for Module {
                 self.set(2 * nth + 1, binding.offset as i64)?;
             }
             (2 * buffers.len()..).zip(scalars).try_for_each(|(index, &scalar)| self.set(index, scalar))?;
-            call!(driver, name, clEnqueueNDRangeKernel(commands.handle, self.kernel, 1, null(), &items, &group, 0, 0, 0))?;
+            call!(
+                driver,
+                name,
+                clEnqueueNDRangeKernel(commands.handle, self.kernel, 1, null(), &items, &group, 0, 0, 0)
+            )?;
         }
         drop(launching);
         commands.start()

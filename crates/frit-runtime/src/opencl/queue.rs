@@ -32,7 +32,13 @@ impl Event {
         let mut time = 0u64;
         let (len, into) = (size_of_val(&time), (&raw mut time).cast());
         // SAFETY: the event is alive, and the answer has this length.
-        unsafe { call!(driver, name, clGetEventProfilingInfo(self.handle, driver::PROFILING_END, len, into, std::ptr::null_mut())) }?;
+        unsafe {
+            call!(
+                driver,
+                name,
+                clGetEventProfilingInfo(self.handle, driver::PROFILING_END, len, into, std::ptr::null_mut())
+            )
+        }?;
         Ok(time)
     }
 }
@@ -70,8 +76,9 @@ impl Commands {
     pub(super) fn new(context: &'static Context) -> Result<Self, Error> {
         let Context { driver, name, hardware, .. } = context.enter()?;
         // SAFETY: the device is the context's.
-        let handle =
-            unsafe { create!(driver, name, clCreateCommandQueue(context.handle, hardware.device, driver::QUEUE_PROFILING)) }?;
+        let handle = unsafe {
+            create!(driver, name, clCreateCommandQueue(context.handle, hardware.device, driver::QUEUE_PROFILING))
+        }?;
         Ok(Self { context, handle })
     }
 
@@ -105,7 +112,13 @@ impl Queue for Commands {
         let Context { driver, name, .. } = self.context.enter()?;
         let (memory, from) = (Handle(to.handle as usize), with_exposed_provenance(from));
         // SAFETY: the caller's promises.
-        unsafe { call!(driver, name, clEnqueueWriteBuffer(self.handle, memory, driver::QUEUED, to.offset, bytes, from, 0, 0, 0)) }?;
+        unsafe {
+            call!(
+                driver,
+                name,
+                clEnqueueWriteBuffer(self.handle, memory, driver::QUEUED, to.offset, bytes, from, 0, 0, 0)
+            )
+        }?;
         self.start()
     }
 
@@ -113,7 +126,13 @@ impl Queue for Commands {
         let Context { driver, name, .. } = self.context.enter()?;
         let (memory, to) = (Handle(from.handle as usize), with_exposed_provenance_mut(to));
         // SAFETY: the caller's promises.
-        unsafe { call!(driver, name, clEnqueueReadBuffer(self.handle, memory, driver::QUEUED, from.offset, bytes, to, 0, 0, 0)) }?;
+        unsafe {
+            call!(
+                driver,
+                name,
+                clEnqueueReadBuffer(self.handle, memory, driver::QUEUED, from.offset, bytes, to, 0, 0, 0)
+            )
+        }?;
         self.start()
     }
 

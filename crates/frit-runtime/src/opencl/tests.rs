@@ -2,7 +2,7 @@
 
 use frit_ir::{Builder, DType, Type, Verified};
 
-use super::{Program, Context, installation};
+use super::{Context, Program, installation};
 use crate::{Binding, Device, testing};
 
 fn device() -> Option<&'static Device> {
@@ -14,7 +14,8 @@ fn a_failed_build_gives_the_driver_s_log() {
     if device().is_some() {
         let (driver, devices) = installation().unwrap();
         let context = Context::open(driver, &devices[0], "opencl:0".into()).unwrap();
-        let message = Program::from_source(context, b"__kernel void f() { abacus = 1; }", "").err().unwrap().to_string();
+        let message =
+            Program::from_source(context, b"__kernel void f() { abacus = 1; }", "").err().unwrap().to_string();
         assert!(message.contains("clBuildProgram") && message.contains("abacus"), "{message}");
     }
 }
@@ -36,7 +37,8 @@ fn a_binary_runs_without_its_source_and_a_bad_one_is_refused() {
         let (mut buffer, mut bytes) = (device.allocate(size as usize).unwrap(), vec![0; size as usize]);
         buffer.write(0, &bytes).unwrap();
         // SAFETY: there is an element for each work-item.
-        unsafe { executable.launch(&*device.open_queue().queue, 1, &[Binding { buffer: &buffer, offset: 0 }], &[], 0) }.unwrap();
+        unsafe { executable.launch(&*device.open_queue().queue, 1, &[Binding { buffer: &buffer, offset: 0 }], &[], 0) }
+            .unwrap();
         buffer.read(0, &mut bytes).unwrap();
         assert_eq!(bytes, vec![7; size as usize]);
     }

@@ -175,7 +175,14 @@ impl Queue for Line {
 struct Kernel(Arc<dyn Executable>);
 
 impl Executable for Kernel {
-    unsafe fn launch(&self, queue: &dyn Queue, groups: u32, buffers: &[Binding<'_>], scalars: &[u64], _: u64) -> Result<(), Error> {
+    unsafe fn launch(
+        &self,
+        queue: &dyn Queue,
+        groups: u32,
+        buffers: &[Binding<'_>],
+        scalars: &[u64],
+        _: u64,
+    ) -> Result<(), Error> {
         let Line(queue) = (queue as &dyn Any).downcast_ref().expect("the queue is this device's");
         let mut arguments = Arguments::new();
         pack(&mut arguments, buffers, scalars);
@@ -206,7 +213,11 @@ pub(crate) fn open(name: &str) -> Result<Box<dyn Backend>, Missing> {
     if best == "portable" {
         return Err(Missing::Absent("this CPU has no code generator".into()));
     }
-    Ok(Box::new(Delayed { host: (host::FAMILY.open)(&best)?, first: Line::open(), compute_units: if name.ends_with("large") { 132 } else { 4 } }))
+    Ok(Box::new(Delayed {
+        host: (host::FAMILY.open)(&best)?,
+        first: Line::open(),
+        compute_units: if name.ends_with("large") { 132 } else { 4 },
+    }))
 }
 
 impl Allocator for Delayed {

@@ -96,7 +96,14 @@ pub fn compiles_slowly(name: &str) -> bool {
 /// The dialect of C that a device can compile, if any. A CUDA device without NVRTC [skips](skip) `nvrtc`.
 pub fn c_dialect(device: &Device) -> Option<Language> {
     let language = [Language::CudaCpp, Language::OpenClC].into_iter().find(|&language| device.takes(language))?;
-    device.shared.backend.toolchain()?.version(language).inspect_err(|reason| skip("nvrtc", reason)).ok().map(|_| language)
+    device
+        .shared
+        .backend
+        .toolchain()?
+        .version(language)
+        .inspect_err(|reason| skip("nvrtc", reason))
+        .ok()
+        .map(|_| language)
 }
 
 /// Says, once in each process, that the tests of `what` can't run here. Plain `cargo test` shows it.

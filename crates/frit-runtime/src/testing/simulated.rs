@@ -141,5 +141,4 @@ impl Backend for Simulated {
     fn reaches(&self, address: u64) -> Option<bool> {
         self.inner.reaches(address)
     }
-
 }

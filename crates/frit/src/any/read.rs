@@ -13,7 +13,9 @@ impl AnyArray {
         let node = self.node()?;
         let (buffer, first) = node.queue.evaluator().storage(node)?;
         node.queue.wait_interruptibly()?;
-        let read = |bytes: &mut [u8]| node.queue.device.read(&buffer, (first + position) * size_of::<T>(), bytes).map_err(Error::of_device);
+        let read = |bytes: &mut [u8]| {
+            node.queue.device.read(&buffer, (first + position) * size_of::<T>(), bytes).map_err(Error::of_device)
+        };
         crate::embedding::allow_threads(!node.queue.is_host, || T::fill(elements, read))
     }
 

@@ -36,8 +36,9 @@ fn arranged(node: &Arc<Node>, axis: isize, sort: Routine, ranks: Option<&[isize]
     let mut operands = Source::Node(rows).alone();
     if let Some(ranks) = ranks.filter(|ranks| !ranks.is_empty() && node.queue.device.capabilities().has_sort_library) {
         let ranks: Vec<i64> = ranks.iter().map(|rank| rank.rem_euclid(len) as i64).collect();
-        operands
-            .push(Source::Node(Array::from_slice(&ranks, ranks.len(), &Device::at(node.queue)).as_any().node()?.clone()));
+        operands.push(Source::Node(
+            Array::from_slice(&ranks, ranks.len(), &Device::at(node.queue)).as_any().node()?.clone(),
+        ));
     }
     moved(&Node::pending(node.queue, dtype, shape, Op::Routine(sort), operands)?, last, axis, call)
 }

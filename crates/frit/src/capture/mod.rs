@@ -91,7 +91,8 @@ impl Nodes {
         state.take_apart(&mut parts);
         let mut all: Vec<Arc<Node>> = parts.arrays.into_iter().map(AnyArray::into_node).collect::<Result<_>>()?;
         if let Some((first, others)) = all.split_first_mut() {
-            for node in others.iter_mut().filter(|node| first.is_beside(node) && !node.is_traced() && !node.is_shared()) {
+            for node in others.iter_mut().filter(|node| first.is_beside(node) && !node.is_traced() && !node.is_shared())
+            {
                 *node = node.on(first.queue)?;
             }
         }

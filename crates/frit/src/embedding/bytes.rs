@@ -39,7 +39,8 @@ pub fn read_bytes(array: &AnyArray, bytes: &mut [u8]) -> Result<()> {
     let (buffer, first) = node.queue.evaluator().storage(node)?;
     node.queue.wait_interruptibly()?;
     let is_long = bytes.len() >= LONG_COPY_BYTES || !node.queue.is_host;
-    allow_threads(is_long, || node.queue.device.read(&buffer, first * node.dtype.size(), bytes)).map_err(Error::of_device)
+    allow_threads(is_long, || node.queue.device.read(&buffer, first * node.dtype.size(), bytes))
+        .map_err(Error::of_device)
 }
 
 /// Whether a node is in the host's memory, or is to be evaluated when one element is asked for, since others tend to

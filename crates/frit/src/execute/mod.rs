@@ -67,7 +67,11 @@ impl Compiled {
             }
             Ok(functions)
         };
-        if later.is_empty() { in_order() } else { allow_threads(true, || compile_meanwhile(&later, device, crate::threads().unwrap_or(1), in_order)) }
+        if later.is_empty() {
+            in_order()
+        } else {
+            allow_threads(true, || compile_meanwhile(&later, device, crate::threads().unwrap_or(1), in_order))
+        }
     }
 }
 

@@ -57,7 +57,7 @@ pub(super) fn shifted(padded: &AnyArray, sizes: &[usize], tap: &[usize]) -> AnyA
         let mut window = frit_fusion::Window::whole(&node.shape);
         for (axis, (size, &start)) in (node.shape.len() - sizes.len()..).zip(sizes.iter().zip(tap)) {
             window.start[axis] = start;
-            window.axes[axis].extent -= size - 1;
+            window.axes[axis] = frit_fusion::WindowAxis::new(node.shape[axis] + 1 - size, axis, 1);
         }
         crate::any::view(node, window, Call::new("filter"))
     }))

@@ -33,7 +33,11 @@ impl Away {
     }
 
     /// Waits for the value to be on the host.
-    fn receive(&self, host: &'static Device, may_stop: Option<fn() -> bool>) -> Result<Arc<Buffer>, frit_runtime::Error> {
+    fn receive(
+        &self,
+        host: &'static Device,
+        may_stop: Option<fn() -> bool>,
+    ) -> Result<Arc<Buffer>, frit_runtime::Error> {
         if let Some(is_signalled) = may_stop.filter(|_| lock(&self.on_host).is_none()) {
             Interruption::new(is_signalled).wait_for(self.device)?;
         }
@@ -41,7 +45,8 @@ impl Away {
         let mut on_host = lock(&self.on_host);
         let (buffer, arrival) = on_host.as_mut().expect("it has been sent");
         if let Some(event) = arrival {
-            may_stop.map_or_else(|| event.wait(), |is_signalled| Interruption::new(is_signalled).wait_for_event(event))?;
+            may_stop
+                .map_or_else(|| event.wait(), |is_signalled| Interruption::new(is_signalled).wait_for_event(event))?;
             self.device.end_copy(buffer);
             *arrival = None;
         }

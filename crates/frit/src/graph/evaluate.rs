@@ -100,7 +100,12 @@ impl Evaluator {
     }
 
     /// The same, after bringing its parameters to the target.
-    pub(super) fn record_whole(&mut self, roots: &[&Arc<Node>], keep_held: bool, written: Option<&Arc<Node>>) -> Result<()> {
+    pub(super) fn record_whole(
+        &mut self,
+        roots: &[&Arc<Node>],
+        keep_held: bool,
+        written: Option<&Arc<Node>>,
+    ) -> Result<()> {
         loop {
             self.record(roots, keep_held, written)?;
             let missing = std::mem::take(&mut self.recording.missing);
@@ -149,7 +154,8 @@ impl Evaluator {
     ) -> T {
         let Target { device, ref mut compiler, side } = self.target;
         // An automatic device doesn't wait for a GPU's library to load.
-        let library = |dtype| (side == Side::Host).then(|| device.library(dtype).expect("a product's node asked first"))?;
+        let library =
+            |dtype| (side == Side::Host).then(|| device.library(dtype).expect("a product's node asked first"))?;
         let before = compiler.plans();
         let compile = || Ok(compile(compiler, &mut self.recording, &library));
         let compiled = device.traced(Activity::Plan, || ("plan".into(), 0), compile).expect("planning can't fail");
@@ -266,7 +272,12 @@ impl Evaluator {
                     this.recording.record(&this.states, roots, true, None, side);
                     this.compile()
                 };
-                tell(Run { device: this.target.device, compiled, binding: this.recording.frame.binding.clone(), choice });
+                tell(Run {
+                    device: this.target.device,
+                    compiled,
+                    binding: this.recording.frame.binding.clone(),
+                    choice,
+                });
             });
         }
         self.recording.clear();

@@ -228,7 +228,8 @@ impl Node {
             return Self::ready(queue, dtype, shape, &[]).map(|empty| empty.with_deferred(deferred));
         }
         let is_elsewhere = |operand: &Source| operand.node().is_some_and(|node| !std::ptr::eq(node.queue, queue));
-        let operands = if operands.iter().any(is_elsewhere) { super::transfer::gather(queue, operands)? } else { operands };
+        let operands =
+            if operands.iter().any(is_elsewhere) { super::transfer::gather(queue, operands)? } else { operands };
         let viewed = match (&op, operands.first().and_then(Source::node)) {
             (Op::View(_), Some(base)) if shape.iter().product::<usize>() <= base.size() / SMALL_VIEW_RATIO => {
                 Some(base.clone())

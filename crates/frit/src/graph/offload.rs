@@ -73,7 +73,8 @@ impl Evaluator {
             queue.used_gpu.get_or_init(|| device);
             offload.ledger.gpu = device.capabilities().clone();
             offload.ledger.has_moved = true;
-            offload.other = Some(Target { device, compiler: Compiler::new(device.capabilities().clone()), side: Side::Gpu });
+            offload.other =
+                Some(Target { device, compiler: Compiler::new(device.capabilities().clone()), side: Side::Gpu });
         }
         gpu
     }
@@ -114,7 +115,12 @@ impl Evaluator {
     }
 
     /// Lends the ledger, and the recording as a job.
-    fn with_job<T>(&mut self, compiled: &Compiled, wanted: &[&Arc<Node>], work: impl FnOnce(&mut Ledger, &Job) -> T) -> T {
+    fn with_job<T>(
+        &mut self,
+        compiled: &Compiled,
+        wanted: &[&Arc<Node>],
+        work: impl FnOnce(&mut Ledger, &Job) -> T,
+    ) -> T {
         let Self { states, recording, target, offload, .. } = self;
         let ledger = &mut offload.as_mut().expect("the queue is automatic").ledger;
         let sides: [&Capabilities; 2] = [target.device.capabilities(), &ledger.gpu];
@@ -153,7 +159,9 @@ impl Evaluator {
             let mut chosen = self.with_job(&compiled, wanted, |ledger, job| ledger.choose(job));
             if chosen.side() == Side::Gpu && !self.offload().ledger.has_moved {
                 // The real GPU may be slower than the one that was reckoned with.
-                let prefers_host = |ledger: &mut Ledger, job: &Job| Some(ledger.choose(job)).filter(|again| !matches!(again, Choice::NotYet(_)));
+                let prefers_host = |ledger: &mut Ledger, job: &Job| {
+                    Some(ledger.choose(job)).filter(|again| !matches!(again, Choice::NotYet(_)))
+                };
                 chosen = match self.use_gpu(queue) {
                     Some(_) => self.with_job(&compiled, wanted, prefers_host).unwrap_or(chosen),
                     None => Choice::NoGpu,
@@ -200,7 +208,10 @@ impl Evaluator {
 
     /// Notes in the trace when the side or the reason changes.
     fn tell(&mut self, choice: Choice) -> Result<()> {
-        if !frit_runtime::is_profiling() || choice == Choice::Small || self.offload().told.replace(choice).is_some_and(|told| told.is_like(choice)) {
+        if !frit_runtime::is_profiling()
+            || choice == Choice::Small
+            || self.offload().told.replace(choice).is_some_and(|told| told.is_like(choice))
+        {
             return Ok(());
         }
         self.target.device.traced(Activity::Placement, || (choice.to_string(), 0), || Ok(())).map_err(Error::of_device)

@@ -9,6 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use frit_runtime::Device;
 use qcell::{QCellOwner, QCellOwnerID};
 
+use super::offload::Offload;
 use super::{Evaluator, budget, loans, lock};
 use crate::placement::Background;
 use crate::{Error, Result};
@@ -58,7 +59,11 @@ pub(crate) fn drain_devices() {
 }
 
 impl Queue {
-    fn new(device: &'static Device, first: Option<&'static Self>, automatic: Option<&'static Background>) -> &'static Self {
+    fn new(
+        device: &'static Device,
+        first: Option<&'static Self>,
+        automatic: Option<&'static Background>,
+    ) -> &'static Self {
         frit_runtime::set_lines(crate::lines::of_event);
         let owner = QCellOwner::new();
         Box::leak(Box::new(Self {
@@ -79,7 +84,8 @@ impl Queue {
     /// The first queue of a device, or of the automatic device with this name that has it for its host.
     pub fn of(device: &'static Device, automatic: Option<&str>) -> &'static Self {
         let mut queues = lock(&QUEUES);
-        let is_it = |queue: &&Self| std::ptr::eq(queue.device, device) && queue.automatic.map(|own| &*own.name) == automatic;
+        let is_it =
+            |queue: &&Self| std::ptr::eq(queue.device, device) && queue.automatic.map(|own| &*own.name) == automatic;
         queues.iter().map(|&(queue, _)| queue).find(is_it).unwrap_or_else(|| {
             let background = automatic.map(|name| &*Box::leak(Box::new(Background::new(name.into()))));
             let queue = Self::new(device, None, background);
@@ -113,12 +119,15 @@ impl Queue {
         let mut queues = lock(&QUEUES);
         let is_sibling = |queue: &'static Self| std::ptr::eq(queue.first(), first);
         let has_stream = |queue: &Self| stream.is_some() && queue.device.cuda_stream() == stream;
-        if let Some(&(queue, _)) = queues.iter().find(|&&(queue, is_open)| is_open && is_sibling(queue) && has_stream(queue)) {
+        if let Some(&(queue, _)) =
+            queues.iter().find(|&&(queue, is_open)| is_open && is_sibling(queue) && has_stream(queue))
+        {
             queue.hold();
             return Ok(queue);
         }
         // SAFETY: the caller's promise.
-        let device = stream.map_or_else(|| first.device.new_queue(), |stream| unsafe { first.device.on_cuda_stream(stream) });
+        let device =
+            stream.map_or_else(|| first.device.new_queue(), |stream| unsafe { first.device.on_cuda_stream(stream) });
         let device = device.map_err(Error::of_device)?;
         let known = queues.iter().position(|&(queue, _)| is_sibling(queue) && std::ptr::eq(queue.device, device));
         let place = known.unwrap_or_else(|| {
@@ -126,8 +135,13 @@ impl Queue {
             queues.len() - 1
         });
         queues[place].1 = true;
-        queues[place].0.hold();
-        Ok(queues[place].0)
+        let queue = queues[place].0;
+        queue.hold();
+        drop(queues);
+        if let Some(background) = queue.automatic {
+            queue.evaluator().offload = Some(Box::new(Offload::new(background)));
+        }
+        Ok(queue)
     }
 
     /// Keeps the queue open, as a node does.
@@ -155,7 +169,8 @@ impl Queue {
     #[cold]
     fn close(&'static self) {
         let mut queues = lock(&QUEUES);
-        let (_, is_open) = queues.iter_mut().find(|(queue, _)| std::ptr::eq(*queue, self)).expect("every queue is listed");
+        let (_, is_open) =
+            queues.iter_mut().find(|(queue, _)| std::ptr::eq(*queue, self)).expect("every queue is listed");
         // Another thread may have opened the same stream again.
         if self.budget.nodes() == 0 && std::mem::take(is_open) {
             drop(queues);

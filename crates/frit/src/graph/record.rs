@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 
 use super::backlog::nanoseconds_of;
 use super::budget::LEAST_WATCHED_BYTES;
-use super::offload;
 use super::keep::{self, Fate};
 use super::node::{Node, Op, Source, State};
+use super::offload;
 use super::walk::{LEAST_SORTED_BYTES, States, USUAL_NODES, Visit, place, sort_by_age};
 use crate::execute::Frame;
 use crate::placement::Side;
@@ -65,7 +65,14 @@ impl Recording {
     }
 
     /// Records the evaluation of `roots`. It may consume `written`, though that lives on.
-    pub fn record(&mut self, states: &States, roots: &[&Arc<Node>], keep_held: bool, written: Option<&Arc<Node>>, side: Side) {
+    pub fn record(
+        &mut self,
+        states: &States,
+        roots: &[&Arc<Node>],
+        keep_held: bool,
+        written: Option<&Arc<Node>>,
+        side: Side,
+    ) {
         self.is_for_gpu = side == Side::Gpu;
         let mut visits = states.walk(roots);
         // Small views that the program holds are stored too, so that their base can be overwritten.
@@ -92,13 +99,21 @@ impl Recording {
                 _ if visit.references == 0 => ValueId::new(0),
                 State::Ready(buffer) if side == Side::Host => {
                     let is_written = written.is_some_and(|written| Arc::ptr_eq(written, visit.node));
-                    self.parameter(visit.node, buffer, if is_written { Access::Consume } else { access(visit, Arc::strong_count(buffer)) })
+                    self.parameter(
+                        visit.node,
+                        buffer,
+                        if is_written { Access::Consume } else { access(visit, Arc::strong_count(buffer)) },
+                    )
                 }
                 _ => match states.buffer_on(side, visit.node) {
                     Some(buffer) => self.parameter(visit.node, &buffer, access(visit, Arc::strong_count(&buffer) - 1)),
                     None => {
                         self.missing.push(visit.node.clone());
-                        self.tape.parameter(visit.node.dtype, &visit.node.shape, Parameter { access: access(visit, 1), misalignment: 0 })
+                        self.tape.parameter(
+                            visit.node.dtype,
+                            &visit.node.shape,
+                            Parameter { access: access(visit, 1), misalignment: 0 },
+                        )
                     }
                 },
             };
@@ -115,7 +130,8 @@ impl Recording {
 
     fn note_for_placement(&mut self, visits: &[Visit]) {
         self.has_large = visits.iter().any(|visit| visit.node.bytes() >= LEAST_WATCHED_BYTES);
-        self.has_transform = visits.iter().any(|visit| matches!(visit.op(), Some(Op::Routine(Routine::Fourier { .. }))));
+        self.has_transform =
+            visits.iter().any(|visit| matches!(visit.op(), Some(Op::Routine(Routine::Fourier { .. }))));
         self.host_only = visits.iter().find_map(|visit| offload::obstacle(visit.node, visit.op()?, visit.operands()));
         let inputs = visits.iter().filter(|visit| visit.op().is_none() && visit.references > 0);
         self.inputs.extend(inputs.map(|visit| visit.node.clone()));

@@ -98,7 +98,8 @@ impl EvaluatorGuard<'_> {
         }
         self.evaluate(&outside.iter().collect::<Vec<_>>())?;
         let is_away = |visit: &Visit| matches!(visit.state, State::Away(_));
-        let away: Vec<_> = self.states.walk(&roots).into_iter().filter(is_away).map(|visit| visit.node.clone()).collect();
+        let away: Vec<_> =
+            self.states.walk(&roots).into_iter().filter(is_away).map(|visit| visit.node.clone()).collect();
         self.evaluate(&away.iter().collect::<Vec<_>>())?;
         Ok(self.record_regions(placeholders, regions, &roots))
     }
@@ -150,7 +151,10 @@ impl Evaluator {
         let mut constants = Vec::new();
         for visit in self.states.walk(&[result]) {
             match visit.op() {
-                None if self.states.is_ready(visit.node) && visit.node.has_no_deferred_error() && !visit.node.may_be_shared() => {
+                None if self.states.is_ready(visit.node)
+                    && visit.node.has_no_deferred_error()
+                    && !visit.node.may_be_shared() =>
+                {
                     constants.push(visit.node.clone())
                 }
                 Some(Op::Placeholder(_)) if placeholders.iter().any(|own| Arc::ptr_eq(own, visit.node)) => {}

@@ -58,7 +58,9 @@ impl Node {
         let own = self.queue;
         let has_memory = |queue: &Queue, device: &Device| queue.device.is_same_device(device);
         // Asking for an automatic device's GPU starts the driver, which the other queue shows to have been done.
-        let is_gpu_of = |automatic: &Queue, other: &Queue| !other.is_host && automatic.gpu().is_some_and(|gpu| has_memory(other, gpu));
+        let is_gpu_of = |automatic: &Queue, other: &Queue| {
+            !other.is_host && automatic.gpu().is_some_and(|gpu| has_memory(other, gpu))
+        };
         let side = if is_gpu_of(own, queue) { Side::Gpu } else { Side::Host };
         let goes_away = is_gpu_of(queue, own);
         let keeps_buffer = side == Side::Gpu || goes_away || has_memory(own, queue.device);

@@ -32,7 +32,8 @@ impl Evaluator {
     ) {
         let frame = std::mem::take(&mut self.recording.frame);
         let results = self.recording.outputs.iter().map(Arc::downgrade).collect();
-        let run = Arc::new(Mutex::new(Unfinished { compiled, side: self.target.side, frame, results, checks, deferrals }));
+        let run =
+            Arc::new(Mutex::new(Unfinished { compiled, side: self.target.side, frame, results, checks, deferrals }));
         for node in &self.recording.outputs {
             self.states.set_pending(node, Op::Unfinished(run.clone()));
         }

@@ -8,6 +8,8 @@ use foldhash::HashMap;
 pub use frit_lang::syntax::{Callee, Constant, Definition, Kind, Node, Pattern};
 
 pub use super::map::map;
+pub use super::shown::Shown;
+pub use super::structs::{Declared, Given, flattened};
 use super::{Argument, Atomic, AtomicElement, Def, Fold, Parameter, ParameterKind, Scalar, View};
 use crate::element::sealed::Element as _;
 use crate::graph::lock;
@@ -31,11 +33,16 @@ pub fn kernel<F: FnOnce() -> Kernel + 'static>(describe: F) -> Def {
     Def(interned::<F, _>(describe))
 }
 
+pub fn declared(definition: Definition, parameters: Vec<Declared>) -> Kernel {
+    let (definition, parameters) = super::structs::with_flat_parameters(definition, parameters);
+    Kernel::new(definition, parameters)
+}
+
 pub fn func(define: fn() -> Definition) -> Callee {
     Callee::Func(define, OnceLock::new())
 }
 
-pub fn pass<'a>(argument: impl Argument + 'a) -> Passed<'a> {
+pub fn pass<'a>(argument: impl Argument + 'a) -> Given<'a> {
     argument.passed()
 }
 
@@ -50,10 +57,13 @@ pub fn instance_name(name: &str, generics: &[&dyn Display]) -> String {
 
 #[diagnostic::on_unimplemented(
     message = "a kernel can't use a value of the type `{Self}` from outside it",
-    label = "write a `const` that is a number, a `bool`, or a tuple or an array of those"
+    label = "write a `const` that is a number, a `bool`, a `#[derive(frit::Struct)]`, or a tuple or an array of those"
 )]
 pub trait KernelConstant {
     fn constant(&self) -> Constant;
+
+    /// Some value of the type.
+    fn model() -> Constant;
 }
 
 #[diagnostic::do_not_recommend]
@@ -62,6 +72,10 @@ impl<T: Scalar> KernelConstant for T {
         let scalar = self.cast::<T::Stored>().scalar();
         Constant::Scalar(scalar.dtype, scalar.bits)
     }
+
+    fn model() -> Constant {
+        Constant::Scalar(dtype::<T>(), 0)
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -69,12 +83,20 @@ impl KernelConstant for Fold {
     fn constant(&self) -> Constant {
         (*self as u32).constant()
     }
+
+    fn model() -> Constant {
+        u32::model()
+    }
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: KernelConstant, const N: usize> KernelConstant for [T; N] {
     fn constant(&self) -> Constant {
         Constant::List(self.iter().map(T::constant).collect())
+    }
+
+    fn model() -> Constant {
+        Constant::List(vec![T::model(); N])
     }
 }
 
@@ -86,6 +108,10 @@ macro_rules! tuple_constants {
                 let ($($item,)+) = self;
                 Constant::List(vec![$($item.constant()),+])
             }
+
+            fn model() -> Constant {
+                Constant::List(vec![$($ty::model()),+])
+            }
         }
     )*};
 }
@@ -94,19 +120,19 @@ tuple_constants!((A a) (A a, B b) (A a, B b, C c) (A a, B b, C c, D d) (A a, B b
 
 #[diagnostic::on_unimplemented(
     message = "a kernel can't take `{Self}`",
-    label = "write a number, a `bool`, `&[T]`, `&mut [T]`, `&View<T, N>` or `&mut View<T, N>`",
+    label = "write a number, a `bool`, a `#[derive(frit::Struct)]`, `&[T]`, `&mut [T]`, `&View<T, N>` or `&mut View<T, N>`",
     note = "`T` is an array's element, such as `f32` or `u64`, or behind `&` an `Atomic` of one"
 )]
 pub trait KernelParameter {
-    fn parameter(name: &str) -> Parameter;
+    fn parameter(name: &str) -> Declared;
 }
 
 macro_rules! parameters {
     ($([$($generics:tt)*] $ty:ty: $kind:expr, $writable:expr;)*) => {$(
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> KernelParameter for $ty {
-            fn parameter(name: &str) -> Parameter {
-                Parameter::new(name, dtype::<T>(), $kind, $writable)
+            fn parameter(name: &str) -> Declared {
+                Declared::Plain(Parameter::new(name, dtype::<T>(), $kind, $writable))
             }
         }
     )*};

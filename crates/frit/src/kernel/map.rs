@@ -8,13 +8,17 @@ use frit_lang::Definition;
 
 use super::Scalar;
 use super::expansion::{Passed, dtype, interned};
+use super::structs::{Given, flattened, gathering};
 use crate::any::elementwise::{common_shape, spread};
 use crate::error::{Call, refuse};
 use crate::graph::{Node, Op, Operands, Queue, Source};
 use crate::{AnyArray, Array, DType, Error, Result, shape};
 
-/// What a `#[func]` can return to `map`: a scalar, or tuples and arrays of scalars. Each becomes an [`Array`].
-#[diagnostic::on_unimplemented(message = "a func can't return `{Self}`: return numbers, or tuples and arrays of them")]
+/// What a `#[func]` can return to `map`: a scalar, or tuples and arrays of scalars. Each becomes an [`Array`]. A
+/// [struct](crate::Struct) becomes a tuple, with its fields in their order.
+#[diagnostic::on_unimplemented(
+    message = "a func can't return `{Self}`: return numbers, tuples and arrays of them, or a `#[derive(frit::Struct)]`"
+)]
 pub trait Mapped {
     /// The same structure, of arrays.
     type Arrays;
@@ -119,11 +123,17 @@ impl ScalarFunction for Func {
 
 #[track_caller]
 #[doc(hidden)]
-pub fn map<M: Mapped, F: FnOnce() -> Definition + 'static>(define: F, arguments: &[Passed<'_>]) -> M::Arrays {
+pub fn map<M: Mapped, F: FnOnce() -> Definition + 'static, const N: usize>(
+    define: F,
+    arguments: [Given<'_>; N],
+) -> M::Arrays {
+    let models =
+        arguments.each_ref().map(|given| if let Given::Struct(value) = given { Some(value.clone()) } else { None });
+    let arguments = &flattened(arguments);
     let call = Call::new("map");
     let prepared = operands(arguments, call).and_then(|applied| {
         let parameters = || arguments.iter().filter_map(|argument| argument.dtype().ok()).collect();
-        match interned::<F, _>(|| Func::new(define(), parameters())) {
+        match interned::<F, _>(|| Func::new(gathering(define(), &models), parameters())) {
             Ok(func) => Ok((func, applied)),
             Err(reason) => refuse!(call, Kernel, "{reason}"),
         }

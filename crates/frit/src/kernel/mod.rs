@@ -18,6 +18,8 @@ mod halves;
 pub(crate) mod map;
 mod memory;
 pub(crate) mod scalar;
+mod shown;
+pub(crate) mod structs;
 
 pub use builtins::*;
 pub use frit_lang::syntax::{Fold, Parameter, ParameterKind};

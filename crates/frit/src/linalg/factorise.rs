@@ -132,7 +132,8 @@ impl<'a> Stack<'a> {
     fn of_nothing(&self, job: &Factorisation) -> Result<Blocks> {
         let node = self.array.node()?;
         let [first, second, [len, _]] = job.blocks();
-        let list = counting(self.dtype.real(), len, &Device::at(node.queue), self.call).broadcast_to(self.shape_of(&[len]));
+        let list =
+            counting(self.dtype.real(), len, &Device::at(node.queue), self.call).broadcast_to(self.shape_of(&[len]));
         let first = AnyArray::new(also_made_from(self.eye(first)?.into_node()?, [node]));
         let status = AnyArray::zeros(self.batch, DType::Bool, &Device::at(node.queue));
         Ok(Blocks { first, second: self.eye(second)?, list, status })

@@ -110,9 +110,13 @@ impl Background {
             }
             drop(work);
             if let Some((gpu, compiler)) = gpu.zip(compiler.as_mut()) {
-                let suited = batch.iter().filter(|request| !request.has_transform || super::takes_usual_roots(gpu.capabilities()));
-                let executables: Vec<_> = suited.map(|request| compiler.compile(&request.computation, &|_| None)).collect();
-                let codes: Vec<_> = executables.iter().flat_map(|executable| &executable.codes).map(|code| &**code).collect();
+                let suited = batch
+                    .iter()
+                    .filter(|request| !request.has_transform || super::takes_usual_roots(gpu.capabilities()));
+                let executables: Vec<_> =
+                    suited.map(|request| compiler.compile(&request.computation, &|_| None)).collect();
+                let codes: Vec<_> =
+                    executables.iter().flat_map(|executable| &executable.codes).map(|code| &**code).collect();
                 compile_all(&codes, gpu, COMPILING_THREADS);
             }
         }

@@ -32,7 +32,7 @@ const FIRST_RETREAT: f64 = 100e6;
 
 /// Whether the roots of a Fourier transform on the [usual GPU](usual_gpu) serve this one.
 pub(crate) fn takes_usual_roots(gpu: &Capabilities) -> bool {
-    let traits = |gpu: &Capabilities| (gpu.sure_group_size, gpu.local_memory_bytes);
+    let traits = |gpu: &Capabilities| (gpu.sure_group_size, gpu.usual_local_bytes());
     traits(gpu) == traits(&usual_gpu())
 }
 
@@ -227,7 +227,11 @@ impl Ledger {
                 None => new += 1,
             }
         }
-        if new == 0 { (ready, saved, 0) } else { (self.busy_until.max(self.now()) + model::COMPILE * new as f64, 0.0, new) }
+        if new == 0 {
+            (ready, saved, 0)
+        } else {
+            (self.busy_until.max(self.now()) + model::COMPILE * new as f64, 0.0, new)
+        }
     }
 
     fn now(&self) -> f64 {
@@ -268,7 +272,11 @@ impl Ledger {
             }
         }
         for (residence, bytes) in &job.outputs {
-            if bytes.is_some() && side == Side::Gpu { residence.set_on_both() } else { residence.set(side, outlook.regret) }
+            if bytes.is_some() && side == Side::Gpu {
+                residence.set_on_both()
+            } else {
+                residence.set(side, outlook.regret)
+            }
         }
         self.saved = (self.saved + job.times.host - outlook.times[usize::from(side == Side::Gpu)]).max(0.0);
         self.retreat[0] = (self.retreat[0] - job.times.host).max(0.0);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::element::sealed::Element as _;
 use crate::graph::Node;
+use crate::kernel::structs::{Given, flattened};
 use crate::kernel::{Atomic, Scalar, View};
 use crate::{AnyArray, Array, DType, Element, Result, Slice, operand};
 
@@ -60,7 +61,7 @@ impl AnyArray {
 #[diagnostic::on_unimplemented(message = "`{Self}` can't be passed to a kernel: pass a number, or an array")]
 pub trait Argument {
     #[doc(hidden)]
-    fn passed<'a>(self) -> Passed<'a>
+    fn passed<'a>(self) -> Given<'a>
     where
         Self: 'a;
 }
@@ -70,9 +71,9 @@ macro_rules! arguments {
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> Argument for $ty {
             #[inline]
-            fn passed<'a>(self) -> Passed<'a> where Self: 'a {
+            fn passed<'a>(self) -> Given<'a> where Self: 'a {
                 let $this = self;
-                $passed
+                Given::Plain($passed)
             }
         }
     )*};
@@ -84,8 +85,8 @@ arguments! {
     [] &AnyArray: |array| Passed::Read(AnyArray(array.0.clone()));
     [] &mut AnyArray: |array| Passed::Write(array, None);
     [T: Element] Array<T>: |array| Passed::Read(array.into());
-    [T: Element] &Array<T>: |array| array.as_any().passed();
-    [T: Element] &mut Array<T>: |array| array.as_any_mut().passed();
+    [T: Element] &Array<T>: |array| Passed::Read(AnyArray(array.as_any().0.clone()));
+    [T: Element] &mut Array<T>: |array| Passed::Write(array.as_any_mut(), None);
     [T] SliceMut<'_, T>: |SliceMut(array, slices, _)| Passed::Write(array, Some(slices));
 }
 
@@ -137,7 +138,7 @@ impl<A: Argument> Arguments for A {
     where
         Self: 'a,
     {
-        vec![self.passed()]
+        flattened([self.passed()]).into_vec()
     }
 }
 
@@ -148,7 +149,7 @@ macro_rules! tuples {
             #[allow(non_snake_case)]
             fn all_passed<'a>(self) -> Vec<Passed<'a>> where Self: 'a {
                 let ($first, $($rest),*) = self;
-                vec![$first.passed(), $($rest.passed()),*]
+                flattened([$first.passed(), $($rest.passed()),*]).into_vec()
             }
         }
 

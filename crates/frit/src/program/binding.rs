@@ -115,7 +115,11 @@ impl<'l, 'a> Launch<'l, 'a> {
             let node = array.node_mut()?;
             if !std::ptr::eq(node.queue, queue) {
                 if is_written && node.is_shared() {
-                    refuse!(call, MixedDevices, "{name} writes to shared memory of another queue (move the other arrays there)");
+                    refuse!(
+                        call,
+                        MixedDevices,
+                        "{name} writes to shared memory of another queue (move the other arrays there)"
+                    );
                 }
                 *node = node.on(queue)?;
             }

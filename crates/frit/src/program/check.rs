@@ -26,7 +26,10 @@ impl Kernel {
                 copies.push((bytes, offset as usize));
             }
             let buffers = copies.iter_mut().map(|(bytes, origin)| BufferBytes { bytes, origin: *origin });
-            let mut buffers: Vec<_> = buffers.chain([BufferBytes { bytes: &mut status, origin: 0 }]).collect();
+            // What it prints is left out.
+            let mut printed = lowered.prints.words().map(|words| vec![0; 4 * words]);
+            let own = super::printing::in_order(&lowered, Some(&mut status[..]), printed.as_deref_mut());
+            let mut buffers: Vec<_> = buffers.chain(own.map(|bytes| BufferBytes { bytes, origin: 0 })).collect();
             let races = find_races(&kernel, 0..shaped.groups, &scalars, &mut buffers);
             let races = races.map_err(|fault| Error::Kernel(fault.to_string()))?;
 

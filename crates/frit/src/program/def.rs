@@ -13,11 +13,11 @@ use smallvec::SmallVec;
 use super::arguments::Passed;
 use super::binding::{Bound, Launch, Placed};
 use super::grid::{LocalSize, Sides, USUAL_GROUP_SIZE};
-use super::{Grid, Limits};
+use super::{Grid, Limits, printing};
 use crate::error::Call;
 use crate::graph::lock;
 use crate::kernel::{Parameter, ParameterKind};
-use crate::{Error, Result, Shape};
+use crate::{Device, Error, Result, Shape};
 
 /// The parameters of a kernel: a variant has a bit for each.
 const MOST_PARAMETERS: usize = u64::BITS as usize;
@@ -224,6 +224,8 @@ impl Kernel {
         let device = launch.queue.device;
         let mut shaped = self.shaped(device, grid, call)?;
         shaped.variant.checked = checked;
+        let queue = Device::at(launch.queue);
+        let mut printed = None;
         launch.run(|evaluator, arguments| {
             let scalars = self.scalars(&mut shaped, arguments);
             let lowered = self.lowered(&shaped.variant)?;
@@ -231,9 +233,14 @@ impl Kernel {
             let items = u64::from(shaped.groups) * u64::from(shaped.variant.group_size());
             let has_status = !lowered.checks.is_empty();
             let work = lowered.work.saturating_mul(items);
+            printed = printing::buffer(&lowered, device)?.map(|buffer| (lowered.clone(), buffer));
+            let for_prints = printed.as_ref().map(|(_, buffer)| Binding { buffer, offset: 0 });
             let queue_kernel = |status: Option<Binding<'_>>| {
-                let buffers: SmallVec<[Binding; 8]> =
-                    arguments.iter().filter_map(Bound::binding).chain(status).collect();
+                let buffers: SmallVec<[Binding; 8]> = arguments
+                    .iter()
+                    .filter_map(Bound::binding)
+                    .chain(printing::in_order(&lowered, status, for_prints))
+                    .collect();
                 // SAFETY: the extents and strides that the kernel gets are those of the buffers' layouts, and it stays
                 // within them, by its checks or by the caller's promise. Nothing else refers to what it writes.
                 unsafe { device.launch(&function, shaped.groups, &buffers, &scalars, work) }.map_err(Error::of_device)
@@ -241,9 +248,11 @@ impl Kernel {
             if !has_status {
                 return queue_kernel(None).map(|()| None);
             }
-            let explain = Box::new(move |status: u64| self.bad_index(&lowered, status as u32, call)) as _;
+            let checks = lowered.clone();
+            let explain = Box::new(move |status: u64| self.bad_index(&checks, status as u32, call)) as _;
             Ok(evaluator.launch_with_statuses(|_, status| queue_kernel(Some(status)), [explain].into_iter())?.next())
-        })
+        })?;
+        printed.map_or(Ok(()), |printed| printing::show(self.name(), queue.0, printed))
     }
 }
 

@@ -58,7 +58,8 @@ impl Function {
     pub(super) fn in_rust(def: Def, devices: &[Device]) -> Result<Self> {
         let local_size = def.0.required_size()?;
         let local_memory_bytes = def.0.nominal()?.local_memory_bytes;
-        let limits = devices.iter().map(|device| (Device::at(device.0.first()), def.0.limits(device.0.device))).collect();
+        let limits =
+            devices.iter().map(|device| (Device::at(device.0.first()), def.0.limits(device.0.device))).collect();
         Ok(Self { code: Code::Rust(def), local_size, local_memory_bytes, limits })
     }
 
@@ -67,7 +68,10 @@ impl Function {
         let local_size = first.and_then(|first| first.required_group_size());
         let local_memory_bytes = first.map_or(0, |first| first.limits().local_memory_bytes);
         let limits = devices.iter().zip(&function.built).map(|(device, built)| {
-            (Device::at(device.0.first()), built.as_ref().map(|built| foreign::limits(built, device)).map_err(Error::clone))
+            (
+                Device::at(device.0.first()),
+                built.as_ref().map(|built| foreign::limits(built, device)).map_err(Error::clone),
+            )
         });
         Self { local_size, local_memory_bytes, limits: limits.collect(), code: Code::Foreign(function) }
     }

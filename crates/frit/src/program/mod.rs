@@ -10,6 +10,7 @@ pub(crate) mod def;
 mod foreign;
 mod function;
 mod grid;
+mod printing;
 mod source;
 
 pub use arguments::SliceMut;

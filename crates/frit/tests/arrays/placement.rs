@@ -10,7 +10,9 @@ const GPU: &str = "delayed-gpu:large";
 fn with_automatic(test: impl FnOnce(&Device, &Device)) {
     alone(|| {
         let Some(gpu) = delayed_gpu(GPU) else { return };
-        test(&Device::open(&format!("auto:{GPU}")).unwrap().new_queue().unwrap(), &gpu);
+        let auto = Device::open(&format!("auto:{GPU}")).unwrap();
+        test(&auto.new_queue().unwrap(), &gpu);
+        auto.trim();
         gpu.set_memory_limit(None);
     });
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use frit::prelude::*;
 
-use crate::harness::{MIB, alone_on_each_device, assert_elements, assert_says, delayed_gpu, positions, sized, with_devices};
+use crate::harness::{
+    MIB, alone_on_each_device, assert_elements, assert_says, delayed_gpu, positions, sized, with_devices,
+};
 
 fn on_each_device_and_the_delayed(test: impl Fn(&Device)) {
     with_devices(|devices| devices.iter().chain(&delayed_gpu("delayed-gpu")).for_each(test));
@@ -23,7 +25,8 @@ fn add_to(x: &[i32], y: &mut [i32]) {
 fn random_program(seed: u64, queues: &[Device], len: usize) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let host = Device::host().unwrap();
-    let mut arrays: Vec<(Array<i32>, Vec<i32>)> = (0..4).map(|_| (positions(&[len], &queues[0]), (0..len as i32).collect())).collect();
+    let mut arrays: Vec<(Array<i32>, Vec<i32>)> =
+        (0..4).map(|_| (positions(&[len], &queues[0]), (0..len as i32).collect())).collect();
     let mut results = Vec::new();
     for step in 0..60 {
         let queue = &queues[rng.usize(..queues.len())];
@@ -78,7 +81,10 @@ fn arrays_pass_among_queues_in_any_order() {
 #[test]
 fn copies_between_gpus_keep_the_order_of_both() {
     with_devices(|_| {
-        let Some(gpus) = ["delayed-gpu", "delayed-gpu:1"].map(delayed_gpu).into_iter().collect::<Option<Vec<_>>>() else { return };
+        let Some(gpus) = ["delayed-gpu", "delayed-gpu:1"].map(delayed_gpu).into_iter().collect::<Option<Vec<_>>>()
+        else {
+            return;
+        };
         let mut x = positions(&[100], &gpus[0]);
         for turn in 0..100 {
             x = (x + 1).to_device(&gpus[turn % 2].new_queue().unwrap());
@@ -120,7 +126,9 @@ fn threads_with_a_queue_each_share_arrays() {
             }
             x
         };
-        let sums = std::thread::scope(|scope| [1, 2, 3].map(|factor| scope.spawn(move || work(factor))).map(|thread| thread.join().unwrap()));
+        let sums = std::thread::scope(|scope| {
+            [1, 2, 3].map(|factor| scope.spawn(move || work(factor))).map(|thread| thread.join().unwrap())
+        });
         assert_elements(&(&sums[0] + &sums[1] + &sums[2]), (0..500).map(|place| 240 * place));
     });
 }

@@ -11,4 +11,5 @@ mod language;
 mod launches;
 mod map;
 mod methods;
+mod plain_data;
 mod programs;

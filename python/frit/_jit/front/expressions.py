@@ -51,7 +51,6 @@ _ADVICE = {
     ast.SetComp: "a set can't be compiled: use an array of bools, or a tuple",
     ast.Try: "`try` can't be compiled: test the condition first, or catch the error outside",
     ast.ClassDef: "a class can't be compiled: use arrays or a named tuple",
-    ast.Match: "`match` can't be compiled: write `if` and `elif`",
     ast.Global: "a compiled function can't assign a global: return the value, or write to an array",
 }
 # Modules whose names are taken to stay as they are.

@@ -14,7 +14,7 @@ from ..ir.nodes import Value
 from ..ir.signs import is_unsigned
 from ..ir.types import BOOL, C128, F64, I64, TYPES, Type
 from ..work_items import prange
-from . import arrays, elementwise, indexing, library, numbers, views
+from . import arrays, elementwise, indexing, library, numbers, printing, views
 from .context import Context, NotInlineError
 from .elementwise import as_array, is_array, is_number, kind_of
 from .held import Either, Held, Maybe, Number, Scalar, Turns, described, is_sequence
@@ -404,4 +404,6 @@ def print_(b: Context, *objects: Held, **options: Held) -> None:
     def write(given: Any, named: Any) -> None:
         return print(*given, **dict(zip(options, named, strict=True)))
 
+    if b.target != "jit":
+        return printing.from_kernel(b, write, (objects, tuple(options.values())))
     library.typed_call(b, "print", write, [objects, tuple(options.values())], None)

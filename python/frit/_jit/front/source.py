@@ -11,6 +11,7 @@ from typing import Any
 from ..errors import refusal
 from ..ir.nodes import Line
 from .liveness import Liveness
+from .matching import Matches
 
 # What the compiler adds or chooses by the rest of the module, as when a name there is imported.
 _INCIDENTAL = frozenset(
@@ -108,5 +109,5 @@ def source_of(function: Any) -> Source:
         nodes = []
     if not nodes:
         raise refusal(f"the source of {code.co_name} has changed since it was loaded: reload or restart", line)
-    _known[function] = code, Source(nodes[0], code.co_filename)
+    _known[function] = code, Source(Matches(line).visit(nodes[0]), code.co_filename)
     return _known[function][1]

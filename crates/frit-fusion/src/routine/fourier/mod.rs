@@ -57,7 +57,7 @@ impl Launches<'_> {
             let lines = outer * inner * (len / pass.len);
             let grid =
                 (lines.div_ceil(pass.lines), (pass.items * pass.lines).next_multiple_of(self.geometry.lanes as usize));
-            let has_two_planes = 4 * pass.lines * pass.pitch() * real.size() <= self.device.local_memory_bytes;
+            let has_two_planes = 4 * pass.lines * pass.pitch() * real.size() <= self.device.usual_local_bytes();
             let task = Fourier { transform, real, len, is_column, pass, fine_roots, has_two_planes };
             self.launch(Task::Fourier(task), grid, &[&from, table], &[&to], &[lines, inner]);
             from = to;

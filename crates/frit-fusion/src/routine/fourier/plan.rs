@@ -74,7 +74,7 @@ fn factors(primes: &[usize], most: usize) -> Vec<usize> {
 pub(super) fn passes(len: usize, is_column: bool, real: DType, device: &Capabilities) -> Option<Vec<Pass>> {
     let most_items = MOST_ITEMS.min(device.sure_group_size as usize);
     // A quarter more is left for padding. The real and the imaginary parts may pass through local memory in turn.
-    let room: usize = 1 << (device.local_memory_bytes / real.size() * 3 / 4).ilog2();
+    let room: usize = 1 << (device.usual_local_bytes() / real.size() * 3 / 4).ilog2();
     let most_elements = room.min(most_items * MOST_RADIX);
     let [in_sector, in_line] = [SECTOR_BYTES, LINE_BYTES].map(|bytes| bytes / (2 * real.size()));
     let all = primes(len)?;

@@ -54,7 +54,7 @@ impl Launches<'_> {
             let (real, reals) = (job.dtype.real(), room(&job) * job.dtype.parts());
             let lanes = self.geometry.lanes as usize;
             let is_elimination = matches!(job.factors, Factors::Solution | Factors::Lu | Factors::Cholesky);
-            let (home, group) = match reals * real.size() * lanes <= self.device.local_memory_bytes {
+            let (home, group) = match reals * real.size() * lanes <= self.device.usual_local_bytes() {
                 _ if is_elimination && reals <= MOST_IN_REGISTERS && self.device.is_simd() => (Home::Registers, lanes),
                 _ if is_elimination && reals <= MOST_IN_REGISTERS => (Home::Registers, self.geometry.group as usize),
                 true => (Home::Local, lanes),

@@ -4,7 +4,7 @@ use frit::prelude::*;
 fn matches(x: &mut [u32]) {
     x[0] = match x[1] {
         0 => 1,
-        _ => 2,
+        ref other => *other,
     };
 }
 
@@ -15,8 +15,8 @@ fn closure(x: &mut [u32]) {
 }
 
 #[frit::kernel]
-fn prints(x: &[u32]) {
-    println!("{}", x[0]);
+fn asserts(x: &[u32]) {
+    assert!(x[0] > 0);
 }
 
 #[frit::kernel]
@@ -36,14 +36,12 @@ fn slices(x: &[u32], out: &mut [u32]) {
     out[0] = x[1..][0];
 }
 
-pub struct Point {
-    pub x: u32,
-}
+pub struct Point(pub u32);
 
 #[frit::kernel]
 fn structs(out: &mut [u32]) {
-    let point = Point { x: 1 };
-    out[0] = point.x;
+    let point = Point { 0: 1 };
+    out[0] = point.0;
 }
 
 #[frit::kernel]

@@ -3,12 +3,15 @@
 //! Each constant and each callee moves out of the copy into a `let` before it. The copy then uses that variable, which
 //! so gets the type that the original had; and the data uses it too, for its value.
 
+mod matches;
+mod prints;
+
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{BinOp, Block, Expr, ExprCall, ExprForLoop, Ident, Item, Label, Lifetime, Member, Pat, Result, Stmt, UnOp};
 
-use crate::subset::{self, refuse};
+use crate::subset::{self, name_of, refuse};
 
 /// A loop or a labelled block, with the variables of the scopes that `break` and `continue` leave.
 struct Target {
@@ -111,7 +114,17 @@ impl Body {
             Pat::Paren(it) => return self.pattern(&it.pat),
             Pat::Tuple(it) => &it.elems,
             Pat::Slice(it) => &it.elems,
-            _ => return refuse(pattern, "a kernel's patterns are names, `_`, and whole tuples and arrays of those"),
+            Pat::Struct(it) => {
+                let names = it.fields.iter().map(|field| subset::field(&field.member)).collect::<Result<Vec<_>>>()?;
+                let patterns = it.fields.iter().map(|field| self.pattern(&field.pat)).collect::<Result<Vec<_>>>()?;
+                return Ok(quote!(__frit::Pattern::Struct(::std::vec![#((#names, #patterns)),*])));
+            }
+            _ => {
+                return refuse(
+                    pattern,
+                    "a kernel's patterns are names, `_`, and structs, whole tuples and arrays of those",
+                );
+            }
         };
         let items = items.iter().map(|item| self.pattern(item)).collect::<Result<Vec<_>>>()?;
         Ok(quote!(__frit::Pattern::List(::std::vec![#(#items),*])))
@@ -137,7 +150,7 @@ impl Body {
                 let pattern = self.pattern(&local.pat)?;
                 Ok(node(local.let_token.span, quote!(Let(#pattern)), value))
             }
-            Stmt::Macro(it) => subset::no_macro(&it.mac),
+            Stmt::Macro(it) => self.print(&mut it.mac),
             Stmt::Item(item) => refuse(item, "a kernel holds only `const` and `use`, at its top: move this outside it"),
         }
     }
@@ -168,6 +181,18 @@ impl Body {
             Expr::Field(syn::ExprField { base, member: Member::Unnamed(index), .. }) => {
                 (quote!(Field(#index)), self.all([&mut **base])?)
             }
+            Expr::Field(syn::ExprField { base, member: Member::Named(name), .. }) => {
+                let name = name_of(name);
+                (quote!(Member(#name)), self.all([&mut **base])?)
+            }
+            Expr::Struct(it) => {
+                let names = it.fields.iter().map(|field| subset::field(&field.member)).collect::<Result<Vec<_>>>()?;
+                it.fields.iter_mut().for_each(|field| field.colon_token = Some(Default::default()));
+                let values = it.fields.iter_mut().map(|field| &mut field.expr).chain(it.rest.as_deref_mut());
+                (quote!(Struct(::std::vec![#(#names),*])), self.all(values)?)
+            }
+            Expr::Match(it) => return self.match_expression(it),
+            Expr::Macro(it) => return self.print(&mut it.mac),
             Expr::Index(it) => (quote!(Index), self.all([&mut *it.expr, &mut *it.index])?),
             Expr::Reference(it) => {
                 let mutable = it.mutability.is_some();
