@@ -99,6 +99,17 @@ fn a_bundle_serves_without_a_cache_and_a_bad_one_is_a_miss_with_one_notice() {
     if Device::open("host:avx2").is_err() {
         return frit_runtime::testing::skip("host:avx2", "only machine code has binaries");
     }
+    // The test runs itself again, as the program that has the kernels.
+    if std::env::var_os("IS_PROGRAM").is_some() {
+        let x = Array::from_slice(&[1, 2], 2, &Device::host().unwrap());
+        return assert_eq!(((&x + 1).to_vec().unwrap(), (&x * &x).to_vec().unwrap()), (vec![2, 3], vec![1, 4]));
+    }
+    let program = |folder: &Path| {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.arg("a_bundle_serves").env("IS_PROGRAM", "1").env("FRIT_TEST_CACHE", "1");
+        command.env("FRIT_CACHE_DIR", folder).env_remove("FRIT_CACHE_SIZE");
+        command
+    };
     let root = tempfile::tempdir().unwrap();
     let [filled, spare, bundle, merged] = ["filled", "spare", "bundle", "merged"].map(|name| root.path().join(name));
     let pack = |output: &Path| {
@@ -106,7 +117,7 @@ fn a_bundle_serves_without_a_cache_and_a_bad_one_is_a_miss_with_one_notice() {
         command.arg(output);
         command
     };
-    expect(&mut frit("check", &filled), 0, &[]);
+    expect(&mut program(&filled), 0, &[]);
     expect(&mut pack(&bundle), 0, &["entries: "]);
     expect(pack(&merged).arg(&bundle).arg(&filled), 0, &["devices: "]);
     let whole = fs::read(&bundle).unwrap();
@@ -117,9 +128,9 @@ fn a_bundle_serves_without_a_cache_and_a_bad_one_is_a_miss_with_one_notice() {
         fs::write(&bundle, bytes).unwrap();
         fs::set_permissions(&bundle, fs::Permissions::from_mode(mode)).unwrap();
         _ = fs::remove_dir_all(&spare);
-        let output = frit("check", &spare).env("FRIT_BUNDLE", &bundle).output().unwrap();
+        let output = program(&spare).env("FRIT_BUNDLE", &bundle).output().unwrap();
         assert!(output.status.success(), "{output:?}");
-        (fs::read_dir(&spare).unwrap().count() > 0, String::from_utf8(output.stderr).unwrap())
+        (fs::read_dir(&spare).is_ok_and(|entries| entries.count() > 0), String::from_utf8(output.stderr).unwrap())
     };
     assert_eq!(check_with(&whole, 0o644), (false, String::new()));
     let changed = |place: usize| [&whole[..place], &[!whole[place]], &whole[place + 1..]].concat();

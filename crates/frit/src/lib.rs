@@ -172,6 +172,8 @@ mod manual {
     struct Library;
     #[doc = include_str!("../../../docs/devices.md")]
     struct Devices;
+    #[doc = include_str!("../../../docs/queues.md")]
+    struct Queues;
     #[doc = include_str!("../../../docs/kernels.md")]
     struct Kernels;
     #[doc = include_str!("../../../docs/foreign-kernels.md")]

@@ -373,7 +373,7 @@ impl Routine {
     pub const MOST_STACKED_SIDE: usize = 16;
 
     /// The job of a [`Factorise`](Self::Factorise), from the shapes of its operands.
-    pub(crate) fn job(factors: Factors, dtype: DType, shapes: &[&[crate::Size]]) -> Factorisation {
+    pub(crate) fn job(factors: Factors, dtype: DType, shapes: &[&[crate::size::Size]]) -> Factorisation {
         let side = |nth: usize, axis: usize| shapes.get(nth).map_or(0, |shape| shape[axis].fixed() as usize);
         Factorisation { dtype, factors, rows: side(0, 2), columns: side(0, 1), sides: side(1, 1) }
     }
