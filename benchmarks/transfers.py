@@ -81,7 +81,7 @@ def overlap(rounds: int) -> None:
     batches = [on_host(BATCH_BYTES) for _ in range(4)]
     there = batches[0].to_device(gpu)
     queues = [gpu.new_queue() for _ in range(3)]
-    np.testing.assert_array_equal(*(frit.to_numpy(x) for x in (stream(batches, queues, rounds), work(there, rounds))))
+    np.testing.assert_array_equal(stream(batches, queues, rounds).to_numpy(), work(there, rounds).to_numpy())
 
     def alone(stage: Callable[[], Any]) -> Task:
         def call() -> None:

@@ -1,7 +1,6 @@
 """`frit.func`, `frit.kernel` and `frit.Program`, on every device."""
 
 import math
-
 from typing import NamedTuple
 
 import frit

@@ -200,8 +200,8 @@ impl Device {
             arriving.into_iter().try_for_each(deliver)?;
         }
         // SAFETY: the caller's promises, and we wait while the destination is written.
-        let queued =
-            if done < len { unsafe { queue.download(from.after(done), to + done, len - done) } } else { Ok(()) };
+        let rest = || unsafe { queue.download(from.after(done), to + done, len - done) };
+        let queued = if done < len { rest() } else { Ok(()) };
         queued.and(queue.synchronize())
     }
 

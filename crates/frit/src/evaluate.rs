@@ -86,6 +86,7 @@ pub fn eval(arrays: impl Arrays) -> Result<()> {
     let call = Call::new("eval");
     by_device(&arrays, |evaluator, roots| {
         roots.iter().try_for_each(|root| root.check_readable(call))?;
-        evaluator.evaluate_anywhere(roots)
+        // The host's work is done when this returns, and so is a copy to it.
+        if roots[0].queue.automatic.is_some() { evaluator.evaluate_anywhere(roots) } else { evaluator.evaluate(roots) }
     })
 }

@@ -146,7 +146,13 @@ class Jitted(Compiled):
             held = [parameters.held(*each) for each in zip(types, labels, args, strict=True)]
             self._held, translator.gives_frits = held[len(names) :], any(homes) if homes else None
             translator.function(source, self.__wrapped__, dict(zip(names, held, strict=False)))
-            if translator.uses_frit and not homes and not follows_default and b.returned and _frit.Device()._is_host != device._is_host:
+            if (
+                translator.uses_frit
+                and not homes
+                and not follows_default
+                and b.returned
+                and _frit.Device()._is_host != device._is_host
+            ):
                 self._captured.append(_on_default_device())
                 raise NewArgumentError
             return b, parameters

@@ -85,7 +85,8 @@ def with_arrays(
         return x._owner is x and x._is_contiguous and can_be_there
 
     passed = [
-        array(x, order="C", device=device) if written and not is_direct(x) else x for x, written in zip(ours, is_written, strict=True)
+        array(x, order="C", device=device) if written and not is_direct(x) else x
+        for x, written in zip(ours, is_written, strict=True)
     ]
     if any(written and not x.flags.writeable for x, written in zip(ours, is_written, strict=True)):
         raise ValueError("a kernel can't write to an array that is read-only")

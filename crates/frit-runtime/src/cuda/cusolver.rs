@@ -132,12 +132,11 @@ impl Work<'_> {
     unsafe fn copy(&self, from: u64, to: u64, elements: usize) -> Result<(), Error> {
         let Context { driver, name, .. } = self.library.context;
         let bytes = elements * self.job.dtype.size();
-        // SAFETY: the caller's promise.
         if bytes == 0 {
-            Ok(())
-        } else {
-            unsafe { call!(driver, name, cuMemcpyDtoDAsync_v2(to, from, bytes, self.stream.handle)) }
+            return Ok(());
         }
+        // SAFETY: the caller's promise.
+        unsafe { call!(driver, name, cuMemcpyDtoDAsync_v2(to, from, bytes, self.stream.handle)) }
     }
 
     /// Asks a routine for the sizes of its workspaces, and runs it.
@@ -270,11 +269,8 @@ impl Solver for Cusolver {
         let stream = Stream::of(&*queue);
         let entered = self.context.enter()?;
         // SAFETY: the stream is alive.
-        check(
-            unsafe { (self.driver.cusolverDnSetStream)(handles[0], stream.handle) },
-            "cusolverDnSetStream",
-            self.context,
-        )?;
+        let status = unsafe { (self.driver.cusolverDnSetStream)(handles[0], stream.handle) };
+        check(status, "cusolverDnSetStream", self.context)?;
         drop(entered);
         let (size, area) = (job.dtype.size(), job.rows * job.columns);
         let [first, second, _] = job.blocks().map(|[rows, columns]| rows * columns);

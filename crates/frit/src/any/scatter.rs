@@ -137,10 +137,15 @@ pub(super) fn scattered(
         .into_node()
 }
 
+/// Whether a GPU's sum of `count` floats into `len` elements takes a hash table.
+pub(crate) fn sums_sparsely(len: usize, count: usize) -> bool {
+    len > MOST_ELEMENTS_OF_ANY_SUM.max(count.saturating_mul(MOST_ELEMENTS_PER_VALUE))
+}
+
 /// As [`sent`], for a GPU's sums of floats, with the same bits in every run.
 fn added_in_fixed_point(base: Arc<Node>, places: &AnyArray, values: &AnyArray) -> Result<Arc<Node>> {
     let operands = [&base, places.node()?, values.node()?];
-    let is_sparse = base.size() > MOST_ELEMENTS_OF_ANY_SUM.max(places.size()?.saturating_mul(MOST_ELEMENTS_PER_VALUE));
+    let is_sparse = sums_sparsely(base.size(), places.size()?);
     let shape = if is_sparse { &operands[1].shape } else { &base.shape };
     let op = Op::Routine(Routine::ScatterSum { is_sparse });
     let sources = operands.into_iter().cloned().map(Source::Node).collect();

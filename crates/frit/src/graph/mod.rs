@@ -18,6 +18,7 @@ mod check;
 mod deferred;
 mod evaluate;
 mod exclusive;
+mod gpu_scatter;
 mod guard;
 mod keep;
 mod loans;

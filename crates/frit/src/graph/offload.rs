@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use frit_fusion::{Compiler, Routine, ScatterOp};
+use frit_fusion::{Compiler, Routine};
 use frit_runtime::{Activity, Device};
 
 use super::budget::LEAST_WATCHED_BYTES;
 use super::node::{Node, Op, Source};
-use super::{Evaluator, Queue, Target};
+use super::{Evaluator, Queue, Target, gpu_scatter};
 use crate::execute::Compiled;
-use crate::placement::{Background, Choice, Input, Job, Ledger, Request, Side, Times, takes_usual_roots};
+use crate::placement::{Background, Choice, Input, Job, Ledger, Request, Side, Times, is_like_usual};
 use crate::{Capabilities, DType, Error, Result};
 
 /// What an automatic queue's evaluator has besides the host's.
@@ -29,12 +29,8 @@ impl Offload {
 
 /// What keeps a pending node on the host. The graph has the forms that suit the host, and a GPU lacks some of them.
 pub(super) fn obstacle(node: &Node, op: &Op, operands: &[Source]) -> Option<&'static str> {
-    let is_order_free = node.dtype.size() >= 4 && !node.dtype.is_complex();
     match op {
-        Op::Scatter(ScatterOp::Any) => None,
-        Op::Scatter(ScatterOp::Min | ScatterOp::Max) if is_order_free => None,
-        Op::Scatter(ScatterOp::Add) if is_order_free && node.dtype.is_integer() => None,
-        Op::Scatter(_) => Some("a scatter in order"),
+        Op::Scatter(op) if !gpu_scatter::can_move(*op, node, operands[2].node()?) => Some("a scatter in order"),
         Op::Routine(Routine::Factorise { by_library: true, .. }) => Some("a library's factorisation"),
         Op::Routine(Routine::Fourier { .. }) if operands.len() < 2 => Some("a transform with a large prime factor"),
         _ => None,
@@ -133,13 +129,13 @@ impl Evaluator {
         });
         let is_wanted = |node| wanted.iter().any(|root| Arc::ptr_eq(root, node));
         let outputs = recording.outputs.iter().map(|node| (&node.residence, is_wanted(node).then(|| node.bytes())));
-        let lacks_roots = recording.has_transform && !takes_usual_roots(&ledger.gpu);
+        let suits_another = recording.needs_usual_gpu && !is_like_usual(&ledger.gpu);
         let job = Job {
             executable: &compiled.executable,
             times: Times::of(&compiled.executable, &recording.frame.binding, has_f64, sides),
             inputs: inputs.collect(),
             outputs: outputs.collect(),
-            obstacle: recording.host_only.or(lacks_roots.then_some("a transform for another kind of GPU")),
+            obstacle: recording.host_only.or(suits_another.then_some("an operation for another kind of GPU")),
         };
         work(ledger, &job)
     }
@@ -172,7 +168,10 @@ impl Evaluator {
                 is_recorded = false;
                 self.recording.clear();
                 self.recording.record(&self.states, roots, keep_held, None, Side::Gpu);
-                Request { computation: self.recording.tape.computation(), has_transform: self.recording.has_transform }
+                Request {
+                    computation: self.recording.tape.computation(),
+                    needs_usual_gpu: self.recording.needs_usual_gpu,
+                }
             });
             self.offload().ledger.request(request);
             choice = Some(chosen);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use frit_fusion::{Access, Parameter, Routine, Tape, ValueId, Window};
+use frit_fusion::{Access, Parameter, Routine, ScatterOp, Tape, ValueId, Window};
 use frit_runtime::Buffer;
 use smallvec::SmallVec;
 
@@ -34,10 +34,10 @@ pub(super) struct Recording {
     pub obstacle: Option<Op>,
     /// The parameters that aren't on the side that it is for. The tape has them, but they have no buffers.
     pub missing: Vec<Arc<Node>>,
-    /// On an automatic queue: all the parameters, whether any node is large or a transform, and what keeps the work on the host.
+    /// On an automatic queue: all the parameters, whether any node is large, whether any is for one kind of GPU alone, and what keeps the work on the host.
     pub inputs: Vec<Arc<Node>>,
     pub has_large: bool,
-    pub has_transform: bool,
+    pub needs_usual_gpu: bool,
     pub host_only: Option<&'static str>,
     is_for_gpu: bool,
     /// The nodes that are computed in passing, each with about how many of its elements.
@@ -130,8 +130,11 @@ impl Recording {
 
     fn note_for_placement(&mut self, visits: &[Visit]) {
         self.has_large = visits.iter().any(|visit| visit.node.bytes() >= LEAST_WATCHED_BYTES);
-        self.has_transform =
-            visits.iter().any(|visit| matches!(visit.op(), Some(Op::Routine(Routine::Fourier { .. }))));
+        self.needs_usual_gpu = visits.iter().any(|visit| match visit.op() {
+            Some(Op::Routine(Routine::Fourier { .. })) => true,
+            Some(Op::Scatter(ScatterOp::Add | ScatterOp::AddApart(_))) => visit.node.dtype.real().is_float(),
+            _ => false,
+        });
         self.host_only = visits.iter().find_map(|visit| offload::obstacle(visit.node, visit.op()?, visit.operands()));
         let inputs = visits.iter().filter(|visit| visit.op().is_none() && visit.references > 0);
         self.inputs.extend(inputs.map(|visit| visit.node.clone()));
@@ -203,6 +206,10 @@ impl Recording {
             Op::Roll { axis, shift } => tape.roll(ids[0], axis, shift),
             Op::Update(ref region) => tape.update(ids[0], region, ids[1]),
             Op::Overlay(ref region) => tape.overlay(ids[0], region, ids[1]),
+            Op::Scatter(op) if self.is_for_gpu => {
+                let places = operands[2].node().expect("places are an array");
+                self.scatter_on_gpu(op, node, places, [ids[0], ids[1], ids[2]])
+            }
             Op::Scatter(op) => tape.scatter(op, [ids[0], ids[1], ids[2]]),
             Op::Reduce(op, axes) => tape.reduce(op, dtype, ids[0], axes),
             Op::Index(extent, ref check) => {
@@ -232,12 +239,15 @@ impl Recording {
     fn operand(&mut self, operand: &Source, dtype: DType) -> ValueId {
         match *operand {
             Source::Node(ref operand) => self.ids[place(operand)],
-            Source::Scalar(bits) => {
-                // A scalar's type is a public field, so its bits may be those of a wider one.
-                self.frame.scalars.push(bits & frit_ir::Type::of(dtype.real()).ones());
-                self.tape.scalar(dtype)
-            }
+            Source::Scalar(bits) => self.scalar(bits, dtype),
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn scalar(&mut self, bits: u64, dtype: DType) -> ValueId {
+        // A scalar's type is a public field, so its bits may be those of a wider one.
+        self.frame.scalars.push(bits & frit_ir::Type::of(dtype.real()).ones());
+        self.tape.scalar(dtype)
     }
 }
 

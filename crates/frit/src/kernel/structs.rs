@@ -27,8 +27,10 @@ pub enum Given<'a> {
     Struct(Constant),
 }
 
+type Path<'a> = &'a dyn Fn() -> String;
+
 /// Visits each number, with the path to it.
-fn each_scalar(value: &Constant, path: &dyn Fn() -> String, visit: &mut dyn FnMut(DType, u64, &dyn Fn() -> String)) {
+fn each_scalar(value: &Constant, path: Path, visit: &mut dyn FnMut(DType, u64, Path)) {
     match value {
         &Constant::Scalar(dtype, bits) => visit(dtype, bits, path),
         Constant::List(items) => {

@@ -34,7 +34,7 @@ pub(crate) struct Background {
 /// Something to compile.
 pub(crate) struct Request {
     pub computation: Computation,
-    pub has_transform: bool,
+    pub needs_usual_gpu: bool,
 }
 
 #[derive(Default)]
@@ -110,9 +110,8 @@ impl Background {
             }
             drop(work);
             if let Some((gpu, compiler)) = gpu.zip(compiler.as_mut()) {
-                let suited = batch
-                    .iter()
-                    .filter(|request| !request.has_transform || super::takes_usual_roots(gpu.capabilities()));
+                let suited =
+                    batch.iter().filter(|request| !request.needs_usual_gpu || super::is_like_usual(gpu.capabilities()));
                 let executables: Vec<_> =
                     suited.map(|request| compiler.compile(&request.computation, &|_| None)).collect();
                 let codes: Vec<_> =

@@ -30,9 +30,9 @@ const MOST_KERNELS: usize = 1 << 14;
 /// The work that stays on the host after the GPU's memory has run out. It doubles each time.
 const FIRST_RETREAT: f64 = 100e6;
 
-/// Whether the roots of a Fourier transform on the [usual GPU](usual_gpu) serve this one.
-pub(crate) fn takes_usual_roots(gpu: &Capabilities) -> bool {
-    let traits = |gpu: &Capabilities| (gpu.sure_group_size, gpu.usual_local_bytes());
+/// Whether the [usual GPU](usual_gpu)'s roots of a Fourier transform, and its sums of scattered floats, serve this one.
+pub(crate) fn is_like_usual(gpu: &Capabilities) -> bool {
+    let traits = |gpu: &Capabilities| (gpu.sure_group_size, gpu.usual_local_bytes(), gpu.atomics_64);
     traits(gpu) == traits(&usual_gpu())
 }
 

@@ -1,4 +1,5 @@
 //! What work and copies are taken to cost on each side, in nanoseconds. No figure comes from a clock, or from the setting for threads.
+//! They were fitted to whole programs on 16 cores of a Xeon beside an H200, and are within about three times for most evaluations.
 
 use frit_fusion::{Binding, Executable, Launch};
 
@@ -10,7 +11,10 @@ const HOST_SHARING: f64 = 3_000.0;
 /// The [cost](Launch::cost) that makes another thread worth it.
 const COST_PER_THREAD: f64 = (1 << 19) as f64;
 /// The cost that a core gets through in a nanosecond.
-const CORE_RATE: f64 = 24.0;
+const CORE_RATE: f64 = 64.0;
+/// So many threads are their number to this power as fast as one. A library's gain less, and its work is the harder.
+const SCALING: f64 = 0.7;
+const LIBRARY_SCALING: f64 = 0.35;
 /// Cores share the memory, so more than these gain little.
 const MOST_CORES: usize = 32;
 
@@ -58,7 +62,8 @@ impl Times {
             let is_library = executable.codes[launch.code].is_library();
             let parts = if is_library { f64::INFINITY } else { groups };
             let threads = (cost / COST_PER_THREAD).min(parts).clamp(1.0, host.cores.min(MOST_CORES) as f64);
-            times.host += HOST_LAUNCH + if threads >= 2.0 { HOST_SHARING } else { 0.0 } + cost / (CORE_RATE * threads);
+            let rate = CORE_RATE * threads.powf(if is_library { LIBRARY_SCALING } else { SCALING });
+            times.host += HOST_LAUNCH + if threads >= 2.0 { HOST_SHARING } else { 0.0 } + cost / rate;
 
             let units = f64::from(gpu.compute_units);
             let units = if cost / parts > MOST_COST_OF_A_GROUP { units.min(parts) } else { units };

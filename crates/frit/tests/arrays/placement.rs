@@ -3,7 +3,7 @@
 use frit::prelude::*;
 use frit::{embedding, linalg};
 
-use crate::harness::{MIB, alone, assert_close, assert_elements, assert_says, delayed_gpu, noise, positions, vector};
+use crate::harness::{MIB, alone, assert_close, assert_elements, assert_says, delayed_gpu, noise, positions};
 
 const GPU: &str = "delayed-gpu:large";
 
@@ -107,11 +107,20 @@ fn work_that_doesnt_fit_the_gpu_goes_on_on_the_host() {
     });
 }
 
+/// Sends the values to the first few `places` of `len`.
+fn scattered<T: Element>(values: &Array<T>, len: usize, places: i32, how: Scatter) -> Array<T> {
+    let device = &values.device().unwrap();
+    let mut target = Array::<T>::ones(len, device);
+    target.scatter(&(positions(&values.shape().unwrap(), device) % places), 0, values, how);
+    target
+}
+
 #[test]
 fn every_kind_of_work_has_the_hosts_results() {
     with_automatic(|auto, gpu| {
         embedding::set_eager(auto, true);
-        let programs: [(fn(&Array<f64>) -> Array<f64>, bool); 8] = [
+        type Program = fn(&Array<f64>) -> Array<f64>;
+        let programs: [(Program, bool); _] = [
             (|x| x.matmul(x).cumulative_sum(1), true),
             (|x| x.rfft(..).irfft(..), true),
             (|x| x.median(1) + x.sort(0).sum(0), true),
@@ -119,14 +128,13 @@ fn every_kind_of_work_has_the_hosts_results() {
             (|x| linalg::inv(&x.reshape([400, 2, 2])).tanh(), true),
             (|x| linalg::det(x), false),
             (|x| x.slice(s![.., ..37]).fft(1).real(), false),
-            (
-                |x| {
-                    let mut sums = x.clone();
-                    sums.scatter(&vector(&[3, 3, 5], &x.device().unwrap()), 0, 1.5, Scatter::Add);
-                    sums
-                },
-                false,
-            ),
+            (|x| scattered(x, 40, 3, Scatter::Add), true),
+            (|x| scattered(x, 70_000, 5, Scatter::Add), true),
+            (|x| scattered(x, 40, 7, Scatter::Overwrite), true),
+            (|x| scattered(x, 40, 7, Scatter::Min), true),
+            (|x| scattered(&x.broadcast_to([90, 40, 40]), 3, 3, Scatter::Add), true),
+            (|x| scattered(&(x * 99.0).cast::<i32>().broadcast_to([90, 40, 40]), 3, 3, Scatter::Add).cast(), true),
+            (|x| scattered(&(x * 9.0).cast::<i8>(), 40, 3, Scatter::Add).cast(), false),
         ];
         for (nth, (program, moves)) in programs.into_iter().enumerate() {
             let x = noise(1, &[40, 40], auto);

@@ -9,11 +9,11 @@ const SEVEN: i8 = 7;
 #[frit::func]
 fn classify(x: i8, wide: u64) -> i32 {
     let first = match x {
-        i8::MIN => 1,
+        i8::MAX => 1,
         -5..-1 | -1 | SEVEN => 2,
         small @ (1 | 2) => i32::from(small) * 100,
         even if even % 2 == 0 => return -1,
-        100.. => 4,
+        100..127 => 4,
         ..=-100 => 5,
         _ => 6,
     };
@@ -21,7 +21,7 @@ fn classify(x: i8, wide: u64) -> i32 {
         + match (wide, x > 50) {
             (0, _) => 10,
             (1..=0x8000_0000_0000_0000, true) => 20,
-            (u64::MAX, false) => 30,
+            (u64::MAX.., false) => 30,
             (other, _) => (other >> 60) as i32,
         }
 }

@@ -36,13 +36,21 @@ class Matches(ast.NodeTransformer):
             case ast.MatchAs(inner, name):
                 tests = self._tests(inner, value) if inner else []
                 if name:
-                    bound = ast.Tuple([ast.NamedExpr(ast.Name(name, ast.Store()), value), ast.Constant(True)], ast.Load())
+                    bound = ast.Tuple(
+                        [ast.NamedExpr(ast.Name(name, ast.Store()), value), ast.Constant(True)], ast.Load()
+                    )
                     tests.insert(0, ast.Subscript(bound, ast.Constant(1), ast.Load()))
                 return tests
             case ast.MatchSequence(items):
                 length = ast.Call(ast.Name("len", ast.Load()), [value], [])
-                parts = (self._tests(item, ast.Subscript(value, ast.Constant(nth), ast.Load())) for nth, item in enumerate(items))
-                return [ast.Compare(length, [ast.Eq()], [ast.Constant(len(items))]), *(test for part in parts for test in part)]
+                parts = (
+                    self._tests(item, ast.Subscript(value, ast.Constant(nth), ast.Load()))
+                    for nth, item in enumerate(items)
+                )
+                return [
+                    ast.Compare(length, [ast.Eq()], [ast.Constant(len(items))]),
+                    *(test for part in parts for test in part),
+                ]
         advice = "only numbers, `None`, `|`, names, `_` and tuples of those can be matched: write `if` and `elif`"
         raise refusal(advice, self.line._replace(number=pattern.lineno))
 

@@ -25,8 +25,9 @@ def _maker(b: Context, held: Held, values: list[Value]) -> Maker:
     """What makes the object from the bits of its numbers, which are added to `values`."""
     if isinstance(held, Deferred) or is_sequence(held):
         parts = [_maker(b, item, values) for item in (held.args if isinstance(held, Deferred) else held)]
-        make = (lambda items: held.make(*items)) if isinstance(held, Deferred) else (lambda items: like(held, items))
-        return lambda bits: make([part(bits) for part in parts])
+        if isinstance(held, Deferred):
+            return lambda bits: held.make(*[part(bits) for part in parts])
+        return lambda bits: like(held, [part(bits) for part in parts])
     if is_array(held):
         b.refuse("a kernel can't print an array: print its elements")
     if not is_number(held):

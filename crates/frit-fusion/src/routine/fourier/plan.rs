@@ -108,7 +108,7 @@ pub(super) fn shift(len: usize) -> u32 {
     len.ilog2().div_ceil(2)
 }
 
-/// What [`Routine::Fourier`](crate::Routine::Fourier) needs as its table on a device, if that can transform this length.
+/// What [`Routine::Fourier`](crate::operation::Routine::Fourier) needs as its table on a device, if that can transform this length.
 ///
 /// Each pass has as many roots as its length: a one, and for each stage those of its second input, its third, and so on. After
 /// several passes come the fine roots less one, and then the coarse ones.
