@@ -1,7 +1,8 @@
-//! Internal to frit: from kernel IR to x86-64 machine code, PTX and OpenCL C.
+//! Internal to frit: from kernel IR to machine code for x86-64 and AArch64, PTX and OpenCL C.
 
 #![forbid(unsafe_code)]
 
+pub mod aarch64;
 mod definitions;
 mod nan_bits;
 pub mod opencl;
@@ -15,6 +16,22 @@ pub enum Error {
     /// The kernel is valid, but asks for something that the target doesn't offer.
     #[error("{0}")]
     Unsupported(String),
+}
+
+/// A kernel that is compiled for a CPU.
+///
+/// Its entry is a `fn(args: *const u64, first_group: u64, end_group: u64, scratch: *mut u8)`, which runs the work-groups
+/// `first_group..end_group`. It is `extern "sysv64"` on x86-64, under Windows too, and `extern "C"` on AArch64. `args` holds the
+/// address of each buffer and then the bits of each scalar. The code doesn't depend on the caller's modes for floats, and leaves them
+/// as they were. It takes less than a page of the stack, and so needs no probes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MachineCode {
+    /// Constants, then instructions. They run at any address that is a multiple of 64.
+    pub bytes: Vec<u8>,
+    /// The offset of the entry, which is the first instruction.
+    pub entry: usize,
+    /// The size of `scratch`, which must be aligned to 64 bytes and private to the call.
+    pub scratch_bytes: usize,
 }
 
 /// A hash of this build of the crate, for the keys of the disk cache.

@@ -154,14 +154,7 @@ impl<T: Target> Lowering<'_, T> {
         self.derive_scalar(Key::Bits(value), depth, |this| match this.mask_width(value) {
             Some(width) if !uniform => {
                 let masks = this.masks(value, width);
-                let mut bits = this.target.mask_to_bits(width, masks[0]);
-                for (part, &mask) in masks.iter().enumerate().skip(1) {
-                    let own = this.target.mask_to_bits(width, mask);
-                    let first_lane = Operand::Integer((part * this.lanes_per_part(width)) as i64);
-                    let placed = this.scalar_op(Op::Scalar(Binary::Shl, Type::U64), &[own, first_lane]);
-                    bits = this.scalar_op(Op::Scalar(Binary::Or, Type::U64), &[bits, placed]);
-                }
-                bits
+                this.target.masks_to_bits(width, &masks)
             }
             _ => {
                 let (condition, all) = (this.any(value), this.function().all_lanes());

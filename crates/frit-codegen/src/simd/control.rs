@@ -23,7 +23,7 @@ pub(super) const WORD: Shape = Shape { ty: Type::U64, pattern: Pattern::Uniform 
 type Regs = SmallVec<[Reg; 4]>;
 
 /// Fills the target's function with a kernel's code. The kernel is [prepared](super::prepare), and its 32-bit lanes fill
-/// one, two or four vectors.
+/// a whole number of vectors.
 pub(crate) fn lower<T: Target>(kernel: &Verified, target: &mut T) -> Result<(), Error> {
     let mut lowering = Lowering::new(kernel, target);
     lowering.place_memories()?;

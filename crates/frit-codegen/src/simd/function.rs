@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use frit_ir::Type;
+use foldhash::HashMap;
+use frit_ir::{Binary, Type};
 use smallvec::SmallVec;
 
 use super::Op;
@@ -179,6 +180,11 @@ pub(crate) struct Function<N> {
     /// The work-items in a sub-group.
     pub lanes: usize,
     pub scratch: Scratch,
+    /// Whether the target's instructions take nothing from memory, so that constants are best [shared](Self::shared).
+    pub shares_constants: bool,
+    /// What each shared register holds.
+    pub constants: HashMap<Reg, Operand>,
+    shared: HashMap<Operand, Reg>,
 }
 
 /// The alignment of scratch memory: a cache line.
@@ -201,7 +207,8 @@ impl Scratch {
 
 impl<N> Function<N> {
     pub fn new(lanes: usize) -> Self {
-        Self { blocks: Vec::new(), slots: Vec::new(), regs: Vec::new(), current: 0, lanes, scratch: Scratch::default() }
+        let (blocks, slots, regs, scratch, constants, shared) = Default::default();
+        Self { blocks, slots, regs, current: 0, lanes, scratch, shares_constants: false, constants, shared }
     }
 
     /// Starts a block that returns until it is given another exit.
@@ -241,9 +248,28 @@ impl<N> Function<N> {
         result
     }
 
-    /// The register that an operand is, or a new one that holds it.
+    /// Adds an operation on two scalars.
+    pub fn scalar(&mut self, op: Binary, ty: Type, a: Operand, b: Operand) -> Operand {
+        self.define(Class::General, Op::Scalar(op, ty), [Role::Any.of(a), Role::Any.of(b)])
+    }
+
+    /// The one register that stands for a constant or an argument. No instruction defines it: the allocator loads it where it is
+    /// needed, and before loops that have room for it, and never spills it.
+    pub fn shared(&mut self, class: Class, constant: Operand) -> Reg {
+        *self.shared.entry(constant).or_insert_with(|| {
+            let reg = Reg(self.regs.len() as u32);
+            self.regs.push(Definition { class, block: 0 });
+            self.constants.insert(reg, constant);
+            reg
+        })
+    }
+
+    /// The register that an operand is, or one that holds it.
     pub fn in_register(&mut self, class: Class, operand: Operand) -> Reg {
         operand.reg().unwrap_or_else(|| {
+            if self.shares_constants && class == Class::Vector {
+                return self.shared(class, operand);
+            }
             let reg = self.new_reg(class);
             self.push(Op::Copy, [Role::Def.of(Operand::Reg(reg)), Role::Any.of(operand)]);
             reg

@@ -253,7 +253,7 @@ impl<T: Target> Lowering<'_, T> {
 
     /// Whether the target can use the knowledge that lanes which hold this type are zero above it.
     pub fn notes_narrow(&self, dtype: DType) -> bool {
-        self.target.segment_bytes().is_some() && dtype.size() < 4 && !dtype.is_signed()
+        self.target.has_packed_loads() && dtype.size() < 4 && !dtype.is_signed()
     }
 
     fn load_parts(&mut self, address: Address, bits: Operand, count: usize) -> Parts {

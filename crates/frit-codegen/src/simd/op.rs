@@ -72,7 +72,7 @@ pub(crate) enum Op<N> {
     LoadSplat(Element),
     /// `base, index, bits, results...`: consecutive elements, zero where `bits` aren't set. The address is that of
     /// `first_lane`. Quickest where all lanes are set. A result that names its [`bytes`](super::Slot::bytes) is *packed*:
-    /// it takes so many as memory has them, and repeats them in each segment. Lanes have `lane_size` bytes, to which
+    /// it takes so many as memory has them, and repeats them in each segment, if there are segments. Lanes have `lane_size` bytes, to which
     /// the elements are extended.
     Load {
         element: Element,

@@ -1,16 +1,29 @@
 //! The passes on the IR that come before lowering.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
 
 use frit_ir::{Approximate, Expr, Stmt, Verified, optimize};
 
 use super::sub_group_loops;
 use crate::Error;
 
+/// Refuses a kernel unless its sub-groups have one of these sizes.
+pub(crate) fn check_lanes(kernel: &Verified, sizes: RangeInclusive<u32>) -> Result<(), Error> {
+    let (name, lanes, (least, most)) = (&kernel.name, kernel.sub_group_size, sizes.clone().into_inner());
+    let refusal = || format!("kernel {name} has sub-groups of {lanes}; use a size from {least} to {most}");
+    if sizes.contains(&lanes) { Ok(()) } else { Err(Error::Unsupported(refusal())) }
+}
+
+/// Whether CPUs have instructions that approximate a function.
+fn has(op: Approximate) -> bool {
+    matches!(op, Approximate::Rsqrt | Approximate::Recip | Approximate::Sqrt)
+}
+
 /// An equivalent kernel whose work-groups are one sub-group each, with only the approximations that a target has.
 ///
 /// One that is laid out for a single sub-group and needs nothing of these passes, as the planner's are, skips them.
-pub(crate) fn prepare(kernel: &Verified, has: fn(Approximate) -> bool) -> Result<Cow<'_, Verified>, Error> {
+pub(crate) fn prepare(kernel: &Verified) -> Result<Cow<'_, Verified>, Error> {
     let mut needs_passes = |stmt: &Stmt| match *stmt {
         Stmt::Let(_, Expr::Approximate(op, _)) => !has(op),
         _ => matches!(stmt, Stmt::Let(_, Expr::SubGroupId | Expr::LaneId)),

@@ -29,10 +29,10 @@ pub(crate) trait Target: NarrowLanes {
     fn shuffle(&mut self, vector: Operand, sources: Operand) -> Operand;
     /// Each 32 bits from the vector, and the place in it, that `source` gives for their own place.
     fn pick(&mut self, vectors: &[Operand], source: &dyn Fn(usize) -> (usize, usize)) -> Operand;
-    /// The size of a vector's segments, if only shuffles that stay within each are quick. Such a target has
-    /// [`pick_bytes`](Self::pick_bytes), and packed loads and stores.
+    /// The size of a vector's segments, if only shuffles that stay within each are quick. A vector then has several, and the
+    /// target has packed loads.
     fn segment_bytes(&self) -> Option<usize>;
-    /// The vector with these bytes. Unless they move in whole words, each stays in its segment.
+    /// The vector with these bytes. Unless they move in whole words, each stays in its segment, if there are segments.
     fn pick_bytes(&mut self, bytes: &[Byte]) -> Operand;
     /// The first lane in every lane.
     fn broadcast_first(&mut self, width: Width, vector: Operand) -> Operand;
@@ -45,6 +45,8 @@ pub(crate) trait Target: NarrowLanes {
     fn estimate_error(&self) -> f32;
     /// Any operation but the division of integers.
     fn binary(&mut self, op: Binary, ty: Type, a: Operand, b: Operand) -> Operand;
+    /// The 64-bit products of the low 32 bits of each 64.
+    fn multiply_words(&mut self, a: Operand, b: Operand) -> Operand;
     fn mul_add(&mut self, width: Width, operands: [Operand; 3]) -> Operand;
     /// On floats, `if a < b { a } else { b }` for `Min` and `if a > b { a } else { b }` for `Max`.
     fn first_if_extreme(&mut self, op: Binary, width: Width, a: Operand, b: Operand) -> Operand;
@@ -67,13 +69,15 @@ pub(crate) trait Target: NarrowLanes {
     fn mask_not(&mut self, mask: Operand) -> Operand;
     fn widen_mask(&mut self, mask: Operand, high: bool) -> Operand;
     fn narrow_masks(&mut self, halves: [Operand; 2]) -> Operand;
-    /// A scalar with a bit for each lane of a mask, and zeros in the rest of its 64 bits.
-    fn mask_to_bits(&mut self, width: Width, mask: Operand) -> Operand;
+    /// A scalar with a bit for each lane of a value's masks, and zeros in the rest of its 64 bits.
+    fn masks_to_bits(&mut self, width: Width, masks: &[Operand]) -> Operand;
     /// The first `count` masks that a scalar's bits make.
     fn bits_to_masks(&mut self, width: Width, bits: Operand, count: usize) -> Parts;
 
     /// The registers that [`Op::Store`](super::Op::Store) takes to store a value's vectors as elements of this type.
     fn pack(&mut self, dtype: DType, parts: &[Operand]) -> Slots;
+    /// Whether [`Op::Load`](super::Op::Load) can leave elements packed, and [`note_narrow`](Self::note_narrow) is of use.
+    fn has_packed_loads(&self) -> bool;
     /// Tells that a vector's lanes are zero above their low `size` bytes, and which register has those packed, if any.
     fn note_narrow(&mut self, vector: Operand, size: usize, packed: Option<Operand>);
     /// Loads elements of 32 or 64 bits, giving all the vectors of a value.

@@ -7,18 +7,13 @@ use iced_x86::Code::*;
 use super::selection::{Native, Plain, Selector};
 use super::{Isa, opcodes};
 use crate::simd::Role::{self, Any, Use};
-use crate::simd::{Class, Op, Operand, Target, Width};
+use crate::simd::{Class, Op, Operand, Target, Width, high_word, multiply_high_64};
 
 /// The predicate of `vcmpps` that holds where either operand is NaN.
 const UNORDERED: u8 = 3;
 
 pub(super) fn sign_bit(width: Width) -> Operand {
     Operand::splat(width, width.pick(1 << 31, 1 << 63))
-}
-
-/// Whether there is an instruction that approximates a function.
-pub(super) fn approximates(op: Approximate) -> bool {
-    matches!(op, Approximate::Rsqrt | Approximate::Recip | Approximate::Sqrt)
 }
 
 impl Selector {
@@ -86,7 +81,7 @@ impl Selector {
         match op {
             Mul => self.multiply_64(a, b),
             MulHigh if width == Width::W32 => self.multiply_high_32(a, b),
-            MulHigh => self.multiply_high_64(a, b),
+            MulHigh => multiply_high_64(self, a, b),
             Min | Max => {
                 let less = self.comparison(Compare::Lt, ty, a, b);
                 let [then, otherwise] = if op == Min { [a, b] } else { [b, a] };
@@ -105,52 +100,20 @@ impl Selector {
         self.arithmetic(op, ty, a, Operand::splat(Width::of(ty), count.into()))
     }
 
-    /// The high 32 bits of each 64.
-    fn high_word(&mut self, a: Operand) -> Operand {
-        match a {
-            Operand::Splat(bits) => Operand::Splat(bits >> 32),
-            _ => self.shift(Shr, Type::U64, a, 32),
-        }
-    }
-
-    /// The 64-bit products of the low 32 bits of each 64.
-    fn multiply_words(&mut self, a: Operand, b: Operand) -> Operand {
-        let code = self.isa.pick(VEX_Vpmuludq_ymm_ymm_ymmm256, EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64);
-        self.two(Plain::lanewise(code, Width::W64), a, b)
-    }
-
-    fn add_64(&mut self, a: Operand, b: Operand) -> Operand {
-        self.arithmetic(Add, Type::U64, a, b)
-    }
-
     fn multiply_64(&mut self, a: Operand, b: Operand) -> Operand {
-        let [a_high, b_high] = [a, b].map(|x| self.high_word(x));
+        let [a_high, b_high] = [a, b].map(|x| high_word(self, x));
         let [low, left, right] = [(a, b), (a_high, b), (a, b_high)].map(|(x, y)| self.multiply_words(x, y));
-        let middle = self.add_64(left, right);
+        let middle = self.arithmetic(Add, Type::U64, left, right);
         let high = self.shift(Shl, Type::U64, middle, 32);
-        self.add_64(low, high)
+        self.arithmetic(Add, Type::U64, low, high)
     }
 
     fn multiply_high_32(&mut self, a: Operand, b: Operand) -> Operand {
-        let [a_odd, b_odd] = [a, b].map(|x| self.high_word(x));
+        let [a_odd, b_odd] = [a, b].map(|x| high_word(self, x));
         let [even, odd] = [(a, b), (a_odd, b_odd)].map(|(x, y)| self.multiply_words(x, y));
-        let even = self.high_word(even);
+        let even = high_word(self, even);
         let odd = self.arithmetic(And, Type::U64, odd, Operand::Splat(u64::MAX << 32));
         self.arithmetic(Or, Type::U64, even, odd)
-    }
-
-    /// Long multiplication by 32-bit digits. No partial sum overflows.
-    fn multiply_high_64(&mut self, a: Operand, b: Operand) -> Operand {
-        let [a_high, b_high] = [a, b].map(|x| self.high_word(x));
-        let [low, left, right, high] =
-            [(a, b), (a_high, b), (a, b_high), (a_high, b_high)].map(|(x, y)| self.multiply_words(x, y));
-        let carry = self.high_word(low);
-        let left = self.add_64(left, carry);
-        let digit = self.arithmetic(And, Type::U64, left, Operand::Splat(u32::MAX.into()));
-        let right = self.add_64(right, digit);
-        let [left, right] = [left, right].map(|x| self.high_word(x));
-        let carries = self.add_64(left, right);
-        self.add_64(high, carries)
     }
 
     /// IEEE's minimum or maximum. The machine's gives its second operand for a NaN or for two zeros, so the two orders

@@ -7,9 +7,9 @@ use iced_x86::Code::{self, *};
 use iced_x86::{Encoder, Instruction, OpKind, Register};
 
 use super::Isa;
-use super::pool::Pool;
 use super::selection::Masking;
-use crate::simd::{Class, Operand, RegisterFile, Scratch, Slot, Width};
+use crate::MachineCode;
+use crate::simd::{Class, Label, Operand, Pool, RegisterFile, Scratch, Slot, Width};
 
 pub(super) const ARGUMENTS: Register = Register::RDI;
 pub(super) const SCRATCH: Register = Register::RCX;
@@ -113,10 +113,6 @@ impl std::ops::Not for Flags {
         Self(self.0 ^ 1)
     }
 }
-
-/// A position in the code.
-#[derive(Clone, Copy)]
-pub(super) struct Label(usize);
 
 type OutOfLine = Box<dyn FnOnce(&mut Assembler)>;
 
@@ -330,7 +326,7 @@ impl Assembler {
         std::mem::take(&mut self.out_of_line).into_iter().for_each(|code| code(self));
     }
 
-    pub fn finish(mut self) -> super::Code {
+    pub fn finish(mut self) -> MachineCode {
         let mut code = self.encoder.take_buffer();
         for (end, Label(label)) in self.jumps {
             let distance = self.labels[label].expect("every label is bound") as i32 - end as i32;
@@ -339,6 +335,6 @@ impl Assembler {
         let mut bytes = self.pool.finish();
         let entry = bytes.len();
         bytes.append(&mut code);
-        super::Code { bytes, entry, scratch_bytes: self.scratch.bytes }
+        MachineCode { bytes, entry, scratch_bytes: self.scratch.bytes }
     }
 }

@@ -4,13 +4,13 @@
 
 use frit_ir::Binary::*;
 use frit_ir::Type::{self, *};
-use frit_ir::{Compare, Unary};
+use frit_ir::Unary;
 use iced_x86::Code::*;
 
 use super::selection::{Native, Plain, Selector};
 use super::{Isa, opcodes};
 use crate::simd::Role::{self, Any};
-use crate::simd::{Class, Op, Operand, Target, Width};
+use crate::simd::{Class, Op, Operand, Target, Width, rounds_like_f32};
 
 const TWO_32: f64 = (1u64 << 32) as f64;
 const TWO_52: f64 = (1u64 << 52) as f64;
@@ -95,7 +95,7 @@ impl Selector {
             return self.join(halves);
         }
         if to == F32 {
-            let halves = halves.map(|half| self.round_to_odd(from, half));
+            let halves = halves.map(|half| rounds_like_f32(self, from, half));
             return self.narrow_pair(F64, F32, halves);
         }
         let [low, high] = halves.map(|half| match from {
@@ -115,20 +115,5 @@ impl Selector {
         let slots = [Role::Reusing.of(result), Role::Destroyed.of(low), Role::Use.of(even_words), Any.of(high)];
         self.function.push(Op::Native(Native::Plain(Plain::new(EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32))), slots);
         result
-    }
-
-    /// An `f64` that rounds to the same `f32` as a 64-bit integer does. Where the integer has too many bits for an
-    /// `f64`, its low 11 are first folded into the next, so that nothing is rounded twice.
-    fn round_to_odd(&mut self, from: Type, a: Operand) -> Operand {
-        const LOW: u64 = (1 << 11) - 1;
-        let low = self.arithmetic(And, U64, a, Operand::Splat(LOW));
-        let carry = self.arithmetic(Add, U64, low, Operand::Splat(LOW));
-        let sticky = self.arithmetic(Or, U64, a, carry);
-        let odd = self.arithmetic(And, U64, sticky, Operand::Splat(!LOW));
-        let shifted = if from == I64 { self.arithmetic(Add, U64, a, Operand::Splat(1 << 52)) } else { a };
-        let excess = self.shift(Shr, U64, shifted, 53);
-        let fits = self.comparison(Compare::Eq, U64, excess, Operand::Splat(0));
-        let exact = self.select(Width::W64, fits, a, odd);
-        self.convert_alike(from, F64, exact)
     }
 }

@@ -1,15 +1,15 @@
-//! Encodes an allocated function: its entry and exit, the order of its blocks, and its vector instructions.
+//! Encodes an allocated function: its entry and exit, and its vector instructions.
 
 use frit_ir::Type;
 use iced_x86::Code::*;
 use iced_x86::Register;
 use smallvec::SmallVec;
 
-use super::assembler::{Address, Arg, Assembler, Label, RAX, RDX};
-use super::pool::Pool;
+use super::assembler::{Address, Arg, Assembler, Flags, RAX, RDX};
 use super::selection::{Masking, Native, Plain};
-use super::{Code, Isa, opcodes};
-use crate::simd::{BlockId, Class, Function, Op, Operand, Role, Slot, Width};
+use super::{Isa, opcodes};
+use crate::MachineCode;
+use crate::simd::{Class, Encoder, Function, Label, Op, Operand, Pool, Role, Slot, Test, Width, lay_out};
 
 const CALLEE_SAVED: [Register; 6] =
     [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14, Register::R15];
@@ -17,26 +17,17 @@ const CALLEE_SAVED: [Register; 6] =
 /// Rounding to nearest, subnormals kept, every exception masked.
 const MXCSR: u32 = 0x1f80;
 
-/// A loop's test is repeated at its end, which saves a jump, if it takes no more instructions than this.
-const REPEATED_TEST_INSTS: usize = 4;
-
 /// Innermost loops start at a multiple of this, the size of the windows in which CPUs fetch and cache instructions.
 const LOOP_ALIGNMENT: usize = 32;
 
-struct Layout<'a> {
-    function: &'a Function<Native>,
-    labels: Vec<Label>,
-}
-
-pub(super) fn encode(isa: Isa, function: Function<Native>, pool: Pool) -> Code {
+pub(super) fn encode(isa: Isa, function: Function<Native>, pool: Pool) -> MachineCode {
     let all_lanes = (function.all_lanes(), Width::of(function.bits_type()));
     let mut asm = Assembler::new(isa, function.lanes, all_lanes, pool, function.scratch);
     // Which arguments need a whole vector is known only at the end, so the code that prepares them comes last.
     let (prepare, prepared) = (asm.label(), asm.label());
     asm.jump(None, prepare);
     asm.bind(prepared);
-    let labels = function.blocks.iter().map(|_| asm.label()).collect();
-    Layout { function: &function, labels }.emit(&mut asm);
+    lay_out(&function, &mut asm);
     asm.emit_out_of_line();
     asm.emit_escapes();
     asm.bind(prepare);
@@ -45,89 +36,31 @@ pub(super) fn encode(isa: Isa, function: Function<Native>, pool: Pool) -> Code {
     asm.finish()
 }
 
-impl Layout<'_> {
-    /// The first block from this one on that does more than jump.
-    fn destination(&self, mut id: BlockId) -> BlockId {
-        while let block = &self.function.blocks[id]
-            && block.insts.is_empty()
-            && matches!(block.exit.op, Op::Jump)
-        {
-            id = block.successors[0];
-        }
-        id
+impl Encoder for Assembler {
+    type Native = Native;
+    type Flags = Flags;
+
+    fn label(&mut self) -> Label {
+        Self::label(self)
     }
 
-    /// Whether this is a loop's header, and short enough to repeat.
-    fn is_repeated(&self, id: BlockId) -> bool {
-        let block = &self.function.blocks[id];
-        block.loop_header == id && block.insts.len() <= REPEATED_TEST_INSTS && matches!(block.exit.op, Op::Branch(_))
+    fn bind(&mut self, label: Label) {
+        Self::bind(self, label);
     }
 
-    fn emit(&self, asm: &mut Assembler) {
-        let blocks = &self.function.blocks;
-        let mut order: Vec<BlockId> = (0..blocks.len()).filter(|&id| self.destination(id) == id).collect();
-        order.sort_by_key(|&id| blocks[id].rare);
-        let mut is_outer = vec![false; blocks.len()];
-        (1..blocks.len())
-            .filter(|&id| blocks[id].loop_header == id)
-            .for_each(|id| is_outer[blocks[id - 1].loop_header] = true);
-        for (position, &id) in order.iter().enumerate() {
-            let header = blocks[id].loop_header;
-            if !is_outer[header] && id == header + usize::from(self.is_repeated(header)) {
-                asm.align(LOOP_ALIGNMENT);
-            }
-            asm.bind(self.labels[id]);
-            self.block(asm, id, order.get(position + 1).copied());
-        }
+    fn align_loop(&mut self) {
+        self.align(LOOP_ALIGNMENT);
     }
 
-    fn block(&self, asm: &mut Assembler, id: BlockId, next: Option<BlockId>) {
-        let block = &self.function.blocks[id];
-        block.insts.iter().for_each(|inst| asm.inst(inst.op, &self.function.slots[inst.slots.clone()]));
-        let mut successors = block.successors.iter().map(|&to| self.destination(to));
-        let mut to = match (block.exit.op, successors.next()) {
-            (_, None) => {
-                let streams = |op| matches!(op, Op::Store { streaming: true, .. });
-                let insts = || self.function.blocks.iter().flat_map(|block| &block.insts);
-                return asm.epilogue(insts().any(|inst| streams(inst.op)));
-            }
-            (Op::Jump, Some(to)) if to < id && self.is_repeated(to) => return self.block(asm, to, next),
-            (_, Some(to)) => to,
-        };
-        if let (Op::Branch(test), Some(otherwise)) = (block.exit.op, successors.next()) {
-            let slots = &self.function.slots[block.exit.slots.clone()];
-            let flags = asm.test(test, slots[0].operand, slots[1].operand);
-            if Some(to) == next {
-                asm.jump(Some(!flags), self.labels[otherwise]);
-            } else {
-                asm.jump(Some(flags), self.labels[to]);
-                to = otherwise;
-            }
-        }
-        if Some(to) != next {
-            asm.jump(None, self.labels[to]);
-        }
-    }
-}
-
-impl Assembler {
-    /// Saves the caller's state, and leaves the range of groups in `rax` and `rdx`.
-    fn prologue(&mut self) {
-        CALLEE_SAVED.iter().for_each(|&register| self.emit(Push_r64, &[Arg::Reg(register)]));
-        self.emit(Push_r64, &[Arg::Reg(Register::RAX)]);
-        self.emit(VEX_Vstmxcsr_m32, &[Arg::Mem(Address::at(Register::RSP, 0))]);
-        let mxcsr = Address::constant(self.pool.place(&MXCSR.to_le_bytes()));
-        self.emit(VEX_Vldmxcsr_m32, &[Arg::Mem(mxcsr)]);
-        self.emit(Mov_r64_rm64, &[Arg::Reg(Register::RAX), Arg::Reg(Register::RSI)]);
-        let mut splats: Vec<_> = self.splat_arguments.drain().collect();
-        splats.sort_unstable_by_key(|&(_, offset)| offset);
-        for ((index, width), offset) in splats {
-            self.copy(self.spare_vector(), Operand::SplatArgument(index, width));
-            self.copy(Operand::Spilled(Class::Vector, offset), self.spare_vector());
-        }
+    fn test(&mut self, test: Test, a: Operand, b: Operand) -> Flags {
+        Self::test(self, test, a, b)
     }
 
-    pub fn epilogue(&mut self, streams: bool) {
+    fn jump(&mut self, condition: Option<Flags>, to: Label) {
+        Self::jump(self, condition, to);
+    }
+
+    fn epilogue(&mut self, streams: bool) {
         if streams {
             self.emit(Sfence, &[]);
         }
@@ -190,6 +123,24 @@ impl Assembler {
             }
             Op::Patch { width, first_lane } => self.patch(width, first_lane, slots),
             Op::Jump | Op::Branch(_) | Op::Return => unreachable!("{op:?} only ends a block"),
+        }
+    }
+}
+
+impl Assembler {
+    /// Saves the caller's state, and leaves the range of groups in `rax` and `rdx`.
+    fn prologue(&mut self) {
+        CALLEE_SAVED.iter().for_each(|&register| self.emit(Push_r64, &[Arg::Reg(register)]));
+        self.emit(Push_r64, &[Arg::Reg(Register::RAX)]);
+        self.emit(VEX_Vstmxcsr_m32, &[Arg::Mem(Address::at(Register::RSP, 0))]);
+        let mxcsr = Address::constant(self.pool.place(&MXCSR.to_le_bytes()));
+        self.emit(VEX_Vldmxcsr_m32, &[Arg::Mem(mxcsr)]);
+        self.emit(Mov_r64_rm64, &[Arg::Reg(Register::RAX), Arg::Reg(Register::RSI)]);
+        let mut splats: Vec<_> = self.splat_arguments.drain().collect();
+        splats.sort_unstable_by_key(|&(_, offset)| offset);
+        for ((index, width), offset) in splats {
+            self.copy(self.spare_vector(), Operand::SplatArgument(index, width));
+            self.copy(Operand::Spilled(Class::Vector, offset), self.spare_vector());
         }
     }
 

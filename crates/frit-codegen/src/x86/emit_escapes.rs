@@ -4,13 +4,16 @@ use iced_x86::Code::*;
 use iced_x86::Register;
 
 use super::Isa;
-use super::assembler::{Arg, Assembler, Flags, RAX, register_file};
-use crate::simd::{Class, Operand};
+use super::assembler::{ARGUMENTS, Address, Arg, Assembler, Flags, RAX, register_file};
+use crate::simd::{Class, Encoder, Operand};
 
 /// The general registers that hold something and that a callee may change. With the return address they keep the stack
 /// aligned to 16 bytes.
 const CALLER_SAVED: [Register; 7] =
     [Register::RCX, Register::RSI, Register::RDI, Register::R8, Register::R9, Register::R10, Register::R11];
+
+/// What a callee on Windows may use of its caller's stack.
+const SHADOW_BYTES: i64 = 32;
 
 impl Assembler {
     pub fn exit(&mut self) {
@@ -43,7 +46,7 @@ impl Assembler {
         }
     }
 
-    /// Calls the function in `rax`, and leaves its result there.
+    /// Calls the function in `rax`, and leaves its result there. The call suits the conventions of System V and of Windows alike.
     fn trampoline(&mut self) {
         let file = register_file(self.isa);
         let classes = if self.isa == Isa::Avx2 { &[Class::Vector][..] } else { &[Class::Vector, Class::Mask] };
@@ -57,7 +60,10 @@ impl Assembler {
         places.iter().for_each(|&(register, place)| self.copy(place, register));
         CALLER_SAVED.iter().for_each(|&register| self.emit(Push_r64, &[Arg::Reg(register)]));
         self.emit(VEX_Vzeroupper, &[]);
+        self.emit(Mov_r64_rm64, &[Arg::Reg(Register::RCX), Arg::Reg(ARGUMENTS)]);
+        self.emit(Lea_r64_m, &[Arg::Reg(Register::RSP), Arg::Mem(Address::at(Register::RSP, -SHADOW_BYTES))]);
         self.emit(Call_rm64, &[Arg::Reg(Register::RAX)]);
+        self.emit(Lea_r64_m, &[Arg::Reg(Register::RSP), Arg::Mem(Address::at(Register::RSP, SHADOW_BYTES))]);
         CALLER_SAVED.iter().rev().for_each(|&register| self.emit(Pop_r64, &[Arg::Reg(register)]));
         places.iter().for_each(|&(register, place)| self.copy(register, place));
         self.emit(Retnq, &[]);

@@ -6,9 +6,9 @@
 use frit_ir::{Binary, DType, Type};
 use iced_x86::Code::*;
 
-use super::assembler::{Address, Arg, Assembler, Flags, Label, RAX};
+use super::assembler::{Address, Arg, Assembler, Flags, RAX};
 use super::emit_memory::Transfer;
-use crate::simd::{Class, Operand, Width};
+use crate::simd::{Label, Class, Operand, Width};
 
 /// Room for the most narrow elements that a sub-group has: 32 of 2 bytes.
 const STAGING_BYTES: usize = 64;

@@ -12,7 +12,6 @@ mod narrow;
 mod narrow_lanes;
 mod opcodes;
 mod peephole;
-mod pool;
 mod selection;
 mod shuffles;
 
@@ -21,7 +20,7 @@ use std::fmt::Write;
 use frit_ir::Verified;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
-use crate::{Error, simd};
+use crate::{Error, MachineCode, simd};
 
 /// An instruction set to generate code for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,24 +56,8 @@ impl From<Isa> for Cpu {
     }
 }
 
-/// A compiled kernel.
-///
-/// Its entry is an `extern "sysv64" fn(args: *const u64, first_group: u64, end_group: u64, scratch: *mut u8)`, which
-/// runs the work-groups `first_group..end_group`. `args` holds the address of each buffer and then the bits of each
-/// scalar. The code doesn't depend on the caller's MXCSR, and leaves it as it was.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Code {
-    /// Constants, then instructions. They run at any address that is a multiple of 64.
-    pub bytes: Vec<u8>,
-    /// The offset of the entry, which is the first instruction.
-    pub entry: usize,
-    /// The size of `scratch`, which must be aligned to 64 bytes and private to the call.
-    pub scratch_bytes: usize,
-}
-
-impl Code {
-    /// The instructions in Intel's syntax, one on each line, after their offsets.
-    pub fn disassemble(&self) -> String {
+/// The instructions in Intel's syntax, one on each line, after their offsets.
+pub fn disassemble(code: &MachineCode) -> String {
         let mut formatter = IntelFormatter::new();
         let options = formatter.options_mut();
         options.set_space_after_operand_separator(true);
@@ -84,29 +67,23 @@ impl Code {
         options.set_hex_prefix("0x");
         options.set_hex_suffix("");
         let mut text = String::new();
-        for instruction in Decoder::with_ip(64, &self.bytes[self.entry..], self.entry as u64, DecoderOptions::NONE) {
+        for instruction in Decoder::with_ip(64, &code.bytes[code.entry..], code.entry as u64, DecoderOptions::NONE) {
             write!(text, "{:#7x}  ", instruction.ip()).expect("a String takes any text");
             formatter.format(&instruction, &mut text);
             text.push('\n');
         }
         text
-    }
 }
 
 /// Compiles a kernel whose sub-groups have a size that the instruction set offers.
-pub fn compile(kernel: &Verified, cpu: impl Into<Cpu>) -> Result<Code, Error> {
+pub fn compile(kernel: &Verified, cpu: impl Into<Cpu>) -> Result<MachineCode, Error> {
     let cpu: Cpu = cpu.into();
-    let (lanes, most) = (kernel.sub_group_size, cpu.isa.pick(32, 64));
-    if !(8..=most).contains(&lanes) {
-        let name = &kernel.name;
-        return Err(Error::Unsupported(format!(
-            "kernel {name} has sub-groups of {lanes}; use a size from 8 to {most}"
-        )));
-    }
+    let lanes = kernel.sub_group_size;
+    simd::check_lanes(kernel, 8..=cpu.isa.pick(32, 64))?;
     // Half a register of AVX-512 is a whole one of AVX2.
     let isa = if lanes == 8 { Isa::Avx2 } else { cpu.isa };
     let mut selector = selection::Selector::new(Cpu { isa, ..cpu }, lanes as usize);
-    simd::lower(&*simd::prepare(kernel, arithmetic::approximates)?, &mut selector)?;
+    simd::lower(&*simd::prepare(kernel)?, &mut selector)?;
     let selection::Selector { mut function, pool, .. } = selector;
     peephole::improve(isa, &mut function);
     simd::allocate(&mut function, &assembler::register_file(isa));

@@ -8,11 +8,10 @@ use frit_ir::{Approximate, Binary, Compare, DType, Type, Unary};
 use iced_x86::Code::{self, *};
 
 use super::narrow::Narrow;
-use super::pool::Pool;
 use super::{Cpu, Isa, opcodes};
 use crate::simd::Role::{Any, Use};
 use crate::simd::{
-    BlockId, Byte, Class, Element, Function, Op, Operand, Parts, Role, Scattered, Slot, Slots, Target, Width,
+    BlockId, Byte, Class, Element, Function, Op, Operand, Parts, Pool, Role, Scattered, Slot, Slots, Target, Width,
 };
 
 /// One machine instruction, whose operands are the slots in order. `Destroyed` ones aren't named again.
@@ -298,6 +297,11 @@ impl Target for Selector {
         }
     }
 
+    fn multiply_words(&mut self, a: Operand, b: Operand) -> Operand {
+        let code = self.isa.pick(VEX_Vpmuludq_ymm_ymm_ymmm256, EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64);
+        self.two(Plain::lanewise(code, Width::W64), a, b)
+    }
+
     fn mul_add(&mut self, width: Width, mut operands: [Operand; 3]) -> Operand {
         let in_memory = operands.iter().rposition(|operand| operand.reg().is_none());
         for operand in &mut operands[..in_memory.unwrap_or(0)] {
@@ -386,19 +390,26 @@ impl Target for Selector {
         }
     }
 
-    fn mask_to_bits(&mut self, width: Width, mask: Operand) -> Operand {
+    fn masks_to_bits(&mut self, width: Width, masks: &[Operand]) -> Operand {
         let codes = self.isa.pick([VEX_Vmovmskps_r32_ymm, VEX_Vmovmskpd_r32_ymm], [VEX_Kmovw_r32_kr, VEX_Kmovb_r32_kr]);
-        self.plain(Class::General, Plain::new(codes[width as usize]), [Use.of(mask)])
+        let to_bits = Plain::new(codes[width as usize]);
+        let mut bits = self.plain(Class::General, to_bits, [Use.of(masks[0])]);
+        for (part, &mask) in masks.iter().enumerate().skip(1) {
+            let own = self.plain(Class::General, to_bits, [Use.of(mask)]);
+            let first_lane = Operand::Integer((part * self.isa.vector_bytes() / width.bytes()) as i64);
+            let placed = self.function.scalar(Binary::Shl, Type::U64, own, first_lane);
+            bits = self.function.scalar(Binary::Or, Type::U64, bits, placed);
+        }
+        bits
     }
 
     fn bits_to_masks(&mut self, width: Width, bits: Operand, count: usize) -> Parts {
         let first_lanes = (0..).step_by(self.isa.vector_bytes() / width.bytes()).take(count);
         if self.isa == Isa::Avx512 {
             let mask = |first_lane: usize| {
-                let shift = [Any.of(bits), Any.of(Operand::Integer(first_lane as i64))];
                 let own = match first_lane {
                     0 => Operand::Reg(self.function.in_register(Class::General, bits)),
-                    _ => self.function.define(Class::General, Op::Scalar(Binary::Shr, Type::U64), shift),
+                    _ => self.function.scalar(Binary::Shr, Type::U64, bits, Operand::Integer(first_lane as i64)),
                 };
                 self.mask_op(Plain::new(VEX_Kmovw_kr_r32), [own])
             };
@@ -418,6 +429,10 @@ impl Target for Selector {
             Isa::Avx2 if dtype.size() < 4 => self.pack_on_avx2(dtype.size(), parts),
             _ => parts.iter().map(|&part| Use.of(self.register(part))).collect(),
         }
+    }
+
+    fn has_packed_loads(&self) -> bool {
+        self.isa == Isa::Avx2
     }
 
     fn note_narrow(&mut self, vector: Operand, size: usize, packed: Option<Operand>) {

@@ -188,7 +188,9 @@ impl<N: Copy> Allocator<'_, N> {
     }
 
     fn copy_anywhere(&mut self, to: Operand, mut from: Operand) {
-        if let (Operand::Spilled(class, _), Operand::Spilled(..)) = (to, from) {
+        if let Operand::Spilled(class, _) = to
+            && !matches!(from, Operand::Physical(..))
+        {
             let spare = Operand::Physical(class, self.file.spare[class as usize]);
             self.copy(spare, std::mem::replace(&mut from, spare));
         }

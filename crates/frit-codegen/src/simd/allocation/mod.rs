@@ -112,8 +112,11 @@ impl<N: Copy> Allocator<'_, N> {
         self.number(reg).map(|number| Operand::Physical(self.class(reg), number)).unwrap_or_else(|| self.spill(reg))
     }
 
-    /// A value's place in scratch memory, which no other value has at any time in its life.
+    /// A value's place in scratch memory, which no other value has at any time in its life. A constant stays where it is.
     fn spill(&mut self, reg: Reg) -> Operand {
+        if let Some(&constant) = self.function.constants.get(&reg) {
+            return constant;
+        }
         let (class, life) = (self.class(reg), self.liveness[reg]);
         let offset = *self.homes[reg.index()].spill.get_or_insert_with(|| {
             let spills = &mut self.spills[class as usize];

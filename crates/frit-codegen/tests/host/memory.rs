@@ -1,11 +1,11 @@
 //! Accesses touch their active elements and nothing else: every type, tail and stride, against guard pages.
 
 use fastrand::Rng;
-use frit_codegen::x86::compile;
 use frit_ir::random::{Case, element};
 use frit_ir::{Builder, DType, Type, Verified};
 
-use crate::machine::{Edge, check_code, targets};
+use crate::machine::{Edge, check_code};
+use crate::native::{compile, targets};
 
 /// How a kernel learns its stride.
 #[derive(Clone, Copy, Debug)]

@@ -1,11 +1,11 @@
 //! Each primitive on awkward operands, however they are held: in lanes, as arguments or as constants.
 
 use fastrand::Rng;
-use frit_codegen::x86::compile;
 use frit_ir::random::{Case, awkward_elements};
 use frit_ir::{Binary, Builder, Compare, DType, Type, Value, Verified, number};
 
-use crate::machine::{Edge, check, check_code, targets};
+use crate::machine::{Edge, check, check_code};
+use crate::native::{compile, targets};
 
 const NUMBERS: [Type; 6] = [Type::I32, Type::I64, Type::U32, Type::U64, Type::F32, Type::F64];
 

@@ -1,14 +1,14 @@
 //! Expressions on elements of 8 and 16 bits take narrow lanes, and give the interpreter's results.
 
 use fastrand::Rng;
-use frit_codegen::x86::{Isa, compile};
 use frit_ir::random::{Case, element};
 use frit_ir::{Binary, Builder, Compare, DType, Type, Value, Verified, number};
 
-use crate::machine::{Edge, check_code, targets};
+use crate::machine::{Edge, check_code};
+use crate::native::{compile, targets};
 
 const INPUTS: [DType; 5] = [DType::U8, DType::I8, DType::U16, DType::I16, DType::Bool];
-const KERNELS: u64 = 400;
+pub const KERNELS: u64 = 400;
 
 struct Expression<'a> {
     b: &'a Builder,
@@ -82,7 +82,7 @@ impl Expression<'_> {
 }
 
 /// The scalars are those of an [`Expression`], and the number of active lanes.
-fn random_kernel(seed: u64, lanes: u32) -> Verified {
+pub fn random_kernel(seed: u64, lanes: u32) -> Verified {
     let b = Builder::new(&format!("narrow_{seed}"), lanes, lanes);
     let mut rng = Rng::with_seed(seed);
     let scalars = [(); 2].map(|()| b.scalar(Type::U32));
@@ -116,27 +116,5 @@ fn random_expressions_give_the_interpreters_results() {
                 dtypes.iter().map(|&dtype| (0..active).map(|_| element(&mut rng, dtype)).collect()).collect();
             check_code(&case, &code, Edge::End);
         }
-    }
-}
-
-#[test]
-fn every_random_expression_can_be_encoded_for_avx512() {
-    let uses_bytes = |&seed: &u64| {
-        let code = compile(&random_kernel(seed, 64), Isa::Avx512).expect("the kernel is supported");
-        code.disassemble().contains("vmovdqu8")
-    };
-    assert!((0..KERNELS).filter(uses_bytes).count() as u64 > KERNELS / 4);
-}
-
-#[test]
-fn a_sum_of_bytes_is_one_addition() {
-    for (isa, lanes) in [(Isa::Avx2, 32), (Isa::Avx512, 64)] {
-        let b = Builder::new("bytes", lanes, lanes);
-        let [x, y] = [(); 2].map(|()| b.load(b.buffer(DType::U8, false), b.local_id(), None));
-        b.store(b.buffer(DType::U8, true), b.local_id(), None, number::wrap(&b, DType::U8, b.add(x, y)));
-        let kernel = Verified::new(b.finish()).expect("the kernel is valid");
-        let text = compile(&kernel, isa).expect("the kernel is supported").disassemble();
-        let arithmetic: Vec<&str> = text.split_whitespace().filter(|word| word.starts_with("vp")).collect();
-        assert_eq!(arithmetic, ["vpaddb"]);
     }
 }

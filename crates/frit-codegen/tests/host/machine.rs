@@ -1,27 +1,12 @@
 //! Runs generated code on memory that ends, or starts, at a page that can't be touched.
 
-use frit_codegen::x86::{Code, Isa, compile};
+use frit_codegen::MachineCode;
 use frit_ir::random::Case;
 
-const PAGE: usize = 4096;
+use crate::native::{Entry, Isa, compile, disassemble};
 
-pub type Entry = unsafe extern "sysv64" fn(*const u64, u64, u64, *mut u8);
-
-/// Each instruction set that this CPU has, with each of its sub-group sizes.
-pub fn targets() -> Vec<(Isa, u32)> {
-    use std::arch::is_x86_feature_detected as has;
-    let avx2 = has!("avx2") && has!("fma") && has!("f16c") && has!("bmi1") && has!("bmi2");
-    let avx512 = avx2 && has!("avx512f") && has!("avx512dq") && has!("avx512bw") && has!("avx512vl");
-    let mut targets = Vec::new();
-    for (isa, name, lanes, present) in [(Isa::Avx2, "host:avx2", 8, avx2), (Isa::Avx512, "host:avx512", 16, avx512)] {
-        if present {
-            targets.extend([1, 2, 4].map(|registers| (isa, registers * lanes)));
-        } else {
-            frit_runtime::testing::skip(name, "this CPU lacks its instructions");
-        }
-    }
-    targets
-}
+/// A multiple of any system's page size.
+const PAGE: usize = 64 << 10;
 
 /// Which end of a buffer meets a guard page.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +25,7 @@ pub struct Guarded {
 
 impl Guarded {
     pub fn new(bytes: &[u8], edge: Edge) -> Self {
-        let (len, pages) = (bytes.len(), bytes.len().div_ceil(PAGE));
+        let (len, pages) = (bytes.len(), bytes.len().div_ceil(PAGE).max(1));
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: this makes a new mapping, and touches nothing else.
         let mapping = unsafe { libc::mmap(std::ptr::null_mut(), (pages + 2) * PAGE, libc::PROT_NONE, flags, -1, 0) };
@@ -53,10 +38,12 @@ impl Guarded {
         this
     }
 
-    pub fn executable(code: &Code) -> (Self, Entry) {
+    pub fn executable(code: &MachineCode) -> (Self, Entry) {
         let this = Self::new(&code.bytes, Edge::Start);
         this.protect(libc::PROT_READ | libc::PROT_EXEC);
-        // SAFETY: `Code` says that a function of this type starts there.
+        #[cfg(target_arch = "aarch64")]
+        crate::native::publish(this.bytes());
+        // SAFETY: `MachineCode` says that a function of this type starts there.
         let entry = unsafe { std::mem::transmute::<*mut u8, Entry>(this.start.add(code.entry)) };
         (this, entry)
     }
@@ -80,7 +67,7 @@ impl Drop for Guarded {
 }
 
 /// Launches a case through `call`, which gets the entry and its four arguments, and gives the buffers afterwards.
-pub fn launch(case: &Case, code: &Code, edge: Edge, call: impl FnOnce(Entry, [u64; 4])) -> Vec<Vec<u64>> {
+pub fn launch(case: &Case, code: &MachineCode, edge: Edge, call: impl FnOnce(Entry, [u64; 4])) -> Vec<Vec<u64>> {
     let sizes: Vec<usize> = case.kernel.buffers().map(|id| case.kernel.memory(id).dtype().size()).collect();
     let guard = |(elements, &size): (&Vec<u64>, &usize)| {
         let bytes = elements.iter().flat_map(|element| element.to_le_bytes().into_iter().take(size));
@@ -98,18 +85,18 @@ pub fn launch(case: &Case, code: &Code, edge: Edge, call: impl FnOnce(Entry, [u6
 }
 
 /// Asserts that a case's code does what the interpreter does.
-pub fn check_code(case: &Case, code: &Code, edge: Edge) {
+pub fn check_code(case: &Case, code: &MachineCode, edge: Edge) {
     let found = launch(case, code, edge, |entry, [args, first, end, scratch]| {
-        // SAFETY: the arguments are as `Code` describes them, and the interpreter finds the kernel within bounds.
+        // SAFETY: the arguments are as `MachineCode` describes them, and the interpreter finds the kernel within bounds.
         unsafe { entry(args as *const u64, first, end, scratch as *mut u8) }
     });
     if let Err(difference) = case.check(&found) {
-        panic!("{}\n{}\n{difference}, with scalars {:x?}", *case.kernel, code.disassemble(), case.scalars);
+        panic!("{}\n{}\n{difference}, with scalars {:x?}", *case.kernel, disassemble(code), case.scalars);
     }
 }
 
 /// Compiles a case and [checks](check_code) it.
-pub fn check(case: &Case, isa: Isa, edge: Edge) -> Code {
+pub fn check(case: &Case, isa: Isa, edge: Edge) -> MachineCode {
     let code = compile(&case.kernel, isa).expect("the kernel is supported");
     check_code(case, &code, edge);
     code

@@ -1,6 +1,6 @@
 //! The inner loops of typical kernels hold the vector instructions that they need, and no others.
 
-use frit_codegen::x86::{Isa, compile};
+use frit_codegen::x86::{Isa, compile, disassemble};
 use frit_ir::{Builder, DType, Type, Value, Verified};
 
 /// A loop with a masked tail over `inputs` arrays. `body` gets their elements, the mask and the loop's one variable,
@@ -26,7 +26,7 @@ fn inner_loop(
     });
     b.store(output, b.local_id(), None, last[0]);
     let kernel = Verified::new(b.finish()).expect("the kernel is valid");
-    let text = compile(&kernel, isa).expect("the kernel is supported").disassemble();
+    let text = disassemble(&compile(&kernel, isa).expect("the kernel is supported"));
     let lines: Vec<Vec<&str>> = text.lines().map(|line| line.split_whitespace().collect()).collect();
     let backward_jump = |(end, line): (usize, &Vec<&str>)| {
         let start = lines[..end].iter().position(|earlier| line[1] == "jl" && earlier[0] == line[2])?;

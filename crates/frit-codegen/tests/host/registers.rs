@@ -4,7 +4,8 @@ use fastrand::Rng;
 use frit_ir::random::{Case, element};
 use frit_ir::{Builder, DType, Type, Value, Verified};
 
-use crate::machine::{Edge, check, targets};
+use crate::machine::{Edge, check};
+use crate::native::targets;
 
 fn shuffled(rng: &mut Rng, values: &[Value]) -> Vec<Value> {
     let mut values = values.to_vec();

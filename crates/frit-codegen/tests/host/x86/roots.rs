@@ -1,9 +1,10 @@
 //! Square roots that bypass a slow divider are correctly rounded, whatever this CPU's estimates are.
 
-use frit_codegen::x86::{Cpu, Isa, compile};
+use frit_codegen::x86::{Cpu, Isa, compile, disassemble};
 use frit_ir::{Builder, DType, Type, Unary, Verified};
 
-use crate::machine::{Edge, Guarded, targets};
+use crate::machine::{Edge, Guarded};
+use crate::native::targets;
 
 /// Each work-item takes the root of the number with the bits `first + step * index`, and gives its reciprocal too.
 fn kernel(lanes: u32) -> Verified {
@@ -29,7 +30,7 @@ fn every_fraction_and_every_kind_of_number_has_the_dividers_root() {
     const COUNT: u32 = 1 << 16;
     for (isa, lanes) in targets().into_iter().filter(|&(isa, lanes)| lanes == if isa == Isa::Avx2 { 32 } else { 64 }) {
         let code = compile(&kernel(lanes), Cpu { isa, has_slow_divider: true }).expect("the kernel is supported");
-        assert!(code.disassemble().contains("vrsqrt"));
+        assert!(disassemble(&code).contains("vrsqrt"));
         let (_mapping, entry) = Guarded::executable(&code);
         let [roots, reciprocals] = [(); 2].map(|()| Guarded::new(&vec![0; 4 * COUNT as usize], Edge::End));
         let scratch = Guarded::new(&vec![0; code.scratch_bytes.next_multiple_of(64)], Edge::End);

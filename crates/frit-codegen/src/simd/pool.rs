@@ -6,8 +6,8 @@ use foldhash::HashMap;
 /// What the code's address is a multiple of.
 const ALIGNMENT: usize = 64;
 
-#[derive(Default)]
-pub(super) struct Pool {
+#[derive(Clone, Default)]
+pub(crate) struct Pool {
     /// The bytes, from the highest address down.
     reversed: Vec<u8>,
     known: HashMap<Box<[u8]>, u32>,
