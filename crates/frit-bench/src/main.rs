@@ -1,4 +1,4 @@
-//! `cargo run --release -p frit-bench -- [--start | --kernels | --replays] [WORKLOAD...]`: times the workloads on the preferred device.
+//! `cargo run --release -p frit-bench -- [--start | --kernels | --replays | --once] [WORKLOAD...]`: times the workloads on the preferred device.
 //!
 //! A warm call builds the expression, allocates the result and waits for it; its time is the median of several.
 
@@ -28,6 +28,12 @@ fn median(mut samples: Vec<f64>) -> f64 {
     samples[samples.len() / 2]
 }
 
+/// One call at sizes whose every instruction an emulator can list.
+fn once(workload: &Workload) -> Result<()> {
+    let mut inputs = workload.inputs(Sizes { len: 1 << 16, side: 512, bodies: 512 }, &Device::preferred()?);
+    Ok(frit::eval((workload.call)(&mut inputs))?)
+}
+
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1).peekable();
     let mode = arguments.next_if(|argument| argument.starts_with("--"));
@@ -46,9 +52,12 @@ fn main() -> Result<()> {
             return kernels::compare();
         }
         Some("--replays") => return replays::compare(),
+        Some("--once") => return workloads.try_for_each(once),
         Some(start::CHILD) => return workloads.try_for_each(start::first_call),
         Some(unknown) => {
-            return Err(format!("there is no option {unknown}; there are --start, --kernels and --replays").into());
+            return Err(
+                format!("there is no option {unknown}; there are --start, --kernels, --replays and --once").into()
+            );
         }
     }
     let device = Device::preferred()?;

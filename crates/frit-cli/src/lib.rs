@@ -14,7 +14,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 const SETTINGS: &str = "\
 Settings, from the environment:
   FRIT_DEVICE        The device that programs prefer, such as host, cuda:0 or auto
-  FRIT_HOST_ISA      The host's instruction set: avx512, avx2 or portable
+  FRIT_HOST_ISA      The host's instruction set: avx512, avx2, neon or portable
   FRIT_THREADS       The number of host threads
   FRIT_MEMORY_LIMIT  A cap on each device's memory, such as 256MiB
   FRIT_CACHE_DIR     The kernel cache's folder

@@ -58,7 +58,7 @@ fn clear_removes_our_entries_and_nothing_else() {
     frit::cache::set_size(1 << 20);
     let host = Device::host().unwrap();
     if host.name() == "host:portable" {
-        return frit_runtime::testing::skip("host:avx2", "the host has no binaries to cache");
+        return frit_runtime::testing::skip(frit_runtime::testing::MACHINE_CODE, "the host has no binaries to cache");
     }
     assert_eq!((Array::from_slice(&[1, 2], 2, &host) + 1).to_vec().unwrap(), [2, 3]);
     let key = "0".repeat(64);
@@ -96,8 +96,8 @@ fn help_mistakes_and_closed_pipes() {
 fn a_bundle_serves_without_a_cache_and_a_bad_one_is_a_miss_with_one_notice() {
     use std::os::unix::fs::PermissionsExt;
 
-    if Device::open("host:avx2").is_err() {
-        return frit_runtime::testing::skip("host:avx2", "only machine code has binaries");
+    if Device::open(frit_runtime::testing::MACHINE_CODE).is_err() {
+        return frit_runtime::testing::skip(frit_runtime::testing::MACHINE_CODE, "only machine code has binaries");
     }
     // The test runs itself again, as the program that has the kernels.
     if std::env::var_os("IS_PROGRAM").is_some() {

@@ -99,13 +99,16 @@ impl Capabilities {
         self.vector_registers > 0
     }
 
-    /// A CPU with `registers` vector registers of `lanes` `f32` each, of which a value may span up to four.
+    /// A CPU with `registers` vector registers of `lanes` `f32` each, of which a value may span up to four, or as many as 32 lanes take.
     #[doc(hidden)]
     pub fn cpu(lanes: u32, registers: u32) -> Self {
         Self {
             kind: DeviceKind::Cpu,
             exact: true,
-            sub_group_sizes: [8, 16, 32, 64].into_iter().filter(|&size| size <= 4 * lanes).collect(),
+            sub_group_sizes: [4, 8, 16, 32, 64]
+                .into_iter()
+                .filter(|size| (lanes.min(8)..=(4 * lanes).max(32)).contains(size))
+                .collect(),
             max_group_size: 1024,
             sure_group_size: 1024,
             max_group_shape: [1024; 3],

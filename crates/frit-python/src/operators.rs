@@ -11,6 +11,7 @@ use pyo3::types::PyTuple;
 use crate::array::Array;
 use crate::beside::caller::Caller;
 use crate::beside::function::{delivered, second_opinion};
+use crate::beside::interpreting;
 use crate::beside::{fallback, traps};
 use crate::elementwise::{Row, rows};
 use crate::error::OrRaise;
@@ -32,7 +33,10 @@ pub fn ours_or_numpys<'py>(
         // A write gives a library nothing that its compiled code could stumble on.
         Caller::Library => name != "setitem",
         Caller::Own => false,
-        _ => computes && traps::are_set(py)?,
+        _ if !computes => false,
+        _ => {
+            traps::are_set(py)? || (interpreting::is_on() && interpreting::suits_numpy(name, operands.iter().copied()))
+        }
     };
     if is_numpys {
         return declined(name, operands, caller, None);

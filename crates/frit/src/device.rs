@@ -46,7 +46,7 @@ impl Device {
         Self::open("host")
     }
 
-    /// A device by name: `host`, `host:avx512`, `host:avx2`, `host:portable`, `cuda`, `cuda:1`, `opencl:0` and so on.
+    /// A device by name: `host`, `host:avx512`, `host:avx2`, `host:neon`, `host:portable`, `cuda`, `cuda:1`, `opencl:0` and so on.
     ///
     /// `auto` keeps its arrays on the host, and moves work to the best GPU and back where that pays. `auto:cuda:1` names the GPU.
     pub fn open(name: &str) -> Result<Self> {

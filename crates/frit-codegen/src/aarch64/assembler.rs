@@ -123,7 +123,22 @@ pub(super) struct Assembler {
 impl Assembler {
     pub fn new(isa: Isa, (lanes, all_lanes): (usize, Operand), pool: Pool, scratch: Scratch, is_long: bool) -> Self {
         let (used, exit, trampoline, sink, words, labels, jumps, out_of_line) = Default::default();
-        Self { isa, lanes, all_lanes, pool, scratch, used, exit, trampoline, sink, is_long, words, labels, jumps, out_of_line }
+        Self {
+            isa,
+            lanes,
+            all_lanes,
+            pool,
+            scratch,
+            used,
+            exit,
+            trampoline,
+            sink,
+            is_long,
+            words,
+            labels,
+            jumps,
+            out_of_line,
+        }
     }
 
     /// The bytes of code so far.

@@ -19,7 +19,8 @@ const FRAME_RECORD: [Register; 2] = [29, 30];
 
 pub(super) fn encode(isa: Isa, function: &Function<Native>, pool: &Pool) -> Option<MachineCode> {
     let encoded = |is_long| {
-        let mut asm = Assembler::new(isa, (function.lanes, function.all_lanes()), pool.clone(), function.scratch, is_long);
+        let mut asm =
+            Assembler::new(isa, (function.lanes, function.all_lanes()), pool.clone(), function.scratch, is_long);
         for slot in &function.slots {
             if let Operand::Physical(class, number) = slot.operand {
                 asm.used[class as usize] |= 1 << number;
@@ -99,16 +100,24 @@ impl Encoder for Assembler {
                 self.select(flags, number(at(0)), inputs);
             }
             Op::FirstLane => self.first_lane(number(at(0)), at(1)),
-            Op::LaneRange { ty, offset, inverted } => self.lane_range(ty, offset.into(), inverted, number(at(0)), at(1)),
+            Op::LaneRange { ty, offset, inverted } => {
+                self.lane_range(ty, offset.into(), inverted, number(at(0)), at(1))
+            }
             Op::LaneInterval { zero_is_all } => self.lane_interval(zero_is_all, number(at(0)), [at(1), at(2), at(3)]),
             Op::ReverseLanes => self.reverse_lanes(number(at(0)), at(1)),
             Op::FetchAdd(element) | Op::CompareExchange(element) => self.atomic(element, slots),
             Op::LoadScalar(element) => {
                 let size = element.dtype.size();
                 let extends = size < 4 && element.dtype.is_signed();
-                self.access_element(if extends { Access::signed(size) } else { Access::scalar(true, size) }, element, slots);
+                self.access_element(
+                    if extends { Access::signed(size) } else { Access::scalar(true, size) },
+                    element,
+                    slots,
+                );
             }
-            Op::StoreScalar(element) => self.access_element(Access::scalar(false, element.dtype.size()), element, slots),
+            Op::StoreScalar(element) => {
+                self.access_element(Access::scalar(false, element.dtype.size()), element, slots)
+            }
             Op::StoreFirst(element) => self.access_element(Access::vector(false, element.dtype.size()), element, slots),
             Op::Prefetch(element) => {
                 let address = self.locate(element, at(0), at(1));
@@ -129,7 +138,9 @@ impl Encoder for Assembler {
             }
             Op::Load { element, first_lane, lane_size } => self.transfer(true, element, first_lane, lane_size, slots),
             // These CPUs notice a stream of stores by themselves.
-            Op::Store { element, first_lane, lane_size, .. } => self.transfer(false, element, first_lane, lane_size, slots),
+            Op::Store { element, first_lane, lane_size, .. } => {
+                self.transfer(false, element, first_lane, lane_size, slots)
+            }
             Op::Patch { width, first_lane } => self.patch(width, first_lane.into(), slots),
             Op::Call => self.call(at(0)),
             Op::Exit => self.exit_if(None),

@@ -130,7 +130,11 @@ impl Assembler {
             Operand::Integer(_) => self.transfer_lanes(&transfer),
             bits => {
                 let (is_partial, partial) = (self.test_partial(bits), transfer.clone());
-                self.usually(is_partial, move |this| this.transfer_lanes(&partial), |this| this.transfer_whole(&transfer));
+                self.usually(
+                    is_partial,
+                    move |this| this.transfer_lanes(&partial),
+                    |this| this.transfer_whole(&transfer),
+                );
             }
         }
         for narrow in [1, 2].into_iter().filter(|narrow| loads && packed == 0 && (size..lane_size).contains(narrow)) {
@@ -203,7 +207,14 @@ impl Assembler {
     }
 
     /// Makes one lane's access, with the address that `locate` puts in [`LANE_POINTER`].
-    fn access_lane(&mut self, active: Active, lane: usize, bits: u32, vector: Register, locate: impl FnOnce(&mut Self)) {
+    fn access_lane(
+        &mut self,
+        active: Active,
+        lane: usize,
+        bits: u32,
+        vector: Register,
+        locate: impl FnOnce(&mut Self),
+    ) {
         match active {
             Active::Known(known) if known >> lane & 1 == 0 => return,
             Active::Known(_) => locate(self),

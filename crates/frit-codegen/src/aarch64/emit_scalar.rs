@@ -159,7 +159,11 @@ impl Assembler {
 
     pub fn extend(&mut self, ty: Type, result: Register, a: Operand) {
         let [a] = self.in_registers([a]);
-        if ty.is_signed() { self.bit_field(Type::I64, [result, a], 0, 31) } else { self.emit(SCALAR_ORR, [result, ZERO, a]) }
+        if ty.is_signed() {
+            self.bit_field(Type::I64, [result, a], 0, 31)
+        } else {
+            self.emit(SCALAR_ORR, [result, ZERO, a])
+        }
     }
 
     pub fn first_lane(&mut self, result: Register, bits: Operand) {

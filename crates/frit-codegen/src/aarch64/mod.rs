@@ -51,7 +51,8 @@ fn instruction_text(word: u32) -> String {
 pub fn disassemble(code: &MachineCode) -> String {
     let mut text = String::new();
     for (offset, &word) in (code.entry..).step_by(4).zip(code.bytes[code.entry..].as_chunks().0) {
-        writeln!(text, "{offset:#7x}  {}", instruction_text(u32::from_le_bytes(word))).expect("a String takes any text");
+        writeln!(text, "{offset:#7x}  {}", instruction_text(u32::from_le_bytes(word)))
+            .expect("a String takes any text");
     }
     text
 }

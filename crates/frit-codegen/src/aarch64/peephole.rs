@@ -8,16 +8,20 @@ pub(super) fn improve(function: &mut Function<Native>) {
     let reads = function.remove_dead_code();
     multiply_by_first_lanes(function, reads);
     share_scalars(function);
-    choose_destroyed(function, |native| matches!(native, Native::Select), |native, slots, [destroyed, _]| {
-        let [result, mask, then, otherwise] = [0, 1, 2, 3].map(|position| slots[position]);
-        let (opcode, [old, a, b]) = match destroyed {
-            1 => (BSL, [mask, then, otherwise]),
-            2 => (BIF, [then, otherwise, mask]),
-            _ => (BIT, [otherwise, then, mask]),
-        };
-        *native = Native::Plain(opcode);
-        slots.copy_from_slice(&[Role::Reusing.of(result.operand), Role::Destroyed.of(old.operand), a, b]);
-    });
+    choose_destroyed(
+        function,
+        |native| matches!(native, Native::Select),
+        |native, slots, [destroyed, _]| {
+            let [result, mask, then, otherwise] = [0, 1, 2, 3].map(|position| slots[position]);
+            let (opcode, [old, a, b]) = match destroyed {
+                1 => (BSL, [mask, then, otherwise]),
+                2 => (BIF, [then, otherwise, mask]),
+                _ => (BIT, [otherwise, then, mask]),
+            };
+            *native = Native::Plain(opcode);
+            slots.copy_from_slice(&[Role::Reusing.of(result.operand), Role::Destroyed.of(old.operand), a, b]);
+        },
+    );
 }
 
 /// The form of a multiplication of floats that takes only the first lane of its last input, and the lanes' width.
@@ -25,7 +29,9 @@ fn by_first_lane(op: Op<Native>) -> Option<(u32, Width)> {
     let Op::Native(Native::Plain(bits)) = op else { return None };
     let forms = [(FMUL, FMUL_FIRST), (FMLA, FMLA_FIRST), (FMLS, FMLS_FIRST)];
     let mut forms = forms.into_iter().flat_map(|form| [Width::W32, Width::W64].map(|width| (form, width)));
-    forms.find(|&((whole, _), width)| bits == of_width(whole, width)).map(|((_, first), width)| (of_width(first, width), width))
+    forms
+        .find(|&((whole, _), width)| bits == of_width(whole, width))
+        .map(|((_, first), width)| (of_width(first, width), width))
 }
 
 /// An element that is only ever a factor needn't be repeated in every lane, which would take the place of a multiplication.

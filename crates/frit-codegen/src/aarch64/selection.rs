@@ -151,7 +151,11 @@ impl Target for Selector {
             Operand::SplatArgument(index, _) => Operand::Argument(index),
             _ => {
                 let vector = self.input(vector);
-                self.function.define(Class::General, Op::Native(Native::Plain(of_lane(UMOV, width.bytes(), 0))), [vector])
+                self.function.define(
+                    Class::General,
+                    Op::Native(Native::Plain(of_lane(UMOV, width.bytes(), 0))),
+                    [vector],
+                )
             }
         }
     }

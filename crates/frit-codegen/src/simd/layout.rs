@@ -103,4 +103,3 @@ impl<N: Copy> Layout<'_, N> {
         }
     }
 }
-

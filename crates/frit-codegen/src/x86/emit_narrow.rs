@@ -8,7 +8,7 @@ use iced_x86::Code::*;
 
 use super::assembler::{Address, Arg, Assembler, Flags, RAX};
 use super::emit_memory::Transfer;
-use crate::simd::{Label, Class, Operand, Width};
+use crate::simd::{Class, Label, Operand, Width};
 
 /// Room for the most narrow elements that a sub-group has: 32 of 2 bytes.
 const STAGING_BYTES: usize = 64;

@@ -58,21 +58,21 @@ impl From<Isa> for Cpu {
 
 /// The instructions in Intel's syntax, one on each line, after their offsets.
 pub fn disassemble(code: &MachineCode) -> String {
-        let mut formatter = IntelFormatter::new();
-        let options = formatter.options_mut();
-        options.set_space_after_operand_separator(true);
-        options.set_branch_leading_zeros(false);
-        options.set_show_branch_size(false);
-        options.set_uppercase_hex(false);
-        options.set_hex_prefix("0x");
-        options.set_hex_suffix("");
-        let mut text = String::new();
-        for instruction in Decoder::with_ip(64, &code.bytes[code.entry..], code.entry as u64, DecoderOptions::NONE) {
-            write!(text, "{:#7x}  ", instruction.ip()).expect("a String takes any text");
-            formatter.format(&instruction, &mut text);
-            text.push('\n');
-        }
-        text
+    let mut formatter = IntelFormatter::new();
+    let options = formatter.options_mut();
+    options.set_space_after_operand_separator(true);
+    options.set_branch_leading_zeros(false);
+    options.set_show_branch_size(false);
+    options.set_uppercase_hex(false);
+    options.set_hex_prefix("0x");
+    options.set_hex_suffix("");
+    let mut text = String::new();
+    for instruction in Decoder::with_ip(64, &code.bytes[code.entry..], code.entry as u64, DecoderOptions::NONE) {
+        write!(text, "{:#7x}  ", instruction.ip()).expect("a String takes any text");
+        formatter.format(&instruction, &mut text);
+        text.push('\n');
+    }
+    text
 }
 
 /// Compiles a kernel whose sub-groups have a size that the instruction set offers.

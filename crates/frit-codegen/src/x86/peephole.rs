@@ -64,9 +64,13 @@ fn fold_masks(function: &mut Function<Native>, reads: &[u32]) -> bool {
 
 /// A multiply-add can overwrite any of its operands, and take another from memory.
 fn choose_destroyed_operands(function: &mut Function<Native>) {
-    choose_destroyed(function, |native| matches!(native, Native::MulAdd(_)), |_, slots, [destroyed, in_memory]| {
-        slots[0].role = Role::Reusing;
-        slots[destroyed].role = Role::Destroyed;
-        slots[in_memory].role = Role::Any;
-    });
+    choose_destroyed(
+        function,
+        |native| matches!(native, Native::MulAdd(_)),
+        |_, slots, [destroyed, in_memory]| {
+            slots[0].role = Role::Reusing;
+            slots[destroyed].role = Role::Destroyed;
+            slots[in_memory].role = Role::Any;
+        },
+    );
 }

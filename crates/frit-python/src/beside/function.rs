@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::caller::Caller;
 use super::elements::to_scalar;
 use super::fallback::{Fallback, each_array, map_nested};
+use super::interpreting;
 use super::mixing::unmixed;
 use super::traps;
 use crate::array::Array;
@@ -215,8 +216,13 @@ impl Function {
         {
             return self.in_numpy(theirs, arguments, options, caller);
         }
-        if let (Some(theirs), Some(least)) = (theirs, self.least_stacked)
-            && is_for_lapack(arguments, options, least)?
+        let is_exact =
+            || options.is_none() && interpreting::suits_numpy(&self.name, &arguments.iter().collect::<Vec<_>>());
+        if let Some(theirs) = theirs
+            && match self.least_stacked {
+                Some(least) => is_for_lapack(arguments, options, least)?,
+                None => interpreting::is_on() && is_exact(),
+            }
         {
             let Self { name, has_effects, .. } = self;
             let function = theirs.bind(arguments.py());

@@ -6,6 +6,7 @@ pub mod elements;
 pub mod fallback;
 pub mod function;
 pub mod identity;
+pub mod interpreting;
 pub mod lending;
 pub mod mixing;
 pub mod traps;

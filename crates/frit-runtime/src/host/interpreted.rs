@@ -2,7 +2,7 @@
 
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use frit_ir::{Buffers, Capabilities, DType, Verified};
 
@@ -38,7 +38,19 @@ impl Target for Portable {
     }
 
     unsafe fn load(&self, kernel: Verified, _: &[u8]) -> Result<Box<dyn Executable>, Error> {
+        say_so_if_unasked();
         Ok(Box::new(Interpreted(kernel)))
+    }
+}
+
+/// Whoever has a CPU without a code generator is told once.
+fn say_so_if_unasked() {
+    static HAS_SAID: AtomicBool = AtomicBool::new(false);
+    let is_asked = || super::chosen().is_ok_and(|chosen| chosen.is_some());
+    if !HAS_SAID.swap(true, Relaxed) && super::members().is_ok_and(|members| members.len() == 1) && !is_asked() {
+        crate::notice(format_args!(
+            "this CPU has neither AVX2 nor NEON, so kernels are interpreted, which is far slower; FRIT_HOST_ISA=portable accepts that"
+        ));
     }
 }
 

@@ -3,17 +3,19 @@
 mod fourier;
 mod interpreted;
 mod machine;
+mod mailbox;
 mod memory;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod native;
 mod product;
 mod queue;
 mod solver;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod sort;
 mod workers;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use frit_ir::{Capabilities, DType, Fourier, RowSort, Verified};
 
@@ -23,6 +25,19 @@ use crate::{Error, headroom, settings};
 pub(crate) use memory::{LEAST_MAPPED_BYTES, allocate, copy, fault_in};
 pub(crate) use queue::Calls;
 pub(crate) use workers::{spread, spread_watching};
+
+cfg_select! {
+    any(target_arch = "x86_64", target_arch = "aarch64") => {
+        use native::{ISAS, with_default_rounding};
+    }
+    _ => {
+        const ISAS: [interpreted::Portable; 0] = [];
+
+        fn with_default_rounding<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+    }
+}
 
 pub(crate) const FAMILY: Family = Family { name: "host", members, may_be_default: |_| false, chosen, open };
 
@@ -61,25 +76,21 @@ trait Target: Sync {
 }
 
 /// Best first.
-const TARGETS: &[&dyn Target] = &[
-    #[cfg(target_arch = "x86_64")]
-    &frit_codegen::x86::Isa::Avx512,
-    #[cfg(target_arch = "x86_64")]
-    &frit_codegen::x86::Isa::Avx2,
-    &interpreted::Portable,
-];
+fn targets() -> impl Iterator<Item = &'static dyn Target> {
+    ISAS.iter().map(|isa| isa as &dyn Target).chain([&interpreted::Portable as _])
+}
 
 /// The target with this name, or why it can't run here.
 fn find(name: &str) -> Result<&'static dyn Target, String> {
-    let Some(&target) = TARGETS.iter().find(|target| target.name() == name) else {
-        let names: Vec<&str> = TARGETS.iter().map(|target| target.name()).collect();
+    let Some(target) = targets().find(|target| target.name() == name) else {
+        let names: Vec<&str> = targets().map(|target| target.name()).collect();
         return Err(format!("the instruction sets on {} are {}", std::env::consts::ARCH, names.join(", ")));
     };
     target.lacking_feature().map_or(Ok(target), |feature| Err(format!("this CPU lacks {feature}")))
 }
 
 fn members() -> Result<Vec<String>, Missing> {
-    Ok(TARGETS.iter().filter(|target| target.lacking_feature().is_none()).map(|target| target.name().into()).collect())
+    Ok(targets().filter(|target| target.lacking_feature().is_none()).map(|target| target.name().into()).collect())
 }
 
 fn chosen() -> Result<Option<String>, Error> {
@@ -91,22 +102,6 @@ fn open(member: &str) -> Result<Box<dyn Backend>, Missing> {
     crate::threads()?;
     target.warm_up();
     Ok(Box::new(Host(target)))
-}
-
-/// Runs a library's `work` with IEEE's rounding and subnormals, whatever the application has set.
-fn with_default_rounding<T>(work: impl FnOnce() -> T) -> T {
-    #[cfg(target_arch = "x86_64")]
-    {
-        let (mut theirs, ours) = (0u32, 0x1f80u32);
-        // SAFETY: this sets the mode that Rust assumes anyway, through pointers to locals.
-        unsafe { std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut theirs, in(reg) &ours) };
-        let result = work();
-        // SAFETY: it puts back what was there.
-        unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &theirs) };
-        result
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    work()
 }
 
 struct Host(&'static dyn Target);

@@ -9,13 +9,14 @@ use std::any::Any;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
+use super::mailbox::Mailbox;
 use crate::fork::PerProcess;
 use crate::{Error, Interruption};
 
@@ -38,10 +39,6 @@ const WATCH_PERIOD: Duration = Duration::from_millis(50);
 /// The polls between two looks at the clock: a microsecond or two.
 const POLLS: u32 = 32;
 
-const IDLE: usize = 0;
-/// Added to a job's address in a mailbox while the worker is on it.
-const TAKEN: usize = 1;
-
 type Task<'a> = dyn Fn(Range<usize>) -> Result<(), Error> + Sync + 'a;
 
 /// A counter with a pair of cache lines to itself, since they are fetched in pairs.
@@ -51,8 +48,7 @@ struct Padded(AtomicUsize);
 
 #[derive(Clone)]
 struct Worker {
-    /// [`IDLE`], or the exposed address of a job that is offered or [`TAKEN`].
-    mailbox: &'static AtomicUsize,
+    mailbox: &'static Mailbox,
     thread: Thread,
 }
 
@@ -81,7 +77,7 @@ impl Job<'_> {
     fn work(&self, first_share: usize) {
         // Those who are awake share the system calls that wake the rest.
         while let Some(worker) = self.workers.get(self.woken.0.fetch_add(1, Acquire)) {
-            if worker.mailbox.load(Relaxed) == self.address() {
+            if worker.mailbox.offers(self.address()) {
                 worker.thread.unpark();
             }
         }
@@ -122,14 +118,14 @@ fn poll(patience: Duration, ready: impl Fn() -> bool) -> bool {
     }
 }
 
-fn serve(mailbox: &AtomicUsize, share: usize) -> ! {
+fn serve(mailbox: &Mailbox, share: usize) -> ! {
     let mut crowded_at: Option<Instant> = None;
     loop {
         // A worker that wakes too late for its offer polls afresh, since the next one is likely to come soon.
         loop {
             let start = Instant::now();
             let is_crowded = crowded_at.is_some_and(|at| start - at < CROWDED_TIME);
-            let has_offer = poll(if is_crowded { SPIN_TIME } else { AWAKE_TIME }, || mailbox.load(Relaxed) != IDLE);
+            let has_offer = poll(if is_crowded { SPIN_TIME } else { AWAKE_TIME }, || mailbox.has_offer());
             if start.elapsed() > CROWDED_DELAY {
                 crowded_at = Some(Instant::now());
             }
@@ -138,10 +134,10 @@ fn serve(mailbox: &AtomicUsize, share: usize) -> ! {
             }
             thread::park();
         }
-        if let Ok(address) = mailbox.fetch_update(Acquire, Relaxed, |offer| (offer != IDLE).then_some(offer + TAKEN)) {
+        if let Some(address) = mailbox.take() {
             // SAFETY: the caller keeps the job alive until the mailbox no longer says that we have taken it.
             unsafe { &*std::ptr::with_exposed_provenance::<Job<'_>>(address) }.work(share);
-            mailbox.store(IDLE, Release);
+            mailbox.finish();
         }
     }
 }
@@ -150,7 +146,7 @@ fn serve(mailbox: &AtomicUsize, share: usize) -> ! {
 fn hire(count: usize) -> Result<Arc<[Worker]>, Error> {
     let mut workers = WORKERS.lock();
     while workers.len() < count {
-        let (Padded(mailbox), share) = (&*Box::leak(Box::default()), workers.len() + 1);
+        let (mailbox, share) = (&*Box::leak(Box::<Mailbox>::default()), workers.len() + 1);
         let spawned = thread::Builder::new().name(format!("frit-{share}")).spawn(move || serve(mailbox, share));
         let handle = spawned.map_err(|error| Error::Driver {
             call: "starting a thread",
@@ -208,17 +204,13 @@ fn spread_over(threads: usize, items: usize, work: u64, task: &Task<'_>, watch: 
 
     // A worker that takes the job early may pass over one that has no offer yet, so waking starts after the last offer.
     job.woken.0.store(workers.len(), Relaxed);
-    for worker in workers {
-        // If this fails, the worker is busy with another caller's job.
-        let _ = worker.mailbox.compare_exchange(IDLE, address, AcqRel, Relaxed);
-    }
+    workers.iter().for_each(|worker| worker.mailbox.offer(address));
     job.woken.0.store(0, Release);
     job.work(0);
     for worker in workers {
-        let mailbox = worker.mailbox;
-        if mailbox.fetch_update(AcqRel, Acquire, |offer| (offer == address).then_some(IDLE)) == Err(address + TAKEN) {
+        if !worker.mailbox.withdraw(address) {
             // It is on its last chunk.
-            while !poll(WATCH_PERIOD, || mailbox.load(Acquire) != address + TAKEN) {
+            while !poll(WATCH_PERIOD, || worker.mailbox.has_left(address)) {
                 watch();
             }
         }

@@ -19,7 +19,23 @@ pub use simulated::take_simulated_kernels;
 
 use crate::{Device, Error, Language};
 
-const DEVICES: [&str; 6] = ["host:portable", "host:avx2", "host:avx512", simulated::GPU, "cuda:0", "opencl:0"];
+const DEVICES: &[&str] = &[
+    "host:portable",
+    MACHINE_CODE,
+    #[cfg(target_arch = "x86_64")]
+    "host:avx512",
+    simulated::GPU,
+    "cuda:0",
+    "opencl:0",
+];
+
+/// The host with the least of this architecture's instruction sets that has a code generator.
+pub const MACHINE_CODE: &str = if cfg!(target_arch = "aarch64") { "host:neon" } else { "host:avx2" };
+
+/// Whether a device's name is that of a host with a code generator.
+pub fn is_machine_code(name: &str) -> bool {
+    name.starts_with("host:") && name != "host:portable"
+}
 
 /// Whether the list in a variable has `what` or its family, if the variable is set.
 fn is_listed(variable: &str, what: &str) -> Option<bool> {
@@ -38,14 +54,14 @@ fn open_or_skip(name: &str) -> Option<&'static Device> {
     }
 }
 
-/// Every device that this machine has, of `host:portable`, `host:avx2`, `host:avx512`, `simulated-gpu`, `cuda:0` and
+/// Every device that this machine has, of `host:portable`, `host:avx2`, `host:avx512`, `host:neon`, `simulated-gpu`, `cuda:0` and
 /// `opencl:0`.
 ///
 /// # Panics
 ///
 /// If one is required and absent, if one exists and fails to open, or if none is left.
 pub fn devices() -> Vec<&'static Device> {
-    let wanted = DEVICES.into_iter().filter(|name| is_listed("FRIT_TEST_DEVICES", name) != Some(false));
+    let wanted = DEVICES.iter().copied().filter(|name| is_listed("FRIT_TEST_DEVICES", name) != Some(false));
     let devices: Vec<_> = wanted.filter_map(open_or_skip).collect();
     assert!(!devices.is_empty(), "FRIT_TEST_DEVICES leaves none of {DEVICES:?}");
     devices
@@ -53,7 +69,7 @@ pub fn devices() -> Vec<&'static Device> {
 
 /// The host's machine code, with caches of a few hundred bytes, if the host has machine code and is tested.
 pub fn small_caches() -> Option<&'static Device> {
-    let is_tested = devices().iter().any(|device| device.name().starts_with("host:avx"));
+    let is_tested = devices().iter().any(|device| is_machine_code(device.name()));
     is_tested.then(|| Device::open(simulated::SMALL_CACHES).expect("the device behind it has opened"))
 }
 

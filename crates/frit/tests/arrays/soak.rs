@@ -49,7 +49,7 @@ fn evaluate_one(rng: &mut Rng, device: &Device) {
 #[test]
 fn memory_code_and_files_stay_flat() {
     if Device::host().unwrap().name() == "host:portable" {
-        return testing::skip("host:avx2", "the soak needs machine code");
+        return testing::skip(testing::MACHINE_CODE, "the soak needs machine code");
     }
     let folder = tempfile::tempdir().unwrap();
     let cache =

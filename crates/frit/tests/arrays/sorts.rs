@@ -78,7 +78,7 @@ fn sorts_are_stable_and_keep_every_bit() {
 #[test]
 fn the_host_sorts_and_selects_rows_of_every_length_and_pattern() {
     on_each_device(|device| {
-        if !device.name().starts_with("host:avx") {
+        if !frit_runtime::testing::is_machine_code(device.name()) {
             return;
         }
         for len in (1..=70).chain([127, 128, 129, 255, 256, 257, 300, 1025, 4097]) {
@@ -151,7 +151,7 @@ fn unique_keeps_nans_apart_and_zeros_together() {
 #[test]
 fn the_host_sorts_many_rows_in_little_more_than_the_result_s_memory() {
     alone_on_each_device(|device| {
-        if !device.name().starts_with("host:avx") {
+        if !frit_runtime::testing::is_machine_code(device.name()) {
             return;
         }
         let (rows, len) = (16_001, 541);

@@ -47,7 +47,7 @@ fn random_steps_give_the_same_bits_together_on_any_number_of_threads() {
     alone_on_each_device(|device| {
         let usual = frit::threads().unwrap();
         let shapes: [&[usize]; 4] = [&[1031, 1033], &[1_100_003], &[40_009, 29], &[103, 101, 107]];
-        for seed in 0..if device.name().starts_with("host:avx") { 8 } else { 0 } {
+        for seed in 0..if frit_runtime::testing::is_machine_code(device.name()) { 8 } else { 0 } {
             let expected = simulate(seed, shapes[seed as usize % 4], true, device);
             frit::set_threads([1, 2, 7][seed as usize % 3]).unwrap();
             let actual = simulate(seed, shapes[seed as usize % 4], false, device);

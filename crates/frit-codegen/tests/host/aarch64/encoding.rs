@@ -9,7 +9,8 @@ use crate::machine::{Edge, check};
 #[test]
 fn a_disassembler_knows_every_instruction() {
     for (seed, (isa, lanes)) in (0..100).flat_map(|seed| targets().into_iter().map(move |target| (seed, target))) {
-        let code = compile(&random::case(seed, lanes << (seed % 2), lanes).kernel, isa).expect("the kernel is supported");
+        let code =
+            compile(&random::case(seed, lanes << (seed % 2), lanes).kernel, isa).expect("the kernel is supported");
         let text = disassemble(&code);
         let is_wrong = |word: &&str| [".inst", "udf", "x18", "w18"].contains(word);
         assert_eq!(text.split([' ', ',', '[', ']', '\n']).find(is_wrong), None, "{text}");

@@ -51,4 +51,3 @@ pub fn call_watchfully(entry: Entry, [args, first, end, scratch]: [u64; 4]) {
     }
     assert_eq!((found, mxcsr), (MARKS, HOSTILE_MXCSR));
 }
-

@@ -11,14 +11,14 @@ mod quick;
 
 use std::ptr::with_exposed_provenance_mut;
 
-use frit_codegen::x86::Isa;
 use frit_ir::{RowSort, SortPhase};
 
+use super::native::Isa;
 use super::workers;
 use crate::Error;
 use contents::{Contents, Elements, KeyOf, Positions, Work};
 use keys::{Key, Order};
-use lanes::{Avx2, Avx512, Lanes};
+use lanes::Lanes;
 
 /// The elements that are sampled for each bucket. Its size is then within about a quarter of the mean.
 const SAMPLES_PER_BUCKET: usize = 16;
@@ -45,7 +45,18 @@ pub(super) unsafe fn sort(isa: Isa, sort: &RowSort, addresses: &[u64]) -> Result
             }
         };
     }
-    let run = if isa == Isa::Avx512 { by_type!(Avx512) } else { by_type!(Avx2) };
+    #[cfg(target_arch = "x86_64")]
+    let run = {
+        use lanes::x86::{Avx2, Avx512};
+        if isa == Isa::Avx512 { by_type!(Avx512) } else { by_type!(Avx2) }
+    };
+    #[cfg(target_arch = "aarch64")]
+    let run = {
+        use lanes::neon::Neon;
+        match isa {
+            Isa::Neon | Isa::NeonWithLse => by_type!(Neon),
+        }
+    };
     let (ranks, addresses) = addresses.split_at(usize::from(sort.ranks > 0));
     // SAFETY: the caller's promises.
     unsafe {

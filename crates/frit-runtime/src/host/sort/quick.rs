@@ -51,7 +51,8 @@ unsafe fn sample<L: Lanes>(from: *const L::Key, len: usize) -> [L::Key; SAMPLE] 
     match SAMPLE / L::LEN {
         1 => network::sort_in::<L, 1>(keys, keys, SAMPLE),
         2 => network::sort_in::<L, 2>(keys, keys, SAMPLE),
-        _ => network::sort_in::<L, 4>(keys, keys, SAMPLE),
+        4 => network::sort_in::<L, 4>(keys, keys, SAMPLE),
+        _ => network::sort_in::<L, 8>(keys, keys, SAMPLE),
     }
     sample
 }

@@ -19,7 +19,8 @@ fn devices() -> Vec<&'static str> {
 
 /// One of them, for the tests that take many kernels, or take from a process what a driver's compiler needs.
 fn host() -> Option<&'static str> {
-    let host = Device::open("host:avx2").inspect_err(|error| testing::skip("host:avx2", &error.to_string()));
+    let host = Device::open(testing::MACHINE_CODE)
+        .inspect_err(|error| testing::skip(testing::MACHINE_CODE, &error.to_string()));
     host.ok().map(Device::name)
 }
 
