@@ -1,6 +1,6 @@
 //! The thread pool's orderings, under a model of weak memory. An x86 CPU, or an emulator on one, would hide a fault in them.
 
-#![cfg(not(target_os = "windows"))]
+#![cfg(all(target_arch = "x86_64", unix))]
 
 #[path = "../src/host/mailbox.rs"]
 mod mailbox;
