@@ -5,7 +5,7 @@
 #include <string.h>
 
 // The sizes of `frit-bench --once`.
-enum { LEN = 1 << 16, SIDE = 512, BODIES = 512, ALL = SIDE * SIDE };
+enum { LEN = 1 << 16, SIDE = 512, BODIES = 512, POINTS = 8192, ALL = SIDE * SIDE };
 typedef float *restrict F;
 typedef double *restrict D;
 #define WORKLOAD(name) __attribute__((noinline)) void name(F a, F b, F c, F d, F out, F more)
@@ -102,7 +102,7 @@ WORKLOAD(mandelbrot) {
 
 WORKLOAD(nearest) {
     REORDERED
-    EACH(i, LEN / 128) {
+    EACH(i, POINTS) {
         float least = INFINITY;
         long best = 0;
         EACH(j, 64) {

@@ -1,7 +1,5 @@
 //! On samples from every exponent, the functions keep their bounds and every device gives the interpreter's bits.
 
-use std::process::Command;
-
 use fastrand::Rng;
 use frit_accuracy::{BATCH, FUNCTIONS, Float, Inputs, Runner, measure, sample};
 use frit_runtime::{Device, testing};
@@ -47,7 +45,10 @@ fn devices_give_the_same_bits() {
 #[test]
 fn the_command_prints_a_table_and_refuses_bad_arguments() {
     let run = |arguments: &str| {
-        let output = Command::new(env!("CARGO_BIN_EXE_frit-accuracy")).args(arguments.split(' ')).output().unwrap();
+        let output = frit_runtime::testing::program(env!("CARGO_BIN_EXE_frit-accuracy"))
+            .args(arguments.split(' '))
+            .output()
+            .unwrap();
         (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     };
     let (succeeded, table) = run("--step 100000 --magnitudes 1 2 exp fmod");

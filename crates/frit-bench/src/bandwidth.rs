@@ -117,6 +117,7 @@ fn copy_on_all_threads(copy: Copy, source: &[u8], target: &mut [u8]) -> Result<f
 
 /// The C library's copy, and loops of plain and of streaming vector stores.
 fn copies() -> Vec<Copy> {
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut, reason = "the loops are x86's"))]
     let mut copies: Vec<Copy> = vec![|source, target| target.copy_from_slice(source)];
     #[cfg(target_arch = "x86_64")]
     {

@@ -30,7 +30,9 @@ fn median(mut samples: Vec<f64>) -> f64 {
 
 /// One call at sizes whose every instruction an emulator can list.
 fn once(workload: &Workload) -> Result<()> {
-    let mut inputs = workload.inputs(Sizes { len: 1 << 16, side: 512, bodies: 512 }, &Device::preferred()?);
+    // With fewer points, `nearest` would have another schedule than in the benchmark.
+    let len = if workload.name == "nearest" { 1 << 20 } else { 1 << 16 };
+    let mut inputs = workload.inputs(Sizes { len, side: 512, bodies: 512 }, &Device::preferred()?);
     Ok(frit::eval((workload.call)(&mut inputs))?)
 }
 

@@ -7,7 +7,7 @@ use std::process::Command;
 use frit::prelude::*;
 
 fn frit(arguments: &str, folder: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_frit"));
+    let mut command = frit_runtime::testing::program(env!("CARGO_BIN_EXE_frit"));
     command.args(arguments.split_whitespace()).env("FRIT_TEST_CACHE", "1").env("FRIT_CACHE_DIR", folder);
     command.env_remove("FRIT_CACHE_SIZE").env("FRIT_DEVICE", "host:portable");
     command
@@ -105,7 +105,7 @@ fn a_bundle_serves_without_a_cache_and_a_bad_one_is_a_miss_with_one_notice() {
         return assert_eq!(((&x + 1).to_vec().unwrap(), (&x * &x).to_vec().unwrap()), (vec![2, 3], vec![1, 4]));
     }
     let program = |folder: &Path| {
-        let mut command = Command::new(std::env::current_exe().unwrap());
+        let mut command = frit_runtime::testing::this_program();
         command.arg("a_bundle_serves").env("IS_PROGRAM", "1").env("FRIT_TEST_CACHE", "1");
         command.env("FRIT_CACHE_DIR", folder).env_remove("FRIT_CACHE_SIZE");
         command

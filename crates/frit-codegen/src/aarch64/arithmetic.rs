@@ -12,20 +12,18 @@ const ZEROS: Operand = Operand::Splat(0);
 const ONES: Operand = Operand::Splat(u64::MAX);
 
 impl Selector {
-    /// The estimates have 8 bits, and a step of Newton's method gives them 15.
+    /// The estimates have 8 bits. Two steps of Newton's method make them about as good as a GPU's.
     pub fn approximation(&mut self, op: Approximate, a: Operand) -> Operand {
         match op {
-            Approximate::Rsqrt => {
-                let estimate = self.estimate_rsqrt(a);
+            Approximate::Rsqrt => (0..2).fold(self.estimate_rsqrt(a), |estimate, _| {
                 let root = self.plain(FMUL, [a, estimate]);
                 let factor = self.plain(FRSQRTS, [root, estimate]);
                 self.plain(FMUL, [estimate, factor])
-            }
-            Approximate::Recip => {
-                let estimate = self.plain(FRECPE, [a]);
+            }),
+            Approximate::Recip => (0..2).fold(self.plain(FRECPE, [a]), |estimate, _| {
                 let factor = self.plain(FRECPS, [a, estimate]);
                 self.plain(FMUL, [estimate, factor])
-            }
+            }),
             Approximate::Sqrt => self.plain(FSQRT, [a]),
             _ => unreachable!("{op:?} has been expanded"),
         }
@@ -142,6 +140,9 @@ impl Selector {
             Compare::Ne => {
                 let equal = self.comparison(Compare::Eq, dtype, a, b);
                 return self.complement(equal);
+            }
+            Compare::Eq if b == ZEROS && matches!(dtype, DType::I32 | DType::U32) && self.known.contains_key(&a) => {
+                return self.known_mask(self.known[&a].map(|word| word == 0));
             }
             Compare::Eq => [FCMEQ, CMEQ, CMEQ],
             Compare::Lt => [FCMGT, CMGT, CMHI],

@@ -170,16 +170,35 @@ impl Assembler {
         }
         for (nth, &part) in parts.iter().enumerate() {
             let own_first = first_lane + nth * lanes;
-            if let Active::In(bits) = active {
-                // In a loop's tail, no later lane is active.
-                let has_more = self.test_bits(bits, !((1 << own_first) - 1));
-                self.jump(Some(!has_more), done);
+            let own = ((1 << lanes) - 1) << own_first;
+            let whole = |this: &mut Self| {
+                this.access(Access::vector(loads, part_bytes), part, Address::at(pointer, 0).plus(nth * part_bytes))
+            };
+            let [partly, next] = [(); 2].map(|()| self.label());
+            match active {
+                Active::Known(bits) if bits & own == own => {
+                    whole(self);
+                    continue;
+                }
+                Active::Known(_) => {}
+                // In a loop's tail the first vectors are whole, and after one more no lane is active.
+                Active::In(bits) => {
+                    self.emit(SCALAR_EOR, [LANE_POINTER, bits, ALL_LANES]);
+                    let lacks_some = self.test_bits(LANE_POINTER, own);
+                    self.jump(Some(lacks_some), partly);
+                    whole(self);
+                    self.jump(None, next);
+                    self.bind(partly);
+                    let has_more = self.test_bits(bits, !((1 << own_first) - 1));
+                    self.jump(Some(!has_more), done);
+                }
             }
             for lane in 0..lanes {
                 let offset = ((nth * lanes + lane) * size) as i64;
                 let locate = |this: &mut Self| this.add_integer(Width::W64, LANE_POINTER, pointer, offset);
                 self.access_lane(active, own_first + lane, one_lane(loads, size, lane), part, locate);
             }
+            self.bind(next);
         }
         self.bind(done);
     }
@@ -228,7 +247,12 @@ impl Assembler {
     }
 
     /// A gather or a scatter of one vector.
-    pub fn indexed(&mut self, loads: bool, Indexed { element, index_width, first_lane }: Indexed, slots: &[Slot]) {
+    pub fn indexed(
+        &mut self,
+        loads: bool,
+        Indexed { element, index_width, stride, first_lane }: Indexed,
+        slots: &[Slot],
+    ) {
         let (size, vector, first_lane) = (element.dtype.size(), number(slots[0].operand), usize::from(first_lane));
         let address = self.locate(element, slots[1].operand, slots[2].operand);
         let pointer = self.lasting_pointer(address);
@@ -240,6 +264,10 @@ impl Assembler {
         for lane in 0..VECTOR_BYTES / size {
             let place = first_lane % indices_per_part + lane;
             let locate = |this: &mut Self| {
+                if let Some(stride) = stride {
+                    let offset = stride * ((first_lane + lane) * size) as i64;
+                    return this.add_integer(Width::W64, LANE_POINTER, pointer, offset);
+                }
                 let extract = of_lane(index_width.pick(SMOV, UMOV), index_width.bytes(), place % indices_per_part);
                 this.emit(extract, [LANE_POINTER, number(slots[4 + place / indices_per_part].operand)]);
                 this.add_scaled(LANE_POINTER, pointer, LANE_POINTER, size);

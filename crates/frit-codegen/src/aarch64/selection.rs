@@ -5,6 +5,7 @@ use frit_ir::{Approximate, Binary, Compare, DType, Type, Unary};
 
 use super::VECTOR_BYTES;
 use super::opcodes::*;
+use super::shuffles::Words;
 use crate::simd::Role::{Any, Destroyed, EarlyDef, Reusing, Use};
 use crate::simd::{Byte, Class, Element, Function, Op, Operand, Parts, Pool, Scattered, Slot, Slots, Target, Width};
 
@@ -15,6 +16,8 @@ const ZERO: Operand = Operand::Splat(0);
 pub(super) struct Indexed {
     pub element: Element,
     pub index_width: Width,
+    /// If the indices are this times the lanes' numbers, no vectors hold them.
+    pub stride: Option<i64>,
     pub first_lane: u8,
 }
 
@@ -38,6 +41,9 @@ pub(super) struct Selector {
     /// For vectors whose bits, or whose signs, are another's flipped: that other. Most uses can take it instead.
     complements: HashMap<Operand, Operand>,
     pub negatives: HashMap<(Operand, Width), Operand>,
+    /// For a vector that is picked from others, where each 32 bits come from; and for one that is known, their values.
+    pub picks: HashMap<Operand, Words>,
+    pub known: HashMap<Operand, [u32; 4]>,
     /// For a vector of 16-bit numbers, a register that starts with them side by side.
     pub packed: HashMap<Operand, Operand>,
 }
@@ -46,8 +52,8 @@ impl Selector {
     pub fn new(lanes: usize) -> Self {
         let mut function = Function::new(lanes);
         function.shares_constants = true;
-        let (pool, complements, negatives, packed) = Default::default();
-        Self { function, pool, complements, negatives, packed }
+        let (pool, complements, negatives, picks, known, packed) = Default::default();
+        Self { function, pool, complements, negatives, picks, known, packed }
     }
 
     /// A vector as an input.
@@ -78,6 +84,9 @@ impl Selector {
     }
 
     pub fn and(&mut self, a: Operand, b: Operand) -> Operand {
+        if let (Some(&words), Operand::Splat(bits)) = (self.known.get(&a), b) {
+            return self.known_vector(std::array::from_fn(|word| words[word] & (bits >> (32 * (word % 2))) as u32));
+        }
         match [a, b].map(|x| self.complements.get(&x).copied()) {
             [_, Some(cleared)] => self.plain(BIC, [a, cleared]),
             [Some(cleared), _] => self.plain(BIC, [b, cleared]),
@@ -92,15 +101,15 @@ impl Selector {
 
     /// For each vector of a gather or a scatter: its description, and its operands after the first.
     fn indexed(&mut self, access: &Scattered) -> Vec<(Indexed, Vec<Slot>)> {
-        let &Scattered { element, address: [base, index], index_width, bits, .. } = access;
+        let &Scattered { element, address: [base, index], index_width, stride, bits, .. } = access;
         let lanes = VECTOR_BYTES / element.dtype.size();
         let indices_per_part = VECTOR_BYTES / index_width.bytes();
         let first_lanes = (0..self.function.lanes).step_by(lanes);
         let piece = |first_lane: usize| {
             let own = &access.indices[first_lane / indices_per_part..(first_lane + lanes).div_ceil(indices_per_part)];
             let slots = [base, index, bits].map(|scalar| Any.of(scalar)).into_iter();
-            let slots = slots.chain(own.iter().map(|&indices| self.input(indices)));
-            (Indexed { element, index_width, first_lane: first_lane as u8 }, slots.collect())
+            let slots = slots.chain(own.iter().filter(|_| stride.is_none()).map(|&indices| self.input(indices)));
+            (Indexed { element, index_width, stride, first_lane: first_lane as u8 }, slots.collect())
         };
         first_lanes.map(piece).collect()
     }
@@ -131,7 +140,11 @@ impl Target for Selector {
     }
 
     fn constant(&mut self, bytes: &[u8]) -> Operand {
-        Operand::Constant(self.pool.place(bytes))
+        let constant = Operand::Constant(self.pool.place(bytes));
+        if let Ok(words) = <[[u8; 4]; 4]>::try_from(bytes.as_chunks().0) {
+            self.known.insert(constant, words.map(u32::from_le_bytes));
+        }
+        constant
     }
 
     fn splat(&mut self, width: Width, scalar: Operand) -> Operand {
@@ -252,6 +265,9 @@ impl Target for Selector {
     }
 
     fn select(&mut self, width: Width, mask: Operand, then: Operand, otherwise: Operand) -> Operand {
+        if let Some(picked) = self.select_by_pattern(mask, then, otherwise) {
+            return picked;
+        }
         match (self.complements.get(&mask), then, otherwise) {
             (Some(&opposite), ..) => self.select(width, opposite, otherwise, then),
             (_, _, ZERO) => self.plain(AND, [then, mask]),
@@ -272,6 +288,9 @@ impl Target for Selector {
     }
 
     fn widen_mask(&mut self, mask: Operand, high: bool) -> Operand {
+        if let Some(&words) = self.known.get(&mask) {
+            return self.known_vector(std::array::from_fn(|word| words[word / 2 + 2 * usize::from(high)]));
+        }
         self.plain(of_size(if high { ZIP2 } else { ZIP1 }, 4), [mask, mask])
     }
 
@@ -295,6 +314,11 @@ impl Target for Selector {
     }
 
     fn bits_to_masks(&mut self, width: Width, bits: Operand, count: usize) -> Parts {
+        if let Operand::Integer(bits) = bits {
+            let words =
+                |part: usize| std::array::from_fn(|word| bits >> (4 * (4 * part + word) / width.bytes()) & 1 == 1);
+            return (0..count).map(|part| self.known_mask(words(part))).collect();
+        }
         let bits = self.splat(Width::W32, bits);
         let mask = |part: usize| {
             let weights = self.weights(width, part * VECTOR_BYTES / width.bytes());

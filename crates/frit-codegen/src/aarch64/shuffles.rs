@@ -24,22 +24,57 @@ fn patterns() -> impl Iterator<Item = (u32, [usize; 4])> {
     on_words.into_iter().map(sized(4)).chain(on_pairs.into_iter().map(sized(8))).chain(rotations)
 }
 
+/// The vector that each 32 bits come from, and their place there.
+pub(super) type Words = [(Operand, usize); 4];
+
 impl Selector {
-    /// `words` has the vector that each 32 bits come from, and their place there.
-    pub fn pick_words(&mut self, words: [(Operand, usize); 4]) -> Operand {
+    pub fn pick_words(&mut self, words: Words) -> Operand {
+        let picked = self.pick_by_pattern(words).unwrap_or_else(|| {
+            let byte = |byte: usize| Byte::From(words[byte / 4].0, 4 * words[byte / 4].1 + byte % 4);
+            self.look_up(&std::array::from_fn::<_, VECTOR_BYTES, _>(byte))
+        });
+        if picked != words[0].0 {
+            self.picks.insert(picked, words);
+        }
+        picked
+    }
+
+    fn pick_by_pattern(&mut self, words: Words) -> Option<Operand> {
         let first = words[0].0;
         let sources = [first, words.iter().map(|word| word.0).find(|&other| other != first).unwrap_or(first)];
         let follows = |places: [usize; 4]| words == places.map(|place| (sources[place / 4], place % 4));
         if follows([0, 1, 2, 3]) {
-            first
+            Some(first)
         } else if follows([1, 0, 3, 2]) {
-            self.plain(of_size(REV64, 4), [first])
-        } else if let Some((bits, _)) = patterns().find(|&(_, places)| follows(places)) {
-            self.plain(bits, sources)
+            Some(self.plain(of_size(REV64, 4), [first]))
         } else {
-            let byte = |byte: usize| Byte::From(words[byte / 4].0, 4 * words[byte / 4].1 + byte % 4);
-            self.look_up(&std::array::from_fn::<_, VECTOR_BYTES, _>(byte))
+            patterns().find(|&(_, places)| follows(places)).map(|(bits, _)| self.plain(bits, sources))
         }
+    }
+
+    pub fn known_vector(&mut self, words: [u32; 4]) -> Operand {
+        let constant = Operand::Constant(self.pool.place_lanes(VECTOR_BYTES, |word| words[word]));
+        let vector = self.input(constant).operand;
+        self.known.insert(vector, words);
+        vector
+    }
+
+    pub fn known_mask(&mut self, is_set: [bool; 4]) -> Operand {
+        self.known_vector(is_set.map(|is_set| if is_set { !0 } else { 0 }))
+    }
+
+    /// A constant choice between vectors or their shuffles, as in a transposition, is often one shuffle.
+    pub fn select_by_pattern(&mut self, mask: Operand, then: Operand, otherwise: Operand) -> Option<Operand> {
+        let is_set = self
+            .known
+            .get(&mask)
+            .filter(|words| words.iter().all(|word| [0, !0].contains(word)))?
+            .map(|word| word != 0);
+        let own = |word: usize| {
+            let vector = if is_set[word] { then } else { otherwise };
+            self.picks.get(&vector).map_or((vector, word), |words| words[word])
+        };
+        self.pick_by_pattern(std::array::from_fn(own))
     }
 
     pub fn look_up(&mut self, bytes: &[Byte]) -> Operand {

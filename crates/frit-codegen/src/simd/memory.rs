@@ -317,7 +317,11 @@ impl<T: Target> Lowering<'_, T> {
 
     fn scattered(&mut self, address: Address, index: Value, bits: Operand) -> Scattered {
         let (index_width, indices) = (Width::of(self.held(index).ty), self.lanes(index));
-        Scattered { element: address.element, address: address.operands, index_width, indices, bits }
+        let steps = self
+            .affine(index)
+            .filter(|steps| steps.base.is_none() && steps.constant == 0 && steps.stride.unsigned_abs() <= STRIDE_LIMIT);
+        let stride = steps.map(|steps| steps.stride);
+        Scattered { element: address.element, address: address.operands, index_width, indices, stride, bits }
     }
 
     /// Adds a scalar index of this type to an address.

@@ -104,6 +104,8 @@ pub(crate) struct Scattered {
     pub address: [Operand; 2],
     pub index_width: Width,
     pub indices: Parts,
+    /// What they step by, if they are known and start at 0.
+    pub stride: Option<i64>,
     /// The active lanes.
     pub bits: Operand,
 }

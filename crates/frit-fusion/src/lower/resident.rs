@@ -10,6 +10,8 @@ use crate::operation::{ElementOp, MOST_ORDERED, ordered};
 
 /// The vectors in an array. With more, the work of a turn hides the cost of its launches.
 const MOST_VECTORS: usize = 8;
+/// A CPU with narrower registers takes two for a vector, and has twice as many.
+const LEAST_LANES: u32 = 8;
 /// The instructions in the kernel.
 const MOST_COST: u64 = 2048;
 
@@ -42,7 +44,9 @@ impl std::hash::Hash for Resident {
 impl Resident {
     /// The kernel for a computation, if it is small enough and has only operations that fit in registers.
     pub fn new(computation: Computation, device: &Capabilities) -> Option<Self> {
-        let lanes = if device.is_simd() { device.register_lanes } else { *device.sub_group_sizes.last()? } as usize;
+        let lanes =
+            if device.is_simd() { device.register_lanes.max(LEAST_LANES) } else { *device.sub_group_sizes.last()? }
+                as usize;
         let mut this = Self { computation: Computation::default(), lanes, scalars: Vec::new(), operations: Vec::new() };
         (this.survey(&computation)? <= MOST_COST).then_some(Self { computation, ..this })
     }

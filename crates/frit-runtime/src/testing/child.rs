@@ -1,9 +1,33 @@
 //! Runs a test in a process of its own, where it has the settings and the devices' counters to itself.
 
 use std::cell::Cell;
+use std::ffi::{OsStr, OsString};
 use std::process::Command;
 
 const MARK: &str = "FRIT_TEST_CHILD";
+
+/// The program that runs these tests, if they are for another CPU.
+fn emulator() -> Option<OsString> {
+    std::env::var_os("FRIT_TEST_EMULATOR")
+}
+
+/// Whether a test that needs the real system must be left out, which it then says.
+pub fn skips_when_emulated(what: &str) -> bool {
+    emulator().inspect(|_| super::skip(what, "the emulator lacks it")).is_some()
+}
+
+/// Starts a program that was built with the tests.
+pub fn program(path: impl AsRef<OsStr>) -> Command {
+    let Some(emulator) = emulator() else { return Command::new(path) };
+    let mut command = Command::new(emulator);
+    command.arg(path);
+    command
+}
+
+/// Starts the tests' own.
+pub fn this_program() -> Command {
+    program(std::env::current_exe().unwrap())
+}
 
 /// Runs `body` in a new process with these variables, and with frit's other settings unset. The process must exit
 /// with 0, and write nothing to stderr but skips.
@@ -19,7 +43,7 @@ pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) {
         }
         return;
     }
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    let mut command = this_program();
     command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]);
     for variable in ["FRIT_DEVICE", "FRIT_THREADS", "FRIT_HOST_ISA", "FRIT_MEMORY_LIMIT"] {
         command.env_remove(variable);

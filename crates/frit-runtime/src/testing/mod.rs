@@ -13,7 +13,7 @@ use std::io::{ErrorKind, Write};
 use std::process::Command;
 use std::sync::Mutex;
 
-pub use child::isolated;
+pub use child::{isolated, program, skips_when_emulated, this_program};
 pub use failures::{INJECTED, Step, with_failures};
 pub use simulated::take_simulated_kernels;
 

@@ -111,6 +111,9 @@ fn the_host_s_limit_is_that_of_the_process_s_own_cgroup() {
     if std::env::var_os(CHILD).is_some() {
         return println!("limit {}", Device::open("host").unwrap().memory_limit());
     }
+    if testing::skips_when_emulated("cgroups") {
+        return;
+    }
     let unshare = || {
         let mut command = std::process::Command::new("unshare");
         command.args(["--map-root-user", "--mount", "sh", "-c"]);

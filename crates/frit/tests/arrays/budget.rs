@@ -121,6 +121,9 @@ fn many_roots_and_many_parts_take_linear_work() {
 #[cfg(target_os = "linux")]
 #[test]
 fn the_end_of_the_address_space_is_an_error() {
+    if frit_runtime::testing::skips_when_emulated("limits on memory") {
+        return;
+    }
     for is_evaluated in [false, true] {
         // A backtrace would need memory, and hangs without.
         isolated(&[("RUST_BACKTRACE", "0")], || {

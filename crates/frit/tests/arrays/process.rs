@@ -1,7 +1,6 @@
 //! Arrays among threads, and at the end of the process.
 
 use std::cell::RefCell;
-use std::process::Command;
 use std::sync::{Barrier, Mutex};
 
 use frit::prelude::*;
@@ -72,7 +71,7 @@ fn the_process_ends_quietly_with_arrays_alive_and_work_queued() {
         return;
     }
     for ending in ["exit", "return"] {
-        let mut child = Command::new(std::env::current_exe().unwrap());
+        let mut child = frit_runtime::testing::this_program();
         child.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(ENDING, ending);
         let output = child.output().unwrap();
         let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));

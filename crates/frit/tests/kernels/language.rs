@@ -261,5 +261,8 @@ fn what_is_outside_the_subset_is_a_compile_error() {
     if std::env::var_os("CARGO").is_none() {
         return frit_runtime::testing::skip("cargo", "this test wasn't started by it");
     }
+    if frit_runtime::testing::skips_when_emulated("rustc") {
+        return;
+    }
     trybuild::TestCases::new().compile_fail("tests/kernels/refused/*.rs");
 }

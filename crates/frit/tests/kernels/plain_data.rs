@@ -133,7 +133,7 @@ fn a_kernel_prints_in_the_order_of_its_work_items() {
             chatter::launch(Grid::items(30_000), &x).unwrap();
         });
     }
-    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    let mut child = frit_runtime::testing::this_program();
     let output = child.args(["a_kernel_prints", "--nocapture"]).env("PRINTING", "1").output().unwrap();
     let [printed, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     let expected = "0: -3 0xfffd -1.50 18446744073709551615 [false, true] {}\n\

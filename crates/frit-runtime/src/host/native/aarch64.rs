@@ -6,7 +6,7 @@ pub(in crate::host) use frit_codegen::aarch64::{Isa, disassemble};
 use frit_codegen::{Error, MachineCode, aarch64};
 use frit_ir::{Capabilities, Verified};
 
-use super::LEAST_TILED_BYTES;
+use super::{LEAST_TILED_BYTES, MAX_CACHED_OUTPUT};
 
 pub(super) type Entry = unsafe extern "C" fn(*const u64, u64, u64, *mut u8);
 
@@ -15,8 +15,6 @@ pub(in crate::host) const ISAS: [Isa; 1] = [Isa::Neon];
 
 /// A program can't ask these CPUs for the sizes of their caches. A core of a server has this much at least, as has each of Apple's in theirs.
 const SECOND_CACHE_BYTES: usize = 1 << 20;
-/// They notice a stream of loads or stores by themselves, so no array is large enough for hints.
-const STREAMING_BYTES: usize = 1 << 60;
 
 fn this_cpu() -> Isa {
     if is_aarch64_feature_detected!("lse") { Isa::NeonWithLse } else { Isa::Neon }
@@ -46,7 +44,7 @@ pub(super) fn compile(kernel: &Verified, _: Isa) -> Result<MachineCode, Error> {
 pub(super) fn capabilities(_: Isa) -> Capabilities {
     let mut capabilities = Capabilities::cpu(4, 32);
     capabilities.second_cache_bytes = SECOND_CACHE_BYTES;
-    capabilities.streaming_bytes = Some(STREAMING_BYTES);
+    capabilities.streaming_bytes = Some(MAX_CACHED_OUTPUT);
     capabilities.tiled_bytes = Some(LEAST_TILED_BYTES);
     capabilities
 }

@@ -22,6 +22,8 @@ use crate::{Binding, Error};
 
 /// Scratch memory up to this many cache lines, which is enough for most kernels, is on the stack.
 const STACK_LINES: usize = 32;
+/// A server's last-level cache is shared with other machines' cores, so no output counts on more of it than this.
+const MAX_CACHED_OUTPUT: usize = 32 << 20;
 /// Smaller arrays stay in the caches from one launch to the next anyway.
 const LEAST_TILED_BYTES: usize = 4 << 20;
 

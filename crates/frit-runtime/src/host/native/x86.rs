@@ -8,15 +8,12 @@ pub(in crate::host) use frit_codegen::x86::{Isa, disassemble, warm_up};
 use frit_codegen::{Error, MachineCode};
 use frit_ir::{Capabilities, Verified};
 
-use super::LEAST_TILED_BYTES;
+use super::{LEAST_TILED_BYTES, MAX_CACHED_OUTPUT};
 
 pub(super) type Entry = unsafe extern "sysv64" fn(*const u64, u64, u64, *mut u8);
 
 /// Best first.
 pub(in crate::host) const ISAS: [Isa; 2] = [Isa::Avx512, Isa::Avx2];
-
-/// A server's last-level cache is shared with other machines' cores, so no output counts on more of it than this.
-const MAX_CACHED_OUTPUT: usize = 32 << 20;
 
 /// The level and the size of each cache that one core sees. Intel and AMD describe them alike, under different leaves.
 fn caches() -> impl Iterator<Item = (u32, usize)> {

@@ -89,14 +89,15 @@ fn sixteen_processes_share_a_cache_and_one_is_killed_while_writing() {
         let cache = Scratch::new();
         let others: Vec<_> = (0..15).map(|_| cache.job(device, 0..2, "").spawn().unwrap()).collect();
         // A driver's compiler may rename files too, so the victim is on the host, with a kernel of its own.
-        if let Some(host) = host() {
+        let victim = host().filter(|_| !testing::skips_when_emulated("seccomp"));
+        if let Some(host) = victim {
             assert_eq!(cache.job(host, 2..3, "killed").output().unwrap().status.signal(), Some(libc::SIGSYS));
         }
         for report in others.into_iter().map(finish) {
             assert_eq!((report.compiles + report.hits, report.warnings), (2, 0), "{device}");
         }
         assert_eq!(cache.run(device, 0..2), quiet(0, 2), "{device}");
-        if let Some(host) = host() {
+        if let Some(host) = victim {
             assert_eq!((cache.files("frit").len(), cache.files("frit-partial").len()), (2, 1));
             assert_eq!(cache.run(host, 2..3), quiet(1, 0));
         }
@@ -122,7 +123,7 @@ fn a_read_only_or_full_folder_is_still_read() {
     let Some(host) = host() else { return };
     let cache = Scratch::new();
     assert_eq!(cache.run(host, 0..1), quiet(1, 0));
-    for hardship in ["full-disk", "small-files"] {
+    for hardship in ["full-disk", "small-files"].into_iter().skip(testing::skips_when_emulated("seccomp").into()) {
         assert_eq!(run(&mut cache.job(host, 0..3, hardship)), warned(2, 1), "{hardship}");
     }
     cache.folder.ancestors().skip(1).take(2).for_each(|parent| chmod(parent, 0o755));

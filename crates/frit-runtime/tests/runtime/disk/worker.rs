@@ -37,7 +37,7 @@ impl Scratch {
 
     /// A process that runs the [`step`] of each addend, after it has suffered a `hardship` if one is named.
     pub fn job(&self, device: &str, addends: Range<u32>, hardship: &str) -> Command {
-        let mut command = Command::new(std::env::current_exe().unwrap());
+        let mut command = frit_runtime::testing::this_program();
         command.args(["--exact", ENTRY, "--nocapture"]).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env(JOB, format!("{device} {} {} {hardship}", addends.start, addends.end));
         command.env("FRIT_TEST_CACHE", "1").env("FRIT_CACHE_DIR", &self.folder).env_remove("FRIT_CACHE_SIZE");

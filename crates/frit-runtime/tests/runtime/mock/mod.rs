@@ -12,6 +12,9 @@ use crate::samples::{launch_step, step};
 
 /// The mock, compiled. `None` if there is no compiler.
 static LIBRARY: LazyLock<Option<Vec<u8>>> = LazyLock::new(|| {
+    if testing::skips_when_emulated("rustc") {
+        return None;
+    }
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("driver.rs"), include_str!("driver.rs")).unwrap();
     let mut rustc = Command::new("rustc");
