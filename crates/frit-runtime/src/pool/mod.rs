@@ -26,7 +26,7 @@ const SLACK_BYTES: usize = 64 << 20;
 /// Bounds the bookkeeping, and the time that emptying the pool takes, when blocks are tiny.
 const MAX_BLOCKS: usize = 4096;
 /// With so many blocks of a class still in use on other queues, a queue is far enough ahead to wait for the oldest.
-const MOST_BUSY_BLOCKS: usize = 3;
+const MOST_BUSY_BLOCKS: usize = 8;
 
 /// The index and the size of the smallest class that holds `bytes`.
 #[inline]
@@ -144,8 +144,13 @@ impl Pool {
         self.live.store(live + bytes, Relaxed);
         let spare = match queue {
             Some(queue) => {
-                let may_grow = !spares.exceed(self.allowance());
-                spares.pop_for(class, queue, may_grow)
+                let may_grow = !spares.exceed(self.room());
+                spares.pop_for(class, queue, may_grow).or_else(|| {
+                    // Those that other queues still use are as good as live, and must not make way for the new one.
+                    let busy = spares.classes.get(class).map_or(0, |blocks| blocks.len() * capacity);
+                    self.high_water.fetch_max(live + bytes + busy, Relaxed);
+                    None
+                })
             }
             None => spares.pop(class),
         };
@@ -219,7 +224,13 @@ impl Pool {
     fn allowance(&self) -> usize {
         let live = self.live.load(Relaxed);
         let footprint = self.high_water.load(Relaxed).max(live).saturating_mul(2).saturating_add(SLACK_BYTES);
-        footprint.min(self.limit()).saturating_sub(live).min(self.total_memory / SHARE_DIVISOR)
+        footprint.saturating_sub(live).min(self.room())
+    }
+
+    /// The same, however much has been live.
+    #[inline]
+    fn room(&self) -> usize {
+        self.limit().saturating_sub(self.live.load(Relaxed)).min(self.total_memory / SHARE_DIVISOR)
     }
 
     /// Unlocks the pool, and frees the oldest blocks beyond the allowance.

@@ -12,10 +12,12 @@ mod model;
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use frit_fusion::Executable;
+use frit_fusion::{Code, Executable};
+use smallvec::SmallVec;
 
 pub(crate) use background::{Background, Request};
 pub(crate) use model::{Times, copy_time, usual_gpu};
@@ -174,8 +176,13 @@ pub(crate) struct Ledger {
     retreat: [f64; 2],
 }
 
+/// Each once, though a loop's turns repeat them.
 fn kernel_keys(executable: &Executable) -> impl Iterator<Item = u64> {
-    executable.codes.iter().map(|code| foldhash::fast::FixedState::default().hash_one(&code.key))
+    let hash = |code: &Arc<Code>| foldhash::fast::FixedState::default().hash_one(&code.key);
+    let mut keys: SmallVec<[u64; 8]> = executable.codes.iter().map(hash).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    keys.into_iter()
 }
 
 impl Job<'_> {

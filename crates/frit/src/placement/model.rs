@@ -11,7 +11,7 @@ const HOST_SHARING: f64 = 3_000.0;
 /// The [cost](Launch::cost) that makes another thread worth it.
 const COST_PER_THREAD: f64 = (1 << 19) as f64;
 /// The cost that a core gets through in a nanosecond.
-const CORE_RATE: f64 = 64.0;
+const CORE_RATE: f64 = 44.0;
 /// So many threads are their number to this power as fast as one. A library's gain less, and its work is the harder.
 const SCALING: f64 = 0.7;
 const LIBRARY_SCALING: f64 = 0.35;
@@ -19,7 +19,7 @@ const LIBRARY_SCALING: f64 = 0.35;
 const MOST_CORES: usize = 32;
 
 /// A launch on a GPU, from the host's side.
-const GPU_LAUNCH: f64 = 4_000.0;
+const GPU_LAUNCH: f64 = 5_000.0;
 /// The rate of each of a GPU's compute units. An H100 has 132, and moves 3,000 bytes in a nanosecond.
 const UNIT_RATE: f64 = 45.0;
 /// With more than this in one of the host's work-groups, a launch has too few independent parts to fill a GPU.
