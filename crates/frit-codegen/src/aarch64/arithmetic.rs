@@ -141,8 +141,8 @@ impl Selector {
                 let equal = self.comparison(Compare::Eq, dtype, a, b);
                 return self.complement(equal);
             }
-            Compare::Eq if b == ZEROS && matches!(dtype, DType::I32 | DType::U32) && self.known.contains_key(&a) => {
-                return self.known_mask(self.known[&a].map(|word| word == 0));
+            Compare::Eq if let (DType::I32 | DType::U32, Some(words), Operand::Splat(bits)) = (dtype, self.known.get(&a), b) => {
+                return self.known_mask(std::array::from_fn(|word| words[word] == (bits >> (32 * (word % 2))) as u32));
             }
             Compare::Eq => [FCMEQ, CMEQ, CMEQ],
             Compare::Lt => [FCMGT, CMGT, CMHI],
