@@ -92,6 +92,7 @@ fn help_mistakes_and_closed_pipes() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_bundle_serves_without_a_cache_and_a_bad_one_is_a_miss_with_one_notice() {
     use std::os::unix::fs::PermissionsExt;
