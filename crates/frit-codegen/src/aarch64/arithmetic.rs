@@ -141,7 +141,10 @@ impl Selector {
                 let equal = self.comparison(Compare::Eq, dtype, a, b);
                 return self.complement(equal);
             }
-            Compare::Eq if let (DType::I32 | DType::U32, Some(words), Operand::Splat(bits)) = (dtype, self.known.get(&a), b) => {
+            Compare::Eq
+                if let (DType::I32 | DType::U32, Some(words), Operand::Splat(bits)) =
+                    (dtype, self.known.get(&a), b) =>
+            {
                 return self.known_mask(std::array::from_fn(|word| words[word] == (bits >> (32 * (word % 2))) as u32));
             }
             Compare::Eq => [FCMEQ, CMEQ, CMEQ],

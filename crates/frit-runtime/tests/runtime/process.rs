@@ -5,7 +5,9 @@ use std::sync::Mutex;
 
 use frit_runtime::{Buffer, Device, testing};
 
-use crate::samples::{MUCH_WORK, check_steps, launch_step, step, step_kernel};
+use crate::samples::{MUCH_WORK, launch_step, step};
+#[cfg(unix)]
+use crate::samples::{check_steps, step_kernel};
 use frit_runtime::testing::isolated;
 
 /// Runs `body` in a forked child, which is ended if it hangs, and says if it succeeded.

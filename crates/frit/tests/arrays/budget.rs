@@ -1,7 +1,6 @@
 //! All the pending graphs of a device together keep little alive, and many arrays take linear work.
 
 use frit::prelude::*;
-use frit_runtime::testing::isolated;
 
 use crate::harness::*;
 
@@ -126,7 +125,7 @@ fn the_end_of_the_address_space_is_an_error() {
     }
     for is_evaluated in [false, true] {
         // A backtrace would need memory, and hangs without.
-        isolated(&[("RUST_BACKTRACE", "0")], || {
+        frit_runtime::testing::isolated(&[("RUST_BACKTRACE", "0")], || {
             let x = positions(&[100], &Device::host().unwrap());
             let mut kept = Vec::with_capacity(4 * MIB);
             let pages: u64 =
