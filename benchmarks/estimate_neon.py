@@ -3,8 +3,8 @@
 usage: estimate_neon.py [NAME ...]
 
 Both run under QEMU, which lists the instructions that they execute. `llvm-mca` times evenly spread runs of those. It
-knows nothing of caches or of mispredicted branches. This needs what `scripts/cross` does, and clang, llvm-mc and llvm-mca
-of LLVM 19 or later.
+knows nothing of caches or of mispredicted branches. This needs what `scripts/cross` does, and clang, llvm-mc and
+llvm-mca of LLVM 19 or later.
 """
 
 import re

@@ -51,6 +51,9 @@ fn memory_code_and_files_stay_flat() {
     if Device::host().unwrap().name() == "host:portable" {
         return testing::skip(testing::MACHINE_CODE, "the soak needs machine code");
     }
+    if testing::skips_when_emulated("a footprint without the emulator's") {
+        return;
+    }
     let folder = tempfile::tempdir().unwrap();
     let cache =
         [("FRIT_TEST_CACHE", "1"), ("FRIT_CACHE_SIZE", "1MiB"), ("FRIT_CACHE_DIR", folder.path().to_str().unwrap())];

@@ -32,9 +32,9 @@ fn the_introductory_program_runs() {
         Ok(())
     }
     on_each_device(|device| {
-        let file = tempfile::NamedTempFile::new().unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
         Array::from_vec(vec![0f32, 0.0, 0.0, -200.0, -200.0, 0.0], [2, 3], device).save(&file).unwrap();
-        program(file.path(), device.clone()).unwrap();
+        program(&file, device.clone()).unwrap();
     });
 }
 
