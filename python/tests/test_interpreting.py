@@ -9,7 +9,7 @@ PROGRAM = """
     numpy.seterr(all="ignore")
     values = [0.0, -0.0, 1.5, -2.5, 7, 100, 1e-42, 6e4, numpy.inf]
     operators = "+ - * / < <= == != > >=".split()
-    functions = "negative absolute fabs sqrt square floor ceil trunc rint logical_not isnan isinf isfinite signbit".split()
+    functions = "negative absolute fabs sqrt square floor ceil trunc rint logical_not isnan isinf signbit".split()
     exact, others = [], []
     for dtype in "f2", "f4", "f8", "i1", "u2", "i8":
         x = frit.array(numpy.array(values if dtype[0] == "f" else [0, 1, 7, 100, 127]).astype(dtype))

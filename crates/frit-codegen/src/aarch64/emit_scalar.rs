@@ -22,7 +22,7 @@ pub(super) fn run_immediate(width: Width, value: i64) -> Option<u32> {
     let len = 8 * width.bytes() as u32;
     let pattern = width.pick((value as u64 & 0xffff_ffff) * 0x1_0000_0001, value as u64);
     let starts = pattern & !pattern.rotate_left(1);
-    let fields = || (len - starts.trailing_zeros()) % len << 16 | (pattern.count_ones() * len / 64 - 1) << 10;
+    let fields = || ((len - starts.trailing_zeros()) % len) << 16 | (pattern.count_ones() * len / 64 - 1) << 10;
     (starts.count_ones() == 64 / len).then(|| fields() | width.pick(0, WIDE_FIELD))
 }
 

@@ -264,14 +264,15 @@ impl Target for Selector {
         self.comparison(op, ty.dtype(), a, b)
     }
 
-    fn select(&mut self, width: Width, mask: Operand, then: Operand, otherwise: Operand) -> Operand {
+    fn select(&mut self, _: Width, mask: Operand, then: Operand, otherwise: Operand) -> Operand {
+        let opposite = self.complements.get(&mask);
+        let (mask, then, otherwise) = opposite.map_or((mask, then, otherwise), |&opposite| (opposite, otherwise, then));
         if let Some(picked) = self.select_by_pattern(mask, then, otherwise) {
             return picked;
         }
-        match (self.complements.get(&mask), then, otherwise) {
-            (Some(&opposite), ..) => self.select(width, opposite, otherwise, then),
-            (_, _, ZERO) => self.plain(AND, [then, mask]),
-            (_, ZERO, _) => self.plain(BIC, [otherwise, mask]),
+        match (then, otherwise) {
+            (_, ZERO) => self.plain(AND, [then, mask]),
+            (ZERO, _) => self.plain(BIC, [otherwise, mask]),
             _ => {
                 let inputs = [mask, then, otherwise].map(|input| self.input(input));
                 self.function.define(Class::Vector, Op::Native(Native::Select), inputs)
