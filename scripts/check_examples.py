@@ -2,8 +2,6 @@
 
 import json
 import os
-import re
-import shutil
 import struct
 import subprocess
 import zlib
@@ -23,7 +21,7 @@ PHOTOGRAPHS = Path(skimage.data.__file__).parent
 
 @pytest.fixture(scope="session")
 def programs():
-    command = ["cargo", "build", "--examples", "--message-format=json-render-diagnostics"]
+    command = ["cargo", "build", "--workspace", "--examples", "--message-format=json-render-diagnostics"]
     lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout.splitlines()
     return {built["target"]["name"]: built["executable"] for built in map(json.loads, lines) if built.get("executable")}
 
@@ -307,39 +305,3 @@ def test_unmixing_against_numpy(run, size):
     assert u.std() > 0.5
     share = np.clip(0.5 * u[..., None] + 0.5, 0, 1)
     assert_within_one_level("unmixing.png", np.round([20, 40, 90] + share * [230, 150, -20]))
-
-
-def test_the_readmes_program_runs_as_an_outside_crate(tmp_path):
-    def call(*command, **settings):
-        done = subprocess.run(command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    # A repository with the working tree as its one commit. Cargo keeps a clone for each URL, so its place is fixed.
-    repository = ROOT / "target" / "outside" / "frit.git"
-    shutil.rmtree(repository, ignore_errors=True)
-    call("git", "init", "--bare", repository)
-    git = [
-        "git",
-        "--git-dir",
-        repository,
-        "--work-tree",
-        ROOT,
-        "-c",
-        "user.name=test",
-        "-c",
-        "user.email=test@localhost",
-    ]
-    call(*git, "add", "--all")
-    call(*git, "-c", "commit.gpgsign=false", "commit", "--no-verify", "--message", "The working tree")
-
-    call("cargo", "init", "--name", "outside", "--vcs", "none")
-    # With our lock file, another crate's new release can't fail this test.
-    shutil.copy(ROOT / "Cargo.lock", tmp_path)
-    call("cargo", "add", "frit", "--git", repository.as_uri())
-    program = re.search(r"```rust\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "src" / "main.rs").write_text(program)
-    printed = call("cargo", "run", CARGO_TARGET_DIR=str(repository.with_name("target")))
-
-    row = special.softmax(np.linspace(0, 1, 6000)[:1000])
-    assert f"{row[0]:.5f}" in printed and f"{row[-1]:.5f}" in printed

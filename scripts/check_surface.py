@@ -90,7 +90,7 @@ def python():
 
 
 def command(*words):
-    program = next(name for name in cargo("build", "--bins", "--examples") if name.name == "frit")
+    program = next(name for name in cargo("build", "--workspace", "--bins", "--examples") if name.name == "frit")
     text = subprocess.run([program, *words, "--help"], check=True, capture_output=True, text=True).stdout
     for name in re.findall(r"^ +(?:-\w, )?(--[\w-]+|FRIT_\w+)", text, re.M):
         yield " ".join(["frit", *words, name])

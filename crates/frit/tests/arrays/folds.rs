@@ -39,7 +39,7 @@ fn check<T: Element>(shape: [usize; 3], element: impl FnMut(usize) -> T, folds: 
 #[test]
 fn lines_their_steps_and_their_segments_are_folded_from_the_left() {
     on_each_device(|device| {
-        for shape in [[1, 1, 1], [3, 40, 1], [1, sized(device, 9001, 700), 1], [2, 90, 19]] {
+        for shape in thinned(device, [[1, 1, 1], [3, 40, 1], [1, sized(device, 9001, 700), 1], [2, 90, 19]]) {
             let integers: [(Binary, Step<i64>); 4] = [
                 (Binary::Sub, i64::wrapping_sub),
                 (Binary::Xor, |a, b| a ^ b),

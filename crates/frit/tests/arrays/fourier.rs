@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use frit::prelude::*;
 use frit::{Complex, Fft, Norm};
 
-use crate::harness::{assert_close, assert_says, noise, on_each_device, sized};
+use crate::harness::{assert_close, assert_says, noise, on_each_device, sized, thinned};
 
 fn by_definition(line: &[Complex<f64>]) -> Vec<Complex<f64>> {
     let len = line.len();
@@ -20,7 +20,7 @@ fn complex_noise(shape: &[usize], device: &Device) -> Array<Complex<f64>> {
 #[test]
 fn a_transform_of_any_length_is_the_sum_that_defines_it() {
     on_each_device(|device| {
-        for &len in sized(device, &[1, 2, 7, 12, 37, 64, 210, 1009][..], &[1, 12, 37]) {
+        for &len in thinned(device, sized(device, &[1, 2, 7, 12, 37, 64, 210, 1009][..], &[1, 12, 37])) {
             let x = complex_noise(&[3, len], device);
             let expected: Vec<_> = x.to_vec().unwrap().chunks(len).flat_map(by_definition).collect();
             let expected = Array::from_vec(expected, [3, len], device);

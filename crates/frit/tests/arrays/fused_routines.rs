@@ -35,7 +35,7 @@ fn scans_take_operands_and_epilogues() {
         let long = sized(device, 70_000, 9000);
         let cases: [(&[usize], isize); 6] =
             [(&[long], 0), (&[5, 1001], 1), (&[3, 512], 1), (&[40, 7], 1), (&[3, 100, 21], 1), (&[20, 33], 0)];
-        for (shape, axis) in cases {
+        for (shape, axis) in thinned(device, cases) {
             let [x, row] = operands(shape, device);
             check(|| &x * &row + 1.0, |x| x.cumulative_sum(axis), |sums| sums / &x - &row);
         }

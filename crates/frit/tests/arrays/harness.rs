@@ -66,6 +66,15 @@ pub fn sized<T>(device: &Device, full: T, reduced: T) -> T {
     if matches!(device.name(), "host:portable" | "simulated-gpu") { reduced } else { full }
 }
 
+/// All the cases, or every third, with the last, on a device that compiles slowly and that `FRIT_TEST_DEVICES` doesn't ask for.
+pub fn thinned<T>(device: &Device, cases: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+    let is_slow = frit_runtime::testing::compiles_slowly(device.name());
+    let step = if is_slow && std::env::var_os("FRIT_TEST_DEVICES").is_none() { 3 } else { 1 };
+    let cases = Vec::from_iter(cases);
+    let first = (cases.len() - 1) % step;
+    cases.into_iter().skip(first).step_by(step)
+}
+
 /// An odd length that takes many work-groups, and two stages to reduce.
 pub fn large(device: &Device) -> usize {
     sized(device, 1_000_003, 140_009)

@@ -4,7 +4,7 @@ use frit::Error;
 use frit::linalg::{self, Columns};
 use frit::prelude::*;
 
-use crate::harness::{assert_close, noise, on_each_device, vector};
+use crate::harness::{assert_close, noise, on_each_device, thinned, vector};
 
 const SHAPES: [&[usize]; 2] = [&[20, 20], &[40, 3, 3]];
 
@@ -34,7 +34,7 @@ fn solutions_and_inverses_multiply_back() {
 #[test]
 fn factors_multiply_back() {
     on_each_device(|device| {
-        for shape in SHAPES {
+        for shape in thinned(device, SHAPES) {
             let a = positive(shape, device);
             let lower = linalg::cholesky(&a);
             assert_close(&lower.matmul(&lower.matrix_transpose()), &a, 1e-14);

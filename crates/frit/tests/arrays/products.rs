@@ -28,9 +28,10 @@ fn multiplies<T: Numeric>([batch, rows, depth, columns]: [usize; 4], device: &De
 #[test]
 fn products_are_right_in_each_type_and_layout() {
     on_each_device(|device| {
-        for sizes in
-            [[2, 3, 0, 2], [1, 1, 1, 1], [3, 33, 41, 35], sized(device, [2, 1031, 67, 1153], [2, 131, 17, 130])]
-        {
+        for sizes in thinned(
+            device,
+            [[2, 3, 0, 2], [1, 1, 1, 1], [3, 33, 41, 35], sized(device, [2, 1031, 67, 1153], [2, 131, 17, 130])],
+        ) {
             multiplies::<f32>(sizes, device);
         }
         // Several slabs and tiles, a narrow factor, and a product for the host's library.

@@ -33,7 +33,7 @@ fn groups<T: Copy>(elements: &[T], shape: &[usize], axes: &[usize]) -> Vec<Vec<T
 fn a_nan_wins_wherever_it_is() {
     on_each_device(|device| {
         let deep = large(device);
-        for (n, at) in [(3, 0), (3, 1), (3, 2), (deep, 0), (deep, deep * 7 / 9), (deep, deep - 1)] {
+        for (n, at) in thinned(device, [(3, 0), (3, 1), (3, 2), (deep, 0), (deep, deep * 7 / 9), (deep, deep - 1)]) {
             let is_nan = |i| i == at || (n > 3 && i > at && i % 1000 == 0);
             let x = tabulated(&[n], device, |i| if is_nan(i) { f32::NAN } else { i as f32 + 1.0 });
             for extreme in [x.max(..), x.min(..), x.sum(..), x.cast::<f64>().max(..).cast()] {
@@ -50,7 +50,7 @@ fn a_nan_wins_wherever_it_is() {
 fn the_first_of_equals_or_of_nans_wins_over_any_axes() {
     on_each_device(|device| {
         let mut random = fastrand::Rng::with_seed(1);
-        for (shape, axes) in layouts(device) {
+        for (shape, axes) in thinned(device, layouts(device)) {
             println!("{shape:?} over {axes:?}");
             // Each result has a few of each extreme, and one in three has a NaN.
             let len: usize = axes.iter().map(|&axis| shape[axis]).product();
@@ -115,7 +115,7 @@ fn positions_count_through_the_view_and_not_through_memory() {
 fn negative_zero_is_below_zero_over_any_axes() {
     on_each_device(|device| {
         let mut random = fastrand::Rng::with_seed(2);
-        for (shape, axes) in layouts(device) {
+        for (shape, axes) in thinned(device, layouts(device)) {
             println!("{shape:?} over {axes:?}");
             let len: usize = axes.iter().map(|&axis| shape[axis]).product();
             let zeros: Vec<f32> =

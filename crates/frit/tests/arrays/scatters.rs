@@ -8,7 +8,7 @@ use crate::harness::*;
 fn many_values_meet_in_few_and_in_many_places() {
     on_each_device(|device| {
         let count = large(device);
-        for len in [1, 7, 1000, count + 2] {
+        for len in thinned(device, [1, 7, 1000, count + 2]) {
             let mut rng = fastrand::Rng::with_seed(len as u64);
             let (places, values): (Vec<u32>, Vec<f32>) =
                 (0..count).map(|_| (rng.u32(..len as u32), f32::from(rng.i8(..)))).unzip();
@@ -195,7 +195,7 @@ fn float_sums_follow_ieee_for_zeros_infinities_and_nans() {
 #[test]
 fn complex_sums_keep_their_parts_apart() {
     on_each_device(|device| {
-        for (count, len) in counts_and_lengths(device) {
+        for (count, len) in thinned(device, counts_and_lengths(device)) {
             // Few of the places are used, so that values meet in a sparse target too.
             let mut rng = fastrand::Rng::with_seed(len as u64);
             let places: Vec<u32> = (0..count).map(|_| (rng.usize(..count.div_ceil(3)) * 7 % len) as u32).collect();

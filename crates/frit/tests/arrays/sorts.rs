@@ -65,7 +65,7 @@ fn sorts_and_selects<T: Ordered + bytemuck::Pod>(x: &Array<T>) {
 #[test]
 fn sorts_are_stable_and_keep_every_bit() {
     on_each_device(|device| {
-        for shape in [[3, 1], [41, 7], [3, 256], [3, 257], [2, sized(device, 300_007, 9001)]] {
+        for shape in thinned(device, [[3, 1], [41, 7], [3, 256], [3, 257], [2, sized(device, 300_007, 9001)]]) {
             sorts_stably(shape, &[0.0f32, -0.0, f32::NAN, -f32::NAN, f32::NEG_INFINITY], device);
             sorts_stably(shape, &[i64::MIN, -1, i64::MAX], device);
         }

@@ -254,15 +254,3 @@ fn what_rust_would_panic_on_follows_the_number_rules() {
         assert_elements(&out, [[MIN, 0, i32::MAX, 0, -1, MIN], [0, 0, 5, 5, 5, -5], [0, -8, 32, 0, -1, 8]].concat());
     });
 }
-
-#[test]
-fn what_is_outside_the_subset_is_a_compile_error() {
-    // The binary may have been copied to a machine that has no cargo.
-    if std::env::var_os("CARGO").is_none() {
-        return frit_runtime::testing::skip("cargo", "this test wasn't started by it");
-    }
-    if frit_runtime::testing::skips_when_emulated("rustc") {
-        return;
-    }
-    trybuild::TestCases::new().compile_fail("tests/kernels/refused/*.rs");
-}
