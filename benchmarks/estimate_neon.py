@@ -1,6 +1,6 @@
 """Estimates the cycles of the fifteen workloads on Arm cores, beside clang's for the same loops in C.
 
-usage: estimate_neon.py [NAME ...]
+usage: estimate_neon.py [NAME ...] [CLANG_OPTION ...]
 
 Both run under QEMU, which lists the instructions that they execute. `llvm-mca` times evenly spread runs of those. It
 knows nothing of caches or of mispredicted branches. This needs what `scripts/cross` does, and clang, llvm-mc and
@@ -68,12 +68,15 @@ def main() -> None:
     bench, source = ROOT / f"target/cross/{TARGET}/debug/frit-bench", ROOT / "benchmarks/workloads.c"
     print("| workload |", " | ".join(f"{core}: frit's cycles | over clang's" for core in CORES), "|")
     print("|---|" + "--:|" * 2 * len(CORES))
+    options = [word for word in sys.argv[1:] if word.startswith("-")]
+    names = [word for word in sys.argv[1:] if word not in options]
     ratios = []
     with tempfile.TemporaryDirectory() as folder:
         code, program = Path(folder, "workloads.o"), Path(folder, "workloads")
-        output("clang", f"--target={TARGET}", "-O3", "-mtune=neoverse-v2", "-fno-math-errno", "-c", source, "-o", code)
+        clang = ["clang", f"--target={TARGET}", "-O3", "-mtune=neoverse-v2", "-fno-math-errno", *options]
+        output(*clang, "-c", source, "-o", code)
         output("aarch64-linux-gnu-gcc", "-static", code, "-lm", "-o", program)
-        for name in sys.argv[1:] or re.findall(r"^WORKLOAD\((\w+)\)", source.read_text(), re.MULTILINE):
+        for name in names or re.findall(r"^WORKLOAD\((\w+)\)", source.read_text(), re.MULTILINE):
             ours = cycles([block for _, block in executed("-dfilter", GENERATED, bench, "--once", name)])
             begun = list(dropwhile(lambda step: step[0] != "begin", executed(program, name)))
             theirs = cycles([block for _, block in takewhile(lambda step: step[0] != "end", begun)])

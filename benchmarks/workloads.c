@@ -5,7 +5,7 @@
 #include <string.h>
 
 // The sizes of `frit-bench --once`.
-enum { LEN = 1 << 16, SIDE = 512, BODIES = 512, POINTS = 8192, ALL = SIDE * SIDE };
+enum { LEN = 1 << 16, SIDE = 512, BODIES = 512, POINTS = 8192, HEAT_SIDE = 2048, ALL = HEAT_SIDE * HEAT_SIDE };
 typedef float *restrict F;
 typedef double *restrict D;
 #define WORKLOAD(name) __attribute__((noinline)) void name(F a, F b, F c, F d, F out, F more)
@@ -76,16 +76,16 @@ WORKLOAD(layer_norm) {
     }
 }
 
-static void smooth(F u, F next) {
-    EACH(i, SIDE - 2) EACH(j, SIDE - 2) {
-        int at = (i + 1) * SIDE + j + 1;
-        next[at] = 0.2f * (u[at] + u[at - SIDE] + u[at + SIDE] + u[at - 1] + u[at + 1]);
+static void smooth(F u, F next, int side) {
+    EACH(i, side - 2) EACH(j, side - 2) {
+        int at = (i + 1) * side + j + 1;
+        next[at] = 0.2f * (u[at] + u[at - side] + u[at + side] + u[at - 1] + u[at + 1]);
     }
 }
 
-WORKLOAD(stencil) { smooth(a, out); }
+WORKLOAD(stencil) { smooth(a, out, SIDE); }
 
-WORKLOAD(heat) { EACH(step, 16) smooth(a, out), smooth(out, a); }
+WORKLOAD(heat) { EACH(step, 16) smooth(a, out, HEAT_SIDE), smooth(out, a, HEAT_SIDE); }
 
 WORKLOAD(mandelbrot) {
     EACH(i, LEN / 8) {
@@ -141,7 +141,8 @@ __attribute__((noinline)) void end(void) { __asm__ volatile("nop"); }
 int main(int argc, char **argv) {
     static float arrays[6][ALL] __attribute__((aligned(64)));
     if (argc != 2) return 2;
-    EACH(nth, 4) EACH(i, ALL) arrays[nth][i] = 0.1f + (i * 2654435761u + nth * 40503u * i) % 9973 / 9973.0f;
+    // No branch of heat depends on its values.
+    EACH(nth, 4) EACH(i, SIDE * SIDE) arrays[nth][i] = 0.1f + (i * 2654435761u + nth * 40503u * i) % 9973 / 9973.0f;
     if (!strcmp(argv[1], "haversine")) EACH(nth, 4) EACH(i, LEN / 4) ((D)arrays[nth])[i] = 3 * drand48() - 1.5;
 #define RUN(name) \
     if (!strcmp(argv[1], #name)) begin(), name(arrays[0], arrays[1], arrays[2], arrays[3], arrays[4], arrays[5]), end();

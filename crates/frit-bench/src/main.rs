@@ -32,7 +32,9 @@ fn median(mut samples: Vec<f64>) -> f64 {
 fn once(workload: &Workload) -> Result<()> {
     // With fewer points, `nearest` would have another schedule than in the benchmark.
     let len = if workload.name == "nearest" { 1 << 20 } else { 1 << 16 };
-    let mut inputs = workload.inputs(Sizes { len, side: 512, bodies: 512 }, &Device::preferred()?);
+    // In short rows, the time of a cheap step would go to their ends.
+    let side = if workload.name == "heat" { 2048 } else { 512 };
+    let mut inputs = workload.inputs(Sizes { len, side, bodies: 512 }, &Device::preferred()?);
     Ok(frit::eval((workload.call)(&mut inputs))?)
 }
 

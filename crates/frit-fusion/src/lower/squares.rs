@@ -1,7 +1,7 @@
-//! Staging on a CPU. Transposed loads fill a tile in local memory with squares as wide as a register, each
+//! Staging on a CPU. Transposed loads fill a tile in local memory with squares as wide as a register or two, each
 //! transposed in registers: gathers and scatters take many times as long as these shuffles.
 //!
-//! A square takes only the first register's lanes, since it needs as many registers as lanes. Narrow elements go through
+//! A square takes only the first lanes of the sub-group, since it needs as many registers as lanes. Narrow elements go through
 //! the shuffles together, with those of several squares, one below the other, in each word.
 
 use frit_ir::{DType, MemoryId, Type, Value, Values, number};

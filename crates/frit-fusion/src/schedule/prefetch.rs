@@ -142,9 +142,10 @@ pub(super) fn in_teams(kernel: &mut Description, passes: &[(Pass, u64)], device:
 
 /// A staged load looks about one band of squares ahead, and any other a few rows.
 pub(super) fn in_tiles(kernel: &mut Description, staged: &[Staged], width: Size, device: &Capabilities) {
-    let is_staged = |stream: &&Stream| staged.iter().any(|staged| staged.term == stream.load);
-    for stream in streams(kernel, ROW, 1, device).iter().filter(is_staged) {
-        add(kernel, Pass::Staging, stream, stream.steps[COLUMN] * i64::from(device.register_lanes));
+    for stream in streams(kernel, ROW, 1, device) {
+        let Some(square) = staged.iter().find(|staged| staged.term == stream.load) else { continue };
+        let columns = square.side.max(device.register_lanes as usize);
+        add(kernel, Pass::Staging, &stream, stream.steps[COLUMN] * columns);
     }
     for stream in streams(kernel, COLUMN, 1, device) {
         add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, width.at_most(kernel.extent(COLUMN)), ROW));

@@ -116,9 +116,12 @@ pub(super) fn on_cpu(kernel: &mut Description, device: &Capabilities) -> (Schedu
     // Beside a guard, the mask that keeps a square to one register would make every load a partial one.
     let is_guarded = loads.iter().any(|&term| !terms[term].operands.is_empty());
     let lanes = if is_guarded { narrowest } else { lanes_on_cpu(kernel, device) };
+    // A square two registers wide takes four times as many, and half the addresses for each element.
+    let is_doubled = lanes > narrowest && 4 * narrowest < device.vector_registers as usize;
+    let widest = if is_doubled { 2 * narrowest } else { narrowest };
     let staged = loads.iter().map(|&term| {
         let size = terms[term].dtype.size();
-        let side = if size > 4 && !is_guarded { narrowest / 2 } else { narrowest };
+        let side = if size > 4 && !is_guarded { widest / 2 } else { widest };
         Staged { term, side, depth: (4 / size).clamp(1, 1 << (rows / side).ilog2()) }
     });
     let staged: Vec<Staged> = staged.collect();
