@@ -17,7 +17,7 @@ use crate::graph::routine::MOST_FUSED_COST;
 use crate::graph::{Graph, INDEX_COST, Kind, LOAD_COST, NodeId};
 use crate::size::Size;
 use cluster::{Cluster, Definition, Location, Output, Point, Scattered};
-use index::{Index, ItemId};
+use index::{Atom, Index, ItemId};
 
 /// A short reduction is unrolled where it is computed at least this often. Below that, its length isn't worth a kernel.
 const LEAST_UNROLLED_TIMES: usize = 32;
@@ -35,12 +35,15 @@ const LAUNCH_COST: u64 = 1 << 14;
 const HIDDEN_COST: u64 = 12;
 /// The same for work on a reduction's result, which is done once for each row if the reduction fuses.
 const HIDDEN_ROW_COST: u64 = 128;
+/// A brief row's result is stored if the work on it is more than this, so that a map can take a result in each lane.
+const MOST_BRIEF_ROW_COST: u64 = 24;
 
 const REQUESTED: &str = "it was asked for, or is still in use";
 const ASSIGNED: &str = "it is assigned to a region, in place";
 const SHARED: &str = "it is needed more than once, and costs too much to compute again";
 const OVER_BUDGET: &str = "the kernel that needs it is full";
 const OTHER_LOOPS: &str = "its reduction doesn't fit the loops of the kernel that needs it";
+const BRIEF_ROWS: &str = "the work on it is quicker for many rows at once";
 const FOR_ROUTINE: &str = "a scan, a sort or a matrix product reads it from memory";
 const STAGED: &str = "it reads the array that it is then written to";
 const FIRST_STAGE: &str = "it holds the partial results of a reduction with few outputs";
@@ -211,8 +214,10 @@ impl Cutter<'_> {
         }
         let mut cost = Size::from(self.graph.facts[id].cost);
         if let Kind::Reduce(reduction) = &node.kind {
-            if matches!(uses, &[at] if self.inner_loop(at, reduction).is_some()) {
-                return None;
+            if let &[at] = uses
+                && self.inner_loop(at, reduction).is_some()
+            {
+                return self.idles_lanes(id, reduction, at).then_some(BRIEF_ROWS);
             } else if reduction.chunk.is_some() {
                 return Some(FIRST_STAGE);
             } else if !reduction.nests() {
@@ -225,11 +230,35 @@ impl Cutter<'_> {
         }
         let size = node.size();
         let follows_reduction = self.graph.facts[id].follows_reduction && !matches!(node.kind, Kind::Reduce(_));
-        let hidden = cost <= if follows_reduction { HIDDEN_ROW_COST } else { HIDDEN_COST };
+        let is_once_a_row = follows_reduction && !uses.iter().any(|&at| self.is_in_inner_loop(at));
+        let most_hidden = if is_once_a_row { HIDDEN_ROW_COST } else { HIDDEN_COST };
+        let hidden = cost <= most_hidden && !uses.iter().any(|&at| self.is_gathered(at));
         let times = uses.iter().map(|at| self.clusters[at.cluster].items[at.item].times);
         let times: Size = times.map(|times| if hidden { times.at_most(size) } else { times }).sum();
         let recomputing = (times - size).at_least(0).saturating_mul((cost - LOAD_COST).at_least(0));
         (recomputing > size.saturating_mul(STORE_COST).saturating_add(LAUNCH_COST)).then_some(SHARED)
+    }
+
+    /// Whether data chooses a use's elements. Each load for it is then one at random, which hides nothing.
+    fn is_gathered(&self, at: Use) -> bool {
+        let space = &self.clusters[at.cluster].space;
+        let last = self.point(at).map.last();
+        last.is_some_and(|index| index.terms.iter().any(|term| matches!(space.atom(term.0), Atom::Item(..))))
+    }
+
+    /// Whether a use is at another point in each step of its cluster's inner loop.
+    fn is_in_inner_loop(&self, at: Use) -> bool {
+        let cluster = &self.clusters[at.cluster];
+        cluster.inner.as_ref().is_some_and(|inner| cluster.axes_at(self.point(at)) & cluster.set_of(&inner.axes) != 0)
+    }
+
+    /// Whether a reduction would have a costly map of its results run a row at a time.
+    fn idles_lanes(&self, id: NodeId, reduction: &Reduction, at: Use) -> bool {
+        let cluster = &self.clusters[at.cluster];
+        reduction.has_brief_rows
+            && cluster.inner.is_none()
+            && cluster.cost > MOST_BRIEF_ROW_COST
+            && cluster.size() == self.graph.nodes[id].size()
     }
 
     /// Whether a cluster stays within its budgets if it computes a node `count` more times, like this use.
@@ -294,7 +323,7 @@ impl Cutter<'_> {
         let has_word = cluster.words + node.shape.len() < self.most_words;
         let fits = match &node.kind {
             Kind::Reduce(reduction) => match self.inner_loop(at, reduction) {
-                Some(inner) => cluster.covers(self.point(at), &node.shape, &inner.outer),
+                Some(inner) => covers(&inner.outer) && !self.idles_lanes(id, reduction, at),
                 None => reduction.nests() && covers(&cluster.axes),
             },
             _ => covers(&cluster.axes) || covers(cluster.outer()),

@@ -17,6 +17,11 @@ const FEW_COLUMNS: usize = 16;
 pub(crate) const FEW_ROWS: usize = 64;
 /// The elements in one CPU chunk: enough to hide its start, and few enough that a megabyte already has several.
 const CPU_CHUNK: usize = 1 << 16;
+/// Up to so many rows of a few columns take less time to gather than a second stage would.
+const MOST_GATHERED_ROWS: usize = 256;
+/// Beside a row of at most this length a math function counts, and so many rows repay a launch for it.
+const LONGEST_BRIEF_ROW: usize = 256;
+const LEAST_BRIEF_ROWS: usize = 2048;
 /// The fewest rows in a chunk of a column reduction, whose partial results are then a small part of its traffic.
 const CHUNK_ROWS: usize = 32;
 /// The work-items that a GPU's compute unit holds at once.
@@ -45,13 +50,15 @@ pub(crate) struct Reduction {
     pub chunk: Option<Size>,
     /// Whether the result is large, and larger than anything that is read for it, as a table of distances is.
     pub expands: bool,
+    /// Whether a CPU's team takes many rows, each so soon done that its work on the one result would leave the lanes idle.
+    pub has_brief_rows: bool,
 }
 
 impl Reduction {
     pub fn new(op: ReduceOp, operand: &[Size], mask: u32) -> Self {
         let axes: Dims = (0..operand.len()).filter(|axis| mask >> axis & 1 != 0).collect();
         let len = axes.iter().map(|&axis| operand[axis]).product();
-        Self { op, axes, len, style: Style::Serial, chunk: None, expands: false }
+        Self { op, axes, len, style: Style::Serial, chunk: None, expands: false, has_brief_rows: false }
     }
 
     /// The length of the loop.
@@ -131,6 +138,8 @@ fn styled(graph: &Graph, node: &Node, device: &Capabilities) -> Reduction {
         false => outputs < FEW_COLUMNS || fastest.is_none_or(|axis| reduction.axes.contains(&axis)),
     };
     reduction.style = if along { Style::Team } else { Style::Serial };
+    reduction.has_brief_rows =
+        device.is_simd() && along && outputs >= LEAST_BRIEF_ROWS && reduction.len <= LONGEST_BRIEF_ROW;
     // What may run in several places keeps the one order that fits them all.
     if !reduction.op.gives_position() && !reduction.expands {
         reduction.axes.sort_by_key(|axis| std::cmp::Reverse(stride(axis)));
@@ -147,12 +156,25 @@ fn neighbours(reduction: &Reduction, operand: NodeId, graph: &Graph) -> Size {
     (0..shape.len()).filter(|axis| stride(axis) < step).map(|axis| shape[axis]).product()
 }
 
+/// Whether the results are the few columns of a row-major table.
+fn has_few_columns(reduction: &Reduction, node: &Node, graph: &Graph) -> bool {
+    let operand = node.operands[0];
+    let axes = graph.facts[operand].source_strides.iter().zip(&graph.nodes[operand].shape).enumerate();
+    let mut kept = axes.filter(|(axis, _)| !reduction.axes.contains(axis));
+    node.size() < FEW_COLUMNS && kept.any(|(_, (stride, &extent))| extent > 1 && stride.abs() == 1)
+}
+
 /// The length of the first stage's chunks, if there should be two stages.
 fn chunk_len(reduction: &Reduction, node: &Node, graph: &Graph, device: &Capabilities) -> Option<Size> {
     let len = reduction.len;
     let outputs = node.size();
     let source_size = graph.facts[node.operands[0]].source_size;
     let chunk = match (device.is_simd(), reduction.style) {
+        // Only a first stage reads all the columns together.
+        (true, Style::Team) if len > MOST_GATHERED_ROWS && has_few_columns(reduction, node, graph) => {
+            let most = len.div_ceil(CPU_CHUNK * CPU_CHUNK) * (CPU_CHUNK / 8);
+            return Some(len.div_ceil(2).next_multiple_of(MOST_GATHERED_ROWS).at_most(most));
+        }
         // However long the reduction, the partial results stay small.
         (true, Style::Team) if outputs < FEW_ROWS => len.div_ceil(CPU_CHUNK * CPU_CHUNK) * CPU_CHUNK,
         (true, Style::Serial) if source_size >= outputs * len / 8 => {

@@ -34,7 +34,8 @@ use crate::view::View;
 use signature::{Signature, StandIns};
 
 /// The most elements in a small array. From about here on, a chain of a few operations is faster as one kernel.
-pub static MOST_ELEMENTS: Attached<usize> = Attached::new(2048);
+pub const USUAL_MOST_ELEMENTS: usize = 2048;
+pub static MOST_ELEMENTS: Attached<usize> = Attached::new(USUAL_MOST_ELEMENTS);
 /// An element-wise operation is so many times sooner worth recording, since it is likely to be one of a long chain.
 const FUSED_SOONER: usize = 4;
 /// The signatures that are kept. When there are more, all are forgotten, and those still in use soon come back.
@@ -274,7 +275,7 @@ fn with_elementwise<T, const N: usize>(
     caller: Caller,
     run: impl FnOnce(&Shortcut, &[usize]) -> PyResult<Option<T>>,
 ) -> PyResult<Option<T>> {
-    if caller == Caller::Own {
+    if caller == Caller::Own || objects.into_iter().filter_map(Array::of_object).any(|array| array.is_large_result) {
         return Ok(None);
     }
     let mut signature = Signature::new(objects[0].py());

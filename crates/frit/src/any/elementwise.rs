@@ -33,10 +33,7 @@ pub(crate) fn apply<const N: usize>(op: ElementOp, arguments: [Argument; N], cal
         (Some(Whole(AnyArray(Ok(mask)))), Some(Whole(AnyArray(Ok(a)))), Some(Whole(AnyArray(Ok(b)))))
             if mask.dtype == DType::Bool && a.dtype == b.dtype && a.is_like(&b) && a.is_like(&mask) =>
         {
-            let queue = a.queue;
-            let dtype = a.dtype;
-            let shape = a.shape.clone();
-            AnyArray::new(element(op, queue, dtype, shape, [mask, a, b].into_iter().map(Source::Node).collect(), call))
+            selection(op, mask, a, b, call)
         }
         (a, b, c) => AnyArray::new(reconciled(op, [a, b, c], call)),
     }
@@ -47,12 +44,23 @@ fn agreeing(op: ElementOp, first: Source, second: Option<Source>, call: Call) ->
     let queue = model.queue;
     let dtype = model.dtype;
     match (op.result_type(dtype), model.spare()) {
-        (Ok(result), Some(spare)) => AnyArray::of(spare.fill(op, [dtype, result], first, second)),
+        (Ok(result), Some(spare)) => AnyArray::of(spare.fill(op, [dtype, result], first, [second, None])),
         _ => {
             let shape = model.shape.clone();
             AnyArray::new(element(op, queue, dtype, shape, std::iter::once(first).chain(second).collect(), call))
         }
     }
+}
+
+fn selection(op: ElementOp, mask: Arc<Node>, a: Arc<Node>, b: Arc<Node>, call: Call) -> AnyArray {
+    let queue = a.queue;
+    let dtype = a.dtype;
+    if let (Ok(result), Some(spare)) = (op.result_type(dtype), a.spare()) {
+        let choices = [Some(Source::Node(a)), Some(Source::Node(b))];
+        return AnyArray::of(spare.fill(op, [dtype, result], Source::Node(mask), choices));
+    }
+    let shape = a.shape.clone();
+    AnyArray::new(element(op, queue, dtype, shape, [mask, a, b].into_iter().map(Source::Node).collect(), call))
 }
 
 #[inline(never)]

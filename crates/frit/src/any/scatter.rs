@@ -24,7 +24,7 @@ const MOST_PARTIAL_SUMS: usize = 1 << 17;
 /// The values that a partial sum must get on average, to pay for clearing and reading it.
 const LEAST_VALUES_PER_SUM: usize = 32;
 
-/// Fewer copies gain nothing.
+/// Fewer copies gain a GPU nothing.
 const LEAST_COPIES: usize = 4;
 
 /// A sum in fixed point has work for every element if there are at most so many for each value, or so many in all.
@@ -35,6 +35,9 @@ const MOST_ELEMENTS_OF_ANY_SUM: usize = 1 << 16;
 /// The copies of the sums that a CPU's threads share, at most, and the values that make one worth a thread's while.
 const MOST_CPU_COPIES: usize = 64;
 const LEAST_VALUES_PER_COPY: usize = 1 << 15;
+/// A CPU clears and reads sums that fit in its second cache so quickly that they need only a few values each.
+const MOST_CACHED_BYTES: usize = 1 << 20;
+const LEAST_VALUES_PER_CACHED_SUM: usize = 4;
 /// Cores contend for what lies closer together than this.
 const CONTENDED_BYTES: usize = 128;
 
@@ -84,6 +87,12 @@ fn gpu_copies(count: usize, len: usize) -> usize {
     if copies < LEAST_COPIES { 1 } else { 1 << copies.ilog2() }
 }
 
+/// The same for a CPU's threads, and not rounded.
+fn cpu_copies(count: usize, base: &Node) -> usize {
+    let per_sum = if base.bytes() <= MOST_CACHED_BYTES { LEAST_VALUES_PER_CACHED_SUM } else { LEAST_VALUES_PER_SUM };
+    MOST_CPU_COPIES.min(count / LEAST_VALUES_PER_COPY.max(base.size().saturating_mul(per_sum)))
+}
+
 /// Places in an array with one more axis, of `copies`, along which neighbouring values go to different elements.
 fn spread_over_copies(places: &AnyArray, copies: usize, call: Call) -> Result<AnyArray> {
     let copy = positions(places.node()?, call) & (copies as i64 - 1);
@@ -124,13 +133,8 @@ pub(super) fn scattered(
     if needs_fixed_point && base.queue.device.capabilities().atomics_64 && count > 0 && base.size() > 0 {
         return added_in_fixed_point(base, places, values);
     }
-    let copies = match is_ordered {
-        true => {
-            MOST_CPU_COPIES.min(count / LEAST_VALUES_PER_COPY.max(base.size().saturating_mul(LEAST_VALUES_PER_SUM)))
-        }
-        false => gpu_copies(count, base.size()),
-    };
-    if op != ScatterOp::Add || copies < LEAST_COPIES || base.size() == 0 {
+    let copies = if is_ordered { cpu_copies(count, &base) } else { gpu_copies(count, base.size()) };
+    if op != ScatterOp::Add || copies < 2 || base.size() == 0 {
         return sent(base, op, places, values);
     }
     (partial_sums(&base, 1 << copies.ilog2(), places, values, call)?.reshape(&base.shape[..]) + array(&base))

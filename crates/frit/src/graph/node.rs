@@ -318,10 +318,10 @@ impl Spare {
         op: ElementOp,
         [dtype, result]: [DType; 2],
         first: Source,
-        second: Option<Source>,
+        [second, third]: [Option<Source>; 2],
     ) -> Arc<Node> {
         let blank = Arc::get_mut(&mut self.0).expect("nothing else refers to a spare node");
-        let nodes = [first.node(), second.as_ref().and_then(Source::node)];
+        let nodes = [first.node(), second.as_ref().and_then(Source::node), third.as_ref().and_then(Source::node)];
         let is_long;
         (blank.backlog, is_long) = Backlog::after(blank.queue, None, nodes.into_iter().flatten());
         let is_watched = blank.queue.watches(&blank.backlog, true);
@@ -337,6 +337,9 @@ impl Spare {
         operands.push(first);
         if let Some(second) = second {
             operands.push(second);
+        }
+        if let Some(third) = third {
+            operands.push(third);
         }
         if is_watched {
             self.0.queue.budget.watch(&self.0);

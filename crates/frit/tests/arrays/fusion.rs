@@ -253,3 +253,42 @@ fn short_rows_become_planes() {
         check(device, [1, (bytes / 24 + 2053) | 1, 3], |x| x as f64);
     });
 }
+
+#[test]
+fn a_few_columns_are_reduced_together() {
+    on_each_device(|device| {
+        for [rows, columns] in thinned(device, [[257, 2], [512, 15], [513, 3], [1000, 8], [20_011, 7], [16_384, 12]]) {
+            let element = |position: usize| (position * 37 % 1009) as i32;
+            let table = tabulated(&[rows, columns], device, element);
+            let column = |nth: usize| (0..rows).map(move |row| element(row * columns + nth));
+            assert_tabulates(&table.cast::<f64>().sum(0), &[columns], |nth| column(nth).sum::<i32>().into());
+            let first_greatest = |nth| column(nth).position(|x| Some(x) == column(nth).max()).unwrap() as i64;
+            assert_tabulates(&table.transpose().argmax(1), &[columns], first_greatest);
+            let least = Vec::from_iter((0..columns).map(|nth| column(nth).min().unwrap()));
+            assert_tabulates(&(&table - table.min(keep(0))), &[rows, columns], |at| element(at) - least[at % columns]);
+            if frit_runtime::testing::is_machine_code(device.name()) {
+                assert!(frit::explain(&table.sum(0)).unwrap().to_string().contains("partial results"));
+            }
+        }
+    });
+}
+
+#[test]
+fn a_function_of_row_sums_is_computed_once_for_each_row() {
+    on_each_device(|device| {
+        let table = noise(1, &[4000, 40], device);
+        let weights = table.sum(keep(1)).tanh().exp();
+        let weighted = (&table * weights).sum(0);
+        let plan = frit::explain(&weighted).unwrap().to_string();
+        let with_function = plan.lines().find(|line| line.contains("tanh")).unwrap();
+        assert!(!with_function.contains("mul"), "{plan}");
+        assert!(!frit_runtime::testing::is_machine_code(device.name()) || with_function.contains("map"), "{plan}");
+
+        let mut expected = vec![0.0; 40];
+        for row in table.to_vec().unwrap().chunks(40) {
+            let weight = row.iter().sum::<f64>().tanh().exp();
+            expected.iter_mut().zip(row).for_each(|(sum, x)| *sum += x * weight);
+        }
+        assert_close(&weighted, &vector(&expected, device), 1e-12);
+    });
+}
