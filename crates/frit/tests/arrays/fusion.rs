@@ -267,7 +267,7 @@ fn a_few_columns_are_reduced_together() {
             let least = Vec::from_iter((0..columns).map(|nth| column(nth).min().unwrap()));
             assert_tabulates(&(&table - table.min(keep(0))), &[rows, columns], |at| element(at) - least[at % columns]);
             if frit_runtime::testing::is_machine_code(device.name()) {
-                assert!(frit::explain(&table.sum(0)).unwrap().to_string().contains("partial results"));
+                assert!(frit::explain(table.sum(0)).unwrap().to_string().contains("partial results"));
             }
         }
     });
