@@ -36,9 +36,7 @@ def test_the_error_is_within_the_manuals_bound(device, length, dtype):
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
 @pytest.mark.parametrize("length", LENGTHS)
-def test_the_error_is_within_twice_pocketffts(request, device, length, dtype):
-    if device.name.startswith("host") and dtype == "c16":
-        request.applymarker(pytest.mark.xfail(reason="rustfft's roots of unity are off by several ULP", strict=False))
+def test_the_error_is_within_twice_pocketffts(device, length, dtype):
     ours, theirs = errors(device, length, dtype)
     assert ours <= 2 * theirs
 

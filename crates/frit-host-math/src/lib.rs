@@ -1,12 +1,9 @@
-//! Fourier transforms by `rustfft` and `realfft`, and factorisations by `faer`, each on the calling thread. This crate is
-//! internal to frit and has no stable interface.
+//! Factorisations by `faer`, on the calling thread. This crate is internal to frit and has no stable interface.
 //!
-//! Those libraries are generic and slow to compile. Nothing generic leaves this crate, so they are compiled just once.
+//! That library is generic and slow to compile. Nothing generic leaves this crate, so it is compiled just once.
 
 #![forbid(unsafe_code)]
 
 mod factorise;
-mod fourier;
 
 pub use factorise::factorise;
-pub use fourier::{Lines, plan};

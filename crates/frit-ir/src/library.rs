@@ -108,6 +108,16 @@ impl Scale {
     }
 }
 
+/// `exp(-2πi k / n)`. The angle is reduced exactly, so that the error is that of one sine.
+pub fn root_of_unity(k: usize, n: usize) -> [f64; 2] {
+    let eighths = 8 * (k % n);
+    let (octant, rest) = (eighths / n, eighths % n);
+    let rest = if octant.is_multiple_of(2) { rest } else { n - rest };
+    let (sine, cosine) = libm::sincos(std::f64::consts::FRAC_PI_4 * (rest as f64 / n as f64));
+    let (across, up) = if matches!(octant % 4, 1 | 2) { (sine, cosine) } else { (cosine, sine) };
+    [if matches!(octant, 2..=5) { -across } else { across }, if octant < 4 { -up } else { up }]
+}
+
 /// Transforms along the middle of three axes, of row-major arrays with no gaps.
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Fourier {

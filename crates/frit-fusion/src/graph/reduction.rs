@@ -156,12 +156,13 @@ fn neighbours(reduction: &Reduction, operand: NodeId, graph: &Graph) -> Size {
     (0..shape.len()).filter(|axis| stride(axis) < step).map(|axis| shape[axis]).product()
 }
 
-/// Whether the results are the few columns of a row-major table.
+/// Whether the results are the few columns of a stored row-major table.
 fn has_few_columns(reduction: &Reduction, node: &Node, graph: &Graph) -> bool {
     let operand = node.operands[0];
     let axes = graph.facts[operand].source_strides.iter().zip(&graph.nodes[operand].shape).enumerate();
     let mut kept = axes.filter(|(axis, _)| !reduction.axes.contains(axis));
-    node.size() < FEW_COLUMNS && kept.any(|(_, (stride, &extent))| extent > 1 && stride.abs() == 1)
+    let is_table = node.size() < FEW_COLUMNS && graph.facts[operand].source_size >= reduction.len;
+    is_table && kept.any(|(_, (stride, &extent))| extent > 1 && stride.abs() == 1)
 }
 
 /// The length of the first stage's chunks, if there should be two stages.

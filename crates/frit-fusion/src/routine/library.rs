@@ -22,7 +22,7 @@ impl LibraryTask {
             Self::Product(name, _) => name,
             Self::Sort(_, SortPhase::Distribute) => "distribution to buckets",
             Self::Sort(..) => "quicksort",
-            Self::Fourier(..) => "rustfft",
+            Self::Fourier(..) => "the device's transform",
             Self::Factorise(_) => "the device's solver",
         }
     }

@@ -33,7 +33,7 @@ use crate::lower::Declared;
 use crate::operation::Routine;
 use crate::schedule::gpu;
 use crate::size::Size;
-pub use fourier::{fourier_roots, root_of_unity};
+pub use fourier::fourier_roots;
 pub(crate) use library::LibraryTask;
 use port::Fused;
 

@@ -1,7 +1,6 @@
 //! A length with a large prime factor, by Bluestein's algorithm: a convolution with a chirp, by transforms of a quick length.
 
-use frit_fusion::root_of_unity;
-use frit_ir::{Domain, Scale, Transform};
+use frit_ir::{Domain, Scale, Transform, root_of_unity};
 
 use super::tables::{Table, kept, uploaded};
 use super::{along, complex_of, mirrored};

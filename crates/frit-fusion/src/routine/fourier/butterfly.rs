@@ -1,6 +1,7 @@
 //! Short forward transforms in registers.
 
-use super::plan::root;
+use frit_ir::root_of_unity as root;
+
 use crate::routine::field::{Field, Number};
 
 /// `z * exp(-2πi k / n)`

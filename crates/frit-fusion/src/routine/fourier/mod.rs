@@ -16,7 +16,7 @@ use super::{Array, Callee, Launches, LibraryTask, Task, Writer};
 use crate::lower::Site;
 use crate::size::Size;
 use plan::Pass;
-pub use plan::{fourier_roots, root as root_of_unity};
+pub use plan::fourier_roots;
 
 /// The banks of local memory.
 const BANKS: usize = 32;

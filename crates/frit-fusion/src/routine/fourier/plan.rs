@@ -1,9 +1,7 @@
 //! Splits a transform's length into passes through memory, and each pass into stages through local memory. The table of roots
 //! of unity follows from that.
 
-use std::f64::consts::FRAC_PI_4;
-
-use frit_ir::{Capabilities, DType};
+use frit_ir::{Capabilities, DType, root_of_unity as root};
 
 /// A work-item holds a butterfly in its registers. Up to this radix, those leave room for enough work-items.
 const MOST_RADIX: usize = 16;
@@ -32,16 +30,6 @@ pub(super) struct Pass {
     pub goes_across: [bool; 2],
     /// Where its stages' roots start in the table.
     pub first_root: usize,
-}
-
-/// `exp(-2πi k / n)`. The angle is reduced exactly, so that the error is that of one sine.
-pub fn root(k: usize, n: usize) -> [f64; 2] {
-    let (n, eighths) = (n as u128, 8 * (k % n) as u128);
-    let (octant, rest) = (eighths / n, eighths % n);
-    let rest = if octant % 2 == 0 { rest } else { n - rest };
-    let (sine, cosine) = libm::sincos(FRAC_PI_4 * (rest as f64 / n as f64));
-    let (across, up) = if matches!(octant % 4, 1 | 2) { (sine, cosine) } else { (cosine, sine) };
-    [if matches!(octant, 2..=5) { -across } else { across }, if octant < 4 { -up } else { up }]
 }
 
 /// The prime factors from the largest down, if none is too large.
