@@ -281,7 +281,11 @@ impl Array {
     pub fn with_shape<T>(&self, py: Python<'_>, look: impl FnOnce(&[usize]) -> T) -> T {
         match self.link(py) {
             Some(link) => look(&link.view.layout.shape),
-            None => look(embedding::shape_of(&self.whole_value(py)).expect("a cell has no mistake")),
+            None => {
+                let shape =
+                    |value: &AnyArray| Dims::from_slice(embedding::shape_of(value).expect("a cell has no mistake"));
+                look(&self.peek(py, |value, _| Some(shape(value))).unwrap_or_else(|| shape(&self.whole_value(py))))
+            }
         }
     }
 

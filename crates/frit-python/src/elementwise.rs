@@ -155,6 +155,10 @@ fn float_argument(object: &Bound<'_, PyAny>, array: Option<&Array>, dtype: DType
 }
 
 impl Row {
+    pub fn compares(&self) -> bool {
+        self.rule == Rule::Comparison
+    }
+
     /// The operation for operands of a type, and that type.
     #[inline]
     fn resolved(&self, common: DType) -> PyResult<(ElementOp, DType)> {

@@ -263,13 +263,13 @@ impl Rows {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        if self.__length_hint__(py) == 0 {
-            return Ok(None);
-        }
         let nth = self.next.get(py);
-        self.next.set(py, nth + 1);
         let array = self.array.bind(py);
         let View { layout: Layout { shape, strides, offset }, part } = array.get().view(py);
+        if shape.first().is_none_or(|&len| nth >= len) {
+            return Ok(None);
+        }
+        self.next.set(py, nth + 1);
         if shape.len() > 1
             && !shape.contains(&0)
             && !array.get().is_shuffled.get(py)

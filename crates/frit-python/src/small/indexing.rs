@@ -10,6 +10,7 @@ use super::MOST_ELEMENTS;
 use super::moves::{Elements, copy, new_array};
 use crate::array::Array;
 use crate::beside::elements::{from_scalar, is_float64, scalar_at};
+use crate::error::OrRaise;
 use crate::operand::Operand;
 
 #[inline(always)]
@@ -99,19 +100,26 @@ struct Rows {
     axes: usize,
 }
 
-/// Calls `visit` with the addresses of each element of two arrays of one shape, in row-major order.
-#[inline]
-fn each_pair(shape: &[usize], firsts: [isize; 2], strides: [&[isize]; 2], visit: &mut impl FnMut([isize; 2])) {
-    let at = |nth: usize| [firsts[0] + nth as isize * strides[0][0], firsts[1] + nth as isize * strides[1][0]];
-    match shape {
-        [] => visit(firsts),
-        &[len] => {
-            let steps = [strides[0][0], strides[1][0]];
-            (0..len as isize).for_each(|nth| visit([firsts[0] + nth * steps[0], firsts[1] + nth * steps[1]]));
+/// Lists the offsets of the elements whose flags are set, in row-major order, and gives the end of the list. `firsts` and
+/// `strides` are those of the flags' addresses and of the offsets.
+///
+/// # Safety
+///
+/// The flags are in memory, and the list has room for an offset for each.
+unsafe fn list_chosen(shape: &[usize], firsts: [isize; 2], strides: [&[isize]; 2], list: *mut isize) -> *mut isize {
+    let steps = strides.map(|strides| strides[0]);
+    let places = (0..shape[0] as isize).map(|nth| [firsts[0] + nth * steps[0], firsts[1] + nth * steps[1]]);
+    // SAFETY: the caller's promises.
+    unsafe {
+        if shape.len() > 1 {
+            return places
+                .fold(list, |end, firsts| list_chosen(&shape[1..], firsts, strides.map(|all| &all[1..]), end));
         }
-        [len, rest @ ..] => {
-            (0..*len).for_each(|nth| each_pair(rest, at(nth), strides.map(|strides| &strides[1..]), visit))
-        }
+        places.fold(list, |end, [flag, offset]| {
+            let is_set = *std::ptr::with_exposed_provenance::<u8>(flag as usize) != 0;
+            end.write(offset);
+            end.add(usize::from(is_set))
+        })
     }
 }
 
@@ -138,22 +146,13 @@ impl Rows {
         let axes = key.shape.len();
         let mut offsets = SmallVec::<[isize; 64]>::with_capacity(key.size());
         if key.dtype == DType::Bool && axes > 0 && elements.shape.starts_with(&key.shape) {
-            let mut count = 0;
             // SAFETY: the mask was found just now, and there is room for an offset for each of its elements.
             unsafe {
-                let room = offsets.as_mut_ptr();
-                each_pair(
-                    &key.shape,
-                    [key.first as isize, 0],
-                    [&key.strides, &elements.strides],
-                    &mut |[flag, offset]| {
-                        room.add(count).write(offset);
-                        count += usize::from(*std::ptr::with_exposed_provenance::<u8>(flag as usize) != 0);
-                    },
-                );
-                offsets.set_len(count);
+                let list = offsets.as_mut_ptr();
+                let end = list_chosen(&key.shape, [key.first as isize, 0], [&key.strides, &elements.strides], list);
+                offsets.set_len(end.offset_from_unsigned(list));
             }
-            return Some(Self { offsets, shape: Dims::from_elem(count, 1), axes });
+            return Some(Self { shape: Dims::from_elem(offsets.len(), 1), offsets, axes });
         } else if key.dtype != DType::I64 || axes != 1 {
             return None;
         }
@@ -206,9 +205,30 @@ impl Rows {
     }
 }
 
+/// Evaluates a small mask, which has to be counted anyway, together with the small array that it picks from.
+fn prepare_mask(py: Python<'_>, array: &Array, mask: &Array) -> PyResult<()> {
+    let pending = |array: &Array| {
+        array.peek(py, |cell, _| {
+            let is_small = cell.size().is_ok_and(|size| size <= MOST_ELEMENTS.get(py));
+            let is_pending = small::address(cell).is_none();
+            (is_small && !small::is_traced(cell)).then(|| is_pending.then(|| embedding::alias(cell)))
+        })
+    };
+    if mask.dtype(py) == DType::Bool
+        && embedding::is_host(&mask.device)
+        && mask.device == array.device
+        && let (Some(first), Some(second)) = (pending(array), pending(mask))
+        && (first.is_some() || second.is_some())
+    {
+        frit::eval(Vec::from_iter(first.into_iter().chain(second))).or_raise()?;
+    }
+    Ok(())
+}
+
 /// A copy of the rows that a key picks.
 pub fn rows(array: &Array, key: &Bound<'_, PyAny>) -> PyResult<Option<Array>> {
     let py = key.py();
+    Array::of_object(key).map_or(Ok(()), |mask| prepare_mask(py, array, mask))?;
     let Some(elements) = Elements::of(py, array) else { return Ok(None) };
     let Some(rows) = Rows::new(key, array, &elements) else { return Ok(None) };
     let Some(shape) = rows.picked(py, &elements) else { return Ok(None) };

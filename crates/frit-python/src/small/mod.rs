@@ -36,7 +36,8 @@ use signature::{Signature, StandIns};
 /// The most elements in a small array. From about here on, a chain of a few operations is faster as one kernel.
 pub const USUAL_MOST_ELEMENTS: usize = 2048;
 pub static MOST_ELEMENTS: Attached<usize> = Attached::new(USUAL_MOST_ELEMENTS);
-/// An element-wise operation is so many times sooner worth recording, since it is likely to be one of a long chain.
+/// An element-wise operation is so many times sooner worth recording, since it is likely to be one of a long chain. A
+/// comparison isn't.
 const FUSED_SOONER: usize = 4;
 /// The signatures that are kept. When there are more, all are forgotten, and those still in use soon come back.
 const MOST_SIGNATURES: usize = 1 << 14;

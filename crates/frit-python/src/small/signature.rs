@@ -190,9 +190,10 @@ impl<'py> Signature<'py> {
                 | (row.name.len() as u64) << 1
                 | u64::from(caller.wants_numpys_scalars()),
         );
+        let most = MOST_ELEMENTS.get(self.py) / if row.compares() { 1 } else { super::FUSED_SOONER };
         for (nth, object) in objects.into_iter().enumerate() {
             if let Some(array) = Array::of_object(object) {
-                if self.array_within(array, MOST_ELEMENTS.get(self.py) / super::FUSED_SOONER) {
+                if self.array_within(array, most) {
                     continue;
                 }
                 return false;

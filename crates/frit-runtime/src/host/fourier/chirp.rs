@@ -59,6 +59,11 @@ impl<V: Vector> Chirp<V> {
         padded
             .run(&Rows { source, target, count: 1, threads: Threads::One }, Real::rounded(1.0 / padded_len as f64))?;
         drop(wrapped);
+        // It would be symmetric but for its rounding errors, so the mean of its halves is nearer the truth.
+        for nth in 1..padded_len / 2 {
+            filter[nth] = (filter[nth] + filter[padded_len - nth]).scaled(Real::rounded(0.5));
+            filter[padded_len - nth] = filter[nth];
+        }
         Ok(Self { padded, padded_len, len, chirp: in_registers(&chirp), filter: in_registers(&filter) })
     }
 

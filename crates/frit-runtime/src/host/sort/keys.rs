@@ -86,12 +86,15 @@ impl<E: Key> Order<E> {
             keys.iter_mut().zip(elements).for_each(|(key, &element)| *key = K::of((element ^ self.flipped).widened()));
             return false;
         };
-        let mut lost = E::of(0);
+        // The compiler vectorises these two reductions, and not one of flags.
+        let mut least = E::of(0);
+        let mut greatest_magnitude = E::of(0);
         for (key, &element) in keys.iter_mut().zip(elements) {
             *key = K::of(self.key(element).widened());
-            lost = lost | E::of(-i64::from((element & E::MAX > infinity) | (element == E::MIN)));
+            least = least.min(element);
+            greatest_magnitude = greatest_magnitude.max(element & E::MAX);
         }
-        lost != E::of(0)
+        least == E::MIN || greatest_magnitude > infinity
     }
 
     /// Gives the zeros and the NaNs of a result their own bits back, in their old order. It has all of each, or none.

@@ -189,7 +189,8 @@ impl<K: Key> Lanes for Avx512<K> {
             return (Self::of(_mm512_permutexvar_epi64(order, self.0)), mask.count_ones() as usize);
         }
         let mask = _mm512_cmplt_epi32_mask(self.0, pivot.0);
-        let rest = Self::of(_mm512_maskz_compress_epi32(!mask, self.0)).exchanged(Self::LEN - 1);
+        // On AMD's CPUs, the form that zeroes the other lanes waits for its register's old value.
+        let rest = Self::of(_mm512_mask_compress_epi32(self.0, !mask, self.0)).exchanged(Self::LEN - 1);
         (Self::of(_mm512_mask_compress_epi32(rest.0, mask, self.0)), mask.count_ones() as usize)
     }
 
