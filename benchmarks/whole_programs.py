@@ -18,12 +18,15 @@ from applications import PROGRAMS, Array
 from timing import header, row
 
 TURNS = 3
+# The threads of NumPy's BLAS spin for a tenth of a second and more after its last product, and would take frit's cores.
+SETTLING_SECONDS = 0.3
 
 
 def measure(nth: int) -> tuple[float, float, float]:
     """NumPy's time, and frit's for its first run and when warm."""
 
     def timed(module: ModuleType) -> tuple[float, Array]:
+        time.sleep(SETTLING_SECONDS)
         start = time.perf_counter()
         result = frit.to_numpy(PROGRAMS[nth](module))
         return time.perf_counter() - start, result

@@ -7,7 +7,15 @@ from comparing import assert_close, normal
 from numpy.linalg import LinAlgError
 
 # One small matrix, stacks in registers, in local memory and beyond it, and one that takes a GPU's library.
-SQUARE = [((), 3, "f8"), ((40,), 4, "f4"), ((3, 11), 7, "c16"), ((33,), 16, "f8"), ((2,), 20, "c8"), ((), 140, "f8")]
+SQUARE = [
+    ((), 3, "f8"),
+    ((), 5, "c8"),
+    ((40,), 4, "f4"),
+    ((3, 11), 7, "c16"),
+    ((33,), 16, "f8"),
+    ((2,), 20, "c8"),
+    ((), 140, "f8"),
+]
 OBLONG = [((), 5, 3), ((35,), 3, 6), ((35,), 9, 4), ((), 400, 90), ((2,), 17, 40), ((), 150, 130)]
 
 
@@ -30,6 +38,7 @@ def test_square_matrices(device, batch, side, dtype):
     assert_close(frit.linalg.det(x), np.linalg.det(a), 16 * slack)
     assert_close(frit.linalg.slogdet(x), np.linalg.slogdet(a), slack)
     assert_close(frit.linalg.cholesky(frit.tril(p)), np.linalg.cholesky(positive), slack)
+    assert not frit.linalg.diagonal(frit.linalg.cholesky(p)).imag.any()
     values, vectors = (each.to_numpy() for each in frit.linalg.eigh(frit.triu(p), "U"))
     assert_close(values, np.linalg.eigvalsh(positive), 64)
     assert_close(vectors * values[..., None, :] @ adjoint(vectors), positive, 256)

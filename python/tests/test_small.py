@@ -208,3 +208,15 @@ def test_larger_calls_that_skip_python_give_numpys_results_and_layouts(expressio
     except (TypeError, ValueError, IndexError):
         return
     assert memory_order(program(frit, *map(frit.array, arrays.values()))) == memory_order(theirs)
+
+
+@pytest.mark.parametrize("shape", [(1000,), (40, 30), (10, 12, 8)])
+def test_a_mask_that_is_still_pending_picks_what_numpys_does(host, shape):
+    def picks(x):
+        doubled = x * 2
+        rows = (doubled > 1) & (x < 0.9)
+        return doubled[rows], x[x > 0.5], x.T[(x * 3 < 1).T], doubled[x * 2 > 2]
+
+    x = np.random.default_rng(0).random(shape)
+    for ours, theirs in zip(picks(frit.array(x, device=host)), picks(x), strict=True):
+        np.testing.assert_array_equal(ours.to_numpy(), theirs, strict=True)

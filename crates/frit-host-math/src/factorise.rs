@@ -3,7 +3,7 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use faer::linalg::solvers::Solve;
 use faer::traits::ComplexField;
-use faer::traits::math_utils::{abs1, from_f64, from_real, is_finite, mul, recip, zero};
+use faer::traits::math_utils::{abs1, from_f64, from_real, is_finite, mul, real, recip, zero};
 use faer::{Accum, MatMut, MatRef, Par, Side, c32, c64};
 use frit_ir::{Basis, DType, Factorisation, Factors};
 
@@ -80,7 +80,11 @@ fn fill<T: ComplexField + Pod>(
             list(&mut order.iter().map(|&row| from_f64(row as f64)));
             return Some(is_odd(order));
         }
-        Factors::Cholesky => first.copy_from(a.llt(Side::Lower).ok()?.L()),
+        Factors::Cholesky => {
+            first.copy_from(a.llt(Side::Lower).ok()?.L());
+            // The library leaves its rounding errors in the diagonal's imaginary parts.
+            (0..a.nrows()).for_each(|nth| first[(nth, nth)] = from_real(&real(&first[(nth, nth)])));
+        }
         Factors::Qr(basis) => {
             let qr = a.qr();
             first.subrows_mut(0, qr.thin_R().nrows()).copy_from(qr.thin_R());
