@@ -1,6 +1,7 @@
 """The tests run on the default device, which `FRIT_DEVICE` chooses. A fallback that isn't expected is an error."""
 
 import os
+import signal
 
 import frit
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ |= {"FRIT_CACHE_SIZE": "0", "SCIPY_ARRAY_API": "1"}
+# A process that a script starts in the background ignores Ctrl-C, which some tests send to stop an endless loop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(
     "seeded",
     derandomize=True,
