@@ -35,7 +35,7 @@ pub use kernel::{
 };
 pub use library::{
     Basis, Domain, Factorisation, Factors, Fourier, LibraryCall, MatrixProduct, RowSort, Scale, SortPhase, Transform,
-    root_of_unity,
+    quick_length, root_of_unity,
 };
 pub use optimize::optimize;
 pub use range::Range;

@@ -118,6 +118,12 @@ pub fn root_of_unity(k: usize, n: usize) -> [f64; 2] {
     [if matches!(octant, 2..=5) { -across } else { across }, if octant < 4 { -up } else { up }]
 }
 
+/// The least length from `least` on that is a power of two times 1, 3, 5 or 9.
+pub fn quick_length(least: usize) -> usize {
+    let lengths = [1, 3, 5, 9].map(|odd| odd * least.div_ceil(odd).next_power_of_two());
+    lengths.into_iter().fold(usize::MAX, usize::min)
+}
+
 /// Transforms along the middle of three axes, of row-major arrays with no gaps.
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Fourier {

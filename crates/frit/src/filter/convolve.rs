@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use frit_ir::quick_length;
+
 use super::Border;
 use super::windows::{MOST_FUSED_TAPS, MOST_TAPS, shifted, taps};
 use crate::any::{array, for_both, in_memory, working_type};
 use crate::error::{Call, refuse};
-use crate::fourier::quick_length;
 use crate::graph::Node;
 use crate::{AnyArray, DType, Fft, Result};
 

@@ -1,16 +1,10 @@
 //! A length with a large prime factor, by Bluestein's algorithm: a convolution with a chirp, by transforms of a quick length.
 
-use frit_ir::{Domain, Scale, Transform, root_of_unity};
+use frit_ir::{Domain, Scale, Transform, quick_length, root_of_unity};
 
 use super::tables::{Table, kept, uploaded};
 use super::{along, complex_of, mirrored};
 use crate::{AnyArray, DType, Device, Result};
-
-/// The least length from `least` on that is a power of two times 1, 3, 5 or 9.
-pub(crate) fn quick_length(least: usize) -> usize {
-    let lengths = [1, 3, 5, 9].map(|odd| odd * least.div_ceil(odd).next_power_of_two());
-    lengths.into_iter().fold(usize::MAX, usize::min)
-}
 
 pub(super) fn transformed(source: &AnyArray, (axis, len): (usize, usize), transform: Transform) -> Result<AnyArray> {
     let device = source.device()?;

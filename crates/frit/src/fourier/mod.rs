@@ -11,7 +11,6 @@ use crate::axes::{Choice, listed};
 use crate::error::{Call, refuse};
 use crate::graph::{Node, Op, Operands, Source};
 use crate::{AnyArray, Array, Axes, Complex, DType, Device, Element, Float, Inexact, Result, Shape, shape};
-pub(crate) use chirp::quick_length;
 pub(crate) use tables::Tables;
 
 /// From this many elements on, the host transforms half the spectrum of real numbers and mirrors it.

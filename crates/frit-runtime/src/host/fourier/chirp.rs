@@ -1,5 +1,7 @@
 //! A length with a large prime factor, by Bluestein's algorithm: a convolution with a chirp, by transforms of a quick length.
 
+use frit_ir::quick_length;
+
 use super::complex::{Complex, Rows, Threads};
 use super::number::{Element, Number};
 use super::scratch::with_scratch;
@@ -42,8 +44,7 @@ unsafe fn map<V: Vector>(
 
 impl<V: Vector> Chirp<V> {
     pub unsafe fn new(len: usize, is_inverse: bool) -> Result<Self, Error> {
-        let lengths = [1, 3, 5, 9].map(|odd| odd * (2 * len - 1).div_ceil(odd).next_power_of_two());
-        let padded_len = lengths.into_iter().fold(usize::MAX, usize::min);
+        let padded_len = quick_length(2 * len - 1);
         let padded = Complex::new(padded_len, false)?;
         let powers = (0..len as u128).map(|nth| (nth * nth % (2 * len as u128)) as usize);
         let root = |power| Element::<V>::root(if is_inverse { 2 * len - power } else { power }, 2 * len);
