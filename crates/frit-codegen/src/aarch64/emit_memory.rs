@@ -42,6 +42,11 @@ enum Active {
 impl Assembler {
     /// An element's address, which may be in the first temporary. The second is overwritten.
     pub fn locate(&mut self, element: Element, base: Operand, index: Operand) -> Address {
+        self.locate_by(of_scalars(SCALAR_ADD, Width::W64), element, base, index)
+    }
+
+    /// The same, with the addition that takes this index.
+    fn locate_by(&mut self, addition: u32, element: Element, base: Operand, index: Operand) -> Address {
         let mut address = match base {
             Operand::Scratch(_) | Operand::Constant(_) => Address::of(base),
             _ => Address::at(self.in_register(base, POINTER), 0),
@@ -49,14 +54,14 @@ impl Assembler {
         address.offset += i64::from(element.displacement);
         if index != Operand::Integer(0) {
             let index = self.in_register(index, TEMPORARIES[1]);
-            self.add_scaled(POINTER, address.base, index, element.dtype.size());
+            self.add_scaled(addition, [POINTER, address.base, index], element.dtype.size());
             address.base = POINTER;
         }
         address
     }
 
-    fn add_scaled(&mut self, to: Register, base: Register, index: Register, size: usize) {
-        self.emit(of_scalars(SCALAR_ADD, Width::W64) | size.ilog2() << 10, [to, base, index]);
+    fn add_scaled(&mut self, addition: u32, registers: [Register; 3], size: usize) {
+        self.emit(addition | size.ilog2() << 10, registers);
     }
 
     /// A register with an address, which lasts until the first temporary is overwritten.
@@ -113,13 +118,14 @@ impl Assembler {
         self.bind(done);
     }
 
-    /// Loads or stores consecutive elements.
+    /// Loads or stores consecutive elements. An index that names its bytes is an `i32`.
     pub fn transfer(&mut self, loads: bool, element: Element, first_lane: u8, lane_size: usize, slots: &[Slot]) {
         let (size, packed) = (element.dtype.size(), usize::from(slots[3].bytes));
+        let addition = if slots[1].bytes == 0 { of_scalars(SCALAR_ADD, Width::W64) } else { SCALAR_ADD_SIGNED_WORD };
         let transfer = Transfer {
             loads,
             size,
-            address: self.locate(element, slots[0].operand, slots[1].operand),
+            address: self.locate_by(addition, element, slots[0].operand, slots[1].operand),
             bits: slots[2].operand,
             first_lane: first_lane.into(),
             parts: slots[3..].iter().map(|slot| number(slot.operand)).collect(),
@@ -270,7 +276,7 @@ impl Assembler {
                 }
                 let extract = of_lane(index_width.pick(SMOV, UMOV), index_width.bytes(), place % indices_per_part);
                 this.emit(extract, [LANE_POINTER, number(slots[4 + place / indices_per_part].operand)]);
-                this.add_scaled(LANE_POINTER, pointer, LANE_POINTER, size);
+                this.add_scaled(of_scalars(SCALAR_ADD, Width::W64), [LANE_POINTER, pointer, LANE_POINTER], size);
             };
             self.access_lane(active, first_lane + lane, one_lane(loads, size, lane), vector, locate);
         }

@@ -104,6 +104,7 @@ opcodes! {
 
     // On general registers, whose width goes in by `of_scalars`.
     SCALAR_ADD 0x0b00_0000 "add w0, w0, w0";
+    SCALAR_ADD_SIGNED_WORD 0x8b20_c000 "add x0, x0, w0, sxtw";
     SCALAR_SUB 0x4b00_0000 "sub w0, w0, w0";
     SCALAR_SUBS 0x6b00_0000 "subs w0, w0, w0";
     SCALAR_AND 0x0a00_0000 "and w0, w0, w0";

@@ -1,10 +1,16 @@
 //! Improvements that need to know how each register is used.
 
+use frit_ir::Type;
+
 use super::opcodes::*;
 use super::selection::Native;
-use crate::simd::{Class, Function, Op, Operand, Role, Test, Width, choose_destroyed};
+use crate::simd::{Class, Function, Op, Operand, Role, Slot, Test, Width, choose_destroyed};
+
+/// An extension stands just before its first access. Remembering only the last few keeps the search short.
+const KEPT_EXTENSIONS: usize = 8;
 
 pub(super) fn improve(function: &mut Function<Native>) {
+    extend_in_addresses(function);
     let reads = function.remove_dead_code();
     multiply_by_first_lanes(function, reads);
     share_scalars(function);
@@ -22,6 +28,31 @@ pub(super) fn improve(function: &mut Function<Native>) {
             slots.copy_from_slice(&[Role::Reusing.of(result.operand), Role::Destroyed.of(old.operand), a, b]);
         },
     );
+}
+
+/// An addition to a pointer can widen an `i32` itself, so a vector's load or store takes the index from before its extension.
+fn extend_in_addresses(function: &mut Function<Native>) {
+    // Extensions so far in the block, each as its result and its source, of which neither has changed since.
+    let mut extensions: Vec<[Operand; 2]> = Vec::new();
+    for block in &function.blocks {
+        extensions.clear();
+        for inst in &block.insts {
+            let slots = &mut function.slots[inst.slots.clone()];
+            if let Op::Load { .. } | Op::Store { .. } = inst.op
+                && let Some(&[_, source]) = extensions.iter().rfind(|&&[result, _]| result == slots[1].operand)
+            {
+                slots[1] = Slot { operand: source, bytes: 4, ..slots[1] };
+            }
+            for defined in slots.iter().filter(|slot| slot.role.is_def()) {
+                extensions.retain(|pair| !pair.contains(&defined.operand));
+            }
+            if let (Op::Extend(Type::I32), [result, Slot { operand: source @ Operand::Reg(_), .. }]) = (inst.op, slots)
+            {
+                extensions.drain(..extensions.len().saturating_sub(KEPT_EXTENSIONS));
+                extensions.push([result.operand, *source]);
+            }
+        }
+    }
 }
 
 /// The form of a multiplication of floats that takes only the first lane of its last input, and the lanes' width.

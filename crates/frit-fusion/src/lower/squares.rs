@@ -9,7 +9,7 @@ use frit_ir::{DType, MemoryId, Type, Value, Values, number};
 use super::nest::{Cursor, ROWS_AHEAD, Visit};
 use super::{Lowering, Point};
 use crate::describe::nest::{Level, Squares, Staged};
-use crate::describe::spec::{CACHE_LINE, COLUMN, Pass, ROW, TermId};
+use crate::describe::spec::{CACHE_LINE, COLUMN, Pass, Prefetch, ROW};
 
 /// The bits after the point in the number of columns that each square prefetches.
 const FRACTION_BITS: usize = 12;
@@ -72,8 +72,8 @@ impl Lowering<'_> {
         let [top, bottom] = tile.rows;
         let height = staged.height();
         let overlap = b.and(b.sub(top, bottom), self.int(height - 1));
-        let is_in_last = b.le(b.sub(bottom, row), self.int(height));
-        let slot = b.add(b.sub(row, top), b.select(is_in_last, overlap, self.int(0)));
+        let is_in_last = b.ge(row, b.sub(bottom, self.int(height)));
+        let slot = b.sub(row, b.select(is_in_last, b.sub(top, overlap), top));
         if staged.depth == 1 {
             return (slot, self.int(0));
         }
@@ -93,14 +93,19 @@ impl Lowering<'_> {
         let in_square = (side < self.schedule.group_size as usize).then(|| b.lt(lane, self.int(side)));
         let down = self.split(b.add(b.sub(bottom, top), self.int(staged.height() - 1)), staged.height() as u32).0;
         let share = b.div(b.add(self.int((side << FRACTION_BITS) - 1), down), down);
+        let prefetch = self.prefetches(Pass::Staging).find(|prefetch| prefetch.load == term);
         b.for_loop([left, right, self.int(side)], &[], |column, _| {
-            let first = [self.int(0), self.int(0), self.place(tile, self.int(0), column)];
+            let mut first = vec![self.place(tile, self.int(0), column)];
+            first.extend(prefetch.iter().flat_map(|_| [self.int(0); 2]));
             b.for_loop([top, bottom, step], &first, |row, carried| {
-                let &[fetched, shares, place] = carried else { unreachable!("three values are carried") };
                 // Each square prefetches its share of a band's columns.
-                let shares = b.add(shares, share);
-                let due = b.min(self.split(shares, 1 << FRACTION_BITS).0, self.int(side));
-                self.prefetch_columns(tile, term, [fetched, due].map(|nth| b.add(column, nth)));
+                let progress = prefetch.map(|prefetch| {
+                    let fetched = carried[1];
+                    let shares = b.add(carried[2], share);
+                    let due = b.min(self.split(shares, 1 << FRACTION_BITS).0, self.int(side));
+                    self.prefetch_columns(tile, prefetch, [fetched, due].map(|nth| b.add(column, nth)));
+                    [due, shares]
+                });
 
                 let row = b.add(b.min(row, b.sub(bottom, step)), lane);
                 let words = (0..side).map(|nth| {
@@ -111,11 +116,11 @@ impl Lowering<'_> {
                     let below = |nth| point.clone().with(ROW, b.add(row, self.int(nth * side)));
                     self.packed(staged, &mut (0..depth).map(below).collect::<Vec<_>>())
                 });
-                let place = self.transposed(words.collect()).into_iter().fold(place, |place, word| {
+                let place = self.transposed(words.collect()).into_iter().fold(carried[0], |place, word| {
                     b.store(memory, place, in_square, word);
                     b.add(place, tile.pitch)
                 });
-                [due, shares, place]
+                [place].into_iter().chain(progress.into_iter().flatten())
             });
             []
         });
@@ -153,10 +158,9 @@ impl Lowering<'_> {
     }
 
     /// The squares read across their columns, but memory is faster along them, so that is how the prefetches go.
-    fn prefetch_columns(&self, tile: &Tile, term: TermId, [first, end]: [Value; 2]) {
-        let Some(prefetch) = self.prefetches(Pass::Staging).find(|prefetch| prefetch.load == term) else { return };
+    fn prefetch_columns(&self, tile: &Tile, prefetch: &Prefetch, [first, end]: [Value; 2]) {
         let b = self.b;
-        let size = self.body.terms[term].dtype.size();
+        let size = self.body.terms[prefetch.load].dtype.size();
         let step = self.int((CACHE_LINE / size).max(self.schedule.group_size as usize));
         b.for_loop([first, end, self.int(1)], &[], |column, _| {
             b.for_loop([tile.rows[0], tile.rows[1], step], &[], |row, _| {
