@@ -23,8 +23,7 @@ struct Span {
 struct Element {
     /// Its place in the tile, less the work-item's first.
     offset: i64,
-    /// Its row and its column, before and after they wrap around.
-    unwrapped: [Value; 2],
+    /// Its row and its column, after they wrap around.
     wrapped: [Value; 2],
 }
 
@@ -35,6 +34,9 @@ struct Writer<'a> {
     tiles: Vec<MemoryId>,
     /// The place of the work-item's first element in each tile's memory.
     first: Value,
+    /// That element's row and column before they wrap around, and how far each next one is.
+    origin: [Value; 2],
+    step: [usize; 2],
     elements: Vec<Element>,
 }
 
@@ -62,16 +64,18 @@ impl Overlapped {
             b.mul(b.shr(b.local_id(), int(row_width.ilog2() as usize)), int(points)),
             b.and(b.local_id(), int(row_width - 1)),
         ];
+        let origin = [0, 1].map(|axis| b.add(spans[axis].start, own[axis]));
+        let step = if height > 1 { [1, 0] } else { [0, row_width] };
         let element = |nth: usize| {
-            let steps = if height > 1 { [nth, 0] } else { [0, nth * row_width] };
-            let unwrapped: [Value; 2] = [0, 1].map(|axis| b.add(b.add(spans[axis].start, own[axis]), int(steps[axis])));
+            let steps = step.map(|step| step * nth);
+            let unwrapped: [Value; 2] = [0, 1].map(|axis| b.add(origin[axis], int(steps[axis])));
             let wrapped = [0, 1].map(|axis| {
                 let x = unwrapped[axis];
                 spans[axis].ring.map_or(x, |ring| {
                     b.select(b.lt(x, int(0)), b.add(x, ring), b.select(b.lt(x, ring), x, b.sub(x, ring)))
                 })
             });
-            Element { offset: (steps[0] * width + steps[1]) as i64, unwrapped, wrapped }
+            Element { offset: (steps[0] * width + steps[1]) as i64, wrapped }
         };
         let writer = Writer {
             b,
@@ -83,6 +87,8 @@ impl Overlapped {
                 .map(|tile| b.local(tile.dtype, (height * width + 2 * self.margin) as u32))
                 .collect(),
             first: b.add(b.add(b.mul(own[0], int(width)), own[1]), int(self.margin)),
+            origin,
+            step,
             elements: (0..points).map(element).collect(),
         };
         writer.write(turns);
@@ -130,17 +136,22 @@ impl Writer<'_> {
             self.spec.sweeps.iter().for_each(|sweep| self.sweep(sweep, turn));
             []
         });
-        for (local, memory, access) in outputs {
-            for element in &self.elements {
-                let in_core = |(x, Span { core: [first, end], .. }): (Value, Span)| {
-                    self.is_below(b.sub(x, first), b.sub(end, first))
-                };
-                let (index, exists) = access(element.unwrapped);
-                let mask =
-                    element.unwrapped.into_iter().zip(self.spans).map(in_core).fold(exists, |all, own| b.and(all, own));
-                b.store(memory, index, Some(mask), b.load(local, self.place(element), None));
+        // Stores wait for nothing, so they can be a loop, which compiles sooner.
+        b.for_loop([self.int(0), self.int(self.elements.len() as i64), self.int(1)], &[], |nth, _| {
+            let steps = self.step.map(|step| b.mul(nth, self.int(step as i64)));
+            let unwrapped = [0, 1].map(|axis| b.add(self.origin[axis], steps[axis]));
+            let place = b.add(self.first, b.add(b.mul(steps[0], self.int(self.spec.shape[1] as i64)), steps[1]));
+            let in_core = |axis: usize| {
+                let [first, end] = self.spans[axis].core;
+                self.is_below(b.sub(unwrapped[axis], first), b.sub(end, first))
+            };
+            for (local, memory, access) in &outputs {
+                let (index, exists) = access(unwrapped);
+                let mask = b.and(exists, b.and(in_core(0), in_core(1)));
+                b.store(*memory, index, Some(mask), b.load(*local, place, None));
             }
-        }
+            []
+        });
     }
 
     fn sweep(&self, sweep: &Sweep, turn: Value) {

@@ -18,9 +18,10 @@ use crate::graph::{BufferId, Graph, LOAD_COST, Writing};
 use crate::schedule::gpu;
 use crate::size::Size;
 
-/// The work-items that share a tile, and the elements that each may hold between two barriers.
+/// The work-items that share a tile, and the elements that each may hold between two barriers. With 16, the simplest
+/// stencils would be a fifth quicker, but their first call would take longer than it does without tiles.
 const GROUP_SIZE: usize = 512;
-const POINTS: [usize; 3] = [16, 8, 4];
+const POINTS: [usize; 2] = [8, 4];
 /// The widths that a tile may have. A narrower one would waste cache lines.
 const WIDTHS: [usize; 4] = [32, 64, 128, 256];
 /// A core's width is a multiple of this, so that its stores fill whole sectors.
