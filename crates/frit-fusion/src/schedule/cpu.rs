@@ -39,6 +39,8 @@ const BAND_ROWS: u64 = 4;
 const NARROW_BAND_ROWS: u64 = 8;
 /// The steps along a row that are combined in narrow lanes, before they are widened for the accumulators.
 const NARROW_STEPS: usize = 8;
+/// Those steps prefetch together, and a burst of more bytes than this reads memory more slowly.
+const MOST_BURST_BYTES: usize = 256;
 /// A band is unrolled, and has fewer rows where they would take more instructions than this.
 const BAND_INSTRUCTIONS: u64 = 512;
 /// A strip in bands takes this many times the usual work, since memory is read faster in long runs.
@@ -304,7 +306,9 @@ pub(super) fn teams(kernel: &mut Description, device: &Capabilities) -> (Schedul
     let (vectors, size) = if resident {
         (vectors.count(), device.register_lanes)
     } else if interleaved == 1 && reduces_narrowly(kernel) && len >= LEAST_WIDE_STEPS * NARROW_STEPS * widest as usize {
-        (NARROW_STEPS, widest)
+        let large = kernel.accesses.iter().filter(|access| kernel.is_large(access, device));
+        let fitting = large.map(|access| (MOST_BURST_BYTES / NARROW_STEPS / access.dtype.size()) as u32);
+        (NARROW_STEPS, fitting.fold(widest, u32::min).max(device.register_lanes))
     } else {
         (1, lanes(kernel, len, interleaved, false, device))
     };
