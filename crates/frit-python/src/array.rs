@@ -12,8 +12,8 @@ use crate::attached::Attached;
 use crate::beside::{copies, fallback};
 use crate::cell::{Cell, Guard};
 use crate::error::OrRaise;
+use crate::order;
 use crate::view::View;
-use crate::{order, small};
 
 /// An n-dimensional array on a device, which behaves as NumPy's does. Make one with `asarray`, `zeros` and their kin.
 ///
@@ -28,8 +28,8 @@ pub struct Array {
     pub device: frit::Device,
     /// Whether it stands for one of NumPy's scalars, as where reading the value would wait for a GPU.
     pub is_scalar: bool,
-    /// Whether it is the result of an operation, and too large for small work. That spares the next one a closer look.
-    pub is_large_result: bool,
+    /// It had at least so many elements when it was made. If that is too many for small work, no closer look is needed.
+    pub least_size: u16,
     pub is_writable: Attached<bool>,
     /// Whether NumPy's `shuffle` may be at work on it. See `frit._believers`.
     pub is_shuffled: Attached<bool>,
@@ -56,10 +56,10 @@ impl Array {
     pub fn result(value: AnyArray) -> PyResult<Self> {
         let shape = embedding::shape_of(&value).or_raise()?;
         let is_scalar = shape.is_empty();
-        let is_large_result = shape.iter().product::<usize>() > small::USUAL_MOST_ELEMENTS;
+        let least_size = u16::try_from(shape.iter().product::<usize>()).unwrap_or(u16::MAX);
         let dtype = value.dtype().or_raise()?;
         let device = value.device().or_raise()?;
-        Ok(Self { is_large_result, ..Self::of_parts(value, dtype, device, None, is_scalar) })
+        Ok(Self { least_size, ..Self::of_parts(value, dtype, device, None, is_scalar) })
     }
 
     /// An array with a value of this type on this device, which it may show through a layout.
@@ -79,7 +79,7 @@ impl Array {
             dtype: Attached::new(dtype),
             device,
             is_scalar,
-            is_large_result: false,
+            least_size: 0,
             is_writable: Attached::new(true),
             is_shuffled: Attached::new(false),
         }
@@ -88,7 +88,7 @@ impl Array {
     /// A new array, which is never a scalar.
     #[inline]
     pub fn new(value: AnyArray) -> PyResult<Self> {
-        Ok(Self { is_scalar: false, is_large_result: false, ..Self::result(value)? })
+        Ok(Self { is_scalar: false, ..Self::result(value)? })
     }
 
     /// A new array that shows its own cell through a layout.
@@ -136,7 +136,7 @@ impl Array {
             dtype: Attached::new(dtype),
             device: owner.get().device.clone(),
             is_scalar: false,
-            is_large_result: false,
+            least_size: 0,
             is_writable: Attached::new(is_writable),
             is_shuffled: Attached::new(false),
         }

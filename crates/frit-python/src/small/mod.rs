@@ -34,8 +34,7 @@ use crate::view::View;
 use signature::{Signature, StandIns};
 
 /// The most elements in a small array. From about here on, a chain of a few operations is faster as one kernel.
-pub const USUAL_MOST_ELEMENTS: usize = 2048;
-pub static MOST_ELEMENTS: Attached<usize> = Attached::new(USUAL_MOST_ELEMENTS);
+pub static MOST_ELEMENTS: Attached<usize> = Attached::new(2048);
 /// An element-wise operation is so many times sooner worth recording, since it is likely to be one of a long chain. A
 /// comparison isn't.
 const FUSED_SOONER: usize = 4;
@@ -229,6 +228,12 @@ fn attempted<'py>(py: Python<'py>, result: PyResult<Option<Bound<'py, PyAny>>>) 
     }
 }
 
+/// The most elements in an operand of an element-wise function that runs at once.
+#[inline(always)]
+fn most_elements(py: Python<'_>, row: &Row) -> usize {
+    if row.compares() { MOST_ELEMENTS.get(py) } else { MOST_ELEMENTS.get(py) / FUSED_SOONER }
+}
+
 /// The entry for an element-wise function, whose numbers are operands too, and not a part of its signature.
 #[inline(always)]
 fn elementwise_entry<'py, const N: usize>(
@@ -276,7 +281,9 @@ fn with_elementwise<T, const N: usize>(
     caller: Caller,
     run: impl FnOnce(&Shortcut, &[usize]) -> PyResult<Option<T>>,
 ) -> PyResult<Option<T>> {
-    if caller == Caller::Own || objects.into_iter().filter_map(Array::of_object).any(|array| array.is_large_result) {
+    let most = most_elements(objects[0].py(), row);
+    let is_large = |array: &Array| usize::from(array.least_size) > most;
+    if caller == Caller::Own || objects.into_iter().filter_map(Array::of_object).any(is_large) {
         return Ok(None);
     }
     let mut signature = Signature::new(objects[0].py());

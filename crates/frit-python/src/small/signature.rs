@@ -190,7 +190,7 @@ impl<'py> Signature<'py> {
                 | (row.name.len() as u64) << 1
                 | u64::from(caller.wants_numpys_scalars()),
         );
-        let most = MOST_ELEMENTS.get(self.py) / if row.compares() { 1 } else { super::FUSED_SOONER };
+        let most = super::most_elements(self.py, row);
         for (nth, object) in objects.into_iter().enumerate() {
             if let Some(array) = Array::of_object(object) {
                 if self.array_within(array, most) {
