@@ -1,6 +1,8 @@
 //! The interpreter, which is the oracle for all that the compiler does. It stores every value, takes every reduction in
 //! order, and gets each element from the number rules by way of the IR's interpreter.
 
+use std::collections::HashMap;
+
 use frit_ir::{Builder, DType, Domain, Type, Values, Verified};
 use index_vec::IndexVec;
 
@@ -214,9 +216,13 @@ fn routine(routine: Routine, value: &Value, shapes: &[Vec<usize>], operands: &[&
                 source.pick(order)
             }
         }
-        Routine::ScatterSum { is_sparse } => {
-            let sums = scatter(ScatterOp::Add, source.clone(), operands[2], operands[1]);
-            if is_sparse { sums.pick((0..len).map(|turn| operands[1].integer(turn).max(0) as usize)) } else { sums }
+        Routine::ScatterSum { is_sparse: false } => scatter(ScatterOp::Add, source.clone(), operands[2], operands[1]),
+        Routine::ScatterSum { is_sparse: true } => {
+            let zeros = Array { dtype: value.dtype, bits: vec![0; operands[2].bits.len()] };
+            let mut firsts = HashMap::new();
+            let first = |turn| *firsts.entry(operands[1].integer(turn)).or_insert(turn);
+            let slots = Array::counting(len).pick((0..len).map(first));
+            scatter(ScatterOp::Add, element(ElementOp::Neg, value.dtype, len, &[&zeros]), operands[2], &slots)
         }
         Routine::Fourier { transform, axis } => {
             let axis = usize::from(axis);

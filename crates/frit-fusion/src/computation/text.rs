@@ -28,10 +28,11 @@ const SCALES: [(Scale, &str); 3] =
 const BASES: [(Basis, &str); 3] = [(Basis::None, "no_vectors"), (Basis::Thin, "thin"), (Basis::Full, "full")];
 const ACCESSES: [(Access, &str); 3] =
     [(Access::Read, "read"), (Access::Consume, "consume"), (Access::Borrow, "borrow")];
-const SCATTERS: [(ScatterOp, &str); 5] = [
+const SCATTERS: [(ScatterOp, &str); 6] = [
     (ScatterOp::Any, "any"),
     (ScatterOp::Last, "last"),
     (ScatterOp::Add, "add"),
+    (ScatterOp::AddOne, "add_one"),
     (ScatterOp::Min, "min"),
     (ScatterOp::Max, "max"),
 ];

@@ -45,8 +45,8 @@ const CPU_LANES: u32 = 16;
 pub(crate) struct Kernel {
     geometry: Geometry,
     task: Task,
-    /// What computes the first two arrays that it reads, and what takes the first that it writes, if those are fused.
-    operands: [Option<Inlined>; 2],
+    /// What computes the first three arrays that it reads, and what takes the first that it writes, if those are fused.
+    operands: [Option<Inlined>; 3],
     epilogue: Option<Inlined>,
 }
 
@@ -83,7 +83,7 @@ struct Geometry {
 struct Writer<'a> {
     b: Builder,
     geometry: Geometry,
-    operands: [Option<Declared<'a>>; 2],
+    operands: [Option<Declared<'a>>; 3],
     epilogue: Option<Declared<'a>>,
 }
 
@@ -259,6 +259,13 @@ impl Launches<'_> {
         Array::new(Location::Scratch(self.node, self.temporaries), Size::ZERO, dtype, len)
     }
 
+    /// A temporary of `u64`, which a launch with work-groups of this size zeroes.
+    fn zeroed_words(&mut self, len: Size, group: usize) -> Array {
+        let words = self.temporary(DType::U64, len);
+        self.launch(Task::Clear, (len.div_ceil(group), group), &[], &[&words], &[len]);
+        words
+    }
+
     fn launch(
         &mut self,
         task: Task,
@@ -280,7 +287,7 @@ impl Launches<'_> {
                 matches!(&task, Task::ScanTiles(_) | Task::Panels(panels::Panels { streaming: true, .. }));
         }
         let geometry = Geometry { group: group as u32, lanes, ..self.geometry };
-        let kernel = Kernel { geometry, task, operands: [0, 1].map(|nth| inlined(reads.get(nth))), epilogue };
+        let kernel = Kernel { geometry, task, operands: [0, 1, 2].map(|nth| inlined(reads.get(nth))), epilogue };
         self.add(Callee::Kernel(Box::new(kernel)), groups, [reads, writes], scalars);
     }
 
@@ -324,6 +331,7 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
             [axis.into(), usize::from(axis) + 1]
         }
         Routine::RowSums => [0, 1],
+        Routine::ScatterSum { .. } => [0, operand.map_or(rank, |nth| layouts[nth].shape.len())],
         Routine::Factorise { .. } => [1, 2],
         Routine::Product if operand != Some(1) && product::is_one_matrix(&layouts) => [0, rank - 1],
         Routine::Product => [rank - 2, rank - 1],

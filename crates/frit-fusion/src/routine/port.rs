@@ -60,7 +60,7 @@ impl Run {
 }
 
 impl<'a> Writer<'a> {
-    /// One of the first two arrays that the launch reads. Unless that is fused, it is the next buffer.
+    /// One of the first three arrays that the launch reads. Unless that is fused, it is the next buffer.
     pub(super) fn operand(&'a self, nth: usize, dtype: DType) -> Port<'a> {
         self.operands[nth].as_ref().map_or_else(|| Port::Memory(self.b.buffer(dtype.real(), false), dtype), Port::Fused)
     }

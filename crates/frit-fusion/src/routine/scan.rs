@@ -84,8 +84,7 @@ impl Launches<'_> {
         if tiles == 1 {
             return self.launch(task, (rows, group), &[source], &[result], &[len]);
         }
-        let words = self.temporary(DType::U64, rows * tiles * result.dtype.size() / 4 + 1);
-        self.launch(Task::Clear, (words.len.div_ceil(lanes), lanes), &[], &[&words], &[words.len]);
+        let words = self.zeroed_words(rows * tiles * result.dtype.size() / 4 + 1, lanes);
         self.launch(task, (rows * tiles, group), &[source], &[result, &words], &[len, tiles]);
     }
 }

@@ -154,7 +154,7 @@ fn added_in_fixed_point(base: Arc<Node>, places: &AnyArray, values: &AnyArray) -
     let op = Op::Routine(Routine::ScatterSum { is_sparse });
     let sources = operands.into_iter().cloned().map(Source::Node).collect();
     let new = Node::pending(base.queue, base.dtype, shape.clone(), op, sources)?;
-    if is_sparse { sent(base, ScatterOp::Any, places, &AnyArray::of(new)) } else { Ok(new) }
+    if is_sparse { sent(base, ScatterOp::AddOne, places, &AnyArray::of(new)) } else { Ok(new) }
 }
 
 /// The sum of the values for each of an array's elements, by way of so many copies of it.

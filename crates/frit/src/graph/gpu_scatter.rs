@@ -39,7 +39,7 @@ impl Recording {
                 let shape = if is_sparse { &places.shape } else { &base.shape };
                 let sums =
                     self.tape.routine(Routine::ScatterSum { is_sparse }, base.dtype, shape, &[target, at, values]);
-                if is_sparse { self.tape.scatter(ScatterOp::Any, [target, sums, at]) } else { sums }
+                if is_sparse { self.tape.scatter(ScatterOp::AddOne, [target, sums, at]) } else { sums }
             }
             ScatterOp::AddApart(copies) => {
                 let spread = self.spread(copies.into(), base.size(), places, at);

@@ -104,10 +104,10 @@ fn a_histogram_puts_the_neighbours_of_each_edge_on_the_right_side() {
 }
 
 /// The numbers of values and of places for which a GPU adds floats in each of its ways.
-fn counts_and_lengths(device: &Device) -> [(usize, usize); 9] {
+fn counts_and_lengths(device: &Device) -> [(usize, usize); 10] {
     let many = sized(device, 300_007, 5003);
     let copied = sized(device, 1_000_003, 131_201);
-    let uncached = sized(device, 3_000_017, 70_001);
+    let uncached = sized(device, 2_200_003, 70_001);
     [
         (1, 8),
         (700, 9),
@@ -118,6 +118,7 @@ fn counts_and_lengths(device: &Device) -> [(usize, usize); 9] {
         (1, 100_000),
         (copied, 2049),
         (uncached, uncached),
+        (uncached, 4 * uncached),
     ]
 }
 
@@ -206,6 +207,26 @@ fn complex_sums_keep_their_parts_apart() {
             x.scatter(&vector(&places, device), 0, vector(&values, device), Scatter::Add);
             places.iter().zip(&values).for_each(|(&place, value)| expected[place as usize] += value);
             assert_elements(&x, expected);
+        }
+    });
+}
+
+#[test]
+fn float_sums_compute_their_operands_and_check_their_indices() {
+    on_each_device(|device| {
+        let shape = [7, 143];
+        let count = shape[0] * shape[1];
+        let numbers = tabulated(&shape, device, |i| i as i32);
+        for len in [9, 3001, 100_000] {
+            let mut x = positions(&[len], device).cast::<f32>() + 0.5;
+            let values = (&numbers + 1).cast::<f32>();
+            x.scatter(&((&numbers & 7) - 4), 0, &values, Scatter::Add);
+            let mut expected: Vec<f32> = (0..len).map(|place| place as f32 + 0.5).collect();
+            (0..count).for_each(|i| expected[(len + i % 8 - 4) % len] += (i + 1) as f32);
+            assert_elements(&x, expected);
+
+            x.scatter(&(&numbers + (len as i32 + 1 - count as i32)), 0, &values, Scatter::Add);
+            assert!(x.check().is_err());
         }
     });
 }

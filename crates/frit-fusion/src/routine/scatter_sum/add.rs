@@ -1,0 +1,227 @@
+//! The kernels that add the common values and the rare ones, and round their sums.
+
+use frit_ir::{Atomic, Builder, DType, MemoryId, Type, Value};
+use smallvec::smallvec;
+
+use super::input::{At, Input, any, positions};
+use super::slots::Table;
+use super::sums::Sums;
+use super::survey::Survey;
+use super::{Class, LOCAL_ELEMENTS, STEPS, Target};
+use crate::routine::Writer;
+use crate::routine::fixed_point::{FixedPoint, Float};
+
+/// A peak's flags for the infinities, above every exponent. A NaN sets both.
+const POSITIVE_INFINITY: i64 = 1 << 16;
+const NEGATIVE_INFINITY: i64 = 1 << 17;
+/// The peak that only says that something other than -0 has come.
+const LEAST_PEAK: i64 = 1;
+
+/// What a value that isn't common makes of a peak.
+fn peak_of(b: &Builder, x: &Float) -> Value {
+    let int = |value| b.int(Type::I32, value);
+    let infinity = b.select(x.is_negative, int(NEGATIVE_INFINITY), int(POSITIVE_INFINITY));
+    let flags = b.select(x.fraction_is_zero, infinity, int(NEGATIVE_INFINITY | POSITIVE_INFINITY));
+    b.select(x.is_finite, x.exponent, flags)
+}
+
+/// Raises a peak. A flag is above every exponent, so the two kinds of update can come in any order.
+fn raise(b: &Builder, peaks: MemoryId, index: Value, mask: Value, peak: Value) {
+    let is_flag = b.ge(peak, b.int(Type::I32, POSITIVE_INFINITY));
+    b.atomic(Atomic::Max, peaks, index, Some(b.and(mask, b.not(is_flag))), peak);
+    b.atomic(Atomic::Or, peaks, index, Some(b.and(mask, is_flag)), peak);
+}
+
+/// A work-group's share of the values.
+struct Share {
+    sweep: Value,
+    start: Value,
+    end: Value,
+    /// The index of the work-item's first marks.
+    first_marks: Value,
+}
+
+impl Share {
+    fn new(w: &Writer, count: Value, len: Value, sweep_groups: Value) -> Self {
+        let b = &w.b;
+        let (sweep, nth) = w.divide(w.group_id(), sweep_groups);
+        let start = b.mul(nth, len);
+        let first_marks = w.at(w.group_id(), b.shr(len, w.int(STEPS.ilog2())), w.local_id());
+        Self { sweep, start, end: b.min(b.add(start, len), count), first_marks }
+    }
+
+    /// `visit` gets the work-item's positions in each tile, and the index of its marks for them.
+    fn for_tiles(&self, w: &Writer, visit: impl FnOnce(&[At], Value)) {
+        let b = &w.b;
+        let group = w.geometry.group;
+        b.for_loop([self.start, self.end, w.int(group * STEPS as u32)], &[self.first_marks], |first, marks| {
+            visit(&positions(w, first, self.end, STEPS), marks[0]);
+            [b.add(marks[0], w.int(group))]
+        });
+    }
+}
+
+/// Adds the common values, raises the peaks, and marks the values that are left to add, with a bit for each.
+pub(super) fn common(w: &Writer, class: Class) {
+    let b = &w.b;
+    let index = w.geometry.ty.dtype();
+    let zero = b.int(Type::I32, 0);
+    let [count, len, width, copies, share, sweep_groups] = w.arguments();
+    let [sweep_len, peeks, surveyors, entries, slot_bits] = w.arguments();
+    let places = Input::new(w, 0, class.places, class.dtype.parts());
+    let values = Input::new(w, 1, class.dtype, class.dtype.parts());
+    let findings = b.buffer(DType::I32, false);
+    let sums = Sums::new(w, class, len, copies);
+    let [peaks, marks, kept_greatest] = [DType::I32, DType::U8, DType::I32].map(|dtype| b.buffer(dtype, true));
+    let slots_and_table = (class.target == Target::Slots).then(|| [(); 2].map(|()| b.buffer(index, true)));
+    let mut own_peaks = peaks;
+    if class.target == Target::Local {
+        own_peaks = b.local(DType::I32, LOCAL_ELEMENTS as u32);
+        w.share(len, |place, mask| b.store(own_peaks, place, mask, zero));
+    }
+    let Survey { greatest, has_negative_zero } = Survey::read(w, findings, surveyors);
+    b.store(kept_greatest, w.int(0), Some(b.eq(b.or(w.group_id(), w.local_id()), w.int(0))), greatest);
+    let format = FixedPoint::new(b, class.dtype, class.limbs, width);
+    let share = Share::new(w, count, share, sweep_groups);
+    let first_place = b.mul(share.sweep, sweep_len);
+
+    share.for_tiles(w, |tile, marks_index| {
+        let floats = values.floats(tile);
+        let places = match slots_and_table {
+            Some([slots, memory]) => {
+                let claimed = Table { memory, entries, slot_bits }.claim(w, places, tile);
+                tile.iter().zip(&claimed).for_each(|(&(at, mask), &slot)| b.store(slots, at, Some(mask), slot));
+                claimed
+            }
+            None => places.places(tile),
+        };
+        let mut notes = Vec::new();
+        for ((float, place), &(_, mask)) in floats.into_iter().zip(places).zip(tile) {
+            let x = Float::new(b, float);
+            let is_in_sweep = b.and(b.ge(place, first_place), b.lt(place, b.add(first_place, sweep_len)));
+            let is_kept = b.and(mask, is_in_sweep);
+            let is_term = b.and(is_kept, b.not(x.is_zero(b)));
+            let is_common = b.and(x.is_finite, format.is_exact(b, &x, greatest));
+            sums.add(w, place, b.and(is_term, is_common), &format.limbs(b, &x, greatest, true));
+            let is_rare = b.and(is_term, b.not(is_common));
+            // To an element that is -0, it also matters whether anything else came.
+            let changes_zero = b.and(b.and(is_kept, has_negative_zero), b.not(x.is_negative_zero(b)));
+            notes.push(Note { x, place, is_rare, is_needed: b.or(is_rare, changes_zero) });
+        }
+        let marked = b.or_zeros(any(b, notes.iter().map(|note| note.is_needed)), || {
+            smallvec![raise_peaks(b, &format, own_peaks, &notes, b.ne(peeks, w.int(0)))]
+        });
+        b.store(marks, marks_index, None, marked[0]);
+    });
+    sums.finish(w);
+    if class.target == Target::Local {
+        w.share(len, |place, mask| {
+            let peak = b.load(own_peaks, place, mask);
+            raise(b, peaks, place, b.ne(peak, zero), peak);
+        });
+    }
+}
+
+/// What the common sum has found out about a value.
+struct Note {
+    x: Float,
+    /// Or the slot.
+    place: Value,
+    /// Whether it is rare or not finite, and goes anywhere.
+    is_rare: Value,
+    /// Whether its element's peak must show it.
+    is_needed: Value,
+}
+
+/// Raises the peaks for a work-item's values, and gives its marks. A peak only grows, so a value that is negligible beside
+/// the one that it sees needs no mark: the sums are the same whenever it looks.
+fn raise_peaks(b: &Builder, format: &FixedPoint, peaks: MemoryId, notes: &[Note], peeks: Value) -> Value {
+    let peek = |note: &Note| b.atomic_load(peaks, note.place, Some(b.and(note.is_needed, peeks)));
+    let seen: Vec<_> = notes.iter().map(peek).collect();
+    let mut marks = b.int(Type::U32, 0);
+    for (step, (note, seen)) in notes.iter().zip(seen).enumerate() {
+        let peak = b.select(note.is_rare, peak_of(b, &note.x), b.int(Type::I32, LEAST_PEAK));
+        let is_news = b.select(note.x.is_finite, b.gt(peak, seen), b.ne(b.or(peak, seen), seen));
+        raise(b, peaks, note.place, b.and(note.is_needed, is_news), peak);
+        let is_left = b.and(b.and(note.is_rare, note.x.is_finite), b.not(format.is_negligible(b, &note.x, seen)));
+        marks = b.select(is_left, b.or(marks, b.int(Type::U32, 1 << step)), marks);
+    }
+    marks
+}
+
+/// Adds the marked values. In a sparse target, the places that it reads are the slots.
+pub(super) fn rare(w: &Writer, class: Class) {
+    let b = &w.b;
+    let parts = class.dtype.parts();
+    let [count, len, width, copies, share, sweep_groups] = w.arguments();
+    let places = match class.target {
+        Target::Slots => Input::new(w, 0, w.geometry.ty.dtype(), 1),
+        _ => Input::new(w, 0, class.places, parts),
+    };
+    let values = Input::new(w, 1, class.dtype, parts);
+    let peaks = b.buffer(DType::I32, false);
+    let marks = b.buffer(DType::U8, false);
+    let sums = Sums::new(w, class, len, copies);
+    if class.target == Target::Local {
+        b.barrier();
+    }
+    let format = FixedPoint::new(b, class.dtype, class.limbs, width);
+    let no_marks = b.int(Type::U32, 0);
+    Share::new(w, count, share, sweep_groups).for_tiles(w, |tile, marks_index| {
+        let marked = b.load(marks, marks_index, None);
+        let is_marked = |step: usize| b.ne(b.and(marked, b.int(Type::U32, 1 << step)), no_marks);
+        let tile: Vec<At> = tile.iter().enumerate().map(|(step, &(at, _))| (at, is_marked(step))).collect();
+        // Each value's place, and then its limbs.
+        let terms = b.or_zeros(b.ne(marked, no_marks), || {
+            let term = |((float, place), &(_, mask)): ((Value, Value), &At)| {
+                let peak = b.load(peaks, place, Some(mask));
+                [place].into_iter().chain(format.limbs(b, &Float::new(b, float), peak, false))
+            };
+            values.floats(&tile).into_iter().zip(places.places(&tile)).zip(&tile).flat_map(term).collect()
+        });
+        for term in terms.chunks(1 + class.limbs as usize) {
+            let is_added = any(b, term[1..].iter().map(|&limb| b.ne(limb, b.int(Type::I64, 0))));
+            sums.add(w, term[0], is_added, &term[1..]);
+        }
+    });
+    sums.finish(w);
+}
+
+pub(super) fn round(w: &Writer, class: Class) {
+    let b = &w.b;
+    let real = class.dtype.real();
+    let float = |value| b.float(Type::of(real), value);
+    let [len, width, copies] = w.arguments();
+    let place = w.global_id();
+    let is_inside = b.lt(place, len);
+    let old = match class.target {
+        Target::Slots => float(-0.0),
+        _ => Input::new(w, 0, class.dtype, class.dtype.parts()).floats(&[(place, is_inside)])[0],
+    };
+    let [greatest, common, rare, peaks] =
+        [DType::I32, DType::I64, DType::I64, DType::I32].map(|dtype| b.buffer(dtype, false));
+    let result = b.buffer(real, true);
+    let peak = b.load(peaks, place, Some(is_inside));
+    let has_peak = b.ne(peak, b.int(Type::I32, 0));
+
+    let format = FixedPoint::new(b, class.dtype, class.limbs, width);
+    let total = |sums: MemoryId, mask: Value, scale: Value| {
+        let zeros = vec![b.int(Type::I64, 0); class.limbs as usize];
+        let limbs = b.for_loop([w.int(0), copies, w.int(1)], &zeros, |copy, limbs| {
+            let limb = |nth| b.load(sums, w.at(w.at(copy, len, place), w.int(class.limbs), w.int(nth)), Some(mask));
+            limbs.iter().zip(0..class.limbs).map(|(&sum, nth)| b.add(sum, limb(nth))).collect::<Vec<_>>()
+        });
+        format.float(b, limbs.to_vec(), scale)
+    };
+    let common = total(common, is_inside, b.load(greatest, w.int(0), None));
+    let finite = b.add(common, b.or_zeros(has_peak, || smallvec![total(rare, has_peak, peak)])[0]);
+
+    let flagged = |flag, value| {
+        let has_flag = b.ne(b.and(peak, b.int(Type::I32, flag)), b.int(Type::I32, 0));
+        b.select(has_flag, float(value), float(0.0))
+    };
+    let infinite = b.add(flagged(POSITIVE_INFINITY, f64::INFINITY), flagged(NEGATIVE_INFINITY, f64::NEG_INFINITY));
+    let sum = b.select(b.lt(peak, b.int(Type::I32, POSITIVE_INFINITY)), finite, infinite);
+    let is_untouched = b.and(b.not(has_peak), b.eq(sum, float(0.0)));
+    b.store(result, place, Some(is_inside), b.select(is_untouched, old, b.add(old, sum)));
+}

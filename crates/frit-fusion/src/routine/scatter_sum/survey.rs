@@ -1,0 +1,102 @@
+//! The first launch. Each work-group leaves a *finding* of its own, so that nothing has to be zeroed before it.
+
+use frit_ir::{Atomic, DType, MemoryId, Type, Value};
+
+use super::input::{Input, positions};
+use super::partition::bucket;
+use super::{Class, STEPS, Target};
+use crate::routine::Writer;
+use crate::routine::fixed_point::Float;
+
+/// A finding is the greatest exponent, with this flag if an old element is -0.
+const HAS_NEGATIVE_ZERO: i64 = 1 << 16;
+
+/// What the whole survey found.
+pub(super) struct Survey {
+    pub greatest: Value,
+    pub has_negative_zero: Value,
+}
+
+/// The findings that a work-group reads as one tile.
+pub(super) fn most_groups(group: usize) -> usize {
+    group * STEPS
+}
+
+impl Survey {
+    /// Combines the findings, in every work-item. It has a barrier.
+    pub fn read(w: &Writer, findings: MemoryId, count: Value) -> Self {
+        let b = &w.b;
+        let int = |value| b.int(Type::I32, value);
+        let load = |(index, mask)| b.load(findings, index, Some(mask));
+        let own: Vec<_> = positions(w, w.int(0), count, STEPS).into_iter().map(load).collect();
+        let all = of_group(w, &own);
+        Self { greatest: b.and(all, int(HAS_NEGATIVE_ZERO - 1)), has_negative_zero: b.ge(all, int(HAS_NEGATIVE_ZERO)) }
+    }
+}
+
+/// Combines the findings of all the work-items.
+fn of_group(w: &Writer, own: &[Value]) -> Value {
+    let b = &w.b;
+    let lanes = w.geometry.lanes;
+    let flag = b.int(Type::I32, HAS_NEGATIVE_ZERO);
+    let combine = |x, y| b.max(b.or(x, b.and(y, flag)), b.or(y, b.and(x, flag)));
+    let of_lanes = |x| (0..lanes.ilog2()).fold(x, |x, bit| combine(x, b.shuffle_xor(x, 1 << bit)));
+    let sub_groups = w.geometry.group / lanes;
+    let partial = b.local(DType::I32, sub_groups);
+    let (nth, lane) = w.sub_group_and_lane();
+    let own = own.iter().copied().reduce(combine).expect("there is a finding");
+    b.store(partial, nth, Some(b.eq(lane, w.int(0))), of_lanes(own));
+    b.barrier();
+    of_lanes(b.load(partial, lane, Some(b.lt(lane, w.int(sub_groups)))))
+}
+
+pub(super) fn write(w: &Writer, class: Class, counts_buckets: bool) {
+    let b = &w.b;
+    let parts = class.dtype.parts();
+    let group = w.geometry.group;
+    let [count, len, word_count, stride, bucket_bits] = w.arguments();
+    let values = Input::new(w, 0, class.dtype, parts);
+    let old = (class.target != Target::Slots).then(|| Input::new(w, 1, class.dtype, parts));
+    let places = counts_buckets.then(|| (Input::new(w, 2, class.places, parts), b.local(DType::I32, group)));
+    let words = b.buffer(DType::U64, true);
+    let findings = b.buffer(DType::I32, true);
+    let zero = b.int(Type::I32, 0);
+    let flag = b.int(Type::I32, HAS_NEGATIVE_ZERO);
+    if let Some((_, sizes)) = places {
+        b.store(sizes, w.local_id(), None, zero);
+        b.barrier();
+    }
+
+    let start = b.mul(w.group_id(), w.int(group * STEPS as u32));
+    let greatest = b.for_loop([start, count, stride], &[zero], |first, greatest| {
+        let tile = positions(w, first, count, STEPS);
+        let floats = values.floats(&tile).into_iter().map(|x| Float::new(b, x));
+        if let Some((places, sizes)) = places {
+            for (place, &(_, mask)) in places.places(&tile).into_iter().zip(&tile) {
+                b.atomic(Atomic::Add, sizes, bucket(w, place, bucket_bits), Some(mask), b.int(Type::I32, 1));
+            }
+        }
+        [floats.fold(greatest[0], |greatest, x| b.max(greatest, b.select(x.is_finite, x.exponent, zero)))]
+    })[0];
+    // The sums of a sparse target start as -0.
+    let flags = old.map_or(flag, |old| {
+        b.for_loop([start, len, stride], &[zero], |first, found| {
+            let elements = old.floats(&positions(w, first, len, STEPS)).into_iter();
+            [elements.fold(found[0], |found, x| b.select(Float::new(b, x).is_negative_zero(b), flag, found))]
+        })[0]
+    });
+    let finding = of_group(w, &[b.or(greatest, flags)]);
+    b.store(findings, w.group_id(), Some(b.eq(w.local_id(), w.int(0))), finding);
+    if let Some((_, sizes)) = places {
+        let size = w.index(b.load(sizes, w.local_id(), None));
+        let buckets = b.buffer(w.geometry.ty.dtype(), true);
+        b.atomic(Atomic::Add, buckets, w.local_id(), Some(b.ne(size, w.int(0))), size);
+    }
+
+    b.for_loop([start, word_count, stride], &[], |first, _| {
+        for (index, mask) in positions(w, first, word_count, STEPS) {
+            b.store(words, index, Some(mask), b.int(Type::U64, 0));
+        }
+        []
+    });
+}
