@@ -20,7 +20,7 @@ SAMPLES = {
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_sample_runs_without_a_warning_of_ours(name, tmp_path):
     if "dask" in SAMPLES[name]:
-        pytest.importorskip("dask")
+        pytest.importorskip("distributed")
     (script := tmp_path / "sample.py").write_text(SAMPLES[name], "utf-8")
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, cwd=tmp_path, timeout=300)
     assert done.returncode == 0, done.stderr

@@ -3,12 +3,12 @@
 import gc
 import hashlib
 import io
-import warnings
+import os
 
 import frit
 import numpy as np
 import pytest
-from comparing import assert_same, launches
+from comparing import assert_same, launches, run_python
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -181,15 +181,25 @@ def test_the_parts_of_a_complex_array_are_views_that_fuse(device, lazy):
     assert (z.tolist()[:3], real.tolist(), real.strides) == ([14j, 2 + 16j, -2 + 8j], [0, -2, -2], (32,))
 
 
-@pytest.mark.skipif(frit.Device() == "cpu", reason="the default device is the host")
-def test_numpys_memory_on_a_gpu_is_copied_for_each_use_until_it_is_alone():
-    theirs = np.zeros(1000)
-    x, named = frit.asarray(theirs), frit.asarray(theirs, device=frit.Device())
-    x[0], theirs[1] = 1, 2
-    with pytest.warns(frit.FallbackWarning, match="frit.array"):
-        assert ((x + x).sum(), theirs.sum(), named.sum(), x.device) == (6, 3, 0, frit.Device())
-    del theirs
-    with warnings.catch_warnings(action="error"):
-        assert (x + x + x).sum() == 9
-    with pytest.raises(TypeError, match=r"frit\.lib\.stride_tricks"):
-        np.lib.stride_tricks.as_strided(x[:1], (3,), (8,))
+def test_numpys_memory_on_a_gpu_is_copied_for_each_use_until_it_is_alone(device):
+    if device == "cpu":
+        pytest.skip("the host copies nothing")
+    program = r"""
+        import warnings, frit, numpy as np, pytest
+        warnings.simplefilter("error")
+        for size in 1000, 10**6:
+            theirs = np.zeros(size)
+            x, named = frit.asarray(theirs), frit.asarray(theirs, device=frit.Device())
+            x[0] = 1
+            if size == 1000:  # A small array is copied again only if it has changed.
+                assert (x + x + x).sum() == 3
+            theirs[1] = 2
+            with pytest.warns(frit.FallbackWarning, match="frit.array"):
+                assert ((x + x).sum(), theirs.sum(), named.sum(), x.device) == (6, 3, 0, frit.Device())
+            del theirs
+            assert (x + x + x).sum() == 9
+        with pytest.raises(TypeError, match=r"frit\.lib\.stride_tricks"):
+            np.lib.stride_tricks.as_strided(x[:1], (3,), (8,))
+    """
+    done = run_python(program, env={**os.environ, "FRIT_DEVICE": device.name})
+    assert done.returncode == 0, done.stderr
