@@ -14,7 +14,7 @@ from . import _dask, _iterators
 from ._convert import asarray, together
 from ._dtypes import WEAK_TYPES, UnsupportedError, in_type, result_type
 from ._frit import ndarray
-from ._function import Function, in_numpy
+from ._function import Function, as_user, in_numpy
 from ._joining import concatenate
 from ._ufunc import ufunc_of
 
@@ -61,7 +61,7 @@ class _Grid:
         self.__doc__ = self._theirs.__doc__
 
     def __getitem__(self, key: Any) -> Any:
-        return self._make(key)
+        return as_user(self._make, key)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_theirs"), name)

@@ -181,6 +181,14 @@ def test_the_concatenating_indexers_are_native(device):
         assert_same(join(frit, x), join(np, x.to_numpy()))
 
 
+@pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+def test_the_concatenating_indexers_leave_other_keys_to_numpy():
+    def program(xp, x):
+        return xp.r_[1:5], xp.r_[0, [1, 2]], xp.r_[0:1:3j, x], xp.r_["0,2", x, x], xp.c_[[1, 2], [3, 4]], xp.c_[0:3, x]
+
+    assert_same(program(frit, frit.arange(3.0)), program(np, np.arange(3.0)))
+
+
 def test_a_default_gpu_uploads_a_small_shared_array_again_only_when_it_has_changed(device):
     script = """
         import frit, numpy, warnings
