@@ -337,7 +337,7 @@ impl<T: Target> Lowering<'_, T> {
     pub fn gather(&mut self, address: Address, index: Value, bits: Operand) -> Value {
         let (ty, index_type) = (Type::of(address.element.dtype), self.held(index).ty);
         if address.element.dtype.size() < 4 {
-            return self.map_each_lane(ty, Turns::in_loop(bits), [index], |this, [index]| {
+            return self.map_each_lane(ty, Turns::unrolled(bits), [index], |this, [index]| {
                 let address = this.offset_by(address, index_type, index);
                 this.load_scalar(address)
             });

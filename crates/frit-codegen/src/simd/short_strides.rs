@@ -34,9 +34,10 @@ impl<T: Target> Lowering<'_, T> {
         self.affine_value(Type::I32, Affine { base: None, constant: 0, stride })
     }
 
-    /// The stride, if each vector in memory has at least two of the elements.
+    /// The stride, if each vector in memory has some of the elements, and at least two unless it has only four lanes.
     fn short(&self, address: Address, stride: i64) -> Option<usize> {
-        usize::try_from(stride).ok().filter(|stride| 2 * stride <= self.lanes_per_part(address.width()))
+        let lanes = self.lanes_per_part(address.width());
+        usize::try_from(stride).ok().filter(|&stride| stride <= (lanes / 2).max(lanes.min(4)))
     }
 
     pub fn load_strided(&mut self, address: Address, stride: i64, bits: Operand) -> Value {

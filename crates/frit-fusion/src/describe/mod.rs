@@ -32,6 +32,9 @@ pub(crate) const MOST_UNROLLED_COST: u64 = 1024;
 /// Fewer elements than this aren't worth a kernel for their own length of row, unless it is at most half of that.
 pub(crate) const LEAST_UNROLLED_SIZE: usize = 1 << 12;
 
+/// A CPU's kernel of that size knows any stride up to this one, as that of one coordinate of points or one colour of pixels.
+const MOST_FIELDS: usize = 4;
+
 /// A load or a store, with its numbers.
 pub(crate) struct Access {
     pub location: Location,
@@ -282,10 +285,10 @@ impl<'a> Description<'a> {
 
     fn is_short_stride(&self, stride: Size) -> bool {
         let is_worth_it = || stride <= MOST_SHORT_STRIDE / 2 || self.cluster.work >= LEAST_UNROLLED_SIZE;
-        !self.short_strides.is_empty()
+        let is_field = || stride > 1 && stride <= MOST_FIELDS && self.cluster.size() >= LEAST_UNROLLED_SIZE;
+        self.is_simd
             && stride <= MOST_SHORT_STRIDE
-            && self.short_strides.contains(&stride)
-            && is_worth_it()
+            && (is_field() || self.short_strides.contains(&stride) && is_worth_it())
     }
 
     fn axis_of(&self, atom: AtomId) -> Axis {

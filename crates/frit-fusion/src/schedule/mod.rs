@@ -109,7 +109,7 @@ fn unroll_short_rows(graph: &Graph, cluster: &mut Cluster) {
         && len * cost <= MOST_UNROLLED_COST
         && !accessed.any(|item| graph.nodes[item.node].dtype.is_complex())
         && cluster.inner.is_none()
-        && cluster.serial.is_empty()
+        && cluster.serial.iter().all(|serial| serial.is_unrolled)
         && cluster.scatter().is_none()
     {
         let outer = cluster.axes.iter().copied().filter(|axis| !row.contains(axis)).collect();

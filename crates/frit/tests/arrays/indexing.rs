@@ -166,6 +166,28 @@ fn a_pending_array_of_one_element_is_stored_beside_a_gather_from_it() {
 }
 
 #[test]
+fn one_field_of_many_short_rows_is_read_and_written() {
+    fn check<T: Numeric>(fields: usize, device: &Device) {
+        let rows = sized(device, 5003, 101);
+        let table = |value: &dyn Fn(usize) -> usize| tabulated(&[rows, fields], device, |i| (value(i) % 101) as i32);
+        let mut x = table(&|i| i).cast::<T>();
+        frit::eval(&x).unwrap();
+        let last = x.slice(s![.., -1]).cast::<i32>();
+        assert_tabulates(&last, &[rows], |row| ((row * fields + fields - 1) % 101) as i32);
+        x.assign(s![.., 0], &last.cast::<T>());
+        let expected = table(&|i| if i % fields == 0 { i + fields - 1 } else { i });
+        assert_elements(&x.cast::<i32>(), expected.to_vec().unwrap());
+    }
+    on_each_device(|device| {
+        for fields in 2..=5 {
+            check::<u8>(fields, device);
+            check::<f32>(fields, device);
+            check::<f64>(fields, device);
+        }
+    });
+}
+
+#[test]
 fn masks_counts_and_axes_rearrange_elements() {
     on_each_device(|device| {
         let len = large(device);
