@@ -2,6 +2,7 @@
 //!
 //! The result is cut into tiles by its shape alone, and one call computes each, so no sum depends on the threads.
 
+use std::ops::Range;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
 use frit_ir::{DType, MatrixProduct};
@@ -17,6 +18,8 @@ const SHORTEST_SIDE: usize = 128;
 const ENOUGH_TILES: usize = 16;
 /// A multiple of the width of each of the library's innermost kernels.
 const SIDE_STEP: usize = 64;
+/// So many rows of a symmetric result are filled in together, and take whole cache lines from the columns above them.
+const MIRRORED_ROWS: usize = 16;
 
 pub(super) struct Gemm;
 
@@ -34,6 +37,12 @@ fn tile(product: &MatrixProduct) -> [usize; 2] {
     }
 }
 
+/// Whether the factors are one matrix and its transpose, so that half of the result gives the rest.
+fn is_symmetric(product: &MatrixProduct, addresses: [u64; 3]) -> bool {
+    let [left, right] = product.strides;
+    addresses[0] == addresses[1] && product.rows == product.columns && left == [right[0], right[2], right[1]]
+}
+
 /// # Safety
 ///
 /// As for [`Multiplier::multiply`], with elements of `T`.
@@ -43,9 +52,13 @@ unsafe fn multiply<T: From<f32> + 'static>(product: &MatrixProduct, addresses: [
     let (down, across) = (rows.div_ceil(height), columns.div_ceil(width));
     let at = |nth: usize, index: usize| addresses[nth] as usize + index * size_of::<T>();
     let work = ((batch * rows * columns) as u64).saturating_mul(depth as u64) / 2;
-    workers::spread(batch * down * across, work, &|tiles| {
+    let is_symmetric = is_symmetric(product, addresses);
+    let corners = (0..down * across).map(|nth| (nth / across * height, nth % across * width));
+    let corners: Vec<_> = corners.filter(|&(row, column)| !is_symmetric || column + width > row).collect();
+    workers::spread(batch * corners.len(), work, &|tiles| {
         for nth in tiles {
-            let (matrix, row, column) = (nth / across / down, nth / across % down * height, nth % across * width);
+            let matrix = nth / corners.len();
+            let (row, column) = corners[nth % corners.len()];
             #[rustfmt::skip]
             // SAFETY: these are parts of the caller's matrices, and no other thread has this tile of the result.
             with_default_rounding(|| unsafe {
@@ -59,7 +72,30 @@ unsafe fn multiply<T: From<f32> + 'static>(product: &MatrixProduct, addresses: [
             });
         }
         Ok(())
+    })?;
+    if !is_symmetric {
+        return Ok(());
+    }
+    let bands = rows.div_ceil(MIRRORED_ROWS);
+    workers::spread(batch * bands, (batch * rows * columns) as u64 * 4, &|items| {
+        for nth in items {
+            let first = nth % bands * MIRRORED_ROWS;
+            let matrix = with_exposed_provenance_mut::<T>(at(2, nth / bands * rows * columns));
+            // SAFETY: the upper triangle is done, and no other thread has these rows of the lower one.
+            unsafe { mirror(matrix, rows, first..rows.min(first + MIRRORED_ROWS)) };
+        }
+        Ok(())
     })
+}
+
+/// Copies the upper triangle of a square matrix to some rows of the lower one.
+unsafe fn mirror<T>(matrix: *mut T, side: usize, rows: Range<usize>) {
+    for column in 0..rows.end {
+        for row in rows.start.max(column + 1)..rows.end {
+            // SAFETY: both lie in the caller's matrix.
+            unsafe { matrix.add(row * side + column).write(matrix.add(column * side + row).read()) };
+        }
+    }
 }
 
 impl Multiplier for Gemm {

@@ -87,9 +87,11 @@ impl Summation {
         };
         let axes: Vec<usize> =
             order.iter().filter_map(|label| kept.iter().position(|&axis| term.labels[axis] == *label)).collect();
-        let extents: Vec<usize> =
-            groups.iter().map(|group| group.iter().map(|&label| self.extents[label]).product()).collect();
-        Ok(array.permute_dims(axes).reshape(extents))
+        let extent = |group: &Vec<usize>| group.iter().map(|&label| self.extents[label]).product();
+        let extents: Vec<usize> = groups.iter().filter(|group| !group.is_empty()).map(extent).collect();
+        // Unlike a reshape, a new axis leaves it plain to the planner which way the array's memory runs.
+        let empty = (0..groups.len()).filter(|&nth| groups[nth].is_empty());
+        Ok(empty.fold(array.permute_dims(axes).reshape(extents), |array, nth| array.expand_dims(nth)))
     }
 
     /// The product of two terms, summed over the labels that aren't needed afterwards.

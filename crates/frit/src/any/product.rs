@@ -2,22 +2,28 @@
 
 use std::sync::Arc;
 
-use frit_fusion::{Dims, Routine};
+use frit_fusion::{Dims, Routine, Window, WindowAxis};
 
 use super::elementwise::conformed;
 use super::reduce::working_type;
-use super::view::broadcast;
+use super::view::{broadcast, edited};
 use super::{array, for_both};
 use crate::axes::{listed, resolve};
 use crate::error::{Call, refuse};
 use crate::graph::{Node, Op, Source};
 use crate::operand::Argument;
-use crate::{AnyArray, DType, Error, Index, Result, Shape, shape};
+use crate::{AnyArray, DType, Error, Index, Result, Shape, s, shape};
 
 /// Up to so many multiplications in one product take less time than a launch of its own.
 const MOST_FUSED_WORK: usize = 1 << 15;
 /// A product that is no deeper than this, and no wider on one side, is bound by memory.
 const MOST_FUSED_SIDE: usize = 16;
+/// A CPU's product of up to so many elements would leave most of its lanes idle.
+const MOST_SUMMED_RESULTS: usize = 16;
+/// One of up to so many has too few tiles for the cores, so from this depth on they share that instead, in so many parts.
+const MOST_PARTED_RESULTS: usize = 128 * 128;
+const LEAST_PARTED_DEPTH: usize = 4096;
+const PARTS: usize = 8;
 
 /// The sums of the products along an axis, in the operands' type.
 fn summed(left: &AnyArray, right: &AnyArray, axis: isize) -> Result<AnyArray> {
@@ -35,7 +41,9 @@ fn multiplied(left: &AnyArray, right: &AnyArray, shape: &Dims, call: Call) -> Re
     let depth = model.shape[model.shape.len() - 1];
     let narrower = rows.min(columns);
     let is_tiny = (rows * columns).saturating_mul(depth) <= MOST_FUSED_WORK;
-    if narrower <= 1 || is_tiny || depth.max(narrower) <= MOST_FUSED_SIDE {
+    let is_cpu = model.queue.device.capabilities().is_simd();
+    let has_few_results = is_cpu && rows * columns <= MOST_SUMMED_RESULTS;
+    if narrower <= 1 || is_tiny || has_few_results || depth.max(narrower) <= MOST_FUSED_SIDE {
         return summed(&left.expand_dims(-1), &right.expand_dims(-3), -2);
     }
     let has_library = |dtype| model.queue.device.library(dtype).map(|name| name.is_some()).map_err(Error::of_device);
@@ -46,12 +54,38 @@ fn multiplied(left: &AnyArray, right: &AnyArray, shape: &Dims, call: Call) -> Re
         return Ok((product(&a, &c)? - product(&b, &d)?).complex(product(&a, &d)? + product(&b, &c)?));
     } else if dtype == DType::Bool || (!has_library(dtype)? && dtype.is_half() && has_library(DType::F32)?) {
         return Ok(product(&left.cast(DType::F32), &right.cast(DType::F32))?.cast(dtype));
+    } else if is_cpu
+        && batch.is_empty()
+        && rows * columns <= MOST_PARTED_RESULTS
+        && depth >= LEAST_PARTED_DEPTH
+        && dtype.size() >= 4
+    {
+        return multiplied_in_parts(left, right, shape, call);
     }
     let factor = |(factor, matrix): (&AnyArray, [usize; 2])| {
         broadcast(factor.node()?, &[batch, &matrix].concat(), call).map(Source::Node)
     };
     let operands = [(left, [rows, depth]), (right, [depth, columns])].into_iter().map(factor).collect::<Result<_>>()?;
     Ok(AnyArray::new(Node::pending(model.queue, dtype, shape.clone(), Op::Routine(Routine::Product), operands)))
+}
+
+/// The product of two matrices, as the sum of the products of their parts along the depth.
+fn multiplied_in_parts(left: &AnyArray, right: &AnyArray, shape: &Dims, call: Call) -> Result<AnyArray> {
+    let depth = right.shape()?[0];
+    let len = depth / PARTS;
+    let parted = |factor: &AnyArray, axis: usize| {
+        let split = |window: &mut Window| {
+            window.axes[axis] = WindowAxis::new(len, axis, 1);
+            window.axes.insert(0, WindowAxis::new(PARTS, axis, len as isize));
+        };
+        edited(factor.node()?, call, split).map(AnyArray::of)
+    };
+    let stack = [PARTS, shape[0], shape[1]].into_iter().collect();
+    let sum = multiplied(&parted(left, 1)?, &parted(right, 0)?, &stack, call)?.sum(0).cast(left.dtype()?);
+    if depth == len * PARTS {
+        return Ok(sum);
+    }
+    Ok(sum + multiplied(&left.slice(s![.., len * PARTS..]), &right.slice(s![len * PARTS..]), shape, call)?)
 }
 
 fn matmul(left: &Arc<Node>, right: &Arc<Node>, call: Call) -> Result<Arc<Node>> {

@@ -40,6 +40,10 @@ fn products_are_right_in_each_type_and_layout() {
             multiplies::<f32>(sizes, device);
             multiplies::<f64>(sizes, device);
         }
+        // Few results of a great depth, which is shared out with a rest or without, and a tall factor by a tiny one.
+        for sizes in [[1, 3, 5003, 4], [1, 9, 4096, 21], [1, 33, 4103, 6], [1, 5001, 3, 3]] {
+            multiplies::<f64>(sized(device, sizes, [1, 3, 70, 4]), device);
+        }
         let sizes = [2, 37, 45, 29];
         multiplies::<f64>(sizes, device);
         multiplies::<frit::f16>(sizes, device);
@@ -47,6 +51,17 @@ fn products_are_right_in_each_type_and_layout() {
         multiplies::<u8>(sizes, device);
         multiplies::<i64>(sizes, device);
         multiplies::<frit::Complex<f32>>(sizes, device);
+    });
+}
+
+#[test]
+fn a_matrix_times_its_own_transpose_is_that_by_a_copy() {
+    on_each_device(|device| {
+        let shape = sized(device, [2, 401, 450], [2, 21, 30]);
+        let x = tabulated(&shape, device, |i| (i * i % 7) as f32);
+        let copy = tabulated(&shape, device, |i| (i * i % 7) as f32);
+        assert_elements(&x.matmul(&x.matrix_transpose()), x.matmul(&copy.matrix_transpose()).to_vec().unwrap());
+        assert_elements(&x.matrix_transpose().matmul(&x), x.matrix_transpose().matmul(&copy).to_vec().unwrap());
     });
 }
 
