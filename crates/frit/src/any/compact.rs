@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use frit_fusion::{Dims, ElementOp, ReduceOp, Routine};
+use frit_fusion::{Dims, ElementOp, ReduceOp, Routine, ScatterOp};
 
 use super::create::{counting, position_type};
 use super::fold::scan;
 use super::histogram::greatest_count;
 use super::reduce::reduce;
+use super::scatter::sent;
 use super::search::insertion_points;
 use super::view::{along, broadcast};
 use super::{array, for_both};
@@ -16,6 +17,9 @@ use crate::axes::sealed::Axes as _;
 use crate::error::{Call, refuse};
 use crate::graph::{Node, Op, Source};
 use crate::{AnyArray, Array, DType, Device, Element, Index, Integer, Result, Side, s, shape};
+
+/// On the host, a plain loop lists a mask of up to so many elements sooner than three launches do.
+const MOST_LISTED: usize = 1 << 17;
 
 /// The true elements of a mask, counted in row-major order.
 pub(crate) struct Selection {
@@ -32,6 +36,23 @@ fn last_of(vector: &AnyArray, call: Call) -> Result<usize> {
     }
 }
 
+/// The positions of the true flags. It passes over eight false ones at once, and has no other branch.
+fn listed(flags: &[bool]) -> Vec<i32> {
+    let mut positions = vec![0; flags.iter().map(|&flag| u32::from(flag)).sum::<u32>() as usize + 1];
+    let mut end = 0;
+    let mut list = |flags: &[bool], first: usize| {
+        for (position, &flag) in (first..).zip(flags) {
+            positions[end] = position as i32;
+            end += usize::from(flag);
+        }
+    };
+    let (words, rest) = flags.as_chunks::<8>();
+    words.iter().enumerate().filter(|(_, word)| **word != [false; 8]).for_each(|(nth, word)| list(word, 8 * nth));
+    list(rest, 8 * words.len());
+    positions.truncate(end);
+    positions
+}
+
 impl Selection {
     pub fn new(mask: &AnyArray, call: Call) -> Result<Self> {
         const TILE: usize = Routine::POSITIONS_TILE;
@@ -42,6 +63,11 @@ impl Selection {
         let tiles = node.size().div_ceil(TILE);
         // The mask is read twice, and may have been costly to compute.
         crate::eval(&mask)?;
+        if node.size() <= MOST_LISTED && node.host_address().is_some() {
+            let positions = listed(&mask.clone().typed::<bool>().to_vec()?);
+            let positions = Array::from_slice(&positions, positions.len(), &Device::at(node.queue)).as_any().clone();
+            return Ok(Self { mask, positions });
+        }
         let padded = mask.cast(dtype).pad([(0, tiles * TILE - node.size())], 0).reshape((tiles, TILE));
         let ends = scan(reduce(padded.node()?, ReduceOp::Sum, &1.choice(), None, call)?, ElementOp::Add, 0)?;
         let count = last_of(&array(&ends), call)?;
@@ -66,6 +92,19 @@ impl Selection {
 pub(crate) fn starts_of_runs(sorted: &AnyArray, call: Call) -> Result<Selection> {
     let first = sorted.slice(s![..1]).ones_like().cast(DType::Bool);
     Selection::new(&AnyArray::concat([first, sorted.slice(s![1..]).ne(sorted.slice(s![..-1]))], 0), call)
+}
+
+/// For each of `len` places, the number of ascending ends that lie at it or before it.
+fn runs_of(ends: &AnyArray, len: usize, call: Call) -> Result<AnyArray> {
+    let device = ends.device()?;
+    if !ends.node()?.queue.device.capabilities().runs_in_order {
+        return Ok(insertion_points(ends.node()?, &counting(DType::I64, len, &device, call), Side::Right, call));
+    }
+    // A CPU's gathers are too slow for a search at each place.
+    let dtype = position_type(ends.size()?);
+    let marks = AnyArray::zeros(len, dtype, &device).into_node()?;
+    let marks = sent(marks, ScatterOp::Add, &ends.cast(position_type(len)), &ends.ones_like().cast(dtype))?;
+    scan(marks, ElementOp::Add, 0).map(AnyArray::of)
 }
 
 fn nonzero(node: &Arc<Node>, call: Call) -> Result<Vec<AnyArray>> {
@@ -110,8 +149,7 @@ for_both! { impl<T: Element> {
         if shape[axis] == 0 {
             return along(node, axis, 0, 0, 1, call);
         }
-        let places = counting(DType::I64, shape[axis], &Device::at(node.queue), call);
-        array(node).pick(&insertion_points(ends.node()?, &places, Side::Right, call), axis, call).into_node()
+        array(node).pick(&runs_of(&ends, shape[axis], call)?, axis, call).into_node()
     }
 }}
 

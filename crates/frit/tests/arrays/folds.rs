@@ -102,7 +102,7 @@ fn a_fold_says_what_it_cannot_do() {
 #[test]
 fn a_mask_picks_its_elements_however_few_they_are() {
     on_each_device(|device| {
-        for len in [0, 1, 1023, 1024, 1025, sized(device, 100_003, 5003)] {
+        for len in [0, 1, 1023, 1024, 1025, sized(device, 1 << 17, 4096), sized(device, 200_003, 5003)] {
             for period in [1, 2, 37, 4000, 1_000_000] {
                 let is_chosen = |i: usize| (i * 7 + 5) % period == period - 1;
                 let chosen = positions(&[len], device).take_where(&tabulated(&[len], device, is_chosen));
