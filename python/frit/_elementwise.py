@@ -12,7 +12,7 @@ from . import _frit
 from ._convert import arr, as_operands, device_among, promoted, together
 from ._dtypes import WEAK_TYPES, ArrayLike, UnsupportedError, code_of, in_type, inexact, result_type
 from ._frit import ndarray
-from ._function import Function, like_numpy
+from ._function import Function, few_of, like_numpy
 from ._layout import in_order, is_column_major, like, like_operands
 from ._limits import finfo
 from ._math import arctan2, sin
@@ -127,7 +127,7 @@ def _where(condition: ArrayLike, /, *choices: ArrayLike) -> tuple[ndarray, ...]:
     return tuple(_frit.nonzero(arr(condition)))
 
 
-where = Function("numpy.where", np.where, _where, row="choose", computes=False).named(
+where = Function("numpy.where", np.where, _where, row="choose", computes=False, few=few_of("where")).named(
     "frit", "where", np.where, _where.__doc__
 )
 

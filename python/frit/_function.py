@@ -9,7 +9,7 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -29,6 +29,27 @@ _WITH_EFFECTS = frozenset(
 )
 # The modules whose functions do no arithmetic that `errstate` could trap.
 _WITHOUT_ARITHMETIC = ("_convert", "_creation", "_dtypes", "_indexing", "_joining", "_views")
+
+
+class Few(NamedTuple):
+    """The calls of a function that go to NumPy on the host, since it is quicker for them and gives the same result."""
+
+    most_elements: int
+    # Whether only the arguments after the first say how much work there is.
+    any_first: bool = False
+    most_arguments: int = 16
+
+
+# These write, give several arrays, or give a shape that depends on the values, and so have no shortcut for small work.
+# Each size is about where frit's own implementation draws level.
+_FEW = {
+    **dict.fromkeys(["intersect1d", "setdiff1d", "union1d", "unique"], Few(256)),
+    **dict.fromkeys(["argwhere", "copyto", "fill", "histogram2d", "histogramdd", "put", "put_along_axis"], Few(2048)),
+    **dict.fromkeys(["array_equal", "bincount", "flatnonzero", "histogram", "nonzero", "unravel_index"], Few(8192)),
+    **dict.fromkeys(["at", "fill_diagonal"], Few(2048, any_first=True)),
+    "meshgrid": Few(128),
+    "where": Few(8192, most_arguments=1),
+}
 
 # Calls a function as the user would, so that it falls back and gives NumPy's scalars. Code without a module is theirs.
 as_user: Callable[..., Any] = eval("lambda function, /, *args, **kwargs: function(*args, **kwargs)", {})
@@ -112,6 +133,11 @@ def _has_effects(theirs: Any) -> bool:
     return type(theirs) is not _DISPATCHER or theirs.__name__ in _WITH_EFFECTS
 
 
+def few_of(name: str) -> Few | None:
+    """The calls that go to NumPy's function, method or method of a ufunc of this name."""
+    return _FEW.get(name)
+
+
 def beside(ours: Callable[..., Any], theirs: Any, module: str, least_stacked: int | None = None) -> Function:
     """The public function of a module that has both implementations."""
     function = Function(
@@ -122,6 +148,7 @@ def beside(ours: Callable[..., Any], theirs: Any, module: str, least_stacked: in
         has_effects=_has_effects(theirs),
         computes=not ours.__module__.endswith(_WITHOUT_ARITHMETIC) or theirs is np.astype,
         least_stacked=least_stacked,
+        few=few_of(theirs.__name__),
     )
     function._ours = ours
     return function.named(module, theirs.__name__, theirs, ours.__doc__)
@@ -172,6 +199,13 @@ def method(name: str, ours: Callable[..., Any] | None = None, *, computes: bool 
     has_effects = name in _WITH_EFFECTS or name in ("sort", "partition", "__imatmul__")
     into = ours and with_output(ours, getattr(np, name, model))
     function = Method(
-        f"numpy.ndarray.{name}", theirs, ours, into, is_method=True, has_effects=has_effects, computes=computes
+        f"numpy.ndarray.{name}",
+        theirs,
+        ours,
+        into,
+        is_method=True,
+        has_effects=has_effects,
+        computes=computes,
+        few=few_of(name),
     )
     return function.named("frit", f"ndarray.{name}", model, ours and ours.__doc__)

@@ -142,7 +142,7 @@ def _correlated(x: ndarray, kernel: ndarray, mode: str) -> ndarray:
     if x.ndim != 1 or kernel.ndim != 1 or kernel.size == 0:
         raise UnsupportedError(mode)
     # The zeros around the vector would turn an infinity or a NaN of the kernel into more NaNs.
-    if mode != "valid" and kernel.dtype.kind in "fc" and not fold.all(isfinite(kernel)):
+    if mode != "valid" and kernel.dtype.kind in "fc" and not fold.usually_all(isfinite(kernel)):
         raise UnsupportedError(mode)
     # Transforms would lose the small results beside large ones.
     return _frit.correlate(x, kernel, mode, "direct")

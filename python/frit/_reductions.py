@@ -47,9 +47,15 @@ def _count(x: ndarray, axis: Axes) -> int:
     return math.prod(x.shape[each] for each in axes_of(x, axis))
 
 
+def usually_all(condition: ndarray) -> bool:
+    """Whether all of an array is true. Unlike a plain read, this leaves small work its shortcut for where it is."""
+    return _frit.assumes(condition) or bool(all(condition))
+
+
 def _warn_if(message: str, result: ndarray, holds: Callable[[], ndarray]) -> ndarray:
     """Warns as NumPy does where a NaN in a result has a certain cause. On a GPU that would have to wait for it."""
-    if result.device._is_host and result.dtype.kind in "fc":
+    is_assumed = _frit.is_tracing() and _frit.assumes(result == result)
+    if result.device._is_host and result.dtype.kind in "fc" and not is_assumed:
         _frit.eval(result)
         if np.isnan(_frit.to_numpy(result)).any() and any(holds()):
             warn(message, RuntimeWarning)
@@ -268,7 +274,7 @@ def average(a: ArrayLike, axis: Axes = None, weights: ArrayLike = None, *, keepd
             raise UnsupportedError(w.shape)
         w = w[(..., *(None,) * (x.ndim - 1 - axis % x.ndim))]
     w = in_type(w, result_type(inexact(x), w))
-    if not all(total := sum(w, axis, keepdims=keepdims) if w.ndim == x.ndim else sum(w)):
+    if not usually_all(total := sum(w, axis, keepdims=keepdims) if w.ndim == x.ndim else sum(w)):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
     return sum(x * w, axis, keepdims=keepdims) / total
 
@@ -315,7 +321,7 @@ def nanstd(a: ArrayLike, axis: Axes = None, dtype: DType = None, *, ddof: float 
 def _skipping_nans(name: str, a: ArrayLike, axis: Axes, keepdims: bool) -> ndarray:
     x = arr(a)
     if name.startswith("arg") and x.dtype.kind == "f":
-        if any(all(x != x, axis)):
+        if not usually_all(any(x == x, axis)):
             raise ValueError(_ONLY_NANS)
         # NumPy counts a NaN as the infinity that loses, and so may choose it where all else is that infinity.
         x = each.where(x == x, x, math.inf if name == "argmin" else -math.inf)

@@ -144,7 +144,7 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> ndarray:
     side = "left" if right else "right"
     if edges.ndim != 1:
         raise ValueError("bins must have one axis")
-    if fold.all(edges[1:] >= edges[:-1]):
+    if fold.usually_all(edges[1:] >= edges[:-1]):
         return searchsorted(edges, x, side)
     if not fold.all(edges[1:] <= edges[:-1]):
         raise ValueError("bins must be monotonically increasing or decreasing")

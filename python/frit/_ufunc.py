@@ -11,7 +11,7 @@ from ._convert import arr, as_mask, as_operands, asarray, device_among
 from ._dtypes import WEAK_TYPES, ArrayLike, DType, UnsupportedError, bfloat16, can_cast, code_of, in_type, result_type
 from ._exchange import as_target
 from ._frit import ndarray
-from ._function import Function
+from ._function import Function, few_of
 from ._layout import in_order, like_operands, reduced_like
 
 # The reductions that fold as some ufuncs do, by the names of those.
@@ -208,7 +208,9 @@ class Ufunc(Function):
             return own[name]
         found = getattr(theirs, name)
         if name in _METHODS:
-            function = Function(f"numpy.{self.__name__}.{name}", found, ours, ours, has_effects=name == "at")
+            function = Function(
+                f"numpy.{self.__name__}.{name}", found, ours, ours, has_effects=name == "at", few=few_of(name)
+            )
             found = function.named(self.__module__, f"{self.__name__}.{name}", found)
             setattr(self, name, found)
         return found

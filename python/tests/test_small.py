@@ -1,12 +1,13 @@
 """Small work on the host runs at once, and gives the bits of the lazy path."""
 
+import sys
 import threading
 import warnings
 
 import frit
 import numpy as np
 import pytest
-from comparing import DTYPES, assert_agree, assert_same, memory_order
+from comparing import DTYPES, assert_agree, assert_same, launches, memory_order
 
 pytestmark = pytest.mark.skipif(frit.Device() != "cpu", reason="the default device isn't the host")
 
@@ -101,6 +102,90 @@ def test_numpys_floats_are_operands_unless_their_values_are_needed():
     with warnings.catch_warnings(action="ignore"):
         for ours, theirs in zip(program(frit, frit.array(x)), program(np, x), strict=True):
             np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def python_calls(work):
+    """The functions of the package that Python runs for some work."""
+    names = []
+
+    def note(frame, event, _):
+        if event == "call" and frame.f_globals["__name__"].startswith("frit"):
+            names.append(frame.f_code.co_name)
+
+    sys.setprofile(note)
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    return names
+
+
+def with_floats(xp, x, t):
+    results = [xp.clip(x, t, 1), xp.append(x, t), xp.dot(x, [t, 1, -t, 2.0]), xp.searchsorted(x, t), xp.full_like(x, t)]
+    results += [xp.hstack([t, x]), xp.max([t, 0.0]), xp.isclose(x, t), xp.digitize(t, x), xp.diag([t, 1.0])]
+    return [*results, xp.array([t, 1], float), xp.array([[t], [2]], dtype="f4")]
+
+
+@pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "i1"])
+def test_pythons_floats_keep_their_rules_of_promotion(dtype):
+    def program(xp, t):
+        x = xp.arange(-1, 3, dtype=dtype)
+        return with_floats(xp, x, t), xp.power([-np.inf, 4.0], t), xp.full(2, t, dtype), xp.array([t], dtype)
+
+    for t in [0.5, -2.0, 1.0, -0.0, 1.5]:
+        assert_same(program(frit, t), program(np, t))
+
+
+def test_other_floats_need_no_python():
+    x = frit.arange(-1.0, 3.0)
+    with_floats(frit, x, 0.3), x**0.3
+    assert python_calls(lambda: [(with_floats(frit, x, t), x**t) for t in (0.7, -1.1, 2.9)]) == []
+
+
+def test_a_rare_case_is_found_after_the_usual_one_has_made_a_shortcut():
+    def usual(x):
+        return frit.nanmean(x), frit.nanargmax(x), frit.average(x, weights=x), frit.digitize(1.5, x)
+
+    x = frit.array([1.0, 3.0])
+    assert usual(x) == (2, 1, 2.5, 1)
+    assert python_calls(lambda: usual(x)) == []
+    assert frit.digitize(3.5, frit.array([3.0, 1.0])) == 0
+    with pytest.warns(RuntimeWarning, match="Mean of empty slice"):
+        assert np.isnan(frit.nanmean(x * np.nan))
+    with pytest.raises(ValueError, match="All-NaN"):
+        frit.nanargmax(x * np.nan)
+    with pytest.raises(ZeroDivisionError):
+        frit.average(x, weights=frit.array([1.0, -1.0]))
+
+
+def test_little_work_on_a_large_array_runs_at_once_and_sees_its_writes():
+    def looks(xp, table, t):
+        line = table.ravel()
+        return xp.searchsorted(line, t), line.sum(), table.diagonal().copy(), table @ table[0], xp.interp(t, line, line)
+
+    theirs = np.arange(3600.0).reshape(60, 60)
+    ours = frit.array(theirs)
+    for turn in range(4):
+        assert_same(looks(frit, ours, 100.5 * turn), looks(np, theirs, 100.5 * turn))
+        assert frit.explain(ours.mean(1)).startswith("1 kernel")
+        ours[0, 0] = theirs[0, 0] = -turn
+    assert python_calls(lambda: looks(frit, ours, 7.0)) == []
+
+
+def test_a_call_that_numpy_takes_gives_our_arrays_and_changes_no_pending_one(host):
+    def program(xp, x):
+        keys = xp.array([2, 0, 2])
+        before = x * 2
+        xp.add.at(x, (keys, keys), 1)
+        xp.fill_diagonal(x[1:], 7)
+        return before, x, xp.where(keys), xp.unique(keys, return_counts=True), xp.bincount(keys)
+
+    for side in (3, 100):
+        assert_same(program(frit, frit.ones((side, side))), program(np, np.ones((side, side))))
+    keys = frit.array([2, 0, 2])
+    assert launches(host, lambda: frit.bincount(keys)) == 0
+    assert launches(host, lambda: frit.add.at(keys, np.zeros(5000, int), 1) or frit.eval(keys)) > 0
 
 
 def test_equal_arguments_of_other_types_and_signs_are_told_apart():

@@ -13,7 +13,9 @@ use crate::array::Array;
 use crate::attached::Attached;
 use crate::beside::caller::Caller;
 use crate::beside::elements::{from_scalar, to_scalar};
+use crate::beside::fallback;
 use crate::beside::function::{all_delivered, delivered};
+use crate::beside::handing::Few;
 use crate::beside::identity::believers;
 use crate::beside::traps;
 use crate::error::OrRaise;
@@ -137,6 +139,13 @@ impl Array {
         view.part.is_none() && small::moves::assign(py, this.get(), Some(&view.layout), value.get())
     }
 
+    /// Whether NumPy follows a key of several items sooner. The operands are the array, the key and any value.
+    fn is_for_numpy(operands: &[&Bound<'_, PyAny>], caller: Caller) -> PyResult<bool> {
+        const FEW: Few = Few { most_elements: 1 << 13, any_first: false, most_arguments: 3 };
+        let py = operands[0].py();
+        Ok(operands[1].is_exact_instance_of::<PyTuple>() && FEW.takes(&PyTuple::new(py, operands)?, None, caller)?)
+    }
+
     /// The elements that a key with an array in it picks.
     fn picked<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>, caller: Caller) -> PyResult<Bound<'py, PyAny>> {
         static PICK: Once<Py<PyAny>> = Once::new();
@@ -146,8 +155,12 @@ impl Array {
         }
         let pick = PICK.import(py, "frit._indexing", "get_advanced")?;
         let arguments = PyTuple::new(py, [this.as_any(), key])?;
-        match small::call((small::INDEXING, pick), &arguments, None, caller)? {
+        let callee = small::Callee { id: small::INDEXING, ours: pick, tells_floats_apart: true, is_product: false };
+        match small::call(callee, &arguments, None, caller)? {
             Some(result) => Ok(result),
+            None if Self::is_for_numpy(&[this, key], caller)? => {
+                fallback::operator(py, "getitem", caller, &[this, key], false)
+            }
             None if let Some(picked) = picking::get(this.get(), key)? => picked.into_bound_py_any(py),
             None => all_delivered(pick.call1(arguments)?, caller),
         }
@@ -179,6 +192,10 @@ impl Array {
         let py = this.py();
         if small::indexing::set_rows(this.get(), key, value) {
             return Ok(());
+        }
+        let caller = Caller::now(py)?;
+        if Self::is_for_numpy(&[this, key, value], caller)? {
+            return fallback::operator(py, "setitem", caller, &[this, key, value], false).map(drop);
         }
         let is_plain = value.is_exact_instance_of::<Self>() || Operand::of_number(value)?.is_some();
         if is_plain

@@ -58,7 +58,7 @@ fn declined<'py>(
     refusal: Option<PyErr>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = operands[0].py();
-    let in_numpy = || fallback::operator(py, name, caller, operands);
+    let in_numpy = || fallback::operator(py, name, caller, operands, true);
     // In this way a class asks for its own reflected operator.
     let is_binary = operands.len() == 2 && !name.starts_with('i') && !name.ends_with("item");
     if is_binary && operands[1].get_type().getattr_opt("__array_ufunc__")?.is_some_and(|hook| hook.is_none()) {

@@ -42,7 +42,8 @@ pub struct Fallback<'a, 'py> {
 
 type Converter<'a, 'py> = &'a mut dyn FnMut(Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>>;
 
-/// An object with each item of its tuples and lists converted. Those in which nothing changes aren't copied.
+/// An object with each item of its tuples and lists converted, but for Python's floats and integers. Those in which nothing
+/// changes aren't copied.
 pub fn map_nested<'py>(
     object: Bound<'py, PyAny>,
     depth: usize,
@@ -56,6 +57,9 @@ pub fn map_nested<'py>(
     let mut changed: Option<Bound<'py, PyList>> = None;
     for (place, item) in object.try_iter()?.enumerate() {
         let item = item?;
+        if item.is_exact_instance_of::<PyFloat>() || item.is_exact_instance_of::<PyInt>() {
+            continue;
+        }
         let new = map_nested(item.clone(), depth + 1, convert)?;
         if !new.is(&item) {
             let items = match &changed {
@@ -373,11 +377,12 @@ pub fn operator<'py>(
     name: &str,
     caller: Caller,
     operands: &[&Bound<'py, PyAny>],
+    is_missed: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
     let function = &module(py)?.getattr(intern!(py, "operator"))?.getattr(name)?;
     let has_effects = name == "setitem" || (name.starts_with('i') && name != "invert");
     let name = &format!("operator.{name}");
-    let fallback = Fallback { function, name, is_missed: true, has_effects, caller, device: None };
+    let fallback = Fallback { function, name, is_missed, has_effects, caller, device: None };
     fallback.call(&PyTuple::new(py, operands)?, None)
 }
 

@@ -3,7 +3,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use frit::{DType, embedding};
+use frit::DType;
+use frit::embedding::{self, ElementOp};
 use pyo3::exceptions::{PyArithmeticError, PyAttributeError, PyLookupError, PyMemoryError, PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -13,6 +14,7 @@ use smallvec::SmallVec;
 use super::caller::Caller;
 use super::elements::to_scalar;
 use super::fallback::{Fallback, each_array, map_nested};
+use super::handing::Few;
 use super::interpreting;
 use super::mixing::unmixed;
 use super::traps;
@@ -30,8 +32,9 @@ pub struct Function {
     name: String,
     /// What stands for it in the signatures of small work.
     id: u64,
-    /// Whether it makes an array of a list, when that is its only argument.
+    /// Whether it makes an array of a list, as `array` does.
     takes_lists: bool,
+    is_product: bool,
     /// The element-wise operation that plain operands go straight to.
     row: Option<&'static Row>,
     ours: Option<Py<PyAny>>,
@@ -48,6 +51,7 @@ pub struct Function {
     computes: bool,
     /// For a factorisation, the fewest small matrices that frit takes on the host. NumPy's LAPACK is as quick for the rest.
     least_stacked: Option<usize>,
+    few: Option<Few>,
 }
 
 /// A result for a caller. On the host a scalar becomes NumPy's.
@@ -150,13 +154,18 @@ impl Function {
         let has_output = options.map_or(Ok(false), |options| options.contains(intern!(py, "out")))?;
         let Some(ours) = (if has_output { &self.ours_into } else { &self.ours }) else { return Ok(None) };
         if self.takes_lists
-            && options.is_none()
-            && arguments.len() == 1
-            && let Some(array) = small::lists::array(&*arguments.get_borrowed_item(0)?)?
+            && let Some(array) = small::lists::array(arguments, options)?
         {
             return Ok(Some(Bound::new(py, array)?.into_any()));
         }
-        if !has_output && let Some(result) = small::call((self.id, ours.bind(py)), arguments, options, caller)? {
+        let is_power = self.row.is_some_and(|row| row.op == ElementOp::Pow);
+        let callee = small::Callee {
+            id: self.id,
+            ours: ours.bind(py),
+            tells_floats_apart: is_power,
+            is_product: self.is_product,
+        };
+        if !has_output && let Some(result) = small::call(callee, arguments, options, caller)? {
             return Ok(Some(result));
         }
         all_delivered(ours.bind(py).call(arguments, options)?, caller).map(Some)
@@ -219,9 +228,10 @@ impl Function {
         let is_exact =
             || options.is_none() && interpreting::suits_numpy(&self.name, &arguments.iter().collect::<Vec<_>>());
         if let Some(theirs) = theirs
-            && match self.least_stacked {
-                Some(least) => is_for_lapack(arguments, options, least)?,
-                None => interpreting::is_on() && is_exact(),
+            && match (self.least_stacked, self.few) {
+                (Some(least), _) => is_for_lapack(arguments, options, least)?,
+                (_, Some(few)) if few.takes(arguments, options, caller)? => true,
+                _ => interpreting::is_on() && is_exact(),
             }
         {
             let Self { name, has_effects, .. } = self;
@@ -251,7 +261,7 @@ impl Function {
     #[pyo3(signature = (
         name, theirs, ours = None, ours_into = None, *,
         row = None, is_method = false, is_missed = true, has_effects = false, computes = true, receiver = None,
-        least_stacked = None,
+        least_stacked = None, few = None,
     ))]
     #[expect(clippy::too_many_arguments, reason = "Python names them")]
     fn new(
@@ -266,15 +276,18 @@ impl Function {
         computes: bool,
         receiver: Option<Py<PyString>>,
         least_stacked: Option<usize>,
+        few: Option<Few>,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(small::INDEXING + 1);
         let id = NEXT_ID.fetch_add(1, Relaxed);
         let takes_lists = ["numpy.array", "numpy.asarray", "numpy.asanyarray"].contains(&&*name);
+        let is_product = ["numpy.dot", "numpy.matmul", "numpy.ndarray.dot", "operator.matmul"].contains(&&*name);
         let row = rows::ALL.iter().copied().find(|known| Some(known.name) == row);
         Self {
             name,
             id,
             takes_lists,
+            is_product,
             receiver,
             row,
             ours,
@@ -285,6 +298,7 @@ impl Function {
             has_effects,
             computes,
             least_stacked,
+            few,
         }
     }
 

@@ -5,6 +5,7 @@ pub mod copies;
 pub mod elements;
 pub mod fallback;
 pub mod function;
+pub mod handing;
 pub mod identity;
 pub mod interpreting;
 pub mod lending;

@@ -189,20 +189,32 @@ impl Rows {
         });
         let mut strides = [&list.strides[1..], &whole.strides[self.axes..]];
         strides.rotate_left(usize::from(is_write));
-        // SAFETY: the caller's promises. The usual element is copied with no call.
+        // SAFETY: the caller's promises.
         unsafe {
-            if shape.is_empty() && whole.dtype.size() == 8 {
-                firsts.for_each(|(target, source)| {
-                    let element = std::ptr::with_exposed_provenance::<u64>(source).read_unaligned();
-                    std::ptr::with_exposed_provenance_mut::<u64>(target).write_unaligned(element);
-                });
-            } else {
-                firsts.for_each(|(target, source)| {
-                    copy(whole.dtype.size(), shape, (target, strides[0]), (source, strides[1]))
-                });
+            match (shape, whole.dtype.size()) {
+                ([], 1) => copy_each::<u8>(firsts),
+                ([], 4) => copy_each::<u32>(firsts),
+                ([], 8) => copy_each::<u64>(firsts),
+                (_, size) => {
+                    firsts.for_each(|(target, source)| copy(size, shape, (target, strides[0]), (source, strides[1])))
+                }
             }
         }
     }
+}
+
+/// Copies single elements, each given by its target's address and its source's, with no call.
+///
+/// # Safety
+///
+/// As for [`copy`].
+#[inline(always)]
+unsafe fn copy_each<T>(pairs: impl Iterator<Item = (usize, usize)>) {
+    // SAFETY: the caller's promises.
+    pairs.for_each(|(target, source)| unsafe {
+        let element = std::ptr::with_exposed_provenance::<T>(source).read_unaligned();
+        std::ptr::with_exposed_provenance_mut::<T>(target).write_unaligned(element);
+    });
 }
 
 /// Evaluates a small mask, which has to be counted anyway, together with the small array that it picks from.

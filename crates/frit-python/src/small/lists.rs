@@ -1,16 +1,18 @@
 //! `array` of lists of numbers, or of small arrays.
 
 use frit::{DType, embedding};
+use numpy::PyArrayDescr;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyTuple};
 use smallvec::SmallVec;
 
 use super::MOST_ELEMENTS;
 use super::moves::{Elements, copy, new_array};
 use crate::array::Array;
-use crate::beside::elements::is_float64;
+use crate::beside::elements::{dtype_of, is_float64};
 use crate::device::preferred;
+use crate::once::intern;
 
 /// Deeper lists are rare, and are left to NumPy.
 const MOST_DEPTH: usize = 4;
@@ -50,8 +52,22 @@ impl Numbers {
     }
 }
 
-/// The array of a list of floats and integers, or of like small arrays that are ready, if it is one of those.
-pub fn array(object: &Bound<'_, PyAny>) -> PyResult<Option<Array>> {
+/// What `array` gives for a list of floats and integers, or of like small arrays that are ready, if it has one of those and no
+/// other argument than a type.
+pub fn array(arguments: &Bound<'_, PyTuple>, options: Option<&Bound<'_, PyDict>>) -> PyResult<Option<Array>> {
+    let py = arguments.py();
+    let Some(list) = arguments.iter().next().filter(|first| items(first).is_some()) else { return Ok(None) };
+    let named = match (arguments.len(), options) {
+        (1, None) => return of_list(&list, None),
+        (2, None) => Some(arguments.get_item(1)?),
+        (1, Some(options)) if options.len() == 1 => options.get_item(intern!(py, "dtype"))?,
+        _ => None,
+    };
+    let dtype = named.filter(|named| !named.is_none()).and_then(|named| dtype_of(&PyArrayDescr::new(py, named).ok()?));
+    dtype.map_or(Ok(None), |dtype| of_list(&list, Some(dtype)))
+}
+
+fn of_list(object: &Bound<'_, PyAny>, wanted: Option<DType>) -> PyResult<Option<Array>> {
     let py = object.py();
     let mut shape = SmallVec::<[usize; MOST_DEPTH]>::new();
     let mut first = object.clone();
@@ -61,11 +77,12 @@ pub fn array(object: &Bound<'_, PyAny>) -> PyResult<Option<Array>> {
         first = item;
     }
     if let (Some(piece), &[count]) = (Array::of_object(&first), &shape[..]) {
-        return stacked(object, count, piece);
+        let is_wanted = wanted.is_none_or(|wanted| wanted == piece.dtype(py));
+        return if is_wanted { stacked(object, count, piece) } else { Ok(None) };
     }
     let size = shape.iter().fold(1usize, |size, &extent| size.saturating_mul(extent));
     let device = preferred()?;
-    let mut numbers = Numbers::default();
+    let mut numbers = Numbers { are_floats: wanted.is_some_and(DType::is_float), ..Numbers::default() };
     if shape.is_empty()
         || size > MOST_ELEMENTS.get(py)
         || !embedding::is_host(&device)
@@ -73,11 +90,23 @@ pub fn array(object: &Bound<'_, PyAny>) -> PyResult<Option<Array>> {
     {
         return Ok(None);
     }
+    let own = if numbers.are_floats { DType::F64 } else { DType::I64 };
+    let dtype = wanted.unwrap_or(own);
+    // NumPy warns of a float that overflows.
+    let fits_f32 = |&bits: &u64| f64::from_bits(bits).abs() <= f32::MAX.into();
+    if dtype != own && !(dtype == DType::F32 && numbers.bits.iter().all(fits_f32)) {
+        return Ok(None);
+    }
     // SAFETY: there is a number for each element.
     unsafe {
-        let (array, elements) = new_array(if numbers.are_floats { DType::F64 } else { DType::I64 }, &shape, &device)?;
-        std::ptr::with_exposed_provenance_mut::<u64>(elements.first)
-            .copy_from_nonoverlapping(numbers.bits.as_ptr(), size);
+        let (array, elements) = new_array(dtype, &shape, &device)?;
+        if dtype == DType::F32 {
+            let first = std::ptr::with_exposed_provenance_mut::<f32>(elements.first);
+            numbers.bits.iter().enumerate().for_each(|(nth, &bits)| first.add(nth).write(f64::from_bits(bits) as f32));
+        } else {
+            std::ptr::with_exposed_provenance_mut::<u64>(elements.first)
+                .copy_from_nonoverlapping(numbers.bits.as_ptr(), size);
+        }
         Ok(Some(array))
     }
 }

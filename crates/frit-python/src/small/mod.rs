@@ -3,15 +3,18 @@
 //! A call whose arrays are all small and ready has a *signature*: its function, its arrays' types and layouts, and its other
 //! arguments. The first call with a signature runs the usual implementation on placeholders, and compiles what that has
 //! recorded. Later ones only look the kernels up and call them, so the bits are those of the lazy path. What only moves
-//! elements needs no kernel: see `moves`.
+//! elements needs no kernel: see `moves`. Larger arrays that are ready may take part where the work on them is small.
 
+mod assumed;
 pub mod indexing;
 pub mod lists;
 pub mod moves;
 mod recipes;
 mod signature;
+mod stand_ins;
 
 use std::cell::Cell;
+use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -31,13 +34,20 @@ use crate::device::preferred;
 use crate::elementwise::Row;
 use crate::error::OrRaise;
 use crate::view::View;
-use signature::{Signature, StandIns};
+use signature::{Floats, Signature};
+use stand_ins::StandIns;
 
 /// The most elements in a small array. From about here on, a chain of a few operations is faster as one kernel.
 pub static MOST_ELEMENTS: Attached<usize> = Attached::new(2048);
 /// An element-wise operation is so many times sooner worth recording, since it is likely to be one of a long chain. A
 /// comparison isn't.
 const FUSED_SOONER: usize = 4;
+/// The cost, in instructions on elements, beyond which work is worth sharing among threads and letting others run meanwhile.
+const MOST_COST: u64 = 1 << 21;
+/// The same with larger operands. An array may yet fuse, so only a search or a few picks run at once. A scalar is read
+/// anyway, and like a product it runs at once unless a second core would help.
+const MOST_COST_OF_AN_ARRAY: u64 = 1 << 13;
+const MOST_COST_OF_ONE_CORE: u64 = 1 << 18;
 /// The signatures that are kept. When there are more, all are forgotten, and those still in use soon come back.
 const MOST_SIGNATURES: usize = 1 << 14;
 
@@ -47,9 +57,23 @@ pub const INDEXING: u64 = 1;
 type Table = HashMap<Box<[u64]>, Rc<Entry>>;
 
 static TABLE: Attached<Option<Table>> = Attached::new(None);
+/// The hashes of some signatures with larger arrays that have come once. Where shapes keep changing, tracing each would only cost time.
+static SEEN: [Attached<u64>; 1024] = [const { Attached::new(0) }; 1024];
 
 thread_local! {
     static IS_TRACING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// One of Python's implementations, which has no effects.
+#[derive(Clone, Copy)]
+pub struct Callee<'a, 'py> {
+    /// What stands for it alone.
+    pub id: u64,
+    pub ours: &'a Bound<'py, PyAny>,
+    /// Whether one of Python's floats means something else to it than a `float64` does, even beside arrays of that type.
+    pub tells_floats_apart: bool,
+    /// Whether it is a matrix product, whose small result seldom shares a pass with other work on its large factor.
+    pub is_product: bool,
 }
 
 #[derive(Default)]
@@ -77,15 +101,27 @@ struct Shortcut {
 
 impl Shortcut {
     /// From what an implementation has made of stand-ins, if that is a new small array.
-    fn new(result: &Bound<'_, PyAny>, stand_ins: &StandIns, operand_types: [DType; 3]) -> Option<Self> {
+    fn new(
+        result: &Bound<'_, PyAny>,
+        stand_ins: &StandIns,
+        operand_types: [DType; 3],
+        is_product: bool,
+    ) -> Option<Self> {
         let py = result.py();
         let own = Array::of_object(result)?;
         let (value, layout) = stand_ins.new_value(result)?;
         if value.size().ok()? > MOST_ELEMENTS.get(py) {
             return None;
         }
+        let most_cost = match (stand_ins.has_large, own.is_scalar || is_product) {
+            (false, _) => MOST_COST,
+            (true, false) => MOST_COST_OF_AN_ARRAY,
+            (true, true) => MOST_COST_OF_ONE_CORE,
+        };
+        let checked =
+            stand_ins.assumed.iter().fold(value.clone(), |value, condition| small::provided(&value, condition));
         Some(Self {
-            immediate: small::immediate(&stand_ins.placeholders, &value).ok()??,
+            immediate: small::immediate(&stand_ins.placeholders, &checked, most_cost).ok()??,
             operand_types,
             device: own.device.clone(),
             dtype: own.dtype(py),
@@ -95,7 +131,7 @@ impl Shortcut {
         })
     }
 
-    /// The result, unless an index is out of range.
+    /// The result, unless an index is out of range or an assumption fails.
     ///
     /// # Safety
     ///
@@ -149,6 +185,7 @@ impl Showing {
         let py = result.py();
         let array =
             result.cast_exact::<Array>().ok().filter(|array| !array.get().is_scalar && stand_ins.are_untouched(py))?;
+        stand_ins.assumed.is_empty().then_some(())?;
         let view = (!Array::owner(array).is(array)).then(|| (array.get().view(py), array.get().is_writable.get(py)));
         Some(Self { operand: stand_ins.behind(array)?, view })
     }
@@ -176,6 +213,11 @@ fn find(py: Python<'_>, words: &[u64]) -> Option<Rc<Entry>> {
     TABLE.with(py, |table| table.as_ref()?.get(words).cloned())
 }
 
+fn has_been_seen(py: Python<'_>, words: &[u64]) -> bool {
+    let hash = foldhash::fast::FixedState::default().hash_one(words);
+    SEEN[hash as usize % SEEN.len()].with(py, |seen| std::mem::replace(seen, hash) == hash)
+}
+
 /// A call's entry. Unless it is known, `trace` makes it, and the signature is then taken again: other threads may have
 /// replaced the arrays' memory meanwhile.
 #[inline(always)]
@@ -183,16 +225,17 @@ fn look_up<'py>(
     py: Python<'py>,
     signature: &mut Signature<'py>,
     take: impl Fn(&mut Signature<'py>) -> bool,
-    trace: impl FnOnce() -> PyResult<Entry>,
+    trace: impl FnOnce(&Signature<'py>) -> PyResult<Entry>,
 ) -> PyResult<Option<Rc<Entry>>> {
     if !signature.take(&take)? {
         return Ok(None);
     }
     match find(py, &signature.words) {
         Some(entry) => Ok(Some(entry)),
+        None if signature.has_large && !has_been_seen(py, &signature.words) => Ok(None),
         None => {
             let words: Box<[u64]> = signature.words[..].into();
-            let entry = traced(trace)?;
+            let entry = traced(|| trace(signature))?;
             let is_same = signature.take(&take)? && signature.words[..] == words[..];
             if is_same {
                 // Dropping entries may run Python's code.
@@ -244,11 +287,11 @@ fn elementwise_entry<'py, const N: usize>(
 ) -> PyResult<Option<Rc<Entry>>> {
     let py = objects[0].py();
     let take = |signature: &mut Signature<'py>| signature.of_elementwise(row, objects, caller);
-    let trace = || {
+    let trace = |_: &Signature| {
         let mut stand_ins = StandIns::default();
         let shortcut = stand_ins.for_elementwise(row, objects, caller).ok().flatten().map(|(operands, types)| {
             let result = attempted(py, row.on_any(operands.each_ref(), Caller::Own))?;
-            PyResult::Ok(result.and_then(|result| Shortcut::new(&result, &stand_ins, types)))
+            PyResult::Ok(result.and_then(|result| Shortcut::new(&result, &stand_ins, types, false)))
         });
         Ok(Entry { shortcut: shortcut.transpose()?.flatten(), ..Entry::default() })
     };
@@ -296,24 +339,25 @@ fn with_elementwise<T, const N: usize>(
     run(shortcut, &signature.addresses)
 }
 
-/// The result of one of Python's implementations, which has no effects, if there is a shortcut to it. `id` stands for it alone.
+/// The result of a call, if there is a shortcut to it.
 #[inline]
 pub fn call<'py>(
-    (id, ours): (u64, &Bound<'py, PyAny>),
+    callee: Callee<'_, 'py>,
     arguments: &Bound<'py, PyTuple>,
     options: Option<&Bound<'py, PyDict>>,
     caller: Caller,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let py = ours.py();
+    let py = callee.ours.py();
     if caller == Caller::Own {
         return Ok(None);
     }
     let mut signature = Signature::new(py);
-    let mut entry = call_entry((id, ours), arguments, options, &mut signature)?;
+    signature.floats = if callee.tells_floats_apart { Floats::Numpys } else { Floats::All };
+    let mut entry = call_entry(callee, arguments, options, &mut signature)?;
     if signature.has_float_operands() && entry.as_ref().is_some_and(|entry| entry.shortcut.is_none()) {
         // It needs their values.
-        signature.floats_are_operands = false;
-        entry = call_entry((id, ours), arguments, options, &mut signature)?;
+        signature.floats = Floats::None;
+        entry = call_entry(callee, arguments, options, &mut signature)?;
     }
     match entry.as_deref() {
         // SAFETY: the addresses are the signature's.
@@ -321,32 +365,35 @@ pub fn call<'py>(
             shortcut.deliver(py, signature.with_floats_placed(), caller)
         },
         Some(Entry { showing: Some(showing), .. }) => showing.of(&signature.arrays[showing.operand]).map(Some),
-        _ => recipes::call((id, ours), arguments, options, caller),
+        _ => recipes::call(callee, arguments, options, caller),
     }
 }
 
 #[inline(always)]
 fn call_entry<'py>(
-    (id, ours): (u64, &Bound<'py, PyAny>),
+    Callee { id, ours, is_product, .. }: Callee<'_, 'py>,
     arguments: &Bound<'py, PyTuple>,
     options: Option<&Bound<'py, PyDict>>,
     signature: &mut Signature<'py>,
 ) -> PyResult<Option<Rc<Entry>>> {
     let py = ours.py();
-    let floats_are_operands = signature.floats_are_operands;
     let take = |signature: &mut Signature<'py>| signature.of_call(id, arguments, options);
-    let trace = || {
+    let trace = |signature: &Signature| {
         let mut stand_ins = StandIns::default();
-        if floats_are_operands {
+        stand_ins.has_large = signature.has_large;
+        if signature.has_float_operands() {
             let mut device = None;
             each_array(arguments, options, |array| _ = device.get_or_insert_with(|| array.get().device.clone()))?;
-            stand_ins.device_of_floats = Some(device.map_or_else(preferred, Ok)?);
+            stand_ins.floats = Some((signature.floats, device.map_or_else(preferred, Ok)?));
         }
-        let call = stand_ins
-            .for_call(arguments, options)
-            .and_then(|(arguments, options)| ours.call(arguments, options.as_ref()));
+        let (call, assumed) = assumed::gathering(|| {
+            let (arguments, options) = stand_ins.for_call(arguments, options)?;
+            ours.call(arguments, options.as_ref())
+        });
+        stand_ins.assumed = assumed;
         let result = attempted(py, call.map(Some))?;
-        let shortcut = result.as_ref().and_then(|result| Shortcut::new(result, &stand_ins, [DType::Bool; 3]));
+        let shortcut =
+            result.as_ref().and_then(|result| Shortcut::new(result, &stand_ins, [DType::Bool; 3], is_product));
         let showing = result.and_then(|result| Showing::new(&result, &stand_ins));
         Ok(Entry { shortcut, showing, lazy_shortcut: None, _named: stand_ins.named })
     };
@@ -373,6 +420,7 @@ fn set_most_small(py: Python<'_>, elements: usize) -> usize {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(assumed::assumes, module)?)?;
     module.add_function(wrap_pyfunction!(is_tracing, module)?)?;
     module.add_function(wrap_pyfunction!(set_most_small, module)?)
 }

@@ -1,23 +1,18 @@
 //! Calls on larger arrays stay lazy, but once a signature has come twice they too skip their implementation in Python. The nodes
 //! that it made on placeholders are made again on the call's own arrays.
 
-use std::hash::BuildHasher;
-
 use frit::embedding::Layout;
 use frit::embedding::small::{self, Recipe};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::signature::{Signature, StandIns};
-use super::{Entry, attempted, find, look_up};
+use super::signature::Signature;
+use super::stand_ins::StandIns;
+use super::{Callee, Entry, attempted, look_up};
 use crate::array::Array;
-use crate::attached::Attached;
 use crate::beside::caller::Caller;
 use crate::beside::function::delivered;
 use crate::error::OrRaise;
-
-/// The hashes of some signatures that have come once. Where shapes keep changing, tracing each call would only cost time.
-static SEEN: [Attached<u64>; 1024] = [const { Attached::new(0) }; 1024];
 
 pub(super) struct LazyShortcut {
     recipe: Recipe,
@@ -35,7 +30,7 @@ impl LazyShortcut {
 
 /// As [`super::call`], for arrays of any size and on any device.
 pub fn call<'py>(
-    (id, ours): (u64, &Bound<'py, PyAny>),
+    Callee { id, ours, .. }: Callee<'_, 'py>,
     arguments: &Bound<'py, PyTuple>,
     options: Option<&Bound<'py, PyDict>>,
     caller: Caller,
@@ -43,10 +38,7 @@ pub fn call<'py>(
     let py = ours.py();
     let mut signature = Signature::lazy(py);
     let take = |signature: &mut Signature<'py>| signature.of_call(id, arguments, options);
-    if !signature.take(&take)? {
-        return Ok(None);
-    }
-    let trace = || {
+    let trace = |_: &Signature| {
         let mut stand_ins = StandIns::lazy();
         let call = stand_ins
             .for_call(arguments, options)
@@ -54,20 +46,11 @@ pub fn call<'py>(
         let lazy_shortcut = attempted(py, call.map(Some))?.and_then(|result| LazyShortcut::new(&result, &stand_ins));
         Ok(Entry { lazy_shortcut, _named: stand_ins.named, ..Entry::default() })
     };
-    let entry = match find(py, &signature.words) {
-        None if !has_been_seen(py, &signature.words) => None,
-        None => look_up(py, &mut signature, take, trace)?,
-        known => known,
-    };
+    let entry = look_up(py, &mut signature, take, trace)?;
     let Some(shortcut) = entry.as_ref().and_then(|entry| entry.lazy_shortcut.as_ref()) else { return Ok(None) };
     // SAFETY: the signature has the types, the shapes and the devices of these values.
     let value = unsafe { small::follow(&shortcut.recipe, signature.values) };
     let dtype = value.dtype().or_raise()?;
     let device = value.device().or_raise()?;
     delivered(py, Array::of_parts(value, dtype, device, shortcut.layout.clone(), shortcut.is_scalar), caller).map(Some)
-}
-
-fn has_been_seen(py: Python<'_>, words: &[u64]) -> bool {
-    let hash = foldhash::fast::FixedState::default().hash_one(words);
-    SEEN[hash as usize % SEEN.len()].with(py, |seen| std::mem::replace(seen, hash) == hash)
 }

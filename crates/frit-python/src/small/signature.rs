@@ -1,4 +1,4 @@
-//! A call's signature, and the stand-ins on which a call with a new one is traced. The two must go through its arguments alike.
+//! A call's signature. It must go through the arguments as the stand-ins do, on which a call with a new one is traced.
 
 use frit::embedding::{self, Argument, Dims, ElementOp, Layout, Scalar, small};
 use frit::{AnyArray, DType};
@@ -15,11 +15,34 @@ use crate::beside::elements::{from_scalar, is_float64};
 use crate::device::Device;
 use crate::elementwise::Row;
 use crate::error::OrRaise;
-use crate::operand::{Operand, device_among};
+use crate::operand::Operand;
 use crate::order;
 
 /// The words in a signature. A longer one would take longer to look up than is saved.
 const MOST_WORDS: usize = 128;
+/// A list of more floats than this is likely to be a table of constants, and as operands they would take long to compile.
+const MOST_WEAK_OPERANDS: usize = 16;
+
+/// The floats among a call's arguments that are operands, so that their values aren't in the signature.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Floats {
+    None,
+    /// Unlike an integer, one of NumPy's floats is seldom an option, and seldom the same twice.
+    Numpys,
+    /// Python's too, which in a call with no narrower type and no integer array act as `float64` does.
+    All,
+}
+
+impl Floats {
+    #[inline]
+    pub fn operand(self, object: &Bound<'_, PyAny>) -> Option<Scalar> {
+        match object.cast_exact::<PyFloat>() {
+            Ok(float) => (self == Self::All).then(|| Scalar::of(float.value())),
+            Err(_) if self == Self::None => None,
+            Err(_) => from_scalar(object).filter(|element| element.dtype.is_float()),
+        }
+    }
+}
 
 /// What a part of a signature is, in the low byte of its first word.
 #[derive(Clone, Copy)]
@@ -47,16 +70,19 @@ pub(super) struct Signature<'py> {
     /// Whether the call stays lazy. It then has its arrays' values in place of their addresses.
     is_lazy: bool,
     pub values: SmallVec<[AnyArray; 4]>,
-    /// The bits of the floats among those that are operands too.
-    floats: SmallVec<[u64; 4]>,
-    /// Whether NumPy's floats are operands, so that their values aren't in the signature.
-    pub floats_are_operands: bool,
+    pub floats: Floats,
+    /// The bits of the floats that are operands.
+    float_bits: SmallVec<[u64; 4]>,
+    /// Whether something in the call has or may name a type beside which one of Python's floats isn't a `float64`.
+    has_other_types: bool,
+    /// Whether some array may have more elements than a small one.
+    pub has_large: bool,
     /// A pending array that stood in the way, and may as well be evaluated.
     pending: Option<AnyArray>,
 }
 
 /// Whether an object is known by its address: it never changes, and equal ones tend to be one object.
-fn is_named(object: &Bound<'_, PyAny>) -> bool {
+pub(super) fn is_named(object: &Bound<'_, PyAny>) -> bool {
     object.is_none()
         || object.is_exact_instance_of::<PyString>()
         || object.is_exact_instance_of::<PyEllipsis>()
@@ -64,10 +90,13 @@ fn is_named(object: &Bound<'_, PyAny>) -> bool {
         || object.is_instance_of::<PyArrayDescr>()
 }
 
-/// The exponent of a power is no operand if it is one of Python's numbers, since some make the power simpler.
+/// Whether a number is an exponent that may make a power simpler, and so is no operand. Those are whole numbers and halves, and
+/// what the narrowest type rounds to one.
 #[inline(always)]
-fn is_exponent(row: &Row, nth: usize) -> bool {
-    nth == 1 && row.op == ElementOp::Pow
+pub(super) fn may_simplify(row: &Row, nth: usize, number: &Bound<'_, PyAny>) -> bool {
+    let is_far_from_halves = |value: f64| (value - (2.0 * value).round() / 2.0).abs() > value.abs() / 128.0;
+    let is_ordinary = || number.cast_exact::<PyFloat>().is_ok_and(|float| is_far_from_halves(float.value()));
+    nth == 1 && row.op == ElementOp::Pow && !is_ordinary()
 }
 
 #[inline(always)]
@@ -88,25 +117,34 @@ impl<'py> Signature<'py> {
             arrays: SmallVec::new(),
             is_lazy: false,
             values: SmallVec::new(),
-            floats: SmallVec::new(),
-            floats_are_operands: true,
+            floats: Floats::None,
+            float_bits: SmallVec::new(),
+            has_other_types: false,
+            has_large: false,
             pending: None,
         }
     }
 
     pub fn lazy(py: Python<'py>) -> Self {
-        Self { is_lazy: true, floats_are_operands: false, ..Self::new(py) }
+        Self { is_lazy: true, ..Self::new(py) }
+    }
+
+    #[inline(always)]
+    fn clear(&mut self) {
+        self.words.clear();
+        self.addresses.clear();
+        self.arrays.clear();
+        self.float_bits.clear();
+        self.values.clear();
+        self.has_other_types = false;
+        self.has_large = self.is_lazy;
     }
 
     /// Takes the signature anew, and says whether the call has one. No code of Python's runs afterwards, so its addresses hold.
     #[inline(always)]
     pub fn take(&mut self, take: &impl Fn(&mut Self) -> bool) -> PyResult<bool> {
         loop {
-            self.words.clear();
-            self.addresses.clear();
-            self.arrays.clear();
-            self.floats.clear();
-            self.values.clear();
+            self.clear();
             if take(self) {
                 return Ok(true);
             }
@@ -125,7 +163,14 @@ impl<'py> Signature<'py> {
 
     #[inline(always)]
     fn array(&mut self, array: &Array) -> bool {
-        self.array_within(array, MOST_ELEMENTS.get(self.py))
+        self.has_large |= array.size(self.py) > MOST_ELEMENTS.get(self.py);
+        self.note_type(array.dtype(self.py));
+        self.array_within(array, if self.has_large { usize::MAX } else { MOST_ELEMENTS.get(self.py) })
+    }
+
+    #[inline(always)]
+    fn note_type(&mut self, dtype: DType) {
+        self.has_other_types |= !matches!(dtype, DType::F64 | DType::ComplexF64 | DType::Bool);
     }
 
     #[inline(always)]
@@ -139,7 +184,7 @@ impl<'py> Signature<'py> {
                 return None;
             }
             let Some(address) = small::address(value) else {
-                let is_small = || value.size().is_ok_and(|size| size <= most);
+                let is_small = || !self.has_large && value.size().is_ok_and(|size| size <= most);
                 self.pending = (is_small() && small::gains_nothing_by_waiting(value)).then(|| embedding::alias(value));
                 return None;
             };
@@ -207,7 +252,7 @@ impl<'py> Signature<'py> {
                 _ if let Some(element) = from_scalar(object) => (Tag::Element, element.dtype),
                 _ => return false,
             };
-            if is_exponent(row, nth) && !matches!(tag, Tag::Element) {
+            if may_simplify(row, nth, object) && !matches!(tag, Tag::Element) {
                 return self.value(object);
             }
             self.tag(tag, 1 << 8 | dtype as u64);
@@ -244,25 +289,43 @@ impl<'py> Signature<'py> {
     }
 
     pub fn has_float_operands(&self) -> bool {
-        !self.floats.is_empty()
+        !self.float_bits.is_empty()
     }
 
     /// The addresses of all of a call's operands. They hold until the signature is moved or taken again.
     #[inline(always)]
     pub fn with_floats_placed(&mut self) -> &[usize] {
-        for (address, bits) in self.addresses.iter_mut().filter(|address| **address == 0).zip(&self.floats) {
+        for (address, bits) in self.addresses.iter_mut().filter(|address| **address == 0).zip(&self.float_bits) {
             *address = std::ptr::from_ref(bits).expose_provenance();
         }
         &self.addresses
     }
 
     pub fn of_call(&mut self, id: u64, arguments: &Bound<'py, PyTuple>, options: Option<&Bound<'py, PyDict>>) -> bool {
+        if !self.of_arguments(id, arguments, options) {
+            return false;
+        }
+        let is_misread = self.has_other_types || self.float_bits.len() > MOST_WEAK_OPERANDS;
+        if self.floats == Floats::All && self.has_float_operands() && is_misread {
+            self.floats = Floats::Numpys;
+            self.clear();
+            return self.of_arguments(id, arguments, options);
+        }
+        true
+    }
+
+    fn of_arguments(&mut self, id: u64, arguments: &Bound<'py, PyTuple>, options: Option<&Bound<'py, PyDict>>) -> bool {
         // No row's name is at so low an address.
         self.words.push(id.wrapping_neg());
         self.words.push((arguments.len() as u64) << 1 | u64::from(self.is_lazy));
         (self.is_lazy || MOST_ELEMENTS.get(self.py) > 0)
             && arguments.iter_borrowed().all(|argument| self.value(&argument))
-            && options.is_none_or(|options| options.iter().all(|(key, value)| self.value(&key) && self.value(&value)))
+            && options.is_none_or(|options| options.iter().all(|(key, value)| self.key(&key) && self.value(&value)))
+    }
+
+    fn key(&mut self, key: &Bound<'py, PyAny>) -> bool {
+        self.words.push(key.as_ptr().addr() as u64);
+        is_named(key)
     }
 
     fn value(&mut self, object: &Bound<'py, PyAny>) -> bool {
@@ -285,9 +348,19 @@ impl<'py> Signature<'py> {
                 self.tag(Tag::List, items.len() as u64);
                 return items.iter().all(|item| self.value(&item));
             }
+            _ if let Some(float) = self.floats.operand(object) => {
+                self.note_type(float.dtype);
+                self.tag(Tag::Element, 1 << 8 | float.dtype as u64);
+                self.float_bits.push(float.to_bits() as u64);
+                self.addresses.push(0);
+                return true;
+            }
             _ if let Ok(float) = object.cast_exact::<PyFloat>() => (Tag::Float, 0, float.value().to_bits()),
             _ if let Ok(truth) = object.cast_exact::<PyBool>() => (Tag::Bool, 0, truth.is_true().into()),
-            _ if is_named(object) => (Tag::Named, 0, object.as_ptr().addr() as u64),
+            _ if is_named(object) => {
+                self.has_other_types |= !object.is_none();
+                (Tag::Named, 0, object.as_ptr().addr() as u64)
+            }
             _ if object.is_exact_instance_of::<PySlice>() => {
                 self.tag(Tag::Slice, 0);
                 let is_plain = |part: &Bound<'py, PyAny>| part.is_none() || part.is_exact_instance_of::<PyInt>();
@@ -297,13 +370,8 @@ impl<'py> Signature<'py> {
             _ if let Ok(device) = object.cast_exact::<Device>() => {
                 (Tag::Device, 0, embedding::identity(&device.get().0))
             }
-            _ if let Some(float) = float_operand(object).filter(|_| self.floats_are_operands) => {
-                self.tag(Tag::Element, 1 << 8 | float.dtype as u64);
-                self.floats.push(float.to_bits() as u64);
-                self.addresses.push(0);
-                return true;
-            }
             _ if let Some(element) = from_scalar(object).filter(|element| element.dtype.size() <= 8) => {
+                self.note_type(element.dtype);
                 (Tag::Element, element.dtype as u64, element.to_bits() as u64)
             }
             _ => return false,
@@ -315,7 +383,7 @@ impl<'py> Signature<'py> {
 }
 
 /// The order of an array's axes in memory, if it is a transpose of one with no gaps and no axis of one element.
-fn unusual_order(py: Python<'_>, array: &Array) -> Option<Dims> {
+pub(super) fn unusual_order(py: Python<'_>, array: &Array) -> Option<Dims> {
     let link = array.link(py)?;
     let layout = &link.view.layout;
     let is_unusual = !order::is_row_major(&layout.strides) && !layout.shape.contains(&1) && link.view.part.is_none();
@@ -324,154 +392,10 @@ fn unusual_order(py: Python<'_>, array: &Array) -> Option<Dims> {
         .filter(|order| order::layout(&layout.shape, order).strides == layout.strides)
 }
 
-/// One of NumPy's floats. Unlike an integer it is seldom an option, and seldom the same twice.
-#[inline]
-fn float_operand(object: &Bound<'_, PyAny>) -> Option<Scalar> {
-    from_scalar(object).filter(|element| element.dtype.is_float())
-}
-
 /// One of Python's numbers, as far as it has 64 bits, or one of NumPy's.
-fn number(object: &Bound<'_, PyAny>) -> Option<Operand> {
+pub(super) fn number(object: &Bound<'_, PyAny>) -> Option<Operand> {
     if object.is_exact_instance_of::<PyInt>() {
         return integer(object).map(|value| Operand::Integer(value.into(), value as f64));
     }
     Operand::of_number(object).ok()?.or_else(|| from_scalar(object).map(Operand::Element))
-}
-
-type TypedOperands<'py, const N: usize> = ([Bound<'py, PyAny>; N], [DType; 3]);
-
-/// Arrays with the types and layouts of a call's, and no values.
-#[derive(Default)]
-pub(super) struct StandIns {
-    pub placeholders: Vec<AnyArray>,
-    owners: Vec<Py<Array>>,
-    pub named: Vec<Py<PyAny>>,
-    /// Where NumPy's floats become arrays without axes, if they do.
-    pub device_of_floats: Option<frit::Device>,
-    is_lazy: bool,
-}
-
-impl StandIns {
-    pub fn lazy() -> Self {
-        Self { is_lazy: true, ..Self::default() }
-    }
-
-    /// The value of a result's cell, and the layout in which it shows that, if it is a new array and nothing else has happened.
-    pub fn new_value(&self, result: &Bound<'_, PyAny>) -> Option<(AnyArray, Option<Layout>)> {
-        let py = result.py();
-        let array = result.cast_exact::<Array>().ok()?;
-        let own = array.get();
-        let view = own.link(py).map(|link| link.view.clone());
-        let is_new =
-            self.are_untouched(py) && self.behind(array).is_none() && own.is_writable.get(py) && own.size(py) > 0;
-        let is_whole = view.as_ref().is_none_or(|view| view.part.is_none());
-        let value = Array::owner(array).get().plain_cell(py).filter(|_| is_new && is_whole)?;
-        Some((value, view.map(|view| view.layout)))
-    }
-
-    fn add<'py>(&mut self, py: Python<'py>, owner: Array) -> PyResult<Bound<'py, PyAny>> {
-        self.placeholders.push(owner.whole_value(py));
-        let owner = Bound::new(py, owner)?;
-        self.owners.push(owner.clone().unbind());
-        Ok(owner.into_any())
-    }
-
-    fn for_array<'py>(&mut self, py: Python<'py>, array: &Array) -> PyResult<Bound<'py, PyAny>> {
-        let dtype = array.dtype(py);
-        let mut layout = array.view(py).layout;
-        let (lowest, highest) = layout.bounds();
-        layout.offset -= lowest as usize;
-        let span = [highest.abs_diff(lowest) + 1];
-        let mut shape = array.shape_of(py);
-        let layout = match unusual_order(py, array).filter(|_| self.is_lazy) {
-            Some(order) => {
-                let layout = order::layout(&shape, &order);
-                shape = order.iter().map(|&axis| shape[axis]).collect();
-                Some(layout)
-            }
-            None if self.is_lazy || layout.is_contiguous() => None,
-            None => {
-                shape = Dims::from_slice(&span);
-                Some(layout)
-            }
-        };
-        let value = small::placeholder(dtype, &shape, &array.device).or_raise()?;
-        let stand_in = Array::of_parts(value, dtype, array.device.clone(), layout, array.is_scalar);
-        stand_in.is_writable.set(py, self.is_lazy || array.is_writable.get(py));
-        self.add(py, stand_in)
-    }
-
-    /// The operands, and the type of each. A number becomes an array without axes, of the type that it would take.
-    pub fn for_elementwise<'py, const N: usize>(
-        &mut self,
-        row: &Row,
-        objects: [&Bound<'py, PyAny>; N],
-        caller: Caller,
-    ) -> PyResult<Option<TypedOperands<'py, N>>> {
-        let py = objects[0].py();
-        let device = device_among(&objects, caller)?;
-        let mut operands = Vec::new();
-        for object in objects {
-            let Some(operand) =
-                Array::of_object(object).map_or_else(|| number(object), |array| Some(Operand::like(array.dtype(py))))
-            else {
-                return Ok(None);
-            };
-            operands.push(operand);
-        }
-        let mut types = [DType::Bool; 3];
-        let mut stand_ins = Vec::new();
-        for (nth, object) in objects.into_iter().enumerate() {
-            let operand = &operands[nth];
-            types[nth] = if operand.is_weak() { row.type_of_number(&operands, nth)? } else { operand.dtype() };
-            stand_ins.push(match Array::of_object(object) {
-                Some(array) => self.for_array(py, array)?,
-                None if is_exponent(row, nth) && operand.is_weak() => object.clone(),
-                None => self.add(py, Array::result(small::placeholder(types[nth], &[], &device).or_raise()?)?)?,
-            });
-        }
-        Ok(stand_ins.try_into().ok().map(|stand_ins| (stand_ins, types)))
-    }
-
-    pub fn for_call<'py>(
-        &mut self,
-        arguments: &Bound<'py, PyTuple>,
-        options: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<(Bound<'py, PyTuple>, Option<Bound<'py, PyDict>>)> {
-        let arguments = self.for_value(arguments)?.cast_into()?;
-        let own = options.map(|options| PyDict::new(options.py()));
-        for (key, value) in options.into_iter().flatten() {
-            let key = self.for_value(&key)?;
-            let value = self.for_value(&value)?;
-            own.iter().try_for_each(|own| own.set_item(&key, &value))?;
-        }
-        Ok((arguments, own))
-    }
-
-    fn for_value<'py>(&mut self, object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let py = object.py();
-        let is_tuple = object.is_exact_instance_of::<PyTuple>();
-        if let Some(array) = Array::of_object(object) {
-            self.for_array(py, array)
-        } else if is_tuple || object.is_exact_instance_of::<PyList>() {
-            let items = object.try_iter()?.map(|item| self.for_value(&item?)).collect::<PyResult<Vec<_>>>()?;
-            Ok(if is_tuple { PyTuple::new(py, items)?.into_any() } else { PyList::new(py, items)?.into_any() })
-        } else if let Some((float, device)) = float_operand(object).zip(self.device_of_floats.as_ref()) {
-            self.add(py, Array::result(small::placeholder(float.dtype, &[], device).or_raise()?)?)
-        } else {
-            self.named.extend(is_named(object).then(|| object.clone().unbind()));
-            Ok(object.clone())
-        }
-    }
-
-    /// Whether none has been written to.
-    pub fn are_untouched(&self, py: Python<'_>) -> bool {
-        let mut pairs = self.owners.iter().zip(&self.placeholders);
-        pairs.all(|(owner, placeholder)| small::is_same(&owner.get().whole_value(py), placeholder))
-    }
-
-    /// Which of them an array is, or is a view of.
-    pub fn behind(&self, array: &Bound<'_, Array>) -> Option<usize> {
-        self.owners.iter().position(|owner| Array::owner(array).is(owner))
-    }
 }

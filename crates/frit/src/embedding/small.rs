@@ -63,15 +63,21 @@ pub fn is_same(a: &AnyArray, b: &AnyArray) -> bool {
     matches!((a.node(), b.node()), (Ok(a), Ok(b)) if Arc::ptr_eq(a, b))
 }
 
-/// What computes an array from arrays like some placeholders, if that is little work on the host.
-pub fn immediate(placeholders: &[AnyArray], result: &AnyArray) -> Result<Option<Immediate>> {
+/// The same array, which fails the check of an index unless all of a condition is true.
+pub fn provided(array: &AnyArray, condition: &AnyArray) -> AnyArray {
+    let has_failed = !condition.all(..);
+    array.expand_dims(0).take(&has_failed.cast(DType::I32), 0)
+}
+
+/// What computes an array from arrays like some placeholders on the host, if that takes at most so many instructions on elements.
+pub fn immediate(placeholders: &[AnyArray], result: &AnyArray, most_cost: u64) -> Result<Option<Immediate>> {
     let result = result.node()?;
     let placeholders = placeholders.iter().map(|array| array.node().cloned()).collect::<Result<Vec<_>>>()?;
     let is_own = |node: &Arc<Node>| std::ptr::eq(node.queue, result.queue) && node.is_traced();
     if result.size() == 0 || !result.queue.device.has_machine_code() || !placeholders.iter().all(is_own) {
         return Ok(None);
     }
-    result.queue.evaluator().immediate(&placeholders, result)
+    result.queue.evaluator().immediate(&placeholders, result, most_cost)
 }
 
 /// What builds an array again, from others that are like the placeholders which it was built from.

@@ -11,8 +11,6 @@ use smallvec::SmallVec;
 use super::Compiled;
 use crate::{Error, Result};
 
-/// The cost beyond which work is worth sharing among threads, and letting others run meanwhile.
-const MOST_COST: i64 = 1 << 21;
 /// The bytes of all temporaries, which are on the stack.
 const MOST_TEMPORARY_BYTES: usize = 64 << 10;
 const MOST_CHECKS: usize = 8;
@@ -57,18 +55,20 @@ struct Temporaries([u8; MOST_TEMPORARY_BYTES]);
 
 impl Immediate {
     /// Fills in an executable whose parameters are so many operands and then some constants, all borrowed, and which has
-    /// one result. There is no answer if it is too large, or isn't a plain list of launches.
+    /// one result. There is no answer if it costs more than `most_cost`, is too large, or isn't a plain list of launches.
     pub(crate) fn new(
         device: &'static Device,
         (compiled, binding): (&Compiled, &Binding),
         (operands, constants): (usize, Vec<Arc<Buffer>>),
         scalars: &[u64],
+        most_cost: u64,
     ) -> Result<Option<Self>> {
         let executable = &compiled.executable;
         let &[result] = &executable.results[..] else { return Ok(None) };
         let mut bases: Vec<(Base, i64)> = (0..operands).map(|nth| (Base::Operand(nth), 0)).collect();
         bases.extend(constants.iter().map(|buffer| (Base::Zero, buffer.host_address().unwrap_or_default() as i64)));
-        if !device.has_machine_code() || binding.of(executable.cost) > MOST_COST || result.index() < bases.len() {
+        if !device.has_machine_code() || binding.of(executable.cost) as u64 > most_cost || result.index() < bases.len()
+        {
             return Ok(None);
         }
         let mut temporary_bytes = 0;

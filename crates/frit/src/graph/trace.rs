@@ -147,7 +147,12 @@ impl Evaluator {
     }
 
     /// Compiles a graph on placeholders for running at once, if it is small and needs only them and arrays that are ready.
-    pub fn immediate(&mut self, placeholders: &[Arc<Node>], result: &Arc<Node>) -> Result<Option<Immediate>> {
+    pub fn immediate(
+        &mut self,
+        placeholders: &[Arc<Node>],
+        result: &Arc<Node>,
+        most_cost: u64,
+    ) -> Result<Option<Immediate>> {
         let mut constants = Vec::new();
         for visit in self.states.walk(&[result]) {
             match visit.op() {
@@ -168,7 +173,8 @@ impl Evaluator {
         let compiled = self.compile();
         let frame = &mut self.recording.frame;
         let arrays = (placeholders.len(), std::mem::take(&mut frame.buffers));
-        let immediate = Immediate::new(self.target.device, (&compiled, &frame.binding), arrays, &frame.scalars);
+        let immediate =
+            Immediate::new(self.target.device, (&compiled, &frame.binding), arrays, &frame.scalars, most_cost);
         self.recording.clear();
         immediate
     }
