@@ -37,6 +37,8 @@ def _holds_arrays(items: Any) -> bool:
 
 
 def _stacked(items: ArrayLike, dtype: DType, device: DeviceLike) -> ndarray:
+    if dtype is None and device is None and (stacked := _frit.stack_at_once(items)) is not None:
+        return stacked
     device = device or device_among(items)
     parts = [_asarray(part, dtype, device) for part in items]
     if any(type(part) is not ndarray for part in parts):

@@ -304,6 +304,8 @@ def ndim(a: ArrayLike) -> int:
 @like_numpy
 def size(a: ArrayLike, axis: Axes = None) -> int:
     """The number of elements, in all or along some axes."""
+    if type(a) is ndarray and axis is None:
+        return a.size
     return np.size(_measured(a), axis)  # type: ignore[arg-type]
 
 

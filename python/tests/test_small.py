@@ -197,6 +197,46 @@ def test_equal_arguments_of_other_types_and_signs_are_told_apart():
     assert_same(program(frit, frit.arange(3, dtype="i1")), program(np, np.arange(3, dtype="i1")))
 
 
+JOINS = "concatenate(p); concatenate(p, -1); stack(p); stack(p, axis=1); stack(p, -1); vstack(p); hstack(p)"
+JOINS += "; column_stack(p); array(p); array(p, 'f4'); max(p, axis=0); concatenate(p, 2); stack(p, 4)"
+
+
+@pytest.mark.parametrize("join", JOINS.split("; "))
+def test_a_long_list_is_joined_in_numpys_layout(join):
+    def program(xp, x, piece):
+        return eval(f"xp.{join}", {"xp": xp, "p": [piece(x[i], i) for i in range(len(x))]})
+
+    pieces = [lambda x, i: x, lambda x, i: x[::-1, ::2], lambda x, i: x.T, lambda x, i: x[:, 1], lambda x, i: x[:1]]
+    pieces += [lambda x, i: x[1, 1, ...], lambda x, i: x[: i % 3], lambda x, i: x[0, : i % 3 + 1]]
+    pieces += [lambda x, i: x.astype("i2" if i == 7 else "f8"), lambda x, i: x if i else x[0]]
+    theirs = np.arange(40 * 12.0).reshape(40, 3, 4)
+    for piece in pieces:
+        try:
+            expected = program(np, theirs, piece)
+        except ValueError:
+            with pytest.raises(ValueError):
+                program(frit, frit.array(theirs), piece)
+        else:
+            assert_same(found := program(frit, frit.array(theirs), piece), expected)
+            assert memory_order(found) == memory_order(expected)
+
+
+def test_a_join_of_small_pieces_launches_nothing(host):
+    rows = list(frit.array(np.ones((100, 50))))
+    assert launches(host, lambda: frit.eval(frit.vstack(rows), frit.column_stack(rows), frit.concatenate(rows))) == 0
+
+
+def test_rows_that_change_in_place_may_overlap_their_operands():
+    def program(xp, x):
+        for i in range(1, 4):
+            x[i] += x[i - 1]
+            x[i, 1:] -= x[i, :-1]
+            x[i] *= x[i, ::-1] % 3
+        return x
+
+    assert_agree(program, np.arange(6000).reshape(4, 1500))
+
+
 def test_a_list_that_changes_between_calls_is_read_again():
     def program(xp, x):
         axes, results = [0, 1], []

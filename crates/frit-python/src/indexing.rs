@@ -282,6 +282,12 @@ impl Rows {
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let nth = self.next.get(py);
         let array = self.array.bind(py);
+        if Caller::now(py)?.wants_numpys_scalars()
+            && let Some(element) = small::indexing::nth_element(py, array.get(), nth)?
+        {
+            self.next.set(py, nth + 1);
+            return Ok(Some(element));
+        }
         let View { layout: Layout { shape, strides, offset }, part } = array.get().view(py);
         if shape.first().is_none_or(|&len| nth >= len) {
             return Ok(None);

@@ -51,7 +51,10 @@ type Bytes = u128;
 
 /// The value of one of NumPy's scalars, if it has a type of ours.
 pub fn from_scalar(object: &Bound<'_, PyAny>) -> Option<Scalar> {
-    if !is_numpy_scalar(object) {
+    if is_int64(object) {
+        // SAFETY: it is a `PyLongScalarObject` or the like, which NumPy's interface defines as a header and then the value.
+        return Some(Scalar::of(unsafe { object.as_ptr().add(1).cast::<i64>().read() }));
+    } else if !is_numpy_scalar(object) {
         return None;
     }
     let (py, mut bytes): (_, Bytes) = (object.py(), 0);
@@ -79,8 +82,18 @@ pub fn from_scalar(object: &Bound<'_, PyAny>) -> Option<Scalar> {
 #[inline(always)]
 pub fn is_float64(object: &Bound<'_, PyAny>) -> bool {
     static CLASS: Once<usize> = Once::new();
-    let class = || descriptor(object.py(), DType::F64).typeobj().as_ptr().addr();
-    object.get_type_ptr().addr() == *CLASS.get_or_init(class)
+    object.get_type_ptr().addr() == *CLASS.get_or_init(|| class_of(object.py(), DType::F64))
+}
+
+/// The same for `int64`, which is what an index from an array is.
+#[inline(always)]
+fn is_int64(object: &Bound<'_, PyAny>) -> bool {
+    static CLASS: Once<usize> = Once::new();
+    object.get_type_ptr().addr() == *CLASS.get_or_init(|| class_of(object.py(), DType::I64))
+}
+
+fn class_of(py: Python<'_>, dtype: DType) -> usize {
+    descriptor(py, dtype).typeobj().as_ptr().addr()
 }
 
 /// NumPy's scalar for an element in memory.

@@ -22,6 +22,7 @@ use crate::array::Array;
 use crate::device::Device;
 use crate::elementwise::{Row, rows};
 use crate::once::{Once, intern};
+use crate::small::kind::Kind;
 use crate::{output, small};
 
 /// A mistake with a larger array is reported as frit found it: NumPy would need the array evaluated to say the same.
@@ -32,9 +33,7 @@ pub struct Function {
     name: String,
     /// What stands for it in the signatures of small work.
     id: u64,
-    /// Whether it makes an array of a list, as `array` does.
-    takes_lists: bool,
-    is_product: bool,
+    kind: Kind,
     /// The element-wise operation that plain operands go straight to.
     row: Option<&'static Row>,
     ours: Option<Py<PyAny>>,
@@ -153,17 +152,15 @@ impl Function {
         let py = arguments.py();
         let has_output = options.map_or(Ok(false), |options| options.contains(intern!(py, "out")))?;
         let Some(ours) = (if has_output { &self.ours_into } else { &self.ours }) else { return Ok(None) };
-        if self.takes_lists
-            && let Some(array) = small::lists::array(arguments, options)?
-        {
-            return Ok(Some(Bound::new(py, array)?.into_any()));
+        if let Some(result) = self.kind.moved(arguments, options)? {
+            return Ok(Some(result));
         }
         let is_power = self.row.is_some_and(|row| row.op == ElementOp::Pow);
         let callee = small::Callee {
             id: self.id,
             ours: ours.bind(py),
             tells_floats_apart: is_power,
-            is_product: self.is_product,
+            is_product: self.kind == Kind::Product,
         };
         if !has_output && let Some(result) = small::call(callee, arguments, options, caller)? {
             return Ok(Some(result));
@@ -280,14 +277,12 @@ impl Function {
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(small::INDEXING + 1);
         let id = NEXT_ID.fetch_add(1, Relaxed);
-        let takes_lists = ["numpy.array", "numpy.asarray", "numpy.asanyarray"].contains(&&*name);
-        let is_product = ["numpy.dot", "numpy.matmul", "numpy.ndarray.dot", "operator.matmul"].contains(&&*name);
+        let kind = Kind::of(&name);
         let row = rows::ALL.iter().copied().find(|known| Some(known.name) == row);
         Self {
             name,
             id,
-            takes_lists,
-            is_product,
+            kind,
             receiver,
             row,
             ours,

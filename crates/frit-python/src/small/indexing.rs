@@ -63,6 +63,20 @@ pub fn element<'py>(array: &Array, key: &Bound<'py, PyAny>) -> PyResult<Option<B
     address.filter(|_| dtype != DType::BF16).map(|address| unsafe { scalar_at(py, address, dtype) }).transpose()
 }
 
+/// The same for a position in a vector.
+#[inline(always)]
+pub fn nth_element<'py>(py: Python<'py>, array: &Array, nth: usize) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let dtype = array.dtype(py);
+    let address = array.peek(py, |cell, layout| {
+        let shape = layout.map_or_else(|| embedding::shape_of(cell).ok(), |layout| Some(&layout.shape[..]))?;
+        matches!(shape, &[len] if nth < len).then_some(())?;
+        let place = layout.map_or(nth, |layout| layout.offset.wrapping_add_signed(nth as isize * layout.strides[0]));
+        Some(place * dtype.size() + small::address(cell)?)
+    });
+    // SAFETY: the element was found just now.
+    address.filter(|_| dtype != DType::BF16).map(|address| unsafe { scalar_at(py, address, dtype) }).transpose()
+}
+
 /// A number as it is in memory, if it takes a type without NumPy's having anything to say.
 #[inline(always)]
 fn bits_of(value: &Bound<'_, PyAny>, dtype: DType) -> Option<u128> {

@@ -8,7 +8,8 @@ use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyTuple};
 use smallvec::SmallVec;
 
 use super::MOST_ELEMENTS;
-use super::moves::{Elements, copy, new_array};
+use super::joins::Join;
+use super::moves::new_array;
 use crate::array::Array;
 use crate::beside::elements::{dtype_of, is_float64};
 use crate::device::preferred;
@@ -18,7 +19,7 @@ use crate::once::intern;
 const MOST_DEPTH: usize = 4;
 
 /// The items of a list or a tuple.
-fn items<'py>(object: &Bound<'py, PyAny>) -> Option<impl ExactSizeIterator<Item = Bound<'py, PyAny>>> {
+pub(super) fn items<'py>(object: &Bound<'py, PyAny>) -> Option<impl ExactSizeIterator<Item = Bound<'py, PyAny>>> {
     let list = object.cast_exact::<PyList>().ok().cloned();
     let tuple = object.cast_exact::<PyTuple>().ok().cloned();
     let len = list.as_ref().map(PyListMethods::len).or_else(|| tuple.as_ref().map(PyTupleMethods::len))?;
@@ -76,9 +77,9 @@ fn of_list(object: &Bound<'_, PyAny>, wanted: Option<DType>) -> PyResult<Option<
         shape.push(len);
         first = item;
     }
-    if let (Some(piece), &[count]) = (Array::of_object(&first), &shape[..]) {
+    if let (Some(piece), [_]) = (Array::of_object(&first), &shape[..]) {
         let is_wanted = wanted.is_none_or(|wanted| wanted == piece.dtype(py));
-        return if is_wanted { stacked(object, count, piece) } else { Ok(None) };
+        return if is_wanted { Join::Stack.of(object, 0) } else { Ok(None) };
     }
     let size = shape.iter().fold(1usize, |size, &extent| size.saturating_mul(extent));
     let device = preferred()?;
@@ -109,27 +110,4 @@ fn of_list(object: &Bound<'_, PyAny>, wanted: Option<DType>) -> PyResult<Option<
         }
         Ok(Some(array))
     }
-}
-
-fn stacked(list: &Bound<'_, PyAny>, count: usize, first: &Array) -> PyResult<Option<Array>> {
-    let py = list.py();
-    let Some(model) = Elements::of(py, first).filter(|model| model.is_small(py) && model.shape.len() < MOST_DEPTH)
-    else {
-        return Ok(None);
-    };
-    let shape: SmallVec<[usize; MOST_DEPTH]> = std::iter::once(count).chain(model.shape.iter().copied()).collect();
-    // SAFETY: the array is only given once every piece has been copied.
-    let (array, target) = unsafe { new_array(model.dtype, &shape, &first.device) }?;
-    for (nth, item) in items(list).expect("it is a list").enumerate() {
-        let piece = Array::of_object(&item)
-            .filter(|piece| piece.device == first.device)
-            .and_then(|piece| Elements::of(py, piece));
-        let Some(piece) = piece.filter(|piece| piece.dtype == model.dtype && piece.shape == model.shape) else {
-            return Ok(None);
-        };
-        let place = (target.first + nth * target.strides[0] as usize, &target.strides[1..]);
-        // SAFETY: the piece was found just now, and has a row of the new array to itself.
-        unsafe { copy(model.dtype.size(), &model.shape, place, (piece.first, &piece.strides)) };
-    }
-    Ok(Some(array))
 }

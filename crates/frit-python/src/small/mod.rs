@@ -7,7 +7,9 @@
 
 mod assumed;
 pub mod indexing;
-pub mod lists;
+mod joins;
+pub mod kind;
+mod lists;
 pub mod moves;
 mod recipes;
 mod signature;
@@ -283,10 +285,11 @@ fn elementwise_entry<'py, const N: usize>(
     row: &Row,
     objects: [&Bound<'py, PyAny>; N],
     caller: Caller,
+    most: usize,
     signature: &mut Signature<'py>,
 ) -> PyResult<Option<Rc<Entry>>> {
     let py = objects[0].py();
-    let take = |signature: &mut Signature<'py>| signature.of_elementwise(row, objects, caller);
+    let take = |signature: &mut Signature<'py>| signature.of_elementwise(row, objects, caller, most);
     let trace = |_: &Signature| {
         let mut stand_ins = StandIns::default();
         let shortcut = stand_ins.for_elementwise(row, objects, caller).ok().flatten().map(|(operands, types)| {
@@ -306,15 +309,20 @@ pub fn elementwise<'py, const N: usize>(
     caller: Caller,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
     // SAFETY: the addresses are the signature's.
-    with_elementwise(row, objects, caller, |shortcut, addresses| unsafe {
+    with_elementwise(row, objects, caller, most_elements(objects[0].py(), row), |shortcut, addresses| unsafe {
         shortcut.deliver(objects[0].py(), addresses, caller)
     })
 }
 
-/// The same as one of our arrays.
+/// The same as one of our arrays, which will be written to the first operand. A write to a part of an array seldom fuses.
 pub fn elementwise_array(row: &Row, objects: [&Bound<'_, PyAny>; 2], caller: Caller) -> PyResult<Option<Array>> {
+    let py = objects[0].py();
+    let is_part = Array::of_object(objects[0]).is_some_and(|target| target.link(py).is_some());
+    let is_ready = |array: &Array| array.peek(py, |cell, _| small::address(cell)).is_some();
+    let waits_for_nothing = is_part && objects.into_iter().filter_map(Array::of_object).all(is_ready);
+    let most = if waits_for_nothing { MOST_ELEMENTS.get(py) } else { most_elements(py, row) };
     // SAFETY: the addresses are the signature's.
-    with_elementwise(row, objects, caller, |shortcut, addresses| unsafe { shortcut.array(addresses) })
+    with_elementwise(row, objects, caller, most, |shortcut, addresses| unsafe { shortcut.array(addresses) })
 }
 
 #[inline(always)]
@@ -322,15 +330,15 @@ fn with_elementwise<T, const N: usize>(
     row: &Row,
     objects: [&Bound<'_, PyAny>; N],
     caller: Caller,
+    most: usize,
     run: impl FnOnce(&Shortcut, &[usize]) -> PyResult<Option<T>>,
 ) -> PyResult<Option<T>> {
-    let most = most_elements(objects[0].py(), row);
     let is_large = |array: &Array| usize::from(array.least_size) > most;
     if caller == Caller::Own || objects.into_iter().filter_map(Array::of_object).any(is_large) {
         return Ok(None);
     }
     let mut signature = Signature::new(objects[0].py());
-    let Some(entry) = elementwise_entry(row, objects, caller, &mut signature)? else { return Ok(None) };
+    let Some(entry) = elementwise_entry(row, objects, caller, most, &mut signature)? else { return Ok(None) };
     let Some(shortcut) = &entry.shortcut else { return Ok(None) };
     let mut numbers = [0u128; N];
     if !signature.place_numbers(objects, shortcut.operand_types, &mut numbers) {
@@ -421,6 +429,7 @@ fn set_most_small(py: Python<'_>, elements: usize) -> usize {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(assumed::assumes, module)?)?;
+    module.add_function(wrap_pyfunction!(joins::stack_at_once, module)?)?;
     module.add_function(wrap_pyfunction!(is_tracing, module)?)?;
     module.add_function(wrap_pyfunction!(set_most_small, module)?)
 }

@@ -156,6 +156,7 @@ unsafe fn copy_as<T>(shape: &[usize], (to, to_strides): Strided, (from, from_str
                     .byte_offset(nth * to_strides[0])
                     .write_unaligned(source.byte_offset(nth * from_strides[0]).read_unaligned());
             }),
+            [len, 1] => copy_as::<T>(&[len], (to, to_strides), (from, from_strides)),
             [len, ref rest @ ..] => (0..len as isize).for_each(|nth| {
                 let target = (to.wrapping_add_signed(nth * to_strides[0]), &to_strides[1..]);
                 copy_as::<T>(rest, target, (from.wrapping_add_signed(nth * from_strides[0]), &from_strides[1..]));

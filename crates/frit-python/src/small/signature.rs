@@ -229,13 +229,13 @@ impl<'py> Signature<'py> {
         row: &Row,
         objects: [&Bound<'py, PyAny>; N],
         caller: Caller,
+        most: usize,
     ) -> bool {
         self.words.push(
             (row.name.as_ptr().addr() as u64) << 8
                 | (row.name.len() as u64) << 1
                 | u64::from(caller.wants_numpys_scalars()),
         );
-        let most = super::most_elements(self.py, row);
         for (nth, object) in objects.into_iter().enumerate() {
             if let Some(array) = Array::of_object(object) {
                 if self.array_within(array, most) {
