@@ -162,7 +162,7 @@ def test_a_rare_case_is_found_after_the_usual_one_has_made_a_shortcut():
 def test_little_work_on_a_large_array_runs_at_once_and_sees_its_writes():
     def looks(xp, table, t):
         line = table.ravel()
-        return xp.searchsorted(line, t), line.sum(), table.diagonal().copy(), table @ table[0], xp.interp(t, line, line)
+        return xp.searchsorted(line, t), line.sum(), table.trace(), table @ table[0], xp.interp(t, line, line)
 
     theirs = np.arange(3600.0).reshape(60, 60)
     ours = frit.array(theirs)
@@ -171,6 +171,16 @@ def test_little_work_on_a_large_array_runs_at_once_and_sees_its_writes():
         assert frit.explain(ours.mean(1)).startswith("1 kernel")
         ours[0, 0] = theirs[0, 0] = -turn
     assert python_calls(lambda: looks(frit, ours, 7.0)) == []
+
+
+def test_a_function_gives_the_same_bits_however_often_it_has_been_called():
+    rng = np.random.default_rng(0)
+    for rows, columns in [(50, 50), (37, 701), (700, 41), (300, 300)]:
+        a, v = frit.array(rng.normal(size=(rows, columns))), frit.array(rng.normal(size=columns))
+        calls = [
+            (frit.tanh(a @ v / 9).sum(), frit.exp(a.mean(1)).sum(), a.std(), (a[[0, 5]] * v).sum()) for _ in range(4)
+        ]
+        assert calls[1:] == calls[:-1]
 
 
 def test_a_call_that_numpy_takes_gives_our_arrays_and_changes_no_pending_one(host):

@@ -155,7 +155,7 @@ impl Array {
         }
         let pick = PICK.import(py, "frit._indexing", "get_advanced")?;
         let arguments = PyTuple::new(py, [this.as_any(), key])?;
-        let callee = small::Callee { id: small::INDEXING, ours: pick, tells_floats_apart: true, is_product: false };
+        let callee = small::Callee { id: small::INDEXING, ours: pick, tells_floats_apart: true, is_settled: false };
         match small::call(callee, &arguments, None, caller)? {
             Some(result) => Ok(result),
             None if Self::is_for_numpy(&[this, key], caller)? => {
@@ -255,10 +255,11 @@ impl Array {
     }
 
     fn __iter__(this: &Bound<'_, Self>) -> PyResult<Rows> {
-        if this.get().ndim(this.py()) == 0 {
+        let rank = this.get().ndim(this.py());
+        if rank == 0 {
             return Err(PyTypeError::new_err("iteration over a 0-d array"));
         }
-        Ok(Rows { array: this.clone().unbind(), next: Attached::new(0) })
+        Ok(Rows { array: this.clone().unbind(), next: Attached::new(0), is_vector: rank == 1 })
     }
 
     fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -271,6 +272,8 @@ impl Array {
 pub struct Rows {
     array: Py<Array>,
     next: Attached<usize>,
+    /// Whether the array had one axis at the start.
+    is_vector: bool,
 }
 
 #[pymethods]
@@ -282,7 +285,9 @@ impl Rows {
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let nth = self.next.get(py);
         let array = self.array.bind(py);
-        if Caller::now(py)?.wants_numpys_scalars()
+        let caller = Caller::now(py)?;
+        if self.is_vector
+            && caller.wants_numpys_scalars()
             && let Some(element) = small::indexing::nth_element(py, array.get(), nth)?
         {
             self.next.set(py, nth + 1);
@@ -293,11 +298,7 @@ impl Rows {
             return Ok(None);
         }
         self.next.set(py, nth + 1);
-        if shape.len() > 1
-            && !shape.contains(&0)
-            && !array.get().is_shuffled.get(py)
-            && Caller::now(py)? != Caller::Library
-        {
+        if shape.len() > 1 && !shape.contains(&0) && !array.get().is_shuffled.get(py) && caller != Caller::Library {
             let offset = offset.wrapping_add_signed(nth as isize * strides[0]);
             let layout =
                 Layout { shape: Dims::from_slice(&shape[1..]), strides: Dims::from_slice(&strides[1..]), offset };

@@ -156,16 +156,14 @@ impl Function {
             return Ok(Some(result));
         }
         let is_power = self.row.is_some_and(|row| row.op == ElementOp::Pow);
-        let callee = small::Callee {
-            id: self.id,
-            ours: ours.bind(py),
-            tells_floats_apart: is_power,
-            is_product: self.kind == Kind::Product,
-        };
-        if !has_output && let Some(result) = small::call(callee, arguments, options, caller)? {
-            return Ok(Some(result));
+        let is_settled = caller == Caller::User && self.kind.is_settled(arguments);
+        let callee = small::Callee { id: self.id, ours: ours.bind(py), tells_floats_apart: is_power, is_settled };
+        let shortcut = if has_output { None } else { small::call(callee, arguments, options, caller)? };
+        let result = shortcut.map_or_else(|| all_delivered(ours.bind(py).call(arguments, options)?, caller), Ok)?;
+        if is_settled {
+            small::settle(&result)?;
         }
-        all_delivered(ours.bind(py).call(arguments, options)?, caller).map(Some)
+        Ok(Some(result))
     }
 
     #[inline(never)]

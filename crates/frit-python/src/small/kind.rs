@@ -7,6 +7,9 @@ use super::joins::Join;
 use super::lists;
 use crate::array::Array;
 
+/// From about this size of a factor on, a second core helps with its product by a vector.
+const MOST_FACTOR_ELEMENTS: usize = 1 << 15;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     /// It makes an array of its first argument, and gives an array as it is unless it copies.
@@ -31,6 +34,16 @@ impl Kind {
             "dot" | "matmul" | "ndarray.dot" | "operator.matmul" => Self::Product,
             _ => Self::Other,
         }
+    }
+
+    /// Whether a call is a product of factors that are ready, and that one core takes. Its small result would seldom share a pass
+    /// with other work on them.
+    pub fn is_settled(self, arguments: &Bound<'_, PyTuple>) -> bool {
+        let py = arguments.py();
+        let is_ready = |array: &Array| array.peek(py, |cell, _| super::is_ready(cell).then_some(())).is_some();
+        let is_modest = |array: &Array| array.size(py) <= MOST_FACTOR_ELEMENTS && is_ready(array);
+        self == Self::Product
+            && arguments.iter_borrowed().all(|factor| Array::of_object(&factor).is_some_and(is_modest))
     }
 
     /// The result of a call that only moves a few elements, or none.

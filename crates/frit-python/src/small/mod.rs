@@ -3,7 +3,7 @@
 //! A call whose arrays are all small and ready has a *signature*: its function, its arrays' types and layouts, and its other
 //! arguments. The first call with a signature runs the usual implementation on placeholders, and compiles what that has
 //! recorded. Later ones only look the kernels up and call them, so the bits are those of the lazy path. What only moves
-//! elements needs no kernel: see `moves`. Larger arrays that are ready may take part where the work on them is small.
+//! elements needs no kernel: see `moves`. Larger arrays that are ready may take part where the result is wanted at once.
 
 mod assumed;
 pub mod indexing;
@@ -46,10 +46,8 @@ pub static MOST_ELEMENTS: Attached<usize> = Attached::new(2048);
 const FUSED_SOONER: usize = 4;
 /// The cost, in instructions on elements, beyond which work is worth sharing among threads and letting others run meanwhile.
 const MOST_COST: u64 = 1 << 21;
-/// The same with larger operands. An array may yet fuse, so only a search or a few picks run at once. A scalar is read
-/// anyway, and like a product it runs at once unless a second core would help.
-const MOST_COST_OF_AN_ARRAY: u64 = 1 << 13;
-const MOST_COST_OF_ONE_CORE: u64 = 1 << 18;
+/// The same for a scalar of larger operands, which the lazy path would give a second core for.
+const MOST_COST_OF_LARGE: u64 = 1 << 18;
 /// The signatures that are kept. When there are more, all are forgotten, and those still in use soon come back.
 const MOST_SIGNATURES: usize = 1 << 14;
 
@@ -74,8 +72,8 @@ pub struct Callee<'a, 'py> {
     pub ours: &'a Bound<'py, PyAny>,
     /// Whether one of Python's floats means something else to it than a `float64` does, even beside arrays of that type.
     pub tells_floats_apart: bool,
-    /// Whether it is a matrix product, whose small result seldom shares a pass with other work on its large factor.
-    pub is_product: bool,
+    /// Whether the caller will [`settle`] the result.
+    pub is_settled: bool,
 }
 
 #[derive(Default)]
@@ -107,7 +105,7 @@ impl Shortcut {
         result: &Bound<'_, PyAny>,
         stand_ins: &StandIns,
         operand_types: [DType; 3],
-        is_product: bool,
+        is_settled: bool,
     ) -> Option<Self> {
         let py = result.py();
         let own = Array::of_object(result)?;
@@ -115,10 +113,11 @@ impl Shortcut {
         if value.size().ok()? > MOST_ELEMENTS.get(py) {
             return None;
         }
-        let most_cost = match (stand_ins.has_large, own.is_scalar || is_product) {
-            (false, _) => MOST_COST,
-            (true, false) => MOST_COST_OF_AN_ARRAY,
-            (true, true) => MOST_COST_OF_ONE_CORE,
+        // Larger operands get their shortcut only when they come again, and what fuses may round otherwise. So it is only for a
+        // result that the first call has evaluated too.
+        let most_cost = match stand_ins.has_large && !is_settled {
+            true => own.is_scalar.then_some(MOST_COST_OF_LARGE)?,
+            false => MOST_COST,
         };
         let checked =
             stand_ins.assumed.iter().fold(value.clone(), |value, condition| small::provided(&value, condition));
@@ -360,6 +359,7 @@ pub fn call<'py>(
         return Ok(None);
     }
     let mut signature = Signature::new(py);
+    signature.takes_large = caller.wants_numpys_scalars();
     signature.floats = if callee.tells_floats_apart { Floats::Numpys } else { Floats::All };
     let mut entry = call_entry(callee, arguments, options, &mut signature)?;
     if signature.has_float_operands() && entry.as_ref().is_some_and(|entry| entry.shortcut.is_none()) {
@@ -379,7 +379,7 @@ pub fn call<'py>(
 
 #[inline(always)]
 fn call_entry<'py>(
-    Callee { id, ours, is_product, .. }: Callee<'_, 'py>,
+    Callee { id, ours, is_settled, .. }: Callee<'_, 'py>,
     arguments: &Bound<'py, PyTuple>,
     options: Option<&Bound<'py, PyDict>>,
     signature: &mut Signature<'py>,
@@ -401,11 +401,19 @@ fn call_entry<'py>(
         stand_ins.assumed = assumed;
         let result = attempted(py, call.map(Some))?;
         let shortcut =
-            result.as_ref().and_then(|result| Shortcut::new(result, &stand_ins, [DType::Bool; 3], is_product));
+            result.as_ref().and_then(|result| Shortcut::new(result, &stand_ins, [DType::Bool; 3], is_settled));
         let showing = result.and_then(|result| Showing::new(&result, &stand_ins));
         Ok(Entry { shortcut, showing, lazy_shortcut: None, _named: stand_ins.named })
     };
     look_up(py, signature, take, trace)
+}
+
+/// Evaluates a result if it is small, so that the work after it can run at once.
+pub fn settle(result: &Bound<'_, PyAny>) -> PyResult<()> {
+    let py = result.py();
+    let small = Array::of_object(result).filter(|array| array.size(py) <= MOST_ELEMENTS.get(py));
+    let pending = small.and_then(|array| array.peek(py, |cell, _| (!is_ready(cell)).then(|| embedding::alias(cell))));
+    pending.map_or(Ok(()), |value| embedding::make_ready(&value).or_raise())
 }
 
 /// Whether an array needs no evaluation.

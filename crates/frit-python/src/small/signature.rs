@@ -75,6 +75,8 @@ pub(super) struct Signature<'py> {
     float_bits: SmallVec<[u64; 4]>,
     /// Whether something in the call has or may name a type beside which one of Python's floats isn't a `float64`.
     has_other_types: bool,
+    /// Whether larger arrays may take part, if they are ready.
+    pub takes_large: bool,
     /// Whether some array may have more elements than a small one.
     pub has_large: bool,
     /// A pending array that stood in the way, and may as well be evaluated.
@@ -120,6 +122,7 @@ impl<'py> Signature<'py> {
             floats: Floats::None,
             float_bits: SmallVec::new(),
             has_other_types: false,
+            takes_large: false,
             has_large: false,
             pending: None,
         }
@@ -163,9 +166,8 @@ impl<'py> Signature<'py> {
 
     #[inline(always)]
     fn array(&mut self, array: &Array) -> bool {
-        self.has_large |= array.size(self.py) > MOST_ELEMENTS.get(self.py);
         self.note_type(array.dtype(self.py));
-        self.array_within(array, if self.has_large { usize::MAX } else { MOST_ELEMENTS.get(self.py) })
+        self.array_within(array, MOST_ELEMENTS.get(self.py), self.takes_large)
     }
 
     #[inline(always)]
@@ -173,16 +175,19 @@ impl<'py> Signature<'py> {
         self.has_other_types |= !matches!(dtype, DType::F64 | DType::ComplexF64 | DType::Bool);
     }
 
+    /// An array of at most so many elements, or with `takes_large` one that is ready.
     #[inline(always)]
-    fn array_within(&mut self, array: &Array, most: usize) -> bool {
+    fn array_within(&mut self, array: &Array, most: usize, takes_large: bool) -> bool {
         let py = self.py;
         let dtype = array.dtype(py);
         let flags = dtype as u64 | u64::from(array.is_scalar) << 8 | u64::from(array.is_writable.get(py)) << 9;
         let add = |value: &AnyArray, layout: Option<&Layout>| {
             let shape = layout.map_or_else(|| embedding::shape_of(value).ok(), |layout| Some(&layout.shape[..]))?;
-            if shape.iter().product::<usize>().wrapping_sub(1) >= most {
+            let size = shape.iter().product::<usize>();
+            if size == 0 || (size > most && !takes_large) {
                 return None;
             }
+            self.has_large |= size > most;
             let Some(address) = small::address(value) else {
                 let is_small = || !self.has_large && value.size().is_ok_and(|size| size <= most);
                 self.pending = (is_small() && small::gains_nothing_by_waiting(value)).then(|| embedding::alias(value));
@@ -238,7 +243,7 @@ impl<'py> Signature<'py> {
         );
         for (nth, object) in objects.into_iter().enumerate() {
             if let Some(array) = Array::of_object(object) {
-                if self.array_within(array, most) {
+                if self.array_within(array, most, false) {
                     continue;
                 }
                 return false;

@@ -17,8 +17,8 @@ const MOST_SPARE_BYTES: usize = 32 << 10;
 const LISTS: usize = 32;
 const MOST_IN_A_LIST: usize = 8;
 /// A small value that waits behind large ones is evaluated once it has so many pending nodes. A loop over small arrays would
-/// otherwise stay lazy for ever.
-const MOST_NODES_BEHIND_LARGE: usize = 256;
+/// otherwise stay lazy for ever. With more, that would fall on another place in each turn, and each takes kernels of its own.
+const MOST_NODES_BEHIND_LARGE: usize = 64;
 
 thread_local! {
     static SPARES: RefCell<[Vec<Spare>; LISTS]> = const { RefCell::new([const { Vec::new() }; LISTS]) };
