@@ -78,6 +78,46 @@ def test_a_small_result_is_ready_and_a_large_one_is_pending():
     assert frit.explain(frit.cumsum(frit.ones(2049))) != "0 kernels"
 
 
+def test_a_loop_that_keeps_reading_runs_at_once_until_a_long_chain_comes():
+    x = frit.ones(1000)
+    assert [(x * turn).sum() for turn in range(300)] == [1000 * turn for turn in range(300)]
+    assert frit.explain(x + 1) == "0 kernels"
+    for _ in range(12):
+        x = x + 1
+    assert x.sum() == 13000
+    assert frit.explain(x + 1).startswith("1 kernel")
+
+
+KEYS = "i; j; (i, j); (i, 2); (-1, i); (i[:, None], j); (j[::-1], j, -j); (i.reshape(2, 3), 1); (0, 1, j)"
+KEYS += (
+    "; (i.reshape(2, 3).T, 1); (i[:0], j[:0]); (i + 6, j); (i, j[:5]); (i, j, j, j); (i[:, None, None], j[:, None], i)"
+)
+
+
+@pytest.mark.parametrize("key", KEYS.split("; "))
+def test_arrays_of_integers_pick_and_write_as_in_numpy(key):
+    def program(xp, x, side):
+        i, j = xp.array([0, 3, -1, 3, 2, -7]), xp.array([1, 1, 6, -2, 0, 4])
+        chosen = eval(key, {"i": i, "j": j})
+        x = (x + 1)[:7, :7, :side]
+        picked = x[chosen]
+        x[chosen] += picked * 2
+        once = x.copy()
+        x[chosen] = 5
+        x[chosen] = xp.arange(picked.shape[-1], dtype=x.dtype)
+        return picked, memory_order(picked), once, x
+
+    for side, dtype in [(7, "f8"), (15, "i2"), (200, "f4")]:
+        theirs = np.arange(64 * side, dtype=dtype).reshape(8, 8, side)
+        try:
+            expected = program(np, theirs, side)
+        except IndexError:
+            with pytest.raises(IndexError):
+                program(frit, frit.array(theirs), side)
+        else:
+            assert_same(program(frit, frit.array(theirs), side), expected)
+
+
 def test_other_numbers_compile_nothing(host):
     def step(x, rate):
         return (x * rate + int(rate)).sum() / rate

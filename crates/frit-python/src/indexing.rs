@@ -139,18 +139,19 @@ impl Array {
         view.part.is_none() && small::moves::assign(py, this.get(), Some(&view.layout), value.get())
     }
 
-    /// Whether NumPy follows a key of several items sooner. The operands are the array, the key and any value.
+    /// Whether NumPy follows a key sooner that our plain loops don't take. The operands are the array, the key and any value.
     fn is_for_numpy(operands: &[&Bound<'_, PyAny>], caller: Caller) -> PyResult<bool> {
         const FEW: Few = Few { most_elements: 1 << 13, any_first: false, most_arguments: 3 };
         let py = operands[0].py();
-        Ok(operands[1].is_exact_instance_of::<PyTuple>() && FEW.takes(&PyTuple::new(py, operands)?, None, caller)?)
+        let fuses = matches!(operands, [_, key, value] if small::rows::is_selection(key, value));
+        Ok(!fuses && FEW.takes(&PyTuple::new(py, operands)?, None, caller)?)
     }
 
     /// The elements that a key with an array in it picks.
     fn picked<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>, caller: Caller) -> PyResult<Bound<'py, PyAny>> {
         static PICK: Once<Py<PyAny>> = Once::new();
         let py = this.py();
-        if let Some(rows) = small::indexing::rows(this.get(), key)? {
+        if let Some(rows) = small::rows::get(this.get(), key)? {
             return rows.into_bound_py_any(py);
         }
         let pick = PICK.import(py, "frit._indexing", "get_advanced")?;
@@ -190,7 +191,7 @@ impl Array {
     /// Writes to the elements that a key with an array in it picks.
     fn set_picked(this: &Bound<'_, Self>, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
         let py = this.py();
-        if small::indexing::set_rows(this.get(), key, value) {
+        if small::rows::set(this.get(), key, value)? {
             return Ok(());
         }
         let caller = Caller::now(py)?;

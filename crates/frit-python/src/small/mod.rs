@@ -11,7 +11,9 @@ mod joins;
 pub mod kind;
 mod lists;
 pub mod moves;
+mod pace;
 mod recipes;
+pub mod rows;
 mod signature;
 mod stand_ins;
 
@@ -41,9 +43,6 @@ use stand_ins::StandIns;
 
 /// The most elements in a small array. From about here on, a chain of a few operations is faster as one kernel.
 pub static MOST_ELEMENTS: Attached<usize> = Attached::new(2048);
-/// An element-wise operation is so many times sooner worth recording, since it is likely to be one of a long chain. A
-/// comparison isn't.
-const FUSED_SOONER: usize = 4;
 /// The cost, in instructions on elements, beyond which work is worth sharing among threads and letting others run meanwhile.
 const MOST_COST: u64 = 1 << 21;
 /// The same for a scalar of larger operands, which the lazy path would give a second core for.
@@ -96,6 +95,7 @@ struct Shortcut {
     /// The shape in memory, and the layout in which the result shows that, unless it is the same.
     shape: Dims,
     layout: Option<Layout>,
+    size: usize,
     is_scalar: bool,
 }
 
@@ -110,9 +110,7 @@ impl Shortcut {
         let py = result.py();
         let own = Array::of_object(result)?;
         let (value, layout) = stand_ins.new_value(result)?;
-        if value.size().ok()? > MOST_ELEMENTS.get(py) {
-            return None;
-        }
+        let size = value.size().ok().filter(|&size| size <= MOST_ELEMENTS.get(py))?;
         // Larger operands get their shortcut only when they come again, and what fuses may round otherwise. So it is only for a
         // result that the first call has evaluated too.
         let most_cost = match stand_ins.has_large && !is_settled {
@@ -128,6 +126,7 @@ impl Shortcut {
             dtype: own.dtype(py),
             shape: embedding::shape_of(&value).ok()?.into(),
             layout,
+            size,
             is_scalar: own.is_scalar,
         })
     }
@@ -272,10 +271,10 @@ fn attempted<'py>(py: Python<'py>, result: PyResult<Option<Bound<'py, PyAny>>>) 
     }
 }
 
-/// The most elements in an operand of an element-wise function that runs at once.
+/// The most elements in an operand of an element-wise function that runs at once. A comparison seldom begins a chain.
 #[inline(always)]
 fn most_elements(py: Python<'_>, row: &Row) -> usize {
-    if row.compares() { MOST_ELEMENTS.get(py) } else { MOST_ELEMENTS.get(py) / FUSED_SOONER }
+    if row.compares() { MOST_ELEMENTS.get(py) } else { pace::most_elements(py) }
 }
 
 /// The entry for an element-wise function, whose numbers are operands too, and not a part of its signature.
@@ -332,13 +331,23 @@ fn with_elementwise<T, const N: usize>(
     most: usize,
     run: impl FnOnce(&Shortcut, &[usize]) -> PyResult<Option<T>>,
 ) -> PyResult<Option<T>> {
-    let is_large = |array: &Array| usize::from(array.least_size) > most;
-    if caller == Caller::Own || objects.into_iter().filter_map(Array::of_object).any(is_large) {
+    let py = objects[0].py();
+    if caller == Caller::Own {
         return Ok(None);
     }
-    let mut signature = Signature::new(objects[0].py());
-    let Some(entry) = elementwise_entry(row, objects, caller, most, &mut signature)? else { return Ok(None) };
-    let Some(shortcut) = &entry.shortcut else { return Ok(None) };
+    let arrays = || objects.into_iter().filter_map(Array::of_object);
+    let least_size = arrays().map(|array| usize::from(array.least_size)).max().unwrap_or(0);
+    if least_size > most {
+        pace::note_operation(py, least_size);
+        return Ok(None);
+    }
+    let mut signature = Signature::new(py);
+    let entry = elementwise_entry(row, objects, caller, most, &mut signature)?;
+    let Some(shortcut) = entry.as_ref().and_then(|entry| entry.shortcut.as_ref()) else {
+        pace::note_operation(py, arrays().map(|array| array.size(py)).max().unwrap_or(0));
+        return Ok(None);
+    };
+    pace::note_operation(py, shortcut.size);
     let mut numbers = [0u128; N];
     if !signature.place_numbers(objects, shortcut.operand_types, &mut numbers) {
         return Ok(None);
@@ -359,6 +368,7 @@ pub fn call<'py>(
         return Ok(None);
     }
     let mut signature = Signature::new(py);
+    pace::note_read(py);
     signature.takes_large = caller.wants_numpys_scalars();
     signature.floats = if callee.tells_floats_apart { Floats::Numpys } else { Floats::All };
     let mut entry = call_entry(callee, arguments, options, &mut signature)?;
@@ -431,6 +441,7 @@ fn is_tracing() -> bool {
 /// Sets the most elements in a small array, and gives the limit before. Tests take the lazy path by setting 0.
 #[pyfunction]
 fn set_most_small(py: Python<'_>, elements: usize) -> usize {
+    pace::forget(py);
     drop(TABLE.with(py, Option::take));
     MOST_ELEMENTS.with(py, |most| std::mem::replace(most, elements))
 }

@@ -36,6 +36,9 @@ const DETACHED: u8 = 8;
 const LARGE: u8 = 16;
 const TRACED: u8 = 32;
 const ABROAD: u8 = 64;
+const HEAVY: u8 = 128;
+/// Work on more elements than this is heavy, unless it only looks at a part of an array that is ready.
+const MOST_LIGHT_ELEMENTS: usize = 2048;
 
 /// What is pending behind a node.
 pub(super) struct Backlog {
@@ -98,11 +101,15 @@ impl Backlog {
             Some(Op::Index(_, Some(_))) => CHECKED,
             _ => 0,
         };
-        for backlog in operands.map(|node| &node.backlog) {
+        let is_look = matches!(op, Some(Op::View(_) | Op::Gather(_)));
+        for operand in operands {
+            let backlog = &operand.backlog;
             nodes = nodes.saturating_add(backlog.nodes.load(Relaxed));
             oldest = oldest.min(backlog.oldest.load(Relaxed));
             work = work.max(backlog.work.load(Relaxed));
-            marks |= backlog.marks.load(Relaxed);
+            let theirs = backlog.marks.load(Relaxed);
+            let is_heavy = || operand.size() > MOST_LIGHT_ELEMENTS && !(is_look && backlog.nodes() == 0);
+            marks |= theirs | if theirs & (LARGE | HEAVY) == LARGE && is_heavy() { HEAVY } else { 0 };
         }
         let is_long = may_be_long(nodes, born, oldest) && marks & (SHARED | TRACED) == 0;
         (Self { born, nodes: nodes.into(), oldest: oldest.into(), work: work.into(), marks: marks.into() }, is_long)
@@ -144,6 +151,12 @@ impl Backlog {
     #[inline(always)]
     pub fn has_large(&self) -> bool {
         self.marks.load(Relaxed) & LARGE != 0
+    }
+
+    /// Whether heavy work may be pending behind the node.
+    #[inline]
+    pub fn has_heavy_work(&self) -> bool {
+        self.marks.load(Relaxed) & HEAVY != 0
     }
 
     #[inline]

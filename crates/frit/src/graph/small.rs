@@ -65,7 +65,7 @@ impl Node {
     pub(crate) fn gains_nothing_by_waiting(&self) -> bool {
         self.queue.is_host
             && !self.is_traced()
-            && (!self.backlog.has_large() || self.backlog.nodes() > MOST_NODES_BEHIND_LARGE)
+            && (!self.backlog.has_heavy_work() || self.backlog.nodes() > MOST_NODES_BEHIND_LARGE)
     }
 
     /// A ready node on the host with unspecified elements, which isn't empty, and their address.
