@@ -88,18 +88,19 @@ def test_a_loop_that_keeps_reading_runs_at_once_until_a_long_chain_comes():
     assert frit.explain(x + 1).startswith("1 kernel")
 
 
-KEYS = "i; j; (i, j); (i, 2); (-1, i); (i[:, None], j); (j[::-1], j, -j); (i.reshape(2, 3), 1); (0, 1, j)"
-KEYS += (
-    "; (i.reshape(2, 3).T, 1); (i[:0], j[:0]); (i + 6, j); (i, j[:5]); (i, j, j, j); (i[:, None, None], j[:, None], i)"
-)
+KEYS = """
+    i; j; (i, j); (i, 2); (-1, i); (i[:, None], j); (j[::-1], j, -j); (i.reshape(2, 3), 1); (0, 1, j); (i[:0], 99)
+    (i.reshape(2, 3).T, 1); (i[:0], j[:0]); (i + 6, j); (i, j[:5]); (i, j, j, j); (i[:, None, None], j[:, None], i)
+    (ALL, i); (ALL, i, j); (ALL, ALL, i.reshape(3, 2)); (ALL, i[:0]); (ALL, i + 6); mask; mask[0]; mask[:3]
+"""
 
 
-@pytest.mark.parametrize("key", KEYS.split("; "))
-def test_arrays_of_integers_pick_and_write_as_in_numpy(key):
+@pytest.mark.parametrize("key", KEYS.strip().replace("\n    ", "; ").split("; "))
+def test_arrays_in_a_key_pick_and_write_as_in_numpy(key):
     def program(xp, x, side):
         i, j = xp.array([0, 3, -1, 3, 2, -7]), xp.array([1, 1, 6, -2, 0, 4])
-        chosen = eval(key, {"i": i, "j": j})
-        x = (x + 1)[:7, :7, :side]
+        chosen = eval(key, {"ALL": slice(None), "i": i, "j": j, "mask": xp.eye(7, dtype=bool)})
+        x = (x + 1)[:7, :7] if side < 100 else x[:7, :7] + 1
         picked = x[chosen]
         x[chosen] += picked * 2
         once = x.copy()
@@ -107,7 +108,7 @@ def test_arrays_of_integers_pick_and_write_as_in_numpy(key):
         x[chosen] = xp.arange(picked.shape[-1], dtype=x.dtype)
         return picked, memory_order(picked), once, x
 
-    for side, dtype in [(7, "f8"), (15, "i2"), (200, "f4")]:
+    for side, dtype in [(7, "f8"), (15, "i2"), (200, "f4"), (1500, "f4")]:
         theirs = np.arange(64 * side, dtype=dtype).reshape(8, 8, side)
         try:
             expected = program(np, theirs, side)

@@ -154,6 +154,12 @@ impl Array {
         if let Some(rows) = small::rows::get(this.get(), key)? {
             return rows.into_bound_py_any(py);
         }
+        // What a small array has a shortcut for is quicker that way.
+        if this.get().size(py) > small::MOST_ELEMENTS.get(py)
+            && let Some(picked) = picking::get(this.get(), key)?
+        {
+            return picked.into_bound_py_any(py);
+        }
         let pick = PICK.import(py, "frit._indexing", "get_advanced")?;
         let arguments = PyTuple::new(py, [this.as_any(), key])?;
         let callee = small::Callee { id: small::INDEXING, ours: pick, tells_floats_apart: true, is_settled: false };
@@ -162,7 +168,6 @@ impl Array {
             None if Self::is_for_numpy(&[this, key], caller)? => {
                 fallback::operator(py, "getitem", caller, &[this, key], false)
             }
-            None if let Some(picked) = picking::get(this.get(), key)? => picked.into_bound_py_any(py),
             None => all_delivered(pick.call1(arguments)?, caller),
         }
     }

@@ -1,10 +1,10 @@
 //! Indexing by arrays of integers on the host, where a bad index raises at once. Indices that are ready are checked by a plain
 //! loop, which takes less time than a launch, and the commonest keys need nothing of Python's side.
 
-use frit::embedding;
+use frit::embedding::{self, Dims};
 use frit::{AnyArray, DType, Scatter};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PySlice, PyTuple};
 use smallvec::{SmallVec, smallvec};
 
 use crate::array::Array;
@@ -18,6 +18,9 @@ type Indices<'py> = SmallVec<[Bound<'py, Array>; 2]>;
 
 /// Whether an array holds signed integers, and a plain loop finds them all in the range of an axis.
 fn are_in_range(py: Python<'_>, indices: &Array, extent: usize) -> bool {
+    if indices.size(py) == 0 {
+        return indices.dtype(py) == DType::I64 && embedding::is_host(&indices.device);
+    }
     let Some(elements) = Elements::of(py, indices).filter(|each| each.size() <= MOST_SCANNED && each.is_dense()) else {
         return false;
     };
@@ -61,14 +64,38 @@ fn arrays_of<'py>(key: &Bound<'py, PyAny>) -> Option<Indices<'py>> {
     }
 }
 
-/// `array[key]`, if the array has no gaps and the key has only integers for its first axes.
+/// The whole axes that a key starts with, and the rest of it.
+fn after_whole_axes<'py>(key: &Bound<'py, PyAny>) -> (usize, Bound<'py, PyAny>) {
+    let is_whole = |item: &Bound<'_, PyAny>| {
+        let is_missing = |name: &str| item.getattr(name).is_ok_and(|part| part.is_none());
+        item.is_exact_instance_of::<PySlice>() && ["start", "stop", "step"].into_iter().all(is_missing)
+    };
+    let Ok(items) = key.cast_exact::<PyTuple>() else { return (0, key.clone()) };
+    let count = items.iter().take_while(is_whole).count();
+    (count, items.get_slice(count, items.len()).into_any())
+}
+
+/// `array[key]`, if the array has no gaps and the key is a mask, or has only integers, for its first axes or after some
+/// whole ones.
 pub fn get(array: &Array, key: &Bound<'_, PyAny>) -> PyResult<Option<Array>> {
     let py = key.py();
     let is_dense = array.link(py).is_none_or(|link| link.view.layout.is_contiguous());
-    let Some((indices, source)) = arrays_of(key).filter(|_| is_dense).zip(array.plain_value(py)) else {
+    let (first, rest) = after_whole_axes(key);
+    let Some((indices, source)) = arrays_of(&rest).filter(|_| is_dense).zip(array.plain_value(py)) else {
         return Ok(None);
     };
-    if_in_range(&source, 0, &indices)?.map(Array::new).transpose()
+    if let ([mask], 0) = (&indices[..], first)
+        && mask.get().dtype(py) == DType::Bool
+        && mask.get().device == array.device
+        && array.shape_of(py).starts_with(&mask.get().shape_of(py))
+    {
+        return Array::new(source.take_where(&mask.get().value(py)?)).map(Some);
+    }
+    let Some(picked) = if_in_range(&source, first, &indices)? else { return Ok(None) };
+    // As in NumPy, the indices' axes are the outermost in memory.
+    let rank = picked.ndim().or_raise()?;
+    let end = first + rank + indices.len() - source.ndim().or_raise()?;
+    Array::ordered(picked, &(first..end).chain(0..first).chain(end..rank).collect::<Dims>()).map(Some)
 }
 
 /// The places in its cell that such a key picks, if the array is all of a cell that nothing else shares.

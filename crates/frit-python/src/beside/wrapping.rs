@@ -20,7 +20,7 @@ use crate::view::{Part, View, may_repeat};
 /// As many axes as frit's arrays may have.
 const MOST_AXES: usize = 32;
 /// Copying this much takes no longer than wrapping it, and the copy is aligned as the pool's buffers are.
-const MOST_COPIED_BYTES: usize = 4096;
+const MOST_COPIED_BYTES: usize = 16 << 10;
 /// A view, a buffer, and the object through which `as_strided` makes its result may all stand before our memory.
 const MOST_BASES: usize = 6;
 
