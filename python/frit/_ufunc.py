@@ -30,6 +30,8 @@ _SCANS = {"add": "cumsum", "multiply": "cumprod"}
 _ON_TRUTHS = {"add": "bitwise_or", "multiply": "bitwise_and"}
 # The others whose reductions may take several axes.
 _REORDERABLE = ("bitwise_and", "bitwise_or", "bitwise_xor", "logical_xor", "hypot", "logaddexp")
+# Those whose every bit is the same in NumPy.
+_EXACT = ("add", "subtract", "multiply", "divide", "bitwise_and", "bitwise_or", "bitwise_xor")
 _METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
 choose: Callable[..., ndarray] = _frit.Function("where", None, row="choose")
@@ -208,9 +210,8 @@ class Ufunc(Function):
             return own[name]
         found = getattr(theirs, name)
         if name in _METHODS:
-            function = Function(
-                f"numpy.{self.__name__}.{name}", found, ours, ours, has_effects=name == "at", few=few_of(name)
-            )
+            few = few_of(name) if self.__name__ in _EXACT else None
+            function = Function(f"numpy.{self.__name__}.{name}", found, ours, ours, has_effects=name == "at", few=few)
             found = function.named(self.__module__, f"{self.__name__}.{name}", found)
             setattr(self, name, found)
         return found

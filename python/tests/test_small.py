@@ -176,6 +176,7 @@ def test_pythons_floats_keep_their_rules_of_promotion(dtype):
 
     for t in [0.5, -2.0, 1.0, -0.0, 1.5]:
         assert_same(program(frit, t), program(np, t))
+        assert type(frit.imag(t)) is type(frit.real(t)) is float
 
 
 def test_other_floats_need_no_python():
@@ -222,6 +223,16 @@ def test_a_function_gives_the_same_bits_however_often_it_has_been_called():
             (frit.tanh(a @ v / 9).sum(), frit.exp(a.mean(1)).sum(), a.std(), (a[[0, 5]] * v).sum()) for _ in range(4)
         ]
         assert calls[1:] == calls[:-1]
+
+
+def test_writes_to_a_few_elements_keep_the_number_rules():
+    x = frit.zeros((2, 2), "i2")
+    x[:, [1, 0]] = frit.array([1e30, np.nan])
+    assert x.tolist() == [[0, 32767]] * 2
+    frit.fill_diagonal(x, frit.array([-1e30, 1e30]))
+    assert x.diagonal().tolist() == [-32768, 32767]
+    frit.maximum.at(zeros := frit.array([0.0, -0.0]), frit.array([0, 1]), frit.array([-0.0, 0.0]))
+    assert not frit.signbit(zeros).any()
 
 
 def test_a_call_that_numpy_takes_gives_our_arrays_and_changes_no_pending_one(host):

@@ -144,7 +144,7 @@ impl Array {
         const FEW: Few = Few { most_elements: 1 << 13, any_first: false, most_arguments: 3 };
         let py = operands[0].py();
         let fuses = matches!(operands, [_, key, value] if small::rows::is_selection(key, value));
-        Ok(!fuses && FEW.takes(&PyTuple::new(py, operands)?, None, caller)?)
+        Ok(!fuses && FEW.takes(&PyTuple::new(py, operands)?, None, operands.len() == 3, caller)?)
     }
 
     /// The elements that a key with an array in it picks.

@@ -3,8 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use frit::DType;
-use frit::embedding::{self, ElementOp};
+use frit::{DType, embedding};
 use pyo3::exceptions::{PyArithmeticError, PyAttributeError, PyLookupError, PyMemoryError, PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -155,9 +154,9 @@ impl Function {
         if let Some(result) = self.kind.moved(arguments, options)? {
             return Ok(Some(result));
         }
-        let is_power = self.row.is_some_and(|row| row.op == ElementOp::Pow);
+        let tells_floats_apart = self.kind == Kind::TellsFloatsApart;
         let is_settled = caller == Caller::User && self.kind.is_settled(arguments);
-        let callee = small::Callee { id: self.id, ours: ours.bind(py), tells_floats_apart: is_power, is_settled };
+        let callee = small::Callee { id: self.id, ours: ours.bind(py), tells_floats_apart, is_settled };
         let shortcut = if has_output { None } else { small::call(callee, arguments, options, caller)? };
         let result = shortcut.map_or_else(|| all_delivered(ours.bind(py).call(arguments, options)?, caller), Ok)?;
         if is_settled {
@@ -225,7 +224,7 @@ impl Function {
         if let Some(theirs) = theirs
             && match (self.least_stacked, self.few) {
                 (Some(least), _) => is_for_lapack(arguments, options, least)?,
-                (_, Some(few)) if few.takes(arguments, options, caller)? => true,
+                (_, Some(few)) if few.takes(arguments, options, self.has_effects, caller)? => true,
                 _ => interpreting::is_on() && is_exact(),
             }
         {

@@ -18,6 +18,8 @@ pub enum Kind {
     },
     Join(Join),
     Product,
+    /// One of Python's floats means something else to it than a `float64` does.
+    TellsFloatsApart,
     Other,
 }
 
@@ -32,6 +34,7 @@ impl Kind {
             "hstack" => Self::Join(Join::Hstack),
             "column_stack" => Self::Join(Join::ColumnStack),
             "dot" | "matmul" | "ndarray.dot" | "operator.matmul" => Self::Product,
+            "imag" | "power" => Self::TellsFloatsApart,
             _ => Self::Other,
         }
     }
@@ -61,7 +64,7 @@ impl Kind {
             Self::Conversion { copies: false } if let Some(array) = only_array() => return Ok(Some(array)),
             Self::Conversion { .. } => lists::array(arguments, options)?,
             Self::Join(join) => join.call(arguments, options)?,
-            Self::Product | Self::Other => None,
+            Self::Product | Self::TellsFloatsApart | Self::Other => None,
         };
         array.map(|array| Bound::new(arguments.py(), array).map(Bound::into_any)).transpose()
     }

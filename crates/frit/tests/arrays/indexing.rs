@@ -174,7 +174,7 @@ fn one_field_of_many_short_rows_is_read_and_written() {
         frit::eval(&x).unwrap();
         let last = x.slice(s![.., -1]).cast::<i32>();
         assert_tabulates(&last, &[rows], |row| ((row * fields + fields - 1) % 101) as i32);
-        x.assign(s![.., 0], &last.cast::<T>());
+        x.assign(s![.., 0], last.cast::<T>());
         let expected = table(&|i| if i % fields == 0 { i + fields - 1 } else { i });
         assert_elements(&x.cast::<i32>(), expected.to_vec().unwrap());
     }
