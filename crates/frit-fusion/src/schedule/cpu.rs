@@ -23,6 +23,8 @@ const LONGEST_CACHED_STRIP: usize = 2048;
 pub(super) const FUNCTION_COST: u64 = 16;
 /// A math function has about this many values of its own alive at once.
 const FUNCTION_VALUES: usize = 4;
+/// AVX2 has so many vector registers, and the others twice as many.
+const FEW_REGISTERS: u32 = 16;
 /// The most instructions, over all interleaved registers. More would gain little, and take long to compile.
 const MOST_INSTRUCTIONS: u64 = 2048;
 /// A kernel of up to this many instructions waits for memory, which is faster when each step asks for few lines.
@@ -102,12 +104,16 @@ fn lanes_in_a_word(kernel: &Description) -> usize {
 }
 
 /// A long kernel loses less by spilling than by waiting for its own results.
-/// Two vectors are enough where much of it has 64 bits, or where four would give most registers to accumulators.
+/// Two vectors are enough where much of it has 64 bits, or where four would give most registers to accumulators. With few
+/// registers they are enough for a map of plain arithmetic too, which has so many values alive only if it has several chains.
 fn vectors_in_spite_of_spills(kernel: &Description, extent: Size, device: &Capabilities) -> u32 {
     let cost = |term: &Term| if let TermOp::Element(op) = term.op { op.cost() } else { 0 };
     let wide = kernel.body.terms.iter().filter(|term| term.dtype.size() == 8).map(cost).sum::<u64>();
     let accumulators = kernel.body.terms.iter().filter(|term| matches!(term.op, TermOp::Reduce { .. })).count();
-    let vectors = if 4 * wide > kernel.body.terms.iter().map(cost).sum() || accumulators > 2 { 2 } else { 4 };
+    let is_wide = 4 * wide > kernel.body.terms.iter().map(cost).sum();
+    let is_plain_map = kernel.body.loops.iter().all(Option::is_none) && !kernel.body.terms.iter().any(is_function);
+    let is_crowded = is_plain_map && device.vector_registers <= FEW_REGISTERS;
+    let vectors = if is_wide || accumulators > 2 || is_crowded { 2 } else { 4 };
     let is_long = kernel.cluster.cost > MOST_STREAMING_COST
         && extent >= LEAST_WIDE_STEPS * (vectors * device.register_lanes) as usize;
     if is_long { vectors } else { 1 }

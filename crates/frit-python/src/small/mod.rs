@@ -336,9 +336,8 @@ fn with_elementwise<T, const N: usize>(
         return Ok(None);
     }
     let arrays = || objects.into_iter().filter_map(Array::of_object);
-    let least_size = arrays().map(|array| usize::from(array.least_size)).max().unwrap_or(0);
-    if least_size > most {
-        pace::note_operation(py, least_size);
+    if let Some(large) = arrays().find(|array| usize::from(array.least_size) > most) {
+        pace::note_operation(py, large.least_size.into());
         return Ok(None);
     }
     let mut signature = Signature::new(py);
