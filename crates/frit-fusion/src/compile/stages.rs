@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use index_vec::{IndexVec, index_vec};
 
-use crate::computation::{CheckId, Computation, Op, Parameter, ScalarId, Value, ValueId};
+use crate::computation::{CheckId, Computation, Op, Parameter, ScalarId, Value, ValueId, View};
 use crate::operation::MOST_ORDERED;
 use crate::size::Size;
 
@@ -126,8 +126,10 @@ fn mark_writes(computation: &Computation, is_barrier: &mut IndexVec<ValueId, boo
                 .nth(LEAST_REPEATS - 1)
                 .is_some()
         };
-        let fills =
-            matches!(values[behind_views(base)].op, Op::Scalar(_)) && computation.rewrites_most(id) && !repeats();
+        // A write of everything, as it lies, has no other purpose than to have its source stored.
+        let is_whole = matches!(&value.op, Op::Update(region) if *region == View::whole(&value.shape));
+        let is_on_a_fill = matches!(values[behind_views(base)].op, Op::Scalar(_));
+        let fills = is_on_a_fill && !is_whole && computation.rewrites_most(id) && !repeats();
         let copies_edge =
             is_write(&values[base]) && !is_barrier[base] && behind_views(source) == base && computation.can_select(id);
         if !fills && !copies_edge {

@@ -3,7 +3,17 @@
 use frit::prelude::*;
 use frit::{Mode, Padding, ndimage};
 
-use crate::harness::{assert_close, assert_elements, noise, on_each_device, sized, vector};
+use crate::harness::{assert_close, assert_elements, explained, noise, on_each_device, sized, vector};
+
+#[test]
+fn a_border_is_stored_once_for_many_weights() {
+    on_each_device(|device| {
+        let x = Array::from_slice(&[1i32; 40 * 300], [40, 300], device);
+        let sums = x.correlate(&Array::from_slice(&[1; 81], 81, device), Mode::Same);
+        assert_eq!(explained(&sums).kernels, 2);
+        assert_elements(&sums.slice(s![7, ..3]), [41, 42, 43]);
+    });
+}
 
 #[test]
 fn each_mode_has_its_results() {
