@@ -43,15 +43,11 @@ impl Join {
 
     /// The result of a call, if it has such a list and at most an axis besides.
     pub fn call(self, arguments: &Bound<'_, PyTuple>, options: Option<&Bound<'_, PyDict>>) -> PyResult<Option<Array>> {
+        if arguments.len() == 1 && options.is_none() {
+            return self.of(&arguments.get_item(0)?, 0);
+        }
         let takes_axis = matches!(self, Self::Concatenate | Self::Stack);
-        let axis = match (arguments.len(), options) {
-            (1, None) => return self.of(&arguments.get_item(0)?, 0),
-            (2, None) if takes_axis => Some(arguments.get_item(1)?),
-            (1, Some(options)) if takes_axis && options.len() == 1 => {
-                options.get_item(intern!(arguments.py(), "axis"))?
-            }
-            _ => None,
-        };
+        let axis = super::only_option(arguments, options, intern!(arguments.py(), "axis"))?.filter(|_| takes_axis);
         let axis = axis.and_then(|axis| axis.cast_exact::<PyInt>().ok()?.extract().ok());
         axis.map_or(Ok(None), |axis| self.of(&arguments.get_item(0)?, axis))
     }

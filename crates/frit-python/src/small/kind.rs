@@ -43,8 +43,7 @@ impl Kind {
     /// with other work on them.
     pub fn is_settled(self, arguments: &Bound<'_, PyTuple>) -> bool {
         let py = arguments.py();
-        let is_ready = |array: &Array| array.peek(py, |cell, _| super::is_ready(cell).then_some(())).is_some();
-        let is_modest = |array: &Array| array.size(py) <= MOST_FACTOR_ELEMENTS && is_ready(array);
+        let is_modest = |array: &Array| array.size(py) <= MOST_FACTOR_ELEMENTS && super::is_in_memory(py, array);
         self == Self::Product
             && arguments.iter_borrowed().all(|factor| Array::of_object(&factor).is_some_and(is_modest))
     }

@@ -58,12 +58,10 @@ impl Numbers {
 pub fn array(arguments: &Bound<'_, PyTuple>, options: Option<&Bound<'_, PyDict>>) -> PyResult<Option<Array>> {
     let py = arguments.py();
     let Some(list) = arguments.iter().next().filter(|first| items(first).is_some()) else { return Ok(None) };
-    let named = match (arguments.len(), options) {
-        (1, None) => return of_list(&list, None),
-        (2, None) => Some(arguments.get_item(1)?),
-        (1, Some(options)) if options.len() == 1 => options.get_item(intern!(py, "dtype"))?,
-        _ => None,
-    };
+    if arguments.len() == 1 && options.is_none() {
+        return of_list(&list, None);
+    }
+    let named = super::only_option(arguments, options, intern!(py, "dtype"))?;
     let dtype = named.filter(|named| !named.is_none()).and_then(|named| dtype_of(&PyArrayDescr::new(py, named).ok()?));
     dtype.map_or(Ok(None), |dtype| of_list(&list, Some(dtype)))
 }

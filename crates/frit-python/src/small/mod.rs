@@ -26,7 +26,7 @@ use frit::embedding::small::{self, Immediate};
 use frit::embedding::{self, Dims, Layout};
 use frit::{AnyArray, DType};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyString, PyTuple};
 
 use crate::array::Array;
 use crate::attached::Attached;
@@ -183,9 +183,8 @@ struct Showing {
 impl Showing {
     fn new(result: &Bound<'_, PyAny>, stand_ins: &StandIns) -> Option<Self> {
         let py = result.py();
-        let array =
-            result.cast_exact::<Array>().ok().filter(|array| !array.get().is_scalar && stand_ins.are_untouched(py))?;
-        stand_ins.assumed.is_empty().then_some(())?;
+        let always_holds = stand_ins.are_untouched(py) && stand_ins.assumed.is_empty();
+        let array = result.cast_exact::<Array>().ok().filter(|array| always_holds && !array.get().is_scalar)?;
         let view = (!Array::owner(array).is(array)).then(|| (array.get().view(py), array.get().is_writable.get(py)));
         Some(Self { operand: stand_ins.behind(array)?, view })
     }
@@ -316,8 +315,8 @@ pub fn elementwise<'py, const N: usize>(
 pub fn elementwise_array(row: &Row, objects: [&Bound<'_, PyAny>; 2], caller: Caller) -> PyResult<Option<Array>> {
     let py = objects[0].py();
     let is_part = Array::of_object(objects[0]).is_some_and(|target| target.link(py).is_some());
-    let is_ready = |array: &Array| array.peek(py, |cell, _| small::address(cell)).is_some();
-    let waits_for_nothing = is_part && objects.into_iter().filter_map(Array::of_object).all(is_ready);
+    let waits_for_nothing =
+        is_part && objects.into_iter().filter_map(Array::of_object).all(|array| is_in_memory(py, array));
     let most = if waits_for_nothing { MOST_ELEMENTS.get(py) } else { most_elements(py, row) };
     // SAFETY: the addresses are the signature's.
     with_elementwise(row, objects, caller, most, |shortcut, addresses| unsafe { shortcut.array(addresses) })
@@ -429,6 +428,25 @@ pub fn settle(result: &Bound<'_, PyAny>) -> PyResult<()> {
 #[inline]
 pub fn is_ready(value: &AnyArray) -> bool {
     small::address(value).is_some()
+}
+
+/// Whether an array's elements are ready on the host, and can be reached by their address.
+#[inline]
+fn is_in_memory(py: Python<'_>, array: &Array) -> bool {
+    array.peek(py, |cell, _| small::address(cell)).is_some()
+}
+
+/// What a call has besides its first argument, if that is just one more, given second or by this name.
+fn only_option<'py>(
+    arguments: &Bound<'py, PyTuple>,
+    options: Option<&Bound<'py, PyDict>>,
+    name: &Bound<'py, PyString>,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    match (arguments.len(), options) {
+        (2, None) => arguments.get_item(1).map(Some),
+        (1, Some(options)) if options.len() == 1 => options.get_item(name),
+        _ => Ok(None),
+    }
 }
 
 /// Whether an implementation is being run on placeholders, so that it must not warn.
