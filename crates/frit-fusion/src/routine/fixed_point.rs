@@ -51,6 +51,11 @@ impl Float {
         }
     }
 
+    /// The exponent, or 0 if it isn't finite.
+    pub fn finite_exponent(&self, b: &Builder) -> Value {
+        b.select(self.is_finite, self.exponent, b.int(Type::I32, 0))
+    }
+
     pub fn is_zero(&self, b: &Builder) -> Value {
         b.eq(self.significand, b.int(Type::U64, 0))
     }

@@ -36,6 +36,7 @@ use crate::size::Size;
 pub use fourier::fourier_roots;
 pub(crate) use library::LibraryTask;
 use port::Fused;
+pub use scatter_sum::sums_sparsely;
 
 /// The lanes of a CPU's sub-group: one or two registers, and enough to combine the sub-groups of a group of 256.
 const CPU_LANES: u32 = 16;

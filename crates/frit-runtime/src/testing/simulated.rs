@@ -44,7 +44,7 @@ pub(crate) fn open(name: &str) -> Result<Box<dyn Backend>, Missing> {
     let inner = (host::FAMILY.open)(if name == SMALL_CACHES { &best } else { "portable" })?;
     let capabilities = match name {
         GPU => with_tiles(Capabilities::gpu(4), 256),
-        MODEL_GPU => Capabilities::gpu(132),
+        MODEL_GPU => with_local_memory(Capabilities::gpu(132), 227 << 10),
         MODEL_CPU => with_caches(with_quick_products(Capabilities::cpu(8, 16)), 16 << 20),
         _ => with_caches(inner.capabilities(), 256),
     };
@@ -53,6 +53,11 @@ pub(crate) fn open(name: &str) -> Result<Box<dyn Backend>, Missing> {
 
 fn with_quick_products(mut capabilities: Capabilities) -> Capabilities {
     capabilities.has_quick_products = true;
+    capabilities
+}
+
+fn with_local_memory(mut capabilities: Capabilities, bytes: usize) -> Capabilities {
+    capabilities.local_memory_bytes = bytes;
     capabilities
 }
 

@@ -32,7 +32,6 @@ pub(crate) use create::{counting, filled, position_type};
 pub(crate) use gather::gather_unchecked;
 pub(crate) use join::in_memory;
 pub(crate) use reduce::{check_ordered, working_type};
-pub(crate) use scatter::sums_sparsely;
 
 pub use fold::Binary;
 pub use join::Padding;

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use frit_fusion::{ReduceOp, Routine, ScatterOp};
+use frit_fusion::{ReduceOp, Routine, ScatterOp, sums_sparsely};
 
 use super::array;
 use super::assign::fitted;
@@ -26,11 +26,6 @@ const LEAST_VALUES_PER_SUM: usize = 32;
 
 /// Fewer copies gain a GPU nothing.
 const LEAST_COPIES: usize = 4;
-
-/// A sum in fixed point has work for every element if there are at most so many for each value, or so many in all.
-/// Beyond that, a hash table of the places costs less.
-const MOST_ELEMENTS_PER_VALUE: usize = 4;
-const MOST_ELEMENTS_OF_ANY_SUM: usize = 1 << 16;
 
 /// The copies of the sums that a CPU's threads share, at most, and the values that make one worth a thread's while.
 const MOST_CPU_COPIES: usize = 64;
@@ -141,15 +136,10 @@ pub(super) fn scattered(
         .into_node()
 }
 
-/// Whether a GPU's sum of `count` floats into `len` elements takes a hash table.
-pub(crate) fn sums_sparsely(len: usize, count: usize) -> bool {
-    len > MOST_ELEMENTS_OF_ANY_SUM.max(count.saturating_mul(MOST_ELEMENTS_PER_VALUE))
-}
-
 /// As [`sent`], for a GPU's sums of floats, with the same bits in every run.
 fn added_in_fixed_point(base: Arc<Node>, places: &AnyArray, values: &AnyArray) -> Result<Arc<Node>> {
     let operands = [&base, places.node()?, values.node()?];
-    let is_sparse = sums_sparsely(base.size(), places.size()?);
+    let is_sparse = sums_sparsely(base.queue.device.capabilities(), base.dtype, base.size(), places.size()?);
     let shape = if is_sparse { &operands[1].shape } else { &base.shape };
     let op = Op::Routine(Routine::ScatterSum { is_sparse });
     let sources = operands.into_iter().cloned().map(Source::Node).collect();

@@ -88,7 +88,7 @@ impl Evaluator {
         loop {
             // A panic may have left the last recording behind.
             self.recording.clear();
-            self.recording.record(&self.states, roots, keep_held, written, self.target.side);
+            self.recording.record(&self.states, roots, keep_held, written, self.target.gpu());
             let Some(obstacle) = self.recording.obstacle.take() else { return Ok(()) };
             self.recording.clear();
             match obstacle {
@@ -258,7 +258,7 @@ impl Evaluator {
             return batches.into_iter().for_each(|batch| self.dry_run(batch, tell));
         }
         self.recording.clear();
-        self.recording.record(&self.states, roots, true, None, Side::Host);
+        self.recording.record(&self.states, roots, true, None, None);
         if !self.recording.outputs.is_empty() {
             let compiled = self.compile();
             let choice = self.offload.is_some().then(|| self.foreseen_choice(&compiled));
@@ -269,7 +269,7 @@ impl Evaluator {
                     compiled
                 } else {
                     this.recording.clear();
-                    this.recording.record(&this.states, roots, true, None, side);
+                    this.recording.record(&this.states, roots, true, None, this.target.gpu());
                     this.compile()
                 };
                 tell(Run {

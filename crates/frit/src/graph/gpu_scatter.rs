@@ -1,11 +1,11 @@
 //! An automatic queue's graph has the host's scatters, which count on running in order. This records them in a GPU's forms.
 
-use frit_fusion::{ElementOp, Routine, ScatterOp, ValueId, Window, WindowAxis};
+use frit_fusion::{ElementOp, Routine, ScatterOp, ValueId, Window, WindowAxis, sums_sparsely};
 
 use super::node::Node;
 use super::record::Recording;
 use crate::DType;
-use crate::any::{position_type, sums_sparsely};
+use crate::any::position_type;
 
 /// To find the last value for each place, a GPU clears a number for every element. That is free up to so many, or so many for each value.
 const FREELY_CLEARED: usize = 1 << 22;
@@ -35,7 +35,8 @@ impl Recording {
                 self.tape.scatter(ScatterOp::Any, [target, values, only_last])
             }
             ScatterOp::Add | ScatterOp::AddApart(_) if base.dtype.real().is_float() => {
-                let is_sparse = sums_sparsely(base.size(), places.size());
+                let gpu = self.gpu.as_ref().expect("the recording is for a GPU");
+                let is_sparse = sums_sparsely(gpu, base.dtype, base.size(), places.size());
                 let shape = if is_sparse { &places.shape } else { &base.shape };
                 let sums =
                     self.tape.routine(Routine::ScatterSum { is_sparse }, base.dtype, shape, &[target, at, values]);

@@ -74,6 +74,13 @@ struct Target {
     side: Side,
 }
 
+impl Target {
+    /// What it can do, if it is the GPU of an automatic device.
+    fn gpu(&self) -> Option<&'static crate::Capabilities> {
+        (self.side == Side::Gpu).then(|| self.device.capabilities())
+    }
+}
+
 /// Locks a mutex whose contents stay consistent even if a holder panics.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

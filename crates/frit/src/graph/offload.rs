@@ -167,7 +167,8 @@ impl Evaluator {
             let request = (is_new && chosen != Choice::NoGpu).then(|| {
                 is_recorded = false;
                 self.recording.clear();
-                self.recording.record(&self.states, roots, keep_held, None, Side::Gpu);
+                let gpu = self.offload().ledger.gpu.clone();
+                self.recording.record(&self.states, roots, keep_held, None, Some(&gpu));
                 Request {
                     computation: self.recording.tape.computation(),
                     needs_usual_gpu: self.recording.needs_usual_gpu,

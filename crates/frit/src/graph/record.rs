@@ -15,7 +15,7 @@ use super::offload;
 use super::walk::{LEAST_SORTED_BYTES, States, USUAL_NODES, Visit, place, sort_by_age};
 use crate::execute::Frame;
 use crate::placement::Side;
-use crate::{DType, lines};
+use crate::{Capabilities, DType, lines};
 
 /// On one element, with the lanes of a small CPU.
 const INSTRUCTIONS_PER_NANOSECOND: usize = 16;
@@ -39,7 +39,8 @@ pub(super) struct Recording {
     pub has_large: bool,
     pub needs_usual_gpu: bool,
     pub host_only: Option<&'static str>,
-    is_for_gpu: bool,
+    /// The GPU of an automatic queue, if it is for that.
+    pub(super) gpu: Option<Capabilities>,
     /// The nodes that are computed in passing, each with about how many of its elements.
     computed: Vec<(Arc<Node>, usize)>,
     /// What each visit has become.
@@ -56,7 +57,7 @@ impl Recording {
         self.obstacle = None;
         self.missing.clear();
         self.inputs.clear();
-        self.is_for_gpu = false;
+        self.gpu = None;
         self.computed.clear();
         self.ids.clear();
         if frit_runtime::is_profiling() {
@@ -71,9 +72,10 @@ impl Recording {
         roots: &[&Arc<Node>],
         keep_held: bool,
         written: Option<&Arc<Node>>,
-        side: Side,
+        gpu: Option<&Capabilities>,
     ) {
-        self.is_for_gpu = side == Side::Gpu;
+        self.gpu = gpu.cloned();
+        let side = if gpu.is_some() { Side::Gpu } else { Side::Host };
         let mut visits = states.walk(roots);
         // Small views that the program holds are stored too, so that their base can be overwritten.
         let mut views = Vec::new();
@@ -206,7 +208,7 @@ impl Recording {
             Op::Roll { axis, shift } => tape.roll(ids[0], axis, shift),
             Op::Update(ref region) => tape.update(ids[0], region, ids[1]),
             Op::Overlay(ref region) => tape.overlay(ids[0], region, ids[1]),
-            Op::Scatter(op) if self.is_for_gpu => {
+            Op::Scatter(op) if self.gpu.is_some() => {
                 let places = operands[2].node().expect("places are an array");
                 self.scatter_on_gpu(op, node, places, [ids[0], ids[1], ids[2]])
             }
@@ -221,8 +223,8 @@ impl Recording {
             Op::Routine(routine) => {
                 // On an automatic queue a transform has roots, which only a GPU takes, and a sort ranks, which only the host does.
                 let is_spare = match routine {
-                    Routine::Fourier { .. } => node.queue.automatic.is_some() && !self.is_for_gpu,
-                    Routine::Sort { .. } => self.is_for_gpu,
+                    Routine::Fourier { .. } => node.queue.automatic.is_some() && self.gpu.is_none(),
+                    Routine::Sort { .. } => self.gpu.is_some(),
                     _ => false,
                 };
                 tape.routine(routine, dtype, &node.shape, if is_spare { &ids[..1] } else { &ids })

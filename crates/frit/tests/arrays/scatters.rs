@@ -106,8 +106,8 @@ fn a_histogram_puts_the_neighbours_of_each_edge_on_the_right_side() {
 /// The numbers of values and of places for which a GPU adds floats in each of its ways.
 fn counts_and_lengths(device: &Device) -> [(usize, usize); 10] {
     let many = sized(device, 300_007, 5003);
-    let copied = sized(device, 1_000_003, 131_201);
-    let uncached = sized(device, 2_200_003, 70_001);
+    let copied = sized(device, 1_000_003, 262_401);
+    let tiled = sized(device, 2_200_003, 70_001);
     [
         (1, 8),
         (700, 9),
@@ -117,8 +117,8 @@ fn counts_and_lengths(device: &Device) -> [(usize, usize); 10] {
         (2000, 100_000),
         (1, 100_000),
         (copied, 2049),
-        (uncached, uncached),
-        (uncached, 4 * uncached),
+        (tiled, tiled),
+        (tiled / 8, 4 * tiled - 32),
     ]
 }
 
@@ -160,10 +160,31 @@ fn a_gpu_s_float_sums_do_not_depend_on_the_order_of_the_values() {
             return;
         }
         let (count, mut rng) = (sized(device, 1_000_003, 5003), fastrand::Rng::with_seed(2));
-        let places = tabulated(&[count], device, |_| rng.u8(..));
         let values = tabulated(&[count], device, |_| (rng.f32() - 0.5) * (rng.f32() * 30.0).exp());
-        let backwards = places.flip(0).bincount_weighted(&values.flip(0), 0);
-        assert_elements(&places.bincount_weighted(&values, 0), backwards.to_vec().unwrap());
+        for stride in [1, 512] {
+            let places = tabulated(&[count], device, |_| rng.u32(..256) * stride);
+            let backwards = places.flip(0).bincount_weighted(&values.flip(0), 0);
+            assert_elements(&places.bincount_weighted(&values, 0), backwards.to_vec().unwrap());
+        }
+    });
+}
+
+#[test]
+fn float_sums_take_crowded_sorted_and_strided_places_in_long_targets() {
+    on_each_device(|device| {
+        // A real GPU then has more tiles, and more buckets, than a work-group has work-items.
+        let count = if device.name().starts_with("cuda") { 30_000_001 } else { 20_001 };
+        let len = 2 * count - 1;
+        let patterns: [&dyn Fn(usize) -> usize; 3] = [&|i| len - 1 - i % 1000, &|i| i / 3 * 5, &|i| i * 4096 % len];
+        let value = |i: usize| (i % 7) as f64 - 2.0 + if i.is_multiple_of(5) { 0.5f64.powi(30) } else { 0.0 };
+        for place in patterns {
+            let mut expected = vec![1.0; len];
+            let mut x = vector(&expected, device);
+            let places = tabulated(&[count], device, |i| place(i) as u32);
+            x.scatter(&places, 0, tabulated(&[count], device, value), Scatter::Add);
+            (0..count).for_each(|i| expected[place(i)] += value(i));
+            assert_elements(&x, expected);
+        }
     });
 }
 

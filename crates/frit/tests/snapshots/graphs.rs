@@ -173,6 +173,11 @@ graphs! {
         sums.scatter(&stored::<i32>(&[1_000_000], device), 0, &values, Scatter::Add);
         [sums]
     }
+    sum_by_scatter_in_buckets(device) {
+        let ([mut sums], [values]) = (floats(&[1_000_000], device), floats(&[1_000_000], device));
+        sums.scatter(&stored::<i32>(&[1_000_000], device), 0, &values, Scatter::Add);
+        [sums]
+    }
     running_sum(device) {
         let [x] = floats(&[1_000_000], device);
         [(&x * &x).cumulative_sum(0) * 0.5]

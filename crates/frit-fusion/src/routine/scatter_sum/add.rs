@@ -1,40 +1,19 @@
 //! The kernels that add the common values and the rare ones, and round their sums.
 
-use frit_ir::{Atomic, Builder, DType, MemoryId, Type, Value};
+use frit_ir::{Builder, DType, MemoryId, Type, Value};
 use smallvec::smallvec;
 
 use super::input::{At, Input, any, positions};
+use super::peaks::{LEAST_PEAK, or_infinite, peak_of, raise};
 use super::slots::Table;
-use super::sums::Sums;
+use super::sums::{Sums, clear};
 use super::survey::Survey;
 use super::{Class, LOCAL_ELEMENTS, STEPS, Target};
 use crate::routine::Writer;
 use crate::routine::fixed_point::{FixedPoint, Float};
 
-/// A peak's flags for the infinities, above every exponent. A NaN sets both.
-const POSITIVE_INFINITY: i64 = 1 << 16;
-const NEGATIVE_INFINITY: i64 = 1 << 17;
-/// The peak that only says that something other than -0 has come.
-const LEAST_PEAK: i64 = 1;
-
-/// What a value that isn't common makes of a peak.
-fn peak_of(b: &Builder, x: &Float) -> Value {
-    let int = |value| b.int(Type::I32, value);
-    let infinity = b.select(x.is_negative, int(NEGATIVE_INFINITY), int(POSITIVE_INFINITY));
-    let flags = b.select(x.fraction_is_zero, infinity, int(NEGATIVE_INFINITY | POSITIVE_INFINITY));
-    b.select(x.is_finite, x.exponent, flags)
-}
-
-/// Raises a peak. A flag is above every exponent, so the two kinds of update can come in any order.
-fn raise(b: &Builder, peaks: MemoryId, index: Value, mask: Value, peak: Value) {
-    let is_flag = b.ge(peak, b.int(Type::I32, POSITIVE_INFINITY));
-    b.atomic(Atomic::Max, peaks, index, Some(b.and(mask, b.not(is_flag))), peak);
-    b.atomic(Atomic::Or, peaks, index, Some(b.and(mask, is_flag)), peak);
-}
-
 /// A work-group's share of the values.
 struct Share {
-    sweep: Value,
     start: Value,
     end: Value,
     /// The index of the work-item's first marks.
@@ -42,12 +21,11 @@ struct Share {
 }
 
 impl Share {
-    fn new(w: &Writer, count: Value, len: Value, sweep_groups: Value) -> Self {
+    fn new(w: &Writer, count: Value, len: Value) -> Self {
         let b = &w.b;
-        let (sweep, nth) = w.divide(w.group_id(), sweep_groups);
-        let start = b.mul(nth, len);
+        let start = b.mul(w.group_id(), len);
         let first_marks = w.at(w.group_id(), b.shr(len, w.int(STEPS.ilog2())), w.local_id());
-        Self { sweep, start, end: b.min(b.add(start, len), count), first_marks }
+        Self { start, end: b.min(b.add(start, len), count), first_marks }
     }
 
     /// `visit` gets the work-item's positions in each tile, and the index of its marks for them.
@@ -66,8 +44,8 @@ pub(super) fn common(w: &Writer, class: Class) {
     let b = &w.b;
     let index = w.geometry.ty.dtype();
     let zero = b.int(Type::I32, 0);
-    let [count, len, width, copies, share, sweep_groups] = w.arguments();
-    let [sweep_len, peeks, surveyors, entries, slot_bits] = w.arguments();
+    let [count, len, width, copies, share] = w.arguments();
+    let [peeks, surveyors, entries, slot_bits] = w.arguments();
     let places = Input::new(w, 0, class.places, class.dtype.parts());
     let values = Input::new(w, 1, class.dtype, class.dtype.parts());
     let findings = b.buffer(DType::I32, false);
@@ -77,15 +55,13 @@ pub(super) fn common(w: &Writer, class: Class) {
     let mut own_peaks = peaks;
     if class.target == Target::Local {
         own_peaks = b.local(DType::I32, LOCAL_ELEMENTS as u32);
-        w.share(len, |place, mask| b.store(own_peaks, place, mask, zero));
+        clear(w, &[own_peaks], len, Type::I32);
     }
     let Survey { greatest, has_negative_zero } = Survey::read(w, findings, surveyors);
     b.store(kept_greatest, w.int(0), Some(b.eq(b.or(w.group_id(), w.local_id()), w.int(0))), greatest);
     let format = FixedPoint::new(b, class.dtype, class.limbs, width);
-    let share = Share::new(w, count, share, sweep_groups);
-    let first_place = b.mul(share.sweep, sweep_len);
 
-    share.for_tiles(w, |tile, marks_index| {
+    Share::new(w, count, share).for_tiles(w, |tile, marks_index| {
         let floats = values.floats(tile);
         let places = match slots_and_table {
             Some([slots, memory]) => {
@@ -98,8 +74,7 @@ pub(super) fn common(w: &Writer, class: Class) {
         let mut notes = Vec::new();
         for ((float, place), &(_, mask)) in floats.into_iter().zip(places).zip(tile) {
             let x = Float::new(b, float);
-            let is_in_sweep = b.and(b.ge(place, first_place), b.lt(place, b.add(first_place, sweep_len)));
-            let is_kept = b.and(mask, is_in_sweep);
+            let is_kept = b.and(mask, b.ge(place, w.int(0)));
             let is_term = b.and(is_kept, b.not(x.is_zero(b)));
             let is_common = b.and(x.is_finite, format.is_exact(b, &x, greatest));
             sums.add(w, place, b.and(is_term, is_common), &format.limbs(b, &x, greatest, true));
@@ -153,7 +128,7 @@ fn raise_peaks(b: &Builder, format: &FixedPoint, peaks: MemoryId, notes: &[Note]
 pub(super) fn rare(w: &Writer, class: Class) {
     let b = &w.b;
     let parts = class.dtype.parts();
-    let [count, len, width, copies, share, sweep_groups] = w.arguments();
+    let [count, len, width, copies, share] = w.arguments();
     let places = match class.target {
         Target::Slots => Input::new(w, 0, w.geometry.ty.dtype(), 1),
         _ => Input::new(w, 0, class.places, parts),
@@ -167,7 +142,7 @@ pub(super) fn rare(w: &Writer, class: Class) {
     }
     let format = FixedPoint::new(b, class.dtype, class.limbs, width);
     let no_marks = b.int(Type::U32, 0);
-    Share::new(w, count, share, sweep_groups).for_tiles(w, |tile, marks_index| {
+    Share::new(w, count, share).for_tiles(w, |tile, marks_index| {
         let marked = b.load(marks, marks_index, None);
         let is_marked = |step: usize| b.ne(b.and(marked, b.int(Type::U32, 1 << step)), no_marks);
         let tile: Vec<At> = tile.iter().enumerate().map(|(step, &(at, _))| (at, is_marked(step))).collect();
@@ -216,12 +191,7 @@ pub(super) fn round(w: &Writer, class: Class) {
     let common = total(common, is_inside, b.load(greatest, w.int(0), None));
     let finite = b.add(common, b.or_zeros(has_peak, || smallvec![total(rare, has_peak, peak)])[0]);
 
-    let flagged = |flag, value| {
-        let has_flag = b.ne(b.and(peak, b.int(Type::I32, flag)), b.int(Type::I32, 0));
-        b.select(has_flag, float(value), float(0.0))
-    };
-    let infinite = b.add(flagged(POSITIVE_INFINITY, f64::INFINITY), flagged(NEGATIVE_INFINITY, f64::NEG_INFINITY));
-    let sum = b.select(b.lt(peak, b.int(Type::I32, POSITIVE_INFINITY)), finite, infinite);
+    let sum = or_infinite(b, finite, peak);
     let is_untouched = b.and(b.not(has_peak), b.eq(sum, float(0.0)));
     b.store(result, place, Some(is_inside), b.select(is_untouched, old, b.add(old, sum)));
 }

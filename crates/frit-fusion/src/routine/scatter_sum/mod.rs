@@ -4,25 +4,37 @@
 //! within a few powers of two of the greatest, share its scale and are added exactly. Each *rare* one takes its scale from
 //! its element's *peak*: the exponent of the greatest rare value that comes there.
 //!
+//! Where the sums fit in local memory, or are few enough for several copies, the values are added as they come. So are those for a
+//! sparse target, and for one that is too large for buckets:
+//!
 //! | launch | its work |
 //! |---|---|
 //! | survey | finds the greatest exponent, and whether an old element is -0; zeroes the sums and the peaks |
-//! | partition | only if the sums are far larger than the cache: orders the values by bucket, a range of places whose sums fit |
 //! | common sum | adds the common values, and finds the peaks, infinities and NaNs, and marks the rare values |
 //! | rare sum | adds the rare values |
 //! | rounding | adds both sums to the old elements |
 //!
-//! Sums of up to twice the cache take a *sweep* through all values for each range of places that fits. Reading
-//! the values again hides behind the atomics. The parts of a complex number count as two values, and as two elements.
+//! Other sums would crowd the cache, so they go through [buckets] and are never in global memory:
+//!
+//! | launch | its work |
+//! |---|---|
+//! | partition | finds the greatest exponent, and orders each tile of the values by bucket |
+//! | bucket sum | adds a bucket's common values to its old elements, and then its rare ones |
+//!
+//! The parts of a complex number count as two values, and as two elements.
 
 mod add;
+mod bucket_sum;
+mod buckets;
 mod input;
 mod partition;
+mod peaks;
 mod slots;
 mod sums;
 mod survey;
 
-use frit_ir::{DType, Type};
+use buckets::Room;
+use frit_ir::{Capabilities, DType, Type};
 
 use super::fixed_point::limbs_and_width;
 use super::{Array, Launches, Task, Writer};
@@ -33,7 +45,7 @@ use crate::size::Size;
 const STEPS: usize = 4;
 /// The work-groups that fill a compute unit, in a launch whose groups loop.
 const GROUPS_PER_UNIT: usize = 8;
-/// The tiles that a work-group adds to global memory, at most. With more, the running groups would span too many buckets.
+/// The tiles that a work-group adds to global memory, at most. More groups even out the compute units' work.
 const MOST_TILES: usize = 4;
 /// Up to this many elements are summed in local memory first. More would leave room for too few work-groups.
 const LOCAL_ELEMENTS: usize = 2048;
@@ -43,14 +55,26 @@ const MOST_PARTIAL_SUMS: usize = 1 << 17;
 const LEAST_VALUES_PER_SUM: usize = 32;
 /// With this many values for each element, most leave its peak as it is, and a load that tells so saves an atomic.
 const LEAST_VALUES_TO_PEEK: usize = 4;
-/// The part of the shared cache that sums can count on, for each compute unit. An H100 has about twice as much.
-const CACHE_BYTES_PER_UNIT: usize = 192 << 10;
-/// Beyond so many sweeps, a partition costs less. With more than [`STEPS`], the marks would outnumber the values.
-const MOST_SWEEPS: usize = 2;
-/// The buckets whose sums fit in that cache together, since the running work-groups span several.
-const CACHED_BUCKETS: usize = 8;
-/// With fewer values for each compute unit, neither sweeps nor a partition pay.
-const LEAST_BLOCKED_PER_UNIT: usize = 1 << 14;
+/// With fewer copies, buckets serve crowded places as well.
+const LEAST_COPIES: usize = 4;
+/// Work for each element costs less than a hash table up to so many of the target's bytes for each value, through buckets.
+const MOST_BYTES_PER_VALUE: usize = 256;
+/// Without buckets, it does up to so many elements for each value.
+const MOST_ELEMENTS_PER_VALUE: usize = 4;
+/// Up to so many elements, it always does.
+const MOST_ELEMENTS_OF_ANY_SUM: usize = 1 << 16;
+
+/// Whether a GPU's sum of `count` floats into `len` elements takes a hash table of the places.
+pub fn sums_sparsely(device: &Capabilities, dtype: DType, len: usize, count: usize) -> bool {
+    let has_room = Room::of(device, dtype, count.into(), len.into()).is_some();
+    let most_per_value = if has_room { MOST_BYTES_PER_VALUE / dtype.real().size() } else { MOST_ELEMENTS_PER_VALUE };
+    len > MOST_ELEMENTS_OF_ANY_SUM.max(count.saturating_mul(most_per_value))
+}
+
+/// The bytes of a sum and its peak.
+fn element_bytes(limbs: usize) -> usize {
+    limbs * size_of::<i64>() + size_of::<i32>()
+}
 
 /// One of the kernels.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -61,11 +85,12 @@ pub(super) struct Pass {
 
 #[derive(Clone, Copy, Debug, Hash)]
 enum Stage {
-    Survey { counts_buckets: bool },
-    Partition,
+    Survey,
     CommonSum,
     RareSum,
     Rounding,
+    Partition(Room),
+    BucketSum(Room),
 }
 
 /// Where a value is added.
@@ -119,96 +144,77 @@ struct Tables {
 impl Launches<'_> {
     pub(super) fn scatter_sum(&mut self, [old, places, values]: [&Array; 3], result: &Array, is_sparse: bool) {
         let group = self.geometry.group as usize;
-        let units = self.device.compute_units as usize;
         let count = values.len * values.dtype.parts();
         let len = result.len * result.dtype.parts();
         let (limbs, width) = limbs_and_width(values.dtype, values.len);
-        let element_bytes = limbs * size_of::<i64>() + size_of::<i32>();
         let target = if is_sparse {
             Target::Slots
-        } else if len <= LOCAL_ELEMENTS && LOCAL_ELEMENTS * element_bytes <= self.device.usual_local_bytes() {
+        } else if len <= LOCAL_ELEMENTS && LOCAL_ELEMENTS * element_bytes(limbs) <= self.device.usual_local_bytes() {
             Target::Local
         } else {
             Target::Global
         };
         let affordable_copies = (count / LEAST_VALUES_PER_SUM).at_most(MOST_PARTIAL_SUMS) / len;
         let copies = if target == Target::Global { affordable_copies.previous_power_of_two() } else { Size::ONE };
+        if target == Target::Global
+            && copies < LEAST_COPIES
+            && let Some(room) = Room::of(self.device, values.dtype, values.len, result.len)
+        {
+            return self.sum_in_buckets([old, places, values], result, room);
+        }
         let entry_count = if is_sparse { slots::entries(count) } else { Size::ZERO };
         let Tables { words, common, rare, peaks, entries, greatest } =
             self.tables(copies * len * limbs, len, entry_count, count);
         let index = self.geometry.ty.dtype();
-
-        let mut class = Class { dtype: values.dtype, places: places.dtype, limbs: limbs as u32, target };
-        // That of the kernels which read places that we have written, one for each part of a complex value.
-        let real_class = Class { dtype: values.dtype.real(), places: index, ..class };
+        let class = Class { dtype: values.dtype, places: places.dtype, limbs: limbs as u32, target };
         let task = |stage, class| Task::ScatterSum(Pass { stage, class });
         let tile = group * STEPS;
-        let most_groups = units * GROUPS_PER_UNIT;
-        let cache_bytes = units * CACHE_BYTES_PER_UNIT;
-        let is_blocked = target == Target::Global && count >= units * LEAST_BLOCKED_PER_UNIT;
-        let ranges = if is_blocked { (len * element_bytes).div_ceil(cache_bytes) } else { Size::ONE };
-        let is_partitioned = ranges > MOST_SWEEPS
-            && partition::local_bytes(group, index, real_class.dtype) <= self.device.usual_local_bytes();
-        let sweeps = if ranges > MOST_SWEEPS { Size::ONE } else { ranges };
-        let bucket_len = len.div_ceil(group).at_least(cache_bytes / CACHED_BUCKETS / element_bytes);
-        let bucket_bits = bucket_len.log2_ceil();
-        let bucket_words = (2 * group * index.size()).div_ceil(size_of::<u64>());
-        let buckets = is_partitioned.then(|| self.zeroed_words(bucket_words.into(), group).words_as(index));
+        let most_groups = self.device.compute_units as usize * GROUPS_PER_UNIT;
 
         let surveyors = count.at_least(len).div_ceil(tile).at_most(most_groups.min(survey::most_groups(group)));
         let findings = self.temporary(DType::I32, surveyors);
-        let mut reads = vec![values];
-        reads.extend((!is_sparse).then_some(old).into_iter().chain(is_partitioned.then_some(places)));
-        let mut writes = vec![&words, &findings];
-        writes.extend(&buckets);
-        let scalars = [count, len, words.len, surveyors * tile, bucket_bits];
-        let stage = Stage::Survey { counts_buckets: is_partitioned };
-        self.launch(task(stage, class), (surveyors, group), &reads, &writes, &scalars);
-
-        let mut sent = [places.clone(), values.clone()];
-        if let Some(buckets) = &buckets {
-            sent = [self.temporary(index, count), self.temporary(real_class.dtype, count)];
-            let shape = (count.div_ceil(group * partition::STEPS), group);
-            let writes = [&sent[0], &sent[1], buckets];
-            self.launch(task(Stage::Partition, class), shape, &[places, values], &writes, &[count, bucket_bits]);
-            class = real_class;
-        }
-        let [places, values] = &sent;
+        let reads = Vec::from_iter([values].into_iter().chain((!is_sparse).then_some(old)));
+        let scalars = [count, len, words.len, surveyors * tile];
+        self.launch(task(Stage::Survey, class), (surveyors, group), &reads, &[&words, &findings], &scalars);
 
         let tiles = count.div_ceil(tile);
         let even_share = tiles.div_ceil(most_groups);
         let share = if target == Target::Local { even_share } else { even_share.at_most(MOST_TILES) };
-        let sweep_groups = tiles.div_ceil(share);
-        let shape = (sweep_groups * sweeps, group);
+        let groups = tiles.div_ceil(share);
         let local_copies = (Size::from(LOCAL_ELEMENTS) / len).at_most(self.geometry.lanes);
         let own_copies = if target == Target::Local { local_copies.previous_power_of_two() } else { copies };
         let peeks = target != Target::Global || count >= len * LEAST_VALUES_TO_PEEK;
-        let marks = self.temporary(DType::U8, sweep_groups * sweeps * share * group);
+        let marks = self.temporary(DType::U8, groups * share * group);
         let slots = is_sparse.then(|| self.temporary(index, count));
         let mut writes = vec![&common, &peaks, &marks, &greatest];
         writes.extend(slots.iter().flat_map(|slots| [slots, &entries]));
-        let shared = [count, len, width, own_copies, share * tile, sweep_groups];
-        let own = [len.div_ceil(sweeps), u32::from(peeks).into(), surveyors, entry_count, (count + 1).log2_ceil()];
+        let shared = [count, len, width, own_copies, share * tile];
+        let own = [u32::from(peeks).into(), surveyors, entry_count, (count + 1).log2_ceil()];
         let scalars = [&shared[..], &own].concat();
-        self.launch(task(Stage::CommonSum, class), shape, &[places, values, &findings], &writes, &scalars);
+        self.launch(task(Stage::CommonSum, class), (groups, group), &[places, values, &findings], &writes, &scalars);
 
         let reads = [slots.as_ref().unwrap_or(places), values, &peaks, &marks];
-        self.launch(task(Stage::RareSum, class), shape, &reads, &[&rare], &shared);
+        self.launch(task(Stage::RareSum, class), (groups, group), &reads, &[&rare], &shared);
 
         let mut reads = Vec::from_iter((!is_sparse).then_some(old));
         reads.extend([&greatest, &common, &rare, &peaks]);
-        let class = Class { dtype: result.dtype, ..real_class };
+        let class = Class { places: index, ..class };
         let shape = (len.div_ceil(group), group);
         self.launch(task(Stage::Rounding, class), shape, &reads, &[result], &[len, width, copies]);
+    }
+
+    /// Widens the indices if they must reach so far.
+    fn reach(&mut self, len: Size) {
+        if len >= WIDE_SIZE {
+            self.geometry.ty = Type::I64;
+        }
     }
 
     /// Puts the tables in one buffer, to be zeroed together. Widens the indices if they or `count` need that.
     fn tables(&mut self, sum_words: Size, peaks: Size, entries: Size, count: Size) -> Tables {
         let peak_words = peaks.div_ceil(2);
         let other_words = sum_words * 2 + peak_words + 1;
-        if count.at_least(other_words + entries) >= WIDE_SIZE {
-            self.geometry.ty = Type::I64;
-        }
+        self.reach(count.at_least(other_words + entries));
         let index = self.geometry.ty.dtype();
         let entry_words = (entries * index.size()).div_ceil(size_of::<u64>());
         let words = self.temporary(DType::U64, other_words + entry_words);
@@ -232,21 +238,23 @@ impl Launches<'_> {
 impl Pass {
     pub fn kind(&self) -> &'static str {
         match self.stage {
-            Stage::Survey { .. } => "exponent survey",
-            Stage::Partition => "partition",
+            Stage::Survey => "exponent survey",
             Stage::CommonSum => "common sum",
             Stage::RareSum => "rare sum",
             Stage::Rounding => "rounding of sums",
+            Stage::Partition(_) => "partition",
+            Stage::BucketSum(_) => "bucket sum",
         }
     }
 
     pub fn write(&self, w: &Writer) {
         match self.stage {
-            Stage::Survey { counts_buckets } => survey::write(w, self.class, counts_buckets),
-            Stage::Partition => partition::write(w, self.class),
+            Stage::Survey => survey::write(w, self.class),
             Stage::CommonSum => add::common(w, self.class),
             Stage::RareSum => add::rare(w, self.class),
             Stage::Rounding => add::round(w, self.class),
+            Stage::Partition(room) => partition::write(w, self.class, room),
+            Stage::BucketSum(room) => bucket_sum::write(w, self.class, room),
         }
     }
 }

@@ -1,81 +1,87 @@
-//! Orders the values by bucket. The table of buckets has each one's values, and then how many of those have been placed.
+//! Orders each tile of the values by bucket. A tile's row of the table has 0, and then the end of each bucket's run.
 
-use frit_ir::{Atomic, DType, Type, Value};
+use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 
 use super::Class;
+use super::buckets::{Buckets, OFFSET, OFFSET_BITS, Room};
 use super::input::{Input, positions};
+use super::survey::of_group;
 use crate::operation::ElementOp;
 use crate::routine::Writer;
-use crate::routine::fold::{Fold, of_lane};
+use crate::routine::fixed_point::Float;
+use crate::routine::fold::Fold;
 
-/// The values that a work-item partitions. Longer tiles write longer runs, and take more local memory.
-pub(super) const STEPS: usize = 8;
-
-/// The local memory of a work-group. Two more steps' worth leaves room for its tables of buckets.
-pub(super) fn local_bytes(group: usize, index: DType, value: DType) -> usize {
-    group * (STEPS + 2) * (index.size() + value.size())
-}
-
-/// A place's bucket. The values that are dropped go with the first.
-pub(super) fn bucket(w: &Writer, place: Value, bucket_bits: Value) -> Value {
-    w.b.shr(w.b.max(place, w.int(0)), bucket_bits)
-}
-
-/// The sum of the earlier work-items' numbers.
-fn sum_before(w: &Writer, number: Value) -> Value {
-    let fold = Fold { op: ElementOp::Add, dtype: w.geometry.ty.dtype() };
-    let through = fold.scan_lanes(w, [number].into_iter().collect(), w.geometry.lanes);
-    let (before, _) = fold.scan_sub_groups(w, &of_lane(w, &through, w.int(w.geometry.lanes - 1)));
-    w.b.add(before[0], w.b.sub(through[0], number))
-}
-
-/// Orders a tile by bucket in local memory, and appends each run to its bucket. Each work-item looks after a bucket.
-pub(super) fn write(w: &Writer, class: Class) {
+/// Replaces counts in local memory by the sums of those before them, and gives the total. It has a barrier.
+fn scan_counts(w: &Writer, counts: MemoryId, len: Value) -> Value {
     let b = &w.b;
-    let index = w.geometry.ty.dtype();
-    let group = w.geometry.group;
-    let tile_len = group * STEPS as u32;
+    let zero = b.int(Type::I32, 0);
+    let share = b.max(b.shr(len, w.int(w.geometry.group.ilog2())), w.int(1));
+    let start = b.mul(w.local_id(), share);
+    let own = [start, b.min(b.add(start, share), len), w.int(1)];
+    let sum = b.for_loop(own, &[zero], |index, sum| [b.add(sum[0], b.load(counts, index, None))]);
+    let fold = Fold { op: ElementOp::Add, dtype: DType::I32 };
+    let through = fold.scan_lanes(w, sum.clone(), w.geometry.lanes);
+    let (before, total) = fold.scan_sub_groups(w, &through);
+    b.for_loop(own, &[b.add(before[0], b.sub(through[0], sum[0]))], |index, before| {
+        let count = b.load(counts, index, None);
+        b.store(counts, index, None, before[0]);
+        [b.add(before[0], count)]
+    });
+    total[0]
+}
+
+pub(super) fn write(w: &Writer, class: Class, room: Room) {
+    let b = &w.b;
+    let int = |value| b.int(Type::I32, value);
+    let real = class.dtype.real();
+    let steps = (room.tile / w.geometry.group) as usize;
     let [count, bucket_bits] = w.arguments();
     let places = Input::new(w, 0, class.places, class.dtype.parts());
     let values = Input::new(w, 1, class.dtype, class.dtype.parts());
-    let [new_places, new_values, buckets] = [index, class.dtype.real(), index].map(|dtype| b.buffer(dtype, true));
-    let [staged_places, staged_values] = [index, class.dtype.real()].map(|dtype| b.local(dtype, tile_len));
-    let runs = b.local(DType::I32, group);
-    let distances = b.local(index, group);
-    let own = w.local_id();
-    b.store(runs, own, None, b.int(Type::I32, 0));
-    b.barrier();
+    let [new_offsets, new_floats, table, greatest] = [OFFSET, real, OFFSET, DType::I32].map(|x| b.buffer(x, true));
+    let [staged_floats, runs, staged_offsets] = [real, DType::I32, OFFSET].map(|dtype| b.local(dtype, room.tile));
+    let buckets = Buckets::new(b, bucket_bits);
+    let bucket_count = w.index(buckets.count);
 
-    let first = b.mul(w.group_id(), w.int(tile_len));
-    let tile = positions(w, first, count, STEPS);
-    let sent = places.places(&tile).into_iter().zip(values.floats(&tile));
-    let loaded: Vec<_> = sent.zip(&tile).map(|((place, value), &(_, mask))| [place, value, mask]).collect();
-    let rank = |&[place, _, mask]: &[Value; 3]| {
-        b.atomic(Atomic::Add, runs, bucket(w, place, bucket_bits), Some(mask), b.int(Type::I32, 1))
+    // A key has a value's bucket above its offset. It is negative if the value is dropped.
+    let first = b.mul(w.group_id(), w.int(room.tile));
+    let tile = positions(w, first, count, steps);
+    let key = |(place, &(_, mask)): (Value, &(Value, Value))| {
+        let [bucket, offset] = buckets.split(b, b.convert(Type::I32, place));
+        b.select(b.and(mask, b.ge(place, w.int(0))), b.or(b.shl(bucket, int(OFFSET_BITS)), offset), int(-1))
     };
-    let ranks: Vec<_> = loaded.iter().map(rank).collect();
+    let keys: Vec<_> = places.places(&tile).into_iter().zip(&tile).map(key).collect();
+    let floats = values.floats(&tile);
+    let is_kept = |key| Some(b.ge(key, int(0)));
+    let count_up = |key| b.atomic(Atomic::Add, runs, b.shr(key, int(OFFSET_BITS)), is_kept(key), int(1));
+    w.share(bucket_count, |bucket, mask| b.store(runs, bucket, mask, int(0)));
     b.barrier();
 
-    let run_len = w.index(b.load(runs, own, None));
-    let has_run = Some(b.ne(run_len, w.int(0)));
-    let placed = b.atomic(Atomic::Add, buckets, b.add(own, w.int(group)), has_run, run_len);
-    let bucket_start = sum_before(w, b.load(buckets, own, None));
-    let run_start = sum_before(w, run_len);
-    b.store(runs, own, None, b.convert(Type::I32, run_start));
-    b.store(distances, own, None, b.sub(b.add(bucket_start, placed), run_start));
+    keys.iter().for_each(|&key| _ = count_up(key));
+    // Its barrier also ends the counting.
+    let exponents = floats.iter().map(|&float| Float::new(b, float).finite_exponent(b));
+    let exponent = of_group(w, &[exponents.fold(int(0), |x, y| b.max(x, y))]);
+    let is_first = Some(b.eq(w.local_id(), w.int(0)));
+    b.atomic(Atomic::Max, greatest, w.int(0), is_first, exponent);
+    let total = w.index(scan_counts(w, runs, bucket_count));
     b.barrier();
 
-    for ([place, value, mask], rank) in loaded.into_iter().zip(ranks) {
-        let staged = b.add(b.load(runs, bucket(w, place, bucket_bits), Some(mask)), rank);
-        b.store(staged_places, staged, Some(mask), place);
-        b.store(staged_values, staged, Some(mask), value);
+    let as_offset = |number| b.convert(Type::of(OFFSET), b.and(number, int((1 << OFFSET_BITS) - 1)));
+    for (key, float) in keys.into_iter().zip(floats) {
+        let staged = count_up(key);
+        b.store(staged_offsets, staged, is_kept(key), as_offset(key));
+        b.store(staged_floats, staged, is_kept(key), float);
     }
     b.barrier();
-    for (staged, mask) in positions(w, w.int(0), b.sub(count, first), STEPS) {
-        let mask = Some(mask);
-        let place = b.load(staged_places, staged, mask);
-        let position = b.add(staged, b.load(distances, bucket(w, place, bucket_bits), mask));
-        b.store(new_places, position, mask, place);
-        b.store(new_values, position, mask, b.load(staged_values, staged, mask));
-    }
+
+    let row = b.mul(w.group_id(), b.add(bucket_count, w.int(1)));
+    b.store(table, row, is_first, as_offset(int(0)));
+    w.share(bucket_count, |bucket, mask| {
+        b.store(table, b.add(row, b.add(bucket, w.int(1))), mask, as_offset(b.load(runs, bucket, mask)));
+    });
+    w.share(total, |staged, mask| {
+        for (from, to) in [(staged_offsets, new_offsets), (staged_floats, new_floats)] {
+            b.store(to, b.add(first, staged), mask, b.load(from, staged, mask));
+        }
+    });
 }

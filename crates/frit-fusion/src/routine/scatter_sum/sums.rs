@@ -1,58 +1,113 @@
-//! The atomics that add numbers in fixed point, in global memory or first in a work-group's own.
+//! The atomics that add numbers in fixed point, in global memory or in a work-group's own.
 
 use frit_ir::{Atomic, DType, MemoryId, Region, Type, Value};
 
 use super::{Class, LOCAL_ELEMENTS, Target};
 use crate::routine::Writer;
 
-/// The common or the rare sums, as a work-group adds to them.
-pub(super) struct Sums {
-    memory: MemoryId,
-    /// The low and the high halves of the work-group's own limbs. GPUs emulate atomics of 64 bits on local memory.
-    halves: Option<[MemoryId; 2]>,
+/// The words that one store clears.
+const RUN: u32 = 4;
+
+/// Zeroes the start of some local memories of words, whose lengths are multiples of four.
+pub(super) fn clear(w: &Writer, memories: &[MemoryId], len: Value, ty: Type) {
+    let b = &w.b;
+    w.share(b.shr(b.add(len, w.int(RUN - 1)), w.int(RUN.ilog2())), |run, mask| {
+        for &memory in memories {
+            b.store_run(memory, b.mul(run, w.int(RUN)), mask, &[b.int(ty, 0); RUN as usize], false);
+        }
+    });
+}
+
+/// A work-group's own sums.
+pub(super) struct LocalSums {
+    /// The low and the high halves of the limbs. GPUs emulate atomics of 64 bits on local memory.
+    halves: [MemoryId; 2],
     limbs: u32,
     len: Value,
-    /// A power of two. Work-items take local copies in turn, and work-groups global ones.
+    /// A power of two. Work-items take the copies in turn.
+    copies: Value,
+}
+
+impl LocalSums {
+    /// Zeros, with room for `capacity` sums in all the copies. A barrier must follow.
+    pub fn new(w: &Writer, limbs: u32, capacity: u32, len: Value, copies: Value) -> Self {
+        let sums = Self { halves: [(); 2].map(|()| w.b.local(DType::U32, capacity * limbs)), limbs, len, copies };
+        sums.clear(w);
+        sums
+    }
+
+    pub fn clear(&self, w: &Writer) {
+        let b = &w.b;
+        clear(w, &self.halves, b.mul(b.mul(self.len, self.copies), w.int(self.limbs)), Type::U32);
+    }
+
+    fn index(&self, w: &Writer, place: Value, copy: Value, nth: u32) -> Value {
+        let copy = w.b.and(copy, w.b.sub(self.copies, w.int(1)));
+        w.at(w.at(w.int(nth), self.len, place), self.copies, copy)
+    }
+
+    /// Adds a number, where the mask holds.
+    pub fn add(&self, w: &Writer, place: Value, mask: Value, limbs: &[Value]) {
+        let b = &w.b;
+        let [lows, highs] = self.halves;
+        let add = || {
+            for (&limb, nth) in limbs.iter().zip(0..) {
+                let index = self.index(w, place, w.local_id(), nth);
+                let low = b.convert(Type::U32, limb);
+                let high = b.convert(Type::U32, b.shr(limb, b.int(Type::I64, 32)));
+                let before = b.atomic(Atomic::Add, lows, index, None, low);
+                let carry = b.select(b.lt(b.add(before, low), low), b.int(Type::U32, 1), b.int(Type::U32, 0));
+                b.atomic(Atomic::Add, highs, index, None, b.add(high, carry));
+            }
+        };
+        b.join(mask, b.region(add).0, Region::default());
+    }
+
+    /// The limbs of a place's sum over all the copies.
+    pub fn total(&self, w: &Writer, place: Value, mask: Option<Value>) -> Vec<Value> {
+        let b = &w.b;
+        let limb = |turn, nth| {
+            // Neighbours start at different copies, which lie in different banks.
+            let index = self.index(w, place, b.add(turn, place), nth);
+            let [low, high] = self.halves.map(|half| b.convert(Type::I64, b.load(half, index, mask)));
+            b.or(b.shl(high, b.int(Type::I64, 32)), low)
+        };
+        let first: Vec<_> = (0..self.limbs).map(|nth| limb(w.int(0), nth)).collect();
+        if b.as_constant(self.copies) == Some(1) {
+            return first;
+        }
+        let add_copy = |turn, totals: &[Value]| -> Vec<_> {
+            totals.iter().zip(0..).map(|(&total, nth)| b.add(total, limb(turn, nth))).collect()
+        };
+        b.for_loop([w.int(1), self.copies, w.int(1)], &first, add_copy).to_vec()
+    }
+}
+
+/// The common or the rare sums in global memory, as a work-group adds to them.
+pub(super) struct Sums {
+    memory: MemoryId,
+    own: Option<LocalSums>,
+    limbs: u32,
+    len: Value,
+    /// A power of two. Work-groups take the copies in turn, unless they have their own.
     copies: Value,
 }
 
 impl Sums {
     /// Declares their buffer. A barrier must follow, if the target is local.
     pub fn new(w: &Writer, class: Class, len: Value, copies: Value) -> Self {
-        let b = &w.b;
-        let cleared = |()| {
-            let half = b.local(DType::U32, LOCAL_ELEMENTS as u32 * class.limbs);
-            let used = b.mul(b.mul(len, copies), w.int(class.limbs));
-            w.share(used, |index, mask| b.store(half, index, mask, b.int(Type::U32, 0)));
-            half
-        };
-        let halves = (class.target == Target::Local).then(|| [(); 2].map(cleared));
-        Self { memory: b.buffer(DType::I64, true), halves, limbs: class.limbs, len, copies }
-    }
-
-    fn local_index(&self, w: &Writer, place: Value, copy: Value, nth: u32) -> Value {
-        w.at(w.at(w.int(nth), self.len, place), self.copies, copy)
+        let limbs = class.limbs;
+        let own = (class.target == Target::Local).then(|| LocalSums::new(w, limbs, LOCAL_ELEMENTS as u32, len, copies));
+        Self { memory: w.b.buffer(DType::I64, true), own, limbs, len, copies }
     }
 
     /// Adds a number, where the mask holds. Control must be uniform.
     pub fn add(&self, w: &Writer, place: Value, mask: Value, limbs: &[Value]) {
-        let b = &w.b;
-        let last_copy = b.sub(self.copies, w.int(1));
-        if let Some([lows, highs]) = self.halves {
-            let add = || {
-                for (&limb, nth) in limbs.iter().zip(0..) {
-                    let index = self.local_index(w, place, b.and(w.local_id(), last_copy), nth);
-                    let low = b.convert(Type::U32, limb);
-                    let high = b.convert(Type::U32, b.shr(limb, b.int(Type::I64, 32)));
-                    let before = b.atomic(Atomic::Add, lows, index, None, low);
-                    let carry = b.select(b.lt(b.add(before, low), low), b.int(Type::U32, 1), b.int(Type::U32, 0));
-                    b.atomic(Atomic::Add, highs, index, None, b.add(high, carry));
-                }
-            };
-            b.join(mask, b.region(add).0, Region::default());
-            return;
+        if let Some(own) = &self.own {
+            return own.add(w, place, mask, limbs);
         }
-        let element = w.at(b.and(w.group_id(), last_copy), self.len, place);
+        let b = &w.b;
+        let element = w.at(b.and(w.group_id(), b.sub(self.copies, w.int(1))), self.len, place);
         let first = b.select(mask, b.mul(element, w.int(self.limbs)), w.int(-1));
         let add = |first: Value, nth: Value, limb: Value| {
             b.atomic(Atomic::Add, self.memory, b.add(first, nth), Some(b.ge(first, w.int(0))), limb);
@@ -71,21 +126,13 @@ impl Sums {
 
     /// Passes the work-group's own sums on, if it has any, after a barrier.
     pub fn finish(&self, w: &Writer) {
-        let Some(halves) = self.halves else { return };
+        let Some(own) = &self.own else { return };
         let b = &w.b;
-        let zero = b.int(Type::I64, 0);
         b.barrier();
         w.share(self.len, |place, mask| {
-            for nth in 0..self.limbs {
-                let total = b.for_loop([w.int(0), self.copies, w.int(1)], &[zero], |turn, total| {
-                    // Neighbours start at different copies, which lie in different banks.
-                    let copy = b.and(b.add(turn, place), b.sub(self.copies, w.int(1)));
-                    let index = self.local_index(w, place, copy, nth);
-                    let [low, high] = halves.map(|half| b.convert(Type::I64, b.load(half, index, mask)));
-                    [b.add(total[0], b.or(b.shl(high, b.int(Type::I64, 32)), low))]
-                })[0];
+            for (total, nth) in own.total(w, place, mask).into_iter().zip(0..) {
                 let index = w.at(place, w.int(self.limbs), w.int(nth));
-                b.atomic(Atomic::Add, self.memory, index, Some(b.ne(total, zero)), total);
+                b.atomic(Atomic::Add, self.memory, index, Some(b.ne(total, b.int(Type::I64, 0))), total);
             }
         });
     }

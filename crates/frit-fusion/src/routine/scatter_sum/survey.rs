@@ -1,9 +1,8 @@
-//! The first launch. Each work-group leaves a *finding* of its own, so that nothing has to be zeroed before it.
+//! Finds the greatest exponent. Each work-group leaves a *finding* of its own, so that nothing has to be zeroed before it.
 
-use frit_ir::{Atomic, DType, MemoryId, Type, Value};
+use frit_ir::{DType, MemoryId, Type, Value};
 
 use super::input::{Input, positions};
-use super::partition::bucket;
 use super::{Class, STEPS, Target};
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
@@ -34,8 +33,8 @@ impl Survey {
     }
 }
 
-/// Combines the findings of all the work-items.
-fn of_group(w: &Writer, own: &[Value]) -> Value {
+/// Combines the findings of all the work-items, in each. It has a barrier.
+pub(super) fn of_group(w: &Writer, own: &[Value]) -> Value {
     let b = &w.b;
     let lanes = w.geometry.lanes;
     let flag = b.int(Type::I32, HAS_NEGATIVE_ZERO);
@@ -50,33 +49,23 @@ fn of_group(w: &Writer, own: &[Value]) -> Value {
     of_lanes(b.load(partial, lane, Some(b.lt(lane, w.int(sub_groups)))))
 }
 
-pub(super) fn write(w: &Writer, class: Class, counts_buckets: bool) {
+pub(super) fn write(w: &Writer, class: Class) {
     let b = &w.b;
     let parts = class.dtype.parts();
     let group = w.geometry.group;
-    let [count, len, word_count, stride, bucket_bits] = w.arguments();
+    let [count, len, word_count, stride] = w.arguments();
     let values = Input::new(w, 0, class.dtype, parts);
     let old = (class.target != Target::Slots).then(|| Input::new(w, 1, class.dtype, parts));
-    let places = counts_buckets.then(|| (Input::new(w, 2, class.places, parts), b.local(DType::I32, group)));
     let words = b.buffer(DType::U64, true);
     let findings = b.buffer(DType::I32, true);
     let zero = b.int(Type::I32, 0);
     let flag = b.int(Type::I32, HAS_NEGATIVE_ZERO);
-    if let Some((_, sizes)) = places {
-        b.store(sizes, w.local_id(), None, zero);
-        b.barrier();
-    }
 
     let start = b.mul(w.group_id(), w.int(group * STEPS as u32));
     let greatest = b.for_loop([start, count, stride], &[zero], |first, greatest| {
         let tile = positions(w, first, count, STEPS);
         let floats = values.floats(&tile).into_iter().map(|x| Float::new(b, x));
-        if let Some((places, sizes)) = places {
-            for (place, &(_, mask)) in places.places(&tile).into_iter().zip(&tile) {
-                b.atomic(Atomic::Add, sizes, bucket(w, place, bucket_bits), Some(mask), b.int(Type::I32, 1));
-            }
-        }
-        [floats.fold(greatest[0], |greatest, x| b.max(greatest, b.select(x.is_finite, x.exponent, zero)))]
+        [floats.fold(greatest[0], |greatest, x| b.max(greatest, x.finite_exponent(b)))]
     })[0];
     // The sums of a sparse target start as -0.
     let flags = old.map_or(flag, |old| {
@@ -87,11 +76,6 @@ pub(super) fn write(w: &Writer, class: Class, counts_buckets: bool) {
     });
     let finding = of_group(w, &[b.or(greatest, flags)]);
     b.store(findings, w.group_id(), Some(b.eq(w.local_id(), w.int(0))), finding);
-    if let Some((_, sizes)) = places {
-        let size = w.index(b.load(sizes, w.local_id(), None));
-        let buckets = b.buffer(w.geometry.ty.dtype(), true);
-        b.atomic(Atomic::Add, buckets, w.local_id(), Some(b.ne(size, w.int(0))), size);
-    }
 
     b.for_loop([start, word_count, stride], &[], |first, _| {
         for (index, mask) in positions(w, first, word_count, STEPS) {
