@@ -1,4 +1,4 @@
-//! Evaluations on an automatic device: asks the [ledger](Ledger) for the side, brings the operands there, and runs on it.
+//! Evaluations on an automatic device: asks the [placer](Placer) for the side, brings the operands there, and runs on it.
 
 use std::sync::Arc;
 
@@ -9,12 +9,12 @@ use super::budget::LEAST_WATCHED_BYTES;
 use super::node::{Node, Op, Source};
 use super::{Evaluator, Queue, Target, gpu_scatter};
 use crate::execute::Compiled;
-use crate::placement::{Background, Choice, Input, Job, Ledger, Request, Side, Times, is_like_usual};
+use crate::placement::{Background, Choice, Input, Job, Placer, Request, Side, Times, is_like_usual};
 use crate::{Capabilities, DType, Error, Result};
 
 /// What an automatic queue's evaluator has besides the host's.
 pub(super) struct Offload {
-    pub ledger: Ledger,
+    pub placer: Placer,
     /// The GPU, once work has moved. While that runs, it is the host instead.
     other: Option<Target>,
     /// The last that a trace has been told of.
@@ -23,7 +23,7 @@ pub(super) struct Offload {
 
 impl Offload {
     pub fn new(background: &'static Background) -> Self {
-        Self { ledger: Ledger::new(background), other: None, told: None }
+        Self { placer: Placer::new(background), other: None, told: None }
     }
 }
 
@@ -57,18 +57,18 @@ impl Evaluator {
 
     /// For tests: moves all work that can be moved, whatever it costs.
     pub fn set_eager(&mut self, is_eager: bool) {
-        self.offload.iter_mut().for_each(|offload| offload.ledger.is_eager = is_eager);
+        self.offload.iter_mut().for_each(|offload| offload.placer.is_eager = is_eager);
     }
 
     /// Takes the GPU into use, if there is one.
     pub(super) fn use_gpu(&mut self, queue: &Queue) -> Option<&'static Device> {
         let gpu = queue.gpu();
         let offload = self.offload();
-        offload.ledger.has_no_gpu = gpu.is_none();
+        offload.placer.has_no_gpu = gpu.is_none();
         if let (Some(device), None) = (gpu, &offload.other) {
             queue.used_gpu.get_or_init(|| device);
-            offload.ledger.gpu = device.capabilities().clone();
-            offload.ledger.has_moved = true;
+            offload.placer.gpu = device.capabilities().clone();
+            offload.placer.has_moved = true;
             offload.other =
                 Some(Target { device, compiler: Compiler::new(device.capabilities().clone()), side: Side::Gpu });
         }
@@ -102,24 +102,24 @@ impl Evaluator {
         let recording = &self.recording;
         let is_small = |node: &Arc<Node>| node.bytes() < LEAST_WATCHED_BYTES;
         let is_small = !recording.has_large && recording.outputs.iter().all(is_small);
-        let ledger = &self.offload().ledger;
-        if is_small && !ledger.is_eager {
+        let placer = &self.offload().placer;
+        if is_small && !placer.is_eager {
             Some(Choice::Small)
         } else {
-            (ledger.has_no_gpu || ledger.background.is_lost()).then_some(Choice::NoGpu)
+            (placer.has_no_gpu || placer.background.is_lost()).then_some(Choice::NoGpu)
         }
     }
 
-    /// Lends the ledger, and the recording as a job.
+    /// Lends the placer, and the recording as a job.
     fn with_job<T>(
         &mut self,
         compiled: &Compiled,
         wanted: &[&Arc<Node>],
-        work: impl FnOnce(&mut Ledger, &Job) -> T,
+        work: impl FnOnce(&mut Placer, &Job) -> T,
     ) -> T {
         let Self { states, recording, target, offload, .. } = self;
-        let ledger = &mut offload.as_mut().expect("the queue is automatic").ledger;
-        let sides: [&Capabilities; 2] = [target.device.capabilities(), &ledger.gpu];
+        let placer = &mut offload.as_mut().expect("the queue is automatic").placer;
+        let sides: [&Capabilities; 2] = [target.device.capabilities(), &placer.gpu];
         let has_f64 = recording.inputs.iter().chain(&recording.outputs).any(|node| node.dtype.real() == DType::F64);
         let inputs = recording.inputs.iter().map(|node| Input {
             residence: &node.residence,
@@ -129,7 +129,7 @@ impl Evaluator {
         });
         let is_wanted = |node| wanted.iter().any(|root| Arc::ptr_eq(root, node));
         let outputs = recording.outputs.iter().map(|node| (&node.residence, is_wanted(node).then(|| node.bytes())));
-        let suits_another = recording.needs_usual_gpu && !is_like_usual(&ledger.gpu);
+        let suits_another = recording.needs_usual_gpu && !is_like_usual(&placer.gpu);
         let job = Job {
             executable: &compiled.executable,
             times: Times::of(&compiled.executable, &recording.frame.binding, has_f64, sides),
@@ -137,12 +137,12 @@ impl Evaluator {
             outputs: outputs.collect(),
             obstacle: recording.host_only.or(suits_another.then_some("an operation for another kind of GPU")),
         };
-        work(ledger, &job)
+        work(placer, &job)
     }
 
     /// Where the recording, which is for the host, would run now.
     pub(super) fn foreseen_choice(&mut self, compiled: &Compiled) -> Choice {
-        self.plain_choice().unwrap_or_else(|| self.with_job(compiled, &[], |ledger, job| ledger.choose(job)))
+        self.plain_choice().unwrap_or_else(|| self.with_job(compiled, &[], |placer, job| placer.choose(job)))
     }
 
     /// Runs the recording on the better side. It is that of `roots`, for the host, where the `wanted` ones will be needed.
@@ -152,29 +152,29 @@ impl Evaluator {
         let mut choice = self.plain_choice();
         let mut is_recorded = true;
         if choice.is_none() {
-            let mut chosen = self.with_job(&compiled, wanted, |ledger, job| ledger.choose(job));
-            if chosen.side() == Side::Gpu && !self.offload().ledger.has_moved {
+            let mut chosen = self.with_job(&compiled, wanted, |placer, job| placer.choose(job));
+            if chosen.side() == Side::Gpu && !self.offload().placer.has_moved {
                 // The real GPU may be slower than the one that was reckoned with.
-                let prefers_host = |ledger: &mut Ledger, job: &Job| {
-                    Some(ledger.choose(job)).filter(|again| !matches!(again, Choice::NotYet(_)))
+                let prefers_host = |placer: &mut Placer, job: &Job| {
+                    Some(placer.choose(job)).filter(|again| !matches!(again, Choice::NotYet(_)))
                 };
                 chosen = match self.use_gpu(queue) {
                     Some(_) => self.with_job(&compiled, wanted, prefers_host).unwrap_or(chosen),
                     None => Choice::NoGpu,
                 };
             }
-            let is_new = self.with_job(&compiled, wanted, |ledger, job| ledger.enter(job, chosen));
+            let is_new = self.with_job(&compiled, wanted, |placer, job| placer.enter(job, chosen));
             let request = (is_new && chosen != Choice::NoGpu).then(|| {
                 is_recorded = false;
                 self.recording.clear();
-                let gpu = self.offload().ledger.gpu.clone();
+                let gpu = self.offload().placer.gpu.clone();
                 self.recording.record(&self.states, roots, keep_held, None, Some(&gpu));
                 Request {
                     computation: self.recording.tape.computation(),
                     needs_usual_gpu: self.recording.needs_usual_gpu,
                 }
             });
-            self.offload().ledger.request(request);
+            self.offload().placer.request(request);
             choice = Some(chosen);
         }
         let choice = choice.expect("it has been made");
@@ -182,7 +182,7 @@ impl Evaluator {
         if choice.side() == Side::Gpu {
             match self.on(Side::Gpu, |this| this.run_on_gpu(roots, keep_held)) {
                 Err(Error::OutOfMemory { .. }) => {
-                    self.offload().ledger.retreat();
+                    self.offload().placer.retreat();
                     self.tell(Choice::OutOfMemory)?;
                 }
                 outcome => return outcome,

@@ -155,8 +155,8 @@ struct Outlook {
     regret: f64,
 }
 
-/// The account of one automatic queue.
-pub(crate) struct Ledger {
+/// Chooses the sides for one automatic queue, and keeps its account of savings.
+pub(crate) struct Placer {
     pub background: &'static Background,
     /// The real GPU's, once work has moved.
     pub gpu: Capabilities,
@@ -208,7 +208,7 @@ impl Job<'_> {
     }
 }
 
-impl Ledger {
+impl Placer {
     pub fn new(background: &'static Background) -> Self {
         Self {
             background,
