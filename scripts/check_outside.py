@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,12 @@ from scipy import special
 ROOT = Path(__file__).resolve().parent.parent
 # Cargo keeps a clone for each URL, so the repository's place is fixed.
 REPOSITORY = ROOT / "target" / "outside" / "frit.git"
+OWN_CRATES = ["frit", "frit-codegen", "frit-fusion", "frit-host-math", "frit-ir", "frit-lang", "frit-runtime"]
 REFUSED = sorted(ROOT.glob("crates/frit/tests/kernels/refused/*.rs"))
 
 
 def call(folder, *command, status=0):
-    settings = os.environ | {"CARGO_TARGET_DIR": str(REPOSITORY.with_name("target"))}
+    settings = os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target")}
     done = subprocess.run(command, cwd=folder, env=settings, capture_output=True, text=True)
     assert done.returncode == status, done.stderr
     return done.stdout
@@ -42,7 +44,20 @@ def crate(tmp_path_factory):
     # With our lock file, another crate's new release can't fail these tests.
     shutil.copy(ROOT / "Cargo.lock", folder)
     call(folder, "cargo", "add", "frit", "--git", REPOSITORY.as_uri())
+    share_dependencies(folder)
     return folder
+
+
+def share_dependencies(folder):
+    """Has a crate find other people's crates built, by the workspace's profile and its features of two of them."""
+    profile = tomllib.loads((ROOT / "Cargo.toml").read_text())["profile"]["dev"]
+    lines = ["[profile.dev]", *(f"{key} = {json.dumps(profile[key])}" for key in ("opt-level", "lto")), "debug = false"]
+    lines += [f"package.{name}.opt-level = 0" for name in OWN_CRATES]
+    call(folder, "cargo", "add", "--build", "syn@3", "--features", "extra-traits,full,visit-mut")
+    call(folder, "cargo", "add", "once_cell")
+    with (folder / "Cargo.toml").open("a") as manifest:
+        print(*lines, sep="\n", file=manifest)
+    (folder / "build.rs").write_text("fn main() {}")
 
 
 def test_the_readmes_program_runs(crate):

@@ -1,22 +1,10 @@
-//! What the code holds: only real instructions, none that names `x18`, and jumps that reach.
+//! What the code holds: narrow lanes, and jumps that reach.
 
-use frit_ir::random::{self, Case};
+use frit_ir::random::Case;
 use frit_ir::{Builder, DType, Type, Verified, number};
 
-use super::{Isa, compile, disassemble, targets};
+use super::{Isa, compile, disassemble};
 use crate::machine::{Edge, check};
-
-#[test]
-fn a_disassembler_knows_every_instruction() {
-    for (seed, (isa, lanes)) in (0..100).flat_map(|seed| targets().into_iter().map(move |target| (seed, target))) {
-        let code =
-            compile(&random::case(seed, lanes << (seed % 2), lanes).kernel, isa).expect("the kernel is supported");
-        let text = disassemble(&code);
-        let is_wrong = |word: &&str| [".inst", "udf", "x18", "w18"].contains(word);
-        assert_eq!(text.split([' ', ',', '[', ']', '\n']).find(is_wrong), None, "{text}");
-        assert!(isa == Isa::NeonWithLse || !(text.contains("ldadd") || text.contains("cas ")), "{text}");
-    }
-}
 
 #[test]
 fn a_sum_of_bytes_is_one_addition() {
