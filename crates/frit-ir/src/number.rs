@@ -154,15 +154,32 @@ pub fn rem(b: &Builder, dtype: DType, x: Value, y: Value) -> Value {
 }
 
 /// Whether a truncated division by `y` that left `remainder` was rounded up.
-fn was_rounded_up(b: &Builder, remainder: Value, y: Value) -> Value {
+fn was_rounded_up(b: &Builder, dtype: DType, remainder: Value, y: Value) -> Value {
+    if !dtype.is_float() && !dtype.is_signed() {
+        return b.bool(false);
+    }
     let zero = zero(b, y);
     b.and(b.ne(remainder, zero), b.xor(b.lt(remainder, zero), b.lt(y, zero)))
 }
 
+/// The quotient of integers of up to 16 bits, rounded down. It takes a reciprocal in `f32`, which leaves the loops if `y` does.
+/// Half a step of `1 / y` puts it far enough from every integer for the roundings not to matter.
+fn narrow_floor_div(b: &Builder, dtype: DType, x: Value, y: Value) -> Value {
+    let float = |value| b.float(Type::F32, value);
+    let [x, y] = [x, y].map(|value| b.convert(Type::F32, b.bitcast(Type::I32, value)));
+    let step = b.select(b.eq(y, float(0.0)), y, b.div(float(1.0), y));
+    let near = b.add(b.mul(x, step), b.mul(b.abs(step), float(0.5)));
+    let whole = if dtype.is_signed() { b.floor(near) } else { near };
+    wrap(b, dtype, b.bitcast(Type::of(dtype), b.convert(Type::I32, whole)))
+}
+
 /// The quotient rounded down, as Python's `//`, given the remainder of the truncated division.
 pub fn floor_div(b: &Builder, dtype: DType, x: Value, y: Value, remainder: Value) -> Value {
+    if dtype.is_integer() && dtype.size() <= 2 {
+        return narrow_floor_div(b, dtype, x, y);
+    }
     let quotient = div(b, dtype, x, y);
-    let lower = |q| b.select(was_rounded_up(b, remainder, y), b.sub(q, one(b, dtype)), q);
+    let lower = |q| b.select(was_rounded_up(b, dtype, remainder, y), b.sub(q, one(b, dtype)), q);
     if !dtype.is_float() {
         return lower(quotient);
     }
@@ -176,7 +193,7 @@ pub fn floor_div(b: &Builder, dtype: DType, x: Value, y: Value, remainder: Value
 
 /// The remainder with the sign of `y`, as Python's `%`, given the remainder of the truncated division.
 pub fn floor_rem(b: &Builder, dtype: DType, y: Value, remainder: Value) -> Value {
-    let result = b.select(was_rounded_up(b, remainder, y), b.add(remainder, y), remainder);
+    let result = b.select(was_rounded_up(b, dtype, remainder, y), b.add(remainder, y), remainder);
     if dtype.is_float() { copy_sign(b, result, y) } else { result }
 }
 

@@ -59,6 +59,28 @@ fn integer_division_never_traps() {
     });
 }
 
+fn every_dividend_is_divided_exactly<T: Integer>(least: i64, device: &Device) {
+    let most = least + (1 << (8 * size_of::<T>())) - 1;
+    let dividends: Vec<i64> = (least..=most).collect();
+    let x = vector(&dividends, device).cast::<T>();
+    let divisors = [1, 3, 7, 10, 41, 127, 255, 257, 4099, 32767, 65535, -1, -3, -47, -128, -32768];
+    for divisor in divisors.into_iter().filter(|divisor| (least..=most).contains(divisor)) {
+        let expected = dividends.iter().map(|&x| ((x as f64 / divisor as f64).floor() as i64).cast());
+        assert_elements(&x.floor_div(divisor.cast::<T>()), expected.collect::<Vec<T>>());
+    }
+    assert_elements(&x.floor_div(x.zeros_like()), vec![0.cast::<T>(); dividends.len()]);
+}
+
+#[test]
+fn quotients_of_narrow_integers_are_rounded_down_exactly() {
+    on_each_device(|device| {
+        every_dividend_is_divided_exactly::<u8>(0, device);
+        every_dividend_is_divided_exactly::<i8>(-128, device);
+        every_dividend_is_divided_exactly::<u16>(0, device);
+        every_dividend_is_divided_exactly::<i16>(-32768, device);
+    });
+}
+
 #[test]
 fn narrow_integers_wrap_at_every_node() {
     on_each_device(|device| {
