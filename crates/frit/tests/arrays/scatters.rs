@@ -189,23 +189,6 @@ fn float_sums_take_crowded_sorted_and_strided_places_in_long_targets() {
 }
 
 #[test]
-fn work_groups_share_the_buckets_of_a_very_long_target() {
-    alone_on_each_device(|device| {
-        let len = match device.name() {
-            "simulated-gpu" => 5_000_001,
-            name if name.starts_with("cuda") => 400_000_001,
-            _ => return,
-        };
-        let count = len / 30;
-        let places = positions(&[count], device) * 30 + 7;
-        let values = (positions(&[count], device) % 3).eq(0).select(places.cast::<f64>(), 1e-30);
-        let sums = places.bincount_weighted(&values, len);
-        assert!(sums.take(&places, 0).eq(&values).all(..).item().unwrap());
-        assert_eq!(sums.ne(0.0).cast::<u32>().sum(..).item().unwrap() as usize, count);
-    });
-}
-
-#[test]
 fn float_sums_follow_ieee_for_zeros_infinities_and_nans() {
     const INFINITY: f32 = f32::INFINITY;
     let pairs = [

@@ -1,4 +1,4 @@
-//! The kernel in which a work-group adds the values for its part of a bucket in local memory: the common ones, and then any rare ones.
+//! The kernel in which a work-group adds one bucket's values in local memory: the common ones, and then any rare ones.
 
 use frit_ir::{DType, MemoryId, Region, Type, Value};
 use smallvec::smallvec;
@@ -22,14 +22,10 @@ struct Runs {
     tiles: Value,
     tile_len: u32,
     buckets: Value,
-    bucket: Value,
-    /// The first offset of the work-group's part, and its length.
-    part: [Value; 2],
 }
 
 impl Runs {
-    /// Gives `visit` each value's offset in the part, the value, and whether it is for the part. Says whether `visit` returned
-    /// true in this work-item.
+    /// Gives `visit` each value's offset, the value, and whether it exists. Says whether it returned true in this work-item.
     /// Each lane looks up a run, and the sub-group goes through those as if they were one.
     fn any(&self, w: &Writer, visit: impl Fn(Value, &Float, Value) -> Value) -> Value {
         let b = &w.b;
@@ -38,7 +34,7 @@ impl Runs {
         let from_lane = |x, lane| of_lane(w, &[x], lane)[0];
         b.for_loop([w.int(0), self.tiles, w.int(w.geometry.group)], &[b.bool(false)], |first, found| {
             let tile = b.add(first, w.at(lane, w.int(w.geometry.group / lanes), nth));
-            let entry = w.at(tile, b.add(self.buckets, w.int(1)), self.bucket);
+            let entry = w.at(tile, b.add(self.buckets, w.int(1)), w.group_id());
             let bound = |next| w.index(b.load(self.table, b.add(entry, w.int(next)), Some(b.lt(tile, self.tiles))));
             let [start, end] = [0, 1].map(bound);
             let fold = Fold { op: ElementOp::Add, dtype: w.geometry.ty.dtype() };
@@ -58,15 +54,7 @@ impl Runs {
                     (offset, float, exists)
                 };
                 let loaded: Vec<_> = (0..STEPS as u32).map(load).collect();
-                let visit = |(offset, float, exists)| {
-                    let [first, len] = self.part;
-                    let offset = b.sub(w.index(offset), first);
-                    visit(
-                        offset,
-                        &Float::new(b, float),
-                        b.and(exists, b.and(b.ge(offset, w.int(0)), b.lt(offset, len))),
-                    )
-                };
+                let visit = |(offset, float, exists)| visit(w.index(offset), &Float::new(b, float), exists);
                 [loaded.into_iter().map(visit).fold(found[0], |x, y| b.or(x, y))]
             })
         })[0]
@@ -77,37 +65,25 @@ pub(super) fn write(w: &Writer, class: Class, room: Room) {
     let b = &w.b;
     let real = class.dtype.real();
     let zero = b.int(Type::I32, 0);
-    let [len, width, tiles, bucket_bits, parts, part_len] = w.arguments();
-    let (bucket, part) = w.divide(w.group_id(), parts);
-    let first_offset = b.mul(part, part_len);
+    let [len, width, tiles, bucket_bits, bucket_len] = w.arguments();
     let old = Input::new(w, 0, class.dtype, class.dtype.parts());
     let [offsets, floats, table, greatest] = [OFFSET, real, OFFSET, DType::I32].map(|dtype| b.buffer(dtype, false));
     let result = b.buffer(real, true);
     let buckets = Buckets::new(b, bucket_bits);
-    let runs = Runs {
-        offsets,
-        floats,
-        table,
-        tiles,
-        tile_len: room.tile,
-        buckets: w.index(buckets.count),
-        bucket,
-        part: [first_offset, part_len],
-    };
+    let runs = Runs { offsets, floats, table, tiles, tile_len: room.tile, buckets: w.index(buckets.count) };
     let greatest = b.load(greatest, w.int(0), None);
     let format = FixedPoint::new(b, class.dtype, class.limbs, width);
-    let sums = LocalSums::new(w, class.limbs, room.part, part_len, w.int(1));
-    let peaks = b.local(DType::I32, room.part);
-    clear(w, &[peaks], part_len, Type::I32);
+    let sums = LocalSums::new(w, class.limbs, room.bucket, bucket_len, w.int(1));
+    let peaks = b.local(DType::I32, room.bucket);
+    clear(w, &[peaks], bucket_len, Type::I32);
     b.barrier();
 
     // Gives `visit` a few of the work-item's elements at a time: their offsets, and their places.
     let for_elements = |visit: &dyn Fn(&[At], &[At])| {
-        b.for_loop([w.int(0), part_len, w.int(w.geometry.group * STEPS as u32)], &[], |first, _| {
-            let offsets = positions(w, first, part_len, STEPS);
+        b.for_loop([w.int(0), bucket_len, w.int(w.geometry.group * STEPS as u32)], &[], |first, _| {
+            let offsets = positions(w, first, bucket_len, STEPS);
             let place = |&(offset, mask): &At| {
-                let place =
-                    w.index(buckets.join(b, [bucket, b.add(first_offset, offset)].map(|x| b.convert(Type::I32, x))));
+                let place = w.index(buckets.join(b, [w.group_id(), offset].map(|x| b.convert(Type::I32, x))));
                 (place, b.and(mask, b.lt(place, len)))
             };
             visit(&offsets, &offsets.iter().map(place).collect::<Vec<_>>());
@@ -121,7 +97,7 @@ pub(super) fn write(w: &Writer, class: Class, room: Room) {
         sums.add(w, offset, b.and(b.and(exists, is_common), b.not(x.is_zero(b))), &format.limbs(b, x, greatest, true));
         let peak = b.select(is_common, b.int(Type::I32, LEAST_PEAK), peak_of(b, x));
         raise(b, peaks, offset, b.and(exists, b.not(x.is_negative_zero(b))), peak);
-        b.and(exists, b.and(x.is_finite, is_rare(x)))
+        b.and(x.is_finite, is_rare(x))
     });
     // Its barrier also ends the adding.
     let has_rare = b.assume_uniform(of_group(w, &[b.select(has_rare, b.int(Type::I32, 1), zero)]));
@@ -137,9 +113,9 @@ pub(super) fn write(w: &Writer, class: Class, room: Room) {
         b.barrier();
         sums.clear(w);
         b.barrier();
-        runs.any(w, |offset, x, exists| {
+        runs.any(w, |offset, x, _| {
             let add = || sums.add(w, offset, b.bool(true), &format.limbs(b, x, b.load(peaks, offset, None), false));
-            b.join(b.and(exists, b.and(x.is_finite, is_rare(x))), b.region(add).0, Region::default());
+            b.join(b.and(x.is_finite, is_rare(x)), b.region(add).0, Region::default());
             b.bool(false)
         });
         b.barrier();

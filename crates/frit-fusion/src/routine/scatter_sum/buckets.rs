@@ -13,8 +13,6 @@ use crate::size::Size;
 const GRANULE: usize = 32;
 /// The values that a work-item partitions, at most. More wouldn't fit in its registers.
 const MOST_STEPS: usize = 16;
-/// The work-groups that share a bucket, at most. Each reads all its values, so with more, atomics in global memory cost less.
-const MOST_PARTS: usize = 4;
 /// The local memory that is left for combining the sub-groups' numbers.
 const SPARE_BYTES: usize = 1024;
 /// An element's offset in its bucket, and a value's in its tile.
@@ -28,8 +26,8 @@ const HASH_FACTOR: u64 = 0x9e37_79b9;
 pub(super) struct Room {
     /// The values in a tile. There are at most as many buckets, so that a run has a value on average.
     pub tile: u32,
-    /// The elements whose sums it holds: a bucket, or a part of one.
-    pub part: u32,
+    /// The elements in a bucket, at most.
+    pub bucket: u32,
 }
 
 impl Room {
@@ -40,9 +38,8 @@ impl Room {
         let value_bytes = dtype.real().size() + OFFSET.size() + size_of::<i32>();
         let sum_bytes = element_bytes(limbs_and_width(dtype, count).0);
         let tile = group << (bytes / value_bytes / group).min(MOST_STEPS).checked_ilog2()?;
-        let part = (bytes / sum_bytes).min(1 << OFFSET_BITS) / GRANULE * GRANULE;
-        let bucket = (part * MOST_PARTS).min(1 << OFFSET_BITS);
-        (len * dtype.parts() <= tile * bucket).then_some(Self { tile: tile as u32, part: part as u32 })
+        let bucket = (bytes / sum_bytes).min(1 << OFFSET_BITS) / GRANULE * GRANULE;
+        (len * dtype.parts() <= tile * bucket).then_some(Self { tile: tile as u32, bucket: bucket as u32 })
     }
 }
 
@@ -99,10 +96,10 @@ impl Launches<'_> {
         let count = values.len * values.dtype.parts();
         let len = result.len * result.dtype.parts();
         let (limbs, width) = limbs_and_width(values.dtype, values.len);
-        let needed_buckets = len.div_ceil(room.part as usize).between(self.device.compute_units + 1, tile);
+        let least_buckets = (self.device.compute_units as usize + 1).min(tile);
+        let needed_buckets = len.div_ceil(room.bucket as usize).at_least(least_buckets);
         let buckets = (needed_buckets * 2 - 1).previous_power_of_two();
-        let parts = len.div_ceil(buckets * room.part);
-        let part_len = len.div_ceil(buckets * parts * GRANULE) * GRANULE;
+        let bucket_len = len.div_ceil(buckets * GRANULE) * GRANULE;
         let tiles = count.div_ceil(tile);
         let table_len = tiles * (buckets + 1);
         self.reach((tiles * tile).at_least(table_len));
@@ -118,7 +115,6 @@ impl Launches<'_> {
 
         let sum = Task::ScatterSum(Pass { stage: Stage::BucketSum(room), class: Class { places: OFFSET, ..class } });
         let reads = [&[old], &sorted[..]].concat();
-        let scalars = [len, width, tiles, buckets.log2_ceil(), parts, part_len];
-        self.launch(sum, (buckets * parts, group), &reads, &[result], &scalars);
+        self.launch(sum, (buckets, group), &reads, &[result], &[len, width, tiles, buckets.log2_ceil(), bucket_len]);
     }
 }
