@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 import subprocess
 import zlib
@@ -84,6 +85,13 @@ def png(width, height, depth, colour_type, rows):
     chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(b"".join(b"\0" + row for row in rows)), b"IEND"]
     framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize("arguments", [[], [PHOTOGRAPHS / "astronaut.png"], [PHOTOGRAPHS / "camera.png"]])
+def test_edges_take_few_kernels_and_no_copies(run, arguments):
+    report = run("edges", *arguments, FRIT_DEVICE="host")
+    assert int(re.search(r"(\d+) kernels", report)[1]) <= 6
+    assert "copy" not in report
 
 
 @pytest.mark.parametrize("name", ["astronaut.png", "camera.png", "rocket.jpg"])

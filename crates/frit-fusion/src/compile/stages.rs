@@ -81,31 +81,37 @@ fn is_given(value: &Value) -> bool {
 /// same way again and again. Fusing those would compute each element several times.
 fn mark_time_steps(computation: &Computation, least_bytes: usize, is_barrier: &mut IndexVec<ValueId, bool>) {
     let values = &computation.values;
-    let only_moves = |value: &Value| value.op.is_free() || matches!(value.op, Op::Overlay(_));
+    let is_selection = |id: ValueId| matches!(values[id].op, Op::Overlay(_) | Op::Update(_)) && !is_barrier[id];
+    let only_moves = |id: ValueId| values[id].op.is_free() || is_selection(id);
     let mut reads = index_vec![0u8; values.len()];
     let mut is_moved = index_vec![false; values.len()];
     for (id, value) in values.iter_enumerated().rev() {
         for &operand in &value.operands {
-            reads[operand] = reads[operand].saturating_add(if only_moves(value) { reads[id].max(1) } else { 1 });
-            is_moved[operand] |= only_moves(value);
+            reads[operand] = reads[operand].saturating_add(if only_moves(id) { reads[id].max(1) } else { 1 });
+            is_moved[operand] |= only_moves(id);
         }
     }
     let hasher = foldhash::fast::FixedState::default();
     let mut signatures = IndexVec::<ValueId, u64>::new();
+    // The most steps on a path to each value.
+    let mut depths = IndexVec::<ValueId, usize>::new();
     let mut steps = HashMap::<u64, Vec<ValueId>>::default();
     for (id, value) in values.iter_enumerated() {
         let element = if let Op::Element(op) = value.op { Some(op) } else { None };
         let own = hasher.hash_one((std::mem::discriminant(&value.op), element));
         let signature = value.operands.iter().fold(own, |sum, &operand| hasher.hash_one((sum, signatures[operand])));
         let is_opaque = is_given(value) || is_barrier[id];
-        let is_step = reads[id] > 1 && is_moved[id] && !is_opaque && !only_moves(value) && value.bytes() >= least_bytes;
+        let is_step = reads[id] > 1 && is_moved[id] && !is_opaque && !only_moves(id) && value.bytes() >= least_bytes;
         if is_step {
             steps.entry(signature).or_default().push(id);
         }
         signatures.push(if is_step || is_opaque { 0 } else { signature });
+        depths.push(value.operands.iter().map(|&operand| depths[operand]).max().unwrap_or(0) + usize::from(is_step));
     }
-    // The last turn is a result, and isn't read.
-    steps.values().filter(|steps| steps.len() + 1 >= LEAST_REPEATS).flatten().for_each(|&step| is_barrier[step] = true);
+    // Where one step follows from another, there is a last turn too, which is a result and isn't read.
+    let follow = |steps: &[ValueId]| steps.iter().any(|&step| depths[step] != depths[steps[0]]);
+    let turns = steps.values().filter(|steps| steps.len() + usize::from(follow(steps)) >= LEAST_REPEATS);
+    turns.flatten().for_each(|&step| is_barrier[step] = true);
 }
 
 /// Marks the writes, and the values that they overwrite. Writes that only pad an array stay selections, which fuse.

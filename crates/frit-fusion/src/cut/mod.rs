@@ -8,6 +8,9 @@ mod expand;
 pub(crate) mod index;
 pub(crate) mod pieces;
 mod routine;
+mod stencils;
+
+use std::cell::OnceCell;
 
 use index_vec::{IndexVec, define_index_type, index_vec};
 
@@ -68,6 +71,8 @@ struct Cutter<'a> {
     floors: IndexVec<NodeId, usize>,
     /// Each routine's cluster, the position of a fused operand, and that operand's cluster.
     fused_operands: Vec<(ClusterId, usize, ClusterId)>,
+    /// The [costs](stencils::costs) of the nodes, which few graphs need.
+    stencil_costs: OnceCell<IndexVec<NodeId, u64>>,
     most_words: usize,
 }
 
@@ -76,7 +81,15 @@ pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
     let uses = index_vec![Vec::new(); graph.nodes.len()];
     let mut floors = index_vec![0; graph.nodes.len()];
     graph.staged.iter().for_each(|&node| floors[node] = 1);
-    let mut cutter = Cutter { graph, clusters: IndexVec::new(), uses, floors, fused_operands: Vec::new(), most_words };
+    let mut cutter = Cutter {
+        graph,
+        clusters: IndexVec::new(),
+        uses,
+        floors,
+        fused_operands: Vec::new(),
+        stencil_costs: OnceCell::new(),
+        most_words,
+    };
     if let Some(target) = &graph.target {
         let layout = &target.region.layout;
         let shape = &graph.nodes[target.source].shape;
@@ -228,6 +241,16 @@ impl Cutter<'_> {
         if node.is_view() {
             return None;
         }
+        let is_stored_anyway = || {
+            let costs = self.stencil_costs.get_or_init(|| stencils::costs(self.graph));
+            matches!(node.kind, Kind::Reduce(_)) || self.pays_to_store(id, uses, costs[id].into())
+        };
+        (self.pays_to_store(id, uses, cost) && is_stored_anyway()).then_some(SHARED)
+    }
+
+    /// Whether computing a node at each use takes longer than storing it, if an element costs so much.
+    fn pays_to_store(&self, id: NodeId, uses: &[Use], cost: Size) -> bool {
+        let node = &self.graph.nodes[id];
         let size = node.size();
         let follows_reduction = self.graph.facts[id].follows_reduction && !matches!(node.kind, Kind::Reduce(_));
         let is_once_a_row = follows_reduction && !uses.iter().any(|&at| self.is_in_inner_loop(at));
@@ -236,7 +259,7 @@ impl Cutter<'_> {
         let times = uses.iter().map(|at| self.clusters[at.cluster].items[at.item].times);
         let times: Size = times.map(|times| if hidden { times.at_most(size) } else { times }).sum();
         let recomputing = (times - size).at_least(0).saturating_mul((cost - LOAD_COST).at_least(0));
-        (recomputing > size.saturating_mul(STORE_COST).saturating_add(LAUNCH_COST)).then_some(SHARED)
+        recomputing > size.saturating_mul(STORE_COST).saturating_add(LAUNCH_COST)
     }
 
     /// Whether data chooses a use's elements. Each load for it is then one at random, which hides nothing.

@@ -172,6 +172,19 @@ impl Graph {
         op.cost_in(self.nodes[node.operands[node.operands.len() - 1]].dtype)
     }
 
+    /// The work of computing one of a node's elements, given that of each operand.
+    pub fn cost_from(&self, node: &Node, of_operand: impl Fn(NodeId) -> u64) -> u64 {
+        let own = match &node.kind {
+            // Whether a reduction is recomputed is decided at the reduction, so to its users it is a load.
+            Kind::Input(_) | Kind::Routine(_) | Kind::Reduce(_) => return LOAD_COST,
+            Kind::Element(op) => self.cost(*op, node),
+            Kind::Index { .. } => INDEX_COST,
+            Kind::Call(callee) => callee.work(),
+            _ => 0,
+        };
+        node.operands.iter().fold(own, |sum, &operand| sum.saturating_add(of_operand(operand)))
+    }
+
     /// A node with the same elements in the same order.
     fn without_reshapes(&self, mut id: NodeId) -> NodeId {
         while self.nodes[id].kind == Kind::Reshape {
@@ -203,7 +216,7 @@ impl Graph {
         let row_major = || Strided::row_major(&node.shape);
         let full_rank = operands().filter(|facts| facts.source_strides.len() == node.shape.len());
         let mut facts = Facts {
-            cost: operands().fold(0, |sum, facts| sum.saturating_add(facts.cost)),
+            cost: self.cost_from(node, |operand| self.facts[operand].cost),
             follows_reduction: operands().any(|facts| facts.follows_reduction),
             source_size: operands().map(|facts| facts.source_size).reduce(Size::at_least).unwrap_or_default(),
             source_strides: match &node.kind {
@@ -221,18 +234,11 @@ impl Graph {
             Kind::Input(input) => {
                 let moving = node.shape.iter().zip(&input.layout.strides).filter(|(_, stride)| **stride != 0);
                 facts.source_size = moving.map(|(extent, _)| extent).product();
-                facts.cost = LOAD_COST;
             }
-            Kind::Element(op) => facts.cost = facts.cost.saturating_add(self.cost(*op, node)),
-            Kind::Index { .. } => facts.cost = facts.cost.saturating_add(INDEX_COST),
-            Kind::Routine(..) => {
-                facts = Facts { cost: LOAD_COST, follows_reduction: false, source_size: node.size(), ..facts }
-            }
-            Kind::Call(callee) => facts.cost = facts.cost.saturating_add(callee.work()),
-            // Whether a reduction is recomputed is decided at the reduction, so to its users it is a load.
+            Kind::Routine(..) => facts = Facts { follows_reduction: false, source_size: node.size(), ..facts },
             Kind::Reduce(reduction) => {
                 let source_size = if reduction.expands { facts.source_size / reduction.len } else { node.size() };
-                facts = Facts { cost: LOAD_COST, follows_reduction: true, source_size, ..facts };
+                facts = Facts { follows_reduction: true, source_size, ..facts };
             }
             _ => {}
         }

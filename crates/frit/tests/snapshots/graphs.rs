@@ -24,6 +24,18 @@ fn around(u: &Array<f32>) -> Array<f32> {
     u.slice(s![..-2, 1..-1]) + u.slice(s![2.., 1..-1]) + u.slice(s![1..-1, ..-2]) + u.slice(s![1..-1, 2..])
 }
 
+/// A picture with a border that repeats its edges, made by assignments.
+fn edges_assigned(picture: &Array<f32>) -> Array<f32> {
+    let shape: Vec<usize> = picture.shape().unwrap().iter().map(|extent| extent + 2).collect();
+    let mut padded = Array::zeros(shape, &picture.device().unwrap());
+    padded.assign(s![1..-1, 1..-1], picture);
+    padded.assign(s![0], padded.slice(s![1]));
+    padded.assign(s![-1], padded.slice(s![-2]));
+    padded.assign(s![.., 0], padded.slice(s![.., 1]));
+    padded.assign(s![.., -1], padded.slice(s![.., -2]));
+    padded
+}
+
 fn relax(u: &mut Array<f32>) {
     u.assign(s![1..-1, 1..-1], 0.25 * around(u));
 }
@@ -57,7 +69,8 @@ graphs! {
         [&sum * a, sum * b]
     }
     bias_relu(device) {
-        let ([x], [bias]) = (floats(&[SIDE, SIDE], device), floats(&[SIDE], device));
+        let [x] = floats(&[SIDE, SIDE], device);
+        let [bias] = floats(&[SIDE], device);
         [(x + bias).maximum(0.0)]
     }
     outer_product(device) {
@@ -85,7 +98,8 @@ graphs! {
         [pixels.transpose().cast::<f32>() / 255.0]
     }
     short_rows_plus_row(device) {
-        let ([points], [shift]) = (floats(&[100_000, 3], device), floats(&[3], device));
+        let [points] = floats(&[100_000, 3], device);
+        let [shift] = floats(&[3], device);
         [points + shift]
     }
     joined(device) {
@@ -129,13 +143,21 @@ graphs! {
         [&x - x.min(keep(0)) - x.min(keep(1))]
     }
     nearest(device) {
-        let ([points], [centres]) = (floats(&[30_000, 3], device), floats(&[64, 3], device));
+        let [points] = floats(&[30_000, 3], device);
+        let [centres] = floats(&[64, 3], device);
         let d = points.slice(s![.., NewAxis]) - centres;
         [(&d * &d).sum(2).argmin(1)]
     }
     window_filter(device) {
-        let ([picture], [weights]) = (floats(&[600, 800], device), floats(&[3, 3], device));
+        let [picture] = floats(&[600, 800], device);
+        let [weights] = floats(&[3, 3], device);
         [(picture.pad([(1, 1); 2], 0.0).sliding_windows([3, 3]) * weights).sum([2, 3])]
+    }
+    filters_in_a_pipeline(device) {
+        let [picture] = floats(&[600, 800], device);
+        let padded = edges_assigned(&around(&edges_assigned(&picture)).sqrt());
+        let [sums, differences] = [1.0, -1.0].map(|sign| padded.slice(s![2..]) * 0.5 + padded.slice(s![..-2]) * sign);
+        [(sums.slice(s![.., 2..]) - sums.slice(s![.., ..-2])) * differences.slice(s![.., 2..]) * differences.slice(s![.., ..-2])]
     }
     monte_carlo(device) {
         [Random::new(1, device).uniform::<f32>(1_000_000).lt(0.5).count_nonzero(..)]
@@ -143,7 +165,8 @@ graphs! {
 
     // Cuts.
     costly_row_reused(device) {
-        let ([x], [row]) = (floats(&[1000, 1000], device), floats(&[1000], device));
+        let [x] = floats(&[1000, 1000], device);
+        let [row] = floats(&[1000], device);
         [x * row.exp()]
     }
     rows_then_columns(device) {
@@ -156,11 +179,13 @@ graphs! {
 
     // Indexing, and routines with their neighbours.
     gather(device) {
-        let ([table], indices) = (floats(&[1000], device), stored::<i32>(&[100_000], device));
+        let [table] = floats(&[1000], device);
+        let indices = stored::<i32>(&[100_000], device);
         [table.take(&indices, 0) * 2.0]
     }
     search(device) {
-        let ([edges], [values]) = (floats(&[100], device), floats(&[100_000], device));
+        let [edges] = floats(&[100], device);
+        let [values] = floats(&[100_000], device);
         [edges.searchsorted(&values, Side::Left)]
     }
     count_by_scatter(device) {
@@ -169,12 +194,14 @@ graphs! {
         [counts]
     }
     sum_by_scatter(device) {
-        let ([mut sums], [values]) = (floats(&[1000], device), floats(&[1_000_000], device));
+        let [mut sums] = floats(&[1000], device);
+        let [values] = floats(&[1_000_000], device);
         sums.scatter(&stored::<i32>(&[1_000_000], device), 0, &values, Scatter::Add);
         [sums]
     }
     sum_by_scatter_in_buckets(device) {
-        let ([mut sums], [values]) = (floats(&[1_000_000], device), floats(&[1_000_000], device));
+        let [mut sums] = floats(&[1_000_000], device);
+        let [values] = floats(&[1_000_000], device);
         sums.scatter(&stored::<i32>(&[1_000_000], device), 0, &values, Scatter::Add);
         [sums]
     }
@@ -192,11 +219,13 @@ graphs! {
         [(stored::<i32>(&[10_000, 24], device) * 3).sort(1) + 1]
     }
     matrix_by_vector(device) {
-        let ([matrix], [x, b]) = (floats(&[1000, 1000], device), floats(&[1000], device));
+        let [matrix] = floats(&[1000, 1000], device);
+        let [x, b] = floats(&[1000], device);
         [matrix.matmul(&x) + b]
     }
     dense_layer(device) {
-        let ([x, weights], [bias]) = (floats(&[512, 512], device), floats(&[512], device));
+        let [x, weights] = floats(&[512, 512], device);
+        let [bias] = floats(&[512], device);
         [((x * 0.5).matmul(&weights) + bias).maximum(0.0)]
     }
 
