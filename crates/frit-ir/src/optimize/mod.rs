@@ -1,11 +1,10 @@
 //! Writes a kernel again, with what can be proved about its integers, for a back end that has no optimiser after it.
 //!
-//! Bounds checks that can't fail go, short loops are unrolled, small branches become selects, and integers stay sums of
-//! a lane's index and a term that doesn't depend on it. Every specified bit of the results is kept.
+//! Bounds checks that can't fail go, small branches become selects, and integers stay sums of a lane's index
+//! and a term that doesn't depend on it. Every specified bit of the results is kept.
 
 mod ranges;
 mod rules;
-mod unroll;
 mod variables;
 
 use std::cell::{Cell, RefCell};
@@ -31,9 +30,9 @@ pub fn optimize(kernel: &Verified, has: fn(Approximate) -> bool) -> Result<Verif
     };
     kernel.body.iter().for_each(|stmt| stmt.visit(&mut record));
     let b = Builder::like(kernel);
-    let (values, facts) = (vec![Cell::new(Value(0)); kernel.types.len()], RefCell::default());
-    let budget = Cell::new(unroll::KERNEL_BUDGET);
-    Rewriter { old: kernel, definitions, b: &b, has, values, facts, budget }.block(&kernel.body);
+    let values = vec![Cell::new(Value(0)); kernel.types.len()];
+    let facts = RefCell::default();
+    Rewriter { old: kernel, definitions, b: &b, has, values, facts }.block(&kernel.body);
     let mut optimized = b.finish();
     variables::remove_unused(&mut optimized);
     Verified::new(optimized)
@@ -48,8 +47,6 @@ struct Rewriter<'a> {
     /// What each old value last became.
     values: Vec<Cell<Value>>,
     facts: RefCell<Facts>,
-    /// The statements that unrolling may still add.
-    budget: Cell<usize>,
 }
 
 impl Rewriter<'_> {
@@ -82,9 +79,7 @@ impl Rewriter<'_> {
             (&Stmt::Let(value, expr), _) => Values::from_elem(self.expr(value, expr), 1),
             (Stmt::If { condition, then, otherwise, .. }, _) => self.branch(self.get(*condition), then, otherwise),
             (Stmt::Loop { carried, initial, head, condition, body, .. }, _) => {
-                let shape = Loop { carried, head, condition: *condition, body };
-                let initial = self.get_all(initial);
-                self.unrolled(shape, &initial).unwrap_or_else(|| self.repeat(shape, &initial))
+                self.repeat(Loop { carried, head, condition: *condition, body }, &self.get_all(initial))
             }
             (Stmt::Prefetch(access), _) => return b.prefetch(access.memory, self.get(access.index)),
             (&Stmt::Escape(escape), _) => return b.escape(escape),
@@ -101,7 +96,8 @@ impl Rewriter<'_> {
     }
 
     fn transfer(&self, stmt: &Stmt, Access { memory, index, mask }: Access) -> Values {
-        let (b, mut results) = (self.b, Values::new());
+        let b = self.b;
+        let mut results = Values::new();
         match stmt {
             Stmt::Store { values, streaming, .. } => {
                 b.store_run(memory, index, mask, &self.get_all(values), *streaming)
@@ -118,7 +114,8 @@ impl Rewriter<'_> {
     }
 
     fn expr(&self, value: Value, old: Expr) -> Value {
-        let (ty, expr) = (self.old.type_of(value), old.renamed(|operand| self.get(operand)));
+        let ty = self.old.type_of(value);
+        let expr = old.renamed(|operand| self.get(operand));
         match expr {
             Expr::Approximate(op, x) if !(self.has)(op) => fast::precisely(self.b, op, x),
             _ if expr.is_collective() || matches!(expr, Expr::AssumeUniform(_)) => self.b.pinned(ty, expr),

@@ -87,7 +87,8 @@ impl Rewriter<'_> {
 
     /// The range of an expression on new values.
     pub(super) fn range_of(&self, ty: Type, expr: Expr) -> Range {
-        let (size, width) = (self.old.group_size, self.old.sub_group_size);
+        let size = self.old.group_size;
+        let width = self.old.sub_group_size;
         let is_integer = |value| self.b.type_of(value).is_integer();
         let exact = match expr {
             _ if ty.is_float() => None,

@@ -117,7 +117,8 @@ impl Rewriter<'_> {
 
     /// `base` and a `stride` other than 0 such that the value is `base + stride * lane`, wrapping.
     fn terms(&self, value: Value, depth: u32) -> Option<(Value, i64)> {
-        let (ty, depth) = (self.b.type_of(value), depth.checked_sub(1)?);
+        let ty = self.b.type_of(value);
+        let depth = depth.checked_sub(1)?;
         let (base, stride) = match self.b.definition(value)? {
             Expr::LaneId => (self.b.int(ty, 0), 1),
             Expr::Binary(op @ (Binary::Add | Binary::Sub), a, b) if ty.is_integer() => {
@@ -171,7 +172,8 @@ impl Rewriter<'_> {
     }
 
     fn never_wraps(&self, base: Value, stride: i64) -> bool {
-        let (Range { low, high }, span) = (self.range(base), i128::from(stride) * (self.width() - 1));
+        let Range { low, high } = self.range(base);
+        let span = i128::from(stride) * (self.width() - 1);
         Range::new(low + span.min(0), high + span.max(0)).is_within(Range::of(self.b.type_of(base)))
             || (stride == 1 && self.is_aligned(base))
     }
@@ -184,7 +186,8 @@ impl Rewriter<'_> {
     }
 
     fn quotient(&self, ty: Type, a: Value, b: Value) -> Option<Value> {
-        let (x, y) = (self.range(a), self.range(b));
+        let x = self.range(a);
+        let y = self.range(b);
         if x.low < 0 || y.low < 1 {
             return None;
         }
@@ -198,7 +201,8 @@ impl Rewriter<'_> {
         }
         // Granlund and Montgomery's division by multiplication, whose factor has one bit more than the type.
         let a = self.aligned_base(a).filter(|_| divisor % self.width() == 0).unwrap_or(a);
-        let (a, log) = (self.convert(ty.unsigned(), a), divisor.ilog2());
+        let a = self.convert(ty.unsigned(), a);
+        let log = divisor.ilog2();
         let factor = (((2 << log) - divisor) << ty.bits()) / divisor + 1;
         let high = self.with_constant(Binary::MulHigh, a, factor);
         let half = self.with_constant(Binary::Shr, self.binary(Binary::Sub, a, high), 1);
@@ -210,7 +214,8 @@ impl Rewriter<'_> {
         let Expr::Binary(Binary::Sub, x, product) = old else { return None };
         let &Expr::Binary(Binary::Mul, quotient, y) = self.definitions.get(&product)? else { return None };
         let is_remainder = self.definitions.get(&quotient) == Some(&Expr::Binary(Binary::Div, x, y));
-        let (x, divisors) = (self.get(x), self.range(self.get(y)));
+        let x = self.get(x);
+        let divisors = self.range(self.get(y));
         if !is_remainder || self.b.type_of(x).is_float() || self.range(x).low < 0 || divisors.low < 1 {
             return None;
         }
