@@ -48,7 +48,8 @@ fn parse() -> Result<Option<Options>, lexopt::Error> {
             Long("quick") => options.step = QUICK_STEP,
             Long("magnitudes") => {
                 let mut bits = || parser.value()?.parse().map(|magnitude: f32| magnitude.abs().to_bits());
-                let (from, to) = (bits()?, bits()?);
+                let from = bits()?;
+                let to = bits()?;
                 options.magnitudes = from.min(to)..=from.max(to);
             }
             Short('h') | Long("help") => return Ok(None),
@@ -77,7 +78,8 @@ fn run() -> Result<(), Box<dyn Error>> {
     let device = Device::open(&options.device)?;
     let share = |samples: usize| samples.div_ceil(options.step as usize);
     let sweep = Inputs::Sweep(options.magnitudes, options.step);
-    let (pairs, wide) = (Inputs::Narrow(share(NARROW_SAMPLES)), Inputs::Wide(share(WIDE_SAMPLES)));
+    let pairs = Inputs::Narrow(share(NARROW_SAMPLES));
+    let wide = Inputs::Wide(share(WIDE_SAMPLES));
 
     println!("{} ({}), step {}\n", device.name(), device.description(), options.step);
     println!("| function | bound | f32 | worst input | f64 | worst input |\n|---|--:|--:|---|--:|---|");

@@ -68,7 +68,8 @@ fn in_batches<T: Float>(
 ) -> Result<Worst, Error> {
     let threads = frit_runtime::threads()?;
     let share = |thread: usize| {
-        let (mut runner, mut worst) = (Runner::new(device, function)?, Worst::default());
+        let mut runner = Runner::new(device, function)?;
+        let mut worst = Worst::default();
         for start in (thread * batch_size..count).step_by(threads * batch_size) {
             batch(&mut runner, &mut worst, start, batch_size.min(count - start))?;
         }

@@ -22,7 +22,8 @@ pub struct Runner<T> {
 
 fn kernel<T: Float>(function: &Function, group_size: u32, sub_group_size: u32) -> Kernel {
     let b = Builder::new(function.name, group_size, sub_group_size);
-    let (input, output) = (b.buffer(T::DTYPE, false), b.buffer(T::DTYPE, true));
+    let input = b.buffer(T::DTYPE, false);
+    let output = b.buffer(T::DTYPE, true);
     let index = b.add(b.mul(b.group_id(), b.int(Type::I32, group_size.into())), b.local_id());
     let [x, y] = [0, BATCH as i64].map(|start| b.load(input, b.add(index, b.int(Type::I32, start)), None));
     b.store(output, index, None, (function.build)(&b, x, y));
@@ -38,7 +39,8 @@ impl<T: Float> Runner<T> {
         let key = format!("accuracy {} {}", function.name, T::DTYPE);
         let compiled = device.function(key.as_bytes(), || kernel::<T>(function, group_size, sub_group_size))?;
         let bytes = BATCH * size_of::<T>();
-        let (input, output) = (device.allocate(2 * bytes)?, device.allocate(bytes)?);
+        let input = device.allocate(2 * bytes)?;
+        let output = device.allocate(bytes)?;
         Ok(Self { device, compiled, group_size, input, output, results: Vec::new() })
     }
 

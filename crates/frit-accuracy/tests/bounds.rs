@@ -19,7 +19,8 @@ fn errors_are_within_their_bounds() {
 }
 
 fn compare_devices<T: Float>() {
-    let (interpreter, mut rng) = (Device::open("host:portable").unwrap(), Rng::with_seed(1));
+    let interpreter = Device::open("host:portable").unwrap();
+    let mut rng = Rng::with_seed(1);
     let bits = |x: T| Some(x.into()).filter(|x: &f64| !x.is_nan()).map(f64::to_bits);
     for function in &FUNCTIONS {
         let mut operands: Vec<[T; 2]> = (0..4096).map(|_| sample(function, &mut rng)).collect();

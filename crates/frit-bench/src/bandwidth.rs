@@ -48,7 +48,9 @@ impl Copier {
             .ok_or("a GPU's bandwidth is measured through CUDA, which doesn't have this one")?;
         // SAFETY: frit has loaded and initialised this library already.
         let driver = unsafe { Library::new(if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }) }?;
-        let (mut handle, mut context, mut addresses) = (0, std::ptr::null_mut(), [0; 2]);
+        let mut handle = 0;
+        let mut context = std::ptr::null_mut();
+        let mut addresses = [0; 2];
         cuda!(driver, "cuDeviceGet"(&raw mut handle => *mut c_int, ordinal => c_int));
         cuda!(driver, "cuDevicePrimaryCtxRetain"(&raw mut context => *mut *mut c_void, handle => c_int));
         cuda!(driver, "cuCtxSetCurrent"(context => *mut c_void));

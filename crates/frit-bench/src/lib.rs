@@ -57,11 +57,14 @@ impl Workload {
 }
 
 fn black_scholes(s: A, k: A, t: A) -> [A; 2] {
-    let (r, v) = (0.02, 0.3);
+    let r = 0.02;
+    let v = 0.3;
     let vt = v * t.sqrt();
     let d1 = ((&s / &k).log() + (r + 0.5 * v * v) * &t) / &vt;
     let cdf = |d: &A| 0.5 + 0.5 * (d * std::f32::consts::FRAC_1_SQRT_2).erf();
-    let (n1, n2, discounted) = (cdf(&d1), cdf(&(&d1 - vt)), k * (-r * t).exp());
+    let n1 = cdf(&d1);
+    let n2 = cdf(&(&d1 - vt));
+    let discounted = k * (-r * t).exp();
     [&s * &n1 - &discounted * &n2, discounted * (1.0 - n2) - s * (1.0 - n1)]
 }
 
@@ -106,9 +109,12 @@ fn heat(inputs: &mut [AnyArray]) -> Vec<AnyArray> {
 }
 
 fn mandelbrot(cr: A, ci: A) -> [A; 1] {
-    let (mut zr, mut zi, mut n) = (cr.clone(), ci.clone(), cr.zeros_like());
+    let mut zr = cr.clone();
+    let mut zi = ci.clone();
+    let mut n = cr.zeros_like();
     for _ in 0..32 {
-        let (rr, ii) = (&zr * &zr, &zi * &zi);
+        let rr = &zr * &zr;
+        let ii = &zi * &zi;
         let live = (&rr + &ii).lt(4.0);
         (zr, zi) = (live.select(rr - ii + &cr, &zr), live.select(2.0 * &zr * &zi + &ci, &zi));
         n = live.select(&n + 1.0, &n);

@@ -94,7 +94,8 @@ fn measure(workload: &Workload, device: &Device, copier: &mut bandwidth::Copier)
     };
 
     device.reset_peak();
-    let (before, first) = (device.stats(), time(1)?);
+    let before = device.stats();
+    let first = time(1)?;
     let after = device.stats();
     let calls = if workload.name == "small" {
         300
@@ -104,7 +105,9 @@ fn measure(workload: &Workload, device: &Device, copier: &mut bandwidth::Copier)
         1
     };
     let c = (workload.name == "black_scholes" && !is_gpu).then(baseline::Program::build).transpose()?;
-    let (mut warm, mut copy, mut in_c) = (Vec::new(), Vec::new(), Vec::new());
+    let mut warm = Vec::new();
+    let mut copy = Vec::new();
+    let mut in_c = Vec::new();
     for _ in 0..SAMPLES {
         // Something else ran in between, so the caches and the threads are warmed again.
         time(calls)?;
@@ -113,7 +116,8 @@ fn measure(workload: &Workload, device: &Device, copier: &mut bandwidth::Copier)
         in_c.extend(c.as_ref().map(|c| c.seconds(sizes.len)).transpose()?);
     }
 
-    let (warm, copy) = (median(warm), median(copy));
+    let warm = median(warm);
+    let copy = median(copy);
     let speed = (workload.passes * moved) as f64 / warm;
     let traffic = match workload.passes {
         0 => "| |".into(),

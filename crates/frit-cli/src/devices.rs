@@ -14,7 +14,8 @@ pub fn survey() -> Result<Vec<(String, frit::Result<Device>)>> {
 }
 
 pub fn list(out: &mut impl Write, as_json: bool) -> Result<()> {
-    let (mut devices, mut missing) = (Vec::new(), Vec::new());
+    let mut devices = Vec::new();
+    let mut missing = Vec::new();
     for (name, opened) in survey()? {
         match opened {
             Ok(device) => devices.push(device),

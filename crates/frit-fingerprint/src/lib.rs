@@ -50,7 +50,8 @@ mod tests {
     use super::*;
 
     fn fingerprint(files: &[(&str, &str)]) -> Vec<u8> {
-        let (root, mut hasher) = (tempfile::tempdir().unwrap(), Sha256::new());
+        let root = tempfile::tempdir().unwrap();
+        let mut hasher = Sha256::new();
         fs::create_dir(root.path().join("x86")).unwrap();
         files.iter().for_each(|(name, text)| fs::write(root.path().join(name), text).unwrap());
         add_tree(&mut hasher, root.path()).unwrap();

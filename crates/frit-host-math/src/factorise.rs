@@ -67,7 +67,9 @@ fn fill<T: ComplexField + Pod>(
         }
         Factors::Lu => {
             let lu = a.partial_piv_lu();
-            let (lower, upper, order) = (lu.L(), lu.U(), lu.P().arrays().0);
+            let lower = lu.L();
+            let upper = lu.U();
+            let order = lu.P().arrays().0;
             if upper.diagonal().column_vector().iter().any(|pivot| *pivot == zero()) {
                 first.copy_from(a);
                 let order = eliminate(first);

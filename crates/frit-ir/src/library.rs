@@ -111,7 +111,8 @@ impl Scale {
 /// `exp(-2πi k / n)`. The angle is reduced exactly, so that the error is that of one sine.
 pub fn root_of_unity(k: usize, n: usize) -> [f64; 2] {
     let eighths = 8 * (k % n);
-    let (octant, rest) = (eighths / n, eighths % n);
+    let octant = eighths / n;
+    let rest = eighths % n;
     let rest = if octant.is_multiple_of(2) { rest } else { n - rest };
     let (sine, cosine) = libm::sincos(std::f64::consts::FRAC_PI_4 * (rest as f64 / n as f64));
     let (across, up) = if matches!(octant % 4, 1 | 2) { (sine, cosine) } else { (cosine, sine) };

@@ -61,7 +61,8 @@ pub fn cast(b: &Builder, from: DType, to: DType, x: Value) -> Value {
         half::round(b, to, half::to_odd(b, from, x))
     } else if from.is_float() && to.is_integer() {
         let bound = |value: i128| b.float(Type::of(from), value as f64);
-        let ((min, max), [least, greatest]) = (integer_range(to), extremes(b, to));
+        let (min, max) = integer_range(to);
+        let [least, greatest] = extremes(b, to);
         // Both bounds are exact: they are zero or powers of two.
         let inside = b.select(b.ge(x, bound(max + 1)), greatest, b.convert(ty, x));
         let below = if to.is_signed() { b.select(is_nan(b, x), b.constant(ty, 0), least) } else { least };
@@ -91,7 +92,8 @@ pub fn from_bits(b: &Builder, dtype: DType, bits: Value) -> Value {
 
 /// The float after `x` on the way to `y`, and `y` if they are equal.
 pub fn next_after(b: &Builder, dtype: DType, x: Value, y: Value) -> Value {
-    let (bits, zero) = (to_bits(b, dtype, x), zero(b, x));
+    let bits = to_bits(b, dtype, x);
+    let zero = zero(b, x);
     let one = b.int(b.type_of(bits), 1);
     let moved = b.select(b.xor(b.lt(x, y), b.lt(x, zero)), b.add(bits, one), b.sub(bits, one));
     let next = b.select(b.eq(x, zero), copy_sign(b, from_bits(b, dtype, one), y), from_bits(b, dtype, moved));
@@ -132,7 +134,8 @@ pub fn abs(b: &Builder, dtype: DType, x: Value) -> Value {
 
 /// -1 or 1 by the sign. Zeros and NaN stay as they are.
 pub fn sign(b: &Builder, dtype: DType, x: Value) -> Value {
-    let (zero, one) = (zero(b, x), one(b, dtype));
+    let zero = zero(b, x);
+    let one = one(b, dtype);
     b.select(b.gt(x, zero), one, b.select(b.lt(x, zero), b.neg(one), x))
 }
 
@@ -229,8 +232,10 @@ pub fn count_ones(b: &Builder, bits: Value) -> Value {
 
 /// An integer to an integer power, wrapping. A negative exponent gives `1 / x^-n`, truncated as [`div`] does.
 pub fn integer_pow(b: &Builder, dtype: DType, x: Value, n: Value) -> Value {
-    let (unsigned, one) = (Type::of(dtype).unsigned(), one(b, dtype));
-    let (none, low_bit) = (b.int(unsigned, 0), b.int(unsigned, 1));
+    let unsigned = Type::of(dtype).unsigned();
+    let one = one(b, dtype);
+    let none = b.int(unsigned, 0);
+    let low_bit = b.int(unsigned, 1);
     let negative = b.lt(n, zero(b, n));
     let base = b.select(b.and(negative, b.ne(abs(b, dtype, x), one)), zero(b, x), x);
     let results = b.while_loop(

@@ -96,7 +96,8 @@ impl Range {
 
     /// The outcomes of a comparison, as 0 and 1.
     pub fn compare(op: Compare, x: Self, y: Self) -> Self {
-        let (same, overlap) = (x == y && x.low == x.high, x.low <= y.high && y.low <= x.high);
+        let same = x == y && x.low == x.high;
+        let overlap = x.low <= y.high && y.low <= x.high;
         match op {
             Compare::Eq => Self::new(same, overlap),
             Compare::Ne => Self::new(!overlap, !same),

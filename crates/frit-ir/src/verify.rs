@@ -246,8 +246,10 @@ impl<'a> Checker<'a> {
     }
 
     fn atomic(&mut self, access: &Access, effect: Effect, result: Option<Value>) -> Checked {
-        let (id, memory) = (access.memory, self.access(access, 1)?);
-        let (dtype, ty) = (memory.dtype(), Type::of(memory.dtype()));
+        let id = access.memory;
+        let memory = self.access(access, 1)?;
+        let dtype = memory.dtype();
+        let ty = Type::of(memory.dtype());
         ensure!(memory.is_writable(), "{id} is accessed atomically, but isn't writable");
         let on_floats =
             matches!(effect, Effect::Load | Effect::Store(_) | Effect::Update(Atomic::Add | Atomic::Exchange, _));
@@ -270,7 +272,8 @@ impl<'a> Checker<'a> {
 
     fn region(&mut self, region: &Region, targets: &[Value]) -> Checked {
         self.block(&region.stmts)?;
-        let (found, needed) = (region.yields.len(), targets.len());
+        let found = region.yields.len();
+        let needed = targets.len();
         ensure!(found == needed, "a block yields {found} values instead of {needed}");
         let mut pairs = region.yields.iter().zip(targets);
         pairs.try_for_each(|(&yielded, &target)| self.operands_of(self.declared_type(target)?, &[yielded]))

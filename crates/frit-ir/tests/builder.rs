@@ -19,7 +19,8 @@ fn assert_outline(expected: &str, code: impl FnOnce(&Builder, &dyn Fn(Value))) {
 #[test]
 fn constants_fold() {
     let b = Builder::new("k", 1, 1);
-    let (int, float) = (|x| b.int(Type::I32, x), |x| b.float(Type::F32, x));
+    let int = |x| b.int(Type::I32, x);
+    let float = |x| b.float(Type::F32, x);
     assert_eq!(b.add(int(i32::MAX.into()), int(1)), int(i32::MIN.into()));
     assert_eq!(b.shr(int(-8), int(1)), int(-4));
     assert_eq!(b.convert(Type::I64, int(-1)), b.int(Type::I64, -1));
@@ -51,7 +52,8 @@ fn integer_identities_apply() {
 #[test]
 fn only_a_widened_integer_comes_back_unchanged() {
     let b = Builder::new("k", 1, 1);
-    let (x, wide) = (b.scalar(Type::I32), b.scalar(Type::I64));
+    let x = b.scalar(Type::I32);
+    let wide = b.scalar(Type::I64);
     assert_eq!(b.convert(Type::I32, b.convert(Type::U64, x)), x);
     assert_eq!(b.convert(Type::U32, b.convert(Type::I64, x)), b.bitcast(Type::U32, x));
     assert_ne!(b.convert(Type::I32, b.convert(Type::F32, x)), x);
@@ -61,7 +63,8 @@ fn only_a_widened_integer_comes_back_unchanged() {
 #[test]
 fn interleaved_code_takes_turns_but_waits_for_what_it_shares() {
     assert_outline("scalar 0 scalar 1 neg abs sqrt floor mul add sub local_id store", |b, store| {
-        let ([x, y], mut ends) = ([(); 2].map(|()| b.scalar(Type::F32)), Vec::new());
+        let [x, y] = [(); 2].map(|()| b.scalar(Type::F32));
+        let mut ends = Vec::new();
         b.interleave([true, false], |is_first| {
             let shared = b.mul(b.unary(Unary::Sqrt, b.neg(x)), x);
             ends.push(if is_first { shared } else { b.add(b.unary(Unary::Floor, b.abs(y)), shared) });
@@ -73,7 +76,8 @@ fn interleaved_code_takes_turns_but_waits_for_what_it_shares() {
 #[test]
 fn inexact_rewrites_are_not_made() {
     let b = Builder::new("k", 1, 1);
-    let (x, zero) = (b.scalar(Type::F64), b.float(Type::F64, 0.0));
+    let x = b.scalar(Type::F64);
+    let zero = b.float(Type::F64, 0.0);
     assert_ne!(b.add(x, zero), x);
     assert_ne!(b.mul(x, zero), zero);
     assert_ne!(b.sub(x, x), zero);
@@ -89,7 +93,8 @@ fn a_constant_gives_what_an_argument_gives() {
         let elements = [0, 1, 2, 31, ty.ones() / 2 + 1, ty.ones()];
         for (x, y) in elements.into_iter().flat_map(|x| elements.map(|y| (x, y))) {
             let b = Builder::new("k", 1, 1);
-            let (lefts, rights) = ([b.scalar(ty), b.constant(ty, x)], [b.scalar(ty), b.constant(ty, y)]);
+            let lefts = [b.scalar(ty), b.constant(ty, x)];
+            let rights = [b.scalar(ty), b.constant(ty, y)];
             let ops = [Add, Sub, Mul, Div, Min, Max, And, Or, Xor, Shl, Shr];
             for op in ops {
                 let out = b.buffer(ty.dtype(), true);
@@ -109,7 +114,8 @@ fn a_constant_gives_what_an_argument_gives() {
 #[test]
 fn equal_expressions_and_tables_are_shared_but_plain_loads_are_not() {
     let b = Builder::new("k", 1, 1);
-    let (id, buffer) = (b.local_id(), b.buffer(DType::F32, true));
+    let id = b.local_id();
+    let buffer = b.buffer(DType::F32, true);
     assert_eq!(b.add(id, b.int(Type::I32, 3)), b.add(b.int(Type::I32, 3), b.local_id()));
     assert_ne!(b.convert(Type::F32, id), b.convert(Type::F64, id));
     assert_ne!(b.scalar(Type::F32), b.scalar(Type::F32));
@@ -124,7 +130,8 @@ fn invariants_leave_loops() {
     let expected = "scalar 0 not load loop { lt } while { mul loop { lt } while { \
         add load shuffle_xor 1 sub yield } yield } local_id store";
     assert_outline(expected, |b, store| {
-        let (n, input) = (b.scalar(Type::I32), b.buffer(DType::I32, false));
+        let n = b.scalar(Type::I32);
+        let input = b.buffer(DType::I32, false);
         let inner = |outer: Value, x: Value| {
             let hoisted = b.load_invariant(input, b.not(n), None);
             let index = b.add(x, b.mul(outer, hoisted));
@@ -139,7 +146,8 @@ fn invariants_leave_loops() {
 fn nothing_leaves_a_branch_and_nothing_inside_is_shared_with_later_code() {
     let expected = "local_id scalar 0 if { neg not loop { } while { store } } else { neg store } neg store";
     assert_outline(expected, |b, store| {
-        let (id, flag) = (b.local_id(), b.scalar(Type::Bool));
+        let id = b.local_id();
+        let flag = b.scalar(Type::Bool);
         let inside = std::cell::Cell::new(id);
         let effect = |value| {
             inside.set(value);
@@ -155,7 +163,8 @@ fn nothing_leaves_a_branch_and_nothing_inside_is_shared_with_later_code() {
 #[test]
 fn unused_values_are_removed() {
     assert_outline("local_id load store", |b, store| {
-        let (id, input) = (b.local_id(), b.buffer(DType::F32, false));
+        let id = b.local_id();
+        let input = b.buffer(DType::F32, false);
         b.sqrt(b.load(input, b.neg(id), None));
         b.load_run(input, b.group_id(), None, 4);
         store(b.load_run(input, id, None, 2)[1]);
@@ -165,7 +174,8 @@ fn unused_values_are_removed() {
 #[test]
 fn a_counted_loop_visits_each_step() {
     let b = Builder::new("k", 4, 4);
-    let (id, int) = (b.local_id(), |x| b.int(Type::I32, x));
+    let id = b.local_id();
+    let int = |x| b.int(Type::I32, x);
     let sums = b.for_loop([b.mul(id, int(3)), int(7), int(2)], &[int(100)], |i, sum| [b.add(sum[0], i)]);
     b.store(b.buffer(DType::I32, true), id, None, sums[0]);
     let mut buffers = vec![vec![0; 4]];
@@ -176,7 +186,8 @@ fn a_counted_loop_visits_each_step() {
 #[test]
 fn an_unused_atomic_loses_its_result_and_an_unused_atomic_load_goes() {
     let b = Builder::new("k", 8, 4);
-    let (memory, id) = (b.buffer(DType::I32, true), b.local_id());
+    let memory = b.buffer(DType::I32, true);
+    let id = b.local_id();
     b.atomic_load(memory, id, None);
     b.atomic(Atomic::Add, memory, id, None, id);
     assert!(matches!(b.finish().body[1..], [Stmt::Atomic { effect: Effect::Update(..), result: None, .. }]));

@@ -132,7 +132,8 @@ impl Buffers for Endless {
 #[test]
 fn an_i32_index_is_signed_and_limited() {
     let code = "kernel k group 1 sub_group 1\nscalars i32\nm0 = buffer u8\nv0: i32 = scalar 0\nv1: u32 = load m0[v0]";
-    let (kernel, limit) = (Verified::new(code.parse().unwrap()).unwrap(), i32::MAX - 0xffff);
+    let kernel = Verified::new(code.parse().unwrap()).unwrap();
+    let limit = i32::MAX - 0xffff;
     for (index, allowed) in [(-1, true), (limit, true), (-limit, true), (limit + 1, false), (-limit - 1, false)] {
         let mut buffer = Endless(0);
         assert_eq!(interpret(&kernel, 0..1, &[index.cast_unsigned().into()], &mut buffer).is_ok(), allowed);

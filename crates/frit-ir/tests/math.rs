@@ -55,7 +55,8 @@ impl Format {
 
     /// Zeros, infinities, NaN, and values of each kind that C99 tells apart.
     fn specials(self) -> Vec<f64> {
-        let (last_odd, normal) = (2.0 / self.epsilon - 1.0, self.least / self.epsilon);
+        let last_odd = 2.0 / self.epsilon - 1.0;
+        let normal = self.least / self.epsilon;
         let ordinary = [self.least, normal, 0.5, 1.0, 1.5, 2.0, 3.0, last_odd, last_odd + 1.0, self.greatest];
         ordinary.into_iter().chain([0.0, INFINITY, f64::NAN]).flat_map(|x| [x, -x]).collect()
     }
@@ -245,7 +246,8 @@ fn huge_angles_are_reduced_exactly() {
 fn bounded_functions_never_pass_one() {
     let mut rng = fastrand::Rng::with_seed(1);
     for format in FORMATS {
-        let (peak, digits) = (format.epsilon.sqrt(), -format.epsilon.ln());
+        let peak = format.epsilon.sqrt();
+        let digits = -format.epsilon.ln();
         let cases: [(Unary, f64, f64); 4] = [
             (math::sin, FRAC_PI_2, peak),
             (math::cos, 0.0, peak),

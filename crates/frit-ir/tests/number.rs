@@ -104,7 +104,8 @@ fn check<const N: usize>(
     let (stored, results) = run(dtype, rows, op);
     for (row, bits) in rows.iter().zip(results) {
         let operands = row.map(|bits| Number::decode(dtype, bits));
-        let (found, expected) = (Number::decode(stored, bits), reference(operands));
+        let found = Number::decode(stored, bits);
+        let expected = reference(operands);
         assert!(found.is(expected), "{dtype} {operands:?} gives {found:?} instead of {expected:?}");
     }
 }
@@ -166,7 +167,8 @@ fn a_bad_count_shifts_everything_out() {
 #[test]
 fn integer_powers_wrap() {
     check_integers(number::integer_pow, |_, x, n| {
-        let (high, low) = ((n.unsigned_abs() >> 32) as u32, n.unsigned_abs() as u32);
+        let high = (n.unsigned_abs() >> 32) as u32;
+        let low = n.unsigned_abs() as u32;
         let bits = x as u64;
         let power =
             bits.wrapping_pow(1 << 16).wrapping_pow(1 << 16).wrapping_pow(high).wrapping_mul(bits.wrapping_pow(low));
@@ -238,7 +240,8 @@ fn floats_keep_their_special_values() {
 #[test]
 fn sign_operations_touch_only_the_sign_even_of_a_nan() {
     for dtype in [DType::F32, DType::F64] {
-        let (rows, sign) = (pairs(dtype), 1 << (width(dtype) - 1));
+        let rows = pairs(dtype);
+        let sign = 1 << (width(dtype) - 1);
         let same_bits = |op: &dyn Fn(&Builder, [Value; 2]) -> Value, reference: &dyn Fn(u64, u64) -> u64| {
             run(dtype, &rows, op).1.into_iter().eq(rows.iter().map(|&[x, y]| reference(x, y)))
         };

@@ -70,10 +70,11 @@ fn the_kernel_runs_on_bytes() {
         v2: i32 = load m0[v1]
         store m1[v0] = v2";
     let kernel = Verified::new(code.parse().unwrap()).unwrap();
-    let (mut input, mut output) = ([1, 2, 3, 0x80], [9; 9]);
+    let mut input = [1, 2, 3, 0x80];
+    let mut output = [9; 9];
     let mut run = |origin| {
-        let (input, output) =
-            (BufferBytes { bytes: &mut input, origin: 2 }, BufferBytes { bytes: &mut output, origin });
+        let input = BufferBytes { bytes: &mut input, origin: 2 };
+        let output = BufferBytes { bytes: &mut output, origin };
         find_races(&kernel, 0..1, &[], &mut vec![input, output]).map_err(|fault| fault.to_string())
     };
     assert_eq!(run(2).unwrap_err(), "kernel k accessed m1 out of bounds, at index 1");
@@ -108,19 +109,27 @@ fn race(a: Event, b: Event, local: MemoryId) -> Option<Race> {
 fn random_accesses_race_as_the_definition_says() {
     let mut racy = 0;
     for seed in 0..2000 {
-        let (mut rng, b) = (fastrand::Rng::with_seed(seed), Builder::new("k", 2, 1));
-        let (local, output) = (b.local(DType::I32, 2), b.buffer(DType::I32, true));
-        let (buffer, int) = (b.buffer(DType::I32, true), |number| b.int(Type::I32, number));
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let b = Builder::new("k", 2, 1);
+        let local = b.local(DType::I32, 2);
+        let output = b.buffer(DType::I32, true);
+        let buffer = b.buffer(DType::I32, true);
+        let int = |number| b.int(Type::I32, number);
         let id = b.add(b.mul(b.group_id(), int(2)), b.local_id());
-        let (mut events, mut barriers, mut sum) = (Vec::new(), 0, int(0));
+        let mut events = Vec::new();
+        let mut barriers = 0;
+        let mut sum = int(0);
         for _ in 0..rng.u32(..12) {
             if rng.u32(..4) == 0 {
                 b.barrier();
                 barriers += 1;
             }
-            let (memory, index, who) =
-                (if rng.bool() { local } else { buffer }, rng.i64(..).rem_euclid(2), rng.u32(..4));
-            let (mask, writes, is_atomic) = (Some(b.eq(id, int(who.into()))), rng.bool(), rng.u32(..3) == 0);
+            let memory = if rng.bool() { local } else { buffer };
+            let index = rng.i64(..).rem_euclid(2);
+            let who = rng.u32(..4);
+            let mask = Some(b.eq(id, int(who.into())));
+            let writes = rng.bool();
+            let is_atomic = rng.u32(..3) == 0;
             match (writes, is_atomic) {
                 (true, true) => b.atomic_store(memory, int(index), mask, id),
                 (true, false) => b.store(memory, int(index), mask, id),

@@ -37,7 +37,8 @@ fn endless_loops_races_and_unspecified_results_are_flaws() {
     assert!(flaw(|b, x| b.div(b.local_id(), b.load(x, b.local_id(), None))).unwrap().contains("instead of"));
     assert!(flaw(|b, _| b.load(b.local(DType::I32, 8), b.local_id(), None)).unwrap().contains("instead of"));
     let ticket = |b: &Builder, _| {
-        let (counter, zero) = (b.local(DType::I32, 8), b.int(Type::I32, 0));
+        let counter = b.local(DType::I32, 8);
+        let zero = b.int(Type::I32, 0);
         b.store(counter, b.local_id(), None, zero);
         b.barrier();
         b.atomic(frit_ir::Atomic::Add, counter, zero, None, b.int(Type::I32, 1))
@@ -134,7 +135,8 @@ impl Buffers for Reports {
             None => return self.buffers.store(buffer, index, dtype, bits),
             Some(0) => self.ids.push(bits),
             Some(_) => {
-                let (position, set) = (self.values.len(), |id: u64| id / index.cast_unsigned());
+                let position = self.values.len();
+                let set = |id: u64| id / index.cast_unsigned();
                 if position > 0 && set(self.ids[position - 1]) == set(self.ids[position]) {
                     assert_eq!(self.values[position - 1], bits, "a value differs among {index} work-items");
                     self.compared += 1;
@@ -161,8 +163,8 @@ fn values_are_as_uniform_as_the_analysis_says() {
                 Uniformity::SubGroup => kernel.sub_group_size,
                 Uniformity::Varying => return,
             };
-            let (index, id) =
-                (patch.define(Type::I32, Expr::Const(among.into())), patch.define(Type::I32, Expr::LocalId));
+            let index = patch.define(Type::I32, Expr::Const(among.into()));
+            let id = patch.define(Type::I32, Expr::LocalId);
             let buffer = types.iter().rposition(|&ty| ty == kernel.type_of(value)).unwrap();
             for (buffer, value) in [(0, id), (buffer, value)] {
                 let access = Access { memory: MemoryId((kernel.memories.len() + buffer) as u32), index, mask: None };
@@ -195,7 +197,8 @@ fn values_are_as_uniform_as_the_analysis_says() {
 
 #[test]
 fn every_operation_appears_on_every_type_both_uniform_and_varying() {
-    let (mut operations, mut accesses) = (HashSet::new(), HashSet::new());
+    let mut operations = HashSet::new();
+    let mut accesses = HashSet::new();
     for Case { kernel, .. } in cases(1500) {
         let varies = |value| kernel.uniformity(value) == Uniformity::Varying;
         let mut access = |is_store: bool, len: usize, Access { memory, index, mask }| {
@@ -225,8 +228,14 @@ fn every_operation_appears_on_every_type_both_uniform_and_varying() {
             _ => {}
         });
     }
-    let (unary, binary, compare) = (6 + 5 + 6 * 2, 6 * 6 + 2 + 3 * 5 + 2 * 4, 4 * 6);
-    let (mul_add, select, convert, bitcast, shuffle) = (2, 7, 6 * 5, 6 * 2, 6);
+    let unary = 6 + 5 + 6 * 2;
+    let binary = 6 * 6 + 2 + 3 * 5 + 2 * 4;
+    let compare = 4 * 6;
+    let mul_add = 2;
+    let select = 7;
+    let convert = 6 * 5;
+    let bitcast = 6 * 2;
+    let shuffle = 6;
     assert_eq!(operations.len(), 2 * (unary + binary + compare + mul_add + select + convert + bitcast + shuffle));
     let runs = DType::NATIVE.iter().map(|dtype| if dtype.size() == 8 { 2 } else { 3 }).sum::<usize>();
     assert_eq!(accesses.len(), runs * 2 * 2 * 2);

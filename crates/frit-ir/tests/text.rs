@@ -76,7 +76,8 @@ fn comments_and_spacing_are_ignored() {
 fn damage(rng: &mut Rng, text: &str) -> String {
     let separator = rng.choice(['\n', ' ', ' ']).unwrap();
     let mut pieces: Vec<&str> = text.split_inclusive(separator).collect();
-    let (here, there) = (rng.usize(..pieces.len()), rng.usize(..pieces.len()));
+    let here = rng.usize(..pieces.len());
+    let there = rng.usize(..pieces.len());
     let alike = pieces[there..].iter().copied().find(|piece| piece.chars().next() == pieces[here].chars().next());
     match rng.u32(..8) {
         0 => pieces.truncate(here),
@@ -89,7 +90,8 @@ fn damage(rng: &mut Rng, text: &str) -> String {
 
 #[test]
 fn damaged_kernels_are_rejected_or_still_print_as_they_parse() {
-    let (mut rng, mut counts) = (Rng::with_seed(1), [0; 3]);
+    let mut rng = Rng::with_seed(1);
+    let mut counts = [0; 3];
     for seed in 0..150 {
         let text = random::case(seed, 8, 4).kernel.to_string();
         if text.len() > SHORT_TEXT {
@@ -120,7 +122,8 @@ fn values_without_types_are_rejected_and_printed() {
 #[test]
 fn nesting_is_bounded() {
     let nested = |depth| {
-        let (opening, closing) = ("loop {\n} while v0 {\n".repeat(depth), "}\n".repeat(depth));
+        let opening = "loop {\n} while v0 {\n".repeat(depth);
+        let closing = "}\n".repeat(depth);
         format!("{HEADER}v0: bool = const false\n{opening}{closing}").parse::<Kernel>()
     };
     let error = nested(100_000).unwrap_err();

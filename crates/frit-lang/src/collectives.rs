@@ -20,10 +20,12 @@ struct Folding<'a> {
 
 impl Lowering<'_> {
     pub fn collective(&mut self, item: WorkItem, name: &str, arguments: &[Scalar]) -> Outcome {
-        let (b, x) = (self.b, arguments[0]);
+        let b = self.b;
+        let x = arguments[0];
         // Neither shuffles nor uniform loads take a `Bool`.
         let moved = if x.dtype == DType::Bool { DType::U32 } else { x.dtype };
-        let (sent, received) = (self.cast(x, moved), |y| Held::scalar(x.dtype, number::cast(b, moved, x.dtype, y)));
+        let sent = self.cast(x, moved);
+        let received = |y| Held::scalar(x.dtype, number::cast(b, moved, x.dtype, y));
         match name {
             "sub_group::ballot" => Ok(Held::scalar(DType::U64, b.ballot(b.and(x.value, item.real)))),
             "sub_group::shuffle" => Ok(received(b.shuffle(sent, self.low_half(arguments[1].value)))),
@@ -32,7 +34,8 @@ impl Lowering<'_> {
                 None => b.shuffle(sent, b.xor(b.lane_id(), self.low_half(arguments[1].value))),
             })),
             "work_group::broadcast" => {
-                let (slot, first) = (self.scratch(moved, 1)?, b.int(Type::I32, 0));
+                let slot = self.scratch(moved, 1)?;
+                let first = b.int(Type::I32, 0);
                 let source = self.low_half(b.min(arguments[1].value, self.size(item.count as usize - 1)));
                 b.store(slot, first, Some(b.eq(item.linear, source)), sent);
                 Ok(received(b.assume_uniform(self.once_written(|| b.load(slot, first, None)))))
@@ -51,7 +54,8 @@ impl Lowering<'_> {
             return self.refuse(format_args!("the first argument of `{name}` must be a constant, such as `Fold::Sum`"));
         };
         let (scope, what) = name.split_once("::").expect("a collective is in a module");
-        let (folding, sub_groups) = (Folding { b, item, fold, dtype: x.dtype }, item.count.div_ceil(item.width));
+        let folding = Folding { b, item, fold, dtype: x.dtype };
+        let sub_groups = item.count.div_ceil(item.width);
         let own = b.select(item.real, x.value, folding.identity());
         let within = if what == "reduce" { folding.reduce(own, item.width) } else { folding.scan(own) };
         let result = if what == "exclusive_scan" { folding.shifted(within, 1) } else { within };
@@ -111,7 +115,8 @@ impl Folding<'_> {
 
     /// The value of the lane so far below, and the identity where there is none.
     fn shifted(&self, x: Value, by: u32) -> Value {
-        let (b, by) = (self.b, self.int(by));
+        let b = self.b;
+        let by = self.int(by);
         b.select(b.lt(b.lane_id(), by), self.identity(), b.shuffle(x, b.sub(b.lane_id(), by)))
     }
 
@@ -121,7 +126,8 @@ impl Folding<'_> {
 
     /// The fold of the elements before `end` of local memory that has `len`, in all lanes.
     fn gather(&self, memory: MemoryId, len: u32, end: Value) -> Value {
-        let (b, width) = (self.b, self.item.width);
+        let b = self.b;
+        let width = self.item.width;
         if len <= MOST_READ_BY_ALL {
             let each = |nth| b.select(b.lt(self.int(nth), end), b.load(memory, self.int(nth), None), self.identity());
             return (0..len).map(each).reduce(|x, y| self.combine(x, y)).expect("there is a sub-group");

@@ -11,7 +11,8 @@ const MOST_FLAT_NODES: usize = 16;
 
 /// Whether this code is short, and does nothing but compute and set variables.
 pub(crate) fn is_flat(nodes: &[Node]) -> bool {
-    let (mut count, mut is_pure) = (0, true);
+    let mut count = 0;
+    let mut is_pure = true;
     for node in nodes {
         node.walk(&mut |node| {
             count += 1;
@@ -50,7 +51,8 @@ impl Lowering<'_> {
         if self.b.as_constant(running) == Some(1) {
             return code(self);
         }
-        let (scopes, clear) = (self.frame.scopes.clone(), Some(self.boolean(false)));
+        let scopes = self.frame.scopes.clone();
+        let clear = Some(self.boolean(false));
         let unhindered = |this: &mut Self| {
             let flags: Vec<_> =
                 scopes.iter().map(|&scope| std::mem::replace(&mut this.variables[scope], clear.clone())).collect();
@@ -80,7 +82,8 @@ impl Lowering<'_> {
     }
 
     pub fn conditional(&mut self, node: &Node) -> Outcome {
-        let (condition, sides) = (self.scalar(&node.operands[0])?.value, &node.operands[1..]);
+        let condition = self.scalar(&node.operands[0])?.value;
+        let sides = &node.operands[1..];
         self.at.line = node.line;
         self.conditions.entry(condition).or_insert(self.at);
         self.branch(condition, is_flat(sides), |this| this.expression(&sides[0]), |this| this.expression(&sides[1]))
@@ -121,7 +124,8 @@ impl Lowering<'_> {
         then: impl FnOnce(&mut Self) -> Outcome,
         otherwise: impl FnOnce(&mut Self) -> Outcome,
     ) -> Outcome {
-        let (b, at) = (self.b, self.at);
+        let b = self.b;
+        let at = self.at;
         match self.truth(condition) {
             Some(true) => return then(self),
             Some(false) => return otherwise(self),
@@ -171,7 +175,8 @@ impl Lowering<'_> {
     }
 
     fn side(&mut self, holds: Value, flat: bool, code: impl FnOnce(&mut Self) -> Outcome) -> Outcome<Side> {
-        let (b, before) = (self.b, self.variables.clone());
+        let b = self.b;
+        let before = self.variables.clone();
         let run = || reached(self.assuming(holds, code));
         let (region, value) = if flat { (Region::default(), run()) } else { b.region(run) };
         let mut held = std::mem::replace(&mut self.variables, before);

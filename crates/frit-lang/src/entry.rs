@@ -128,7 +128,8 @@ impl Definition {
 
 impl Lowering<'_> {
     fn argument(&mut self, parameter: &Parameter, is_indirect: bool) -> Held {
-        let (b, &Parameter { dtype, writable, .. }) = (self.b, parameter);
+        let b = self.b;
+        let &Parameter { dtype, writable, .. } = parameter;
         let rank = match parameter.kind {
             ParameterKind::Scalar if is_indirect => {
                 return Held::scalar(dtype, b.load(b.buffer(dtype, false), b.int(Type::I32, 0), None));
@@ -145,7 +146,8 @@ impl Lowering<'_> {
             let given = (parameter.kind != ParameterKind::Slice).then(|| b.scalar(Type::U64));
             Axis { extent, stride: given.filter(|_| is_indirect || axis + 1 < rank).unwrap_or(self.size(1)) }
         });
-        let (axes, name) = (axes.collect(), format!("its argument `{}`", parameter.name));
+        let axes = axes.collect();
+        let name = format!("its argument `{}`", parameter.name);
         let memory = NamedMemory { id: b.buffer(dtype, writable), dtype, name, writable, owner: None };
         Held::Pointer(Place::Memory(self.add_memory(memory, axes)))
     }

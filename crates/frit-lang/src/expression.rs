@@ -97,7 +97,11 @@ pub(crate) struct Lowering<'a> {
 impl<'a> Lowering<'a> {
     pub fn new(b: &'a Builder) -> Self {
         let (variables, frame, at, jumped_at, conditions, ranges, memories, checks, work_item) = Default::default();
-        let (site, steps, work, has_loop, dimensions) = (0, 0, 0, false, 1);
+        let site = 0;
+        let steps = 0;
+        let work = 0;
+        let has_loop = false;
+        let dimensions = 1;
         Self {
             b,
             variables,
@@ -331,7 +335,9 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn inline(&mut self, definition: &Definition, arguments: Vec<Held>) -> Outcome {
-        let (base, depth, at) = (self.variables.len(), self.frame.depth + 1, self.at);
+        let base = self.variables.len();
+        let depth = self.frame.depth + 1;
+        let at = self.at;
         if depth > MOST_CALLS {
             return self.refuse(format_args!("{} is recursive: write a loop instead", definition.name));
         }

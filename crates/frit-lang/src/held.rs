@@ -104,7 +104,8 @@ impl Held {
                 Self::Pointer(Place::Variable(*a, ours.iter().zip(theirs).map(|(&a, &b)| combine(a, b)).collect()))
             }
             (Self::Pointer(Place::Memory(a)), Self::Pointer(Place::Memory(b))) if a.memory == b.memory => {
-                let (offset, valid) = (combine(a.offset, b.offset), combine(a.valid, b.valid));
+                let offset = combine(a.offset, b.offset);
+                let valid = combine(a.valid, b.valid);
                 let axis = |(a, b): (&Axis, &Axis)| Axis {
                     extent: combine(a.extent, b.extent),
                     stride: combine(a.stride, b.stride),

@@ -92,8 +92,10 @@ impl Lowering<'_> {
         inclusive: bool,
         reversed: bool,
     ) -> Outcome<Counter<'n>> {
-        let (b, bounds) = (self.b, self.scalars(&node.operands[..3])?);
-        let (start, end) = (bounds[0], bounds[1]);
+        let b = self.b;
+        let bounds = self.scalars(&node.operands[..3])?;
+        let start = bounds[0];
+        let end = bounds[1];
         let step = match self.range(bounds[2].value) {
             Range { high: 0, .. } => return self.refuse("`step_by` needs a step of at least 1"),
             Range { low: 0, .. } => b.max(bounds[2].value, self.size(1)),
@@ -120,7 +122,8 @@ impl Lowering<'_> {
 
     /// Whether there is another turn.
     fn condition(&mut self, the_loop: &Loop) -> Outcome<Value> {
-        let (b, running) = (self.b, self.running());
+        let b = self.b;
+        let running = self.running();
         let more = match (&the_loop.counter, the_loop.test()) {
             (Some(counter), _) if counter.is_plain => {
                 let end = self.cast(counter.end, counter.carried);
@@ -173,7 +176,8 @@ impl Lowering<'_> {
         if the_loop.counter.as_ref().is_some_and(|counter| self.turns(counter) > MOST_UNROLLED_TURNS as u64) {
             return Ok(false);
         }
-        let (b, before) = (self.b, (self.variables.clone(), self.steps, self.work));
+        let b = self.b;
+        let before = (self.variables.clone(), self.steps, self.work);
         let (_, unrolled) = b.region(|| self.unroll(the_loop));
         (self.variables, self.steps, self.work) = before;
         unrolled
@@ -202,7 +206,8 @@ impl Lowering<'_> {
 
     /// The variables that code may change.
     fn written(&self, node: &Node) -> Vec<usize> {
-        let (base, mut written) = (self.frame.base, Vec::new());
+        let base = self.frame.base;
+        let mut written = Vec::new();
         node.walk(&mut |node| match node.kind {
             Kind::Variable(variable) => {
                 self.variables[base + variable].iter().for_each(|held| held.pointees(&mut written))
@@ -241,7 +246,8 @@ impl Lowering<'_> {
 
     /// Lowers a loop as a loop.
     fn roll(&mut self, the_loop: &Loop) -> Outcome<()> {
-        let (b, work) = (self.b, std::mem::take(&mut self.work));
+        let b = self.b;
+        let work = std::mem::take(&mut self.work);
         self.has_loop = true;
         let mut written = self.written(the_loop.node);
         written.extend(the_loop.counter.as_ref().map(|counter| counter.variable));

@@ -12,7 +12,8 @@ fn values_of(scalars: &[Scalar]) -> Vec<Value> {
 
 impl Lowering<'_> {
     pub fn method(&mut self, node: &Node, name: &str) -> Outcome {
-        let (b, receiver) = (self.b, self.target(&node.operands[0])?);
+        let b = self.b;
+        let receiver = self.target(&node.operands[0])?;
         if let "len" | "is_empty" | "shape" = name {
             let extents = self.extents(&receiver)?;
             return Ok(match name {
@@ -42,7 +43,8 @@ impl Lowering<'_> {
     }
 
     fn atomic(&self, name: &str, element: &Part, arguments: &[Scalar]) -> Held {
-        let (b, (memory, index, mask)) = (self.b, self.access(element));
+        let b = self.b;
+        let (memory, index, mask) = self.access(element);
         let update = |op, value| b.atomic(op, memory, index, mask, value);
         let old = match (name, arguments) {
             ("store", [x]) => {
@@ -83,8 +85,10 @@ impl Lowering<'_> {
     }
 
     fn float_method(&mut self, name: &str, operands: &[Scalar]) -> Option<Held> {
-        let (b, Scalar { dtype, value: x }) = (self.b, operands[0]);
-        let (ty, operand) = (Type::of(dtype), |nth: usize| operands[nth].value);
+        let b = self.b;
+        let Scalar { dtype, value: x } = operands[0];
+        let ty = Type::of(dtype);
+        let operand = |nth: usize| operands[nth].value;
         let test = |holds| Some(Held::scalar(DType::Bool, holds));
         let rounded = |value| Held::scalar(dtype, number::wrap(b, dtype, value));
         let value = match name {
@@ -107,7 +111,8 @@ impl Lowering<'_> {
             "trunc" => b.trunc(x),
             "round_ties_even" => b.round(x),
             "round" => {
-                let (whole, away) = (b.trunc(x), number::copy_sign(b, b.float(ty, 1.0), x));
+                let whole = b.trunc(x);
+                let away = number::copy_sign(b, b.float(ty, 1.0), x);
                 b.select(b.ge(b.abs(b.sub(x, whole)), b.float(ty, 0.5)), b.add(whole, away), whole)
             }
             "fract" => b.sub(x, b.trunc(x)),
@@ -133,7 +138,8 @@ impl Lowering<'_> {
 
     /// `x` to the power of an `I32`: by squaring if that is a constant, as in Rust.
     fn integer_power(&self, x: Scalar, exponent: Value) -> Value {
-        let (b, one) = (self.b, number::one(self.b, x.dtype));
+        let b = self.b;
+        let one = number::one(self.b, x.dtype);
         let Some(exponent) = b.as_constant(exponent).map(|bits| bits as i32) else {
             let negative =
                 b.and(b.ne(b.and(exponent, b.int(Type::I32, 1)), b.int(Type::I32, 0)), number::sign_bit(b, x.value));
@@ -141,7 +147,8 @@ impl Lowering<'_> {
             let power = math::pow(b, b.abs(x.value), b.convert(Type::of(x.dtype), exponent));
             return b.select(negative, b.neg(power), power);
         };
-        let (mut power, mut square) = (None, x.value);
+        let mut power = None;
+        let mut square = x.value;
         for bit in 0..i32::BITS - exponent.unsigned_abs().leading_zeros() {
             if exponent.unsigned_abs() >> bit & 1 != 0 {
                 power = Some(power.map_or(square, |power| b.mul(power, square)));
@@ -152,9 +159,12 @@ impl Lowering<'_> {
     }
 
     fn integer_method(&mut self, name: &str, operands: &[Scalar]) -> Option<Held> {
-        let (b, Scalar { dtype, value: x }) = (self.b, *operands.first().filter(|x| x.dtype.is_integer())?);
-        let (ty, operand) = (Type::of(dtype), |nth: usize| operands[nth].value);
-        let (zero, width) = (b.int(ty, 0), 8 * dtype.size() as i64);
+        let b = self.b;
+        let Scalar { dtype, value: x } = *operands.first().filter(|x| x.dtype.is_integer())?;
+        let ty = Type::of(dtype);
+        let operand = |nth: usize| operands[nth].value;
+        let zero = b.int(ty, 0);
+        let width = 8 * dtype.size() as i64;
         let unsigned = *DType::NATIVE
             .iter()
             .find(|other| other.is_integer() && !other.is_signed() && other.size() == dtype.size())?;
@@ -185,7 +195,8 @@ impl Lowering<'_> {
             "wrapping_mul" => self.operator("*", operands).value,
             "wrapping_neg" => self.operator("-", operands).value,
             "saturating_add" | "saturating_sub" => {
-                let (is_sum, [least, greatest]) = (name == "saturating_add", number::extremes(b, dtype));
+                let is_sum = name == "saturating_add";
+                let [least, greatest] = number::extremes(b, dtype);
                 let wrapped = self.operator(if is_sum { "+" } else { "-" }, operands).value;
                 let rises = if is_sum { b.ge(operand(1), zero) } else { b.lt(operand(1), zero) };
                 let above = b.select(b.lt(wrapped, x), greatest, wrapped);
@@ -209,7 +220,8 @@ impl Lowering<'_> {
                 self.cast(Scalar { value: power, ..wide }, dtype)
             }
             "rotate_left" | "rotate_right" => {
-                let (by, last) = (b.convert(ty.unsigned(), operand(1)), b.int(ty.unsigned(), width - 1));
+                let by = b.convert(ty.unsigned(), operand(1));
+                let last = b.int(ty.unsigned(), width - 1);
                 let left = if name == "rotate_left" { by } else { b.neg(by) };
                 let rotated = b.or(b.shl(bits, b.and(left, last)), b.shr(bits, b.and(b.neg(left), last)));
                 number::wrap(b, dtype, b.bitcast(ty, rotated))

@@ -7,7 +7,8 @@ use crate::held::Scalar;
 
 impl Lowering<'_> {
     pub fn cast(&mut self, x: Scalar, to: DType) -> Value {
-        let (b, is_integer) = (self.b, x.dtype.is_integer());
+        let b = self.b;
+        let is_integer = x.dtype.is_integer();
         if is_integer && x.dtype.size() < 4 {
             self.bound(x.value, Range::of_element(x.dtype));
         }
@@ -21,7 +22,8 @@ impl Lowering<'_> {
     }
 
     pub fn operator(&mut self, operator: &str, operands: &[Scalar]) -> Scalar {
-        let (b, Scalar { dtype, value: x }) = (self.b, operands[0]);
+        let b = self.b;
+        let Scalar { dtype, value: x } = operands[0];
         let value = match (operator, operands.get(1).map(|second| second.value)) {
             ("-", None) => number::wrap(b, dtype, b.neg(x)),
             ("!", None) if dtype == DType::Bool => self.not(x),
@@ -43,8 +45,10 @@ impl Lowering<'_> {
     }
 
     fn compare(&mut self, operator: &str, x: Scalar, y: Scalar) -> Value {
-        let (b, dtype) = (self.b, if x.dtype == DType::Bool { DType::U32 } else { x.dtype });
-        let (x, y) = (self.cast(x, dtype), self.cast(y, dtype));
+        let b = self.b;
+        let dtype = if x.dtype == DType::Bool { DType::U32 } else { x.dtype };
+        let x = self.cast(x, dtype);
+        let y = self.cast(y, dtype);
         let (x, y) = if operator.starts_with('>') { (y, x) } else { (x, y) };
         match (operator, dtype.is_float()) {
             ("<" | ">", true) => b.lt(x, y),
@@ -61,7 +65,9 @@ impl Lowering<'_> {
 
     /// The quotient and the remainder of integers.
     pub fn divide(&self, dtype: DType, x: Value, y: Value) -> (Value, Value) {
-        let (b, ty, divisors) = (self.b, Type::of(dtype), self.range(y));
+        let b = self.b;
+        let ty = Type::of(dtype);
+        let divisors = self.range(y);
         if self.range(x).low < 0 || divisors.low <= 0 {
             return (number::div(b, dtype, x, y), number::rem(b, dtype, x, y));
         }
@@ -80,7 +86,9 @@ impl Lowering<'_> {
     }
 
     fn shift(&mut self, is_left: bool, x: Scalar, count: Scalar) -> Value {
-        let (b, ty, width) = (self.b, Type::of(x.dtype), 8 * x.dtype.size() as i64);
+        let b = self.b;
+        let ty = Type::of(x.dtype);
+        let width = 8 * x.dtype.size() as i64;
         let Range { low: least, high: greatest } = self.range(count.value);
         if least >= 0 && greatest < width.into() {
             let count = b.convert(ty, count.value);

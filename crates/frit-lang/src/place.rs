@@ -82,7 +82,8 @@ impl Lowering<'_> {
     }
 
     fn index(&mut self, base: Place, indices: &[Value]) -> Outcome<Place> {
-        let (b, extents) = (self.b, self.extents(&base)?);
+        let b = self.b;
+        let extents = self.extents(&base)?;
         let inside = indices.iter().zip(extents).map(|(&index, extent)| self.less(index, extent));
         let inside = inside.fold(b.bool(true), |all, inside| b.and(all, inside));
         let Place::Memory(part) = base else {
@@ -114,8 +115,8 @@ impl Lowering<'_> {
         let Some(work_item) = &self.work_item else {
             return self.refuse("`map` can't report a bad index, so each must be plainly in range: use `%` or `.min`");
         };
-        let (message, Checks { status, messages, .. }) =
-            (format!("{what} out of bounds ({})", self.at), &mut self.checks);
+        let message = format!("{what} out of bounds ({})", self.at);
+        let Checks { status, messages, .. } = &mut self.checks;
         let status = *status.get_or_insert_with(|| b.buffer(DType::U32, true));
         let number = messages.iter().position(|known| *known == message).unwrap_or(messages.len());
         messages.extend((number == messages.len()).then_some(message));
@@ -181,7 +182,8 @@ impl Lowering<'_> {
 
     /// The memory, the index and the mask of an element.
     pub fn access(&self, part: &Part) -> (MemoryId, Value, Option<Value>) {
-        let (b, memory) = (self.b, &self.memories[part.memory]);
+        let b = self.b;
+        let memory = &self.memories[part.memory];
         let is_narrow = memory.owner.is_some() || self.has_narrow_sizes;
         let index = if is_narrow { self.low_half(part.offset) } else { b.bitcast(Type::I64, part.offset) };
         let real = self.padding().filter(|_| memory.writable).unwrap_or(b.bool(true));
@@ -229,7 +231,8 @@ impl Lowering<'_> {
                 self.rows(part)?.iter().zip(items).try_for_each(|(row, item)| self.write(row, item))?;
             }
             (Place::Memory(part), value) => {
-                let (value, (memory, index, mask)) = (self.as_scalar(value)?.value, self.access(part));
+                let value = self.as_scalar(value)?.value;
+                let (memory, index, mask) = self.access(part);
                 self.b.store(memory, index, mask, value);
             }
         }
@@ -254,7 +257,8 @@ impl Lowering<'_> {
         let id = known.unwrap_or_else(|| self.b.local(dtype, len));
         let axis =
             |axis| Axis { extent: self.size(shape[axis]), stride: self.size(shape[axis + 1..].iter().product()) };
-        let (axes, name) = ((0..shape.len()).map(axis).collect(), format!("the local memory of line {}", self.at.line));
+        let axes = (0..shape.len()).map(axis).collect();
+        let name = format!("the local memory of line {}", self.at.line);
         Ok(self.add_memory(NamedMemory { id, dtype, name, writable: true, owner }, axes))
     }
 }

@@ -130,7 +130,8 @@ impl Lowering<'_> {
 
     /// Whether it is known that `a >= b`, for integers with these ranges.
     fn is_at_least(&self, (a, x): (Value, Range), (b, y): (Value, Range)) -> bool {
-        let (a, b) = (self.twin(a, x), self.twin(b, y));
+        let a = self.twin(a, x);
+        let b = self.twin(b, y);
         self.orderings().any(|(left, right, is_less)| match is_less {
             true => b.contains(&left) && a.contains(&right),
             false => a.contains(&left) && b.contains(&right),

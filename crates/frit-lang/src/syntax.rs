@@ -201,7 +201,8 @@ impl Parameter {
 /// As in Rust: `y: &mut [f32]`.
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { name, dtype, .. }, borrow) = (self, if self.writable { "&mut " } else { "&" });
+        let Self { name, dtype, .. } = self;
+        let borrow = if self.writable { "&mut " } else { "&" };
         match self.kind {
             ParameterKind::Scalar => write!(f, "{name}: {dtype}"),
             ParameterKind::Slice => write!(f, "{name}: {borrow}[{dtype}]"),

@@ -34,10 +34,15 @@ pub(crate) fn is_collective(name: &str) -> bool {
 impl Lowering<'_> {
     /// Adds the group counts as the last scalar arguments, and works out the ids.
     pub fn start_work_item(&mut self, variant: &Variant) {
-        let (b, &Variant { local_size, simd_width: width, is_simd, .. }) = (self.b, variant);
-        let (count, wide, int) =
-            (local_size.iter().product(), |x| b.convert(Type::U64, x), |x: u32| b.int(Type::I32, x.into()));
-        let (linear, lane, sub_group, group) = (b.local_id(), b.lane_id(), b.sub_group_id(), b.group_id());
+        let b = self.b;
+        let &Variant { local_size, simd_width: width, is_simd, .. } = variant;
+        let count = local_size.iter().product();
+        let wide = |x| b.convert(Type::U64, x);
+        let int = |x: u32| b.int(Type::I32, x.into());
+        let linear = b.local_id();
+        let lane = b.lane_id();
+        let sub_group = b.sub_group_id();
+        let group = b.group_id();
         let padded = variant.group_size();
         for (id, limit) in [(linear, padded), (lane, width), (sub_group, padded / width), (group, i32::MAX as u32)] {
             self.bound(id, Range::new(0, i128::from(limit) - 1));
@@ -61,7 +66,8 @@ impl Lowering<'_> {
         }
         let group_id = self.digits(group, counts, variant.rank - 1);
         group_id.iter().zip(local_size).for_each(|(&id, side)| self.bound(id, Range::new(0, most_groups(side) - 1)));
-        let (group_id, group_count) = (group_id.map(wide), counts.map(wide));
+        let group_id = group_id.map(wide);
+        let group_count = counts.map(wide);
         let real = self.less(linear, int(count));
         self.work_item =
             Some(WorkItem { count, width, is_simd, real, linear, local_size, local_id, group_id, group_count });
@@ -88,7 +94,8 @@ impl Lowering<'_> {
     }
 
     pub fn builtin(&mut self, name: &str, arguments: &[Scalar]) -> Outcome {
-        let (b, item) = (self.b, self.work_item(&format!("`{name}`"))?);
+        let b = self.b;
+        let item = self.work_item(&format!("`{name}`"))?;
         let size = |value| Ok(Held::scalar(DType::U64, b.convert(Type::U64, value)));
         match name {
             "barrier" => {

@@ -37,7 +37,8 @@ impl<'f> Parts<'f> {
 
     /// An associated function with the same generics.
     fn associated(&self, qualifier: TokenStream, name: &str, signature: TokenStream, body: TokenStream) -> TokenStream {
-        let (name, generics) = (Ident::new(name, Span::call_site()), &self.function.sig.generics);
+        let name = Ident::new(name, Span::call_site());
+        let generics = &self.function.sig.generics;
         let bounds = &generics.where_clause;
         quote!(#qualifier fn #name #generics #signature #bounds { use ::frit::__private as __frit; #body })
     }
@@ -58,14 +59,18 @@ impl<'f> Parts<'f> {
     /// An expression that gives the `Definition`.
     fn definition(&self) -> Result<TokenStream> {
         let Self { function: ItemFn { sig, block, .. }, parameters, .. } = self;
-        let (mut body, mut copy, output) = (Body::default(), (**block).clone(), &sig.output);
+        let mut body = Body::default();
+        let mut copy = (**block).clone();
+        let output = &sig.output;
         body.types = sig.generics.type_params().map(|it| it.ident.clone()).collect();
         let (patterns, code) = body.function(&parameters.iter().map(|it| &*it.pat).collect::<Vec<_>>(), &mut copy)?;
         let arguments = self.generics.iter().map(|generic| match body.types.contains(generic) {
             true => quote!(&::core::any::type_name::<#generic>()),
             false => quote!(&#generic),
         });
-        let (name, before, variables) = (sig.ident.to_string(), &body.before, body.variables);
+        let name = sig.ident.to_string();
+        let before = &body.before;
+        let variables = body.variables;
         let output = if matches!(output, ReturnType::Default) { quote!(-> ()) } else { output.to_token_stream() };
         Ok(quote!({
             #(#before)*
@@ -82,7 +87,8 @@ impl<'f> Parts<'f> {
 
     /// The type. A mistake in the body leaves the interface whole, so that it is the only error.
     fn emit(&self, attributes: TokenStream, lints: TokenStream, interface: TokenStream) -> TokenStream {
-        let (name, vis) = (&self.function.sig.ident, &self.function.vis);
+        let name = &self.function.sig.ident;
+        let vis = &self.function.vis;
         let definition = self.definition().unwrap_or_else(syn::Error::into_compile_error);
         let define = self.associated(lints, "define", quote!(() -> ::frit::__private::Definition), definition);
         quote! {
@@ -104,12 +110,15 @@ pub fn kernel(function: &ItemFn, local_size: Option<Expr>, simd_width: Option<Ex
     if let ReturnType::Type(_, ty) = &function.sig.output {
         return refuse(ty, "a kernel returns nothing: write its results to a `&mut` argument");
     }
-    let (Parts { names, generics, .. }, vis, passed) = (&parts, &function.vis, parts.passed());
+    let Parts { names, generics, .. } = &parts;
+    let vis = &function.vis;
+    let passed = parts.passed();
     let parameters = parts.parameters.iter().zip(names).map(|(PatType { ty, .. }, name)| {
         let name = name.to_string();
         quote_spanned!(ty.span()=> <#ty as __frit::KernelParameter>::parameter(#name))
     });
-    let (local_size, simd_width) = (local_size.iter(), simd_width.iter());
+    let local_size = local_size.iter();
+    let simd_width = simd_width.iter();
     let describe = quote!(__frit::kernel(|| {
         __frit::declared(Self::define::<#(#generics),*>(), ::std::vec![#(#parameters),*])
             #(.local_size(#local_size))* #(.simd_width(#simd_width))*
@@ -140,8 +149,11 @@ pub fn kernel(function: &ItemFn, local_size: Option<Expr>, simd_width: Option<Ex
 
 pub fn func(function: &ItemFn) -> Result<TokenStream> {
     let parts = Parts::of(function)?;
-    let (Parts { names, generics, .. }, vis, output) = (&parts, &function.vis, &function.sig.output);
-    let (name, types) = (&function.sig.ident, parts.parameters.iter().map(|it| &it.ty).collect::<Vec<_>>());
+    let Parts { names, generics, .. } = &parts;
+    let vis = &function.vis;
+    let output = &function.sig.output;
+    let name = &function.sig.ident;
+    let types = parts.parameters.iter().map(|it| &it.ty).collect::<Vec<_>>();
     let define = quote!(Self::define::<#(#generics),*>);
     let signature = quote!(() -> (fn(#(#types),*) #output, ::frit::__private::Callee));
     let callee = quote!((#name::<#(#generics),*>, __frit::func(#define)));
@@ -151,7 +163,8 @@ pub fn func(function: &ItemFn) -> Result<TokenStream> {
         if matches!(**ty, Type::Reference(_)) {
             return refuse(ty, "a func can't return a reference: return the value, or its index");
         } else if !names.is_empty() && !types.iter().any(|ty| matches!(***ty, Type::Reference(_))) {
-            let (passed, doc) = (parts.passed(), "Applies the function to each element of the arrays, broadcast.");
+            let passed = parts.passed();
+            let doc = "Applies the function to each element of the arrays, broadcast.";
             let signature = quote_spanned!(ty.span()=> (#passed) -> <#ty as ::frit::kernel::Mapped>::Arrays);
             let call = quote!(__frit::map::<#ty, _, _>(#define, [#(__frit::pass(#names)),*]));
             interface.extend(parts.associated(quote!(#[doc = #doc] #[track_caller] #vis), "map", signature, call));

@@ -14,7 +14,8 @@ use syn::{Error, ItemFn, parse_macro_input};
 #[allow(missing_docs, reason = "frit documents it")]
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, function: TokenStream) -> TokenStream {
-    let (mut local_size, mut simd_width) = (None, None);
+    let mut local_size = None;
+    let mut simd_width = None;
     let parser = syn::meta::parser(|option| {
         let setting = match option.path.get_ident() {
             Some(name) if name == "local_size" => &mut local_size,

@@ -91,7 +91,8 @@ impl Array {
     /// The object whose memory this array shows, or `None`.
     #[getter]
     fn base<'py>(this: &Bound<'py, Self>) -> Option<Bound<'py, PyAny>> {
-        let (py, owner) = (this.py(), Self::owner(this));
+        let py = this.py();
+        let owner = Self::owner(this);
         let theirs = owner.get().own_cell(py).ties.as_ref().and_then(|ties| ties.source.as_ref()?.base(py));
         let is_own = owner.is(this) || this.get().link(py).is_some_and(|link| link.hides_owner);
         theirs.or_else(|| (!is_own).then(|| owner.into_any()))

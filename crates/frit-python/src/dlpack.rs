@@ -153,8 +153,10 @@ fn export<'py, M: Managed>(
     flags: u64,
     stream: Option<usize>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (py, own) = (x.py(), x.get());
-    let (view, dtype) = (own.view(py), own.dtype(py));
+    let py = x.py();
+    let own = x.get();
+    let view = own.view(py);
+    let dtype = own.dtype(py);
     // This may take long and run a signal's handler, so no lock is held.
     frit::eval(own.whole_value(py)).or_raise()?;
     // SAFETY: keeping the two libraries' accesses apart is the program's part of the protocol.
@@ -162,7 +164,8 @@ fn export<'py, M: Managed>(
     let loan = own.with_cell(py, |cell, _| cell.move_to(device).and_then(|()| lend(&mut cell.value))).or_raise()?;
 
     // Some consumers tell a row-major array by all its strides, even those of the axes that don't move.
-    let (shape, bytes) = (&view.layout.shape, view.strides(dtype));
+    let shape = &view.layout.shape;
+    let bytes = view.strides(dtype);
     let usual = |axis: usize| shape[axis + 1..].iter().map(|&extent| extent.max(1) as i64).product();
     let strides = (0..shape.len())
         .map(|axis| if view.is_empty() { usual(axis) } else { bytes[axis] as i64 / dtype.size() as i64 });
@@ -208,7 +211,8 @@ fn to_capsule<'py>(
 }
 
 fn import<M: Managed>(capsule: &Bound<'_, PyAny>, device: &frit::Device) -> PyResult<Option<Array>> {
-    let (object, [name, used]) = (capsule.as_ptr(), M::NAMES.map(CStr::as_ptr));
+    let object = capsule.as_ptr();
+    let [name, used] = M::NAMES.map(CStr::as_ptr);
     // SAFETY: a capsule of this name holds such a structure, which renaming it makes ours.
     let owned = unsafe {
         if ffi::PyCapsule_IsValid(object, name) != 1 {

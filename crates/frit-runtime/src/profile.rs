@@ -104,7 +104,8 @@ impl Device {
         if !IS_ON.load(Relaxed) || IN_KERNEL.get() {
             return work();
         }
-        let (mut work, mut result) = (Some(work), None);
+        let mut work = Some(work);
+        let mut result = None;
         self.trace(activity, describe(), &mut || {
             work.take().map_or(Ok(()), |work| work().map(|value| result = Some(value)))
         })?;

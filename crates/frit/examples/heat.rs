@@ -68,13 +68,15 @@ fn run() -> Result<()> {
 
     let start = Instant::now();
     let pixels = colours(&simulate(size as usize, steps, &device)?, &device).to_vec()?;
-    let (time, stats) = (start.elapsed(), device.stats());
+    let time = start.elapsed();
+    let stats = device.stats();
 
     let mut png = Vec::new();
     PngEncoder::new(&mut png).write_image(&pixels, size, size, ExtendedColorType::Rgb8)?;
     std::fs::write(&output, png).with_context(|| format!("can't write {}", output.display()))?;
 
-    let (mut out, speed) = (stdout(), steps as f64 / time.as_secs_f64());
+    let mut out = stdout();
+    let speed = steps as f64 / time.as_secs_f64();
     writeln!(out, "device: {device}")?;
     writeln!(out, "{steps} steps on {size} x {size} cells in {time:.2?}: {speed:.0} steps per second")?;
     writeln!(out, "kernels compiled: {}, in {:.2?}; launches: {}", stats.compiles, stats.compile_time, stats.launches)?;

@@ -29,7 +29,9 @@ fn inverse(n: usize) -> Precise {
 
 /// The sum of the terms of which the first is given, and each next is the last times `ratio(1)`, `ratio(2)`, ...
 fn series(first: Precise, ratio: impl Fn(usize) -> Precise) -> Precise {
-    let (mut sum, mut term, mut n) = (first, first, 0);
+    let mut sum = first;
+    let mut term = first;
+    let mut n = 0;
     while !term.is_zero() && term.exponent() > sum.exponent() - 124 {
         n += 1;
         term = term * ratio(n);
@@ -121,8 +123,9 @@ impl Precise {
     /// The sine of an angle that is this many right angles more.
     fn turned_sine(self, right_angles: u32) -> Self {
         let (quadrant, r) = pi::reduce(self);
-        let (quadrant, ratio) = (quadrant + right_angles, -r * r);
-        let (first, power) = if quadrant % 2 == 0 { (r, 1) } else { (ONE, 0) };
+        let quadrant = quadrant + right_angles;
+        let ratio = -r * r;
+        let (first, power) = if quadrant.is_multiple_of(2) { (r, 1) } else { (ONE, 0) };
         let sine = series(first, |n| ratio * inverse(2 * n + power - 1) * inverse(2 * n + power));
         if quadrant % 4 < 2 { sine } else { -sine }
     }
@@ -141,7 +144,8 @@ impl Precise {
 
     pub(crate) fn atan2(self, x: Self) -> Self {
         let guess = Self::from(libm::atan2(self.to_f64(), x.to_f64()));
-        let (sin, cos) = (guess.sin(), guess.cos());
+        let sin = guess.sin();
+        let cos = guess.cos();
         guess + (self * cos - x * sin) / (x * cos + self * sin)
     }
 

@@ -160,7 +160,8 @@ pub fn compare() -> Result<()> {
     let mut products = [1.0; 2];
     for (case, function) in cases().iter().zip(ours.functions()) {
         (case.demonstrate)(&device, 300)?;
-        let (n, by_hand) = (case.sizes[usize::from(is_gpu)], theirs.function(case.name)?);
+        let n = case.sizes[usize::from(is_gpu)];
+        let by_hand = theirs.function(case.name)?;
         let ways = [(Way::Checked, function, &device), (Way::Unchecked, function, &device)];
         let ways = ways.into_iter().chain(peers.iter().map(|peer| (Way::ByHand, by_hand, peer)));
         let runners = ways.map(|(way, function, device)| {

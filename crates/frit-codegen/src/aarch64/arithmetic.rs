@@ -95,7 +95,8 @@ impl Selector {
 
     /// A count past the lanes' width shifts everything out.
     fn shift_by(&mut self, op: Binary, dtype: DType, a: Operand, count: u8) -> Operand {
-        let (size, count) = (dtype.size(), u32::from(count));
+        let size = dtype.size();
+        let count = u32::from(count);
         let bits = 8 * size as u32;
         match op {
             _ if count == 0 => a,

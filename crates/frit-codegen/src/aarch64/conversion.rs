@@ -44,7 +44,8 @@ impl Selector {
             return parts.iter().map(|&part| self.input(part)).collect();
         }
         let at_hand: Option<Parts> = parts.iter().map(|part| self.packed.get(part).copied()).collect();
-        let (mut packed, mut bytes) = (Parts::from(parts), (4 * size * parts.len()).min(VECTOR_BYTES));
+        let mut packed = Parts::from(parts);
+        let mut bytes = (4 * size * parts.len()).min(VECTOR_BYTES);
         if let Some(halves) = at_hand.filter(|_| size == 2) {
             (packed, bytes) = (halves, VECTOR_BYTES / 2);
         } else {

@@ -125,7 +125,8 @@ impl Encoder for Assembler {
                 self.emit(PRFM, [0, pointer]);
             }
             Op::AddFloat(element) => {
-                let ([sum, addend], size) = (SPARE_VECTORS, element.dtype.size());
+                let [sum, addend] = SPARE_VECTORS;
+                let size = element.dtype.size();
                 let address = self.locate(element, at(1), at(2));
                 self.access(Access::vector(true, size), sum, address);
                 self.emit(of_lane(DUP, size, 0), [addend, number(at(0))]);
@@ -221,7 +222,8 @@ impl Assembler {
         let bits = slots[0].operand;
         let parts: Vec<_> = slots[1..].chunks(3).map(|part| (number(part[0].operand), part[2].operand)).collect();
         let blend = move |this: &mut Self| {
-            let ([mask, other], [bits]) = (SPARE_VECTORS, this.in_registers([bits]));
+            let [mask, other] = SPARE_VECTORS;
+            let [bits] = this.in_registers([bits]);
             for (nth, (result, otherwise)) in parts.into_iter().enumerate() {
                 let weights = place_weights(&mut this.pool, width, first_lane + nth * VECTOR_BYTES / width.bytes());
                 this.emit(of_lane(DUP, 4, 0), [mask, bits]);

@@ -120,7 +120,8 @@ impl Assembler {
 
     /// Loads or stores consecutive elements. An index that names its bytes is an `i32`.
     pub fn transfer(&mut self, loads: bool, element: Element, first_lane: u8, lane_size: usize, slots: &[Slot]) {
-        let (size, packed) = (element.dtype.size(), usize::from(slots[3].bytes));
+        let size = element.dtype.size();
+        let packed = usize::from(slots[3].bytes);
         let addition = if slots[1].bytes == 0 { of_scalars(SCALAR_ADD, Width::W64) } else { SCALAR_ADD_SIGNED_WORD };
         let transfer = Transfer {
             loads,
@@ -135,7 +136,8 @@ impl Assembler {
             bits if bits == self.all_lanes => self.transfer_whole(&transfer),
             Operand::Integer(_) => self.transfer_lanes(&transfer),
             bits => {
-                let (is_partial, partial) = (self.test_partial(bits), transfer.clone());
+                let is_partial = self.test_partial(bits);
+                let partial = transfer.clone();
                 self.usually(
                     is_partial,
                     move |this| this.transfer_lanes(&partial),
@@ -169,7 +171,9 @@ impl Assembler {
 
     fn transfer_lanes(&mut self, transfer: &Transfer) {
         let &Transfer { loads, size, address, first_lane, ref parts, part_bytes, .. } = transfer;
-        let (lanes, pointer, done) = (part_bytes / size, self.lasting_pointer(address), self.label());
+        let lanes = part_bytes / size;
+        let pointer = self.lasting_pointer(address);
+        let done = self.label();
         let active = self.active(loads, transfer.bits);
         if loads {
             parts.iter().for_each(|&part| self.emit(MOVI_ZEROS, [part]));
@@ -259,7 +263,9 @@ impl Assembler {
         Indexed { element, index_width, stride, first_lane }: Indexed,
         slots: &[Slot],
     ) {
-        let (size, vector, first_lane) = (element.dtype.size(), number(slots[0].operand), usize::from(first_lane));
+        let size = element.dtype.size();
+        let vector = number(slots[0].operand);
+        let first_lane = usize::from(first_lane);
         let address = self.locate(element, slots[1].operand, slots[2].operand);
         let pointer = self.lasting_pointer(address);
         let active = self.active(loads, slots[3].operand);

@@ -97,7 +97,8 @@ impl Assembler {
     pub fn scalar(&mut self, op: Binary, ty: Type, result: Register, a: Operand, b: Operand) {
         let commutes = !matches!(op, Binary::Sub | Binary::Div | Binary::Shl | Binary::Shr);
         let (a, b) = if commutes && matches!(a, Operand::Integer(_)) { (b, a) } else { (a, b) };
-        let (width, a) = (Width::of(ty), self.in_register(a, TEMPORARIES[0]));
+        let width = Width::of(ty);
+        let a = self.in_register(a, TEMPORARIES[0]);
         if let Operand::Integer(value) = b
             && self.with_immediate(op, ty, result, a, width.wrap(value)).is_some()
         {

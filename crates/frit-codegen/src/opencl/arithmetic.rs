@@ -155,7 +155,8 @@ impl Printer<'_> {
             return reinterpret(ty, format_args!("{} {operator} {}", unsigned(ty, a), spelling::bits(ty, mask)));
         }
         // A compiler may recognise the expression above, and choose PTX's `neg` or `abs`.
-        let (width, class) = (ty.bits(), register_class(ty.unsigned()));
+        let width = ty.bits();
+        let class = register_class(ty.unsigned());
         emit!(self, "{} {value}_bits = {};", spelling::of(ty.unsigned()), unsigned(ty, a));
         emit!(self, r#"__asm__("{instruction}.b{width} %0, %0, {mask:#x};" : "+{class}"({value}_bits));"#);
         reinterpret(ty, format_args!("{value}_bits"))

@@ -8,10 +8,13 @@ use super::spelling::{self, reinterpret};
 impl Printer<'_> {
     pub(super) fn atomic(&mut self, access: &Access, effect: Effect, result: Option<Value>) {
         let memory = self.kernel.memory(access.memory);
-        let (ty, is_local) = (Type::of(memory.dtype()), matches!(memory, Memory::Local { .. }));
+        let ty = Type::of(memory.dtype());
+        let is_local = matches!(memory, Memory::Local { .. });
         let carrier = if ty.is_float() { ty.unsigned() } else { ty };
-        let (name, space) = (spelling::of(carrier), if is_local { "__local" } else { "__global" });
-        let (family, bits) = (if ty.bits() == 64 { "atom" } else { "atomic" }, |value| reinterpret(carrier, value));
+        let name = spelling::of(carrier);
+        let space = if is_local { "__local" } else { "__global" };
+        let family = if ty.bits() == 64 { "atom" } else { "atomic" };
+        let bits = |value| reinterpret(carrier, value);
         self.uses_atomics_64 |= ty.bits() == 64;
         result.into_iter().for_each(|result| self.declare(result, 0));
 
@@ -43,9 +46,11 @@ impl Printer<'_> {
     /// Adds `value` to `*element`, and declares `old`.
     fn add_float(&mut self, family: &str, is_local: bool, value: Value) {
         let ty = self.kernel.type_of(value);
-        let (name, width) = (spelling::of(ty.unsigned()), ty.bits());
+        let name = spelling::of(ty.unsigned());
+        let width = ty.bits();
         if self.target.is_ptx() {
-            let (class, bits) = (if width == 64 { 'l' } else { 'r' }, spelling::unsigned(ty, value));
+            let class = if width == 64 { 'l' } else { 'r' };
+            let bits = spelling::unsigned(ty, value);
             let operands = format!(r#""+{class}"(old) : "l"((ulong)element) : "memory""#);
             let space = if is_local { "shared" } else { "global" };
             emit!(self, "{name} old = {bits};");

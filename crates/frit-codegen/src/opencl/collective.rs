@@ -21,8 +21,10 @@ impl Printer<'_> {
     /// The expression for `value`, which is `a` in another work-item.
     pub(super) fn shuffle(&mut self, value: Value, a: Value, source: Source) -> String {
         self.uses_sub_groups = true;
-        let (ty, last_lane) = (self.kernel.type_of(a), self.kernel.sub_group_size - 1);
-        let (carrier, bits) = (spelling::of(ty.unsigned()), unsigned(ty, a));
+        let ty = self.kernel.type_of(a);
+        let last_lane = self.kernel.sub_group_size - 1;
+        let carrier = spelling::of(ty.unsigned());
+        let bits = unsigned(ty, a);
         let lane = match source {
             Source::First => "0u".into(),
             Source::Xor(lanes) => format!("({} ^ {lanes})", self.lane_id()),
@@ -55,7 +57,8 @@ impl Printer<'_> {
     /// The expression for `value`, which has a bit for each work-item's `vote`.
     pub(super) fn ballot(&mut self, value: Value, vote: Value) -> String {
         self.uses_sub_groups = true;
-        let (own, last_lane) = (format!("(ulong){vote} << {}", self.lane_id()), self.kernel.sub_group_size - 1);
+        let own = format!("(ulong){vote} << {}", self.lane_id());
+        let last_lane = self.kernel.sub_group_size - 1;
         match self.target.sub_groups {
             SubGroups::Emulated => {
                 emit!(self, "ulong {value}_bits = 0;");
@@ -74,7 +77,8 @@ impl Printer<'_> {
 
     /// The expression for whether `flag`, which is uniform in each emulated sub-group, is set in any of them.
     pub(super) fn in_any_sub_group(&mut self, flag: &str) -> String {
-        let (items, width) = (self.kernel.group_size, self.kernel.sub_group_size);
+        let items = self.kernel.group_size;
+        let width = self.kernel.sub_group_size;
         emit!(self, "ulong {flag}_any = 0;");
         let read = format!("for (int i = 0; i < {items}; i += {width}) {flag}_any |= exchange[i];");
         self.through_local_memory(flag, &read);

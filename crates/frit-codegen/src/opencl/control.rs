@@ -100,7 +100,8 @@ impl Printer<'_> {
 
     /// Prints code that all work-items enter, under a new flag.
     fn flagged(&mut self, test: Option<String>, print: impl FnOnce(&mut Self, &str)) {
-        let (flag, condition) = (format!("active{}", self.depth), self.condition(test));
+        let flag = format!("active{}", self.depth);
+        let condition = self.condition(test);
         let outer = self.flag.replace(flag.clone());
         self.braces("", |printer| {
             emit!(printer, "bool {flag} = {};", condition.as_deref().unwrap_or("true"));

@@ -44,7 +44,8 @@ impl<'a> Printer<'a> {
     /// What the entry starts with.
     pub(super) fn declare_memories(&mut self) {
         for (id, memory) in self.memories() {
-            let (ty, shift) = (spelling::element(memory.dtype()), memory.dtype().size().ilog2());
+            let ty = spelling::element(memory.dtype());
+            let shift = memory.dtype().size().ilog2();
             match memory {
                 Memory::Buffer { .. } if self.target.is_ptx() => {
                     emit!(self, "ulong {id}_start = (ulong){id} + {id}_offset;")
@@ -59,7 +60,8 @@ impl<'a> Printer<'a> {
     /// The run's place, as an expression that is evaluated only where the access is active.
     pub(super) fn place(&self, &Access { memory: id, index, .. }: &Access, len: usize) -> String {
         let memory = self.kernel.memory(id);
-        let (ty, size) = (run_type(memory.dtype(), len), memory.dtype().size());
+        let ty = run_type(memory.dtype(), len);
+        let size = memory.dtype().size();
         let (rest, constant) = self.definitions.split_index(index);
         match memory {
             Memory::Buffer { .. } if self.target.is_ptx() => {
@@ -74,7 +76,8 @@ impl<'a> Printer<'a> {
     }
 
     pub(super) fn load(&mut self, results: &[Value], access: &Access) {
-        let (ty, first) = (run_type(self.kernel.memory(access.memory).dtype(), results.len()), results[0]);
+        let ty = run_type(self.kernel.memory(access.memory).dtype(), results.len());
+        let first = results[0];
         let place = self.place(access, results.len());
         match self.condition(access.mask) {
             Some(mask) => emit!(self, "{ty} {first}_run = {mask} ? {place} : ({ty})(0);"),
@@ -88,7 +91,8 @@ impl<'a> Printer<'a> {
 
     pub(super) fn store(&mut self, access: &Access, values: &[Value]) {
         let dtype = self.kernel.memory(access.memory).dtype();
-        let (ty, place) = (run_type(dtype, values.len()), self.place(access, values.len()));
+        let ty = run_type(dtype, values.len());
+        let place = self.place(access, values.len());
         let elements: Vec<_> = values.iter().map(|value| format!("({}){value}", spelling::element(dtype))).collect();
         let guard = self.condition(access.mask).map(|mask| format!("if ({mask}) ")).unwrap_or_default();
         emit!(self, "{guard}{place} = ({ty})({});", elements.join(", "));

@@ -134,7 +134,8 @@ impl Printer<'_> {
 
     /// Puts the declarations, which are known only now, around the statements.
     fn into_program(mut self) -> String {
-        let (statements, kernel) = (std::mem::take(&mut self.text), self.kernel);
+        let statements = std::mem::take(&mut self.text);
+        let kernel = self.kernel;
         self.depth = 0;
         emit!(self, "#pragma OPENCL FP_CONTRACT OFF");
         if self.target.has_f64 {

@@ -82,7 +82,9 @@ impl Printer<'_> {
     }
 
     fn unary(&mut self, op: Unary, out: Register, a: Register, nan_bits_matter: bool) {
-        let (ty, bits, sign) = (typed(out.ty), untyped(out.ty), 1u64 << (out.ty.bits() - 1));
+        let ty = typed(out.ty);
+        let bits = untyped(out.ty);
+        let sign = 1u64 << (out.ty.bits() - 1);
         match op {
             Unary::Neg if out.ty.is_integer() => emit!(self, "neg.{} {out}, {a}", typed(out.ty.signed())),
             Unary::Neg if nan_bits_matter => emit!(self, "xor.{bits} {out}, {a}, {sign:#x}"),
@@ -116,7 +118,9 @@ impl Printer<'_> {
     }
 
     fn binary(&mut self, op: Binary, out: Register, a: Register, mut b: Register) {
-        let (ty, bits, float) = (typed(out.ty), untyped(out.ty), out.ty.is_float());
+        let ty = typed(out.ty);
+        let bits = untyped(out.ty);
+        let float = out.ty.is_float();
         let (name, ty) = match op {
             Binary::Add if float => ("add.rn", ty),
             Binary::Sub if float => ("sub.rn", ty),
@@ -160,7 +164,8 @@ impl Printer<'_> {
         if out.ty == Type::F32 && self.sm >= NAN_MIN_MAX_SM {
             return emit!(self, "{name}.NaN.f32 {out}, {a}, {b}");
         }
-        let (ty, nan) = (typed(out.ty), out.ty.ones() >> 1);
+        let ty = typed(out.ty);
+        let nan = out.ty.ones() >> 1;
         let [number, unordered] = [out.ty, Type::Bool].map(|ty| self.temporary(ty));
         emit!(self, "{name}.{ty} {number}, {a}, {b}");
         emit!(self, "setp.nan.{ty} {unordered}, {a}, {b}");

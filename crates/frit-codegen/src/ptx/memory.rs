@@ -44,7 +44,9 @@ impl Printer<'_> {
                 Memory::Local { len, .. } => self.line(format_args!(".shared .align 16 .{ty} memory{id}[{len}];")),
                 Memory::Table { ty, bits } => {
                     let elements: Vec<String> = bits.iter().map(|bits| format!("{bits:#x}")).collect();
-                    let (ty, len, elements) = (untyped(*ty), bits.len(), elements.join(", "));
+                    let ty = untyped(*ty);
+                    let len = bits.len();
+                    let elements = elements.join(", ");
                     self.line(format_args!(".global .{ty} memory{id}[{len}] = {{{elements}}};"));
                 }
             }
@@ -71,9 +73,12 @@ impl Printer<'_> {
     }
 
     pub(super) fn operand(&mut self, access: &Access, len: usize) -> Operand {
-        let (memory, base) = (self.kernel.memory(access.memory), self.bases[access.memory.0 as usize]);
-        let (size, (index, offset)) = (memory.dtype().size() as i64, self.definitions.split_index(access.index));
-        let (mut index, address) = (self.register(index), self.temporary(base.ty));
+        let memory = self.kernel.memory(access.memory);
+        let base = self.bases[access.memory.0 as usize];
+        let size = memory.dtype().size() as i64;
+        let (index, offset) = self.definitions.split_index(access.index);
+        let mut index = self.register(index);
+        let address = self.temporary(base.ty);
         if index.ty.bits() > base.ty.bits() {
             let wide = std::mem::replace(&mut index, self.temporary(base.ty));
             self.convert(index, wide);
@@ -102,7 +107,8 @@ impl Printer<'_> {
 
     pub(super) fn load(&mut self, results: &[Value], access: &Access) {
         let Operand { guard, space, mut shape, address } = self.operand(access, results.len());
-        let (dtype, carriers) = (self.kernel.memory(access.memory).dtype(), self.carriers(results));
+        let dtype = self.kernel.memory(access.memory).dtype();
+        let carriers = self.carriers(results);
         // The driver would unpack narrow elements under the load's predicate, and so wait for each load in turn.
         let per_word = 4 / dtype.size();
         let is_packed = per_word > 1 && results.len().is_multiple_of(per_word);
@@ -116,7 +122,8 @@ impl Printer<'_> {
         }
         emit!(self, "{guard}ld.{space}.{shape} {}, {address}", Vector(&loaded));
         for (nth, carrier) in carriers.iter().enumerate().filter(|_| is_packed) {
-            let (word, bits) = (loaded[nth / per_word], 8 * dtype.size());
+            let word = loaded[nth / per_word];
+            let bits = 8 * dtype.size();
             emit!(self, "bfe.{} {carrier}, {word}, {}, {bits}", typed(carrier.ty), nth % per_word * bits);
         }
         for (&result, carrier) in results.iter().zip(carriers) {

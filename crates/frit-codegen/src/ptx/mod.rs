@@ -142,7 +142,9 @@ impl Printer<'_> {
             0 => String::new(),
             bytes => format!(".param .align 8 .b8 arguments[{bytes}]"),
         };
-        let (name, group_size, registers) = (entry_name(self.kernel), self.kernel.group_size, self.registers.max(1));
+        let name = entry_name(self.kernel);
+        let group_size = self.kernel.group_size;
+        let registers = self.registers.max(1);
         let bound = if states_size(self.kernel) { format!(".reqntid {group_size}, 1, 1\n") } else { String::new() };
         self.line(format_args!(".visible .entry {name}({parameter})\n{bound}{{"));
         for ty in [Type::Bool, Type::U32, Type::U64] {

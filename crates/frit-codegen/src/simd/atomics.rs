@@ -34,7 +34,8 @@ impl<T: Target> Lowering<'_, T> {
     /// Gives the elements' old values, if they are wanted.
     pub fn atomic(&mut self, access: Access, effect: Effect, wants_old: bool) -> Option<Value> {
         let is_shared = matches!(self.kernel.memory(access.memory), Memory::Buffer { .. }) && !self.kernel.in_order;
-        let (origin, index_type) = (self.origin(access, 0), self.held(access.index).ty);
+        let origin = self.origin(access, 0);
+        let index_type = self.held(access.index).ty;
         let regular = self.regular(access.index);
         let (expected, value) = match (effect, regular.map(|index| (index, index.stride))) {
             // An aligned element is read or written whole, even as part of a vector.
@@ -59,7 +60,9 @@ impl<T: Target> Lowering<'_, T> {
             (Effect::Update(_, value), _) => (self.constant(self.held(value).ty, 0), value),
             (Effect::CompareExchange { expected, value }, _) => (expected, value),
         };
-        let (ty, bits, inputs) = (self.held(value).ty, self.active_bits(access.mask), [access.index, expected, value]);
+        let ty = self.held(value).ty;
+        let bits = self.active_bits(access.mask);
+        let inputs = [access.index, expected, value];
         let apply = |this: &mut Self, [index, expected, value]: [Operand; 3]| {
             let place = Place { address: this.offset_by(origin, index_type, index), is_shared };
             match effect {
@@ -84,10 +87,12 @@ impl<T: Target> Lowering<'_, T> {
         value: Value,
         wants_old: bool,
     ) -> Option<Value> {
-        let (ty, binary) = (self.held(value).ty, op.as_binary().expect("an exchange doesn't combine"));
+        let ty = self.held(value).ty;
+        let binary = op.as_binary().expect("an exchange doesn't combine");
         let shapes = [Shape { ty, pattern: Pattern::Varying }];
         let olds = self.if_any(mask, &shapes[..usize::from(wants_old)], |this| {
-            let (bits, neutral) = (this.active_bits(mask), this.constant(ty, identity(binary, ty)));
+            let bits = this.active_bits(mask);
+            let neutral = this.constant(ty, identity(binary, ty));
             let active = this.value(Type::Bool, false, Form::Bits { bits, mostly_full: true });
             let mut total = this.select(active, value, neutral);
             for level in (0..this.lane_count().ilog2()).rev() {
@@ -122,7 +127,8 @@ impl<T: Target> Lowering<'_, T> {
 
     /// Gives the old value.
     fn update(&mut self, place: Place, op: Atomic, value: Operand) -> Operand {
-        let (address, ty) = (place.address, Type::of(place.address.element.dtype));
+        let address = place.address;
+        let ty = Type::of(place.address.element.dtype);
         if place.is_shared && op == Atomic::Add && ty.is_integer() {
             return self.locked(Op::FetchAdd(address.element), address, value, None);
         }
@@ -149,7 +155,8 @@ impl<T: Target> Lowering<'_, T> {
             let seen = this.choose(differ(old, new), &[word], exchange, |_| Values::from_elem(state[0], 1))[0];
             (differ(this.scalar(seen), old), seen)
         };
-        let (old, seen) = (self.scalar_value(word.ty, old), std::cell::Cell::new(None));
+        let old = self.scalar_value(word.ty, old);
+        let seen = std::cell::Cell::new(None);
         let head = |this: &mut Self, state: &[Value]| {
             let (failed, now) = attempt(this, state);
             seen.set(Some(now));
@@ -164,7 +171,8 @@ impl<T: Target> Lowering<'_, T> {
         if is_shared {
             return self.locked(Op::CompareExchange(address.element), address, value, Some(expected));
         }
-        let (old, ty) = (self.load_scalar(address), Type::of(address.element.dtype));
+        let old = self.load_scalar(address);
+        let ty = Type::of(address.element.dtype);
         let new = self.scalar_select(Condition(Test::Scalar(Compare::Eq, ty), [old, expected]), value, old);
         self.store_scalar(address, new);
         old

@@ -27,7 +27,9 @@ impl<T: Target> Lowering<'_, T> {
 
     /// Compares constants that differ by lane, or the lane's index with a uniform limit.
     fn compare_as_bits(&mut self, op: Compare, a: Value, b: Value) -> Option<Form> {
-        let (ty, x, y) = (self.held(a).ty, self.affine(a)?, self.affine(b)?);
+        let ty = self.held(a).ty;
+        let x = self.affine(a)?;
+        let y = self.affine(b)?;
         if x.base.is_none() && y.base.is_none() {
             let holds = |&lane: &usize| {
                 let order = x.lane(ty, lane).cmp(&y.lane(ty, lane));
@@ -95,7 +97,8 @@ impl<T: Target> Lowering<'_, T> {
 
     /// A `Bool`'s bits, as a uniform `U64`.
     pub fn ballot(&mut self, value: Value) -> Value {
-        let (ty, bits) = (self.function().bits_type(), self.bits(value));
+        let ty = self.function().bits_type();
+        let bits = self.bits(value);
         let bits = self.extend(ty, bits);
         self.scalar_value(Type::U64, bits)
     }
@@ -119,7 +122,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn masks(&mut self, value: Value, width: Width) -> Parts {
-        let (Held { form, uniform, depth, .. }, own_width) = (self.held(value).clone(), self.mask_width(value));
+        let Held { form, uniform, depth, .. } = self.held(value).clone();
+        let own_width = self.mask_width(value);
         if let Form::Masks(own, parts) = &form
             && *own == width
         {
@@ -127,7 +131,9 @@ impl<T: Target> Lowering<'_, T> {
         }
         self.derive(Key::Masks(value, width), depth, |this| match (form, own_width) {
             (Form::Compare(op, a, b), Some(own)) if own == width => {
-                let (ty, a, b) = (this.held(a).ty, this.lanes(a), this.lanes(b));
+                let ty = this.held(a).ty;
+                let a = this.lanes(a);
+                let b = this.lanes(b);
                 this.map_parts([&a, &b], false, |target, [a, b]| target.compare(op, ty, a, b))
             }
             (_, Some(own)) => {
@@ -138,7 +144,8 @@ impl<T: Target> Lowering<'_, T> {
                 }
             }
             (_, None) => {
-                let (bits, count) = (this.bits(value), this.part_count(width));
+                let bits = this.bits(value);
+                let count = this.part_count(width);
                 let distinct = this.target.bits_to_masks(width, bits, if uniform { 1 } else { count });
                 distinct.iter().copied().cycle().take(count).collect()
             }
@@ -157,7 +164,8 @@ impl<T: Target> Lowering<'_, T> {
                 this.target.masks_to_bits(width, &masks)
             }
             _ => {
-                let (condition, all) = (this.any(value), this.function().all_lanes());
+                let condition = this.any(value);
+                let all = this.function().all_lanes();
                 this.scalar_select(condition, all, Operand::Integer(0))
             }
         })
@@ -211,7 +219,9 @@ impl<T: Target> Lowering<'_, T> {
             [None, None] => {
                 let keeps_full = |value| self.is_mostly_full(value) || self.held(value).uniform;
                 let mostly_full = op == Binary::And && !uniform && keeps_full(a) && keeps_full(b);
-                let (ty, a, b) = (self.function().bits_type(), self.bits(a), self.bits(b));
+                let ty = self.function().bits_type();
+                let a = self.bits(a);
+                let b = self.bits(b);
                 Form::Bits { bits: self.scalar_binary(op, ty, a, b), mostly_full }
             }
             widths => {

@@ -63,7 +63,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn stmts(&mut self, stmts: &[Stmt]) {
-        let (mut rest, shares_roots) = (stmts, self.waits_for_divider(stmts));
+        let mut rest = stmts;
+        let shares_roots = self.waits_for_divider(stmts);
         while let [stmt, ..] = rest {
             let taken = self.load_fields(rest).or_else(|| self.store_fields(rest)).unwrap_or_else(|| {
                 if !shares_roots || self.shared_root(stmt).is_none() {
@@ -176,7 +177,8 @@ impl<T: Target> Lowering<'_, T> {
             let active = self.among_active(holds);
             let run = |this: &mut Self| {
                 this.scope().active = Some(active);
-                let (first, is_usual) = (this.scope().first, this.is_mostly_full(holds));
+                let first = this.scope().first;
+                let is_usual = this.is_mostly_full(holds);
                 this.function().blocks[first].rare |= !is_usual;
                 let yields = this.region(region);
                 if position + 1 < sides.len() {
@@ -205,7 +207,9 @@ impl<T: Target> Lowering<'_, T> {
         let Stmt::Loop { carried, initial, head, condition, body, results } = stmt else {
             unreachable!("it is a loop")
         };
-        let (mut shapes, mut initial, mut kept) = (self.shapes(carried), initial.clone(), Vec::new());
+        let mut shapes = self.shapes(carried);
+        let mut initial = initial.clone();
+        let mut kept = Vec::new();
         for (variable, result) in results.iter().enumerate().filter(|&(_, &result)| self.is_used(result)) {
             let shape = self.shapes(&[*result])[0];
             kept.push((variable, if shape == shapes[variable] { variable } else { shapes.len() }));
@@ -225,7 +229,8 @@ impl<T: Target> Lowering<'_, T> {
             this.any(staying)
         };
         let body = |this: &mut Self, current: &[Value]| {
-            let (yields, staying) = (this.region(body), this.scope().active.expect("the head has set it"));
+            let yields = this.region(body);
+            let staying = this.scope().active.expect("the head has set it");
             let mut next = yields.clone();
             next.resize(current.len(), staying);
             for &(variable, keeper) in &kept {
@@ -246,7 +251,8 @@ impl<T: Target> Lowering<'_, T> {
         otherwise: impl FnOnce(&mut Self) -> Values,
     ) -> Values {
         let from = self.function().current;
-        let (then, otherwise) = (self.arm(shapes, then), self.arm(shapes, otherwise));
+        let then = self.arm(shapes, then);
+        let otherwise = self.arm(shapes, otherwise);
         self.branch(from, condition, [then.0, otherwise.0]);
         let join = self.next_block();
         self.jump(then.1, join, then.2);
@@ -272,11 +278,13 @@ impl<T: Target> Lowering<'_, T> {
         head: impl FnOnce(&mut Self, &[Value]) -> Condition,
         body: impl FnOnce(&mut Self, &[Value]) -> Values,
     ) -> Values {
-        let (initial, before) = (self.arguments(shapes, initial), self.function().current);
+        let initial = self.arguments(shapes, initial);
+        let before = self.function().current;
         let header = self.open_scope(true);
         self.jump(before, header, initial);
         let values = self.parameters(shapes);
-        let (condition, tested) = (head(self, &values), self.function().current);
+        let condition = head(self, &values);
+        let tested = self.function().current;
         let (first, last, next) = self.arm(shapes, |this| body(this, &values));
         self.jump(last, header, next);
         self.scopes.pop();
@@ -289,9 +297,11 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn open_scope(&mut self, is_loop: bool) -> BlockId {
-        let (outer, depth) = (*self.scope(), self.scopes.len());
+        let outer = *self.scope();
+        let depth = self.scopes.len();
         let function = self.function();
-        let (around, first) = (&function.blocks[outer.first], function.blocks.len());
+        let around = &function.blocks[outer.first];
+        let first = function.blocks.len();
         function.start_block(depth, if is_loop { first } else { around.loop_header }, around.rare);
         self.scopes.push(Scope { first, latest: first, is_loop, active: outer.active });
         first
@@ -349,7 +359,8 @@ impl<T: Target> Lowering<'_, T> {
     /// Gives the current block parameters.
     fn parameters(&mut self, shapes: &[Shape]) -> Values {
         let parameter = |&shape: &Shape| {
-            let ((class, count), function) = (self.carriers(shape), self.function());
+            let (class, count) = self.carriers(shape);
+            let function = self.function();
             let regs: Regs = (0..count).map(|_| function.new_reg(class)).collect();
             function.blocks[function.current].parameters.extend_from_slice(&regs);
             let parts: Parts = regs.into_iter().map(Operand::Reg).collect();

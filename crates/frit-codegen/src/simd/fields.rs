@@ -34,7 +34,8 @@ impl Block {
 
     /// Each vector has `side` neighbouring fields, of as many structures as fit.
     pub fn in_patches(self, side: usize) -> Arrangement {
-        let (Self { lanes, fields, .. }, count) = (self, self.lanes.min(self.capacity / side));
+        let Self { lanes, fields, .. } = self;
+        let count = self.lanes.min(self.capacity / side);
         let patch = |first_field: usize, first: usize| {
             let own = first_field..fields.min(first_field + side);
             (first..first + count).flat_map(|nth| own.clone().map(move |field| nth * fields + field)).collect()
@@ -108,7 +109,8 @@ impl<T: Target> Lowering<'_, T> {
     pub fn load_fields(&mut self, stmts: &[Stmt]) -> Option<usize> {
         let access_of = |stmt: &Stmt| if let Stmt::Let(_, Expr::Load(access)) = *stmt { Some(access) } else { None };
         let (address, count) = self.fields_at(stmts, access_of)?;
-        let (access, dtype) = (access_of(&stmts[0])?, address.element.dtype);
+        let access = access_of(&stmts[0])?;
+        let dtype = address.element.dtype;
         let ty = Type::of(dtype);
         let bits = self.active_bits(access.mask);
         let gathered = |this: &mut Self| {
@@ -138,7 +140,9 @@ impl<T: Target> Lowering<'_, T> {
 
     fn load_apart(&mut self, address: Address, count: usize) -> Vec<Parts> {
         let block = self.block(address, count);
-        let (network, len, mut fields) = (block.network(), block.lanes * count, vec![Parts::new(); count]);
+        let network = block.network();
+        let len = block.lanes * count;
+        let mut fields = vec![Parts::new(); count];
         // No vector reaches beyond the block.
         let starts: Vec<usize> = network[0].iter().map(|elements| elements[0].min(len - block.lanes)).collect();
         for part in 0..self.part_count(address.width()) {
@@ -184,7 +188,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn store_together(&mut self, address: Address, fields: &[Parts], streaming: bool) {
-        let (block, part_count) = (self.block(address, fields.len()), self.part_count(address.width()));
+        let block = self.block(address, fields.len());
+        let part_count = self.part_count(address.width());
         let mut network = block.network();
         if network[0] != block.in_memory() {
             network.insert(0, block.in_memory());
@@ -198,7 +203,8 @@ impl<T: Target> Lowering<'_, T> {
             all.extend(network.windows(2).rev().fold(vectors, step));
         }
         for (nth, vectors) in all.chunks(part_count).enumerate() {
-            let (address, bits) = (address.advance((nth * self.lane_count()) as i64), self.function().all_lanes());
+            let address = address.advance((nth * self.lane_count()) as i64);
+            let bits = self.function().all_lanes();
             self.store_consecutive(address, bits, vectors, streaming);
         }
     }

@@ -136,7 +136,9 @@ impl<T: Target> Lowering<'_, T> {
     pub fn affine_binary(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
         let is_sum = matches!(op, Binary::Add | Binary::Sub) && (self.has_stride(a) || self.has_stride(b));
         let [x, y] = [a, b].map(|value| if is_sum { self.as_affine(value) } else { self.affine(value) });
-        let (ty, x, y) = (self.held(a).ty, x?, y?);
+        let ty = self.held(a).ty;
+        let x = x?;
+        let y = y?;
         let affine = match (op, x.as_constant(), y.as_constant()) {
             (Binary::Add | Binary::Sub, ..) => {
                 let base = match (x.base, y.base) {
@@ -151,7 +153,8 @@ impl<T: Target> Lowering<'_, T> {
             (Binary::Mul, Some(factor), _) => self.scale(ty, y, factor),
             (Binary::Shl, _, Some(count)) => self.scale(ty, x, 1i64.wrapping_shl(count as u32)),
             _ if x.stride == 0 && y.stride == 0 => {
-                let (a, b) = (self.first_of(ty, x), self.first_of(ty, y));
+                let a = self.first_of(ty, x);
+                let b = self.first_of(ty, y);
                 Affine::uniform(self.scalar_binary(op, ty, a, b))
             }
             _ => return None,
@@ -170,7 +173,8 @@ impl<T: Target> Lowering<'_, T> {
 
     /// An integer as another integer type, if that needs no vector.
     pub fn affine_convert(&mut self, to: Type, a: Value) -> Option<Value> {
-        let (from, affine) = (self.held(a).ty, self.affine(a)?);
+        let from = self.held(a).ty;
+        let affine = self.affine(a)?;
         let last = self.lane_count() - 1;
         let converted = if to.bits() <= from.bits() {
             affine

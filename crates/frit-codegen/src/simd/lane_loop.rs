@@ -40,8 +40,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn stage(&mut self, number: usize, value: Value) {
-        let (address, all) =
-            (self.staged(number, self.held(value).ty, Operand::Integer(0)), self.function().all_lanes());
+        let address = self.staged(number, self.held(value).ty, Operand::Integer(0));
+        let all = self.function().all_lanes();
         let parts = self.lanes(value);
         self.store_consecutive(address, all, &parts, false);
     }
@@ -105,7 +105,8 @@ impl<T: Target> Lowering<'_, T> {
             self.stage(N, zero);
         }
         self.for_each_lane(turns, inputs, |this, lane, scalars| {
-            let (result, address) = (body(this, scalars), this.staged(N, ty, lane));
+            let result = body(this, scalars);
+            let address = this.staged(N, ty, lane);
             this.store_scalar(address, result);
         });
         let address = self.staged(N, ty, Operand::Integer(0));

@@ -163,9 +163,11 @@ impl<T: Target> Lowering<'_, T> {
     /// Loads the element `offset` places after the one that is accessed.
     pub fn load(&mut self, access: Access, offset: usize) -> Value {
         let origin = self.origin(access, offset);
-        let (ty, index_type) = (Type::of(origin.element.dtype), self.held(access.index).ty);
+        let ty = Type::of(origin.element.dtype);
+        let index_type = self.held(access.index).ty;
         let varying = |this: &mut Self, parts| this.value(ty, false, Form::Lanes(parts));
-        let (regular, bits) = (self.regular(access.index), self.active_bits(access.mask));
+        let regular = self.regular(access.index);
+        let bits = self.active_bits(access.mask);
         let loaded = match regular.map(|index| (self.locate(origin, index_type, index), index.stride)) {
             Some((address, 0)) => self.load_uniform(address, access.mask),
             Some((address, 1)) => {
@@ -234,7 +236,8 @@ impl<T: Target> Lowering<'_, T> {
     pub fn load_consecutive(&mut self, address: Address, bits: Operand) -> Parts {
         let count = self.part_count(address.width());
         if let Some((address, taken)) = self.whole_parts(address, bits) {
-            let (mut parts, all) = (Parts::from_elem(Operand::Splat(0), count), self.function().all_lanes());
+            let mut parts = Parts::from_elem(Operand::Splat(0), count);
+            let all = self.function().all_lanes();
             parts[taken.clone()].copy_from_slice(&self.load_parts(address, all, taken.len()));
             return parts;
         }
@@ -245,10 +248,15 @@ impl<T: Target> Lowering<'_, T> {
     fn whole_parts(&self, address: Address, bits: Operand) -> Option<(Address, Range<usize>)> {
         let (Operand::Integer(bits), lanes) = (bits, self.lanes_per_part(address.width())) else { return None };
         let bits = bits as u64 & u64::MAX >> (64 - self.lane_count());
-        let (first, len) = (bits.trailing_zeros() as usize, bits.count_ones() as usize);
+        let first = bits.trailing_zeros() as usize;
+        let len = bits.count_ones() as usize;
         let is_run = first + len + bits.leading_zeros() as usize == 64;
-        (is_run && len < self.lane_count() && first % lanes == 0 && len % lanes == 0 && len.is_power_of_two())
-            .then(|| (address.advance(first as i64), first / lanes..(first + len) / lanes))
+        (is_run
+            && len < self.lane_count()
+            && first.is_multiple_of(lanes)
+            && len.is_multiple_of(lanes)
+            && len.is_power_of_two())
+        .then(|| (address.advance(first as i64), first / lanes..(first + len) / lanes))
     }
 
     /// Whether the target can use the knowledge that lanes which hold this type are zero above it.
@@ -257,7 +265,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn load_parts(&mut self, address: Address, bits: Operand, count: usize) -> Parts {
-        let (results, dtype) = (self.load_registers(address, bits, count, 0), address.element.dtype);
+        let results = self.load_registers(address, bits, count, 0);
+        let dtype = address.element.dtype;
         if self.notes_narrow(dtype) {
             // The bits of an `f16` are wanted packed. Whichever load goes unused is dropped.
             let bytes = 2 * self.lanes_per_part(Width::W32);
@@ -316,7 +325,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn scattered(&mut self, address: Address, index: Value, bits: Operand) -> Scattered {
-        let (index_width, indices) = (Width::of(self.held(index).ty), self.lanes(index));
+        let index_width = Width::of(self.held(index).ty);
+        let indices = self.lanes(index);
         let steps = self
             .affine(index)
             .filter(|steps| steps.base.is_none() && steps.constant == 0 && steps.stride.unsigned_abs() <= STRIDE_LIMIT);
@@ -335,7 +345,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn gather(&mut self, address: Address, index: Value, bits: Operand) -> Value {
-        let (ty, index_type) = (Type::of(address.element.dtype), self.held(index).ty);
+        let ty = Type::of(address.element.dtype);
+        let index_type = self.held(index).ty;
         if address.element.dtype.size() < 4 {
             return self.map_each_lane(ty, Turns::unrolled(bits), [index], |this, [index]| {
                 let address = this.offset_by(address, index_type, index);
@@ -359,10 +370,13 @@ impl<T: Target> Lowering<'_, T> {
     /// Stores to the element `offset` places after the one that is accessed.
     pub fn store(&mut self, access: Access, offset: usize, value: Value, streaming: bool) {
         let value = self.storable(value);
-        let (origin, index_type) = (self.origin(access, offset), self.held(access.index).ty);
-        let (regular, bits) = (self.regular(access.index), self.active_bits(access.mask));
+        let origin = self.origin(access, offset);
+        let index_type = self.held(access.index).ty;
+        let regular = self.regular(access.index);
+        let bits = self.active_bits(access.mask);
         let consecutive = |this: &mut Self, address, bits, value| {
-            let (parts, all) = (this.lanes(value), this.function().all_lanes());
+            let parts = this.lanes(value);
+            let all = this.function().all_lanes();
             match this.whole_parts(address, bits) {
                 Some((address, taken)) => this.store_consecutive(address, all, &parts[taken], streaming),
                 None => this.store_consecutive(address, bits, &parts, streaming),
@@ -438,7 +452,8 @@ impl<T: Target> Lowering<'_, T> {
 
     pub fn scatter(&mut self, address: Address, index: Value, turns: Turns, value: Value) {
         if address.element.dtype.size() >= 4 && self.target.can_scatter() {
-            let (access, values) = (self.scattered(address, index, turns.bits), self.lanes(value));
+            let access = self.scattered(address, index, turns.bits);
+            let values = self.lanes(value);
             return self.target.scatter(access, &values);
         }
         self.for_each_lane(turns, [index, value], |this, _, [scalar_index, value]| {

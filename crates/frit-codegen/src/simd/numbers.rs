@@ -141,7 +141,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn mul_add(&mut self, inputs: [Value; 3]) -> Value {
-        let (ty, inputs) = (self.held(inputs[0]).ty, self.loaded_once(inputs));
+        let ty = self.held(inputs[0]).ty;
+        let inputs = self.loaded_once(inputs);
         self.map_lanes(ty, inputs, false, |target, operands| target.mul_add(Width::of(ty), operands))
     }
 
@@ -172,8 +173,10 @@ impl<T: Target> Lowering<'_, T> {
         if uniform {
             return a;
         }
-        let (width, parts) = (Width::of(ty), self.lanes(a));
-        let (across, within) = (lanes / self.lanes_per_part(width), lanes % self.lanes_per_part(width));
+        let width = Width::of(ty);
+        let parts = self.lanes(a);
+        let across = lanes / self.lanes_per_part(width);
+        let within = lanes % self.lanes_per_part(width);
         let mut parts: Parts = (0..parts.len()).map(|part| parts[part ^ across]).collect();
         if within != 0 {
             parts = self.map_parts([&parts], false, |target, [part]| target.shuffle_xor(width, part, within));
@@ -187,7 +190,8 @@ impl<T: Target> Lowering<'_, T> {
             return a;
         }
         if ty.bits() == 64 {
-            let (bits, half) = (self.bitcast(Type::U64, a), self.constant(Type::U64, 32));
+            let bits = self.bitcast(Type::U64, a);
+            let half = self.constant(Type::U64, 32);
             let [low, high] = [bits, self.binary(Binary::Shr, bits, half)].map(|word| {
                 let word = self.convert(Type::U32, word);
                 let word = self.shuffle(word, lane);
@@ -225,7 +229,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn select(&mut self, condition: Value, then: Value, otherwise: Value) -> Value {
-        let (ty, uniform) = (self.held(then).ty, self.all_uniform(&[condition, then, otherwise]));
+        let ty = self.held(then).ty;
+        let uniform = self.all_uniform(&[condition, then, otherwise]);
         let width = Width::of(ty);
         if ty == Type::Bool {
             let difference = self.logic(Binary::Xor, then, otherwise);
@@ -235,7 +240,9 @@ impl<T: Target> Lowering<'_, T> {
         if let (true, Some(x), Some(y)) = (self.held(condition).uniform, self.affine(then), self.affine(otherwise))
             && x.stride == y.stride
         {
-            let (condition, then, otherwise) = (self.any(condition), self.scalar(then), self.scalar(otherwise));
+            let condition = self.any(condition);
+            let then = self.scalar(then);
+            let otherwise = self.scalar(otherwise);
             let first = Affine::uniform(self.scalar_select(condition, then, otherwise));
             return self.affine_value(ty, Affine { stride: x.stride, ..first });
         }
@@ -256,7 +263,9 @@ impl<T: Target> Lowering<'_, T> {
     /// A select that nearly always takes `then` in every lane.
     fn patch(&mut self, bits: Operand, then: Value, otherwise: Value) -> Value {
         let ty = self.held(then).ty;
-        let (width, then, otherwise) = (Width::of(ty), self.lanes(then), self.lanes(otherwise));
+        let width = Width::of(ty);
+        let then = self.lanes(then);
+        let otherwise = self.lanes(otherwise);
         let mut results = Parts::new();
         for (then, otherwise) in then.chunks(PARTS_PER_INST).zip(otherwise.chunks(PARTS_PER_INST)) {
             let first_lane = (results.len() * self.lanes_per_part(width)) as u8;

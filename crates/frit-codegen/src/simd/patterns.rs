@@ -119,7 +119,8 @@ impl Analysis<'_> {
     fn assign(&mut self, targets: &[Value], sources: &[Value]) -> bool {
         let mut changed = false;
         for (target, &source) in targets.iter().zip(sources) {
-            let (old, new) = (self.patterns[target.index()], self.of(source));
+            let old = self.patterns[target.index()];
+            let new = self.of(source);
             self.patterns[target.index()] = Some(old.map_or(new, |old| old.join(new)));
             changed |= old != self.patterns[target.index()];
         }

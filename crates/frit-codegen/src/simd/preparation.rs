@@ -10,7 +10,9 @@ use crate::Error;
 
 /// Refuses a kernel unless its sub-groups have one of these sizes.
 pub(crate) fn check_lanes(kernel: &Verified, sizes: RangeInclusive<u32>) -> Result<(), Error> {
-    let (name, lanes, (least, most)) = (&kernel.name, kernel.sub_group_size, sizes.clone().into_inner());
+    let name = &kernel.name;
+    let lanes = kernel.sub_group_size;
+    let (least, most) = sizes.clone().into_inner();
     let refusal = || format!("kernel {name} has sub-groups of {lanes}; use a size from {least} to {most}");
     if sizes.contains(&lanes) { Ok(()) } else { Err(Error::Unsupported(refusal())) }
 }

@@ -28,7 +28,9 @@ impl<T: Target> Lowering<'_, T> {
         if !self.target.has_slow_divider() || self.part_count(Width::W32) < LEAST_VECTORS {
             return false;
         }
-        let (mut roots, mut quotients, mut others) = (0, 0, 0);
+        let mut roots = 0;
+        let mut quotients = 0;
+        let mut others = 0;
         for stmt in stmts {
             let Stmt::Let(value, expr) = *stmt else { continue };
             match (expr, self.kernel.type_of(value)) {
@@ -56,11 +58,14 @@ impl<T: Target> Lowering<'_, T> {
 
     /// One vector's roots. They cross the branch in one register, as a uniform value does.
     fn root_by_steps(&mut self, x: Operand) -> Value {
-        let (ty, target) = (Type::F32, &mut *self.target);
-        let (estimate, margin) = (target.estimate_rsqrt(x), 2.0 * target.estimate_error());
+        let ty = Type::F32;
+        let target = &mut *self.target;
+        let estimate = target.estimate_rsqrt(x);
+        let margin = 2.0 * target.estimate_error();
         let [steep, flat] =
             [1.0 + margin, 1.0 - margin].map(|factor| target.binary(Binary::Mul, ty, estimate, splat(-0.5 * factor)));
-        let (first, negated) = (target.binary(Binary::Mul, ty, x, estimate), target.unary(Unary::Neg, ty, x));
+        let first = target.binary(Binary::Mul, ty, x, estimate);
+        let negated = target.unary(Unary::Neg, ty, x);
         let excess = target.mul_add(Width::W32, [first, first, negated]);
         let second = target.mul_add(Width::W32, [excess, steep, first]);
         let excess = target.mul_add(Width::W32, [second, second, negated]);
@@ -68,7 +73,7 @@ impl<T: Target> Lowering<'_, T> {
 
         let differ = target.compare(Compare::Ne, ty, root, other);
         let is_tiny = target.compare(Compare::Lt, ty, x, splat(LEAST_OPERAND));
-        let is_doubtful = Condition(Test::AnyLane(Width::W32), [target.mask_binary(Binary::Or, differ, is_tiny); 2]);
+        let needs_divider = Condition(Test::AnyLane(Width::W32), [target.mask_binary(Binary::Or, differ, is_tiny); 2]);
         let by_divider = |this: &mut Self| {
             let block = this.scope().first;
             this.function().blocks[block].rare = true;
@@ -76,6 +81,6 @@ impl<T: Target> Lowering<'_, T> {
             Values::from_elem(this.splat_value(ty, root), 1)
         };
         let by_steps = |this: &mut Self| Values::from_elem(this.splat_value(ty, root), 1);
-        self.choose(is_doubtful, &[Shape { ty, pattern: Pattern::Uniform }], by_divider, by_steps)[0]
+        self.choose(needs_divider, &[Shape { ty, pattern: Pattern::Uniform }], by_divider, by_steps)[0]
     }
 }

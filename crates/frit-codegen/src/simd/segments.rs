@@ -67,8 +67,10 @@ impl<T: Target> Lowering<'_, T> {
 
     /// The vectors of each field.
     pub fn load_in_segments(&mut self, address: Address, count: usize, bytes: usize) -> Vec<Parts> {
-        let (segments, dtype) = (self.segments(address, count, bytes), address.element.dtype);
-        let (Segments { block, size, .. }, len) = (segments, segments.len());
+        let segments = self.segments(address, count, bytes);
+        let dtype = address.element.dtype;
+        let Segments { block, size, .. } = segments;
+        let len = segments.len();
         let network = block.network();
         // No load reaches beyond the vector's own structures, nor beyond the segment's if they fill it.
         let start = |segment: usize, vector: usize| {
@@ -81,7 +83,8 @@ impl<T: Target> Lowering<'_, T> {
         }
         // A signed element goes to the top of its lane, and a shift brings it down.
         let spare = address.width().bytes() - size;
-        let (low, between) = (if dtype.is_signed() { spare } else { 0 }, &network[1..network.len() - 1]);
+        let low = if dtype.is_signed() { spare } else { 0 };
+        let between = &network[1..network.len() - 1];
         let mut steps = vec![loaded];
         steps.extend(between.iter().map(|arrangement| segments.packed(arrangement)));
         steps.push(segments.in_lanes(low));
@@ -119,7 +122,8 @@ impl<T: Target> Lowering<'_, T> {
         steps.dedup();
 
         // Each 32 bits that go to memory: their vector, and their place there.
-        let (mut words, own_words) = (Vec::new(), segments.len() * segments.size / 4);
+        let mut words = Vec::new();
+        let own_words = segments.len() * segments.size / 4;
         for part in 0..fields[0].len() {
             let vectors: Parts = fields.iter().map(|parts| parts[part]).collect();
             let step = |vectors: Parts, pair: &[Places]| {
@@ -127,7 +131,8 @@ impl<T: Target> Lowering<'_, T> {
             };
             let vectors = steps.windows(2).fold(vectors, step);
             let place = |word: usize| {
-                let (segment, byte) = (word / own_words, 4 * (word % own_words));
+                let segment = word / own_words;
+                let byte = 4 * (word % own_words);
                 (vectors[byte / bytes], (segment * bytes + byte % bytes) / 4)
             };
             words.extend((0..segments.count * own_words).map(place));
@@ -143,7 +148,8 @@ impl<T: Target> Lowering<'_, T> {
             let picked: Vec<Byte> = (0..piece).map(own).chain(std::iter::repeat(Byte::Any)).take(width).collect();
             let picked = self.target.pick_bytes(&picked);
             let picked = Operand::Reg(self.function().in_register(Class::Vector, picked));
-            let (all, streaming) = (self.function().all_lanes(), streaming && (4 * words.len()).is_multiple_of(width));
+            let all = self.function().all_lanes();
+            let streaming = streaming && (4 * words.len()).is_multiple_of(width);
             let address = address.advance((4 * first / segments.size) as i64);
             self.store_slots(address, all, &[Role::Use.of(picked).low(piece)], streaming);
         }

@@ -22,7 +22,8 @@ impl<T: Target> Lowering<'_, T> {
         full: impl FnOnce(&mut Self) -> Values,
         partial: impl FnOnce(&mut Self) -> Values,
     ) -> Values {
-        let (ty, all) = (self.function().bits_type(), self.function().all_lanes());
+        let ty = self.function().bits_type();
+        let all = self.function().all_lanes();
         match bits {
             _ if bits == all => full(self),
             Operand::Integer(_) => partial(self),
@@ -41,7 +42,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     pub fn load_strided(&mut self, address: Address, stride: i64, bits: Operand) -> Value {
-        let (ty, steps) = (Type::of(address.element.dtype), self.steps(stride));
+        let ty = Type::of(address.element.dtype);
+        let steps = self.steps(stride);
         let Some(stride) = self.short(address, stride) else { return self.gather(address, steps, bits) };
         let shuffled = |this: &mut Self| {
             let lanes = this.lanes_per_part(address.width());
@@ -54,7 +56,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn load_spread_part(&mut self, address: Address, stride: usize) -> Operand {
-        let (lanes, words) = (self.lanes_per_part(address.width()), address.width().pick(1, 2));
+        let lanes = self.lanes_per_part(address.width());
+        let words = address.width().pick(1, 2);
         // The last vector ends with the last element that is wanted.
         let start = |vector: usize| (vector * lanes).min(stride * (lanes - 1) + 1 - lanes);
         let vectors: Parts =
@@ -84,7 +87,8 @@ impl<T: Target> Lowering<'_, T> {
     }
 
     fn store_spread_part(&mut self, address: Address, stride: usize, part: Operand) {
-        let (lanes, words) = (self.lanes_per_part(address.width()), address.width().pick(1, 2));
+        let lanes = self.lanes_per_part(address.width());
+        let words = address.width().pick(1, 2);
         for start in (0..lanes * stride).step_by(lanes) {
             let spread = self.target.pick(&[part], &|word| (0, (start + word / words) / stride * words + word % words));
             let bits = (0..lanes).filter(|lane| (start + lane) % stride == 0).fold(0, |bits, lane| bits | 1 << lane);

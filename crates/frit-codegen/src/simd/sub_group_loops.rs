@@ -253,7 +253,8 @@ impl Merger<'_> {
                 let load = Expr::Load(self.element(body, memory, value));
                 match self.patterns[value.index()] {
                     Pattern::Stride(stride) => {
-                        let (first, lane) = (self.define(&mut body.stmts, ty, load), self.lane(body, ty));
+                        let first = self.define(&mut body.stmts, ty, load);
+                        let lane = self.lane(body, ty);
                         Expr::Binary(Binary::Add, first, self.with_constant(&mut body.stmts, Binary::Mul, lane, stride))
                     }
                     _ => load,
@@ -267,7 +268,8 @@ impl Merger<'_> {
 
     /// Writes the stretch's loop, and brings the shared values that it has computed outside.
     fn end_stretch(&mut self, block: &mut Block) {
-        let (stmts, assignments) = (std::mem::take(&mut block.stretch), std::mem::take(&mut block.assignments));
+        let stmts = std::mem::take(&mut block.stretch);
+        let assignments = std::mem::take(&mut block.assignments);
         block.is_closing = false;
         stmts.iter().for_each(|stmt| stmt.visit_uses(&mut |value| self.uses[value.index()] -= 1));
         assignments.iter().for_each(|(_, value)| self.uses[value.index()] -= 1);

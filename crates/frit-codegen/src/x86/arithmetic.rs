@@ -169,7 +169,8 @@ impl Selector {
             Compare::Le => [2, 5 + ordered],
         };
         let (predicate, a, b) = if a.reg().is_some() { (predicate, a, b) } else { (mirrored, b, a) };
-        let (class, a) = (self.isa.pick(Class::Vector, Class::Mask), self.register(a));
+        let class = self.isa.pick(Class::Vector, Class::Mask);
+        let a = self.register(a);
         self.plain(class, Plain::lanewise(code, width).with(predicate), [Use.of(a), Any.of(b)])
     }
 

@@ -225,7 +225,8 @@ impl Assembler {
 
     /// An operand as a register or as memory. A vector in memory is one element, if AVX-512 can `broadcast` it.
     pub fn place(&mut self, operand: Operand, bytes: usize, broadcast: Option<Width>) -> Arg {
-        let (broadcast, vector_bytes) = (broadcast.filter(|_| self.isa == Isa::Avx512), self.isa.vector_bytes());
+        let broadcast = broadcast.filter(|_| self.isa == Isa::Avx512);
+        let vector_bytes = self.isa.vector_bytes();
         let repeated = |memory| Address { broadcast: true, ..memory };
         Arg::Mem(match operand {
             Operand::Spilled(_, offset) => Address::scratch(offset),

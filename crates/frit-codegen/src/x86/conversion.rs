@@ -110,7 +110,8 @@ impl Selector {
             return self.one(Plain::new(VEX_Vpermq_ymm_ymmm256_imm8).with(0b11_01_10_00), even_words);
         }
         let even_words = self.lanes(|index| 2 * index as u32);
-        let (low, even_words) = (self.register(low), self.register(even_words));
+        let low = self.register(low);
+        let even_words = self.register(even_words);
         let result = Operand::Reg(self.function.new_reg(Class::Vector));
         let slots = [Role::Reusing.of(result), Role::Destroyed.of(low), Role::Use.of(even_words), Any.of(high)];
         self.function.push(Op::Native(Native::Plain(Plain::new(EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32))), slots);

@@ -24,7 +24,8 @@ pub(super) fn encode(isa: Isa, function: Function<Native>, pool: Pool) -> Machin
     let all_lanes = (function.all_lanes(), Width::of(function.bits_type()));
     let mut asm = Assembler::new(isa, function.lanes, all_lanes, pool, function.scratch);
     // Which arguments need a whole vector is known only at the end, so the code that prepares them comes last.
-    let (prepare, prepared) = (asm.label(), asm.label());
+    let prepare = asm.label();
+    let prepared = asm.label();
     asm.jump(None, prepare);
     asm.bind(prepared);
     lay_out(&function, &mut asm);

@@ -82,7 +82,8 @@ impl Assembler {
     }
 
     pub fn add_float(&mut self, dtype: DType, value: Operand, memory: Address) {
-        let (width, sum) = (lane_width(dtype), Arg::Reg(self.register(self.spare_vector(), 16)));
+        let width = lane_width(dtype);
+        let sum = Arg::Reg(self.register(self.spare_vector(), 16));
         let [bring, add, store] = match (self.isa, width) {
             (Isa::Avx2, Width::W32) => [VEX_Vmovd_xmm_rm32, VEX_Vaddss_xmm_xmm_xmmm32, VEX_Vmovss_m32_xmm],
             (Isa::Avx2, Width::W64) => [VEX_Vmovq_xmm_rm64, VEX_Vaddsd_xmm_xmm_xmmm64, VEX_Vmovsd_m64_xmm],
@@ -101,7 +102,9 @@ impl Assembler {
     /// An atomic addition or, with an operand for the expected value, a compare-and-exchange.
     pub fn locked(&mut self, element: Element, slots: &[Slot]) {
         const LOCK_PREFIX: u8 = 0xf0;
-        let (width, result, expected) = (lane_width(element.dtype), slots[0].operand, slots.get(4));
+        let width = lane_width(element.dtype);
+        let result = slots[0].operand;
+        let expected = slots.get(4);
         let memory = self.address(element, slots[1], slots[2]);
         let args = [Arg::Mem(self.in_rdx(memory)), Arg::Reg(self.register(result, width.bytes()))];
         self.copy_scalar(result, slots[3].operand);
@@ -117,8 +120,10 @@ impl Assembler {
     /// Sets the spare mask from the bits of the lanes from `first_lane` on, or from their opposites. On AVX2 that mask
     /// is the sign bits of the spare vector. Overwrites `rax`.
     fn set_spare_mask(&mut self, width: Width, bits: Operand, first_lane: usize, inverted: bool) {
-        let (spare, full) = (self.spare_vector(), bits == self.all_lanes.0 && !inverted);
-        let (mask, unrelated) = (Arg::Reg(SPARE_MASK), Arg::Reg(Register::K0));
+        let spare = self.spare_vector();
+        let full = bits == self.all_lanes.0 && !inverted;
+        let mask = Arg::Reg(SPARE_MASK);
+        let unrelated = Arg::Reg(Register::K0);
         match self.isa {
             Isa::Avx2 if full => return self.sized(VEX_Vpcmpeqd_ymm_ymm_ymmm256, width, [spare; 3]),
             Isa::Avx512 if full => return self.emit(VEX_Kxnorw_kr_kr_kr, &[mask, unrelated, unrelated]),
@@ -133,7 +138,8 @@ impl Assembler {
         if self.isa == Isa::Avx512 {
             return self.emit(VEX_Kmovq_kr_r64, &[mask, Arg::Reg(Register::RAX)]);
         }
-        let (first, whole) = (self.place(spare, 16, None), self.whole(spare));
+        let first = self.place(spare, 16, None);
+        let whole = self.whole(spare);
         let shifts =
             self.pool.place_lanes(32, |index| 31u32.saturating_sub((first_lane + index * 4 / width.bytes()) as u32));
         self.emit(VEX_Vmovd_xmm_rm32, &[first, Arg::Reg(Register::EAX)]);
@@ -173,7 +179,8 @@ impl Assembler {
             if let Operand::Integer(_) = transfer.bits {
                 return self.transfer_masked(&transfer);
             }
-            let (partial, transfer) = (self.test_partial(transfer.bits), transfer.clone());
+            let partial = self.test_partial(transfer.bits);
+            let transfer = transfer.clone();
             self.rarely(partial, done, move |this| this.transfer_if_any(&transfer));
         }
         // Narrow elements stream only as a whole vector's bytes: memory takes a small part of a line slowly.
@@ -249,13 +256,15 @@ impl Assembler {
     }
 
     fn transfer_masked(&mut self, transfer: &Transfer) {
-        let (memory, width) = (self.in_rdx(transfer.memory), lane_width(transfer.dtype));
+        let memory = self.in_rdx(transfer.memory);
+        let width = lane_width(transfer.dtype);
         if self.isa == Isa::Avx2 && transfer.dtype.size() < 4 {
             return self.transfer_narrow(transfer, memory);
         }
         for number in 0..transfer.parts.len() {
             let first_lane = transfer.first_lane + number * self.isa.vector_bytes() / transfer.lane_size;
-            let (partly, done) = (self.label(), self.label());
+            let partly = self.label();
+            let done = self.label();
             // AMD's CPUs take up to twenty cycles over each of AVX2's masked stores.
             if self.isa == Isa::Avx2 && transfer.stores && transfer.parts.len() > 1 {
                 let all = (1 << self.lanes_per_part(width)) - 1;
@@ -277,7 +286,8 @@ impl Assembler {
 
     /// Prepares a gather or scatter: sets the spare mask, and gives the elements' width and the memory operand.
     fn indexed(&mut self, indexed: Indexed, slots: &[Slot]) -> (Width, Arg) {
-        let (width, memory) = (lane_width(indexed.element.dtype), self.address(indexed.element, slots[1], slots[2]));
+        let width = lane_width(indexed.element.dtype);
+        let memory = self.address(indexed.element, slots[1], slots[2]);
         let is_simple = memory.index == Register::None && memory.base != Register::RAX;
         let memory = if is_simple { memory } else { self.in_rdx(memory) };
         self.set_spare_mask(width, slots[3].operand, indexed.first_lane.into(), false);
@@ -287,7 +297,8 @@ impl Assembler {
     pub fn gather(&mut self, indexed: Indexed, slots: &[Slot]) {
         let (width, memory) = self.indexed(indexed, slots);
         self.copy(slots[0].operand, Operand::Splat(0));
-        let (code, result) = (opcodes::gather(self.isa, width, indexed.index_width), self.slot(slots[0]));
+        let code = opcodes::gather(self.isa, width, indexed.index_width);
+        let result = self.slot(slots[0]);
         if self.isa == Isa::Avx512 {
             return self.emit_masked(code, &[result, memory], Masking::Merge, SPARE_MASK);
         }
@@ -296,7 +307,8 @@ impl Assembler {
     }
 
     pub fn scatter(&mut self, indexed: Indexed, slots: &[Slot]) {
-        let ((width, memory), value) = (self.indexed(indexed, slots), self.slot(slots[0]));
+        let (width, memory) = self.indexed(indexed, slots);
+        let value = self.slot(slots[0]);
         self.emit_masked(opcodes::scatter(width, indexed.index_width), &[memory, value], Masking::Merge, SPARE_MASK);
     }
 
@@ -307,8 +319,10 @@ impl Assembler {
         let blend = move |this: &mut Self| {
             for (number, (result, otherwise)) in parts.into_iter().enumerate() {
                 this.set_spare_mask(width, bits, usize::from(first_lane) + number * this.lanes_per_part(width), true);
-                let (result, otherwise) = (this.whole(result), this.place(otherwise, 0, Some(width)));
-                let (code, mask) = (opcodes::BLEND.code(this.isa, width), this.whole(this.spare_vector()));
+                let result = this.whole(result);
+                let otherwise = this.place(otherwise, 0, Some(width));
+                let code = opcodes::BLEND.code(this.isa, width);
+                let mask = this.whole(this.spare_vector());
                 match this.isa {
                     Isa::Avx2 => this.emit(code, &[result, result, otherwise, mask]),
                     Isa::Avx512 => this.emit_masked(code, &[result, result, otherwise], Masking::Merge, SPARE_MASK),

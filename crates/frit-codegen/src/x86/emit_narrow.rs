@@ -47,7 +47,8 @@ impl Assembler {
 
     /// Runs `body` with `LANE` at each bit of `rax`. It may clear more of them, and then jumps to its label.
     fn for_each_bit(&mut self, body: impl FnOnce(&mut Self, Label)) {
-        let (next, done) = (self.label(), self.label());
+        let next = self.label();
+        let done = self.label();
         self.bind(next);
         self.sized(Tzcnt_r32_rm32, Width::W32, [LANE, RAX]);
         // The carry flag says that no bit was set.
@@ -60,7 +61,8 @@ impl Assembler {
 
     /// Copies the elements whose bits are in `rax`: eight aligned bytes at once where it can.
     fn copy_active(&mut self, dtype: DType, ends: [Address; 2]) {
-        let (count, alone) = (8 / dtype.size(), self.label());
+        let count = 8 / dtype.size();
+        let alone = self.label();
         let copy = |this: &mut Self, piece: DType| {
             let [from, to] = ends.map(|end| end.indexed(this.register(LANE, 8), dtype.size()));
             this.load_scalar(piece, WORD, from);
@@ -81,9 +83,13 @@ impl Assembler {
 
     /// Fills the spare vector from the byte `first` on: by a masked load where all of 32 bits are active, and then one by one.
     fn load_active(&mut self, transfer: &Transfer, memory: Address, first: usize) {
-        let (size, memory) = (transfer.dtype.size(), memory.plus(first));
-        let (per_word, spare, element) = (4 / size, self.spare_vector(), self.whole(transfer.parts[0]));
-        let (low, vector) = (self.place(spare, 16, None), self.whole(spare));
+        let size = transfer.dtype.size();
+        let memory = memory.plus(first);
+        let per_word = 4 / size;
+        let spare = self.spare_vector();
+        let element = self.whole(transfer.parts[0]);
+        let low = self.place(spare, 16, None);
+        let vector = self.whole(spare);
         self.scalar(Binary::Shr, Type::U32, RAX, BITS, Operand::Integer((first / size) as i64));
         if size == 2 {
             self.scalar(Binary::And, Type::U32, RAX, RAX, ones(VECTOR_BYTES / size));
@@ -112,7 +118,8 @@ impl Assembler {
         self.load_address(WORD, table);
         self.for_each_bit(|this, _| {
             let at = |memory: Address| Arg::Mem(memory.indexed(this.register(LANE, 8), size));
-            let (from, window) = (at(memory), at(Address::at(this.register(WORD, 8), 0)));
+            let from = at(memory);
+            let window = at(Address::at(this.register(WORD, 8), 0));
             this.emit([VEX_Vpbroadcastb_ymm_xmmm8, VEX_Vpbroadcastw_ymm_xmmm16][size - 1], &[element, from]);
             this.sized(Neg_rm64, Width::W64, [LANE]);
             this.emit(VEX_Vpand_ymm_ymm_ymmm256, &[element, element, window]);

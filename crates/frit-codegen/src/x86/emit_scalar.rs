@@ -173,7 +173,8 @@ impl Assembler {
 
     /// Division by 0, and signed division by -1, could trap. They negate instead, which is right for the latter.
     fn divide(&mut self, ty: Type, result: Operand, a: Operand, b: Operand) {
-        let (width, signed) = (Width::of(ty), Operand::Integer(ty.is_signed().into()));
+        let width = Width::of(ty);
+        let signed = Operand::Integer(ty.is_signed().into());
         self.copy_scalar(RAX, a);
         self.scalar(Binary::Add, ty, RDX, b, signed);
         self.compare(width, RDX, signed);
@@ -197,7 +198,9 @@ impl Assembler {
     }
 
     pub fn lane_range(&mut self, ty: Type, offset: i64, inverted: bool, result: Operand, limit: Operand) {
-        let (width, last, all) = (Width::of(ty), self.lanes as i64 - 1, self.all_lanes.0);
+        let width = Width::of(ty);
+        let last = self.lanes as i64 - 1;
+        let all = self.all_lanes.0;
         let partial = move |this: &mut Self| {
             let done = this.label();
             this.copy_scalar(RDX, Operand::Integer(0));
@@ -220,7 +223,9 @@ impl Assembler {
 
     /// The interval starts at lane `-position` and ends at lane `length - position`, and may wrap around.
     pub fn lane_interval(&mut self, zero_is_all: bool, result: Operand, [position, length, room]: [Operand; 3]) {
-        let (all, zero, most) = (self.all_lanes.0, Operand::Integer(0), Operand::Integer(64));
+        let all = self.all_lanes.0;
+        let zero = Operand::Integer(0);
+        let most = Operand::Integer(64);
         let partial = move |this: &mut Self| {
             this.scalar(Binary::Sub, Type::U64, RAX, length, position);
             this.scalar(Binary::Sub, Type::U64, RDX, zero, position);

@@ -18,7 +18,8 @@ pub(super) fn improve(isa: Isa, function: &mut Function<Native>) {
 /// Where a select or an `and` of masks is all that reads an instruction's result, makes that instruction in its place,
 /// under the mask. Says whether it did so anywhere, which leaves dead code.
 fn fold_masks(function: &mut Function<Native>, reads: &[u32]) -> bool {
-    let (mut positions, mut folded) = (vec![0; function.regs.len()], false);
+    let mut positions = vec![0; function.regs.len()];
+    let mut folded = false;
     for id in 0..function.blocks.len() {
         for position in 0..function.blocks[id].insts.len() {
             let insts = &function.blocks[id].insts;

@@ -98,7 +98,8 @@ impl Selector {
 
     /// A vector in a register.
     pub fn register(&mut self, vector: Operand) -> Operand {
-        let (block, position) = (self.function.current, self.function.blocks[self.function.current].insts.len());
+        let block = self.function.current;
+        let position = self.function.blocks[self.function.current].insts.len();
         match self.loaded {
             _ if vector.reg().is_some() => vector,
             Some((source, reg, at, when)) if (source, at) == (vector, block) && position <= when + SHARED_LOAD_SPAN => {
@@ -176,9 +177,10 @@ impl Selector {
 
     /// A register that starts with `count` lanes of `size` bytes from `first_lane` on: a whole part, or half of one.
     fn piece(&mut self, parts: &[Operand], size: usize, first_lane: usize, count: usize) -> Slot {
-        let (offset, bytes) = (first_lane * size, self.isa.vector_bytes());
+        let offset = first_lane * size;
+        let bytes = self.isa.vector_bytes();
         let part = self.register(parts[offset / bytes]);
-        Use.of(self.half(part, offset % bytes != 0)).low(count * size)
+        Use.of(self.half(part, !offset.is_multiple_of(bytes))).low(count * size)
     }
 }
 
@@ -228,7 +230,8 @@ impl Target for Selector {
             _ => {
                 let codes =
                     self.isa.pick([VEX_Vmovd_rm32_xmm, VEX_Vmovq_rm64_xmm], [EVEX_Vmovd_rm32_xmm, EVEX_Vmovq_rm64_xmm]);
-                let (vector, result) = (self.register(vector), Operand::Reg(self.function.new_reg(Class::General)));
+                let vector = self.register(vector);
+                let result = Operand::Reg(self.function.new_reg(Class::General));
                 let slots = [Role::Def.of(result).low(width.bytes()), Use.of(vector).low(16)];
                 self.function.push(Op::Native(Native::Plain(Plain::new(codes[width as usize]))), slots);
                 result

@@ -57,7 +57,8 @@ impl Selector {
                 1 => place(word),
                 _ => word as u32,
             });
-            let (sources, earlier) = (self.register(sources), self.register(picked));
+            let sources = self.register(sources);
+            let earlier = self.register(picked);
             picked = Operand::Reg(self.function.new_reg(Class::Vector));
             let slots = [Role::Reusing.of(picked), Role::Destroyed.of(sources), Use.of(earlier), Any.of(vector)];
             self.function.push(Op::Native(Native::Plain(Plain::new(EVEX_Vpermi2d_zmm_k1z_zmm_zmmm512b32))), slots);
@@ -66,7 +67,8 @@ impl Selector {
     }
 
     fn pick_on_avx2(&mut self, words: Words) -> Operand {
-        let (vectors, places) = (sources(words), words.map(|word| Some(word?.1)));
+        let vectors = sources(words);
+        let places = words.map(|word| Some(word?.1));
         if let [only] = vectors[..] {
             return self.rearranged(only, places);
         } else if follows(&words, |word| (words[word].map_or(vectors[0], |own| own.0), word)) {

@@ -25,7 +25,8 @@ pub struct Guarded {
 
 impl Guarded {
     pub fn new(bytes: &[u8], edge: Edge) -> Self {
-        let (len, pages) = (bytes.len(), bytes.len().div_ceil(PAGE).max(1));
+        let len = bytes.len();
+        let pages = bytes.len().div_ceil(PAGE).max(1);
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: this makes a new mapping, and touches nothing else.
         let mapping = unsafe { libc::mmap(std::ptr::null_mut(), (pages + 2) * PAGE, libc::PROT_NONE, flags, -1, 0) };

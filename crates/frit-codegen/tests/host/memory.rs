@@ -17,11 +17,13 @@ enum Stride {
 /// Copies element `first + lane * stride` for the lanes in `low..high`. The scalars are those four.
 fn copy(dtype: DType, index_type: Type, stride: Stride, lanes: u32, streaming: bool) -> Verified {
     let b = Builder::new("copy", lanes, lanes);
-    let (from, to) = (b.buffer(dtype, false), b.buffer(dtype, true));
+    let from = b.buffer(dtype, false);
+    let to = b.buffer(dtype, true);
     let [first, argument, low, high] = [(); 4].map(|()| b.scalar(index_type));
     let lane = b.convert(index_type, b.local_id());
     let step = if let Stride::Constant(step) = stride { b.int(index_type, step) } else { argument };
-    let (index, mask) = (b.add(first, b.mul(lane, step)), Some(b.and(b.le(low, lane), b.lt(lane, high))));
+    let index = b.add(first, b.mul(lane, step));
+    let mask = Some(b.and(b.le(low, lane), b.lt(lane, high)));
     b.store_run(to, index, mask, &[b.load(from, index, mask)], streaming);
     Verified::new(b.finish()).expect("the kernel is valid")
 }
@@ -39,7 +41,8 @@ fn check_every_tail(strides: &[(Stride, i64)]) {
             // The inactive lanes lie beyond one end of the buffers, which is where the guard page goes.
             for (low, high) in (0..=lanes).flat_map(|count| [(0, count), (lanes - count, lanes)]) {
                 let ends = [low * step, (high - 1) * step];
-                let (least, len) = (ends[0].min(ends[1]), if low < high { ends[0].abs_diff(ends[1]) + 1 } else { 0 });
+                let least = ends[0].min(ends[1]);
+                let len = if low < high { ends[0].abs_diff(ends[1]) + 1 } else { 0 };
                 case.scalars = [-least, step, low, high].map(|scalar| scalar as u64 & index_type.ones()).into();
                 case.buffers = [(); 2].map(|()| (0..len).map(|_| element(&mut rng, dtype)).collect()).into();
                 check_code(&case, &code, if (low == 0) == (step >= 0) { Edge::End } else { Edge::Start });
@@ -82,8 +85,11 @@ fn accesses_to_every_field_stay_within_their_buffers() {
     for (isa, lanes) in targets() {
         for (&dtype, fields) in DType::NATIVE.iter().flat_map(|dtype| (2..=18).map(move |fields| (dtype, fields))) {
             let b = Builder::new("reverse_fields", lanes, lanes);
-            let (from, to, count) = (b.buffer(dtype, false), b.buffer(dtype, true), b.scalar(Type::I32));
-            let (first, mask) = (b.mul(b.local_id(), b.int(Type::I32, fields)), Some(b.lt(b.local_id(), count)));
+            let from = b.buffer(dtype, false);
+            let to = b.buffer(dtype, true);
+            let count = b.scalar(Type::I32);
+            let first = b.mul(b.local_id(), b.int(Type::I32, fields));
+            let mask = Some(b.lt(b.local_id(), count));
             let indices: Vec<_> = (0..fields).map(|field| b.add(first, b.int(Type::I32, field))).collect();
             b.for_loop([0, 1, 1].map(|bound| b.int(Type::I32, bound)), &[], |_, _| {
                 let values: Vec<_> = indices.iter().map(|&index| b.load(from, index, mask)).collect();
@@ -116,14 +122,17 @@ fn accesses_under_constant_masks_stay_within_their_buffers() {
         for (count, step, is_last) in (4..lanes).step_by(4).flat_map(|n| [(n, 1, false), (n, 1, true), (n, -1, false)])
         {
             let b = Builder::new("copy", lanes, lanes);
-            let (from, to, lane) = (b.buffer(dtype, false), b.buffer(dtype, true), b.local_id());
+            let from = b.buffer(dtype, false);
+            let to = b.buffer(dtype, true);
+            let lane = b.local_id();
             let int = |x: u32| b.int(Type::I32, x.into());
             let (mask, index) = match (is_last, step) {
                 (true, _) => (b.le(int(lanes - count), lane), b.sub(lane, int(lanes - count))),
                 (false, 1) => (b.lt(lane, int(count)), lane),
                 _ => (b.lt(lane, int(count)), b.sub(int(count - 1), lane)),
             };
-            let (loaded, whole) = (b.load(from, index, Some(mask)), b.buffer(dtype, true));
+            let loaded = b.load(from, index, Some(mask));
+            let whole = b.buffer(dtype, true);
             b.store(to, index, Some(mask), loaded);
             b.store(whole, lane, None, loaded);
             let buffers = [count, count, lanes].map(|len| (0..len).map(|_| element(&mut rng, dtype)).collect()).into();

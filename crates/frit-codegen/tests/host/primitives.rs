@@ -118,7 +118,8 @@ fn lanes_compare_with_limits_of_any_size() {
     for ((isa, lanes), ty) in targets().into_iter().flat_map(|target| NUMBERS[..4].iter().map(move |&ty| (target, ty)))
     {
         let mut case = table(ty, lanes, &[vec![0]], |b, _| {
-            let (lane, limit) = (b.convert(ty, b.local_id()), b.scalar(ty));
+            let lane = b.convert(ty, b.local_id());
+            let limit = b.scalar(ty);
             let shifted = [0, 5, -5, (1 << 30) - 1, i32::MAX.into()].map(|offset| b.add(lane, b.int(ty, offset)));
             shifted.into_iter().flat_map(|x| [b.lt(x, limit), b.le(x, limit), b.gt(x, limit), b.ge(x, limit)]).collect()
         });

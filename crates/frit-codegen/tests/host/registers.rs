@@ -20,7 +20,8 @@ fn variables_trade_places_in_registers_and_in_memory() {
         for dtype in [DType::Bool, DType::I32, DType::F64] {
             for (count, uniform) in [(3, false), (40, false), (3, true), (40, true)] {
                 let b = Builder::new("exchange", lanes, lanes);
-                let (memory, int) = (b.buffer(dtype, true), |value| b.int(Type::I32, value));
+                let memory = b.buffer(dtype, true);
+                let int = |value| b.int(Type::I32, value);
                 let row = |row: u32, lane| b.add(lane, int((row * lanes).into()));
                 let source = if uniform { int(0) } else { b.local_id() };
                 let initial: Vec<Value> = (0..count).map(|at| b.load(memory, row(at, source), None)).collect();

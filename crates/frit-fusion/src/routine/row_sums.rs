@@ -66,7 +66,8 @@ impl Kernel<'_> {
     }
 
     fn write_sum(&self, site: Site, [start, end]: [Value; 2], term: impl FnOnce(Value) -> Values) {
-        let (b, dtype) = (&self.w.b, self.dtype);
+        let b = &self.w.b;
+        let dtype = self.dtype;
         let zeros = Values::from_elem(b.constant(Type::of(dtype.real()), 0), dtype.parts());
         let sum = b.for_loop([start, end, self.w.int(1)], &zeros, |entry, sum| {
             ElementOp::Add.lower_parts(b, dtype, dtype, &[sum, &term(entry)])
@@ -80,7 +81,8 @@ impl Kernel<'_> {
     }
 
     fn through_local_memory(&self, [first_row, end_row]: [Value; 2]) {
-        let (w, b) = (self.w, &self.w.b);
+        let w = self.w;
+        let b = &self.w.b;
         let room = ((Routine::ROW_SUMS_PART + Routine::LONGEST_SUMMED_ROW) as u32).next_multiple_of(w.geometry.group);
         let planes: Vec<_> =
             (0..self.dtype.parts()).map(|_| b.local(Type::of(self.dtype.real()).dtype(), room)).collect();

@@ -8,7 +8,8 @@ impl Builder {
     /// Runs `code` on each item, and lets what it writes for them take turns. That code must have no effects.
     pub fn interleave<T>(&self, items: impl IntoIterator<Item = T>, mut code: impl FnMut(T)) {
         let written = || self.0.borrow().blocks.last().expect("a block is open").stmts.len();
-        let (start, first_value) = (written(), self.0.borrow().definitions.len());
+        let start = written();
+        let first_value = self.0.borrow().definitions.len();
         let write = |item| {
             let before = written();
             code(item);
@@ -24,7 +25,8 @@ impl Builder {
         let mut turns = vec![0; state.definitions.len() - first_value];
         let own = |value: Value| value.index().checked_sub(first_value);
         let stmts = &mut state.blocks.last_mut().expect("a block is open").stmts;
-        let (mut pieces, mut ordered) = (stmts.split_off(start).into_iter(), Vec::new());
+        let mut pieces = stmts.split_off(start).into_iter();
+        let mut ordered = Vec::new();
         for len in lens {
             let mut turn = 0;
             for stmt in pieces.by_ref().take(len) {

@@ -111,7 +111,8 @@ pub(super) struct Memories<'a, B> {
 
 impl<'a, B: Buffers> Memories<'a, B> {
     pub(super) fn new(kernel: &'a Kernel, buffers: &'a mut B) -> Self {
-        let (mut buffer_count, mut locals) = (0, Vec::new());
+        let mut buffer_count = 0;
+        let mut locals = Vec::new();
         let places = kernel.memories.iter().map(|memory| match memory {
             Memory::Buffer { .. } => {
                 buffer_count += 1;
@@ -132,7 +133,8 @@ impl<'a, B: Buffers> Memories<'a, B> {
 
     /// Checks that the active runs of `len` elements are aligned.
     fn check_alignment(&self, access: &Access, len: usize, lanes: Lanes) -> Result<(), Fault> {
-        let (memory, dtype) = (access.memory, self.kernel.memory(access.memory).dtype());
+        let memory = access.memory;
+        let dtype = self.kernel.memory(access.memory).dtype();
         let is_aligned = |index| match self.places[memory.0 as usize] {
             Place::Buffer(buffer) => self.buffers.is_aligned(buffer, index, dtype, len),
             _ => index % len as i64 == 0,
@@ -168,7 +170,8 @@ impl<'a, B: Buffers> Memories<'a, B> {
         registers: &mut Registers,
         active: &[bool],
     ) -> Result<(), Fault> {
-        let (place, dtype) = (self.places[access.memory.0 as usize], self.kernel.memory(access.memory).dtype());
+        let place = self.places[access.memory.0 as usize];
+        let dtype = self.kernel.memory(access.memory).dtype();
         for (offset, &result) in (0..).zip(results) {
             let (out, get) = registers.split(result);
             let lanes = self.lanes(access, results.len(), get, active)?;
@@ -191,8 +194,10 @@ impl<'a, B: Buffers> Memories<'a, B> {
         registers: &Registers,
         active: &[bool],
     ) -> Result<(), Fault> {
-        let (place, dtype) = (self.places[access.memory.0 as usize], self.kernel.memory(access.memory).dtype());
-        let (lanes, ones) = (self.lanes(access, values.len(), |value| registers.get(value), active)?, ones(dtype));
+        let place = self.places[access.memory.0 as usize];
+        let dtype = self.kernel.memory(access.memory).dtype();
+        let lanes = self.lanes(access, values.len(), |value| registers.get(value), active)?;
+        let ones = ones(dtype);
         for (offset, &value) in (0..).zip(values) {
             let bits = registers.get(value);
             match place {
@@ -218,8 +223,10 @@ impl<'a, B: Buffers> Memories<'a, B> {
         registers: &mut Registers,
         active: &[bool],
     ) -> Result<(), Fault> {
-        let (place, dtype) = (self.places[access.memory.0 as usize], self.kernel.memory(access.memory).dtype());
-        let (lanes, mut olds) = (self.lanes(access, 1, |value| registers.get(value), active)?, vec![0; active.len()]);
+        let place = self.places[access.memory.0 as usize];
+        let dtype = self.kernel.memory(access.memory).dtype();
+        let lanes = self.lanes(access, 1, |value| registers.get(value), active)?;
+        let mut olds = vec![0; active.len()];
         let visited = lanes.visit(0, |lane, index| {
             let new = |old| after(effect, Type::of(dtype), old & ones(dtype), |value| registers.get(value)[lane]);
             let old = match place {

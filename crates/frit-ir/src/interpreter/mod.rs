@@ -73,7 +73,8 @@ fn run<'a>(
     buffers: &'a mut impl Buffers,
     detector: Option<Detector<'a>>,
 ) -> Result<Vec<Race>, Fault> {
-    let (expected, found) = (kernel.scalars.len(), scalars.len());
+    let expected = kernel.scalars.len();
+    let found = scalars.len();
     if found != expected {
         return Err(Fault::ScalarCount { kernel: kernel.name.clone(), expected, found });
     }

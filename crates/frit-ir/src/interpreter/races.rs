@@ -132,7 +132,8 @@ impl<'a> Detector<'a> {
     }
 
     fn note(&mut self, memory: MemoryId, index: i64, how: Use, item: WorkItem) {
-        let (users, phase) = (&mut self.users[memory.0 as usize], self.phase);
+        let users = &mut self.users[memory.0 as usize];
+        let phase = self.phase;
         for &(other, kind) in how.conflicts() {
             if let Some(rival) = users[other as usize].get(&index).and_then(|users| users.rival(item, phase))
                 && !self.races.iter().any(|race| (race.memory, race.kind) == (memory, kind))

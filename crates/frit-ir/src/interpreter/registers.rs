@@ -15,7 +15,8 @@ pub(super) struct Registers<'a> {
 impl<'a> Registers<'a> {
     /// Registers with the constants, the scalars and the local ids in place.
     pub(super) fn new(kernel: &'a Kernel, scalars: &[u64]) -> Self {
-        let (lanes, values) = (kernel.group_size as usize, kernel.types.len());
+        let lanes = kernel.group_size as usize;
+        let values = kernel.types.len();
         let mut registers = Self { kernel, lanes, starts: vec![0; values], bits: Vec::with_capacity(values * lanes) };
         registers.lay_out(&kernel.body, scalars);
         registers
@@ -65,7 +66,8 @@ impl<'a> Registers<'a> {
 
     /// The lanes of `result`, and a way to read the values that are defined before it.
     pub(super) fn split<'r>(&'r mut self, result: Value) -> (&'r mut [u64], impl Fn(Value) -> &'r [u64]) {
-        let (starts, lanes) = (&self.starts[..], self.lanes);
+        let starts = &self.starts[..];
+        let lanes = self.lanes;
         let (before, rest) = self.bits.split_at_mut(starts[result.index()]);
         let before = &*before;
         (&mut rest[..lanes], move |value: Value| &before[starts[value.index()]..][..lanes])
@@ -86,7 +88,8 @@ impl<'a> Registers<'a> {
     /// Evaluates anything but a load. Nothing traps, so the inactive lanes are computed along with the rest.
     pub(super) fn compute(&mut self, result: Value, expr: Expr, group: u32) {
         let kernel = self.kernel;
-        let (ty, width) = (kernel.type_of(result), kernel.sub_group_size as usize);
+        let ty = kernel.type_of(result);
+        let width = kernel.sub_group_size as usize;
         let (out, get) = self.split(result);
         match expr {
             Expr::Const(_) | Expr::Scalar(_) | Expr::LocalId | Expr::SubGroupId | Expr::LaneId => {}

@@ -49,7 +49,8 @@ fn short_remainder<'a>(a: Term<'a>, divisor: Term<'a>) -> Term<'a> {
 
 pub(super) fn fmod<'a>(x: Term<'a>, y: Term<'a>) -> Term<'a> {
     let format = x.format();
-    let (a, divisor) = (x.abs(), y.abs());
+    let a = x.abs();
+    let divisor = y.abs();
     let limit = divisor * format.integers();
     let [reduced] = a.ge(limit).rarely([a], || {
         // `limit` is normal, and has the divisor's significand. Each step divides by the least multiple with that

@@ -81,7 +81,8 @@ impl<'a> Complex<'a> {
 
     /// What `of` makes of the even power of two that takes the number away from overflow and from the subnormals.
     fn taming(self, of: fn(i64) -> f64) -> Term<'a> {
-        let (format, larger) = (self.0.format(), self.0.abs().at_least(self.1.abs()));
+        let format = self.0.format();
+        let larger = self.0.abs().at_least(self.1.abs());
         let usual = larger.constant(of(0)).unless(larger.gt(power_of_two(format.bias - 2)), of(-2));
         usual.unless(larger.lt(power_of_two(2 - format.bias)), of(2 * format.fraction))
     }
@@ -102,7 +103,8 @@ impl<'a> Complex<'a> {
 
     /// The root in the right half plane.
     pub fn sqrt(self) -> Self {
-        let (Self(x, y), (tamed, modulus)) = (self, self.tamed());
+        let Self(x, y) = self;
+        let (tamed, modulus) = self.tamed();
         let larger = ((tamed.0.abs() + modulus) * 0.5).sqrt() * self.taming(|n| power_of_two(-n / 2));
         let smaller = (y.abs() / (larger + larger)).unless(self.is_zero(), 0.0);
         let root = Self(larger, smaller).unless(x.lt(0.0), Self(smaller, larger));
@@ -153,7 +155,8 @@ impl<'a> Complex<'a> {
 
     /// `e^z - 1`
     pub fn expm1(self) -> Self {
-        let (Self(x, y), whole) = (self, self.exp());
+        let Self(x, y) = self;
+        let whole = self.exp();
         let sine = sin(y * 0.5);
         let versine = sine * sine * 2.0;
         let near = expm1(x).mul_add(1.0 - versine, 0.0 - versine);
@@ -192,7 +195,8 @@ impl<'a> Complex<'a> {
     /// The hyperbolic tangent, by Kahan's formula.
     pub fn tanh(self) -> Self {
         let Self(x, y) = self;
-        let (tangent, sine) = (tan(y), sinh(x));
+        let tangent = tan(y);
+        let sine = sinh(x);
         let secant_squared = tangent.mul_add(tangent, 1.0);
         let below = (secant_squared * sine).mul_add(sine, 1.0);
         let near = Self(secant_squared * sine.mul_add(sine, 1.0).sqrt() * sine / below, tangent / below);

@@ -20,21 +20,25 @@ impl<'a> Complex<'a> {
     /// `sqrt(1 - z)`, `sqrt(1 + z)`, and the imaginary part of `asin(z)`.
     fn roots(self) -> (Self, Self, Term<'a>) {
         let Self(x, y) = self;
-        let (less, more) = (Self(1.0 - x, -y).sqrt(), Self(x + 1.0, y).sqrt());
+        let less = Self(1.0 - x, -y).sqrt();
+        let more = Self(x + 1.0, y).sqrt();
         let height = asinh(less.0 * more.1 - less.1 * more.0).unless(self.is_far(), self.log_modulus() + LN_2);
         (less, more, height.with_sign_of(y))
     }
 
     /// The inverse sine.
     pub fn asin(self) -> Self {
-        let (Self(x, y), (less, more, height)) = (self, self.roots());
+        let Self(x, y) = self;
+        let (less, more, height) = self.roots();
         let beside = (less.0 * more.0 - less.1 * more.1).unless(self.is_far(), y.abs());
         Self(atan2(x, beside).unless(x.eq(0.0), x), height)
     }
 
     /// The inverse cosine.
     pub fn acos(self) -> Self {
-        let (Self(x, y), (less, more, height), is_far) = (self, self.roots(), self.is_far());
+        let Self(x, y) = self;
+        let (less, more, height) = self.roots();
+        let is_far = self.is_far();
         let angle = atan2(less.0.unless(is_far, y.abs()), more.0.unless(is_far, x));
         Self((angle + angle).unless(is_far, angle).unless(x.eq(0.0), FRAC_PI_2), -height)
     }
@@ -57,7 +61,8 @@ impl<'a> Complex<'a> {
 
     /// The inverse hyperbolic tangent.
     pub fn atanh(self) -> Self {
-        let (Self(x, y), a) = (self, self.0.abs());
+        let Self(x, y) = self;
+        let a = self.0.abs();
         let gap = 1.0 - a;
         let near =
             Self(log1p(a * 4.0 / gap.mul_add(gap, y * y)) * 0.25, atan2(y + y, gap.mul_add(a + 1.0, -(y * y))) * 0.5);

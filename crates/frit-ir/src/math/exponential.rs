@@ -58,7 +58,8 @@ pub(super) fn exp2(x: Term) -> Term {
 pub(super) fn exp_of_sum<'a>(high: Term<'a>, low: Term<'a>) -> (Term<'a>, Scale<'a>) {
     let scale = Scale::near(high, LOG2_E);
     let [ln_2_high, ln_2_low] = high.format().parts(&coefficients::LN_2);
-    let (r_high, r_low) = (scale.0.whole.mul_add(-ln_2_high, high), scale.0.whole.mul_add(-ln_2_low, low));
+    let r_high = scale.0.whole.mul_add(-ln_2_high, high);
+    let r_low = scale.0.whole.mul_add(-ln_2_low, low);
     let r = r_high + r_low;
     let (linear, error) = r.constant(1.0).exact_sum(r_high);
     (linear + (r * r).mul_add(r.polynomial(&EXPM1), r_low + error), scale)
@@ -84,7 +85,8 @@ fn hyperbolic<'a>(x: Term<'a>, order: fn([Term<'a>; 2]) -> [Term<'a>; 2]) -> Ter
     let falling = (rising.bits().constant(2 * format.bits(0.25)) - rising.bits()).float().at_least(0.0);
     let [own, other] = order([rising - falling, rising + falling]);
 
-    let (z, series) = (r * r, format.floats(&EXPM1));
+    let z = r * r;
+    let series = format.floats(&EXPM1);
     let [even, odd] = [&series[..], &series[1..]].map(|half| z.horner(half.iter().step_by(2).map(|c| 2.0 * c)));
     own.mul_add(2.0, other.mul_add((r * z).mul_add(odd, r + r), own * (z * even)))
 }

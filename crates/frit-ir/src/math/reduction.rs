@@ -33,7 +33,8 @@ pub(super) fn reduce(x: Term, halvings: i64) -> Reduced {
 
 /// An angle whose sine is the cosine of `x`, in periods of π.
 pub(super) fn reduce_for_cosine(x: Term) -> Reduced {
-    let (a, integers) = (x.abs(), x.format().integers());
+    let a = x.abs();
+    let integers = x.format().integers();
     // The sum rounds to `integers + floor(a / π)`, except that it has room for a half just below `integers`.
     let sum = a.mul_add(FRAC_1_PI, integers - 0.5).at_least(integers);
     let n_and_a_half = sum - (integers - 0.5);
@@ -51,25 +52,30 @@ fn unless_huge<'a>(x: Term<'a>, [remainder, n]: [Term<'a>; 2], huge: impl FnOnce
 /// Payne and Hanek's method, for a positive `a`: multiplies its significand by just those bits of `1 / π` that decide
 /// the quotient modulo 2. Gives the fields of [`Reduced`].
 fn reduce_huge(a: Term, halvings: i64, add_half_period: bool) -> [Term; 2] {
-    let (b, format) = (a.b, a.format());
-    let (width, fraction) = (format.width, format.fraction);
+    let b = a.b;
+    let format = a.format();
+    let width = format.width;
+    let fraction = format.fraction;
     let table = b.table(a.ty().unsigned(), format.choose(INVERSE_PI.narrow, INVERSE_PI.wide).to_vec());
     let position = (a.bits() >> fraction) + (LEADING_BITS + halvings - format.bias - fraction);
     let significand = ((a.bits() & format.fraction_mask()) | (1 << fraction)) << (position & 7);
     let first = (position >> 3).bitcast(a.ty().signed());
 
     // A product of three words, least significant first. The last two hold the quotient, with one bit before the point.
-    let (word_bytes, zero) = (width / 8, significand.constant(0).value);
+    let word_bytes = width / 8;
+    let zero = significand.constant(0).value;
     let range = [0, 3 * word_bytes, word_bytes].map(|bytes| first.constant(bytes).value);
     let words = b.for_loop(range, &[zero; 3], |offset, state| {
         let word = b.load(table, (first + 2 * word_bytes - a.with(offset)).value, None);
-        let (previous, carry) = (state[1], a.with(state[2]));
+        let previous = state[1];
+        let carry = a.with(state[2]);
         let sum = significand * a.with(word) + carry;
         let high = a.with(b.mul_high(significand.value, word));
         [previous, sum.value, high.unless(sum.lt(carry), high + 1).value]
     });
     // One half more turns truncation into rounding, and is taken away again below.
-    let (low, high) = (a.with(words[0]), a.with(words[1]) + ((1 + i64::from(add_half_period)) << (width - 2)));
+    let low = a.with(words[0]);
+    let high = a.with(words[1]) + ((1 + i64::from(add_half_period)) << (width - 2));
 
     let as_fraction = |bits: Term<'_>, exponent: i64, less: f64| {
         let unit = power_of_two(exponent);

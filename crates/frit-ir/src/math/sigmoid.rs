@@ -26,7 +26,8 @@ fn tanh_by_fit(a: Term) -> Term {
 fn tanh_by_exponential(a: Term) -> Term {
     // The shift keeps `k` at 0 for results below 1/4, where `g` would cancel.
     let k = Rounded::product(a - TANH_SHIFT, 2.0 * LOG2_E, a.format().bias);
-    let (r, scale) = (k.whole.mul_add(-0.5 * LN_2, a), k.as_exponent());
+    let r = k.whole.mul_add(-0.5 * LN_2, a);
+    let scale = k.as_exponent();
     let g = scale.mul_add(r.near_identity(&TANH), scale.mul_add(0.5, -0.5));
     // The residual of a first estimate makes up for rounding the denominator.
     let inverse = a.constant(1.0) / (g + 1.0);

@@ -21,7 +21,8 @@ pub(super) fn cos(x: Term) -> Term {
 
 pub(super) fn tan(x: Term) -> Term {
     let Reduced { remainder: r, odd } = reduce(x, 1);
-    let (above, below) = (r.odd_polynomial(&TAN), (r * r).polynomial_after_one(&TAN_DENOMINATOR));
+    let above = r.odd_polynomial(&TAN);
+    let below = (r * r).polynomial_after_one(&TAN_DENOMINATOR);
     let is_odd = odd.ne(0);
     (above.unless(is_odd, below) / below.unless(is_odd, above)).flip(odd)
 }
@@ -58,7 +59,8 @@ pub(super) fn atan(x: Term) -> Term {
 }
 
 pub(super) fn atan2<'a>(y: Term<'a>, x: Term<'a>) -> Term<'a> {
-    let (rise, run) = (y.abs(), x.abs());
+    let rise = y.abs();
+    let run = x.abs();
     let slope = rise.at_most(run) / run.at_least(rise);
     // Two zeros or two infinities have no quotient.
     let slope = slope.unless(rise.eq(run), x.constant(1.0).unless(run.eq(0.0), 0.0));

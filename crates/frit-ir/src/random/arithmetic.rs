@@ -6,7 +6,8 @@ use crate::{Approximate, Binary, Compare, DType, Expr, Type, Unary, Uniformity, 
 impl Generator<'_> {
     /// Offers the result of an operation on operands of type `ty`.
     pub(super) fn operation(&mut self, ty: Type, level: Uniformity) {
-        let (b, a) = (self.b, self.operand(ty, level));
+        let b = self.b;
+        let a = self.operand(ty, level);
         let (value, tainted) = match self.rng.u32(..16) {
             0..=2 => {
                 let op = self.choose_where(Unary::ALL, |op| op.exists_on(ty));
@@ -17,7 +18,8 @@ impl Generator<'_> {
                 (b.mul_add(a.value, self.operand(ty, level).value, self.operand(ty, level).value), true)
             }
             6..=7 => {
-                let (condition, other) = (self.condition(level), self.operand(ty, level));
+                let condition = self.condition(level);
+                let other = self.operand(ty, level);
                 (b.select(condition, a.value, other.value), a.tainted || other.tainted)
             }
             8..=9 => {
@@ -35,7 +37,8 @@ impl Generator<'_> {
     }
 
     fn conversion(&mut self, a: Value, to: DType) -> Value {
-        let (b, from) = (self.b, self.b.type_of(a));
+        let b = self.b;
+        let from = self.b.type_of(a);
         let ty = Type::of(to);
         if from.is_integer() && ty.is_integer() && from != ty && ty.dtype() == to {
             // Between types of one width, `convert` would write a bitcast.
@@ -67,7 +70,8 @@ impl Generator<'_> {
     /// A binary operation on `a` and another operand.
     pub(super) fn combine(&mut self, a: Value, level: Uniformity) -> Value {
         use Binary::*;
-        let (b, ty) = (self.b, self.b.type_of(a));
+        let b = self.b;
+        let ty = self.b.type_of(a);
         let op = self.choose_where(Binary::ALL, |op| op.exists_on(ty));
         let other = self.operand(ty, level).value;
         let (x, y) = if self.rng.bool() { (a, other) } else { (other, a) };
@@ -83,7 +87,9 @@ impl Generator<'_> {
 
     /// An approximation's bits are the device's own, so only whether it is close enough is stored.
     pub(super) fn approximation(&mut self, level: Uniformity) {
-        let (b, op, sixteenths) = (self.b, self.choose(Approximate::ALL), self.below(Type::I32, level, 1024));
+        let b = self.b;
+        let op = self.choose(Approximate::ALL);
+        let sixteenths = self.below(Type::I32, level, 1024);
         let float = |number| b.float(Type::F32, number);
         let x = b.mul_add(b.convert(Type::F32, sixteenths), float(1.0 / 16.0), float(0.01));
         let exact = fast::precisely(b, op, x);

@@ -28,10 +28,12 @@ impl Generator<'_> {
 
     /// Any effects, on an element that no other work-item touches.
     fn own_atomics(&mut self, ty: Type) {
-        let (b, level) = (self.b, Uniformity::Varying);
+        let b = self.b;
+        let level = Uniformity::Varying;
         let Cell { memory, index, .. } = self.own_cell(ty.dtype(), 1);
         for _ in 0..self.rng.u32(1..=3) {
-            let (mask, value) = (self.any_mask(level), self.exact_operand(ty, level));
+            let mask = self.any_mask(level);
+            let value = self.exact_operand(ty, level);
             let index = self.wild_where_masked(index, mask);
             let old = match self.rng.u32(..6) {
                 0 => b.atomic_load(memory, index, mask),
@@ -41,7 +43,8 @@ impl Generator<'_> {
                 }
                 _ if ty.is_float() => b.atomic(Atomic::Exchange, memory, index, mask, value),
                 2..=3 => {
-                    let (right, wrong) = (b.load(memory, index, mask), self.exact_operand(ty, level));
+                    let right = b.load(memory, index, mask);
+                    let wrong = self.exact_operand(ty, level);
                     b.compare_exchange(memory, index, mask, b.select(self.condition(level), right, wrong), value)
                 }
                 _ => b.atomic(self.choose(Atomic::ALL), memory, index, mask, value),
@@ -51,7 +54,8 @@ impl Generator<'_> {
     }
 
     fn local_atomics(&mut self, ty: Type) {
-        let (b, size) = (self.b, self.group_size);
+        let b = self.b;
+        let size = self.group_size;
         let Some(memory) = self.local(ty.dtype(), size) else { return };
         let first = if ty.is_float() { b.float(ty, 0.0) } else { self.exact_operand(ty, Uniformity::Varying) };
         b.store(memory, b.local_id(), None, first);
@@ -72,10 +76,12 @@ impl Generator<'_> {
     /// Updates `len` elements by an operation that commutes. The old values are checked by a sum that telescopes: that
     /// of the differences between the squares of an element after and before each turn.
     fn contend(&mut self, ty: Type, memory: MemoryId, start: u32, len: u32) {
-        let (b, level) = (self.b, self.any_level());
+        let b = self.b;
+        let level = self.any_level();
         let op = self.choose_where(Atomic::ALL, |op| op == Atomic::Add || (ty.is_integer() && op != Atomic::Exchange));
-        let (index, mask, value_level) =
-            (self.any_index(level, len), self.any_mask(Uniformity::Varying), self.any_level());
+        let index = self.any_index(level, len);
+        let mask = self.any_mask(Uniformity::Varying);
+        let value_level = self.any_level();
         let index = self.wild_where_masked(b.add(index, b.int(b.type_of(index), start.into())), mask);
         let value = match ty.is_float() {
             true => b.convert(ty, self.below(Type::I32, value_level, FLOAT_OPERANDS)),

@@ -38,13 +38,16 @@ impl Case {
     ///
     /// The kernel replaces each NaN with unspecified bits by a fixed one, so those that remain must match too.
     pub fn check(&self, found: &[Vec<u64>]) -> Result<(), String> {
-        let (name, expected) = (&self.kernel.name, self.expected());
+        let name = &self.kernel.name;
+        let expected = self.expected();
         if !found.iter().map(Vec::len).eq(expected.iter().map(Vec::len)) {
             return Err(format!("{name}: the buffers differ in number or length from the case's"));
         }
         for ((memory, found), expected) in self.kernel.buffers().zip(found).zip(&expected) {
             if let Some(index) = found.iter().zip(expected).position(|(found, expected)| found != expected) {
-                let (dtype, found, expected) = (self.kernel.memory(memory).dtype(), found[index], expected[index]);
+                let dtype = self.kernel.memory(memory).dtype();
+                let found = found[index];
+                let expected = expected[index];
                 return Err(format!("{name}: the {dtype} {memory}[{index}] is {found:#x} instead of {expected:#x}"));
             }
         }

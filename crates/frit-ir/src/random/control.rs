@@ -16,7 +16,9 @@ impl Generator<'_> {
     /// Opens a block under a condition of this level, and gives the scope around it.
     fn open(&mut self, level: Uniformity) -> Scope {
         let Scope { control, depth, in_loop, .. } = self.scope;
-        let (pool, cells, counters) = (self.pool.len(), self.cells.len(), self.counters.len());
+        let pool = self.pool.len();
+        let cells = self.cells.len();
+        let counters = self.counters.len();
         let inner = Scope { pool, cells, counters, control: control.max(level), depth: depth + 1, in_loop };
         std::mem::replace(&mut self.scope, inner)
     }
@@ -64,7 +66,9 @@ impl Generator<'_> {
         if self.scope.depth == MAX_DEPTH {
             return self.store_own();
         }
-        let (b, condition, variables) = (self.b, self.condition(level), self.variables(level));
+        let b = self.b;
+        let condition = self.condition(level);
+        let variables = self.variables(level);
         let shared = RefCell::new(&mut *self);
         let arm = || {
             let generator = &mut **shared.borrow_mut();
@@ -84,7 +88,8 @@ impl Generator<'_> {
         if self.scope.depth == MAX_DEPTH {
             return self.store_own();
         }
-        let (b, counter_type) = (self.b, self.choose(&[Type::I32, Type::I64]));
+        let b = self.b;
+        let counter_type = self.choose(&[Type::I32, Type::I64]);
         let mut variables = self.variables(level);
         let mut initial = self.operands(&variables);
         let start = if self.one_in(3) { self.below(counter_type, level, 2) } else { b.int(counter_type, 0) };
@@ -125,7 +130,8 @@ impl Generator<'_> {
     fn next_values(&mut self, carried: &[Value], variables: &[Variable]) -> Vec<Value> {
         let mut next = Vec::new();
         for alike in variables.chunk_by(|a, b| a == b) {
-            let (first, (ty, level)) = (next.len(), alike[0]);
+            let first = next.len();
+            let (ty, level) = alike[0];
             let keep = self.one_in(3);
             for &variable in &carried[first..first + alike.len()] {
                 next.push(match self.rng.u32(..4) {

@@ -18,7 +18,8 @@ fn float_bits(dtype: DType, x: f64) -> u64 {
 fn awkward_floats(dtype: DType) -> Vec<u64> {
     let powers = EDGES.iter().chain(&[64]).map(|&edge| 2f64.powi(edge as i32));
     let around = powers.flat_map(|power| [power - 1.0, power - 0.5, power, power + 0.5]);
-    let (infinity, nan) = (float_bits(dtype, f64::INFINITY), float_bits(dtype, f64::NAN));
+    let infinity = float_bits(dtype, f64::INFINITY);
+    let nan = float_bits(dtype, f64::NAN);
     let least_normal = 1 << infinity.trailing_zeros();
     let f32_limits = [f32::MAX, f32::MIN_POSITIVE, f32::from_bits(1)].map(f64::from);
     let centres = around.chain(f32_limits).map(|x| float_bits(dtype, x)).chain([least_normal, infinity, nan]);

@@ -15,7 +15,8 @@ impl Case {
     /// Why the launch has no one right result, if it hasn't.
     pub fn flaw(&self) -> Option<String> {
         let run = |kernel: Kernel| {
-            let (kernel, mut buffers) = (Verified::new(kernel).expect("the change is valid"), self.buffers.clone());
+            let kernel = Verified::new(kernel).expect("the change is valid");
+            let mut buffers = self.buffers.clone();
             interpret(&kernel, 0..self.groups, &self.scalars, &mut buffers).map_err(|fault| fault.to_string())?;
             self.check(&buffers)
         };
@@ -40,7 +41,8 @@ fn bounded(kernel: &Kernel) -> Kernel {
     let mut bounded = rewrite(kernel, |mut stmt, types| {
         let Stmt::Loop { carried, initial, body, results, .. } = &mut stmt else { return vec![stmt] };
         let mut patch = Patch(Vec::new(), types);
-        let ([zero, one], turn) = ([0, 1].map(|n| patch.define(Type::I32, Expr::Const(n))), patch.new_value(Type::I32));
+        let [zero, one] = [0, 1].map(|n| patch.define(Type::I32, Expr::Const(n)));
+        let turn = patch.new_value(Type::I32);
         let mut before = std::mem::take(&mut patch.0);
         patch.define(Type::I32, Expr::Load(Access { memory, index: turn, mask: None }));
         body.yields.push(patch.define(Type::I32, Expr::Binary(Binary::Add, turn, one)));
@@ -59,7 +61,8 @@ fn bounded(kernel: &Kernel) -> Kernel {
 fn scrambled(kernel: &Kernel) -> Kernel {
     rewrite(kernel, |stmt, types| {
         let Stmt::Let(value, expr) = stmt else { return vec![stmt] };
-        let (ty, mut patch) = (types[value.index()], Patch(Vec::new(), types));
+        let ty = types[value.index()];
+        let mut patch = Patch(Vec::new(), types);
         let result = patch.define(ty, expr);
         let Some(specified) = patch.is_specified(result, expr) else { return vec![stmt] };
         // A NaN in both float types.

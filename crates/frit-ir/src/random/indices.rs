@@ -24,7 +24,8 @@ impl Generator<'_> {
 
     /// The work-item's index in the launch.
     pub(super) fn global_id(&mut self, ty: Type) -> Value {
-        let (b, computed) = (self.b, self.choose(&[ty, ty, Type::I32, Type::U32]));
+        let b = self.b;
+        let computed = self.choose(&[ty, ty, Type::I32, Type::U32]);
         let first = b.mul(b.convert(computed, b.group_id()), b.int(computed, self.group_size.into()));
         b.convert(ty, b.add(first, self.local_id(computed)))
     }
@@ -36,7 +37,8 @@ impl Generator<'_> {
 
     /// A value from 0 to `end - 1`.
     pub(super) fn below(&mut self, ty: Type, level: Uniformity, end: u32) -> Value {
-        let (b, source_type) = (self.b, self.choose(&[Type::I32, Type::I64, Type::U32, Type::U64]));
+        let b = self.b;
+        let source_type = self.choose(&[Type::I32, Type::I64, Type::U32, Type::U64]);
         let counter = self.counters.last().filter(|counter| counter.1 <= level && end >= MAX_TRIPS).copied();
         if let Some((counter, _)) = counter.filter(|_| self.rng.bool()) {
             let step = self.choose(&[1, end / MAX_TRIPS]);
@@ -60,7 +62,8 @@ impl Generator<'_> {
 
     /// An index below `len` to read from.
     pub(super) fn any_index(&mut self, level: Uniformity, len: u32) -> Value {
-        let (b, ty) = (self.b, self.index_type());
+        let b = self.b;
+        let ty = self.index_type();
         let (id, count) = self.item_id(ty);
         let stride = self.choose(&[1, 1, 1, 1, 2, 3, 4]);
         let span = (count - 1) * stride;
@@ -81,7 +84,8 @@ impl Generator<'_> {
 
     /// A one-to-one map of the ids below `count`, and the bound of its results.
     pub(super) fn spread(&mut self, id: Value, count: u32) -> (Value, u32) {
-        let (b, ty) = (self.b, self.b.type_of(id));
+        let b = self.b;
+        let ty = self.b.type_of(id);
         let padded = count.next_power_of_two();
         match self.rng.u32(..10) {
             0 => (b.sub(self.known(ty, (count - 1).into()), id), count),
@@ -96,7 +100,8 @@ impl Generator<'_> {
     }
 
     pub(super) fn scale(&mut self, index: Value, factor: u32) -> Value {
-        let (b, ty) = (self.b, self.b.type_of(index));
+        let b = self.b;
+        let ty = self.b.type_of(index);
         match self.rng.u32(..6) {
             0 => b.mul(index, self.known(ty, factor.into())),
             1 if factor.is_power_of_two() => b.shl(index, b.int(ty, factor.ilog2().into())),
@@ -106,19 +111,22 @@ impl Generator<'_> {
 
     /// The same index, sometimes by way of a sum that is negative or wraps.
     pub(super) fn detour(&mut self, index: Value) -> Value {
-        let (b, ty) = (self.b, self.b.type_of(index));
+        let b = self.b;
+        let ty = self.b.type_of(index);
         if !self.one_in(6) {
             return index;
         }
         let bits = super::element(&mut self.rng, ty.dtype());
-        let (there, back) = (self.known(ty, bits), self.known(ty, bits.wrapping_neg()));
+        let there = self.known(ty, bits);
+        let back = self.known(ty, bits.wrapping_neg());
         let index = b.add(b.add(index, there), back);
         b.convert(self.index_type(), index)
     }
 
     /// Consecutive indices that run off one end of `len` elements, and the mask that keeps them inside.
     pub(super) fn overhanging_index(&mut self, len: u32) -> (Value, Value) {
-        let (b, ty) = (self.b, self.index_type());
+        let b = self.b;
+        let ty = self.index_type();
         let (id, count) = self.item_id(ty);
         let outside = u64::from(self.rng.u32(..=count));
         if self.one_in(3) {
@@ -140,7 +148,8 @@ impl Generator<'_> {
     }
 
     fn simple_mask(&mut self, level: Uniformity) -> Value {
-        let (b, level) = (self.b, level.min(self.any_level()));
+        let b = self.b;
+        let level = level.min(self.any_level());
         match self.existing(Type::Bool, level) {
             Some(entry) if self.rng.bool() => entry.value,
             _ if level == Uniformity::Varying && self.rng.bool() => self.lane_test(),

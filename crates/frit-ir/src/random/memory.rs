@@ -34,7 +34,8 @@ impl Generator<'_> {
     }
 
     fn grow(&mut self, buffer: usize, len: u32) -> MemoryId {
-        let (Buffer { memory, dtype, elements, .. }, rng) = (&mut self.buffers[buffer], &mut self.rng);
+        let Buffer { memory, dtype, elements, .. } = &mut self.buffers[buffer];
+        let rng = &mut self.rng;
         elements.resize_with(len as usize, || match element(rng, *dtype) {
             // Any byte but zero is true.
             1 if *dtype == DType::Bool && rng.bool() => 1 << rng.u32(..8),
@@ -68,7 +69,9 @@ impl Generator<'_> {
 
     /// A load as the kernel language writes it: any `U64` is the index, under a test against the length.
     pub(super) fn checked_load(&mut self, ty: Type) {
-        let (b, level, dtype) = (self.b, self.any_level(), self.dtype_of(ty));
+        let b = self.b;
+        let level = self.any_level();
+        let dtype = self.dtype_of(ty);
         let source = self.choose(&[Type::U64, Type::U64, Type::U32, Type::I32]);
         let index = b.convert(Type::U64, self.id_function(source, level));
         let len = self.rng.u32(..=self.input_len());
@@ -81,8 +84,11 @@ impl Generator<'_> {
 
     /// A loop in which the work-items step through an input together, and leave it one by one.
     pub(super) fn strided_loop(&mut self) {
-        let (b, ty, level) = (self.b, self.choose(&[Type::U64, Type::U64, Type::I64, Type::I32]), Uniformity::Varying);
-        let ((first, count), input) = (self.item_id(ty), self.input(DType::U32));
+        let b = self.b;
+        let ty = self.choose(&[Type::U64, Type::U64, Type::I64, Type::I32]);
+        let level = Uniformity::Varying;
+        let (first, count) = self.item_id(ty);
+        let input = self.input(DType::U32);
         let len = self.rng.u32(..=MAX_RUN * count);
         let range = [first, self.known(ty, len.into()), self.known(ty, count.into())];
         let [sum, trips] = [self.operand(Type::U32, level).value, b.int(ty, 0)];
@@ -104,14 +110,16 @@ impl Generator<'_> {
     }
 
     pub(super) fn load(&mut self, ty: Type, level: Uniformity) -> Value {
-        let (b, dtype) = (self.b, self.dtype_of(ty));
+        let b = self.b;
+        let dtype = self.dtype_of(ty);
         let (memory, start, len) = match self.rng.u32(..8) {
             0 if ty != Type::Bool => {
                 let len = self.choose(&TABLE_LENS);
                 (b.table(ty, (0..len).map(|_| element(&mut self.rng, ty.dtype())).collect()), 0, len)
             }
             1 if level == Uniformity::Varying => {
-                let (memory, (index, inside)) = (self.input(dtype), self.overhanging_index(self.input_len()));
+                let memory = self.input(dtype);
+                let (index, inside) = self.overhanging_index(self.input_len());
                 return b.load(memory, index, Some(self.any_mask(level).map_or(inside, |mask| b.and(mask, inside))));
             }
             2..=5 if level == Uniformity::SubGroup => {
@@ -120,7 +128,8 @@ impl Generator<'_> {
             }
             _ => (self.input(dtype), 0, self.input_len()),
         };
-        let (index, mask) = (self.any_index(level, len), self.any_mask(level));
+        let index = self.any_index(level, len);
+        let mask = self.any_mask(level);
         let index = self.wild_where_masked(b.add(index, b.int(b.type_of(index), start.into())), mask);
         // The index may be wild, which a hint has to survive.
         if mask.is_some() {
@@ -130,7 +139,8 @@ impl Generator<'_> {
     }
 
     fn read(&mut self, Cell { memory, index, len, .. }: Cell, level: Uniformity) {
-        let (b, mask) = (self.b, self.any_mask(level));
+        let b = self.b;
+        let mask = self.any_mask(level);
         let index = self.wild_where_masked(index, mask);
         if len == 1 {
             self.offer(b.load(memory, index, mask), level, false);
@@ -141,7 +151,8 @@ impl Generator<'_> {
 
     pub(super) fn load_run(&mut self, level: Uniformity) {
         let dtype = self.any_dtype();
-        let (memory, len) = (self.input(dtype), self.run_len(dtype).max(2));
+        let memory = self.input(dtype);
+        let len = self.run_len(dtype).max(2);
         let run = self.any_index(level, self.input_len() / len);
         let index = self.scale(run, len);
         self.read(Cell { memory, dtype, index, len }, level);
@@ -165,7 +176,8 @@ impl Generator<'_> {
     pub(super) fn store_own(&mut self) {
         let dtype = self.any_dtype();
         let len = self.run_len(dtype);
-        let (cell, mask) = (self.own_cell(dtype, len), self.any_mask(Uniformity::Varying));
+        let cell = self.own_cell(dtype, len);
+        let mask = self.any_mask(Uniformity::Varying);
         self.write(cell, mask, Uniformity::Varying);
         self.cells.push(cell);
     }
@@ -188,7 +200,9 @@ impl Generator<'_> {
 
     /// A store at one index for the whole work-group: by one work-item, or by many that agree.
     pub(super) fn store_shared(&mut self) {
-        let (b, dtype, ty) = (self.b, self.any_dtype(), self.index_type());
+        let b = self.b;
+        let dtype = self.any_dtype();
+        let ty = self.index_type();
         let len = self.run_len(dtype);
         let (memory, start) = self.stretch(dtype, self.groups, len);
         let cell = Cell { memory, dtype, index: self.locate(start, b.convert(ty, b.group_id()), len), len };
@@ -209,8 +223,11 @@ impl Generator<'_> {
         if self.scope.control > Uniformity::Group {
             return self.revisit_cell();
         }
-        let (b, dtype, ty) = (self.b, self.any_dtype(), self.index_type());
-        let (len, size) = (self.run_len(dtype), self.group_size);
+        let b = self.b;
+        let dtype = self.any_dtype();
+        let ty = self.index_type();
+        let len = self.run_len(dtype);
+        let size = self.group_size;
         let (memory, start) = if !self.one_in(5)
             && let Some(local) = self.local(dtype, size * len)
         {
@@ -230,7 +247,8 @@ impl Generator<'_> {
         }
         b.barrier();
         for _ in 0..self.rng.u32(1..=3) {
-            let (level, read_len) = (self.any_level(), self.choose(&[1, len]));
+            let level = self.any_level();
+            let read_len = self.choose(&[1, len]);
             let run = self.any_index(level, size * len / read_len);
             let index = self.scale(run, read_len);
             self.read(cell(index, read_len), level.max(Uniformity::SubGroup));

@@ -144,7 +144,8 @@ impl Generator<'_> {
 
     fn statement(&mut self) {
         self.budget = self.budget.saturating_sub(1);
-        let (ty, level) = (self.any_type(), self.any_level());
+        let ty = self.any_type();
+        let level = self.any_level();
         match self.rng.u32(..46) {
             0..=2 => self.branch(level),
             3..=5 => self.repeat(level),

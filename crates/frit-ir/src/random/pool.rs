@@ -86,7 +86,9 @@ impl Generator<'_> {
 
     /// A linear function of an id, which may wrap within a sub-group, or a quotient or a remainder of one.
     pub(super) fn id_function(&mut self, ty: Type, level: Uniformity) -> Value {
-        let (b, linear, width) = (self.b, self.affine(ty, level), u64::from(self.sub_group_size));
+        let b = self.b;
+        let linear = self.affine(ty, level);
+        let width = u64::from(self.sub_group_size);
         let divisor = self.choose(&[2, 7, width, 2 * width, 3 * width]);
         match self.rng.u32(..8) {
             0 => number::div(b, ty.dtype(), linear, self.known(ty, divisor)),

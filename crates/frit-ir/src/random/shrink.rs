@@ -141,7 +141,8 @@ impl Case {
             used.extend((!used.contains(&old)).then_some(old));
             used.iter().position(|&own| own == old).expect("it was added") as u32
         }
-        let (mut memories, mut scalars) = (Vec::new(), Vec::new());
+        let mut memories = Vec::new();
+        let mut scalars = Vec::new();
         let mut kernel = rewrite(&self.kernel, |mut stmt, _| {
             if let Stmt::Let(_, Expr::Scalar(index)) = &mut stmt {
                 *index = renumbered(&mut scalars, *index);

@@ -172,7 +172,8 @@ impl<'a> Parser<'a> {
 
     fn kernel(mut self) -> Parsed<Kernel> {
         let name = self.expect("kernel")?.take("a name", Some)?.into();
-        let (group_size, sub_group_size) = (self.expect("group")?.number()?, self.expect("sub_group")?.number()?);
+        let group_size = self.expect("group")?.number()?;
+        let sub_group_size = self.expect("sub_group")?.number()?;
         let in_order = self.eat("in_order");
         self.end_line()?;
         let mut scalars = Vec::new();
@@ -240,11 +241,14 @@ impl<'a> Parser<'a> {
         let results = self.definitions()?;
         let streaming = self.peek() == "stream";
         if self.eat("if") {
-            let (condition, then) = (self.value()?, self.region()?);
+            let condition = self.value()?;
+            let then = self.region()?;
             let otherwise = if self.eat("else") { self.region()? } else { Region::default() };
             Ok(Stmt::If { condition, then, otherwise, results })
         } else if self.eat("loop") {
-            let (carried, initial, head) = (self.definitions()?, self.list(Self::value)?, self.nested()?);
+            let carried = self.definitions()?;
+            let initial = self.list(Self::value)?;
+            let head = self.nested()?;
             let condition = self.expect("}")?.expect("while")?.value()?;
             Ok(Stmt::Loop { carried, initial, head, condition, body: self.region()?, results })
         } else if results.len() <= 1 && self.eat("atomic") {

@@ -50,7 +50,8 @@ fn list(items: impl IntoIterator<Item: Display>) -> String {
 }
 
 fn constant(ty: Type, bits: u64) -> String {
-    let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
+    let single = f32::from_bits(bits as u32);
+    let double = f64::from_bits(bits);
     match ty {
         _ if bits > ty.ones() => format!("{bits:#x}"),
         Type::Bool => (bits != 0).to_string(),

@@ -72,7 +72,8 @@ fn trace(value: Node) -> Node {
 }
 
 pub fn kernel(rng: &mut Rng) -> Definition {
-    let (visible, wild_indices) = (vec![(SCALAR, U64, false)], rng.choice([4, u32::MAX]).unwrap());
+    let visible = vec![(SCALAR, U64, false)];
+    let wild_indices = rng.choice([4, u32::MAX]).unwrap();
     let mut g =
         Generator { rng, variables: ARRAY + 1, visible, scopes: vec![(0, None)], has_effects: true, wild_indices };
     let mut body = vec![node(Kind::Let(Pattern::Bind(ARRAY)), [node(Kind::Repeat(ARRAY_LEN), [constant(U32, 7)])])];
@@ -80,7 +81,8 @@ pub fn kernel(rng: &mut Rng) -> Definition {
     body.extend((0..6).map(|_| g.statement(3)));
     body.extend(g.visible.iter().map(|&(number, ..)| trace(variable(number))));
     body.extend((0..ARRAY_LEN).map(|i| trace(node(Kind::Index, [variable(ARRAY), constant(U64, i as i128)]))));
-    let (patterns, body) = ([TABLE, OUT, SCALAR].map(Pattern::Bind).into(), node(Kind::Scope(0), [block(body)]));
+    let patterns = [TABLE, OUT, SCALAR].map(Pattern::Bind).into();
+    let body = node(Kind::Scope(0), [block(body)]);
     Definition { name: "random".into(), file: "random", variables: g.variables, patterns, body }
 }
 
@@ -96,7 +98,8 @@ impl Generator<'_> {
 
     fn declaration(&mut self, depth: u32) -> Node {
         let dtype = self.pick(&INTEGERS);
-        let (value, number) = (self.integer(dtype, depth), self.declare(1));
+        let value = self.integer(dtype, depth);
+        let number = self.declare(1);
         self.visible.push((number, dtype, true));
         node(Kind::Let(Pattern::Bind(number)), [value])
     }
@@ -108,7 +111,8 @@ impl Generator<'_> {
     }
 
     fn integer(&mut self, dtype: DType, depth: u32) -> Node {
-        let (cast, below) = (|value| node(Kind::Cast(dtype), [value]), depth.saturating_sub(1));
+        let cast = |value| node(Kind::Cast(dtype), [value]);
+        let below = depth.saturating_sub(1);
         match self.rng.u32(..if depth == 0 { 5 } else { 17 }) {
             0 => self.literal(dtype),
             1 => cast(id(self.pick(&["global_id", "local_id", "group_id"]), 0)),
@@ -135,7 +139,8 @@ impl Generator<'_> {
     }
 
     fn element(&mut self, array: usize, depth: u32) -> Node {
-        let (index, len) = (self.integer(U64, depth), || node(Kind::Method("len"), [variable(array)]));
+        let index = self.integer(U64, depth);
+        let len = || node(Kind::Method("len"), [variable(array)]);
         let index = match self.rng.u32(..self.wild_indices) {
             0 => binary(index, "%", constant(U64, self.pick(&[6, 38, 1 << 33]))),
             _ if self.rng.bool() => binary(index, "%", len()),
@@ -183,7 +188,8 @@ impl Generator<'_> {
     }
 
     fn statement(&mut self, depth: u32) -> Node {
-        let (below, operator) = (depth.saturating_sub(1), self.pick(&[None, Some("+"), Some("^")]));
+        let below = depth.saturating_sub(1);
+        let operator = self.pick(&[None, Some("+"), Some("^")]);
         match (self.rng.u32(..if depth == 0 { 6 } else { 13 }), self.pick(&self.visible.clone())) {
             (0, _) => self.declaration(depth),
             (1 | 2, (number, dtype, true)) => {
@@ -207,7 +213,8 @@ impl Generator<'_> {
     }
 
     fn for_loop(&mut self, dtype: DType, depth: u32) -> Node {
-        let (first, counter) = (self.declare(1), self.declare(1));
+        let first = self.declare(1);
+        let counter = self.declare(1);
         let start = if self.rng.bool() { self.literal(dtype) } else { self.integer(dtype, 1) };
         let span = match self.rng.u32(..4) {
             // Too long to unroll whole.
@@ -229,7 +236,8 @@ impl Generator<'_> {
 
     /// A `while` or a `loop` that counts down.
     fn fuelled_loop(&mut self, depth: u32) -> Node {
-        let (fuel, turns) = (self.declare(1), binary(self.integer(U32, 0), "&", constant(U32, 3)));
+        let fuel = self.declare(1);
+        let turns = binary(self.integer(U32, 0), "&", constant(U32, 3));
         let burn = node(Kind::Assign(Some("-")), [variable(fuel), constant(U32, 1)]);
         let the_loop = self.scope(None, |g| {
             let exit = g.scopes[g.scopes.len() - 1].0;

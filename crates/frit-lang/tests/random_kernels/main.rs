@@ -29,7 +29,8 @@ fn check(device: &'static Device, seed: u64) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let definition = generate::kernel(&mut rng);
     let table: Vec<u32> = (0..37).map(|_| rng.u32(..) >> rng.u32(..32)).collect();
-    let (scalar, local_size) = (rng.u64(..) >> rng.u32(..64), rng.choice([[64, 1, 1], [5, 1, 1], [8, 5, 1]]).unwrap());
+    let scalar = rng.u64(..) >> rng.u32(..64);
+    let local_size = rng.choice([[64, 1, 1], [5, 1, 1], [8, 5, 1]]).unwrap();
     let items = (0..local_size[1]).flat_map(|y| (0..GROUPS * local_size[0]).map(move |x| [x, y]));
     let (expected, faults): (Vec<u64>, Vec<bool>) =
         items.map(|id| naive::run(&definition, &table, scalar, id, local_size[0], GROUPS)).unzip();

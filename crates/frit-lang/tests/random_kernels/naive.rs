@@ -30,7 +30,9 @@ pub fn run(kernel: &Definition, table: &[u32], scalar: u64, id: [u32; 2], local_
     let mut variables = vec![Vec::new(); kernel.variables];
     variables[TABLE] = table.iter().map(|&element| (DType::U32, element.into())).collect();
     (variables[OUT], variables[SCALAR]) = (vec![(DType::U64, 0)], vec![(DType::U64, scalar.into())]);
-    let (id, local_size, groups) = (id.map(i128::from), local_size.into(), groups.into());
+    let id = id.map(i128::from);
+    let local_size = local_size.into();
+    let groups = groups.into();
     let mut item = WorkItem { variables, id, local_size, groups, has_bad_index: false };
     item.value(&kernel.body).expect("no jump leaves the function");
     (item.variables[OUT][0].1 as u64, item.has_bad_index)
@@ -124,7 +126,9 @@ impl WorkItem {
                 UNIT
             }
             (&Kind::For { pattern: Pattern::Bind(counter), inclusive, reversed }, [start, end, step, body]) => {
-                let ((dtype, start), end, step) = (self.value(start)?, self.value(end)?.1, self.value(step)?.1);
+                let (dtype, start) = self.value(start)?;
+                let end = self.value(end)?.1;
+                let step = self.value(step)?.1;
                 let mut range: Vec<i128> = (start..end + i128::from(inclusive)).collect();
                 if reversed {
                     range.reverse();

@@ -33,7 +33,8 @@ pub struct Body {
 }
 
 fn node(span: Span, kind: TokenStream, operands: impl IntoIterator<Item = TokenStream>) -> TokenStream {
-    let (line, operands) = (span.unwrap().line() as u32, operands.into_iter());
+    let line = span.unwrap().line() as u32;
+    let operands = operands.into_iter();
     quote!(__frit::Node::new(#line, __frit::Kind::#kind, [#(#operands),*]))
 }
 
@@ -131,7 +132,8 @@ impl Body {
     }
 
     fn block(&mut self, block: &mut Block) -> Result<TokenStream> {
-        let (outer, span) = (self.names.len(), block.span());
+        let outer = self.names.len();
+        let span = block.span();
         let has_value = matches!(block.stmts.last(), Some(Stmt::Expr(_, None)));
         let statements = block.stmts.iter_mut().map(|statement| self.statement(statement));
         let statements = statements.collect::<Result<Vec<_>>>()?;
@@ -235,7 +237,8 @@ impl Body {
             }
             Expr::Call(it) => (self.callee(it)?, self.all(&mut it.args)?),
             Expr::If(it) => {
-                let (condition, then) = (self.expression(&mut it.cond)?, self.block(&mut it.then_branch)?);
+                let condition = self.expression(&mut it.cond)?;
+                let then = self.block(&mut it.then_branch)?;
                 let otherwise = self.or_unit(span, it.else_branch.as_mut().map(|(_, otherwise)| otherwise))?;
                 (quote!(If), vec![condition, then, otherwise])
             }
@@ -305,7 +308,9 @@ impl Body {
         body: &mut Block,
         header: Option<(TokenStream, Vec<TokenStream>)>,
     ) -> Result<TokenStream> {
-        let (span, exit, next) = (body.span(), self.declare(2), header.is_some().then(|| self.declare(2)));
+        let span = body.span();
+        let exit = self.declare(2);
+        let next = header.is_some().then(|| self.declare(2));
         self.targets.push(Target { label: label.as_ref().map(|label| label.name.ident.clone()), exit, next });
         let mut code = self.block(body)?;
         self.targets.pop();
@@ -325,7 +330,8 @@ impl Body {
                 "a kernel loops over `a..b` or `a..=b`, then `.rev()`, then `.step_by(n)`: index with that",
             );
         };
-        let (inclusive, reversed) = (matches!(limits, syn::RangeLimits::Closed(_)), reversed.is_some());
+        let inclusive = matches!(limits, syn::RangeLimits::Closed(_));
+        let reversed = reversed.is_some();
         let mut bounds = self.all([&mut **start, &mut **end].into_iter().chain(step.into_iter().flatten()))?;
         bounds.resize(3, constant(span, 1usize));
 

@@ -90,7 +90,8 @@ pub fn watch(x: &Array, array: &Theirs<'_>, view: View) -> PyResult<()> {
 
 /// A read-only copy that follows the array. One serves all who ask for the same view, so their number costs nothing.
 pub fn watched<'py>(x: &Bound<'py, Array>) -> PyResult<Theirs<'py>> {
-    let (py, own) = (x.py(), x.get());
+    let py = x.py();
+    let own = x.get();
     if !embedding::is_host(&own.device) {
         fallback::tell(py, "warn_of_download", (own.device.name(),))?;
     }

@@ -18,7 +18,8 @@ impl Array {
     fn apparent_class<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
         static SCALARS: Once<Py<PyTuple>> = Once::new();
         let py = this.py();
-        let (caller, dtype) = (Caller::now(py)?, this.get().dtype(py));
+        let caller = Caller::now(py)?;
+        let dtype = this.get().dtype(py);
         let passes = match caller {
             _ if dtype == DType::BF16 => false,
             Caller::Own => false,

@@ -44,7 +44,8 @@ impl Dispatcher {
     fn guards_hold(&self, py: Python<'_>) -> PyResult<bool> {
         for guard in self._guards.bind(py) {
             let guard = guard.cast_exact::<PyTuple>()?;
-            let (found, assumed) = (look_up(guard)?, guard.get_borrowed_item(2)?);
+            let found = look_up(guard)?;
+            let assumed = guard.get_borrowed_item(2)?;
             if !(found.is(assumed) || guard.get_borrowed_item(0)?.is(&found) && found.eq(assumed)?) {
                 return Ok(false);
             }
@@ -88,7 +89,8 @@ impl Dispatcher {
         mut arguments: Bound<'py, PyTuple>,
         options: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, own) = (this.py(), this.get());
+        let py = this.py();
+        let own = this.get();
         if options.is_some_and(|options| !options.is_empty()) || own.parameters != Some(arguments.len()) {
             arguments = this.call_method1(intern!(py, "_bind"), (arguments, options))?.cast_into()?;
         }

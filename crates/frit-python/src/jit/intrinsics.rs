@@ -67,7 +67,8 @@ fn primitive(name: &str, to: DType) -> PyResult<Intrinsic> {
 }
 
 fn shuffle(dtype: DType, lanes: u32) -> Intrinsic {
-    let (real, moved) = (dtype.real(), if dtype == DType::Bool { DType::U32 } else { dtype.real() });
+    let real = dtype.real();
+    let moved = if dtype == DType::Bool { DType::U32 } else { dtype.real() };
     intrinsic(1, move |b, parts| {
         let shuffled = |&part| {
             let sent = number::cast(b, real, moved, part);
@@ -155,7 +156,8 @@ fn with_memory(name: &str, details: &Bound<'_, PyAny>, surroundings: &Surroundin
     Ok(match (name, ticks) {
         ("load", _) => {
             let (buffer, dtype): (usize, usize) = details.extract()?;
-            let (buffer, dtype) = (buffers[buffer], of_code(dtype)?);
+            let buffer = buffers[buffer];
+            let dtype = of_code(dtype)?;
             intrinsic(1, move |b, index| {
                 let indices: Vec<Value> = (0..dtype.parts()).map(|nth| part(b, index[0], nth)).collect();
                 indices.into_iter().map(|index| (dtype.real(), b.load(buffer, index, None))).collect()

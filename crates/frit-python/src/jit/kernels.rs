@@ -233,7 +233,8 @@ fn whole_cell(x: &Bound<'_, Array>) -> PyResult<Array> {
 /// What `x` shows of its cell, but of a copy of that.
 #[pyfunction]
 fn same_view(x: &Bound<'_, Array>, copy: &Bound<'_, Array>) -> PyResult<Array> {
-    let (py, own) = (x.py(), x.get());
+    let py = x.py();
+    let own = x.get();
     let [ours, theirs] = [own, copy.get()].map(|array| array.whole_value(py));
     if (ours.size().or_raise()?, ours.dtype().or_raise()?) != (theirs.size().or_raise()?, theirs.dtype().or_raise()?) {
         return Err(PyValueError::new_err("the copy isn't like the cell"));

@@ -188,7 +188,8 @@ impl Placed {
 
     /// One of our arrays on a GPU, and its block. Its cell is shared while that lives.
     pub fn of_ours(array: &Bound<'_, Array>) -> PyResult<(Self, Block)> {
-        let (py, own) = (array.py(), array.get());
+        let py = array.py();
+        let own = array.get();
         let dtype = own.dtype(py);
         let View { layout, part } = own.view(py);
         let owner = Array::owner(array);

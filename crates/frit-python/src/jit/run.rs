@@ -173,7 +173,8 @@ impl Run<'_, '_> {
 
     fn share_out(&self, code: &Code, groups: usize, work: u64, scalars: &[u64]) -> PyResult<()> {
         let failure = Failure::new();
-        let (outer, device) = (&*self.heap, self.device);
+        let outer = &*self.heap;
+        let device = self.device;
         let task = |groups: std::ops::Range<usize>| {
             if failure.from.load(Relaxed) <= groups.start {
                 return;
@@ -231,7 +232,8 @@ impl Run<'_, '_> {
 
 /// Runs a function's main code, and gives its result.
 pub fn call<'py>(code: &Bound<'py, Code>, signature: &mut Signature<'py>) -> PyResult<Bound<'py, PyAny>> {
-    let (py, code) = (code.py(), code.get());
+    let py = code.py();
+    let code = code.get();
     let Signature { words, heap, on_gpu, .. } = signature;
     let gpu = heap.given.iter().find_map(Block::gpu);
     let failure = Failure::new();

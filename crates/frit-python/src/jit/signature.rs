@@ -107,7 +107,8 @@ impl<'py> Signature<'py> {
     }
 
     fn add_ours(&mut self, ours: &Bound<'py, Array>) -> PyResult<()> {
-        let (py, own) = (ours.py(), ours.get());
+        let py = ours.py();
+        let own = ours.get();
         if own.dtype(py) == DType::BF16 {
             self.numbers.push(REFUSED);
         } else if own.is_scalar {
@@ -171,7 +172,8 @@ impl<'py> Signature<'py> {
         let mut groups: Vec<usize> = (0..blocks.len()).collect();
         for later in 0..blocks.len() {
             for earlier in (0..later).filter(|&earlier| meet(&blocks[earlier], &blocks[later])) {
-                let (low, high) = (groups[earlier].min(groups[later]), groups[earlier].max(groups[later]));
+                let low = groups[earlier].min(groups[later]);
+                let high = groups[earlier].max(groups[later]);
                 groups.iter_mut().filter(|group| **group == high).for_each(|group| *group = low);
             }
         }

@@ -71,7 +71,8 @@ impl Disk {
 
     /// Adds to the tally, which has a byte for each block that any process has written since the last sweep.
     fn make_room(&self, bytes: u64) -> io::Result<()> {
-        let (path, slack) = (self.folder.join(folder::TALLY), self.cap / SWEEPS_PER_CAP);
+        let path = self.folder.join(folder::TALLY);
+        let slack = self.cap / SWEEPS_PER_CAP;
         let mut tally = open_plain(OpenOptions::new().append(true).create(true), &path)?;
         let blocks = bytes / folder::BLOCK_BYTES;
         let total = tally.seek(io::SeekFrom::End(0))?.saturating_add(blocks);

@@ -34,7 +34,8 @@ pub struct CacheUsage {
 
 /// What the disk cache holds now. A folder that the cache would refuse is an error.
 pub fn cache_usage() -> Result<CacheUsage, Error> {
-    let (folder, cap) = (settings::cache_folder()?, settings::cache_size()?);
+    let folder = settings::cache_folder()?;
+    let cap = settings::cache_size()?;
     let files = unless_missing(check(&folder).and_then(|()| list(&folder))).map_err(|e| failure(&folder, &e))?;
     let entries = files.iter().filter(|file| file.path.extension() == Some(ENTRY.as_ref())).count();
     Ok(CacheUsage { folder, entries, bytes: files.iter().map(|file| file.bytes).sum(), cap })

@@ -106,7 +106,8 @@ fn another_build_of_any_crate_has_other_keys() {
 
 #[test]
 fn no_damaged_entry_is_decoded() {
-    let (mut rng, key) = (fastrand::Rng::with_seed(1), Key::new(&[], &empty()));
+    let mut rng = fastrand::Rng::with_seed(1);
+    let key = Key::new(&[], &empty());
     for _ in 0..20_000 {
         let binary: Vec<u8> = (0..rng.usize(..100)).map(|_| rng.u8(..)).collect();
         let whole = entry::encode(key, &binary);

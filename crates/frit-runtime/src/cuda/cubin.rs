@@ -51,7 +51,8 @@ pub(super) fn may_call(cubin: &[u8]) -> bool {
 /// The name and the bytes of each section, if all that the file's headers point to is inside it.
 fn sections(elf: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
     let table = |start, size, count| {
-        let (size, count) = (number(elf, size, 2)?, number(elf, count, 2)?);
+        let size = number(elf, size, 2)?;
+        let count = number(elf, count, 2)?;
         Some(part(elf, number(elf, start, 8)?, size * count)?.chunks(size.max(1)))
     };
     for segment in table(32, 54, 56)? {
@@ -70,7 +71,9 @@ fn sections(elf: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
 }
 
 fn entry(symbol: String, mut attributes: &[u8]) -> Entry {
-    let (mut required_group_size, mut parameters, mut total) = (None, Vec::new(), 0);
+    let mut required_group_size = None;
+    let mut parameters = Vec::new();
+    let mut total = 0;
     while let Some((&[format, attribute, low, high], rest)) = attributes.split_first_chunk() {
         let short = usize::from(u16::from_le_bytes([low, high]));
         let Some((value, rest)) = rest.split_at_checked(if format == FORMAT_SIZED { short } else { 0 }) else { break };

@@ -112,7 +112,8 @@ impl Multiplier for Cublas {
         product: &MatrixProduct,
         [left, right, result]: [u64; 3],
     ) -> Result<(), Error> {
-        let (singles, doubles) = ([1f32, 0.0], [1f64, 0.0]);
+        let singles = [1f32, 0.0];
+        let doubles = [1f64, 0.0];
         let in_f32 = (COMPUTE_32F, singles.each_ref().map(|x| std::ptr::from_ref(x).cast()));
         let (ty, (compute, [one, zero])) = match product.dtype {
             DType::F32 => (0, in_f32),

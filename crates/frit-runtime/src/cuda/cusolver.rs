@@ -146,7 +146,8 @@ impl Work<'_> {
         measure: impl FnOnce(Len, Len) -> Status,
         run: impl FnOnce(u64, usize, OnHost, usize) -> Status,
     ) -> Result<(), Error> {
-        let (context, [mut device_bytes, mut host_bytes]) = (self.library.context, [0; 2]);
+        let context = self.library.context;
+        let [mut device_bytes, mut host_bytes] = [0; 2];
         check(measure(&mut device_bytes, &mut host_bytes), name, context)?;
         let on_device = workspace(self.device, device_bytes.max(1))?;
         let mut on_host = vec![0u128; host_bytes.div_ceil(16)];
@@ -163,8 +164,13 @@ impl Work<'_> {
     /// If the job has right-hand sides, they are at this address.
     #[rustfmt::skip]
     unsafe fn start(&self, sides: u64) -> Result<[u64; 2], Error> {
-        let (f, [h, o], job) = (&*self.library.driver, self.handles, self.job);
-        let (m, n, ty, real) = (job.rows as i64, job.columns as i64, type_of(job.dtype), type_of(job.dtype.real()));
+        let f = &*self.library.driver;
+        let [h, o] = self.handles;
+        let job = self.job;
+        let m = job.rows as i64;
+        let n = job.columns as i64;
+        let ty = type_of(job.dtype);
+        let real = type_of(job.dtype.real());
         let [a, first, second, status] = [&self.matrix, &self.blocks[0], &self.blocks[1], &self.numbers].map(Buffer::handle);
         let numbers = status + NUMBERS as u64;
         // SAFETY: the signatures are the header's, and each buffer has the size that its routine asks for.
@@ -224,7 +230,8 @@ impl Work<'_> {
         let Factorisation { dtype, factors, rows, columns, .. } = *self.job;
         let mut words = vec![0u64; self.numbers.len() / 8];
         self.device.read(&self.numbers, 0, bytemuck::cast_slice_mut(&mut words))?;
-        let (mut status, numbers) = (words[0] as u32 != 0, &words[NUMBERS / 8..]);
+        let mut status = words[0] as u32 != 0;
+        let numbers = &words[NUMBERS / 8..];
         let mut ending: Vec<f64> = match factors {
             Factors::Lu => {
                 let mut order: Vec<f64> = (0..rows).map(|row| row as f64).collect();
@@ -272,7 +279,8 @@ impl Solver for Cusolver {
         let status = unsafe { (self.driver.cusolverDnSetStream)(handles[0], stream.handle) };
         check(status, "cusolverDnSetStream", self.context)?;
         drop(entered);
-        let (size, area) = (job.dtype.size(), job.rows * job.columns);
+        let size = job.dtype.size();
+        let area = job.rows * job.columns;
         let [first, second, _] = job.blocks().map(|[rows, columns]| rows * columns);
         let allocate = |elements: usize| workspace(device, elements.max(1) * size);
         let is_in_place = !matches!(job.factors, Factors::Solution | Factors::Singular(_));

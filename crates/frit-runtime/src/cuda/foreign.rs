@@ -51,7 +51,8 @@ impl Toolchain for Gpu {
         let loaded = binary.entries.iter().map(|entry| {
             let function = image.function(&entry.symbol)?;
             let limits = image.limits(function)?;
-            let (image, own_local_bytes) = (image.clone(), limits.local_memory_bytes);
+            let image = image.clone();
+            let own_local_bytes = limits.local_memory_bytes;
             let launcher = Box::new(Kernel { image, function, own_local_bytes, local_capacity });
             Ok(Loaded {
                 launcher,
@@ -164,7 +165,8 @@ impl Launcher for Kernel {
         let Context { driver, name, .. } = self.image.context;
         let stream = Stream::of(queue);
         let function = self.function;
-        let (mut words, mut local) = (Arguments::new(), 0);
+        let mut words = Arguments::new();
+        let mut local = 0;
         for argument in arguments {
             match *argument {
                 Argument::Scalar(bits) => words.push(bits),
@@ -174,7 +176,8 @@ impl Launcher for Kernel {
         }
         // CUDA's hosts are little-endian, so a narrow number is at the start of its word.
         let mut pointers: SmallVec<[*mut c_void; 32]> = words.iter_mut().map(|word| (&raw mut *word).cast()).collect();
-        let ([x, y, z], [width, height, depth]) = (geometry.groups.map(|count| count as c_uint), geometry.group_size);
+        let [x, y, z] = geometry.groups.map(|count| count as c_uint);
+        let [width, height, depth] = geometry.group_size;
         // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
         stream.submit(|| unsafe {
             if local > 0
@@ -184,7 +187,8 @@ impl Launcher for Kernel {
                 let most = (self.local_capacity - self.own_local_bytes) as c_int;
                 call!(driver, name, cuFuncSetAttribute(function, driver::FUNCTION_MAX_DYNAMIC_SHARED_BYTES, most))?;
             }
-            let (local, pointers) = (local as c_uint, pointers.as_mut_ptr());
+            let local = local as c_uint;
+            let pointers = pointers.as_mut_ptr();
             call!(
                 driver,
                 name,

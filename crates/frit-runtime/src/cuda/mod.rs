@@ -35,7 +35,8 @@ pub(crate) const FAMILY: Family = Family { name: "cuda", members, may_be_default
 
 /// The driver numbers the fastest GPU first, unless the user has asked it for another order.
 fn members() -> Result<Vec<String>, Missing> {
-    let (driver, mut count) = (Driver::get()?, 0);
+    let driver = Driver::get()?;
+    let mut count = 0;
     // SAFETY: the pointer is to a local.
     unsafe { call!(driver, FAMILY.name, cuDeviceGetCount(&mut count)) }?;
     match count {
@@ -71,7 +72,10 @@ struct Gpu {
 impl Gpu {
     fn open(driver: &'static Driver, ordinal: c_int) -> Result<Self, Error> {
         let name = format!("{}:{ordinal}", FAMILY.name);
-        let (mut device, mut model, mut memory, mut cuda_version) = (0, [0u8; 256], 0, 0);
+        let mut device = 0;
+        let mut model = [0u8; 256];
+        let mut memory = 0;
+        let mut cuda_version = 0;
         // SAFETY: the pointers are to locals, and the buffer is as long as we say.
         unsafe {
             call!(driver, &name, cuDeviceGet(&mut device, ordinal))?;
@@ -85,7 +89,8 @@ impl Gpu {
             unsafe { call!(driver, &name, cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value as u32)
         };
         let sm = 10 * attribute(driver::COMPUTE_CAPABILITY_MAJOR)? + attribute(driver::COMPUTE_CAPABILITY_MINOR)?;
-        let (model, multiprocessors) = (crate::library::text_in(&model), attribute(driver::MULTIPROCESSOR_COUNT)?);
+        let model = crate::library::text_in(&model);
+        let multiprocessors = attribute(driver::MULTIPROCESSOR_COUNT)?;
         if sm < ptx::OLDEST_SM {
             return Err(driver::unusable(
                 &name,
@@ -151,7 +156,8 @@ impl Drop for Registered {
 
 impl Allocator for Gpu {
     fn allocate(&self, bytes: usize) -> Result<Option<Allocation>, Error> {
-        let (context, mut address) = (self.context, 0);
+        let context = self.context;
+        let mut address = 0;
         let _entered = context.enter()?;
         // SAFETY: the pointer is to a local.
         match unsafe { (context.driver.cuMemAlloc_v2)(&mut address, bytes) } {

@@ -29,12 +29,16 @@ fn link(context: &Context, ptx: Vec<u8>, log: &mut [u8]) -> Result<Vec<u8>, Erro
     let mut ptx = CString::new(ptx).expect("PTX has no zero bytes").into_bytes_with_nul();
     let mut options = [driver::JIT_ERROR_LOG_BUFFER, driver::JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len())];
-    let (mut linker, mut cubin, mut size) = (Handle::default(), std::ptr::null(), 0);
+    let mut linker = Handle::default();
+    let mut cubin = std::ptr::null();
+    let mut size = 0;
     let _entered = context.enter()?;
     // SAFETY: the options and the log outlive the linker, and the cubin, which is the linker's, is copied in time.
     unsafe {
         call!(driver, name, cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), &mut linker))?;
-        let (kind, text, len) = (driver::JIT_INPUT_PTX, ptx.as_mut_ptr(), ptx.len());
+        let kind = driver::JIT_INPUT_PTX;
+        let text = ptx.as_mut_ptr();
+        let len = ptx.len();
         let outcome =
             call!(driver, name, cuLinkAddData_v2(linker, kind, text, len, c"frit".as_ptr(), 0, null_mut(), null_mut()))
                 .and_then(|()| call!(driver, name, cuLinkComplete(linker, &mut cubin, &mut size)))
@@ -55,7 +59,8 @@ impl Image {
     ///
     /// The image is whole: the driver finds a cubin's end by its headers, and that of PTX by a zero.
     pub(super) unsafe fn load(context: &'static Context, image: &[u8]) -> Result<Self, Error> {
-        let (_entered, mut module) = (context.enter()?, Handle::default());
+        let _entered = context.enter()?;
+        let mut module = Handle::default();
         // SAFETY: the caller's promise. The driver copies the image.
         unsafe { call!(context.driver, &context.name, cuModuleLoadData(&mut module, image.as_ptr())) }?;
         Ok(Self { context, module })
@@ -63,9 +68,10 @@ impl Image {
 
     /// A kernel, which lives as long as the image.
     pub(super) fn function(&self, symbol: &str) -> Result<Handle, Error> {
-        let (Context { driver, name, .. }, symbol) =
-            (self.context, CString::new(symbol).expect("a symbol has no zero bytes"));
-        let (_entered, mut function) = (self.context.enter()?, Handle::default());
+        let Context { driver, name, .. } = self.context;
+        let symbol = CString::new(symbol).expect("a symbol has no zero bytes");
+        let _entered = self.context.enter()?;
+        let mut function = Handle::default();
         // SAFETY: the module is loaded, and the name is a C string.
         unsafe { call!(driver, name, cuModuleGetFunction(&mut function, self.module, symbol.as_ptr())) }?;
         Ok(function)
@@ -73,7 +79,8 @@ impl Image {
 
     /// The limits of one of its kernels.
     pub(super) fn limits(&self, function: Handle) -> Result<Limits, Error> {
-        let (Context { driver, name, .. }, _entered) = (self.context, self.context.enter()?);
+        let Context { driver, name, .. } = self.context;
+        let _entered = self.context.enter()?;
         let attribute = |attribute| {
             let mut value = 0;
             // SAFETY: the pointer is to a local.

@@ -110,7 +110,9 @@ impl Nvrtc {
 
     fn load(path: &Path, sm: u32) -> Result<Self, String> {
         let driver = super::toolkit::load(path, Driver::bind)?;
-        let (mut major, mut minor, mut count) = (0, 0, 0);
+        let mut major = 0;
+        let mut minor = 0;
+        let mut count = 0;
         // SAFETY: the pointers are to locals, and the list is as long as the library said.
         let architectures = unsafe {
             driver.check((driver.nvrtcVersion)(&mut major, &mut minor))?;
@@ -157,15 +159,19 @@ impl Nvrtc {
         let options: Vec<_> = options.iter().map(|option| c_string(option.as_bytes())).collect();
         let (names, headers): (Vec<_>, Vec<_>) =
             unit.headers.iter().map(|(name, text)| (c_string(name.as_bytes()), c_string(text))).unzip();
-        let (code, name) = ([&unit.code[..], if probes { PROBE } else { b"" }].concat(), unit.name());
-        let (code, name) = (c_string(&code), c_string(name.as_bytes()));
+        let code = [&unit.code[..], if probes { PROBE } else { b"" }].concat();
+        let name = unit.name();
+        let code = c_string(&code);
+        let name = c_string(name.as_bytes());
 
         let driver = &self.driver;
         let mut program = Program(driver, 0);
         // SAFETY: all strings are C strings that outlive the program, and the lists are as long as we say. A lowered
         // name is the program's, and is copied in time.
         let mut symbols = unsafe {
-            let (count, headers, names) = (headers.len() as c_int, pointers(&headers), pointers(&names));
+            let count = headers.len() as c_int;
+            let headers = pointers(&headers);
+            let names = pointers(&names);
             let create = driver.nvrtcCreateProgram;
             driver.check(create(
                 &mut program.1,

@@ -122,8 +122,8 @@ impl ForeignFunction {
 
     /// Whether it can be launched in these work-groups, with pieces of local memory of these sizes.
     pub fn check(&self, geometry: Geometry, local_bytes: impl IntoIterator<Item = usize>) -> Result<(), Error> {
-        let (Geometry { groups, group_size, .. }, Loaded { limits, largest, local_capacity, .. }) =
-            (geometry, &self.compiled.1);
+        let Geometry { groups, group_size, .. } = geometry;
+        let Loaded { limits, largest, local_capacity, .. } = &self.compiled.1;
         let refuse = |reason| Err(self.refusal(reason));
         if let Some(required) = self.required_group_size().filter(|&required| required != group_size) {
             return refuse(format!("it requires a local size of {required:?}, and the launch has {group_size:?}"));

@@ -37,7 +37,8 @@ impl Includes {
             return found;
         }
         let folder_of = |path: &str| Path::new(path).parent().map(PathBuf::from).unwrap_or_default();
-        let (mut folders, mut wanted) = (BTreeSet::from([PathBuf::new(), folder_of(&unit.name())]), Vec::new());
+        let mut folders = BTreeSet::from([PathBuf::new(), folder_of(&unit.name())]);
+        let mut wanted = Vec::new();
         for words in [unit.options.clone(), split(&unit.options.join(" "))] {
             folders.extend(values(&words, &FOLDER_OPTIONS).map(PathBuf::from));
             wanted.extend(values(&words, &FILE_OPTIONS).map(|name| (PathBuf::new(), name.to_owned())));
@@ -46,7 +47,8 @@ impl Includes {
         found.scan(&unit.code, Path::new(""), &mut wanted);
         unit.headers.iter().for_each(|(name, text)| found.scan(text, &folder_of(name), &mut wanted));
 
-        let (mut tried, mut scanned) = (BTreeSet::new(), BTreeSet::new());
+        let mut tried = BTreeSet::new();
+        let mut scanned = BTreeSet::new();
         while let Some((beside, name)) = wanted.pop() {
             for path in folders.iter().chain([&beside]).map(|folder| folder.join(&name)) {
                 if tried.insert(path.clone())
@@ -116,7 +118,8 @@ fn names_in(text: &[u8]) -> (Vec<String>, bool) {
     let spliced = text.split_inclusive('\n').map(|line| line.trim_end().strip_suffix('\\').unwrap_or(line));
     let text: String = spliced.collect();
 
-    let (mut names, mut are_all) = (Vec::new(), true);
+    let mut names = Vec::new();
+    let mut are_all = true;
     for (place, _) in text.match_indices('#') {
         let before = text[..place].trim_end_matches(|letter: char| letter.is_whitespace() && letter != '\n');
         if !(before.is_empty() || before.ends_with('\n') || before.ends_with("*/")) {

@@ -85,7 +85,8 @@ impl Device {
         let unsteady = refusal("a file that it includes keeps changing while it is compiled".into());
 
         for _ in 0..ATTEMPTS {
-            let (start, includes) = (Instant::now(), Includes::of(&unit));
+            let start = Instant::now();
+            let includes = Includes::of(&unit);
             let unique = (!includes.are_all_known).then(|| RandomState::new().hash_one(SystemTime::now()));
             let key = Key::new(&version, &(&unit, &includes.contents, unique));
             let compile = || {

@@ -66,8 +66,10 @@ fn map(bytes: usize) -> Option<Allocation> {
 pub(crate) unsafe fn copy(from: usize, to: usize, bytes: usize) -> Result<(), Error> {
     // Each byte is read and written, and traffic counts double.
     workers::spread(bytes.div_ceil(PAGE), 4 * bytes as u64, &|pages| {
-        let (start, end) = (pages.start * PAGE, bytes.min(pages.end * PAGE));
-        let (from, to) = (ptr::with_exposed_provenance(from + start), ptr::with_exposed_provenance_mut(to + start));
+        let start = pages.start * PAGE;
+        let end = bytes.min(pages.end * PAGE);
+        let from = ptr::with_exposed_provenance(from + start);
+        let to = ptr::with_exposed_provenance_mut(to + start);
         // SAFETY: this is a part of the caller's ranges, and no other thread has it.
         unsafe { ptr::copy_nonoverlapping::<u8>(from, to, end - start) };
         Ok(())

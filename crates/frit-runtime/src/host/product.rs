@@ -49,7 +49,8 @@ fn is_symmetric(product: &MatrixProduct, addresses: [u64; 3]) -> bool {
 unsafe fn multiply<T: From<f32> + 'static>(product: &MatrixProduct, addresses: [u64; 3]) -> Result<(), Error> {
     let &MatrixProduct { batch, rows, depth, columns, strides: [left, right], .. } = product;
     let [height, width] = tile(product);
-    let (down, across) = (rows.div_ceil(height), columns.div_ceil(width));
+    let down = rows.div_ceil(height);
+    let across = columns.div_ceil(width);
     let at = |nth: usize, index: usize| addresses[nth] as usize + index * size_of::<T>();
     let work = ((batch * rows * columns) as u64).saturating_mul(depth as u64) / 2;
     let is_symmetric = is_symmetric(product, addresses);

@@ -91,7 +91,8 @@ impl Job<'_> {
     }
 
     fn drain(&self, share: usize) -> Result<(), Error> {
-        let (Padded(cursor), end) = (&self.cursors[share], self.items.min((share + 1) * self.share));
+        let Padded(cursor) = &self.cursors[share];
+        let end = self.items.min((share + 1) * self.share);
         let chunk_end = |start: usize| end.min(start + self.chunk);
         while let Ok(start) = cursor.fetch_update(Relaxed, Relaxed, |start| (start < end).then(|| chunk_end(start))) {
             (self.task)(start..chunk_end(start))?;
@@ -146,7 +147,8 @@ fn serve(mailbox: &Mailbox, share: usize) -> ! {
 fn hire(count: usize) -> Result<Arc<[Worker]>, Error> {
     let mut workers = WORKERS.lock();
     while workers.len() < count {
-        let (mailbox, share) = (&*Box::leak(Box::<Mailbox>::default()), workers.len() + 1);
+        let mailbox = &*Box::leak(Box::<Mailbox>::default());
+        let share = workers.len() + 1;
         let spawned = thread::Builder::new().name(format!("frit-{share}")).spawn(move || serve(mailbox, share));
         let handle = spawned.map_err(|error| Error::Driver {
             call: "starting a thread",

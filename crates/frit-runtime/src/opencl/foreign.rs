@@ -45,7 +45,8 @@ impl Toolchain for OpenDevice {
         });
         let options: Vec<_> = folders.chain(unit.options.clone()).collect();
 
-        let (context, describe) = (self.context, |error: Error| error.to_string());
+        let context = self.context;
+        let describe = |error: Error| error.to_string();
         let build = |extra: &str| {
             let build = || Program::from_source(context, &unit.code, &format!("{} {extra}", options.join(" ")));
             on_compiler_thread(&context.name, build).map_err(|error| renumbered(&describe(error), unit))
@@ -74,7 +75,8 @@ impl Toolchain for OpenDevice {
     }
 
     unsafe fn load(&self, unit: &Unit, binary: &Binary) -> Result<Vec<Loaded>, Error> {
-        let (context, options) = (self.context.enter()?, unit.options.join(" "));
+        let context = self.context.enter()?;
+        let options = unit.options.join(" ");
         // SAFETY: the caller's promise.
         let build = || unsafe { Program::from_binary(context, &binary.image, &options) };
         let program = on_compiler_thread(&context.name, build)?;
@@ -244,7 +246,9 @@ impl Launcher for Kernel {
             // SAFETY: the value has at least these bytes, which the driver copies, and `launching` is held.
             unsafe { call!(driver, name, clSetKernelArg(self.handle, index as u32, bytes, value)) }?;
         }
-        let (rank, items, group) = (geometry.rank.min(3) as u32, items.as_ptr(), group.as_ptr());
+        let rank = geometry.rank.min(3) as u32;
+        let items = items.as_ptr();
+        let group = group.as_ptr();
         // SAFETY: both lists have three sizes, and the caller vouches for the accesses.
         unsafe {
             call!(

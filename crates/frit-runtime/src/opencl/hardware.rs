@@ -52,7 +52,8 @@ fn list(call: &'static str, ask: impl Fn(u32, *mut Handle, *mut u32) -> Status) 
 
 /// At least one device, best first, or why there is none. A platform or a device that fails hides no other.
 pub(super) fn find(driver: &Driver) -> Result<Vec<Hardware>, String> {
-    let (mut found, mut reasons) = (Vec::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut reasons = Vec::new();
     // SAFETY: `list` passes a buffer of the length that it says, or null.
     let platforms = list("clGetPlatformIDs", |len, into, count| unsafe { (driver.clGetPlatformIDs)(len, into, count) });
     for platform in platforms.unwrap_or_default() {
@@ -87,7 +88,8 @@ impl Hardware {
         let ask_platform = |what| unsafe { query!(driver, FAMILY.name, clGetPlatformInfo(platform, what)) };
         let number = |what| ask(what).map(|answer| answer.number());
 
-        let (model, version) = (ask(driver::DEVICE_NAME)?.text(), ask(driver::DEVICE_VERSION)?.text());
+        let model = ask(driver::DEVICE_NAME)?.text();
+        let version = ask(driver::DEVICE_VERSION)?.text();
         let widest = ask(driver::DEVICE_MAX_WORK_ITEM_SIZES)?.sizes().first().copied().unwrap_or(0);
         let group_size = ask(driver::DEVICE_MAX_WORK_GROUP_SIZE)?.size().min(widest);
         let faults = [

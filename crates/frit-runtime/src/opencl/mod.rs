@@ -127,7 +127,8 @@ impl Allocator for OpenDevice {
         let memory = BufferObject { context: self.context, handle };
         // Many drivers allocate at the first use, so this also finds out now whether there is room.
         for start in (0..bytes).step_by(MOST_FILL_BYTES) {
-            let (zeros, len) = (ZEROS.as_ptr(), MOST_FILL_BYTES.min(bytes - start));
+            let zeros = ZEROS.as_ptr();
+            let len = MOST_FILL_BYTES.min(bytes - start);
             // SAFETY: the range is in the buffer, and the driver copies the pattern.
             status = unsafe {
                 (driver.clEnqueueFillBuffer)(commands.handle, handle, zeros, ZEROS.len(), start, len, 0, 0, 0)
@@ -145,7 +146,8 @@ impl Allocator for OpenDevice {
 impl Backend for OpenDevice {
     fn description(&self) -> String {
         let Hardware { model, software: [platform, version], capabilities, memory, .. } = self.context.hardware;
-        let (units, size) = (capabilities.compute_units, *memory as f64 / f64::from(1 << 30));
+        let units = capabilities.compute_units;
+        let size = *memory as f64 / f64::from(1 << 30);
         format!("{model}, {platform} {version}, {units} compute units, {size:.1} GiB")
     }
 

@@ -22,7 +22,8 @@ pub(super) struct Program {
 impl Program {
     pub(super) fn from_source(context: &'static Context, source: &[u8], options: &str) -> Result<Self, Error> {
         let Context { driver, name, handle: its_context, .. } = context.enter()?;
-        let (text, len) = (source.as_ptr(), source.len());
+        let text = source.as_ptr();
+        let len = source.len();
         // SAFETY: there is one string, of this length, which the driver copies.
         let handle = unsafe { create!(driver, name, clCreateProgramWithSource(*its_context, 1, &text, &len)) }?;
         Self { context, handle }.build(options)
@@ -33,7 +34,9 @@ impl Program {
     /// The binary is what [`binary`](Self::binary) gave, though perhaps for another driver.
     pub(super) unsafe fn from_binary(context: &'static Context, binary: &[u8], options: &str) -> Result<Self, Error> {
         let Context { driver, name, handle: its_context, hardware, .. } = context.enter()?;
-        let (device, bytes, len) = (&hardware.device, binary.as_ptr(), binary.len());
+        let device = &hardware.device;
+        let bytes = binary.as_ptr();
+        let len = binary.len();
         // SAFETY: there is one device and one binary, of this length, which the driver copies.
         let handle = unsafe {
             create!(driver, name, clCreateProgramWithBinary(*its_context, 1, device, &len, &bytes, null_mut()))
@@ -65,7 +68,8 @@ impl Program {
             let mut binary =
                 vec![0; query!(driver, name, clGetProgramInfo(handle, driver::PROGRAM_BINARY_SIZES))?.size()];
             let mut buffers: [*mut u8; 1] = [binary.as_mut_ptr()];
-            let (len, buffers) = (size_of_val(&buffers), buffers.as_mut_ptr().cast());
+            let len = size_of_val(&buffers);
+            let buffers = buffers.as_mut_ptr().cast();
             call!(driver, name, clGetProgramInfo(handle, driver::PROGRAM_BINARIES, len, buffers, null_mut()))?;
             Ok(binary)
         }
@@ -102,7 +106,8 @@ impl Module {
     ///
     /// The parameter has this type, and `launching` is held.
     unsafe fn set<T>(&self, index: usize, value: T) -> Result<(), Error> {
-        let (Context { driver, name, .. }, value) = (self.program.context, from_ref(&value).cast::<c_void>());
+        let Context { driver, name, .. } = self.program.context;
+        let value = from_ref(&value).cast::<c_void>();
         // SAFETY: the caller's promises. The driver copies the value.
         unsafe { call!(driver, name, clSetKernelArg(self.kernel, index as u32, size_of::<T>(), value)) }
     }
@@ -136,7 +141,8 @@ impl Executable for Module {
     ) -> Result<(), Error> {
         let Context { driver, name, .. } = self.program.context.enter()?;
         let commands = Commands::of(queue);
-        let (items, group) = (self.group_size.saturating_mul(groups as usize), self.group_size);
+        let items = self.group_size.saturating_mul(groups as usize);
+        let group = self.group_size;
         let launching = self.launching.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: these are the parameters that the printer gives an entry, and the caller vouches for the accesses.
         unsafe {

@@ -30,7 +30,8 @@ impl Event {
     fn nanoseconds(&self) -> Result<u64, Error> {
         let Context { driver, name, .. } = self.context.enter()?;
         let mut time = 0u64;
-        let (len, into) = (size_of_val(&time), (&raw mut time).cast());
+        let len = size_of_val(&time);
+        let into = (&raw mut time).cast();
         // SAFETY: the event is alive, and the answer has this length.
         unsafe {
             call!(
@@ -110,7 +111,8 @@ impl Drop for Commands {
 impl Queue for Commands {
     unsafe fn upload(&self, from: usize, to: Place, bytes: usize) -> Result<(), Error> {
         let Context { driver, name, .. } = self.context.enter()?;
-        let (memory, from) = (Handle(to.handle as usize), with_exposed_provenance(from));
+        let memory = Handle(to.handle as usize);
+        let from = with_exposed_provenance(from);
         // SAFETY: the caller's promises.
         unsafe {
             call!(
@@ -124,7 +126,8 @@ impl Queue for Commands {
 
     unsafe fn download(&self, from: Place, to: usize, bytes: usize) -> Result<(), Error> {
         let Context { driver, name, .. } = self.context.enter()?;
-        let (memory, to) = (Handle(from.handle as usize), with_exposed_provenance_mut(to));
+        let memory = Handle(from.handle as usize);
+        let to = with_exposed_provenance_mut(to);
         // SAFETY: the caller's promises.
         unsafe {
             call!(

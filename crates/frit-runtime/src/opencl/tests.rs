@@ -34,7 +34,8 @@ fn a_binary_runs_without_its_source_and_a_bad_one_is_refused() {
 
     // The first takes the program that the compiler built, and the second has only the binary.
     for executable in [load(&binary).unwrap(), load(&binary).unwrap()] {
-        let (mut buffer, mut bytes) = (device.allocate(size as usize).unwrap(), vec![0; size as usize]);
+        let mut buffer = device.allocate(size as usize).unwrap();
+        let mut bytes = vec![0; size as usize];
         buffer.write(0, &bytes).unwrap();
         // SAFETY: there is an element for each work-item.
         unsafe { executable.launch(&*device.open_queue().queue, 1, &[Binding { buffer: &buffer, offset: 0 }], &[], 0) }

@@ -191,7 +191,9 @@ impl Pool {
 
     #[cold]
     fn out_of_memory(&self, allocator: &dyn Allocator, requested: usize) -> Error {
-        let (limit, live, device) = (self.limit(), self.live.load(Relaxed), self.device.clone());
+        let limit = self.limit();
+        let live = self.live.load(Relaxed);
+        let device = self.device.clone();
         Error::OutOfMemory { requested, limit, live, largest: allocator.largest(), device }
     }
 

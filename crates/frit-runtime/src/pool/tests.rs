@@ -71,7 +71,9 @@ fn a_full_device_gets_the_pool_back_and_then_an_exact_request() {
     let (pool, device) = pool(1024 * MIB, 64 * MIB + 1);
     pool.put(pool.take(&device, 16 * MIB, None).unwrap(), 16 * MIB);
     let exact = pool.take(&device, 64 * MIB + 1, None).unwrap();
-    let (requested, limit, live) = (64, 1024 * MIB, 64 * MIB + 1);
+    let requested = 64;
+    let limit = 1024 * MIB;
+    let live = 64 * MIB + 1;
     assert_eq!(
         pool.take(&device, 64, None).err(),
         Some(Error::OutOfMemory { requested, limit, live, largest: usize::MAX, device: "test".into() })
@@ -96,7 +98,8 @@ fn growing_sizes_and_tiny_blocks_leave_a_bounded_pool() {
 #[test]
 fn the_books_balance_under_random_use() {
     let (pool, device) = pool(64 * MIB, 128 * MIB);
-    let (mut rng, mut held) = (fastrand::Rng::with_seed(2), Vec::<(Block, usize)>::new());
+    let mut rng = fastrand::Rng::with_seed(2);
+    let mut held = Vec::<(Block, usize)>::new();
     for _ in 0..20_000 {
         let [before, ..] = pool.usage();
         match rng.u32(..100) {

@@ -124,7 +124,8 @@ impl Line {
     ///
     /// Both ranges stay valid until the copy has run.
     unsafe fn copy(&self, from: usize, to: usize, bytes: usize) -> Result<(), Error> {
-        let (source, target) = (std::ptr::with_exposed_provenance::<u8>, std::ptr::with_exposed_provenance_mut);
+        let source = std::ptr::with_exposed_provenance::<u8>;
+        let target = std::ptr::with_exposed_provenance_mut;
         // SAFETY: the caller's promise.
         machine().push(self.0, Command::Run(Box::new(move || unsafe { source(from).copy_to(target(to), bytes) })));
         Ok(())

@@ -14,7 +14,8 @@ use frit_runtime::testing::isolated;
 fn threads_that_miss_together_compile_once() {
     isolated(&[], || {
         for device in testing::devices() {
-            let (start, builds) = (Barrier::new(16), AtomicU32::new(0));
+            let start = Barrier::new(16);
+            let builds = AtomicU32::new(0);
             let build = || {
                 builds.fetch_add(1, Ordering::Relaxed);
                 // Gives the others time to miss too.
@@ -67,7 +68,8 @@ fn a_failure_isn_t_kept() {
 fn a_kernel_beyond_the_device_s_limits_is_refused_with_both_numbers() {
     for device in testing::devices() {
         let refusal = |kernel| device.function(b"too much", || kernel).unwrap_err().to_string();
-        let (local, arguments) = (device.capabilities().local_memory_bytes, device.capabilities().argument_bytes);
+        let local = device.capabilities().local_memory_bytes;
+        let arguments = device.capabilities().argument_bytes;
         let message = refusal(kernel(device, |b, i| b.store(b.local(DType::I8, local as u32 + 16), i, None, i)));
         assert!(message.contains(&format!("{} bytes of local memory, and the device allows {local}", local + 16)));
         let message = refusal(Kernel { scalars: vec![Type::I32; arguments / 8], ..step_kernel(device, 0) });

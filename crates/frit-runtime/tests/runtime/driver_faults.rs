@@ -25,8 +25,11 @@ fn a_barrier_waits_for_a_warp_that_a_loop_has_split() {
 fn a_barrier_waits_for_each_update_of_local_memory() {
     let case = |device: &Device, ty: Type, op: Atomic, reads_old: bool| {
         let b = Builder::new("contended", 64, group_size(device));
-        let (x, total, local) = (b.buffer(ty.dtype(), true), b.buffer(DType::I64, true), b.local(ty.dtype(), 64));
-        let ([zero, one, turns], id) = ([0, 1, 3].map(|n| b.int(Type::I32, n)), b.local_id());
+        let x = b.buffer(ty.dtype(), true);
+        let total = b.buffer(DType::I64, true);
+        let local = b.local(ty.dtype(), 64);
+        let [zero, one, turns] = [0, 1, 3].map(|n| b.int(Type::I32, n));
+        let id = b.local_id();
         let own = b.convert(ty, id);
         b.store(local, id, None, own);
         b.for_loop([zero, turns, one], &[], |turn, _| {
@@ -61,7 +64,8 @@ fn element_case(
     f: impl Fn(&Builder, Value) -> Value,
 ) -> Case {
     let b = Builder::new("elements", 64, group_size(device));
-    let (x, i) = (b.buffer(ty.dtype(), true), b.add(b.mul(b.group_id(), b.int(Type::I32, 64)), b.local_id()));
+    let x = b.buffer(ty.dtype(), true);
+    let i = b.add(b.mul(b.group_id(), b.int(Type::I32, 64)), b.local_id());
     b.store(x, i, None, f(&b, b.load(x, i, None)));
     let buffers = vec![(0..128).map(elements).collect()];
     Case { kernel: Verified::new(b.finish()).unwrap(), groups: 2, scalars: Vec::new(), buffers }
@@ -99,7 +103,8 @@ fn a_choice_between_a_nan_and_the_constant_that_it_is_compared_with_keeps_its_bi
             |i| ty.ones() - (i % 3) * (ty.ones() / 4) - i,
             |b, x| {
                 let ordered = |is_first| if is_first { [x, b.float(ty, 1.0)] } else { [b.float(ty, 1.0), x] };
-                let ([low, high], [then, otherwise]) = (ordered(is_left), ordered(is_first));
+                let [low, high] = ordered(is_left);
+                let [then, otherwise] = ordered(is_first);
                 let holds = if is_strict { b.lt(low, high) } else { b.le(low, high) };
                 if branches { b.if_else(holds, || [then], || [otherwise])[0] } else { b.select(holds, then, otherwise) }
             },

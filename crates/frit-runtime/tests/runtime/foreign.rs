@@ -262,7 +262,8 @@ fn a_kernel_s_registers_limit_its_groups() {
     }";
     for (device, language) in devices().filter(|&(_, language)| language == Language::CudaCpp) {
         let hungry = function(device, &source(language, HUNGRY), &[Buffer(F32)]).unwrap();
-        let (registers, most) = (hungry.limits().registers.unwrap(), hungry.limits().max_group_size);
+        let registers = hungry.limits().registers.unwrap();
+        let most = hungry.limits().max_group_size;
         assert!(registers >= 150 && most < 512, "{:?}", hungry.limits());
         let refusal = hungry.check(Geometry { group_size: [512, 1, 1], ..ONE }, []);
         assert_says(refusal, &["needs 512", &format!("{registers} registers"), &format!("allows {most}")]);

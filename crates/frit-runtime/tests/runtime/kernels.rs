@@ -30,7 +30,8 @@ pub fn check_all(device: &'static Device, count: usize, case: impl Fn(usize) -> 
 
 /// The case for a seed, or for a later one where the kernel has more arguments than the device takes.
 pub fn random_case(device: &Device, seed: u64) -> Case {
-    let (capabilities, mut rng) = (device.capabilities(), fastrand::Rng::with_seed(seed));
+    let capabilities = device.capabilities();
+    let mut rng = fastrand::Rng::with_seed(seed);
     let sub_group = *rng.choice(&capabilities.sub_group_sizes).unwrap();
     let group = sub_group << rng.u32(..4);
     let case = random::case(seed, group.min(capabilities.max_group_size), sub_group);
@@ -56,7 +57,8 @@ pub fn without_nan(b: &Builder, x: Value) -> Value {
 /// Every primitive on two values of one type, with what is unspecified taken out.
 fn primitives(b: &Builder, x: Value, y: Value) -> Vec<Value> {
     use Binary::*;
-    let (ty, dtype) = (b.type_of(x), b.type_of(x).dtype());
+    let ty = b.type_of(x);
+    let dtype = b.type_of(x).dtype();
     let mut results = vec![b.binary(Add, x, y), b.binary(Sub, x, y), b.binary(Mul, x, y), number::div(b, dtype, x, y)];
     results.extend([Min, Max].map(|op| b.binary(op, x, y)));
     results.extend([Compare::Eq, Compare::Ne, Compare::Lt, Compare::Le].map(|op| b.compare(op, x, y)));
@@ -139,7 +141,8 @@ fn f32_quotients_and_roots_are_correctly_rounded() {
                 b.store(b.buffer(DType::F32, true), b.int(Type::I32, 0), Some(b.ne(found, expected)), x);
             }
         });
-        let (kernel, groups) = (Verified::new(kernel).unwrap(), (items / u64::from(group_size(device))) as u32);
+        let kernel = Verified::new(kernel).unwrap();
+        let groups = (items / u64::from(group_size(device))) as u32;
         let case = Case { kernel, groups, scalars: Vec::new(), buffers: vec![vec![1]; 2] };
         assert_eq!(run(device, &case), case.buffers, "the left has operands that go wrong on {device:?}");
     }
@@ -170,11 +173,13 @@ fn approximations_keep_their_bound() {
                 let x = b.buffer(DType::F32, true);
                 b.store(x, i, None, b.approximate(op, b.load(x, i, None)));
             });
-            let (kernel, groups) = (Verified::new(kernel).unwrap(), COUNT as u32 / group_size(device));
+            let kernel = Verified::new(kernel).unwrap();
+            let groups = COUNT as u32 / group_size(device);
             let buffers = vec![operands.iter().map(|&x| (x as f32).to_bits().into()).collect()];
             let found = run(device, &Case { kernel, groups, scalars: Vec::new(), buffers }).remove(0);
             for (x, found) in operands.into_iter().map(|x| x as f32).zip(found) {
-                let (found, exact) = (f64::from(f32::from_bits(found as u32)), function(x.into()));
+                let found = f64::from(f32::from_bits(found as u32));
+                let exact = function(x.into());
                 let is_close = (found - exact).abs() <= fast::ERROR * exact.abs().max(least_scale);
                 assert!(is_close, "{op:?}({x}) is {found} instead of {exact} on {device:?}");
             }
@@ -187,10 +192,12 @@ fn approximations_keep_their_bound() {
 fn the_largest_groups_share_much_local_memory() {
     for device in testing::devices() {
         let capabilities = device.capabilities();
-        let (size, len) = (capabilities.sure_group_size, capabilities.local_memory_bytes.min(128 << 10) as u32 / 4);
+        let size = capabilities.sure_group_size;
+        let len = capabilities.local_memory_bytes.min(128 << 10) as u32 / 4;
         for &width in &capabilities.sub_group_sizes {
             let b = Builder::new("largest", size, width);
-            let (local, totals) = (b.local(DType::I32, len), b.buffer(DType::I32, true));
+            let local = b.local(DType::I32, len);
+            let totals = b.buffer(DType::I32, true);
             let int = |number: u32| b.int(Type::I32, number.into());
             let steps = [b.local_id(), int(len), int(size)];
             b.for_loop(steps, &[], |i, _| {
@@ -216,7 +223,8 @@ fn a_kernel_may_use_every_argument() {
             let mix = |sum, _| b.add(b.mul(sum, b.int(Type::U64, 3)), b.scalar(Type::U64));
             b.store(b.buffer(DType::U64, true), i, None, (0..count).fold(b.convert(Type::U64, i), mix));
         });
-        let (kernel, buffers) = (Verified::new(kernel).unwrap(), vec![vec![0; group_size(device) as usize]]);
+        let kernel = Verified::new(kernel).unwrap();
+        let buffers = vec![vec![0; group_size(device) as usize]];
         let case = Case { kernel, groups: 1, scalars: (0..count).map(|x| x << 31 | x).collect(), buffers };
         case.check(&run(device, &case)).unwrap();
     }

@@ -50,7 +50,9 @@ fn a_binding_may_point_outside_its_buffer() {
     for device in testing::devices() {
         let copy = || {
             kernel(device, |b, i| {
-                let (from, to, shift) = (b.buffer(DType::I16, false), b.buffer(DType::I16, true), b.scalar(Type::I64));
+                let from = b.buffer(DType::I16, false);
+                let to = b.buffer(DType::I16, true);
+                let shift = b.scalar(Type::I64);
                 let i = b.convert(Type::I64, i);
                 b.store(to, b.sub(i, shift), None, b.load(from, b.add(i, shift), None));
             })
@@ -72,7 +74,8 @@ fn buffers_of_different_types_may_overlap() {
     for device in testing::devices() {
         let reread = || {
             kernel(device, |b, i| {
-                let (words, floats) = (b.buffer(DType::U32, true), b.buffer(DType::F32, true));
+                let words = b.buffer(DType::U32, true);
+                let floats = b.buffer(DType::F32, true);
                 let before = b.load(words, i, None);
                 b.store(floats, i, None, b.float(Type::F32, 2.0));
                 b.store(words, i, None, b.add(before, b.load(words, i, None)));

@@ -13,7 +13,8 @@ fn bytes_come_back_as_they_were_written() {
     let mut rng = fastrand::Rng::with_seed(3);
     for device in testing::devices() {
         for len in [0, 1, 63, 4097, 2 * MIB - 1, 2 * MIB, 9 * MIB + 5] {
-            let (mut buffer, mut expected) = (device.allocate(len).unwrap(), vec![0; len]);
+            let mut buffer = device.allocate(len).unwrap();
+            let mut expected = vec![0; len];
             for part in [0..len, len / 3..len - len / 5, len..len] {
                 rng.fill(&mut expected[part.clone()]);
                 buffer.write(part.start, &expected[part]).unwrap();
@@ -45,7 +46,8 @@ fn the_counters_follow_the_buffers() {
     isolated(&[], || {
         for device in testing::devices() {
             let usage = || (device.stats().live_bytes, device.stats().peak_bytes, device.stats().pooled_bytes);
-            let (small, large) = (device.allocate(100).unwrap(), device.allocate(4 * MIB).unwrap());
+            let small = device.allocate(100).unwrap();
+            let large = device.allocate(4 * MIB).unwrap();
             drop(large);
             assert_eq!(usage(), (100, 4 * MIB + 100, 4 * MIB));
             device.reset_peak();

@@ -15,7 +15,8 @@ use frit_runtime::testing::isolated;
 fn succeeds_after_fork(body: impl FnOnce()) -> bool {
     // SAFETY: the child runs only `body`, and leaves without the parent's exit handlers.
     unsafe {
-        let (child, mut status) = (libc::fork(), -1);
+        let child = libc::fork();
+        let mut status = -1;
         if child == 0 {
             libc::alarm(60);
             libc::_exit(std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err().into());
@@ -32,7 +33,8 @@ fn after_a_fork_the_host_works_and_a_used_gpu_refuses() {
     isolated(&[("FRIT_THREADS", "3")], || {
         for device in testing::devices() {
             check_steps(device, 40);
-            let (done, mut inherited) = (AtomicBool::new(false), device.allocate(1000).ok());
+            let done = AtomicBool::new(false);
+            let mut inherited = device.allocate(1000).ok();
             let mut in_child = || {
                 if device.name().starts_with("cuda") || device.name().starts_with("opencl") {
                     let mut errors = vec![device.allocate(64).err(), device.synchronize().err()];

@@ -51,7 +51,8 @@ fn only_a_kernel_that_needs_its_registers_bounded_or_many_states_its_size() {
     assert_has(&print(256), &[], &[".reqntid"]);
     assert_has(&print(288), &[".reqntid 288, 1, 1"], &[]);
     let summing = self::print(90, |b, i| {
-        let (x, [zero, one]) = (b.buffer(DType::I32, true), [0, 1].map(|n| b.int(Type::I32, n)));
+        let x = b.buffer(DType::I32, true);
+        let [zero, one] = [0, 1].map(|n| b.int(Type::I32, n));
         b.store(x, i, None, b.for_loop([zero, i, one], &[zero], |j, sum| [b.add(sum[0], b.load(x, j, None))])[0]);
     });
     assert_has(&summing, &[".reqntid 32, 1, 1"], &[]);
@@ -67,8 +68,10 @@ fn a_barrier_that_a_warp_may_reach_in_parts_has_a_condition() {
 #[test]
 fn masked_runs_are_single_predicated_accesses() {
     let ptx = print(90, |b, i| {
-        let (bytes, words) = (b.buffer(DType::I8, false), b.buffer(DType::I32, true));
-        let (index, mask) = (b.mul(i, b.int(Type::I32, 4)), Some(b.lt(i, b.scalar(Type::I32))));
+        let bytes = b.buffer(DType::I8, false);
+        let words = b.buffer(DType::I32, true);
+        let index = b.mul(i, b.int(Type::I32, 4));
+        let mask = Some(b.lt(i, b.scalar(Type::I32)));
         let run = b.load_run(bytes, b.sub(index, b.int(Type::I32, 8)), mask, 4);
         b.store_run(words, b.add(index, b.int(Type::I32, 1024)), mask, &run, true);
     });

@@ -65,7 +65,9 @@ fn combine(op: Atomic, ty: Type, x: u64, y: u64) -> u64 {
 /// Declares a buffer with an element for each work-item, and lets `work` have it or the group's copy in local memory.
 /// `work` gets the index at which the group's elements start.
 fn in_space(b: &Builder, ty: Type, is_local: bool, work: impl FnOnce(MemoryId, Value)) {
-    let (buffer, start, id) = (b.buffer(ty.dtype(), true), b.mul(b.group_id(), int(b, GROUP)), b.local_id());
+    let buffer = b.buffer(ty.dtype(), true);
+    let start = b.mul(b.group_id(), int(b, GROUP));
+    let id = b.local_id();
     if !is_local {
         return work(buffer, start);
     }
@@ -87,7 +89,8 @@ fn updates(ty: Type) -> &'static [Atomic] {
 fn contended_updates_lose_nothing() {
     let is_masked = |item: usize| item % 8 == 3;
     for (device, ty) in devices().flat_map(|device| atomic_types(device).map(move |ty| (device, ty))) {
-        let (operands, before) = (elements(ty, ITEMS + 1), elements(ty, ITEMS));
+        let operands = elements(ty, ITEMS + 1);
+        let before = elements(ty, ITEMS);
         let buffers = vec![operands.clone(), before.clone(), before.clone()];
         let found = launch(device, 32, buffers, |b, i| {
             let operand = b.load(b.buffer(ty.dtype(), false), i, None);
@@ -121,10 +124,13 @@ fn atomics_give_the_old_value_or_zero_where_they_are_masked() {
     for (device, ty) in devices().flat_map(|device| atomic_types(device).map(move |ty| (device, ty))) {
         let ops = [updates(ty), &[Atomic::Exchange]].concat();
         let steps = ops.len() + if ty.is_float() { 1 } else { 3 };
-        let (operands, before) = (elements(ty, ITEMS + 10), elements(ty, ITEMS));
-        let (mut after, mut olds) = (before.clone(), vec![0; steps * ITEMS]);
+        let operands = elements(ty, ITEMS + 10);
+        let before = elements(ty, ITEMS);
+        let mut after = before.clone();
+        let mut olds = vec![0; steps * ITEMS];
         for item in (0..ITEMS).filter(|item| item % 4 != 1) {
-            let (x, mut seen) = (&operands[item..], vec![before[item]]);
+            let x = &operands[item..];
+            let mut seen = vec![before[item]];
             ops.iter().zip(x).for_each(|(&op, &x)| seen.push(combine(op, ty, seen[seen.len() - 1], x)));
             // The load changes nothing, and nor does the first comparison, which fails.
             seen.resize(steps, seen[ops.len()]);
@@ -134,12 +140,14 @@ fn atomics_give_the_old_value_or_zero_where_they_are_masked() {
 
         let space = [vec![1; steps * ITEMS], before];
         let found = launch(device, 32, [&[operands][..], &space, &space].concat(), |b, i| {
-            let (operands, quarter) = (b.buffer(ty.dtype(), false), b.and(i, int(b, 3)));
+            let operands = b.buffer(ty.dtype(), false);
+            let quarter = b.and(i, int(b, 3));
             let x = |nth| b.load(operands, b.add(i, int(b, nth)), None);
             for is_local in [false, true] {
                 let output = b.buffer(ty.dtype(), true);
                 in_space(b, ty, is_local, |memory, start| {
-                    let (own, mask) = (b.add(start, b.local_id()), Some(b.ne(quarter, int(b, 1))));
+                    let own = b.add(start, b.local_id());
+                    let mask = Some(b.ne(quarter, int(b, 1)));
                     let update = |(nth, &op)| b.atomic(op, memory, own, mask, x(nth));
                     let mut olds: Vec<Value> = ops.iter().enumerate().map(update).collect();
                     let held = b.atomic_load(memory, own, mask);
@@ -178,8 +186,10 @@ fn collectives_work_at_every_width_on_offer() {
     let x = elements(Type::U64, ITEMS);
     for (device, width) in devices().flat_map(widths) {
         let found = launch(device, width as u32, vec![x.clone(), vec![0; 7 * ITEMS]], |b, i| {
-            let (x, output) = (b.load(b.buffer(DType::U64, false), i, None), b.buffer(DType::U64, true));
-            let (narrow, first) = (b.convert(Type::U32, x), b.sub(i, b.local_id()));
+            let x = b.load(b.buffer(DType::U64, false), i, None);
+            let output = b.buffer(DType::U64, true);
+            let narrow = b.convert(Type::U32, x);
+            let first = b.sub(i, b.local_id());
             let lane = b.bitcast(Type::I32, narrow);
             let results = [
                 b.sub_group_id(),
@@ -195,7 +205,8 @@ fn collectives_work_at_every_width_on_offer() {
             }
         });
         for (item, found) in found[1].chunks(7).enumerate() {
-            let (lane, peers) = (item % width, &x[item / width * width..][..width]);
+            let lane = item % width;
+            let peers = &x[item / width * width..][..width];
             let expected = [
                 (item % GROUP / width) as u64,
                 lane as u64,
@@ -229,7 +240,9 @@ fn collectives_work_where_sub_groups_go_different_ways() {
             let is_odd = b.eq(b.and(b.sub_group_id(), int(b, 1)), int(b, 1));
             b.store(values, i, None, b.if_else(is_odd, vote, || [b.shuffle_xor(turned, 1)])[0]);
         });
-        let (mut values, mut count, mut votes) = (x.clone(), 0, vec![0; ITEMS]);
+        let mut values = x.clone();
+        let mut count = 0;
+        let mut votes = vec![0; ITEMS];
         for (nth, (values, votes)) in values.chunks_mut(width).zip(votes.chunks_mut(width)).enumerate() {
             let turns = nth % (GROUP / width) % 4;
             values.rotate_left(turns);
@@ -248,10 +261,12 @@ fn collectives_work_where_sub_groups_go_different_ways() {
 fn the_largest_sure_group_may_use_all_local_memory_and_no_more() {
     for device in devices() {
         let capabilities = device.capabilities();
-        let (items, len) = (capabilities.sure_group_size as usize, capabilities.local_memory_bytes / 16 * 4);
+        let items = capabilities.sure_group_size as usize;
+        let len = capabilities.local_memory_bytes / 16 * 4;
         let kernel = |len: usize| {
             let b = Builder::new("sample", items as u32, 32);
-            let (local, id) = (b.local(DType::I32, len as u32), b.local_id());
+            let local = b.local(DType::I32, len as u32);
+            let id = b.local_id();
             let from = |first| [first, int(&b, len), int(&b, items)];
             b.for_loop(from(id), &[], |i, _| {
                 b.store(local, i, None, i);
@@ -263,7 +278,8 @@ fn the_largest_sure_group_may_use_all_local_memory_and_no_more() {
             b.store(b.buffer(DType::I32, true), id, None, b.shuffle_xor(sum, 1));
             b.finish()
         };
-        let (fitting, buffers) = (Verified::new(kernel(len)).unwrap(), vec![vec![0; items]]);
+        let fitting = Verified::new(kernel(len)).unwrap();
+        let buffers = vec![vec![0; items]];
         let found = run(device, &Case { kernel: fitting, groups: 1, scalars: Vec::new(), buffers });
         let expected = (0..items).map(|id| (items - 1 - (id ^ 1)..len).step_by(items).sum::<usize>() as u64);
         assert_eq!(found[0], expected.collect::<Vec<_>>(), "{device:?}");

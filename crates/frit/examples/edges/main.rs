@@ -31,7 +31,8 @@ fn edges(grey: &Array<f32>) -> frit::Result<Array<u8>> {
 /// The weighted sum of each window that fits in the picture: first down the columns, then along the rows.
 fn filter(picture: &Array<f32>, down: &[f32], across: &[f32]) -> frit::Result<Array<f32>> {
     let shape = picture.shape()?;
-    let (height, width) = (shape[0] + 1 - down.len(), shape[1] + 1 - across.len());
+    let height = shape[0] + 1 - down.len();
+    let width = shape[1] + 1 - across.len();
 
     let mut columns = picture.slice(s![..height, ..]) * down[0];
     for (y, &weight) in down.iter().enumerate().skip(1) {
@@ -101,7 +102,8 @@ fn run() -> Result<()> {
 
     picture::write(&result, &output).with_context(|| format!("can't write {}", output.display()))?;
 
-    let (mut out, shape) = (stdout(), result.shape()?);
+    let mut out = stdout();
+    let shape = result.shape()?;
     writeln!(out, "device: {device}\n{kernels}")?;
     writeln!(out, "compile time: {compile_time:.2?}\nwarm run time: {run_time:.2?}")?;
     writeln!(out, "wrote {}, {} x {} pixels", output.display(), shape[1], shape[0])?;

@@ -27,7 +27,8 @@ impl Picture {
     pub fn grey(&self) -> frit::Result<Array<f32>> {
         let white = if self.samples.dtype()? == DType::U8 { 255.0 } else { 65535.0 };
         let samples = self.samples.cast(DType::F32).typed::<f32>() * (1.0f32 / white);
-        let (channel, channels) = (|index: usize| samples.slice(s![.., .., index]), samples.shape()?[2]);
+        let channel = |index: usize| samples.slice(s![.., .., index]);
+        let channels = samples.shape()?[2];
 
         let mut grey = match channels {
             1 | 2 => channel(0),
@@ -59,7 +60,8 @@ pub fn read(path: &Path, device: &Device) -> Result<Picture> {
     let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
     reader.no_limits();
     let mut decoder = reader.into_decoder()?;
-    let (orientation, color) = (decoder.orientation()?, decoder.color_type());
+    let orientation = decoder.orientation()?;
+    let color = decoder.color_type();
     let samples = match color.bytes_per_pixel() / color.channel_count() {
         1 => decode::<u8>(decoder, device)?,
         _ => decode::<u16>(decoder, device)?,
@@ -78,7 +80,8 @@ fn is_cut_short(jpeg: &[u8]) -> bool {
 }
 
 fn decode<T: Element + bytemuck::Pod>(decoder: impl ImageDecoder, device: &Device) -> Result<AnyArray> {
-    let ((width, height), channels) = (decoder.dimensions(), decoder.color_type().channel_count());
+    let (width, height) = decoder.dimensions();
+    let channels = decoder.color_type().channel_count();
     let mut samples = bytemuck::try_zeroed_vec::<T>(usize::try_from(decoder.total_bytes())? / size_of::<T>())
         .map_err(|()| anyhow!("its {width} x {height} pixels don't fit in memory"))?;
     decoder.read_image(bytemuck::cast_slice_mut(&mut samples))?;
@@ -90,7 +93,8 @@ fn decode<T: Element + bytemuck::Pod>(decoder: impl ImageDecoder, device: &Devic
 /// Writes a grey PNG.
 pub fn write(grey: &Array<u8>, path: &Path) -> Result<()> {
     let shape = grey.shape()?;
-    let (width, height) = (shape[1].try_into()?, shape[0].try_into()?);
+    let width = shape[1].try_into()?;
+    let height = shape[0].try_into()?;
     let mut png = Vec::new();
     PngEncoder::new(&mut png).write_image(&grey.to_vec()?, width, height, ExtendedColorType::L8)?;
     Ok(std::fs::write(path, png)?)

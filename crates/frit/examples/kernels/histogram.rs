@@ -8,7 +8,8 @@ pub const SHARE: usize = 1 << 14;
 /// Adds the number of times that each byte occurs to its bin, of 256.
 #[frit::kernel(local_size = 256)]
 pub fn histogram(bytes: &[u8], bins: &[Atomic<u32>]) {
-    let (counts, first) = (local::<[Atomic<u32>; 256]>(), group_id(0) * SHARE);
+    let counts = local::<[Atomic<u32>; 256]>();
+    let first = group_id(0) * SHARE;
     counts[local_id(0)].store(0);
     barrier();
     for offset in (0..SHARE).step_by(256) {

@@ -12,8 +12,12 @@ fn padded<T: Float>(matrix: &View<T, 2>, row: usize, column: usize) -> T {
 /// `product = a b`
 #[frit::kernel(local_size = [TILE, TILE])]
 pub fn matmul<T: Float, const TILE: usize>(a: &View<T, 2>, b: &View<T, 2>, product: &mut View<T, 2>) {
-    let (a_tile, b_tile) = (local::<[[T; TILE]; TILE]>(), local::<[[T; TILE]; TILE]>());
-    let (x, y, column, row) = (local_id(0), local_id(1), global_id(0), global_id(1));
+    let a_tile = local::<[[T; TILE]; TILE]>();
+    let b_tile = local::<[[T; TILE]; TILE]>();
+    let x = local_id(0);
+    let y = local_id(1);
+    let column = global_id(0);
+    let row = global_id(1);
     let mut sum = T::ZERO;
     for first in (0..a.shape()[1]).step_by(TILE) {
         a_tile[y][x] = padded(a, row, first + x);
@@ -30,7 +34,10 @@ pub fn matmul<T: Float, const TILE: usize>(a: &View<T, 2>, b: &View<T, 2>, produ
 }
 
 pub fn demonstrate(device: &Device, size: usize) -> anyhow::Result<()> {
-    let (rows, inner, columns, mut random) = (size, size + 7, size + 3, fastrand::Rng::with_seed(2));
+    let rows = size;
+    let inner = size + 7;
+    let columns = size + 3;
+    let mut random = fastrand::Rng::with_seed(2);
     let [a, b] = [rows * inner, inner * columns].map(|len| (0..len).map(|_| random.f32()).collect::<Vec<_>>());
     let factors = (Array::from_slice(&a, [rows, inner], device), Array::from_slice(&b, [inner, columns], device));
     let mut product = Array::<f32>::zeros([rows, columns], device);

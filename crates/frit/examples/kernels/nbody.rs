@@ -26,8 +26,10 @@ fn pull(own: [f32; 4], [x, y, z, mass]: [f32; 4], sum: &mut [f32; 3]) {
 /// From `[n, 4]` bodies to their `[n, 3]` accelerations.
 #[frit::kernel(local_size = TILE)]
 pub fn accelerations(bodies: &View<f32, 2>, out: &mut View<f32, 2>) {
-    let (tile, i) = (local::<[[f32; 4]; TILE]>(), global_id(0));
-    let (own, mut sum) = (body(bodies, i), [0.0; 3]);
+    let tile = local::<[[f32; 4]; TILE]>();
+    let i = global_id(0);
+    let own = body(bodies, i);
+    let mut sum = [0.0; 3];
     for first in (0..bodies.shape()[0]).step_by(TILE) {
         tile[local_id(0)] = body(bodies, first + local_id(0));
         barrier();

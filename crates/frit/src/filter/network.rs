@@ -51,7 +51,8 @@ impl ScalarFunction for Selection {
         let as_number = |&x: &Value| if is_float { b.select(b.eq(x, x), x, b.float(ty, f64::INFINITY)) } else { x };
         let mut keys: Vec<Value> = arguments.iter().map(as_number).collect();
         for (low, high) in pairs(keys.len()) {
-            let (x, y) = (keys[low], keys[high]);
+            let x = keys[low];
+            let y = keys[high];
             (keys[low], keys[high]) = if is_float {
                 (b.select(b.lt(y, x), y, x), b.select(b.lt(y, x), x, y))
             } else {

@@ -12,10 +12,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use frit_fusion::Routine;
+use index_vec::index_vec;
 
 use super::budget::LEAST_WATCHED_BYTES;
 use super::node::{Node, Op, Source};
-use super::walk::{USUAL_NODES, Visit};
+use super::walk::{USUAL_NODES, VisitId, Visits};
 use super::{Evaluator, Queue};
 
 /// The pending nodes behind one array. About two kernels' worth, and planned within a millisecond or so.
@@ -240,9 +241,9 @@ impl Evaluator {
     #[cold]
     fn finish_routines(&mut self, nodes: &[&Arc<Node>]) {
         let visits = self.states.walk(nodes);
-        let mut is_covered = vec![false; visits.len()];
+        let mut is_covered = index_vec![false; visits.len()];
         let mut latest = Vec::new();
-        for (place, visit) in visits.iter().enumerate().rev() {
+        for (place, visit) in visits.iter_enumerated().rev() {
             visit.node.backlog.work.store(0, Relaxed);
             let is_routine = matches!(visit.op(), Some(Op::Routine(_)));
             // Asking for the earlier ones too would keep all their results at once.
@@ -272,17 +273,17 @@ impl Evaluator {
     }
 }
 
-/// The values that cross the moment, in the later half of a graph's making, at which the fewest bytes do, and the
-/// number of nodes made after it. In a loop that is the end of a turn. Among equals the choice goes by the operations
-/// before the moment, so that it is the same place in every turn.
-fn narrowest_cut(visits: &[Visit]) -> (Vec<Arc<Node>>, usize) {
-    let mut order: Vec<usize> = (0..visits.len()).filter(|&place| visits[place].op().is_some()).collect();
+/// Chooses where to cut a long graph: the point in its second half with the fewest live bytes. In a loop that is the end of
+/// a turn. Gives the values that are live there, and the number of nodes after it. The operations before a point break ties,
+/// so that every turn is cut at the same place.
+fn narrowest_cut(visits: &Visits) -> (Vec<Arc<Node>>, usize) {
+    let mut order: Vec<VisitId> = visits.indices().filter(|&place| visits[place].op().is_some()).collect();
     order.sort_by_key(|&place| visits[place].node.backlog.born);
-    let is_value = |place: usize| visits[place].op().is_some_and(|op| !op.is_free());
+    let is_value = |place: VisitId| visits[place].op().is_some_and(|op| !op.is_free());
 
     // Views aren't stored, so what they show is needed for as long as they are.
-    let last_uses = |is_needed_after: &dyn Fn(usize) -> bool| {
-        let mut needed_until = vec![0; visits.len()];
+    let last_uses = |is_needed_after: &dyn Fn(VisitId) -> bool| {
+        let mut needed_until = index_vec![0; visits.len()];
         for (moment, &place) in order.iter().enumerate().rev() {
             let until = if is_needed_after(place) { order.len() } else { needed_until[place].max(moment) };
             needed_until[place] = until;
@@ -292,7 +293,7 @@ fn narrowest_cut(visits: &[Visit]) -> (Vec<Arc<Node>>, usize) {
         }
         needed_until
     };
-    let is_root = |place: usize| place == visits.len() - 1;
+    let is_root = |place: VisitId| place == visits.last_idx();
     let needed_until = last_uses(&is_root);
     // A held value isn't stored, as it may be huge and never read. But it counts against the moments after it: left
     // behind a cut, it would compute everything again.
@@ -317,7 +318,7 @@ fn narrowest_cut(visits: &[Visit]) -> (Vec<Arc<Node>>, usize) {
     let moments = crossing.enumerate().take(order.len()).skip(earliest);
     let best = moments.min_by_key(|&(moment, bytes)| (bytes, signature(moment), std::cmp::Reverse(moment)));
     let moment = best.map_or(order.len() - 1, |(moment, _)| moment);
-    let mut cut: Vec<usize> =
+    let mut cut: Vec<VisitId> =
         order[..=moment].iter().copied().filter(|&place| is_value(place) && needed_until[place] > moment).collect();
     if cut.is_empty() {
         // A chain of nothing but views is cut at a view.

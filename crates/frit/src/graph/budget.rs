@@ -17,10 +17,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
 
 use frit_runtime::headroom;
+use index_vec::{IndexVec, index_vec};
 
 use super::backlog::Backlog;
 use super::node::{Node, State};
-use super::walk::{LEAST_SORTED_BYTES, Visit, place};
+use super::walk::{LEAST_SORTED_BYTES, Visit, VisitId, Visits, place};
 use super::{Evaluator, Queue, lock};
 use crate::{Error, Result};
 
@@ -243,11 +244,11 @@ impl Evaluator {
             return Vec::new();
         }
         let own = self.states.walk(roots).len();
-        let find = |visits: &[Visit]| {
-            let mut observes = vec![false; visits.len()];
+        let find = |visits: &Visits| {
+            let mut observes = index_vec![false; visits.len()];
             left.iter().for_each(|node| observes[place(node)] = true);
             let mut observers = Vec::new();
-            for (place, visit) in visits.iter().enumerate().skip(own) {
+            for (place, visit) in visits.iter_enumerated().skip(own) {
                 observes[place] = visit.operand_places().any(|operand| observes[operand]);
                 let is_small = visit.node.bytes() <= left_bytes / LEAST_LEFT_VALUES;
                 let shows_all = visit.op().is_some_and(|op| op.is_free())
@@ -262,7 +263,7 @@ impl Evaluator {
     }
 
     /// Looks at the walk from some roots and then from the watched nodes, unless there is no memory for that.
-    fn with_watched<T>(&self, budget: &Budget, roots: &[&Arc<Node>], look: impl FnOnce(&[Visit]) -> T) -> Option<T> {
+    fn with_watched<T>(&self, budget: &Budget, roots: &[&Arc<Node>], look: impl FnOnce(&Visits) -> T) -> Option<T> {
         let mut watched = lock(&budget.watched);
         if watched.len() > MANY_NODES && !headroom::can_take(watched.len() * REVIEW_BYTES) {
             return None;
@@ -301,17 +302,17 @@ fn own_bytes(visit: &Visit) -> usize {
     }
 }
 
-fn outcomes(visits: &[Visit]) -> Vec<Outcome> {
-    let mut is_needed: Vec<bool> = visits.iter().map(Visit::is_held).collect();
+fn outcomes(visits: &Visits) -> IndexVec<VisitId, Outcome> {
+    let mut is_needed: IndexVec<VisitId, bool> = visits.iter().map(Visit::is_held).collect();
     let most_freed: usize = visits.iter().filter(|visit| !visit.is_held()).map(own_bytes).sum();
-    let mut outcomes = vec![Outcome::Freed; visits.len()];
-    for (place, visit) in visits.iter().enumerate().rev() {
+    let mut outcomes = index_vec![Outcome::Freed; visits.len()];
+    for (place, visit) in visits.iter_enumerated().rev() {
         if !is_needed[place] {
             continue;
         }
         // Storing a view pays only if it is a part of something dead. Other values may be far too large to store.
         let bytes = visit.node.bytes();
-        let is_dead_whole = |operand: usize| !is_needed[operand] && visits[operand].node.bytes() > bytes;
+        let is_dead_whole = |operand: VisitId| !is_needed[operand] && visits[operand].node.bytes() > bytes;
         let may_pay = visit.op().is_some_and(|op| !op.is_free() || visit.operand_places().any(is_dead_whole));
         if may_pay && bytes <= most_freed {
             outcomes[place] = Outcome::Stored;
@@ -323,13 +324,13 @@ fn outcomes(visits: &[Visit]) -> Vec<Outcome> {
     outcomes
 }
 
-fn components(visits: &[Visit]) -> Vec<Component> {
+fn components(visits: &Visits) -> Vec<Component> {
     let outcomes = outcomes(visits);
-    let changing = || visits.iter().enumerate().filter(|&(place, _)| outcomes[place] != Outcome::Kept);
+    let changing = || visits.iter_enumerated().filter(|&(place, _)| outcomes[place] != Outcome::Kept);
 
     // Disjoint sets, each of which is known by its first place.
-    let mut leaders: Vec<usize> = (0..visits.len()).collect();
-    fn leader(leaders: &mut [usize], mut place: usize) -> usize {
+    let mut leaders: IndexVec<VisitId, VisitId> = visits.indices().collect();
+    fn leader(leaders: &mut IndexVec<VisitId, VisitId>, mut place: VisitId) -> VisitId {
         while leaders[place] != place {
             leaders[place] = leaders[leaders[place]];
             place = leaders[place];
@@ -343,14 +344,14 @@ fn components(visits: &[Visit]) -> Vec<Component> {
         }
     }
 
-    let mut excesses = vec![0i64; visits.len()];
+    let mut excesses = index_vec![0i64; visits.len()];
     for (place, visit) in changing() {
         excesses[leader(&mut leaders, place)] += match outcomes[place] {
             Outcome::Stored => -((visit.node.bytes() + NODE_BYTES) as i64),
             _ => own_bytes(visit) as i64,
         };
     }
-    let mut components = std::collections::BTreeMap::<usize, Component>::new();
+    let mut components = std::collections::BTreeMap::<VisitId, Component>::new();
     for (place, visit) in changing().filter(|&(place, _)| outcomes[place] == Outcome::Stored) {
         let leader = leader(&mut leaders, place);
         if excesses[leader] > 0 {

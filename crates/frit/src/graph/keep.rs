@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use frit_fusion::MOST_ORDERED;
+use index_vec::index_vec;
 
 use super::node::{Node, Op, SMALL_VIEW_RATIO, Source};
-use super::walk::{Visit, place};
+use super::walk::{Visit, VisitId, Visits, place};
 
 /// What an evaluation costs however little it computes, in elements. Reading a large pending array one element at a
 /// time thus soon stores it.
@@ -28,7 +29,7 @@ pub(super) enum Fate {
 
 /// Decides the fates in a walk that stores `roots`. Held values are only stored if `keep_held`, or if they must be.
 /// Returns, for each pending node that survives, about how many of its elements the evaluation computes.
-pub(super) fn decide(visits: &mut [Visit], roots: &[&Arc<Node>], keep_held: bool) -> Vec<(Arc<Node>, usize)> {
+pub(super) fn decide(visits: &mut Visits, roots: &[&Arc<Node>], keep_held: bool) -> Vec<(Arc<Node>, usize)> {
     for root in roots {
         let visit = &mut visits[place(root)];
         visit.fate = if visit.op().is_some() { Fate::Stored } else { Fate::Survives };
@@ -39,7 +40,7 @@ pub(super) fn decide(visits: &mut [Visit], roots: &[&Arc<Node>], keep_held: bool
         overwritten.sort_unstable();
     }
     let mut any_computed = false;
-    for place in (0..visits.len()).rev() {
+    for place in visits.indices().rev() {
         let visit = &mut visits[place];
         if visit.fate == Fate::Stored || (visit.fate == Fate::Dies && !visit.is_held()) {
             continue;
@@ -64,12 +65,12 @@ pub(super) fn decide(visits: &mut [Visit], roots: &[&Arc<Node>], keep_held: bool
 }
 
 /// The places of the nodes that a walk's writes change.
-pub(super) fn written_places<'a>(visits: &'a [Visit]) -> impl Iterator<Item = usize> + 'a {
+pub(super) fn written_places<'a>(visits: &'a Visits) -> impl Iterator<Item = VisitId> + 'a {
     visits.iter().filter(|visit| visit.op().is_some_and(Op::is_write)).filter_map(|write| write.operand_places().next())
 }
 
 /// Whether a node is a small view that would keep a write from taking its base's buffer.
-fn is_in_the_way(visit: &Visit, overwritten: &[usize]) -> bool {
+fn is_in_the_way(visit: &Visit, overwritten: &[VisitId]) -> bool {
     let Some((Op::View(_), base)) = visit.op().zip(visit.operands().first().and_then(Source::node)) else {
         return false;
     };
@@ -81,9 +82,9 @@ fn depends_on_order(visit: &Visit) -> bool {
     matches!(visit.op(), Some(Op::Reduce(op, _)) if op.depends_on_order(visit.node.dtype)) && reduced() > MOST_ORDERED
 }
 
-fn computed_in_passing(visits: &[Visit]) -> Vec<(Arc<Node>, usize)> {
-    let mut needed = vec![0usize; visits.len()];
-    for (place, visit) in visits.iter().enumerate().rev() {
+fn computed_in_passing(visits: &Visits) -> Vec<(Arc<Node>, usize)> {
+    let mut needed = index_vec![0usize; visits.len()];
+    for (place, visit) in visits.iter_enumerated().rev() {
         let size = visit.node.size();
         let whole = visit.fate == Fate::Stored || needed[place] == 0;
         needed[place] = if whole { size } else { needed[place].min(size) };

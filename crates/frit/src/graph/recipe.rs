@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use frit_fusion::{Dims, ElementOp};
+use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::node::{Node, Op, Source, State};
-use super::walk::place;
+use super::walk::{VisitId, place};
 use super::{Evaluator, Queue};
 use crate::{DType, Result};
 
@@ -38,7 +39,7 @@ enum Part {
 impl Evaluator {
     /// There is none if the graph is large, checks indices, or needs more than the placeholders and small constants.
     pub fn recipe(&self, placeholders: &[Arc<Node>], result: &Arc<Node>) -> Option<Recipe> {
-        let mut parts = Vec::<Part>::new();
+        let mut parts = IndexVec::<VisitId, Part>::new();
         let mut steps = Vec::new();
         let mut constant_bytes = 0;
         for visit in self.states.walk(&[result]) {

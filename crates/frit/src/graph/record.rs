@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use frit_fusion::{Access, Parameter, Routine, ScatterOp, Tape, ValueId, Window};
 use frit_runtime::Buffer;
+use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::backlog::nanoseconds_of;
@@ -12,7 +13,7 @@ use super::budget::LEAST_WATCHED_BYTES;
 use super::keep::{self, Fate};
 use super::node::{Node, Op, Source, State};
 use super::offload;
-use super::walk::{LEAST_SORTED_BYTES, States, USUAL_NODES, Visit, place, sort_by_age};
+use super::walk::{LEAST_SORTED_BYTES, States, USUAL_NODES, Visit, VisitId, Visits, place, sort_by_age};
 use crate::execute::Frame;
 use crate::placement::Side;
 use crate::{Capabilities, DType, lines};
@@ -44,7 +45,7 @@ pub(super) struct Recording {
     /// The nodes that are computed in passing, each with about how many of its elements.
     computed: Vec<(Arc<Node>, usize)>,
     /// What each visit has become.
-    ids: Vec<ValueId>,
+    ids: IndexVec<VisitId, ValueId>,
 }
 
 impl Recording {
@@ -130,7 +131,7 @@ impl Recording {
         }
     }
 
-    fn note_for_placement(&mut self, visits: &[Visit]) {
+    fn note_for_placement(&mut self, visits: &Visits) {
         self.has_large = visits.iter().any(|visit| visit.node.bytes() >= LEAST_WATCHED_BYTES);
         self.needs_usual_gpu = visits.iter().any(|visit| match visit.op() {
             Some(Op::Routine(Routine::Fourier { .. })) => true,

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use frit_runtime::Buffer;
+use index_vec::{IndexSlice, IndexVec, define_index_type, index_vec};
 use qcell::QCellOwner;
 
 use super::keep::Fate;
@@ -16,6 +17,15 @@ use crate::placement::Side;
 pub(super) const USUAL_NODES: usize = 32;
 /// The order of a walk matters for memory once it has many nodes, and arrays of this size.
 pub(super) const LEAST_SORTED_BYTES: usize = 128 << 10;
+
+define_index_type! {
+    /// A node's place in a walk.
+    pub(super) struct VisitId = usize;
+    DISABLE_MAX_INDEX_CHECK = true;
+}
+
+/// The nodes of a walk, operands first.
+pub(super) type Visits<'a> = IndexSlice<VisitId, [Visit<'a>]>;
 
 /// Access to the states of one queue's nodes.
 pub(super) struct States {
@@ -95,16 +105,20 @@ impl States {
 
     /// The roots, the pending nodes that they need, and the ready operands of those. Until the next walk,
     /// [`place`] finds each of them in the list.
-    pub fn walk<'a>(&'a self, roots: &[&'a Arc<Node>]) -> Vec<Visit<'a>> {
+    pub fn walk<'a>(&'a self, roots: &[&'a Arc<Node>]) -> IndexVec<VisitId, Visit<'a>> {
         self.walk_among(roots, |_| true)
     }
 
     /// The same without the operands that aren't wanted, which therefore have no place.
     #[inline(always)]
-    pub fn walk_among<'a>(&'a self, roots: &[&'a Arc<Node>], is_wanted: impl Fn(&Node) -> bool) -> Vec<Visit<'a>> {
+    pub fn walk_among<'a>(
+        &'a self,
+        roots: &[&'a Arc<Node>],
+        is_wanted: impl Fn(&Node) -> bool,
+    ) -> IndexVec<VisitId, Visit<'a>> {
         let walk = self.walks.get() + 1;
         self.walks.set(walk);
-        let mut visits: Vec<Visit> = Vec::with_capacity(USUAL_NODES);
+        let mut visits = IndexVec::<VisitId, Visit>::with_capacity(USUAL_NODES);
         let mut stack = Vec::with_capacity(USUAL_NODES);
         for &root in roots.iter().filter(|root| root.mark.0.load(Relaxed) != walk) {
             let mut node = root;
@@ -137,9 +151,9 @@ impl States {
 
 /// Puts a walk into the order in which the program made its nodes, so that arrays needn't live longer than they did there.
 /// Writes of a few elements wait for their users, and so stay out of the way of tiled time steps.
-pub(super) fn sort_by_age(visits: &mut [Visit]) {
-    let mut ages = vec![u64::MAX; visits.len()];
-    for (place, visit) in visits.iter().enumerate().rev() {
+pub(super) fn sort_by_age(visits: &mut Visits) {
+    let mut ages = index_vec![u64::MAX; visits.len()];
+    for (place, visit) in visits.iter_enumerated().rev() {
         let own = match (visit.op(), visit.operands()) {
             (None, _) => 0,
             (Some(Op::Update(_)), [_, Source::Node(source)]) if source.bytes() < LEAST_SORTED_BYTES => u64::MAX,
@@ -151,13 +165,13 @@ pub(super) fn sort_by_age(visits: &mut [Visit]) {
         visit.operand_places().for_each(|operand| ages[operand] = ages[operand].min(age));
     }
     visits.sort_by_key(|visit| ages[place(visit.node)]);
-    visits.iter().enumerate().for_each(|(place, visit)| visit.node.mark.1.store(place, Relaxed));
+    visits.iter_enumerated().for_each(|(place, visit)| visit.node.mark.1.store(place.index(), Relaxed));
 }
 
 /// Where a node is in the latest walk.
 #[inline]
-pub(super) fn place(node: &Node) -> usize {
-    node.mark.1.load(Relaxed)
+pub(super) fn place(node: &Node) -> VisitId {
+    VisitId::new(node.mark.1.load(Relaxed))
 }
 
 impl<'a> Visit<'a> {
@@ -172,7 +186,7 @@ impl<'a> Visit<'a> {
     }
 
     /// The places of the operands that are nodes.
-    pub fn operand_places(&self) -> impl Iterator<Item = usize> + use<'a> {
+    pub fn operand_places(&self) -> impl Iterator<Item = VisitId> + use<'a> {
         self.operands().iter().filter_map(Source::node).map(|operand| place(operand))
     }
 

@@ -227,7 +227,9 @@ impl Placer {
 
     /// When a job's kernels will be ready, the least that any of them would have saved, and how many are new.
     fn readiness(&self, job: &Job) -> (f64, f64, usize) {
-        let (mut ready, mut saved, mut new) = (model::DRIVER_START, f64::INFINITY, 0);
+        let mut ready = model::DRIVER_START;
+        let mut saved = f64::INFINITY;
+        let mut new = 0;
         for key in kernel_keys(job.executable) {
             match self.kernels.get(&key) {
                 Some(kernel) => (ready, saved) = (ready.max(kernel.ready), saved.min(kernel.saved)),

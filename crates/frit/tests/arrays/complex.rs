@@ -34,7 +34,8 @@ fn function(name: &str, z: &AnyArray) -> Option<AnyArray> {
 fn each_value(prefix: &str, points: &str, compare: impl Fn(&str, C, C, C, f64) -> bool) {
     let mut first_bits = BTreeMap::new();
     on_each_device(|device| {
-        let (references, mut faults) = (references(device), Vec::new());
+        let references = references(device);
+        let mut faults = Vec::new();
         for (dtype, epsilon) in [(DType::ComplexF32, f32::EPSILON.into()), (DType::ComplexF64, f64::EPSILON)] {
             let z = references[points].cast(dtype);
             for (name, expected) in
@@ -116,7 +117,8 @@ fn parts_scalars_and_reductions() {
 #[test]
 fn the_sign_of_an_infinity_is_its_direction_if_it_has_one() {
     on_each_device(|device| {
-        let (c, infinity) = (Complex::<f32>::new, f32::INFINITY);
+        let c = Complex::<f32>::new;
+        let infinity = f32::INFINITY;
         let z = vector(&[c(infinity, 1e38), c(-infinity, 0.0), c(3.0, -infinity)], device);
         assert_elements(&z.sign(), [c(1.0, 0.0), c(-1.0, 0.0), c(0.0, -1.0)]);
         let unknown = vector(&[c(infinity, infinity), c(infinity, f32::NAN)], device).sign().to_vec().unwrap();

@@ -7,7 +7,8 @@ use crate::harness::*;
 
 #[test]
 fn a_device_is_opened_by_its_name() {
-    let (host, all) = (Device::host().unwrap(), Device::all().unwrap());
+    let host = Device::host().unwrap();
+    let all = Device::all().unwrap();
     assert_eq!((&all[0], host.capabilities().kind), (&host, DeviceKind::Cpu));
     for device in all.into_iter().chain([Device::preferred().unwrap()]) {
         assert_eq!(Device::open(device.name()).unwrap(), device);

@@ -32,7 +32,8 @@ fn operands_that_were_equal_once_are_not_merged_for_good() {
             let whole = positions(&[n + 1], device);
             let other = tabulated(&[n], device, |i| 7 * i as i32);
             for start in [0, 1] {
-                let (x, at) = (whole.slice(s![start..start + n]), |i| (start + i) as i32);
+                let x = whole.slice(s![start..start + n]);
+                let at = |i| (start + i) as i32;
                 assert_tabulates(&(&x * 2 + &x * 2), &[n], |i| 4 * at(i));
                 assert_tabulates(&(&x * 2 + &x * 3), &[n], |i| 5 * at(i));
                 assert_tabulates(&(&x + &x), &[n], |i| 2 * at(i));
@@ -50,7 +51,8 @@ fn a_narrowing_cast_and_back_stays() {
         assert_elements(&x.cast::<i32>().cast::<f32>(), [300.0]);
         assert_elements(&x.cast::<u8>().cast::<f32>(), [255.0]);
 
-        let (n, element) = (large(device), |i| i as f32 * 0.37 - 300.7);
+        let n = large(device);
+        let element = |i| i as f32 * 0.37 - 300.7;
         let x = tabulated(&[n], device, element);
         assert_tabulates(&x.cast::<i32>().cast(), &[n], |i| element(i) as i32 as f32);
         assert_tabulates(&x.cast::<u8>().cast(), &[n], |i| f32::from(element(i) as u8));
@@ -61,7 +63,8 @@ fn a_narrowing_cast_and_back_stays() {
 #[test]
 fn one_vector_serves_as_a_row_and_as_a_column() {
     let squares = |v: Array<i32>| {
-        let (row, column) = (v.slice(s![NewAxis, ..]), v.slice(s![.., NewAxis]));
+        let row = v.slice(s![NewAxis, ..]);
+        let column = v.slice(s![.., NewAxis]);
         &row * &row + &column * &column
     };
     on_each_device(|device| {
@@ -131,7 +134,8 @@ fn rows_that_a_stencil_shares_are_the_right_ones() {
         let columns = sized(device, 8204, 260);
         for (rows, left, step) in (37..45).flat_map(|rows| [(rows, 0, 1), (rows, 1, 1), (rows, 1, -1)]) {
             let [x, other] = [1, 7].map(|k| tabulated(&[rows, columns], device, |i| k * i as i32));
-            let (height, width) = (rows - 4, columns - 4);
+            let height = rows - 4;
+            let width = columns - 4;
             let part = |x: &Array<i32>, down: usize, right: usize| {
                 x.slice(s![..;step]).slice(s![down..down + height, right..right + width])
             };
@@ -163,10 +167,12 @@ fn explain_shows_a_kernels_text() {
 #[test]
 fn short_rows_meet_rows_columns_and_transposes() {
     fn check<T: Number>(device: &Device, len: usize, value: fn(usize) -> T) {
-        let (rows, made) = (2053, |shape: &[usize]| tabulated(shape, device, |position| value(position % 31)));
+        let rows = 2053;
+        let made = |shape: &[usize]| tabulated(shape, device, |position| value(position % 31));
         let sum = made(&[rows, len]).flip(1) + made(&[len]) + made(&[rows, 1]) + made(&[len, rows]).matrix_transpose();
         let expected = |position: usize| {
-            let (row, column) = (position / len, position % len);
+            let row = position / len;
+            let column = position % len;
             [row * len + len - 1 - column, column, row, column * rows + row].iter().map(|at| at % 31).sum::<usize>()
         };
         let is_large = sum.gt(value(60));
@@ -197,7 +203,8 @@ fn short_rows_meet_a_row_alone() {
                 + made(&[len]).flip(0) * made(&[2, 1, len]).minimum(value(3))
                 + made(&[2, 1, len]);
             let expected = |position: usize| {
-                let (plane, column) = (position / len / rows, position % len);
+                let plane = position / len / rows;
+                let column = position % len;
                 value(position % 31 + (len - 1 - column) * (plane * len + column).min(3) + plane * len + column)
             };
             assert_tabulates(&sum, &[2, rows, len], expected);

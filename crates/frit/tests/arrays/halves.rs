@@ -14,7 +14,8 @@ fn every_value<T: Float + bytemuck::Pod>(device: &Device) {
 
     // Each midpoint between neighbours, and the nearest `f64` on each side, which an `f32` can't tell from it.
     let finite = all.windows(2).filter(|pair| pair[0].is_finite() && pair[1].is_finite());
-    let (mut wide, mut expected) = (Vec::new(), Vec::new());
+    let mut wide = Vec::new();
+    let mut expected = Vec::new();
     for pair in finite {
         let middle = (pair[0].cast::<f64>() + pair[1].cast::<f64>()) / 2.0;
         wide.extend([middle * (1.0 - f64::EPSILON), middle, middle * (1.0 + f64::EPSILON)]);
@@ -83,7 +84,8 @@ fn kahan_step<T: Float>(x: &[T], y: &mut [T]) {
 fn a_kernel_rounds_as_an_expression_does() {
     on_each_device(|device| {
         let mut random = Random::new(2, device);
-        let (x, mut y) = (random.normal::<f16>(1001) * 100.0, random.normal::<f16>(1001));
+        let x = random.normal::<f16>(1001) * 100.0;
+        let mut y = random.normal::<f16>(1001);
         let expected = (&y - ((&x + &y) - &x)).to_vec().unwrap();
         kahan_step::launch(Grid::items(1001), &x, &mut y).unwrap();
         assert_elements(&y, expected);

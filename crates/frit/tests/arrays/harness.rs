@@ -97,7 +97,8 @@ pub fn positions(shape: &[usize], device: &Device) -> Array<i32> {
 /// Compares the bits of each element, except that all NaNs are alike.
 #[track_caller]
 pub fn assert_elements<T: Element>(array: &Array<T>, expected: impl IntoIterator<Item = T>) {
-    let (actual, expected) = (array.to_vec().unwrap(), Vec::from_iter(expected));
+    let actual = array.to_vec().unwrap();
+    let expected = Vec::from_iter(expected);
     assert_eq!(actual.len(), expected.len(), "the number of elements of {array:?}");
     let is_nan = |x: &T| !x.eq(x);
     for (position, (actual, expected)) in actual.iter().zip(&expected).enumerate() {

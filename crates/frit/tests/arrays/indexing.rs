@@ -17,7 +17,8 @@ fn assert_bad<T: Element>(array: &Array<T>, index: &str) {
 fn a_gather_fuses_with_what_is_before_and_after_it() {
     alone_on_each_device(|device| {
         let len = large(device);
-        let (x, indices) = (positions(&[len], device), tabulated(&[len], device, |i| (i * 7919 % len) as i64));
+        let x = positions(&[len], device);
+        let indices = tabulated(&[len], device, |i| (i * 7919 % len) as i64);
         let y = (&x * 2).take(&(&indices - len as i64), 0) + x.take(&indices.take(&indices, 0), 0);
         assert_eq!(launches(device, || frit::eval(&y).unwrap()), 1);
         assert_tabulates(&y, &[len], |i| (2 * (i * 7919 % len) + i * 7919 % len * 7919 % len) as i32);
@@ -42,7 +43,8 @@ fn a_result_may_take_the_place_of_its_own_indices() {
 #[test]
 fn a_bad_index_is_an_error_even_where_its_element_is_dropped() {
     on_each_device(|device| {
-        let (x, indices) = (positions(&[3], device), vector(&[0, 99], device));
+        let x = positions(&[3], device);
+        let indices = vector(&[0, 99], device);
         let taken = || x.take(&indices, 0);
         assert_bad(&taken().slice(s![..1]), "99");
         assert_bad(&taken().slice(s![0]), "99");
@@ -80,9 +82,11 @@ fn a_bad_index_is_an_error_even_where_every_index_gives_the_same_element() {
 #[test]
 fn a_bad_index_reaches_what_is_made_before_and_after_the_evaluation() {
     on_each_device(|device| {
-        let (x, len) = (positions(&[5], device), large(device));
+        let x = positions(&[5], device);
+        let len = large(device);
         let taken = x.take(&tabulated(&[len], device, |i| if i == len - 2 { -6 } else { -5 }), 0);
-        let (earlier, fine) = (&taken + 1, x.take(&Array::<u8>::full(len, 4, device), 0));
+        let earlier = &taken + 1;
+        let fine = x.take(&Array::<u8>::full(len, 4, device), 0);
         frit::eval((&taken, &fine)).unwrap();
         assert_bad(&(&taken * &fine).sum(..), "-6");
         assert_bad(&earlier, "-6");
@@ -112,8 +116,10 @@ fn copy(from: &[i32], to: &mut [i32]) {
 #[test]
 fn a_bad_index_passes_through_scatters_kernels_and_long_loops() {
     on_each_device(|device| {
-        let (x, bad) = (positions(&[3], device), vector(&[1, 3], device));
-        let (mut scattered, mut copied) = (x.clone(), x.clone());
+        let x = positions(&[3], device);
+        let bad = vector(&[1, 3], device);
+        let mut scattered = x.clone();
+        let mut copied = x.clone();
         scattered.scatter(&bad, 0, 7, Scatter::Overwrite);
         assert_bad(&scattered, "3");
         copy::launch(Grid::groups(1).local_size(1), x.take(&bad, 0), &mut copied).unwrap();
@@ -129,7 +135,8 @@ fn a_bad_index_passes_through_scatters_kernels_and_long_loops() {
 #[test]
 fn more_checks_than_a_status_block_holds_keep_their_own_verdicts() {
     with_devices(|devices| {
-        let (device, x) = (&devices[0], positions(&[299], &devices[0]));
+        let device = &devices[0];
+        let x = positions(&[299], &devices[0]);
         let taken: Vec<_> = (0..300).map(|index| x.take(&vector(&[index], device), 0)).collect();
         frit::eval(&taken).unwrap();
         assert_bad(&taken[299], "299");
@@ -140,7 +147,8 @@ fn more_checks_than_a_status_block_holds_keep_their_own_verdicts() {
 #[test]
 fn shapes_axes_and_types_that_do_not_fit_are_named() {
     on_each_device(|device| {
-        let (x, i) = (positions(&[2, 3], device), vector(&[0, 1], device));
+        let x = positions(&[2, 3], device);
+        let i = vector(&[0, 1], device);
         let says = |array: Array<i32>, words: &[&str]| assert_says(&array.check().unwrap_err(), words);
         says(x.take(&i, 2), &["no axis 2", "in take (", "indexing.rs"]);
         says(x.take_along_axis(&i, 0), &["[2]", "[2, 3]", "take_along_axis"]);
@@ -157,7 +165,8 @@ fn shapes_axes_and_types_that_do_not_fit_are_named() {
 #[test]
 fn a_pending_array_of_one_element_is_stored_beside_a_gather_from_it() {
     on_each_device(|device| {
-        let (one, indices) = (Array::<i64>::arange(7, 8, 1, device), vector(&[0i64, -1, -1, -1, 0], device));
+        let one = Array::<i64>::arange(7, 8, 1, device);
+        let indices = vector(&[0i64, -1, -1, -1, 0], device);
         let shifted = &indices + one.take(&indices, 0).sum(..);
         frit::eval((&one, &shifted)).unwrap();
         assert_elements(&one, [7]);

@@ -97,7 +97,8 @@ fn every_write_goes_into_the_shared_memory() {
     ];
     on_each_sharing_device(|device| {
         for (len, side) in [(9, 0), (large(device), 1)] {
-            let (mut both, mut plain) = (pair(len, device), positions(&[len], device));
+            let mut both = pair(len, device);
+            let mut plain = positions(&[len], device);
             for write in writes.iter().cycle().skip(1).step_by(2).take(writes.len()) {
                 write(&mut both[side]);
                 write(&mut plain);
@@ -165,7 +166,9 @@ fn lending_leaves_other_arrays_alone_and_ends() {
                 .for_each(|error| assert_says(error, &["addresses"]));
             return assert_elements(&(x + 1), 1..51);
         }
-        let (twin, pending, mut reshaped) = (x.clone(), &x + 1, x.reshape([5, 10]));
+        let twin = x.clone();
+        let pending = &x + 1;
+        let mut reshaped = x.reshape([5, 10]);
         let loans = [lend(&mut x), lend(&mut reshaped)].map(Arc::new);
         loans.iter().for_each(|loan| wrap::<i32>(loan, 0, &[50], device).assign(s![..], 9));
         assert_elements(&twin, 0..50);
@@ -202,7 +205,8 @@ fn check_every_alignment<T: Number>(device: &Device, shape: [usize; 2], firsts: 
     let len = shape[0] * shape[1];
     let numbers = |len: usize| (positions(&[len], device) % 101).cast::<T>();
     for &first in firsts {
-        let (mut whole, mut plain) = (numbers(len + 32), numbers(len + 32));
+        let mut whole = numbers(len + 32);
+        let mut plain = numbers(len + 32);
         let mut x = wrap::<T>(&Arc::new(lend(&mut whole)), first, &shape, device);
         let y = plain.slice(s![first..first + len]).reshape(shape);
         let results = |x: &Array<T>| [x + x, x.transpose().abs(), x.max(1), x.min(0), x - x.max(keep(1))];

@@ -73,7 +73,8 @@ fn arrays_are_asked_and_read() {
 #[test]
 fn integer_operations() {
     on_each_device(|device| {
-        let (a, b) = (vector(&[-7, 2, 12], device), vector(&[3, 2, 5], device));
+        let a = vector(&[-7, 2, 12], device);
+        let b = vector(&[3, 2, 5], device);
         on_both! { a, b:
             a + b => [-4, 4, 17];
             a - b => [-10, 0, 7];
@@ -129,7 +130,8 @@ fn assigning_operators() {
         }};
     }
     on_each_device(|device| {
-        let (a, b) = (vector(&[-7, 2, 12], device), vector(&[3, 2, 5], device));
+        let a = vector(&[-7, 2, 12], device);
+        let b = vector(&[3, 2, 5], device);
         on_both! { a, b: steps!(a.clone(), b) => [(-7, 3), (2, 2), (12, 5)].map(|(a, b): (i32, i32)| steps!(a, b)); }
     });
 }
@@ -137,7 +139,8 @@ fn assigning_operators() {
 #[test]
 fn boolean_operations() {
     on_each_device(|device| {
-        let (p, q) = (vector(&[false, false, true, true], device), vector(&[false, true, false, true], device));
+        let p = vector(&[false, false, true, true], device);
+        let q = vector(&[false, true, false, true], device);
         on_both! { p, q:
             p & q => [false, false, false, true];
             p | q => [false, true, true, true];
@@ -160,7 +163,8 @@ fn boolean_operations() {
 fn exact_float_operations() {
     const INFINITY: f64 = f64::INFINITY;
     on_each_device(|device| {
-        let (a, b) = (vector(&[-2.5, 1.5, 6.25], device), vector(&[2.0, -1.0, 0.5], device));
+        let a = vector(&[-2.5, 1.5, 6.25], device);
+        let b = vector(&[2.0, -1.0, 0.5], device);
         let special = vector(&[-0.0, INFINITY, f64::NAN.copysign(1.0)], device);
         on_both! { a, b, special:
             (a + b) * b - a / b => [0.25, 1.0, -9.125];

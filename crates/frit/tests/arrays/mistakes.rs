@@ -17,7 +17,8 @@ macro_rules! refused {
 #[test]
 fn shapes_that_do_not_fit() {
     on_each_device(|device| {
-        let (x, y) = (positions(&[3, 4], device), positions(&[5], device));
+        let x = positions(&[3, 4], device);
+        let y = positions(&[5], device);
         refused!((&x + &y).check(), Shape in "add", "shapes [3, 4] and [5] don't broadcast");
         refused!(x.as_any().maximum(y.as_any()).check(), Shape in "maximum", "[3, 4]", "[5]");
         refused!(x.gt(0).select(1, &y).check(), Shape in "select", "[3, 4]", "[5]");
@@ -43,7 +44,8 @@ fn shapes_that_do_not_fit() {
 #[test]
 fn a_method_made_of_others_takes_the_blame_itself() {
     on_each_device(|device| {
-        let (x, y) = (Array::<f32>::ones([3, 4], device), Array::<f32>::ones([5], device));
+        let x = Array::<f32>::ones([3, 4], device);
+        let y = Array::<f32>::ones([5], device);
         refused!(x.std(2).check(), Axis in "std", "[3, 4]");
         refused!(x.clip(0.0, &y).check(), Shape in "clip", "[3, 4]", "[5]");
         refused!(x.allclose(&y, 0.0, 0.0), Shape in "allclose", "[3, 4]", "[5]");
@@ -121,7 +123,8 @@ fn arrays_on_two_devices() {
     with_devices(|devices| {
         let other = |device: &Device| if device.name() == "host:portable" { "simulated-gpu" } else { "host:portable" };
         for (here, there) in devices.iter().map(|device| (device, Device::open(other(device)).unwrap())) {
-            let (mut x, y) = (positions(&[2], here), positions(&[2], &there));
+            let mut x = positions(&[2], here);
+            let y = positions(&[2], &there);
             refused!((&x - &y).check(), MixedDevices in "sub", here.name(), there.name(), "to_device");
             refused!(x.gt(0).select(&x, y.max(..)).check(), MixedDevices in "select");
             refused!(x.try_assign(s![..], &y), MixedDevices in "try_assign");
@@ -164,7 +167,8 @@ fn the_first_mistake_comes_out_of_everything_made_from_it() {
 #[test]
 fn a_refused_try_assign_leaves_the_array_as_it_was() {
     on_each_device(|device| {
-        let (mut x, y) = (positions(&[3, 4], device), positions(&[5], device));
+        let mut x = positions(&[3, 4], device);
+        let y = positions(&[5], device);
         refused!(x.try_assign(s![3], 0), Index in "try_assign", "3", "[3, 4]");
         refused!(x.try_assign(s![0], &y), Shape in "try_assign", "[5]", "[4]");
         refused!(x.try_assign(s![0], x.clone()), Shape in "try_assign", "[3, 4]", "[4]");

@@ -159,7 +159,8 @@ fn a_huge_claim_is_refused_before_anything_is_allocated() {
 #[test]
 fn a_damaged_header_is_refused_or_harmless() {
     with_devices(|devices| {
-        let (device, whole) = (&devices[0], fixture!("c_order"));
+        let device = &devices[0];
+        let whole = fixture!("c_order");
         assert_refused(b"x,y\n1,2\n3,4\n5,6\n", "isn't a .npy file", device);
         assert_refused(&[&whole[..6], &[9], &whole[7..]].concat(), "version", device);
         for (position, byte) in (0..80).flat_map(|position| [0, b'(', b'9', b'\'', 0xff].map(|byte| (position, byte))) {

@@ -62,7 +62,8 @@ fn damage_anywhere_is_refused_or_harmless_and_allocates_no_claim() {
 fn a_failed_save_leaves_the_archive_that_was_saved_before() {
     on_each_device(|device| {
         let folder = tempdir().unwrap();
-        let (path, x) = (folder.path().join("x.npz"), AnyArray::from(positions(&[3, 2], device).transpose()));
+        let path = folder.path().join("x.npz");
+        let x = AnyArray::from(positions(&[3, 2], device).transpose());
         frit::save_npz(&path, [("x", &x), ("a/b.npy", &x.gt(2))]).unwrap();
         assert_says(&frit::save_npz(&path, [("x", &x), ("x", &x)]).unwrap_err(), &["x.npy", "same name"]);
         assert_says(

@@ -122,8 +122,8 @@ fn grids() {
 fn a_padded_convolution_and_its_pooling_store_nothing_between() {
     alone_on_each_device(|device| {
         let (rows, columns) = sized(device, (402, 606), (22, 46));
-        let (x, weights) =
-            (tabulated(&[rows, columns], device, |i| at(i / columns, i % columns)), positions(&[3, 3], device));
+        let x = tabulated(&[rows, columns], device, |i| at(i / columns, i % columns));
+        let weights = positions(&[3, 3], device);
         let filtered = (x.pad([(1, 1); 2], 0).sliding_windows([3, 3]) * weights).sum([2, 3]).cast::<i32>();
         let pooled = filtered.sliding_windows([2, 2]).slice(s![..;2, ..;2]).max([2, 3]);
         drop(filtered);
@@ -162,7 +162,8 @@ fn assignment_under_a_mask() {
 #[test]
 fn mistakes() {
     let host = Device::host().unwrap();
-    let (x, v) = (Array::<i32>::ones([2, 3], &host), Array::<i32>::ones([3], &host));
+    let x = Array::<i32>::ones([2, 3], &host);
+    let v = Array::<i32>::ones([3], &host);
     let mut grown = v.clone();
     grown.assign_where(x.gt(0), 1);
     for (wrong, words) in [

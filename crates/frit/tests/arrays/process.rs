@@ -11,7 +11,8 @@ const THREADS: usize = 16;
 
 /// Starts `work` on all threads at once, each with its number.
 fn race(work: impl Fn(usize) + Sync) {
-    let (start, work) = (&Barrier::new(THREADS), &work);
+    let start = &Barrier::new(THREADS);
+    let work = &work;
     std::thread::scope(|scope| {
         for thread in 0..THREADS {
             scope.spawn(move || {
@@ -59,7 +60,8 @@ fn the_process_ends_quietly_with_arrays_alive_and_work_queued() {
     if let Ok(ending) = std::env::var(ENDING) {
         on_each_device(|device| {
             let x = tabulated(&[large(device)], device, |i| i as f32);
-            let (queued, also_queued) = (x.sin(), x.sum(..));
+            let queued = x.sin();
+            let also_queued = x.sum(..);
             frit::eval((&queued, &also_queued)).unwrap();
             KEPT.lock().unwrap().extend([queued, x.exp()]);
             LOCAL.with_borrow_mut(|arrays| arrays.extend([also_queued, x.log()]));

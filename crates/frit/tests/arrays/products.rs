@@ -7,7 +7,8 @@ use crate::harness::*;
 fn multiplies<T: Numeric>([batch, rows, depth, columns]: [usize; 4], device: &Device) {
     let mut rng = fastrand::Rng::with_seed(depth as u64);
     let [a, b] = [[batch, rows, depth], [1, depth, columns]].map(|shape| tabulated(&shape, device, |_| rng.i32(-3..4)));
-    let (left, right) = (a.to_vec().unwrap(), b.to_vec().unwrap());
+    let left = a.to_vec().unwrap();
+    let right = b.to_vec().unwrap();
     let sum =
         |i: usize| (0..depth).map(|k| left[i / columns * depth + k] * right[k * columns + i % columns]).sum::<i32>();
     let expected = tabulated(&[batch, rows, columns], device, sum).cast::<T>().to_vec().unwrap();
@@ -78,7 +79,8 @@ fn every_digit_of_an_f32_counts() {
 fn transposed_factors_are_not_copied_and_thin_products_fuse() {
     alone_on_each_device(|device| {
         let a = tabulated(&[100, 120], device, |i| (i % 5) as f32);
-        let (square, v) = (a.transpose().matmul(&a), a.slice(s![0]));
+        let square = a.transpose().matmul(&a);
+        let v = a.slice(s![0]);
         assert_eq!(
             extra_bytes(device, || assert_eq!(launches(device, || frit::eval(&square).unwrap()), 1)),
             120 * 120 * 4
@@ -91,7 +93,9 @@ fn transposed_factors_are_not_copied_and_thin_products_fuse() {
 #[test]
 fn vectors_tensors_and_mistakes() {
     on_each_device(|device| {
-        let (m, v, cube) = (positions(&[2, 3], device), positions(&[3], device), positions(&[3, 4, 2], device));
+        let m = positions(&[2, 3], device);
+        let v = positions(&[3], device);
+        let cube = positions(&[3, 4, 2], device);
         assert_tabulates(&m.matmul(&v), &[2], |i| [5, 14][i]);
         assert_tabulates(&v.matmul(&m.transpose()), &[2], |i| [5, 14][i]);
         assert_tabulates(&v.matmul(&v), &[], |_| 5);

@@ -44,7 +44,8 @@ fn random_program(seed: u64, queues: &[Device], len: usize) {
                 arrays[target] = (arrays[a].0.take(&places, 0), reversed);
             }
             4 => {
-                let (x, values) = (arrays[a].0.to_device(queue), sum());
+                let x = arrays[a].0.to_device(queue);
+                let values = sum();
                 add_to::launch(Grid::items(len), &x, &mut arrays[b].0).unwrap();
                 arrays[b].1 = values;
             }

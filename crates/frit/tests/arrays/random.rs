@@ -8,10 +8,11 @@ use crate::harness::*;
 const SEED: u64 = 0x299f_31d0_a409_3822;
 
 fn philox(position: u64, block: u64, seed: u64) -> [u32; 4] {
-    let (mut x, mut key) =
-        ([position, position >> 32, block, block >> 32].map(|x| x as u32), [seed as u32, (seed >> 32) as u32]);
+    let mut x = [position, position >> 32, block, block >> 32].map(|x| x as u32);
+    let mut key = [seed as u32, (seed >> 32) as u32];
     for _ in 0..10 {
-        let (first, second) = (u64::from(x[0]) * 0xd251_1f53, u64::from(x[2]) * 0xcd9e_8d57);
+        let first = u64::from(x[0]) * 0xd251_1f53;
+        let second = u64::from(x[2]) * 0xcd9e_8d57;
         x = [(second >> 32) as u32 ^ x[1] ^ key[0], second as u32, (first >> 32) as u32 ^ x[3] ^ key[1], first as u32];
         key = [key[0].wrapping_add(0x9e37_79b9), key[1].wrapping_add(0xbb67_ae85)];
     }
@@ -30,7 +31,8 @@ fn the_reference_gives_the_published_vectors() {
 #[test]
 fn successive_draws_take_successive_words() {
     on_each_device(|device| {
-        let (mut random, shape) = (Random::new(SEED, device), [sized(device, 3001, 301), 7]);
+        let mut random = Random::new(SEED, device);
+        let shape = [sized(device, 3001, 301), 7];
         let words = |i, block| philox(i as u64, block, SEED);
         let pair =
             |i, block, first: usize| u64::from(words(i, block)[first]) << 32 | u64::from(words(i, block)[first + 1]);
@@ -75,7 +77,8 @@ fn a_monte_carlo_estimate_stores_no_samples_and_a_seed_does_not_recompile() {
         let len = sized(device, 1usize << 26, 1 << 18);
         let estimate = |seed| {
             let mut random = Random::new(seed, device);
-            let (x, y) = (random.uniform::<f32>(len), random.uniform::<f32>(len));
+            let x = random.uniform::<f32>(len);
+            let y = random.uniform::<f32>(len);
             let pi = 4.0 * (&x * &x + &y * &y).lt(1.0).sum(..).item().unwrap() as f64 / len as f64;
             assert!((pi - std::f64::consts::PI).abs() < 5.0 * 1.65 / (len as f64).sqrt(), "{pi}");
         };

@@ -6,7 +6,8 @@ use crate::harness::*;
 
 /// Shapes that lead to each way of reducing, each with every set of its axes.
 fn layouts(device: &Device) -> Vec<(Vec<usize>, Vec<usize>)> {
-    let (n, side) = (large(device), sized(device, 1031, 211));
+    let n = large(device);
+    let side = sized(device, 1031, 211);
     let shapes =
         [vec![n], vec![n / 3, 3], vec![3, n / 3], vec![side, side + 2], vec![n / 67, 67], vec![19, n / 437, 23]];
     let choices = |shape: Vec<usize>| {
@@ -66,7 +67,8 @@ fn the_first_of_equals_or_of_nans_wins_over_any_axes() {
                 let nan = group.iter().position(|x| x.is_nan());
                 nan.or_else(|| group.iter().position(|x| sign * x == greatest)).unwrap() as i64
             };
-            let (x, groups) = (Array::from_slice(&elements, &shape, device), groups(&elements, &shape, &axes));
+            let x = Array::from_slice(&elements, &shape, device);
+            let groups = groups(&elements, &shape, &axes);
             assert_elements(&x.argmax(&axes), groups.iter().map(|group| first(group, 1.0)));
             assert_elements(&x.argmin(&axes), groups.iter().map(|group| first(group, -1.0)));
 
@@ -80,9 +82,11 @@ fn the_first_of_equals_or_of_nans_wins_over_any_axes() {
 #[test]
 fn a_few_long_columns_are_reduced_side_by_side() {
     on_each_device(|device| {
-        let (rows, element) = (140_009, |i: usize| (i * 7919 % 100_003) as i32 - 50_000);
+        let rows = 140_009;
+        let element = |i: usize| (i * 7919 % 100_003) as i32 - 50_000;
         for width in sized(device, vec![2, 3, 5, 8, 12], vec![3, 12]) {
-            let (x, weights) = (tabulated(&[rows, width], device, element), positions(&[width], device));
+            let x = tabulated(&[rows, width], device, element);
+            let weights = positions(&[width], device);
             let column = |nth: usize| (0..rows).map(move |row| element(row * width + nth));
             let weighted = |nth| column(nth).map(|value| i64::from(value) * nth as i64).sum::<i64>();
             assert_elements(&(&x * &weights).cast::<i64>().sum(0), (0..width).map(weighted));
@@ -121,7 +125,8 @@ fn negative_zero_is_below_zero_over_any_axes() {
             let zeros: Vec<f32> =
                 (0..shape.iter().product()).map(|_| if random.usize(..len) == 0 { -0.0 } else { 0.0 }).collect();
             let least = groups(&zeros, &shape, &axes).into_iter().map(|group| group.into_iter().min_by(f32::total_cmp));
-            let (x, least) = (Array::from_slice(&zeros, &shape, device), Vec::from_iter(least.flatten()));
+            let x = Array::from_slice(&zeros, &shape, device);
+            let least = Vec::from_iter(least.flatten());
             assert_elements(&(-&x).max(&axes), least.iter().map(|zero| -zero));
             assert_elements(&x.min(&axes), least);
         }
@@ -191,8 +196,10 @@ fn integers_are_summed_and_multiplied_in_64_bits() {
         for (shape, axes) in layouts(device) {
             println!("{shape:?} over {axes:?}");
             let elements: Vec<i32> = (0..shape.iter().product()).map(|i: usize| i32::MIN + 2 * i as i32 + 1).collect();
-            let (x, groups) = (Array::from_slice(&elements, &shape, device), groups(&elements, &shape, &axes));
-            let (sums, products) = (x.sum(&axes), x.prod(&axes));
+            let x = Array::from_slice(&elements, &shape, device);
+            let groups = groups(&elements, &shape, &axes);
+            let sums = x.sum(&axes);
+            let products = x.prod(&axes);
             frit::eval((&sums, &products)).unwrap();
             let wide = groups.iter().map(|group| group.iter().map(|&x| i64::from(x)));
             assert_elements(&sums, wide.clone().map(Iterator::sum));
@@ -259,7 +266,8 @@ fn many_long_rows_are_reduced_in_whole_steps_or_not() {
 #[test]
 fn each_of_many_points_finds_its_nearest_centre() {
     on_each_device(|device| {
-        let (count, place) = (sized(device, 550_001, 16_411), |point: usize| point * 7 % 19);
+        let count = sized(device, 550_001, 16_411);
+        let place = |point: usize| point * 7 % 19;
         let points = tabulated(&[count, 1, 12], device, |at| (place(at / 12) * 12 + at % 12) as i32 + 1);
         let difference = points - positions(&[19, 12], device);
         assert_tabulates(&(&difference * &difference).sum(2).argmin(1), &[count], |point| place(point) as i64);
@@ -310,7 +318,8 @@ fn the_functions_of_many_short_rows_have_the_bits_of_stored_ones() {
     on_each_device(|device| {
         for len in sized(device, vec![5, 8, 13, 17, 50, 100, 127, 250], vec![5, 17]) {
             let x = tabulated(&[259, len], device, |i| (i * 7919 % 1009) as f32 * [0.01, 0.01, 1e6][i % 3]);
-            let (stored, fused) = (x.sin(), x.sin());
+            let stored = x.sin();
+            let fused = x.sin();
             frit::eval(&stored).unwrap();
             let fused = &fused - fused.max(keep(1));
             assert_elements(&fused, (&stored - stored.max(keep(1))).to_vec().unwrap());
@@ -321,7 +330,8 @@ fn the_functions_of_many_short_rows_have_the_bits_of_stored_ones() {
 #[test]
 fn rows_of_odd_length_too_many_for_the_caches_are_all_written() {
     alone_on_each_device(|device| {
-        let (rows, len) = (sized(device, 8400, 70), 1001);
+        let rows = sized(device, 8400, 70);
+        let len = 1001;
         let x = tabulated(&[rows, len], device, |i| (i * 7919 % 1009) as f32 / 100.0);
         let [stored, fused] = [(); 2].map(|()| x.sin());
         let sines = stored.to_vec().unwrap();
@@ -341,7 +351,8 @@ fn sibling_reductions_go_down_columns_of_any_length() {
             let element = |row: usize, column: usize| ((row * columns + column) * 7919 % 1009) as f64;
             let x = tabulated(&[rows, columns], device, |i| element(i / columns, i % columns));
             let [down, across] = [[rows, 1], [1, columns]].map(|shape| tabulated(&shape, device, |i| (i % 5) as f64));
-            let (sums, least) = ((&x * &down + &across).sum(0), x.argmin(0));
+            let sums = (&x * &down + &across).sum(0);
+            let least = x.argmin(0);
             frit::eval((&sums, &least)).unwrap();
             let term = |row, column| element(row, column) * (row % 5) as f64 + (column % 5) as f64;
             assert_tabulates(&sums, &[columns], |column| (0..rows).map(|row| term(row, column)).sum());

@@ -36,8 +36,10 @@ fn a_long_float_scan_is_accurate_and_the_same_each_time() {
     on_each_device(|device| {
         let len = sized(device, 1usize << 24, 1 << 17);
         let x = frit::Random::new(3, device).uniform::<f32>(len) + 0.1;
-        let (elements, first) = (x.to_vec().unwrap(), x.cumulative_sum(0).to_vec().unwrap());
-        let (mut exact, bound) = (0.0, f64::from((len.ilog2() + 32) as f32 * f32::EPSILON));
+        let elements = x.to_vec().unwrap();
+        let first = x.cumulative_sum(0).to_vec().unwrap();
+        let mut exact = 0.0;
+        let bound = f64::from((len.ilog2() + 32) as f32 * f32::EPSILON);
         for (&element, &sum) in elements.iter().zip(&first) {
             exact += f64::from(element);
             assert!((f64::from(sum) - exact).abs() <= bound * exact, "{sum} isn't {exact}");

@@ -13,7 +13,8 @@ fn many_values_meet_in_few_and_in_many_places() {
             let (places, values): (Vec<u32>, Vec<f32>) =
                 (0..count).map(|_| (rng.u32(..len as u32), f32::from(rng.i8(..)))).unzip();
             for (nth, how) in [Scatter::Overwrite, Scatter::Add, Scatter::Min, Scatter::Max].into_iter().enumerate() {
-                let (mut x, mut expected) = (Array::full(len, 1.0f32, device), vec![1.0f32; len]);
+                let mut x = Array::full(len, 1.0f32, device);
+                let mut expected = vec![1.0f32; len];
                 x.scatter(&vector(&places, device), 0, vector(&values, device), how);
                 for (&place, &value) in places.iter().zip(&values) {
                     let old = &mut expected[place as usize];
@@ -29,9 +30,11 @@ fn many_values_meet_in_few_and_in_many_places() {
 fn threads_share_few_sums_of_every_width() {
     on_each_device(|device| {
         let shape = [5 * 7, (1 << 12) + 1];
-        let (places, count) = (positions(&shape, device).matrix_transpose() % 3, shape[0] * shape[1]);
+        let places = positions(&shape, device).matrix_transpose() % 3;
+        let count = shape[0] * shape[1];
         let expected = || (0..3).map(|place| (count - place).div_ceil(3));
-        let (mut narrow, mut complex) = (Array::<u8>::zeros(3, device), Array::<frit::Complex<f64>>::zeros(3, device));
+        let mut narrow = Array::<u8>::zeros(3, device);
+        let mut complex = Array::<frit::Complex<f64>>::zeros(3, device);
         narrow.scatter(&places, 0, 1, Scatter::Add);
         complex.scatter(&places, 0, frit::Complex::new(1.0, -2.0), Scatter::Add);
         assert_elements(&narrow, expected().map(|count| count as u8));
@@ -56,7 +59,8 @@ fn a_scatter_sees_the_old_values_and_no_other_array_sees_it() {
 #[test]
 fn a_small_scatter_is_made_in_place() {
     alone_on_each_device(|device| {
-        let (mut x, places) = (positions(&[MIB], device), vector(&[5, -1], device));
+        let mut x = positions(&[MIB], device);
+        let places = vector(&[5, -1], device);
         let extra = extra_bytes(device, || {
             (0..20).for_each(|_| x.scatter(&places, 0, 1, Scatter::Add));
             assert_elements(&x.take(&places, 0), [25, MIB as i32 + 19]);
@@ -81,7 +85,8 @@ fn bins_agree_with_their_edges<T: Float>(bins: usize, [low, high]: [f64; 2], dev
     let edges = Array::<T>::zeros(0, device).histogram(bins, low..=high).1;
     let odd = vector(&[T::NAN, T::INFINITY, T::NEG_INFINITY], device);
     let x = Array::concat([edges.nextafter(T::INFINITY), edges.nextafter(T::NEG_INFINITY), edges.clone(), odd], 0);
-    let (bounds, mut expected) = (edges.to_vec().unwrap(), vec![0; bins]);
+    let bounds = edges.to_vec().unwrap();
+    let mut expected = vec![0; bins];
     assert_eq!([bounds[0], bounds[bins]], [low.cast(), high.cast()]);
     for x in x.to_vec().unwrap().into_iter().filter(|x| (bounds[0]..=bounds[bins]).contains(x)) {
         expected[bounds[1..bins].partition_point(|&edge| edge <= x)] += 1;
@@ -159,7 +164,8 @@ fn a_gpu_s_float_sums_do_not_depend_on_the_order_of_the_values() {
         if device.name().starts_with("host") {
             return;
         }
-        let (count, mut rng) = (sized(device, 1_000_003, 5003), fastrand::Rng::with_seed(2));
+        let count = sized(device, 1_000_003, 5003);
+        let mut rng = fastrand::Rng::with_seed(2);
         let values = tabulated(&[count], device, |_| (rng.f32() - 0.5) * (rng.f32() * 30.0).exp());
         for stride in [1, 512] {
             let places = tabulated(&[count], device, |_| rng.u32(..256) * stride);

@@ -87,7 +87,8 @@ fn the_long_axis_may_be_anywhere() {
                 (shape[place], shape[(place + 2) % 4]) = (n, short);
                 let x = positions(&shape, device);
                 for axis in 0..4 {
-                    let (len, stride) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
+                    let len = shape[axis];
+                    let stride = shape[axis + 1..].iter().product::<usize>();
                     let sum = |i| (0..len).map(|k| ((i / stride * len + k) * stride + i % stride) as i64).sum();
                     assert_elements(&x.sum(axis), (0..n * short / len).map(sum));
                 }

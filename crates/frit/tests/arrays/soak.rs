@@ -28,7 +28,8 @@ fn footprint() -> [usize; 3] {
 }
 
 fn evaluate_one(rng: &mut Rng, device: &Device) {
-    let (shape, mut value) = ([rng.usize(1..40), rng.usize(1..200)], rng.i32(..));
+    let shape = [rng.usize(1..40), rng.usize(1..200)];
+    let mut value = rng.i32(..);
     let mut x = Array::from_vec(vec![value; shape[0] * shape[1]], shape, device);
     for _ in 0..rng.usize(3..8) {
         let other = rng.i32(..);
@@ -59,7 +60,8 @@ fn memory_code_and_files_stay_flat() {
         [("FRIT_TEST_CACHE", "1"), ("FRIT_CACHE_SIZE", "1MiB"), ("FRIT_CACHE_DIR", folder.path().to_str().unwrap())];
     isolated(&cache, || {
         let count = std::env::var("FRIT_TEST_SOAK").map_or(WARM_UP, |count| count.parse().unwrap());
-        let (mut rng, device) = (Rng::with_seed(1), Device::host().unwrap());
+        let mut rng = Rng::with_seed(1);
+        let device = Device::host().unwrap();
         let [before, after] = [WARM_UP, count].map(|count| {
             (0..count).for_each(|_| evaluate_one(&mut rng, &device));
             footprint()

@@ -31,7 +31,9 @@ fn sorts_and_selects<T: Ordered + bytemuck::Pod>(x: &Array<T>) {
         places.chunks_mut(len).for_each(|row| row.sort_by(compare));
         places
     };
-    let (up, down, k) = (sorted(false), sorted(true), len.min(5));
+    let up = sorted(false);
+    let down = sorted(true);
+    let k = len.min(5);
     let bits = |elements: Vec<T>| bytemuck::cast_slice::<T, u8>(&elements).to_vec();
     assert!(bits(x.sort(1).to_vec().unwrap()) == bits(up.iter().map(|&place| elements[place]).collect()));
     assert_elements(&x.transpose().argsort_descending(0).transpose(), down.iter().map(|place| (place % len) as i64));
@@ -129,7 +131,8 @@ fn the_top_of_a_row_of_least_values_is_its_start() {
 #[test]
 fn a_search_is_one_kernel() {
     alone_on_each_device(|device| {
-        let (sorted, values) = (tabulated(&[100_003], device, |i| (i / 2 * 3) as i32), positions(&[150_010], device));
+        let sorted = tabulated(&[100_003], device, |i| (i / 2 * 3) as i32);
+        let values = positions(&[150_010], device);
         let places = sorted.searchsorted(&values, Side::Right);
         assert_eq!(launches(device, || frit::eval(&places).unwrap()), 1);
         assert_tabulates(&places, &[150_010], |i| (i / 3 * 2 + 2).min(100_003) as i64);
@@ -154,7 +157,8 @@ fn the_host_sorts_many_rows_in_little_more_than_the_result_s_memory() {
         if !frit_runtime::testing::is_machine_code(device.name()) {
             return;
         }
-        let (rows, len) = (16_001, 541);
+        let rows = 16_001;
+        let len = 541;
         let x = tabulated(&[rows + 1, len], device, |i| (len - 1 - (i + i / len) % len) as f64).slice(s![1..]);
         let order = x.argsort(1);
         let extra = extra_bytes(device, || frit::eval(&order).unwrap());

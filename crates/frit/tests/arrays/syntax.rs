@@ -60,7 +60,9 @@ fn generic_code_takes_literals_and_its_own_scalars() {
 #[test]
 fn a_literal_on_the_left_finds_its_type() {
     on_each_device(|device| {
-        let (single, double, bytes) = (vector(&[4f32], device), vector(&[4f64], device), vector(&[4u8], device));
+        let single = vector(&[4f32], device);
+        let double = vector(&[4f64], device);
+        let bytes = vector(&[4u8], device);
         assert_eq!((1.0 - 2.0 / &single).to_vec().unwrap(), [0.5]);
         assert_eq!((9.0 * double).sqrt().to_vec().unwrap(), [6.0]);
         assert_eq!((255 - 2 * bytes).to_vec().unwrap(), [247]);
@@ -81,7 +83,9 @@ fn the_public_types_cross_threads() {
 fn eval_takes_any_collection_of_arrays() {
     alone_on_each_device(|device| {
         let x = positions(&[5], device);
-        let (list, pair, any) = (vec![&x + 1, &x + 2], [&x + 3, &x + 4], x.as_any().cast(DType::F32));
+        let list = vec![&x + 1, &x + 2];
+        let pair = [&x + 3, &x + 4];
+        let any = x.as_any().cast(DType::F32);
         assert_eq!(launches(device, || frit::eval((&list, &list[..1], &pair, [&any], &x, (x.clone(),))).unwrap()), 1);
         let reads = || {
             list.iter().chain(&pair).zip(1..).for_each(|(sum, k)| assert_elements(sum, k..k + 5));
@@ -94,7 +98,9 @@ fn eval_takes_any_collection_of_arrays() {
 #[test]
 fn each_form_of_a_slice_means_what_it_does_in_numpy() {
     on_each_device(|device| {
-        let (x, n, back) = (positions(&[6], device), 2usize, -2i64);
+        let x = positions(&[6], device);
+        let n = 2usize;
+        let back = -2i64;
         let parts: [(&[Slice], &[i32]); 24] = [
             (&s![], &[0, 1, 2, 3, 4, 5]),
             (&s![..], &[0, 1, 2, 3, 4, 5]),
@@ -137,7 +143,8 @@ fn each_form_of_a_slice_means_what_it_does_in_numpy() {
 #[test]
 fn extreme_bounds_steps_and_shifts_are_clamped() {
     on_each_device(|device| {
-        let (least, most) = (isize::MIN, isize::MAX);
+        let least = isize::MIN;
+        let most = isize::MAX;
         for x in [positions(&[3, 2], device), positions(&[3, 2], device) + 0] {
             assert_elements(&x.slice(s![least..usize::MAX]), 0..6);
             assert_elements(&x.slice(s![least..=most]), 0..6);

@@ -81,7 +81,8 @@ fn tiles_cover_rows_of_odd_lengths() {
         let made = |shape: [usize; 3]| tabulated(&shape, device, |position| value(position % 127));
         let sum = made([batch, columns, rows]).matrix_transpose() + made([batch, rows, columns]);
         assert_tabulates(&sum, &[batch, rows, columns], |position| {
-            let (first, within) = (position - position % (rows * columns), position % (rows * columns));
+            let first = position - position % (rows * columns);
+            let within = position % (rows * columns);
             value((first + within % columns * rows + within / columns) % 127 + position % 127)
         });
     }

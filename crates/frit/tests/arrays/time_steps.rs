@@ -17,11 +17,13 @@ fn inner(shape: &[usize], margin: isize, rng: Option<&mut fastrand::Rng>) -> Vec
 
 /// Random steps on two fields: in place and not, with reaches that differ, and now and then one that must run alone.
 fn simulate(seed: u64, shape: &[usize], is_stepwise: bool, device: &Device) -> [Array<f32>; 3] {
-    let (mut rng, mut random) = (fastrand::Rng::with_seed(seed), Random::new(seed, device));
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut random = Random::new(seed, device);
     let mut fields = [(); 2].map(|()| random.uniform::<f32>(shape));
     let mut snapshot = fields[0].clone();
     for _ in 0..24 {
-        let (margin, [to, from]) = (rng.isize(1..4), [(); 2].map(|()| rng.usize(..2)));
+        let margin = rng.isize(1..4);
+        let [to, from] = [(); 2].map(|()| rng.usize(..2));
         let [a, b] = [(); 2].map(|()| fields[from].slice(inner(shape, margin, Some(&mut rng))));
         let own = fields[to].slice(inner(shape, margin, None));
         let value = match rng.u8(..16) {
@@ -64,7 +66,8 @@ fn random_steps_give_the_same_bits_together_on_any_number_of_threads() {
 fn the_steps_of_a_stencil_run_together_in_two_buffers_and_the_trace_says_so() {
     alone_on_each_device(|device| {
         let side = sized(device, 1100, 100);
-        let (mut u, folder) = (tabulated(&[side, side], device, |i| (i % 7) as f32), tempfile::tempdir().unwrap());
+        let mut u = tabulated(&[side, side], device, |i| (i % 7) as f32);
+        let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("trace.json");
         frit::set_profile(Some(&path)).unwrap();
         let extra = extra_bytes(device, || {

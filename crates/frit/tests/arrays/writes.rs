@@ -176,8 +176,8 @@ fn an_update_in_place_with_a_ragged_end_happens_once() {
     on_each_device(|device| {
         let columns = sized(device, 8204, 260);
         for (rows, skipped) in (33..41).flat_map(|rows| [(rows, 0), (rows, 1), (rows, 4)]) {
-            let (mut x, mut wide) =
-                (positions(&[rows, columns], device), tabulated(&[rows, columns], device, |i| i as i64));
+            let mut x = positions(&[rows, columns], device);
+            let mut wide = tabulated(&[rows, columns], device, |i| i as i64);
             x.update(s![.., skipped..], |part| part * 3);
             wide.update(s![.., skipped..], |part| part * 3);
             let element = |i| if i % columns < skipped { i } else { 3 * i };

@@ -18,11 +18,13 @@ impl Program {
     /// A program of about `len` operations, on arrays of at most `most_elements`.
     pub fn random(seed: u64, len: usize, most_elements: usize) -> Self {
         let mut program = Self { steps: Vec::new(), expected: Vec::new(), rng: Rng::with_seed(seed), most_elements };
-        let (dtype, shape) = (program.dtype(), program.shape());
+        let dtype = program.dtype();
+        let shape = program.shape();
         program.fresh(dtype, &shape);
         for _ in 0..len {
             // Mostly a recent array, so that graphs are deep, and often an older one, so that they share.
-            let (count, rng) = (program.steps.len(), &mut program.rng);
+            let count = program.steps.len();
+            let rng = &mut program.rng;
             let a = if rng.u8(..3) > 0 { count - 1 } else { rng.usize(..count) };
             let a = if program.expected[a].cells.len() < 2 { rng.usize(..count) } else { a };
             match program.rng.u8(..27) {
@@ -56,7 +58,8 @@ impl Program {
     }
 
     fn shape(&mut self) -> Vec<usize> {
-        let (mut shape, mut room) = (Vec::new(), self.most_elements);
+        let mut shape = Vec::new();
+        let mut room = self.most_elements;
         for _ in 1..self.pick(&[1, 2, 2, 2, 3, 3, 4, 5]) {
             let extent = if self.rng.bool() {
                 self.rng.usize(1..6)
@@ -147,7 +150,8 @@ impl Program {
     }
 
     fn complex_element(&mut self, a: usize) -> usize {
-        let (dtype, shape) = (self.expected[a].dtype, self.expected[a].shape.clone());
+        let dtype = self.expected[a].dtype;
+        let shape = self.expected[a].shape.clone();
         let name = self.pick(&["add", "add", "sub", "mul", "mul", "mul", "eq", "ne"]);
         let step = match self.rng.u8(..8) {
             0 => Step::Cast(a, self.dtype()),
@@ -187,7 +191,8 @@ impl Program {
     }
 
     fn element(&mut self, a: usize) -> usize {
-        let (dtype, shape) = (self.expected[a].dtype, self.expected[a].shape.clone());
+        let dtype = self.expected[a].dtype;
+        let shape = self.expected[a].shape.clone();
         let step = match self.rng.u8(..12) {
             0 => Step::Cast(a, self.dtype()),
             1 if dtype.is_float() => Step::Math(self.pick(&["exp", "log", "sin", "tanh", "erf"]), a),
@@ -246,11 +251,13 @@ impl Program {
     }
 
     fn view(&mut self, a: usize) -> usize {
-        let (mut shape, size) = (self.expected[a].shape.clone(), self.expected[a].cells.len());
+        let mut shape = self.expected[a].shape.clone();
+        let size = self.expected[a].cells.len();
         let has_room = !shape.is_empty() && shape.len() < 6 && size <= self.most_elements;
         let step = match self.rng.u8(..15) {
             10 | 11 if has_room => {
-                let (axis, dtype) = (self.rng.usize(..shape.len()), self.expected[a].dtype);
+                let axis = self.rng.usize(..shape.len());
+                let dtype = self.expected[a].dtype;
                 let mut parts = vec![a];
                 for _ in 0..self.pick(&[1, 1, 2, 3]) {
                     let other = self.partner(dtype, &shape, true);
@@ -271,7 +278,8 @@ impl Program {
                 Step::Permute(a, axes)
             }
             2 | 3 if size > 0 => {
-                let (mut shape, mut left) = (Vec::new(), size);
+                let mut shape = Vec::new();
+                let mut left = size;
                 for _ in 0..self.rng.u8(..4) {
                     let divisors: Vec<usize> =
                         (1..=left.min(700)).filter(|&divisor| left.is_multiple_of(divisor)).collect();
@@ -296,7 +304,8 @@ impl Program {
     }
 
     fn reduction(&mut self, a: usize) -> usize {
-        let (dtype, shape) = (self.expected[a].dtype, self.expected[a].shape.clone());
+        let dtype = self.expected[a].dtype;
+        let shape = self.expected[a].shape.clone();
         let axes: Vec<usize> = match self.rng.u8(..3) {
             0 if !shape.is_empty() => vec![self.rng.usize(..shape.len())],
             1 => (self.rng.usize(..shape.len().max(1))..shape.len()).collect(),
@@ -321,7 +330,9 @@ impl Program {
     }
 
     fn assignment(&mut self, a: usize) -> usize {
-        let (dtype, shape, region) = (self.expected[a].dtype, self.expected[a].shape.clone(), self.region(a));
+        let dtype = self.expected[a].dtype;
+        let shape = self.expected[a].shape.clone();
+        let region = self.region(a);
         let mut source = match self.rng.u8(..4) {
             0 => self.partner(dtype, &region_shape(&region), true),
             1 => self.push(Step::Slice(a, region.clone())),

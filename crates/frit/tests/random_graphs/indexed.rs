@@ -109,7 +109,9 @@ fn sorted_positions(line: &[Cell], descending: bool) -> Vec<usize> {
 
 impl Indexed {
     pub fn expected(self, operands: &[&Dense]) -> Dense {
-        let (a, last, dtype) = (operands[0], operands[operands.len() - 1], operands[0].dtype);
+        let a = operands[0];
+        let last = operands[operands.len() - 1];
+        let dtype = operands[0].dtype;
         let [plus, times] = if dtype == DType::Bool { ["or", "and"] } else { ["add", "mul"] };
         let map = |array: &Dense, dtype, function: &dyn Fn(Cell) -> Cell| {
             Dense::from_fn(dtype, &array.shape, |index| function(array.at(index)))
@@ -119,9 +121,11 @@ impl Indexed {
                 map(&choice.positions(a, &operands[1..]), dtype, &|place| a.cells[place.int() as usize])
             }
             Self::Scatter(choice, how) => {
-                let (places, mut result) = (choice.positions(a, &operands[1..]), a.clone());
+                let places = choice.positions(a, &operands[1..]);
+                let mut result = a.clone();
                 each_index(&places.shape, |index| {
-                    let (old, new) = (&mut result.cells[places.at(index).int() as usize], last.at(index));
+                    let old = &mut result.cells[places.at(index).int() as usize];
+                    let new = last.at(index);
                     *old = match how {
                         Scatter::Overwrite => new,
                         Scatter::Add => element(plus, working(dtype), &[*old, new]),
@@ -157,8 +161,8 @@ impl Indexed {
             }),
             Self::IsIn => map(a, DType::Bool, &|cell| int(last.cells.contains(&cell).into())),
             Self::TakeWhere => {
-                let (rest, count) =
-                    (&a.shape[last.shape.len()..], last.cells.iter().filter(|cell| cell.int() != 0).count());
+                let rest = &a.shape[last.shape.len()..];
+                let count = last.cells.iter().filter(|cell| cell.int() != 0).count();
                 let is_kept = |place: &usize| last.cells[place / rest.iter().product::<usize>()].int() != 0;
                 let cells = (0..a.cells.len()).filter(is_kept).map(|place| a.cells[place]).collect();
                 Dense { dtype, shape: [&[count], rest].concat(), cells }
@@ -187,10 +191,12 @@ impl Indexed {
             Self::Matmul => {
                 let [(ours, &[rows, depth]), (theirs, &[_, columns])] =
                     [a, last].map(|factor| factor.shape.split_last_chunk().unwrap());
-                let (batch, wide) = (broadcast(ours, theirs).unwrap(), working(dtype));
+                let batch = broadcast(ours, theirs).unwrap();
+                let wide = working(dtype);
                 Dense::from_fn(dtype, &[&batch[..], &[rows, columns]].concat(), |index| {
                     let (matrix, &[row, column]) = index.split_last_chunk().unwrap();
-                    let (mut left, mut right) = ([matrix, &[row, 0]].concat(), [matrix, &[0, column]].concat());
+                    let mut left = [matrix, &[row, 0]].concat();
+                    let mut right = [matrix, &[0, column]].concat();
                     let term = |nth| {
                         (left[batch.len() + 1], right[batch.len()]) = (nth, nth);
                         element(times, wide, &[a.at(&left), last.at(&right)])

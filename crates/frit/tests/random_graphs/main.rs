@@ -42,8 +42,8 @@ fn insist<T>(attempt: impl Fn() -> frit::Result<T>) -> frit::Result<T> {
 /// Runs a program. An array is let go after its last use, unless it is one of those that are read in the end.
 fn run(program: &Program, device: &Device, mut rng: Rng) -> Result<(), String> {
     let Program { steps, expected, .. } = program;
-    let (one_in_evaluated, one_in_held) =
-        (rng.choice([2, 8, u32::MAX, u32::MAX]).unwrap(), rng.choice([3, 10, u32::MAX]).unwrap());
+    let one_in_evaluated = rng.choice([2, 8, u32::MAX, u32::MAX]).unwrap();
+    let one_in_held = rng.choice([3, 10, u32::MAX]).unwrap();
     let last_use = |array| steps.iter().rposition(|step| step.operands().contains(&array));
     let last_uses: Vec<_> =
         (0..steps.len()).map(|array| last_use(array).filter(|_| rng.u32(..one_in_held) > 0)).collect();

@@ -110,7 +110,8 @@ impl Cell {
 
 /// An operation on elements of `dtype`. An `f32` result is rounded from `f64`, which for these is rounding once.
 pub fn element(name: &str, dtype: DType, operands: &[Cell]) -> Cell {
-    let (truth, width) = (|holds: bool| Int(holds.into()), 8 * dtype.size() as i128);
+    let truth = |holds: bool| Int(holds.into());
+    let width = 8 * dtype.size() as i128;
     let exact = match (name, operands) {
         ("select", &[condition, then, otherwise]) => return if condition.int() != 0 { then } else { otherwise },
         ("eq", [a, b]) => return truth(a == b),
@@ -192,7 +193,8 @@ pub fn element(name: &str, dtype: DType, operands: &[Cell]) -> Cell {
         }
         ("mul_add", &[Float(a), Float(b), Float(c)]) if dtype != DType::F64 => {
             // The product is exact, and this is Knuth's error of a sum.
-            let (sum, part) = (a * b + c, a * b + c - a * b);
+            let sum = a * b + c;
+            let part = a * b + c - a * b;
             Float(sticky(sum, (a * b - (sum - part)) + (c - part)))
         }
         ("mul_add", &[Float(a), Float(b), Float(c)]) => Float(a.mul_add(b, c)),
@@ -286,7 +288,8 @@ impl Dense {
     /// A function of the math library, by itself in the interpreter: its bits are defined by its IR.
     pub fn math(&self, function: fn(&Builder, Value) -> Value) -> Self {
         const LANES: usize = 64;
-        let (b, is_single) = (Builder::new("reference", LANES as u32, LANES as u32), self.dtype != DType::F64);
+        let b = Builder::new("reference", LANES as u32, LANES as u32);
+        let is_single = self.dtype != DType::F64;
         let buffer = b.buffer(working(self.dtype), true);
         let index = b.add(b.mul(b.group_id(), b.int(Type::I32, LANES as i64)), b.local_id());
         b.store(buffer, index, None, function(&b, b.load(buffer, index, None)));

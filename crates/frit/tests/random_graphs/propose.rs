@@ -28,8 +28,10 @@ impl Program {
 
     /// A way to choose elements of an array that isn't empty, and the indices for it.
     fn choice(&mut self, a: usize) -> (Choice, Vec<usize>) {
-        let (mut shape, size) = (self.expected[a].shape.clone(), self.expected[a].cells.len());
-        let (axis, kind) = (self.rng.usize(..shape.len()), self.rng.u8(..3));
+        let mut shape = self.expected[a].shape.clone();
+        let size = self.expected[a].cells.len();
+        let axis = self.rng.usize(..shape.len());
+        let kind = self.rng.u8(..3);
         let axes = if kind == 2 { 0..axis + 1 } else { axis..axis + 1 };
         let room = (self.most_elements * shape[axes.clone()].iter().product::<usize>() / size).max(1);
         let count = self.pick(&[0, 1, 2, 5, 33, room / 3, room, room, room]).min(room);
@@ -54,8 +56,10 @@ impl Program {
     }
 
     fn product(&mut self, a: usize) -> (Indexed, Vec<usize>) {
-        let (dtype, mut shape) = (self.expected[a].dtype, self.expected[a].shape.clone());
-        let (size, last) = (self.expected[a].cells.len().max(1), shape.len() - 1);
+        let dtype = self.expected[a].dtype;
+        let mut shape = self.expected[a].shape.clone();
+        let size = self.expected[a].cells.len().max(1);
+        let last = shape.len() - 1;
         let most = (MOST_WORK / size).min(4 * self.most_elements * shape[last].max(1) / size).max(1);
         (shape[last - 1], shape[last]) = (shape[last], self.pick(&[1, 3, 17, 64, 70, 131]).min(most));
         let other = self.partner(dtype, &shape, true);
@@ -66,20 +70,22 @@ impl Program {
     }
 
     pub fn indexed(&mut self, a: usize) -> usize {
-        let (dtype, shape, size) =
-            (self.expected[a].dtype, self.expected[a].shape.clone(), self.expected[a].cells.len());
+        let dtype = self.expected[a].dtype;
+        let shape = self.expected[a].shape.clone();
+        let size = self.expected[a].cells.len();
         if shape.is_empty() {
             return self.push(Step::Reshape(a, vec![1]));
         }
-        let (axis, flags) = (self.rng.usize(..shape.len()), [(); 2].map(|()| self.rng.bool()));
+        let axis = self.rng.usize(..shape.len());
+        let flags = [(); 2].map(|()| self.rng.bool());
         let (operation, operands) = match self.rng.u8(..20) {
             0..4 if size > 0 => {
                 let (choice, indices) = self.choice(a);
                 (Indexed::Take(choice), [vec![a], indices].concat())
             }
             4..8 if size > 0 => {
-                let (how, (choice, indices)) =
-                    (self.pick(&[Scatter::Overwrite, Scatter::Add, Scatter::Min, Scatter::Max]), self.choice(a));
+                let how = self.pick(&[Scatter::Overwrite, Scatter::Add, Scatter::Min, Scatter::Max]);
+                let (choice, indices) = self.choice(a);
                 let a = if matches!(how, Scatter::Min | Scatter::Max) { self.ordered(a) } else { a };
                 let chosen = choice
                     .positions(&self.expected[a], &indices.iter().map(|&id| &self.expected[id]).collect::<Vec<_>>());
@@ -92,16 +98,18 @@ impl Program {
                 (Indexed::Scan { is_product: flags[0], axis }, vec![self.exact(a, flags[0])])
             }
             11 => {
-                let (len, side) =
-                    (self.pick(&[0, 1, 2, 16, 17, self.most_elements / 2]), self.pick(&[Side::Left, Side::Right]));
-                let (a, keys) = (self.ordered(a), self.fresh(dtype.real(), &[len.max(1)]));
+                let len = self.pick(&[0, 1, 2, 16, 17, self.most_elements / 2]);
+                let side = self.pick(&[Side::Left, Side::Right]);
+                let a = self.ordered(a);
+                let keys = self.fresh(dtype.real(), &[len.max(1)]);
                 let keys = self.push(Step::Slice(keys, vec![(0, 1, Some(len))]));
                 let sort = Indexed::Sort { axis: 0, descending: false, gives_positions: false, top: None };
                 (Indexed::Search(side), vec![self.push(Step::Indexed(sort, vec![keys])), a])
             }
             12 => {
                 let len = self.pick(&[1, 16, 17, 300]).min(MOST_WORK / size.max(1)).max(1);
-                let (flat, candidates) = (self.push(Step::Reshape(a, vec![size])), self.fresh(dtype, &[len]));
+                let flat = self.push(Step::Reshape(a, vec![size]));
+                let candidates = self.fresh(dtype, &[len]);
                 let own = self.push(Step::Slice(flat, vec![(0, 1, Some(size.min(len / 2)))]));
                 (Indexed::IsIn, vec![a, self.push(Step::Concat(vec![candidates, own], 0))])
             }

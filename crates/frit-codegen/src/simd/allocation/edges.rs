@@ -94,7 +94,8 @@ impl<N: Copy> Allocator<'_, N> {
 
     /// The values from outside a loop that stay in registers throughout it, in as many as its own values leave free.
     fn invariants(&mut self, header: BlockId) -> Banks {
-        let (demand, mut banks) = (self.liveness.demand(self.function, header), self.surviving(header));
+        let demand = self.liveness.demand(self.function, header);
+        let mut banks = self.surviving(header);
         for (class, bank) in CLASSES.into_iter().zip(&mut banks) {
             let used: Vec<Reg> = demand.invariants.iter().copied().filter(|&reg| self.class(reg) == class).collect();
             let room = self.file.available[class as usize].count_ones().saturating_sub(demand.pressure[class as usize]);
@@ -112,7 +113,8 @@ impl<N: Copy> Allocator<'_, N> {
 
     /// Finds registers for a block's parameters beside the values in `banks`, and goes there from `from`.
     fn enter(&mut self, from: BlockId, to: BlockId, mut banks: Banks) {
-        let (passed, mut displaced) = (self.passed(from, to), Vec::new());
+        let passed = self.passed(from, to);
+        let mut displaced = Vec::new();
         let others = banks.map(|bank| bank.occupied);
         for (parameter, argument) in passed {
             let class = self.class(parameter) as usize;
@@ -132,7 +134,8 @@ impl<N: Copy> Allocator<'_, N> {
 
     /// Copies values from where they are to where a block expects them.
     fn follow(&mut self, from: BlockId, to: BlockId, expected: &Banks) {
-        let (actual, mut copies) = (self.banks, Vec::new());
+        let actual = self.banks;
+        let mut copies = Vec::new();
         let place = |this: &mut Self, banks: &Banks, reg| {
             let class = this.class(reg);
             banks[class as usize].find(reg).map_or_else(|| this.spill(reg), |number| Operand::Physical(class, number))

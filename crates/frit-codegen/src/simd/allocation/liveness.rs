@@ -59,7 +59,8 @@ fn mentions<N>(function: &Function<N>, id: BlockId, mut visit: impl FnMut(Positi
 impl Liveness {
     pub fn new<N>(function: &Function<N>) -> Self {
         let blocks = &function.blocks;
-        let (mut starts, mut loop_ends) = (vec![0], vec![0; blocks.len()]);
+        let mut starts = vec![0];
+        let mut loop_ends = vec![0; blocks.len()];
         let mut lives = vec![Life::default(); function.regs.len()];
         for (id, block) in blocks.iter().enumerate() {
             starts.push(starts[id] + block.insts.len() as Position + 2);
@@ -80,7 +81,8 @@ impl Liveness {
         for (id, block) in blocks.iter().enumerate() {
             let mut result = None;
             mentions(function, id, |offset, reg, role| {
-                let (life, position) = (&mut lives[reg.index()], starts[id] + offset);
+                let life = &mut lives[reg.index()];
+                let position = starts[id] + offset;
                 if role.is_def() {
                     (life.start, life.end, result) = (position, position, Some(reg));
                     return;
@@ -116,17 +118,21 @@ impl Liveness {
 
     pub fn demand<N>(&self, function: &Function<N>, header: BlockId) -> Demand {
         let blocks: RangeInclusive<BlockId> = header..=self.loop_ends[header];
-        let (first, end) = (self.starts[header], self.starts[blocks.end() + 1]);
+        let first = self.starts[header];
+        let end = self.starts[blocks.end() + 1];
         let mut deaths = vec![[0; 3]; (end - first) as usize];
-        let (mut live, mut pressure, mut passed, mut used) = ([0; 3], [0; 3], 0, Vec::new());
+        let mut live = [0; 3];
+        let mut pressure = [0; 3];
+        let mut passed = 0;
+        let mut used = Vec::new();
         for id in blocks {
             let is_usual = function.blocks[id].rare == function.blocks[header].rare;
             mentions(function, id, |offset, reg, role| {
                 if !role.is_def() {
                     return used.extend((is_usual && self[reg].start < first).then_some(reg));
                 }
-                let (class, now) =
-                    (function.definition(reg).class as usize, (self.starts[id] + offset - first) as usize);
+                let class = function.definition(reg).class as usize;
+                let now = (self.starts[id] + offset - first) as usize;
                 while passed <= now {
                     (0..3).for_each(|class| live[class] -= deaths[passed][class]);
                     passed += 1;

@@ -91,7 +91,8 @@ struct Allocator<'a, N> {
 /// Replaces each virtual register by a machine register or a place in scratch memory, adding copies between them.
 pub(crate) fn allocate<N: Copy>(function: &mut Function<N>, file: &RegisterFile) {
     let banks = [Bank { values: [Reg(0); 32], occupied: 0, saved: 0, carried: 0 }; 3];
-    let (liveness, homes) = (Liveness::new(function), vec![Home::default(); function.regs.len()]);
+    let liveness = Liveness::new(function);
+    let homes = vec![Home::default(); function.regs.len()];
     let (spills, position, locked, output) = Default::default();
     Allocator { function, file, liveness, banks, homes, spills, position, locked, output }.all_blocks();
 }
@@ -117,7 +118,8 @@ impl<N: Copy> Allocator<'_, N> {
         if let Some(&constant) = self.function.constants.get(&reg) {
             return constant;
         }
-        let (class, life) = (self.class(reg), self.liveness[reg]);
+        let class = self.class(reg);
+        let life = self.liveness[reg];
         let offset = *self.homes[reg.index()].spill.get_or_insert_with(|| {
             let spills = &mut self.spills[class as usize];
             let vacant =
@@ -210,7 +212,8 @@ impl<N: Copy> Allocator<'_, N> {
         }
         for (index, reg) in with(Role::Use) {
             if self.number(reg).is_none() {
-                let (from, to) = (self.spill(reg), self.assign(reg, true, 0));
+                let from = self.spill(reg);
+                let to = self.assign(reg, true, 0);
                 self.copy(to, from);
             }
             self.function.slots[index].operand = self.location(reg);
@@ -221,7 +224,8 @@ impl<N: Copy> Allocator<'_, N> {
             let place = match self.number(input) {
                 Some(number) if is_last_use => self.occupy(result, number, false),
                 _ => {
-                    let (from, to) = (self.location(input), self.assign(result, false, 0));
+                    let from = self.location(input);
+                    let to = self.assign(result, false, 0);
                     self.copy(to, from);
                     to
                 }

@@ -21,7 +21,8 @@ fn a_sum_of_bytes_is_one_addition() {
 fn jumps_constants_and_elements_are_reached_from_afar() {
     const ROWS: i64 = 5000;
     let b = Builder::new("long", 16, 16);
-    let (memory, int) = (b.buffer(DType::I32, true), |value| b.int(Type::I32, value));
+    let memory = b.buffer(DType::I32, true);
+    let int = |value| b.int(Type::I32, value);
     let mask = Some(b.lt(b.local_id(), b.scalar(Type::I32)));
     for row in 0..ROWS {
         let index = b.add(b.local_id(), int(16 * row + 1));

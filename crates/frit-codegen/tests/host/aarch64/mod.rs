@@ -29,7 +29,8 @@ const HOSTILE_FPCR: u64 = 0x0740_0000;
 /// Calls the code under a hostile FPCR, and asserts that this, the callee-saved registers and `x18` survive.
 pub fn call_watchfully(entry: Entry, [args, first, end, scratch]: [u64; 4]) {
     let marks: [u64; 20] = std::array::from_fn(|nth| (nth as u64 + 1) << 40);
-    let (mut found, mut fpcr) = (marks, HOSTILE_FPCR);
+    let mut found = marks;
+    let mut fpcr = HOSTILE_FPCR;
     // SAFETY: the arguments are as `MachineCode` describes them. `x18`, `x19`, `x29`, the stack and FPCR are put back.
     unsafe {
         asm!(

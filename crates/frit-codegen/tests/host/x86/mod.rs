@@ -32,7 +32,8 @@ const HOSTILE_MXCSR: u32 = 0xc040;
 /// Calls the code under a hostile MXCSR, and asserts that this and the callee-saved registers survive.
 pub fn call_watchfully(entry: Entry, [args, first, end, scratch]: [u64; 4]) {
     const MARKS: [u64; 6] = [0x1111 << 40, 0x2222 << 40, 0x3333 << 40, 0x4444 << 40, 0x5555 << 40, 0x6666 << 40];
-    let (mut found, mut mxcsr) = (MARKS, HOSTILE_MXCSR);
+    let mut found = MARKS;
+    let mut mxcsr = HOSTILE_MXCSR;
     // SAFETY: the arguments are as `MachineCode` describes them. `rbx`, `rbp`, the stack and MXCSR are put back.
     unsafe {
         asm!(

@@ -14,9 +14,12 @@ fn inner_loop(
     let lanes = if isa == Isa::Avx2 { 16 } else { 32 };
     let b = Builder::new("typical", lanes, lanes);
     let inputs: Vec<_> = (0..inputs).map(|_| b.buffer(DType::F32, false)).collect();
-    let (output, start, end) = (b.buffer(DType::F32, true), b.group_id(), b.scalar(Type::I32));
+    let output = b.buffer(DType::F32, true);
+    let start = b.group_id();
+    let end = b.scalar(Type::I32);
     let last = b.for_loop([start, end, b.int(Type::I32, lanes.into())], &[b.float(Type::F32, 0.0)], |base, total| {
-        let (index, mask) = (b.add(base, b.local_id()), b.lt(b.local_id(), b.sub(end, base)));
+        let index = b.add(base, b.local_id());
+        let mask = b.lt(b.local_id(), b.sub(end, base));
         let elements: Vec<Value> = inputs.iter().map(|&input| b.load(input, index, Some(mask))).collect();
         let result = body(&b, &elements, mask, total[0]);
         if stores {

@@ -9,7 +9,8 @@ use crate::native::targets;
 /// Each work-item takes the root of the number with the bits `first + step * index`, and gives its reciprocal too.
 fn kernel(lanes: u32) -> Verified {
     let b = Builder::new("roots", lanes, lanes);
-    let (roots, reciprocals) = (b.buffer(DType::F32, true), b.buffer(DType::F32, true));
+    let roots = b.buffer(DType::F32, true);
+    let reciprocals = b.buffer(DType::F32, true);
     let [first, step, count] = [(); 3].map(|()| b.scalar(Type::I32));
     // Only a value's first vector bypasses the divider, so the others repeat it.
     let own = b.int(Type::I32, i64::from(lanes / 4));
@@ -17,7 +18,8 @@ fn kernel(lanes: u32) -> Verified {
     b.for_loop([b.int(Type::I32, 0), count, own], &[], |done, _| {
         let index = b.add(done, lane);
         let x = b.bitcast(Type::F32, b.add(first, b.mul(step, index)));
-        let (place, mask) = (b.add(done, b.local_id()), Some(b.lt(b.local_id(), own)));
+        let place = b.add(done, b.local_id());
+        let mask = Some(b.lt(b.local_id(), own));
         b.store(roots, place, mask, b.unary(Unary::Sqrt, x));
         b.store(reciprocals, place, mask, b.div(b.float(Type::F32, 1.0), x));
         []
@@ -42,8 +44,8 @@ fn every_fraction_and_every_kind_of_number_has_the_dividers_root() {
             // SAFETY: the arguments are as `Code` describes them, and each buffer has `COUNT` elements.
             unsafe { entry(args.as_ptr(), 0, 1, scratch.start) };
             for (found, nth) in roots.bytes().as_chunks().0.iter().zip(0..) {
-                let (found, x) =
-                    (f32::from_le_bytes(*found), f32::from_bits(first.wrapping_add(step.wrapping_mul(nth))));
+                let found = f32::from_le_bytes(*found);
+                let x = f32::from_bits(first.wrapping_add(step.wrapping_mul(nth)));
                 assert!(
                     found.to_bits() == x.sqrt().to_bits() || (found.is_nan() && x.sqrt().is_nan()),
                     "{x:e}: {found:e}"

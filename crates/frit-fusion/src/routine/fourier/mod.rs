@@ -44,7 +44,8 @@ impl Launches<'_> {
             self.add(Callee::Library(task), Size::ZERO, [&[&operands[0]], &[result]], &extents);
             return self.add_work(result.len.saturating_mul(len.log2_ceil()));
         };
-        let (len, is_column) = (len.fixed() as usize, inner > 1);
+        let len = len.fixed() as usize;
+        let is_column = inner > 1;
         let passes = plan::passes(len, is_column, real, self.device).expect("the length has a table");
         let fine_roots = passes.iter().map(|pass| pass.len).sum();
         let step = 1 << plan::shift(len);
@@ -118,7 +119,8 @@ struct Kernel<'a> {
 
 impl Fourier {
     pub fn write(&self, w: &Writer) {
-        let (b, pass) = (&w.b, &self.pass);
+        let b = &w.b;
+        let pass = &self.pass;
         let complex = if self.real == DType::F32 { DType::ComplexF32 } else { DType::ComplexF64 };
         let [is_first, is_last] = [pass.done == 1, pass.done * pass.len == self.len];
         let Transform { domain, is_inverse, scale } = self.transform;
@@ -199,7 +201,8 @@ impl Kernel<'_> {
 
     fn role(&self, goes_across: bool) -> Role {
         let Pass { items, lines, .. } = self.own.pass;
-        let (b, id) = (self.f.b, self.w.local_id());
+        let b = self.f.b;
+        let id = self.w.local_id();
         let (slow, fast) = self.divide(id, if goes_across { lines } else { items });
         let (line, item) = if goes_across { (fast, slow) } else { (slow, fast) };
         let is_full = items * lines == self.w.geometry.group as usize;
@@ -207,7 +210,8 @@ impl Kernel<'_> {
     }
 
     fn line(&self, role: Role) -> Line {
-        let (w, own) = (self.w, self.own);
+        let w = self.w;
+        let own = self.own;
         let number = w.at(w.group_id(), self.int(own.pass.lines), role.line);
         let (rest, column) = if own.is_column { w.divide(number, self.inner) } else { (number, w.int(0)) };
         let (outer, start) =
@@ -224,7 +228,8 @@ impl Kernel<'_> {
     /// The numbers of a work-item's butterflies in a stage, and whether each exists.
     fn butterflies(&self, role: Role, radix: usize) -> impl Iterator<Item = (Value, Value)> {
         let Pass { len, items, .. } = self.own.pass;
-        let (b, count) = (self.f.b, len / radix);
+        let b = self.f.b;
+        let count = len / radix;
         (0..count).step_by(items).map(move |first| {
             let number = b.add(role.item, self.int(first));
             let is_within = if first + items <= count { b.bool(true) } else { b.lt(number, self.int(count)) };
@@ -245,7 +250,8 @@ impl Kernel<'_> {
     }
 
     fn root_between_passes(&self, line: &Line, place: Value) -> Number {
-        let (b, own) = (self.f.b, self.own);
+        let b = self.f.b;
+        let own = self.own;
         let Pass { len, done, .. } = own.pass;
         let place = b.min(place, self.int(len - 1));
         let k = b.mul(b.mul(self.divide(line.start, done).1, self.int(own.len / (done * len))), place);
@@ -277,7 +283,9 @@ impl Kernel<'_> {
         [radix, next]: [usize; 2],
         outputs: &[Number],
     ) -> Vec<Number> {
-        let (b, w, pass) = (self.f.b, self.w, &self.own.pass);
+        let b = self.f.b;
+        let w = self.w;
+        let pass = &self.own.pass;
         let padding = Pass::padding(done, radix);
         let address = |role: Role, place: Value| {
             let padded = padding.map_or(place, |(block, gap)| w.at(self.divide(place, block).0, self.int(gap), place));

@@ -69,7 +69,8 @@ pub(super) fn passes(len: usize, is_column: bool, real: DType, device: &Capabili
     let is_one_pass = len * if is_column { in_sector } else { 1 } <= most_elements;
     let lengths = if is_one_pass { vec![len] } else { factors(&all, most_elements / (2 * in_sector)) };
 
-    let (mut done, mut first_root) = (1, 0);
+    let mut done = 1;
+    let mut first_root = 0;
     let pass = |own: usize| {
         let goes_across = [is_column || own < len, is_column || done > 1];
         // Along a line, several work-items must share each access.

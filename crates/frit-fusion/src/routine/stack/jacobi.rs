@@ -22,7 +22,8 @@ struct Rotation {
 impl Workspace<'_> {
     /// `floor` is the corner that counts as zero, whatever the diagonal.
     fn rotation(&self, [first, second]: [Value; 2], corner: Number, tolerance: f64, floor: f64) -> Rotation {
-        let (f, b) = (self.f, self.f.b);
+        let f = self.f;
+        let b = self.f.b;
         let one = f.float(1.0);
         let size = if f.dtype.is_complex() { b.sqrt(f.square(corner)) } else { b.abs(corner.re) };
         let negligible = b.mul_add(b.sqrt(b.abs(b.mul(first, second))), f.float(tolerance), f.float(floor));
@@ -51,7 +52,8 @@ impl Workspace<'_> {
 
     /// Has `rotate` treat each pair of columns, again and again until it says for all that they needed nothing.
     fn sweep(&self, columns: usize, rotate: impl Fn(Value, Value) -> Value) {
-        let (w, b) = (self.w, self.f.b);
+        let w = self.w;
+        let b = self.f.b;
         let goes_on = |state: &[Value]| b.and(state[0], b.lt(state[1], w.int(MOST_SWEEPS)));
         b.while_loop(&[b.bool(true), w.int(0)], goes_on, |state| {
             let has_rotated = self.fold(0, columns, &[b.bool(false)], |p, so_far| {
@@ -76,7 +78,8 @@ impl Workspace<'_> {
 
     /// Of a Hermitian matrix, which is used up. `vectors` may have no rows.
     pub fn eigen(&self, a: &Matrix, values: &Matrix, vectors: &Matrix) {
-        let (f, b) = (self.f, self.f.b);
+        let f = self.f;
+        let b = self.f.b;
         let (epsilon, _) = precision(f.dtype);
         vectors.fill_with_identity();
         self.sweep(a.columns, |p, q| {
@@ -96,7 +99,8 @@ impl Workspace<'_> {
 
     /// Makes the columns of `a` orthogonal, and their lengths its singular values. `right` may have no rows.
     pub fn orthogonalise(&self, a: &Matrix, values: &Matrix, right: &Matrix) {
-        let (f, first) = (self.f, self.w.int(0));
+        let f = self.f;
+        let first = self.w.int(0);
         let (epsilon, least) = precision(f.dtype);
         right.fill_with_identity();
         self.sweep(a.columns, |p, q| {

@@ -68,7 +68,8 @@ impl<'a> Workspace<'a> {
         initial: &[Value],
         mut body: impl FnMut(Value, &[Value]) -> Values,
     ) -> Values {
-        let (w, b) = (self.w, &self.w.b);
+        let w = self.w;
+        let b = &self.w.b;
         let bounds = [start.value(w), end.value(w)];
         if self.memory.is_some() {
             return b.for_loop([bounds[0], bounds[1], w.int(1)], initial, body);
@@ -123,14 +124,16 @@ impl Matrix<'_> {
     }
 
     pub fn get(&self, row: impl Place, column: impl Place) -> Number {
-        let (f, position) = (self.space.f, self.position(row, column));
+        let f = self.space.f;
+        let position = self.position(row, column);
         let Some((memory, start)) = self.space.memory else { return self.registers.borrow()[self.register(position)] };
         let part = |part| f.b.load(memory, self.address(start, position, part), None);
         f.of_parts(&(0..f.dtype.parts()).map(part).collect::<Values>())
     }
 
     pub fn set(&self, row: impl Place, column: impl Place, z: Number) {
-        let (f, position) = (self.space.f, self.position(row, column));
+        let f = self.space.f;
+        let position = self.position(row, column);
         let Some((memory, start)) = self.space.memory else {
             return self.registers.borrow_mut()[self.register(position)] = z;
         };
@@ -154,14 +157,16 @@ impl Matrix<'_> {
 
     fn swap_if(&self, condition: Value, one: [Value; 2], other: [Value; 2]) {
         let f = self.space.f;
-        let (x, y) = (self.get(one[0], one[1]), self.get(other[0], other[1]));
+        let x = self.get(one[0], one[1]);
+        let y = self.get(other[0], other[1]);
         self.set(one[0], one[1], f.select(condition, y, x));
         self.set(other[0], other[1], f.select(condition, x, y));
     }
 
     /// Swaps a row with one that is no higher, which each work-item chooses for itself.
     pub fn swap_rows(&self, row: Value, chosen: Value) {
-        let (space, b) = (self.space, self.space.f.b);
+        let space = self.space;
+        let b = self.space.f.b;
         let swap = |condition, other| space.each(0, self.columns, |j| self.swap_if(condition, [row, j], [other, j]));
         match space.memory {
             Some(_) => swap(b.bool(true), chosen),

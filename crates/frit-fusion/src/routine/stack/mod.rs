@@ -51,7 +51,8 @@ impl Launches<'_> {
         if by_library {
             self.add(Callee::Library(LibraryTask::Factorise(job)), Size::ZERO, [&reads, &[result]], &[batch]);
         } else {
-            let (real, reals) = (job.dtype.real(), room(&job) * job.dtype.parts());
+            let real = job.dtype.real();
+            let reals = room(&job) * job.dtype.parts();
             let lanes = self.geometry.lanes as usize;
             let is_elimination = matches!(job.factors, Factors::Solution | Factors::Lu | Factors::Cholesky);
             let (home, group) = match reals * real.size() * lanes <= self.device.usual_local_bytes() {
@@ -96,7 +97,9 @@ impl Turn<'_> {
     }
 
     fn write_block(&self, nth: usize, element: impl Fn(Value, Value) -> Number) {
-        let (space, w, blocks) = (self.space, self.space.w, self.job.blocks());
+        let space = self.space;
+        let w = self.space.w;
+        let blocks = self.job.blocks();
         let start: usize = blocks[..nth].iter().map(|[rows, columns]| rows * columns).sum();
         let [rows, columns] = blocks[nth];
         space.each(0, columns, |column| {
@@ -108,7 +111,9 @@ impl Turn<'_> {
     /// Divides a matrix by about its largest element, so that no square overflows. Gives that power of two, and whether some
     /// element isn't finite.
     fn normalise(&self, a: &Matrix) -> (Value, Value) {
-        let (space, f, b) = (self.space, self.space.f, self.space.f.b);
+        let space = self.space;
+        let f = self.space.f;
+        let b = self.space.f.b;
         let ty = Type::of(f.dtype.real());
         let bits = |value: f64| b.bitcast(ty.unsigned(), f.float(value));
         let exponent = |x: Value| b.and(b.bitcast(ty.unsigned(), x), bits(f64::INFINITY));
@@ -128,7 +133,9 @@ impl Turn<'_> {
 
     /// Writes all but the status, and gives that.
     fn factorise(&self, operands: &[Port]) -> Value {
-        let (space, f, b) = (self.space, self.space.f, self.space.f.b);
+        let space = self.space;
+        let f = self.space.f;
+        let b = self.space.f.b;
         let Factorisation { rows, columns, sides, factors, .. } = self.job;
         let more = if factors == Factors::Lu { 1 } else { sides };
         let a = space.matrix(rows, columns + more);
@@ -158,7 +165,8 @@ impl Turn<'_> {
                 is_indefinite
             }
             Factors::Qr(_) => {
-                let ((scale, _), q) = (self.normalise(&a), space.matrix(rows, second[1]));
+                let (scale, _) = self.normalise(&a);
+                let q = space.matrix(rows, second[1]);
                 space.householder(&a, &space.matrix(1, columns), &q);
                 self.write_block(0, |i, j| f.scaled(a.get(i, j), scale));
                 self.write_block(1, |i, j| q.get(i, j));
@@ -170,7 +178,8 @@ impl Turn<'_> {
                     space.each(0, i, |j| a.set(j, i, f.conj(a.get(i, j))));
                 });
                 let (scale, is_not_finite) = self.normalise(&a);
-                let (values, vectors) = (space.matrix(1, columns), space.matrix(first[1], columns));
+                let values = space.matrix(1, columns);
+                let vectors = space.matrix(first[1], columns);
                 space.eigen(&a, &values, &vectors);
                 self.write_block(0, |i, j| vectors.get(i, j));
                 self.write_block(2, |i, _| f.scaled(values.get(0, i), scale));
@@ -178,7 +187,8 @@ impl Turn<'_> {
             }
             Factors::Singular(basis) => {
                 let (scale, is_not_finite) = self.normalise(&a);
-                let (values, right) = (space.matrix(1, columns), space.matrix(second[1], columns));
+                let values = space.matrix(1, columns);
+                let right = space.matrix(second[1], columns);
                 space.orthogonalise(&a, &values, &right);
                 self.write_block(2, |i, _| f.scaled(values.get(0, i), scale));
                 if basis != Basis::None {
@@ -199,7 +209,8 @@ impl Turn<'_> {
 
 impl Stack {
     pub fn write(&self, w: &Writer) {
-        let (b, job) = (&w.b, self.job);
+        let b = &w.b;
+        let job = self.job;
         let (dtype, real): (DType, DType) = (job.dtype, job.dtype.real());
         let [batch] = w.arguments();
         let operands: Vec<_> = (0..1 + usize::from(job.sides > 0)).map(|nth| w.operand(nth, dtype)).collect();

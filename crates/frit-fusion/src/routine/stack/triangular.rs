@@ -18,7 +18,8 @@ impl Workspace<'_> {
     /// Leaves the triangular factors of the first so many columns in their place. The next `updated` columns are eliminated
     /// too, and the rest only change rows. Gives whether a pivot was zero, and whether an odd number of rows were swapped.
     pub fn eliminate(&self, a: &Matrix, columns: usize, updated: usize) -> [Value; 2] {
-        let (f, b) = (self.f, self.f.b);
+        let f = self.f;
+        let b = self.f.b;
         let flags = self.fold(0, columns.min(a.rows), &[b.bool(false); 2], |k, flags| {
             let best = self.fold(self.next(k), a.rows, &[k, f.size(a.get(k, k))], |row, best| {
                 let size = f.size(a.get(row, k));
@@ -53,7 +54,8 @@ impl Workspace<'_> {
 
     /// Leaves the factor in the lower triangle. Gives whether the matrix isn't positive definite.
     pub fn cholesky(&self, a: &Matrix) -> Value {
-        let (f, b) = (self.f, self.f.b);
+        let f = self.f;
+        let b = self.f.b;
         self.fold(0, a.rows, &[b.bool(false)], |k, has_failed| {
             let rest = |row: Value| self.dot(0, k, a.get(row, k), |j| (f.neg(a.get(row, j)), f.conj(a.get(k, j))));
             let square = rest(k).re;
@@ -86,11 +88,14 @@ impl Workspace<'_> {
 
     /// Leaves R in the upper triangle of a matrix whose largest element is about 1, and fills `q`. `factors` is a row of scratch.
     pub fn householder(&self, a: &Matrix, factors: &Matrix, q: &Matrix) {
-        let (f, b) = (self.f, self.f.b);
+        let f = self.f;
+        let b = self.f.b;
         let (epsilon, least) = precision(f.dtype);
-        let (zero, steps) = (f.float(0.0), a.rows.min(a.columns));
+        let zero = f.float(0.0);
+        let steps = a.rows.min(a.columns);
         self.each(0, steps, |k| {
-            let (first, below) = (a.get(k, k), self.squares(a, self.next(k), k));
+            let first = a.get(k, k);
+            let below = self.squares(a, self.next(k), k);
             let total = b.add(f.square(first), below);
             let is_done = b.or(b.and(b.eq(below, zero), b.eq(first.im, zero)), b.lt(total, f.float(least / epsilon)));
             let diagonal = f.real(b.select(b.lt(first.re, zero), b.sqrt(total), b.neg(b.sqrt(total))));

@@ -78,7 +78,8 @@ pub(in crate::schedule) fn map(kernel: &mut Description, device: &Capabilities) 
     let is_loop = kernel.body.loops[0].is_some_and(|inner| matches!(inner.extent, Number::Argument(_)));
     let fills_device = rows * columns >= items;
     let can_stack = || rows.at_most(columns) >= LEAST_STACKED;
-    let (mut points, in_flight) = (if fills_device { points(kernel, 4) } else { 1 }, points(kernel, SERIAL_POINTS));
+    let in_flight = points(kernel, SERIAL_POINTS);
+    let mut points = if fills_device { points(kernel, 4) } else { 1 };
     let (run, aligned) = run_along(kernel, COLUMN, points);
     let mut run = if aligned { run } else { 1 };
     let mut depth = if is_loop { in_flight / points } else { 1 };

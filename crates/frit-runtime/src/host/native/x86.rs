@@ -83,7 +83,8 @@ pub(super) fn see_new_code() {}
 
 /// Runs a library's `work` with IEEE's rounding and subnormals, whatever the application has set.
 pub(in crate::host) fn with_default_rounding<T>(work: impl FnOnce() -> T) -> T {
-    let (mut theirs, ours) = (0u32, 0x1f80u32);
+    let mut theirs = 0u32;
+    let ours = 0x1f80u32;
     // SAFETY: this sets the mode that Rust assumes anyway, through pointers to locals.
     unsafe { std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut theirs, in(reg) &ours) };
     let result = work();

@@ -114,7 +114,8 @@ fn a_large_batch_takes_several_calls_of_cublas() {
 fn work_is_in_order_with_the_default_stream_just_while_memory_is_shared() {
     with_mocks(("MOCK_CUDA", "90"), || {
         let device = Device::open("cuda").unwrap();
-        let (function, buffer) = (step(device, 0), device.allocate(1024).unwrap());
+        let function = step(device, 0);
+        let buffer = device.allocate(1024).unwrap();
         let launch = || calls(|| launch_step(device, &function, &buffer, 0));
         assert_eq!(launch(), ["work"]);
 
@@ -148,7 +149,8 @@ fn a_copy_between_gpus_is_the_drivers_own_and_both_streams_wait() {
 #[test]
 fn a_wait_for_a_gpu_can_be_interrupted() {
     with_mocks(("MOCK_CUDA", "90"), || {
-        let (device, busy) = (Device::open("cuda").unwrap(), std::env::var("MOCK_BUSY").unwrap());
+        let device = Device::open("cuda").unwrap();
+        let busy = std::env::var("MOCK_BUSY").unwrap();
         std::fs::write(&busy, "").unwrap();
         assert_eq!(Interruption::new(|| true).wait_for(device), Err(Error::Interrupted));
         let end_the_work = || std::fs::remove_file(std::env::var("MOCK_BUSY").unwrap()).is_err();
