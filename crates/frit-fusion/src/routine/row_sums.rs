@@ -10,6 +10,11 @@ use super::{Array, Launches, Task, Writer};
 use crate::lower::Site;
 use crate::operation::{ElementOp, Routine};
 
+/// The terms that one step of a row's loop adds. A CPU is limited by its instructions, and a GPU's work-item with a long row
+/// by the latency of local memory.
+const CPU_STEPS: u32 = 4;
+const GPU_STEPS: u32 = 8;
+
 #[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct RowSums {
     dtype: DType,
@@ -42,6 +47,8 @@ struct Kernel<'a> {
     starts: MemoryId,
     entries: Value,
     columns: Value,
+    /// The terms that a step of a row's loop takes, while it has so many.
+    unrolled: u32,
 }
 
 impl Kernel<'_> {
@@ -65,19 +72,35 @@ impl Kernel<'_> {
         self.terms.load(self.w, &[self.site(entry, column, mask)], Run::SINGLE).remove(0)
     }
 
-    fn write_sum(&self, site: Site, [start, end]: [Value; 2], term: impl FnOnce(Value) -> Values) {
-        let b = &self.w.b;
+    fn write_sum(&self, site: Site, [start, end]: [Value; 2], term: impl Fn(Value) -> Values) {
+        let w = self.w;
+        let b = &w.b;
         let dtype = self.dtype;
         let zeros = Values::from_elem(b.constant(Type::of(dtype.real()), 0), dtype.parts());
-        let sum = b.for_loop([start, end, self.w.int(1)], &zeros, |entry, sum| {
-            ElementOp::Add.lower_parts(b, dtype, dtype, &[sum, &term(entry)])
-        });
+        // The state is the next entry, and the sum.
+        let in_steps = |state: Values, steps: u32| {
+            let last = b.sub(end, w.int(steps));
+            b.while_loop(
+                &state,
+                |state| b.le(state[0], last),
+                |state| {
+                    let terms: Vec<Values> = (0..steps).map(|nth| term(b.add(state[0], w.int(nth)))).collect();
+                    let add = |sum: Values, term: &Values| ElementOp::Add.lower_parts(b, dtype, dtype, &[&sum, term]);
+                    [b.add(state[0], w.int(steps))].into_iter().chain(terms.iter().fold(state[1..].into(), add))
+                },
+            )
+        };
+        let state = [start].into_iter().chain(zeros).collect();
+        let state = if self.unrolled > 1 { in_steps(state, self.unrolled) } else { state };
+        let sum = in_steps(state, 1)[1..].into();
         self.result.store(self.w, &[site], &[sum], false);
     }
 
-    fn write_row(&self, row: Value, column: Value, mask: Option<Value>) {
-        let bounds = [row, self.w.b.add(row, self.w.int(1))].map(|row| self.start(row));
-        self.write_sum(self.site(row, column, mask), bounds, |entry| self.term(entry, column, mask));
+    /// Gives the row's end.
+    fn write_row(&self, row: Value, start: Value, column: Value, mask: Option<Value>) -> Value {
+        let end = self.start(self.w.b.add(row, self.w.int(1)));
+        self.write_sum(self.site(row, column, mask), [start, end], |entry| self.term(entry, column, mask));
+        end
     }
 
     fn through_local_memory(&self, [first_row, end_row]: [Value; 2]) {
@@ -113,21 +136,32 @@ impl RowSums {
         let terms = w.operand(0, self.dtype);
         let [starts, parts] = [(); 2].map(|()| b.buffer(self.index_dtype, false));
         let columns = if self.has_columns { columns } else { w.int(1) };
-        let k = Kernel { w, dtype: self.dtype, terms, result: w.result(self.dtype), starts, entries, columns };
+        let unrolled = match (self.has_columns, w.geometry.is_simd) {
+            (true, _) => 1,
+            (false, true) => CPU_STEPS,
+            (false, false) => GPU_STEPS,
+        };
+        let k =
+            Kernel { w, dtype: self.dtype, terms, result: w.result(self.dtype), starts, entries, columns, unrolled };
         if self.has_columns && !w.geometry.is_simd {
             let (row, column) = w.divide(w.global_id(), columns);
-            return k.write_row(b.min(row, b.sub(rows, w.int(1))), column, Some(b.lt(row, rows)));
+            let nearest = b.min(row, b.sub(rows, w.int(1)));
+            k.write_row(nearest, k.start(nearest), column, Some(b.lt(row, rows)));
+            return;
         }
         let [first, end] = [0, 1].map(|nth| k.bounded(parts, b.add(w.group_id(), w.int(nth)), rows));
         if !w.geometry.is_simd {
             return k.through_local_memory([first, end]);
         }
-        b.for_loop([first, end, w.int(1)], &[], |row, _| {
-            match self.has_columns {
-                true => w.share(columns, |column, exists| k.write_row(row, column, exists)),
-                false => k.write_row(row, w.int(0), None),
-            }
-            []
-        });
+        if self.has_columns {
+            b.for_loop([first, end, w.int(1)], &[], |row, _| {
+                w.share(columns, |column, exists| _ = k.write_row(row, k.start(row), column, exists));
+                []
+            });
+        } else {
+            b.for_loop([first, end, w.int(1)], &[k.start(first)], |row, start| {
+                [k.write_row(row, start[0], w.int(0), None)]
+            });
+        }
     }
 }
