@@ -1,6 +1,8 @@
 """Times a GPU's scatter-add of floats, which is the same in every run, over that of unordered atomics.
 
 usage: scatter_sums.py DEVICE [VALUES:PLACES ...]
+
+The usual case adds normal values to zeros, at random places. Each of the others changes one thing.
 """
 
 import sys
@@ -17,26 +19,28 @@ CODES = {"fixed point": "add", "atomics": "add_unordered"}
 # The numbers of places for each number of values. At 3e6 an H100's cache is nearly full.
 PLACES = {
     1e4: [1e2, 1e4, 1e6],
-    1e5: [1e2, 1e5, 3e6, 1e7],
-    1e6: [1e2, 1e4, 1e6, 3e7, 1e8],
-    1e7: [1e3, 1e5, 1e6, 3e6, 1e7, 1e8, 4e8, 1e9],
-    1e8: [1, 1e3, 1e4, 1e6, 3e6, 1e7, 1e8],
+    1e5: [1e2, 1e5, 5e5, 3e6, 1e7],
+    1e6: [1e2, 1e4, 1e6, 5e6, 3e7, 1e8],
+    1e7: [1e3, 1e4, 1e5, 1e6, 3e6, 1e7, 5e7, 1e8, 4e8, 1e9],
+    1e8: [1, 1e3, 1e4, 3e4, 1e6, 3e6, 1e7, 1e8, 1e9],
 }
 # Values of a wide range are spread evenly over so many powers of ten, on each side of 1.
 WIDE_DECADES = 15
+CASES = ["atomics, ms", "usual", "wide", "to old sums", "sorted"]
 
 
-def scatter_add(code: str, indices: Array, values: Array, places: int) -> Array:
-    totals = frit.zeros(places, values.dtype, device=DEVICE)
+def scatter_add(code: str, indices: Array, values: Array, target: int | Array) -> Array:
+    totals = frit.zeros(target, values.dtype, device=DEVICE) if isinstance(target, int) else target
     totals._scatter_at(indices, values, code)
     return totals
 
 
-def seconds(indices: Array, values: Array, places: int) -> dict[str, float]:
+def seconds(indices: Array, values: Array, places: int, keeps_sums: bool = False) -> dict[str, float]:
     frit.eval(indices, values)
-    calls = {name: partial(scatter_add, code, indices, values, places) for name, code in CODES.items()}
-    ours, atomics = (call() for call in calls.values())
+    ours, atomics = (scatter_add(code, indices, values, places) for code in CODES.values())
     np.testing.assert_array_less(float(abs(ours - atomics).max()), 1e-2 * float(abs(ours).max()))
+    target = ours if keeps_sums else places
+    calls = {name: partial(scatter_add, code, indices, values, target) for name, code in CODES.items()}
     return medians({name: frit_task(DEVICE, call) for name, call in calls.items()}, settle=False)
 
 
@@ -45,20 +49,20 @@ def main() -> None:
     usual = [[int(count), int(places)] for count, sizes in PLACES.items() for places in sizes]
     source = frit.random.Fused(0, DEVICE)
     print(f"{DEVICE.description}\n")
-    print(
-        header(
-            "values",
-            "places",
-            *(f"`{name}` {what}" for name in ["f32", "f64"] for what in ["atomics, ms", "normal", "wide"]),
-        )
-    )
+    print(header("values", "places", *(f"`{name}` {case}" for name in ["f32", "f64"] for case in CASES)))
     for count, places in chosen or usual:
         indices = source.integers(0, places, count)
+        in_order = frit.sort(indices)
         cells = []
         for dtype in np.float32, np.float64:
             normal = source.standard_normal(count, dtype)
             wide = normal * 10 ** (WIDE_DECADES * (2 * source.random(count, dtype) - 1))
-            times = [seconds(indices, values, places) for values in (normal, wide)]
+            times = [
+                seconds(indices, normal, places),
+                seconds(indices, wide, places),
+                seconds(indices, normal, places, keeps_sums=True),
+                seconds(in_order, normal, places),
+            ]
             cells += [1e3 * times[0]["atomics"], *(each["fixed point"] / each["atomics"] for each in times)]
         print(row(f"{count:,}", f"{places:,}", *cells), flush=True)
 

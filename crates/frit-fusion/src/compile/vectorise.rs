@@ -137,7 +137,7 @@ impl Vectoriser<'_> {
             Op::Roll { axis, shift } => Op::Roll { axis: axis + 1, shift },
             Op::Reduce(op, axes) => Op::Reduce(op, axes << 1),
             Op::Routine(Routine::Scan { op, axis }) => Op::Routine(Routine::Scan { op, axis: axis + 1 }),
-            Op::Routine(Routine::ScatterSum { .. }) => {
+            Op::Routine(Routine::ScatterSum) => {
                 operands[1] = self.among_all_turns(operands[1], self.new.values[operands[0]].size() / count);
                 value.op.clone()
             }

@@ -1,8 +1,6 @@
 //! The interpreter, which is the oracle for all that the compiler does. It stores every value, takes every reduction in
 //! order, and gets each element from the number rules by way of the IR's interpreter.
 
-use std::collections::HashMap;
-
 use frit_ir::{Builder, DType, Domain, Type, Values, Verified};
 use index_vec::IndexVec;
 
@@ -216,14 +214,7 @@ fn routine(routine: Routine, value: &Value, shapes: &[Vec<usize>], operands: &[&
                 source.pick(order)
             }
         }
-        Routine::ScatterSum { is_sparse: false } => scatter(ScatterOp::Add, source.clone(), operands[2], operands[1]),
-        Routine::ScatterSum { is_sparse: true } => {
-            let zeros = Array { dtype: value.dtype, bits: vec![0; operands[2].bits.len()] };
-            let mut firsts = HashMap::new();
-            let first = |turn| *firsts.entry(operands[1].integer(turn)).or_insert(turn);
-            let slots = Array::counting(len).pick((0..len).map(first));
-            scatter(ScatterOp::Add, element(ElementOp::Neg, value.dtype, len, &[&zeros]), operands[2], &slots)
-        }
+        Routine::ScatterSum => scatter(ScatterOp::Add, source.clone(), operands[2], operands[1]),
         Routine::Fourier { transform, axis } => {
             let axis = usize::from(axis);
             let n = shape[axis].max(shapes[0][axis]);

@@ -32,7 +32,7 @@ const SCATTERS: [(ScatterOp, &str); 6] = [
     (ScatterOp::Any, "any"),
     (ScatterOp::Last, "last"),
     (ScatterOp::Add, "add"),
-    (ScatterOp::AddOne, "add_one"),
+    (ScatterOp::AddSparsely, "add_sparsely"),
     (ScatterOp::Min, "min"),
     (ScatterOp::Max, "max"),
 ];
@@ -105,7 +105,6 @@ impl Op {
                 vec![(op.name(), None), numbers("axis", [u32::from(axis)])]
             }
             Self::Routine(Routine::Sort { descending: true, .. }) => vec![("descending", None)],
-            Self::Routine(Routine::ScatterSum { is_sparse: true }) => vec![("sparse", None)],
             Self::Routine(Routine::Fourier { transform, axis }) => {
                 vec![word_for(&SCALES, transform.scale), numbers("axis", [u32::from(axis)])]
             }
@@ -310,7 +309,7 @@ impl<'a> Line<'a> {
                 gives_positions: self.name == "argsort",
             }),
             "matmul" => Op::Routine(Routine::Product),
-            "scatter_sum" => Op::Routine(Routine::ScatterSum { is_sparse: self.has("sparse") }),
+            "scatter_sum" => Op::Routine(Routine::ScatterSum),
             "fft" => fourier(Domain::Complex, false)?,
             "ifft" => fourier(Domain::Complex, true)?,
             "rfft" => fourier(Domain::FromReal, false)?,

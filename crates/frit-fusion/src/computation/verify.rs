@@ -255,12 +255,11 @@ fn fits_routine(routine: Routine, result: &Value, operands: &[&Value]) -> bool {
                 && (by_library || job.rows.max(job.columns).max(job.sides) <= Routine::MOST_STACKED_SIDE)
                 && shape[..] == [matrices.shape[0], job.result_len().into()]
         }
-        (Routine::ScatterSum { is_sparse }, [base, places, values]) => {
-            let model = if is_sparse { values } else { base };
+        (Routine::ScatterSum, [base, places, values]) => {
             [base.dtype, values.dtype] == [dtype; 2]
                 && places.dtype.is_integer()
                 && places.shape == values.shape
-                && model.shape == *shape
+                && base.shape == *shape
         }
         _ => false,
     }

@@ -76,7 +76,7 @@ struct Cutter<'a> {
     most_words: usize,
 }
 
-/// The clusters, in an order in which they can run. The one that writes the target is the last.
+/// The clusters, in an order in which they can run. The one that writes to a parameter is the last.
 pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
     let uses = index_vec![Vec::new(); graph.nodes.len()];
     let mut floors = index_vec![0; graph.nodes.len()];
@@ -118,7 +118,7 @@ pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
     }
     let mut clusters = cutter.clusters.raw;
     clusters.retain(|cluster| cluster.routine.is_some() || !cluster.outputs.is_empty());
-    clusters.sort_by_key(|cluster| cluster.level);
+    clusters.sort_by_key(|cluster| (cluster.level, graph.overwriter.is_some_and(|id| cluster.routine != Some(id))));
     clusters.reverse();
     clusters
 }

@@ -7,7 +7,7 @@ use super::reduction::{self, Reduction};
 use super::routine::{self, Library, RoutineCall};
 use super::{BufferId, Graph, Input, Kind, Node, NodeId, Target};
 use crate::computation::{Computation, Dims, Op, Shape, Strided, Value, ValueId, View};
-use crate::operation::ReduceOp;
+use crate::operation::{ReduceOp, Routine, ScatterOp};
 
 /// How a stage's last value is computed, if it is a write to a parameter.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +39,10 @@ impl Graph {
         let written = stage.results.last().copied().filter(|_| writing != Writing::NewBuffer);
         for (id, value) in stage.values.iter_enumerated() {
             let built = match (&value.op, value.operands.first().and_then(|&operand| builder.input(operand))) {
+                (Op::Scatter(ScatterOp::AddSparsely), _) => {
+                    builder.add_sparse_sum(value, device, library);
+                    break;
+                }
                 _ if Some(id) == written => {
                     builder.add_target(value, writing);
                     break;
@@ -162,6 +166,13 @@ impl Builder<'_> {
             Kind::Routine(..) => routine::add(graph, node, device, library),
             _ => graph.add(node),
         }
+    }
+
+    fn add_sparse_sum(&mut self, write: &Value, device: &Capabilities, library: Library) {
+        let [base, values, places] = [0, 1, 2].map(|nth| write.operands[nth]);
+        let sum = self.add(&write.like(Op::Routine(Routine::ScatterSum), &[base, places, values]), device, library);
+        self.graph.outputs.push(sum);
+        self.graph.overwriter = Some(sum);
     }
 
     fn add_target(&mut self, write: &Value, writing: Writing) {

@@ -108,6 +108,8 @@ pub(crate) struct Graph {
     /// How many of them are results.
     pub results: usize,
     pub target: Option<Target>,
+    /// A routine that is the stage's write in its stead. It is the first output, and overwrites its first operand, an input.
+    pub overwriter: Option<NodeId>,
     /// The nodes that must be in memory before the target is written.
     pub staged: Vec<NodeId>,
     /// Whether the launches are meant for a wavefront, and so find even large arrays in a CPU's cache.

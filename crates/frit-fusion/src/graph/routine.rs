@@ -135,7 +135,7 @@ pub(super) fn add(graph: &mut Graph, node: Node, device: &Capabilities, library:
         Routine::Fourier { .. } => (node.operands.len() > 1).then_some(MOST_FUSED_COST),
         Routine::RowSums => Some(MOST_FUSED_COST),
         Routine::Factorise { by_library, .. } => (!by_library).then_some(MOST_FACTOR_COST),
-        Routine::ScatterSum { .. } => Some(MOST_FACTOR_COST),
+        Routine::ScatterSum => Some(MOST_FACTOR_COST),
         Routine::Positions => None,
     };
     let read = |(nth, &(mut id)): (usize, &NodeId)| {
@@ -149,15 +149,15 @@ pub(super) fn add(graph: &mut Graph, node: Node, device: &Capabilities, library:
         }
         let most_cost = match (routine, nth) {
             // Most places are read once, and the values twice.
-            (Routine::ScatterSum { .. }, 1) => Some(MOST_FUSED_COST),
-            (_, 0) | (Routine::Product | Routine::Factorise { .. } | Routine::ScatterSum { .. }, _) => most_cost,
+            (Routine::ScatterSum, 1) => Some(MOST_FUSED_COST),
+            (_, 0) | (Routine::Product | Routine::Factorise { .. } | Routine::ScatterSum, _) => most_cost,
             _ => None,
         };
         readable(graph, routine, id, most_cost)
     };
     let (operands, readings) = node.operands.iter().enumerate().map(read).unzip();
     let has_one_copy = routine == Routine::Product && device.is_simd();
-    let most_cost = most_cost.filter(|_| !matches!(routine, Routine::Factorise { .. } | Routine::ScatterSum { .. }));
+    let most_cost = most_cost.filter(|_| !matches!(routine, Routine::Factorise { .. } | Routine::ScatterSum));
     let most_epilogue_cost = most_cost.map(|_| if has_one_copy { MOST_SINGLE_EPILOGUE_COST } else { MOST_FUSED_COST });
     let call = RoutineCall { routine, operands: readings, most_epilogue_cost };
     graph.add(Node { kind: Kind::Routine(call), operands, ..node })

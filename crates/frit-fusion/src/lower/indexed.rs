@@ -66,11 +66,7 @@ impl Lowering<'_> {
         let is_float_extreme = dtype.is_float() && matches!(scatter.op, ScatterOp::Min | ScatterOp::Max);
         let op = match scatter.op {
             ScatterOp::Any => return b.store(memory, index, Some(mask), value),
-            ScatterOp::AddOne => {
-                let bits = |x| b.bitcast(b.type_of(x).unsigned(), x);
-                let mask = Some(b.and(mask, b.ne(bits(value), bits(b.float(b.type_of(value), -0.0)))));
-                return b.store(memory, index, mask, combined(b.load(memory, index, mask), value));
-            }
+            ScatterOp::AddSparsely => unreachable!("it is planned as a routine"),
             _ if self.body.in_order && (dtype.size() < 4 || is_float_extreme) => {
                 return self.update_in_order(memory, [index, mask, value], &combined);
             }

@@ -100,7 +100,12 @@ impl Plan {
 impl<'a> Planner<'a> {
     fn new(stage: &Computation, graph: &'a Graph) -> Self {
         let buffers: IndexVec<BufferId, Size> = stage.parameters().map(|(_, parameter)| parameter.bytes()).collect();
-        Self { graph, parameters: buffers.len(), plan: Plan { buffers, ..Plan::default() }, stored: HashMap::default() }
+        let overwritten = |id: NodeId| match &graph.nodes[graph.nodes[id].operands[0]].kind {
+            Kind::Input(input) => (Location::Stored(id), input.buffer),
+            _ => unreachable!("the base of a write in place is a parameter"),
+        };
+        let stored = graph.overwriter.map(overwritten).into_iter().collect();
+        Self { graph, parameters: buffers.len(), plan: Plan { buffers, ..Plan::default() }, stored }
     }
 
     /// There is no plan if the target's kernel would overwrite what it has yet to read.

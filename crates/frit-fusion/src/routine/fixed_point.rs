@@ -27,8 +27,9 @@ pub(super) struct Float {
     pub is_finite: Value,
     /// An `I32`, biased. That of a subnormal is 1, as its last place is that of the least normal float.
     pub exponent: Value,
-    /// A `U64`, with the implicit bit.
-    significand: Value,
+    /// Without the sign.
+    bits: Value,
+    value: Value,
     pub fraction_is_zero: Value,
 }
 
@@ -37,16 +38,15 @@ impl Float {
         let ty = b.type_of(x);
         let word = ty.unsigned();
         let fraction_bits = i64::from(precision(ty.dtype())) - 1;
-        let bits = b.bitcast(word, b.abs(x));
+        let bits = b.and(b.bitcast(word, x), b.constant(word, word.ones() >> 1));
         let field = b.convert(Type::I32, b.shr(bits, b.int(word, fraction_bits)));
         let fraction = b.and(bits, b.int(word, (1 << fraction_bits) - 1));
-        let normal = b.or(fraction, b.int(word, 1 << fraction_bits));
-        let significand = b.select(b.eq(field, b.int(Type::I32, 0)), fraction, normal);
         Self {
             is_negative: b.ne(bits, b.bitcast(word, x)),
             is_finite: b.le(field, b.int(Type::I32, 2 * bias(ty))),
             exponent: b.max(field, b.int(Type::I32, 1)),
-            significand: b.convert(Type::U64, significand),
+            bits,
+            value: x,
             fraction_is_zero: b.eq(fraction, b.int(word, 0)),
         }
     }
@@ -57,11 +57,12 @@ impl Float {
     }
 
     pub fn is_zero(&self, b: &Builder) -> Value {
-        b.eq(self.significand, b.int(Type::U64, 0))
+        b.eq(self.bits, b.int(b.type_of(self.bits), 0))
     }
 
     pub fn is_negative_zero(&self, b: &Builder) -> Value {
-        b.and(self.is_zero(b), self.is_negative)
+        let word = b.type_of(self.bits);
+        b.eq(b.bitcast(word, self.value), b.constant(word, 1 << (word.bits() - 1)))
     }
 }
 
@@ -99,28 +100,24 @@ impl FixedPoint {
         b.gt(b.sub(scale, x.exponent), b.add(self.extra, precision))
     }
 
+    /// Whether a subnormal may change a sum with this float, or come of one.
+    pub fn feels_subnormals(&self, b: &Builder, x: &Float) -> Value {
+        b.le(x.exponent, b.int(Type::I32, i64::from(precision(self.ty.dtype())) + 2))
+    }
+
     /// The limbs of a finite float, which have its sign. Unless it `is_exact`, it is rounded to nearest.
     pub fn limbs(&self, b: &Builder, x: &Float, scale: Value, is_exact: bool) -> Values {
-        let one = b.int(Type::U64, 1);
-        let zero = b.int(Type::I32, 0);
-        // Either way, a shift by 63 leaves nothing of a significand in a limb.
-        let clamped = |shift| b.convert(Type::U64, b.min(b.max(shift, zero), b.int(Type::I32, 63)));
-        let mut shift = b.sub(self.extra, b.sub(scale, x.exponent));
-        let mut significand = x.significand;
-        if !is_exact {
-            let dropped = clamped(b.neg(shift));
-            significand = b.shr(b.add(significand, b.shr(b.shl(one, dropped), one)), dropped);
-            shift = b.max(shift, zero);
+        // In units of the last limb. No step but the last rounds.
+        let exponent = b.add(b.sub(self.width, scale), b.int(Type::I32, bias(self.ty) - 1));
+        let mut rest = self.times_power_of_two(b, x.value, exponent);
+        let mut limbs = Values::new();
+        for _ in 1..self.limbs {
+            let whole = b.trunc(rest);
+            limbs.insert(0, b.convert(Type::I64, whole));
+            rest = b.mul(b.sub(rest, whole), self.power_of_two(b, self.width));
         }
-        let mask = b.sub(b.shl(one, b.convert(Type::U64, self.width)), one);
-        let limb = |nth: u32| {
-            let shift = b.sub(shift, b.mul(b.int(Type::I32, nth.into()), self.width));
-            let raised = b.shl(significand, clamped(shift));
-            let shifted = if nth == 0 { raised } else { b.shr(raised, clamped(b.neg(shift))) };
-            let magnitude = b.convert(Type::I64, b.and(shifted, mask));
-            b.select(x.is_negative, b.neg(magnitude), magnitude)
-        };
-        (0..self.limbs).map(limb).collect()
+        limbs.insert(0, b.convert(Type::I64, if is_exact { rest } else { b.round(rest) }));
+        limbs
     }
 
     /// The float that some sums of limbs stand for.
@@ -136,11 +133,14 @@ impl FixedPoint {
         let radix = self.power_of_two(b, self.width);
         let floats = limbs.iter().rev().map(|&limb| b.convert(self.ty, limb));
         let units = floats.reduce(|high, low| b.add(b.mul(high, radix), low)).expect("there is a limb");
-        // The unit may be less than any float, so it is applied in halves.
         let last_place = b.sub(scale, b.int(Type::I32, bias(self.ty) + i64::from(precision(self.ty.dtype())) - 1));
-        let exponent = b.sub(last_place, self.extra);
+        self.times_power_of_two(b, units, b.sub(last_place, self.extra))
+    }
+
+    /// The power may be beyond any float, so it is applied in halves.
+    fn times_power_of_two(&self, b: &Builder, x: Value, exponent: Value) -> Value {
         let half = b.shr(exponent, b.int(Type::I32, 1));
-        b.mul(b.mul(units, self.power_of_two(b, half)), self.power_of_two(b, b.sub(exponent, half)))
+        b.mul(b.mul(x, self.power_of_two(b, half)), self.power_of_two(b, b.sub(exponent, half)))
     }
 
     fn power_of_two(&self, b: &Builder, exponent: Value) -> Value {

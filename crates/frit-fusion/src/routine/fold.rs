@@ -120,6 +120,20 @@ impl Fold {
     }
 }
 
+/// Combines an `I32` of each work-item, in each, by an operation that takes any order and for which 0 changes nothing.
+/// It has a barrier.
+pub(super) fn of_group(w: &Writer, own: Value, combine: impl Fn(Value, Value) -> Value) -> Value {
+    let b = &w.b;
+    let lanes = w.geometry.lanes;
+    let of_lanes = |x| (0..lanes.ilog2()).fold(x, |x, bit| combine(x, b.shuffle_xor(x, 1 << bit)));
+    let sub_groups = w.geometry.group / lanes;
+    let partial = b.local(DType::I32, sub_groups);
+    let (nth, lane) = w.sub_group_and_lane();
+    b.store(partial, nth, Some(b.eq(lane, w.int(0))), of_lanes(own));
+    b.barrier();
+    of_lanes(b.load(partial, lane, Some(b.lt(lane, w.int(sub_groups)))))
+}
+
 pub(super) fn select(w: &Writer, condition: Value, then: &[Value], otherwise: &[Value]) -> Values {
     then.iter().zip(otherwise).map(|(&then, &otherwise)| w.b.select(condition, then, otherwise)).collect()
 }

@@ -22,7 +22,7 @@ mod stack;
 
 use std::rc::Rc;
 
-use frit_ir::{Builder, Capabilities, DType, Domain, Type, Value};
+use frit_ir::{Builder, Capabilities, DType, Domain, Region, Type, Value};
 
 use crate::cut::cluster::{Cluster, Location};
 use crate::describe::inlined::Inlined;
@@ -36,7 +36,7 @@ use crate::size::Size;
 pub use fourier::fourier_roots;
 pub(crate) use library::LibraryTask;
 use port::Fused;
-pub use scatter_sum::sums_sparsely;
+pub use scatter_sum::{scatter_copies, sums_sparsely};
 
 /// The lanes of a CPU's sub-group: one or two registers, and enough to combine the sub-groups of a group of 256.
 const CPU_LANES: u32 = 16;
@@ -181,6 +181,11 @@ impl Writer<'_> {
     fn divide(&self, x: Value, y: Value) -> (Value, Value) {
         let quotient = self.b.div(x, y);
         (quotient, self.b.sub(x, self.b.mul(quotient, y)))
+    }
+
+    /// Runs some code where a condition holds.
+    fn when(&self, condition: Value, code: impl FnOnce()) {
+        self.b.join(condition, self.b.region(code).0, Region::default());
     }
 
     /// Shares `0..count` among the work-group. `visit` gets each number, and whether it is below the count.
@@ -332,7 +337,7 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
             [axis.into(), usize::from(axis) + 1]
         }
         Routine::RowSums => [0, 1],
-        Routine::ScatterSum { .. } => [0, operand.map_or(rank, |nth| layouts[nth].shape.len())],
+        Routine::ScatterSum => [0, operand.map_or(rank, |nth| layouts[nth].shape.len())],
         Routine::Factorise { .. } => [1, 2],
         Routine::Product if operand != Some(1) && product::is_one_matrix(&layouts) => [0, rank - 1],
         Routine::Product => [rank - 2, rank - 1],
@@ -373,8 +378,8 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
             let shapes: Vec<_> = layouts.iter().map(|layout| &layout.shape[..]).collect();
             launches.factorise(Routine::job(factors, node.dtype, &shapes), by_library, &operands, &result);
         }
-        Routine::ScatterSum { is_sparse } => {
-            launches.scatter_sum([&operands[0], &operands[1], &operands[2]], &result, is_sparse);
+        Routine::ScatterSum => {
+            launches.scatter_sum([&operands[0], &operands[1], &operands[2]], &result, graph.overwriter == Some(id));
         }
     }
     launches.calls

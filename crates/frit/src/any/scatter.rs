@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use frit_fusion::{ReduceOp, Routine, ScatterOp, sums_sparsely};
+use frit_fusion::{ReduceOp, Routine, ScatterOp, scatter_copies, sums_sparsely};
 
 use super::array;
 use super::assign::fitted;
@@ -18,14 +18,8 @@ use crate::graph::{Node, Op, Source, also_made_from};
 use crate::operand::Argument;
 use crate::{AnyArray, Array, DType, Device, Element, Index, Integer, Operand, Result, s};
 
-/// A GPU makes additions to one address one after the other, so few sums are each spread over several, up to so many
-/// in all. Those still lie in its cache.
-const MOST_PARTIAL_SUMS: usize = 1 << 17;
 /// The values that a partial sum must get on average, to pay for clearing and reading it.
 const LEAST_VALUES_PER_SUM: usize = 32;
-
-/// Fewer copies gain a GPU nothing.
-const LEAST_COPIES: usize = 4;
 
 /// The copies of the sums that a CPU's threads share, at most, and the values that make one worth a thread's while.
 const MOST_CPU_COPIES: usize = 64;
@@ -76,13 +70,7 @@ fn latest_turns(base: &Node, places: &AnyArray, call: Call) -> Result<AnyArray> 
     Ok(array(&sent(cleared, ScatterOp::Max, places, &turns)?).pick(places, 0, call))
 }
 
-/// The copies, a power of two, over which a GPU should spread `count` updates of `len` elements.
-fn gpu_copies(count: usize, len: usize) -> usize {
-    let copies = MOST_PARTIAL_SUMS.min(count / LEAST_VALUES_PER_SUM) / len.max(1);
-    if copies < LEAST_COPIES { 1 } else { 1 << copies.ilog2() }
-}
-
-/// The same for a CPU's threads, and not rounded.
+/// The copies of `base` over which a CPU's threads should spread `count` updates.
 fn cpu_copies(count: usize, base: &Node) -> usize {
     let per_sum = if base.bytes() <= MOST_CACHED_BYTES { LEAST_VALUES_PER_CACHED_SUM } else { LEAST_VALUES_PER_SUM };
     MOST_CPU_COPIES.min(count / LEAST_VALUES_PER_COPY.max(base.size().saturating_mul(per_sum)))
@@ -128,7 +116,7 @@ pub(super) fn scattered(
     if needs_fixed_point && base.queue.device.capabilities().atomics_64 && count > 0 && base.size() > 0 {
         return added_in_fixed_point(base, places, values);
     }
-    let copies = if is_ordered { cpu_copies(count, &base) } else { gpu_copies(count, base.size()) };
+    let copies = if is_ordered { cpu_copies(count, &base) } else { scatter_copies(count, base.size()) };
     if op != ScatterOp::Add || copies < 2 || base.size() == 0 {
         return sent(base, op, places, values);
     }
@@ -138,13 +126,11 @@ pub(super) fn scattered(
 
 /// As [`sent`], for a GPU's sums of floats, with the same bits in every run.
 fn added_in_fixed_point(base: Arc<Node>, places: &AnyArray, values: &AnyArray) -> Result<Arc<Node>> {
-    let operands = [&base, places.node()?, values.node()?];
-    let is_sparse = sums_sparsely(base.queue.device.capabilities(), base.dtype, base.size(), places.size()?);
-    let shape = if is_sparse { &operands[1].shape } else { &base.shape };
-    let op = Op::Routine(Routine::ScatterSum { is_sparse });
-    let sources = operands.into_iter().cloned().map(Source::Node).collect();
-    let new = Node::pending(base.queue, base.dtype, shape.clone(), op, sources)?;
-    if is_sparse { sent(base, ScatterOp::AddOne, places, &AnyArray::of(new)) } else { Ok(new) }
+    if sums_sparsely(base.queue.device.capabilities(), base.dtype, base.size(), places.size()?) {
+        return sent(base, ScatterOp::AddSparsely, places, values);
+    }
+    let sources = [&base, places.node()?, values.node()?].into_iter().cloned().map(Source::Node).collect();
+    Node::pending(base.queue, base.dtype, base.shape.clone(), Op::Routine(Routine::ScatterSum), sources)
 }
 
 /// The sum of the values for each of an array's elements, by way of so many copies of it.

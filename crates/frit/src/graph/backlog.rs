@@ -72,7 +72,7 @@ pub(super) fn nanoseconds_of(routine: Routine, operands: &[&Arc<Node>], size: us
             operands[0].size().saturating_mul(operands[0].shape[1] * factors.cost()) / 32
         }
         Routine::Product => size.saturating_mul(operands[0].shape[operands[0].shape.len() - 1]) / 32,
-        Routine::ScatterSum { .. } => size.saturating_add(operands[1].size()),
+        Routine::ScatterSum => size.saturating_add(operands[1].size()),
     }
 }
 

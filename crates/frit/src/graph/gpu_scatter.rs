@@ -36,11 +36,11 @@ impl Recording {
             }
             ScatterOp::Add | ScatterOp::AddApart(_) if base.dtype.real().is_float() => {
                 let gpu = self.gpu.as_ref().expect("the recording is for a GPU");
-                let is_sparse = sums_sparsely(gpu, base.dtype, base.size(), places.size());
-                let shape = if is_sparse { &places.shape } else { &base.shape };
-                let sums =
-                    self.tape.routine(Routine::ScatterSum { is_sparse }, base.dtype, shape, &[target, at, values]);
-                if is_sparse { self.tape.scatter(ScatterOp::AddOne, [target, sums, at]) } else { sums }
+                if sums_sparsely(gpu, base.dtype, base.size(), places.size()) {
+                    self.tape.scatter(ScatterOp::AddSparsely, ids)
+                } else {
+                    self.tape.routine(Routine::ScatterSum, base.dtype, &base.shape, &[target, at, values])
+                }
             }
             ScatterOp::AddApart(copies) => {
                 let spread = self.spread(copies.into(), base.size(), places, at);

@@ -109,9 +109,10 @@ fn a_histogram_puts_the_neighbours_of_each_edge_on_the_right_side() {
 }
 
 /// The numbers of values and of places for which a GPU adds floats in each of its ways.
-fn counts_and_lengths(device: &Device) -> [(usize, usize); 10] {
+fn counts_and_lengths(device: &Device) -> [(usize, usize); 12] {
     let many = sized(device, 300_007, 5003);
     let copied = sized(device, 1_000_003, 262_401);
+    let crowded = if device.name().starts_with("cuda") { 16_000_003 } else { sized(device, 3_900_003, 101) };
     let tiled = sized(device, 2_200_003, 70_001);
     [
         (1, 8),
@@ -122,6 +123,8 @@ fn counts_and_lengths(device: &Device) -> [(usize, usize); 10] {
         (2000, 100_000),
         (1, 100_000),
         (copied, 2049),
+        (crowded, 10_000),
+        (crowded, 30_000),
         (tiled, tiled),
         (tiled / 8, 4 * tiled - 32),
     ]
@@ -191,6 +194,43 @@ fn float_sums_take_crowded_sorted_and_strided_places_in_long_targets() {
             (0..count).for_each(|i| expected[place(i)] += value(i));
             assert_elements(&x, expected);
         }
+    });
+}
+
+#[test]
+fn float_sums_take_places_whose_hashes_crowd_in_a_sparse_target() {
+    on_each_device(|device| {
+        // Multiples of a Fibonacci number have nearly the same hash, so a GPU needs several rounds for them.
+        let stride = 32 * sized(device, 6765, 233);
+        let rows = 100;
+        let place = |i: usize| i / 32 % rows * stride + i % 32;
+        let value = |i: usize| (i % 7) as f64 - 2.0 + if i.is_multiple_of(5) { 0.5f64.powi(30) } else { 0.0 };
+        let count = 2 * 32 * rows;
+        let mut expected = vec![1.0; rows * stride];
+        let mut x = vector(&expected, device);
+        x.scatter(
+            &tabulated(&[count], device, |i| place(i) as u32),
+            0,
+            tabulated(&[count], device, value),
+            Scatter::Add,
+        );
+        (0..count).for_each(|i| expected[place(i)] += value(i));
+        assert_elements(&x, expected);
+    });
+}
+
+#[test]
+fn a_sparse_float_sum_reads_the_old_elements_and_keeps_subnormal_ones() {
+    on_each_device(|device| {
+        let len = 100_000;
+        let tiny = |i: usize| f32::from_bits(i as u32 + 1);
+        let mut x = tabulated(&[len], device, tiny);
+        let copy = x.clone();
+        let places = tabulated(&[100], device, |i| 99 - i as u32);
+        x.scatter(&places, 0, x.slice(s![..100]), Scatter::Add);
+        x.scatter(&places, 0, x.slice(s![..100]), Scatter::Add);
+        assert_tabulates(&x, &[len], |i| if i < 100 { 2.0 * (tiny(i) + tiny(99 - i)) } else { tiny(i) });
+        assert_tabulates(&copy, &[len], tiny);
     });
 }
 

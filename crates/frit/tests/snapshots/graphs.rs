@@ -205,6 +205,12 @@ graphs! {
         sums.scatter(&stored::<i32>(&[1_000_000], device), 0, &values, Scatter::Add);
         [sums]
     }
+    sum_by_sparse_scatter(device) {
+        let [mut sums] = floats(&[1_000_000], device);
+        let [values] = floats(&[1000], device);
+        sums.scatter(&stored::<i32>(&[1000], device), 0, &values, Scatter::Add);
+        [sums]
+    }
     running_sum(device) {
         let [x] = floats(&[1_000_000], device);
         [(&x * &x).cumulative_sum(0) * 0.5]

@@ -3,12 +3,12 @@
 use frit_ir::{Builder, DType, MemoryId, Type, Value};
 use smallvec::smallvec;
 
+use super::direct::Own;
 use super::input::{At, Input, any, positions};
 use super::peaks::{LEAST_PEAK, or_infinite, peak_of, raise};
-use super::slots::Table;
 use super::sums::{Sums, clear};
 use super::survey::Survey;
-use super::{Class, LOCAL_ELEMENTS, STEPS, Target};
+use super::{Class, STEPS};
 use crate::routine::Writer;
 use crate::routine::fixed_point::{FixedPoint, Float};
 
@@ -40,37 +40,25 @@ impl Share {
 }
 
 /// Adds the common values, raises the peaks, and marks the values that are left to add, with a bit for each.
-pub(super) fn common(w: &Writer, class: Class) {
+pub(super) fn common(w: &Writer, class: Class, room: Own) {
     let b = &w.b;
-    let index = w.geometry.ty.dtype();
     let zero = b.int(Type::I32, 0);
     let [count, len, width, copies, share] = w.arguments();
-    let [peeks, surveyors, entries, slot_bits] = w.arguments();
+    let [peeks, surveyors] = w.arguments();
     let places = Input::new(w, 0, class.places, class.dtype.parts());
     let values = Input::new(w, 1, class.dtype, class.dtype.parts());
     let findings = b.buffer(DType::I32, false);
-    let sums = Sums::new(w, class, len, copies);
+    let sums = Sums::new(w, class, room, len, copies);
     let [peaks, marks, kept_greatest] = [DType::I32, DType::U8, DType::I32].map(|dtype| b.buffer(dtype, true));
-    let slots_and_table = (class.target == Target::Slots).then(|| [(); 2].map(|()| b.buffer(index, true)));
-    let mut own_peaks = peaks;
-    if class.target == Target::Local {
-        own_peaks = b.local(DType::I32, LOCAL_ELEMENTS as u32);
-        clear(w, &[own_peaks], len, Type::I32);
-    }
+    let own_peaks = room.peaks.map(|capacity| b.local(DType::I32, capacity));
+    own_peaks.inspect(|&own_peaks| clear(w, &[own_peaks], len, Type::I32));
     let Survey { greatest, has_negative_zero } = Survey::read(w, findings, surveyors);
     b.store(kept_greatest, w.int(0), Some(b.eq(b.or(w.group_id(), w.local_id()), w.int(0))), greatest);
     let format = FixedPoint::new(b, class.dtype, class.limbs, width);
 
     Share::new(w, count, share).for_tiles(w, |tile, marks_index| {
         let floats = values.floats(tile);
-        let places = match slots_and_table {
-            Some([slots, memory]) => {
-                let claimed = Table { memory, entries, slot_bits }.claim(w, places, tile);
-                tile.iter().zip(&claimed).for_each(|(&(at, mask), &slot)| b.store(slots, at, Some(mask), slot));
-                claimed
-            }
-            None => places.places(tile),
-        };
+        let places = places.places(tile);
         let mut notes = Vec::new();
         for ((float, place), &(_, mask)) in floats.into_iter().zip(places).zip(tile) {
             let x = Float::new(b, float);
@@ -84,12 +72,13 @@ pub(super) fn common(w: &Writer, class: Class) {
             notes.push(Note { x, place, is_rare, is_needed: b.or(is_rare, changes_zero) });
         }
         let marked = b.or_zeros(any(b, notes.iter().map(|note| note.is_needed)), || {
-            smallvec![raise_peaks(b, &format, own_peaks, &notes, b.ne(peeks, w.int(0)))]
+            smallvec![raise_peaks(b, &format, own_peaks.unwrap_or(peaks), &notes, b.ne(peeks, w.int(0)))]
         });
         b.store(marks, marks_index, None, marked[0]);
     });
-    sums.finish(w);
-    if class.target == Target::Local {
+    if let Some(own_peaks) = own_peaks {
+        b.barrier();
+        sums.finish(w);
         w.share(len, |place, mask| {
             let peak = b.load(own_peaks, place, mask);
             raise(b, peaks, place, b.ne(peak, zero), peak);
@@ -100,7 +89,6 @@ pub(super) fn common(w: &Writer, class: Class) {
 /// What the common sum has found out about a value.
 struct Note {
     x: Float,
-    /// Or the slot.
     place: Value,
     /// Whether it is rare or not finite, and goes anywhere.
     is_rare: Value,
@@ -124,20 +112,17 @@ fn raise_peaks(b: &Builder, format: &FixedPoint, peaks: MemoryId, notes: &[Note]
     marks
 }
 
-/// Adds the marked values. In a sparse target, the places that it reads are the slots.
-pub(super) fn rare(w: &Writer, class: Class) {
+/// Adds the marked values.
+pub(super) fn rare(w: &Writer, class: Class, room: Own) {
     let b = &w.b;
     let parts = class.dtype.parts();
     let [count, len, width, copies, share] = w.arguments();
-    let places = match class.target {
-        Target::Slots => Input::new(w, 0, w.geometry.ty.dtype(), 1),
-        _ => Input::new(w, 0, class.places, parts),
-    };
+    let places = Input::new(w, 0, class.places, parts);
     let values = Input::new(w, 1, class.dtype, parts);
     let peaks = b.buffer(DType::I32, false);
     let marks = b.buffer(DType::U8, false);
-    let sums = Sums::new(w, class, len, copies);
-    if class.target == Target::Local {
+    let sums = Sums::new(w, class, room, len, copies);
+    if room.sums.is_some() {
         b.barrier();
     }
     let format = FixedPoint::new(b, class.dtype, class.limbs, width);
@@ -159,7 +144,10 @@ pub(super) fn rare(w: &Writer, class: Class) {
             sums.add(w, term[0], is_added, &term[1..]);
         }
     });
-    sums.finish(w);
+    if room.sums.is_some() {
+        b.barrier();
+        sums.finish(w);
+    }
 }
 
 pub(super) fn round(w: &Writer, class: Class) {
@@ -169,10 +157,7 @@ pub(super) fn round(w: &Writer, class: Class) {
     let [len, width, copies] = w.arguments();
     let place = w.global_id();
     let is_inside = b.lt(place, len);
-    let old = match class.target {
-        Target::Slots => float(-0.0),
-        _ => Input::new(w, 0, class.dtype, class.dtype.parts()).floats(&[(place, is_inside)])[0],
-    };
+    let old = Input::new(w, 0, class.dtype, class.dtype.parts()).floats(&[(place, is_inside)])[0];
     let [greatest, common, rare, peaks] =
         [DType::I32, DType::I64, DType::I64, DType::I32].map(|dtype| b.buffer(dtype, false));
     let result = b.buffer(real, true);

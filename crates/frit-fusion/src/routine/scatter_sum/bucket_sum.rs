@@ -1,135 +1,202 @@
 //! The kernel in which a work-group adds one bucket's values in local memory: the common ones, and then any rare ones.
 
-use frit_ir::{DType, MemoryId, Region, Type, Value};
-use smallvec::smallvec;
+use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 
-use super::buckets::{Buckets, OFFSET, Room};
+use super::buckets::{Room, Turns};
 use super::input::{At, Input, positions};
 use super::peaks::{LEAST_PEAK, or_infinite, peak_of, raise};
+use super::runs::Runs;
+use super::slots::Slots;
 use super::sums::{LocalSums, clear};
-use super::survey::of_group;
 use super::{Class, STEPS};
-use crate::operation::ElementOp;
 use crate::routine::Writer;
 use crate::routine::fixed_point::{FixedPoint, Float};
-use crate::routine::fold::{Fold, of_lane};
+use crate::routine::fold::of_group;
 
-/// A bucket's values, which lie in one run in each tile.
-struct Runs {
-    offsets: MemoryId,
-    floats: MemoryId,
-    table: MemoryId,
-    tiles: Value,
-    tile_len: u32,
-    buckets: Value,
+/// The bits in which the work-items report a rare value, and a place without a slot.
+const HAS_RARE: i64 = 1;
+const IS_FULL: i64 = 2;
+
+/// Finds the sums for some keys: the offset of each if it has one, and whether the bucket is too full for any.
+type Find<'a> = &'a dyn Fn(&[At]) -> (Vec<At>, Value);
+
+struct Bucket<'a> {
+    w: &'a Writer<'a>,
+    runs: Runs,
+    result: MemoryId,
+    format: FixedPoint,
+    sums: LocalSums,
+    peaks: MemoryId,
+    /// The number of sums.
+    len: Value,
 }
 
-impl Runs {
-    /// Gives `visit` each value's offset, the value, and whether it exists. Says whether it returned true in this work-item.
-    /// Each lane looks up a run, and the sub-group goes through those as if they were one.
-    fn any(&self, w: &Writer, visit: impl Fn(Value, &Float, Value) -> Value) -> Value {
+impl Bucket<'_> {
+    fn clear(&self) {
+        self.sums.clear(self.w);
+        clear(self.w, &[self.peaks], self.len, Type::I32);
+    }
+
+    /// Whether a value is rare, or not finite.
+    fn is_rare(&self, x: &Float, greatest: Value) -> Value {
+        let b = &self.w.b;
+        b.not(b.and(x.is_finite, b.or(x.is_zero(b), self.format.is_exact(b, x, greatest))))
+    }
+
+    /// Adds the common values and raises the peaks. Says whether there are rare values, and whether the bucket is too full.
+    /// It ends with a barrier.
+    fn add_common(&self, greatest: Value, find: Find) -> [Value; 2] {
+        let w = self.w;
         let b = &w.b;
-        let lanes = w.geometry.lanes;
-        let (nth, lane) = w.sub_group_and_lane();
-        let from_lane = |x, lane| of_lane(w, &[x], lane)[0];
-        b.for_loop([w.int(0), self.tiles, w.int(w.geometry.group)], &[b.bool(false)], |first, found| {
-            let tile = b.add(first, w.at(lane, w.int(w.geometry.group / lanes), nth));
-            let entry = w.at(tile, b.add(self.buckets, w.int(1)), w.group_id());
-            let bound = |next| w.index(b.load(self.table, b.add(entry, w.int(next)), Some(b.lt(tile, self.tiles))));
-            let [start, end] = [0, 1].map(bound);
-            let fold = Fold { op: ElementOp::Add, dtype: w.geometry.ty.dtype() };
-            let through = fold.scan_lanes(w, smallvec![b.sub(end, start)], lanes)[0];
-            let total = from_lane(through, w.int(lanes - 1));
-            let distance = b.sub(w.at(tile, w.int(self.tile_len), end), through);
-            b.for_loop([w.int(0), total, w.int(lanes * STEPS as u32)], found, |done, found| {
-                let load = |step: u32| {
-                    let number = b.add(done, b.add(w.int(step * lanes), lane));
-                    let owner = (0..lanes.ilog2()).rev().fold(w.int(0), |owner, bit| {
-                        let is_later = b.le(from_lane(through, b.add(owner, w.int((1 << bit) - 1))), number);
-                        b.select(is_later, b.add(owner, w.int(1 << bit)), owner)
-                    });
-                    let position = b.add(number, from_lane(distance, owner));
-                    let exists = b.lt(number, total);
-                    let [offset, float] = [self.offsets, self.floats].map(|x| b.load(x, position, Some(exists)));
-                    (offset, float, exists)
-                };
-                let loaded: Vec<_> = (0..STEPS as u32).map(load).collect();
-                let visit = |(offset, float, exists)| visit(w.index(offset), &Float::new(b, float), exists);
-                [loaded.into_iter().map(visit).fold(found[0], |x, y| b.or(x, y))]
-            })
-        })[0]
+        let int = |value| b.int(Type::I32, value);
+        let own = self.runs.visit(w, |keys, floats| {
+            let (offsets, is_full) = find(keys);
+            let mut flags = b.select(is_full, int(IS_FULL), int(0));
+            for ((offset, is_found), &float) in offsets.into_iter().zip(floats) {
+                let x = &Float::new(b, float);
+                let is_rare = self.is_rare(x, greatest);
+                let limbs = self.format.limbs(b, x, greatest, true);
+                w.when(b.and(is_found, b.not(b.or(is_rare, x.is_negative_zero(b)))), || {
+                    let is_first = self.sums.add(w, offset, &limbs);
+                    b.atomic(Atomic::Max, self.peaks, offset, Some(is_first), int(LEAST_PEAK));
+                });
+                w.when(b.and(is_found, is_rare), || raise(b, self.peaks, offset, b.bool(true), peak_of(b, x)));
+                flags = b.select(is_rare, b.or(flags, int(HAS_RARE)), flags);
+            }
+            flags
+        });
+        let all = b.assume_uniform(of_group(w, own, |x, y| b.or(x, y)));
+        [HAS_RARE, IS_FULL].map(|bit| b.ne(b.and(all, int(bit)), int(0)))
+    }
+
+    /// Sums the rare values in place of the common ones, and adds them to the result. It starts with a barrier.
+    fn add_rare(&self, greatest: Value, find: Find, place_of: &dyn Fn(At) -> Value) {
+        let w = self.w;
+        let b = &w.b;
+        b.barrier();
+        self.sums.clear(w);
+        b.barrier();
+        self.runs.visit(w, |keys, floats| {
+            let floats: Vec<Float> = floats.iter().map(|&float| Float::new(b, float)).collect();
+            let if_rare = |(&(key, exists), x): (&At, &Float)| {
+                (key, b.and(exists, b.and(x.is_finite, self.is_rare(x, greatest))))
+            };
+            let (offsets, _) = find(&keys.iter().zip(&floats).map(if_rare).collect::<Vec<_>>());
+            for ((offset, is_found), x) in offsets.into_iter().zip(&floats) {
+                let peak = b.load(self.peaks, offset, None);
+                let counts = b.and(is_found, b.not(self.format.is_negligible(b, x, peak)));
+                w.when(counts, || _ = self.sums.add(w, offset, &self.format.limbs(b, x, peak, false)));
+            }
+            b.int(Type::I32, 0)
+        });
+        b.barrier();
+        // Where the peak is the least, the common sum has changed any -0 already.
+        self.add_to_result(place_of, |offset, peak| {
+            let sum = or_infinite(b, self.sum(offset, peak), peak);
+            (sum, b.or(b.not(Float::new(b, sum).is_zero(b)), b.ne(peak, b.int(Type::I32, LEAST_PEAK))))
+        });
+    }
+
+    fn sum(&self, offset: Value, scale: Value) -> Value {
+        self.format.float(&self.w.b, self.sums.total(self.w, offset, None), scale)
+    }
+
+    /// Adds to each element that has a peak. `sum` gives what, and whether that is needed. Only this work-item touches the
+    /// element, but an atomic doesn't wait for memory. It may flush subnormals, so it only takes a sum far above those.
+    fn add_to_result(&self, place_of: &dyn Fn(At) -> Value, sum: impl FnOnce(Value, Value) -> At) {
+        let w = self.w;
+        let b = &w.b;
+        b.for_loop([w.local_id(), self.len, w.int(w.geometry.group)], &[], |offset, _| {
+            let peak = b.load(self.peaks, offset, None);
+            w.when(b.ne(peak, b.int(Type::I32, 0)), || {
+                let (sum, is_needed) = sum(offset, peak);
+                let place = place_of((offset, b.bool(true)));
+                let is_tiny = self.format.feels_subnormals(b, &Float::new(b, sum));
+                b.atomic(Atomic::Add, self.result, place, Some(b.not(is_tiny)), sum);
+                w.when(b.and(is_tiny, is_needed), || {
+                    b.store(self.result, place, None, b.add(b.load(self.result, place, None), sum));
+                });
+            });
+            []
+        });
+    }
+
+    /// Adds the common sums to the result.
+    fn add_in_place(&self, greatest: Value, place_of: &dyn Fn(At) -> Value) {
+        let b = &self.w.b;
+        // A zero only changes -0, which is left to the rare sum where there is one.
+        self.add_to_result(place_of, |offset, peak| {
+            let sum = self.sum(offset, greatest);
+            (sum, b.or(b.not(Float::new(b, sum).is_zero(b)), b.eq(peak, b.int(Type::I32, LEAST_PEAK))))
+        });
+    }
+
+    /// Writes every element of the bucket: the old one, with its common sum.
+    fn add_to_old(&self, greatest: Value, place_of: &dyn Fn(At) -> Value, old: Input, target_len: Value) {
+        let w = self.w;
+        let b = &w.b;
+        let last = b.sub(self.len, w.int(1));
+        b.for_loop([w.int(0), self.len, w.int(w.geometry.group * STEPS as u32)], &[], |first, _| {
+            let offsets = positions(w, first, self.len, STEPS);
+            let inside = |&at: &At| (place_of(at), b.and(at.1, b.lt(place_of(at), target_len)));
+            let places: Vec<At> = offsets.iter().map(inside).collect();
+            for ((old, (offset, _)), (place, mask)) in old.floats(&places).into_iter().zip(offsets).zip(places) {
+                let offset = b.min(offset, last);
+                let is_touched = b.ne(b.load(self.peaks, offset, None), b.int(Type::I32, 0));
+                let new = b.select(is_touched, b.add(old, self.sum(offset, greatest)), old);
+                b.store(self.result, place, Some(mask), new);
+            }
+            []
+        });
+    }
+
+    /// With a sum for each element.
+    fn by_offsets(&self, turns: Turns, old: Option<Input>, target_len: Value) {
+        let w = self.w;
+        let b = &w.b;
+        let place_of =
+            |(offset, _): At| w.index(turns.join(b, [w.group_id(), offset].map(|x| b.convert(Type::I32, x))));
+        let find = |keys: &[At]| (keys.iter().map(|&(key, exists)| (w.index(key), exists)).collect(), b.bool(false));
+        self.clear();
+        let greatest = self.runs.greatest(w);
+        let [has_rare, _] = self.add_common(greatest, &find);
+        match old {
+            Some(old) => self.add_to_old(greatest, &place_of, old, target_len),
+            None => self.add_in_place(greatest, &place_of),
+        }
+        w.when(has_rare, || self.add_rare(greatest, &find, &place_of));
+    }
+
+    /// With a sum for each place that occurs.
+    fn by_slots(&self, room: Room, round_bits: Value) {
+        let w = self.w;
+        let b = &w.b;
+        let greatest = self.runs.greatest(w);
+        Slots::in_rounds(w, room, [self.len, self.runs.buckets, round_bits], |slots| {
+            let place_of = |slot| slots.place(w, slot);
+            self.clear();
+            b.barrier();
+            let [has_rare, is_full] = self.add_common(greatest, &|places| slots.find(w, places, true));
+            w.when(b.not(is_full), || {
+                self.add_in_place(greatest, &place_of);
+                w.when(has_rare, || self.add_rare(greatest, &|places| slots.find(w, places, false), &place_of));
+            });
+            b.not(is_full)
+        });
     }
 }
 
-pub(super) fn write(w: &Writer, class: Class, room: Room) {
+pub(super) fn write(w: &Writer, class: Class, room: Room, is_in_place: bool) {
     let b = &w.b;
     let real = class.dtype.real();
-    let zero = b.int(Type::I32, 0);
-    let [len, width, tiles, bucket_bits, bucket_len] = w.arguments();
-    let old = Input::new(w, 0, class.dtype, class.dtype.parts());
-    let [offsets, floats, table, greatest] = [OFFSET, real, OFFSET, DType::I32].map(|dtype| b.buffer(dtype, false));
+    let old = (!is_in_place).then(|| Input::new(w, 0, class.dtype, class.dtype.parts()));
+    let [width] = w.arguments();
+    let runs = Runs::new(w, room.key, real);
+    let [len, target_len, bits] = w.arguments();
+    let turns = Turns::new(b, runs.buckets, bits);
     let result = b.buffer(real, true);
-    let buckets = Buckets::new(b, bucket_bits);
-    let runs = Runs { offsets, floats, table, tiles, tile_len: room.tile, buckets: w.index(buckets.count) };
-    let greatest = b.load(greatest, w.int(0), None);
     let format = FixedPoint::new(b, class.dtype, class.limbs, width);
-    let sums = LocalSums::new(w, class.limbs, room.bucket, bucket_len, w.int(1));
-    let peaks = b.local(DType::I32, room.bucket);
-    clear(w, &[peaks], bucket_len, Type::I32);
-    b.barrier();
-
-    // Gives `visit` a few of the work-item's elements at a time: their offsets, and their places.
-    let for_elements = |visit: &dyn Fn(&[At], &[At])| {
-        b.for_loop([w.int(0), bucket_len, w.int(w.geometry.group * STEPS as u32)], &[], |first, _| {
-            let offsets = positions(w, first, bucket_len, STEPS);
-            let place = |&(offset, mask): &At| {
-                let place = w.index(buckets.join(b, [w.group_id(), offset].map(|x| b.convert(Type::I32, x))));
-                (place, b.and(mask, b.lt(place, len)))
-            };
-            visit(&offsets, &offsets.iter().map(place).collect::<Vec<_>>());
-            []
-        });
-    };
-    let is_rare = |x: &Float| b.and(b.not(x.is_zero(b)), b.not(format.is_exact(b, x, greatest)));
-
-    let has_rare = runs.any(w, |offset, x, exists| {
-        let is_common = b.and(x.is_finite, b.not(is_rare(x)));
-        sums.add(w, offset, b.and(b.and(exists, is_common), b.not(x.is_zero(b))), &format.limbs(b, x, greatest, true));
-        let peak = b.select(is_common, b.int(Type::I32, LEAST_PEAK), peak_of(b, x));
-        raise(b, peaks, offset, b.and(exists, b.not(x.is_negative_zero(b))), peak);
-        b.and(x.is_finite, is_rare(x))
-    });
-    // Its barrier also ends the adding.
-    let has_rare = b.assume_uniform(of_group(w, &[b.select(has_rare, b.int(Type::I32, 1), zero)]));
-    for_elements(&|offsets, places| {
-        for ((old, &(offset, _)), &(place, mask)) in old.floats(places).into_iter().zip(offsets).zip(places) {
-            let peak = b.load(peaks, offset, Some(mask));
-            let add = || [b.add(old, or_infinite(b, format.float(b, sums.total(w, offset, None), greatest), peak))];
-            b.store(result, place, Some(mask), b.if_else(b.ne(peak, zero), add, || [old])[0]);
-        }
-    });
-
-    let add_rare = || {
-        b.barrier();
-        sums.clear(w);
-        b.barrier();
-        runs.any(w, |offset, x, _| {
-            let add = || sums.add(w, offset, b.bool(true), &format.limbs(b, x, b.load(peaks, offset, None), false));
-            b.join(b.and(x.is_finite, is_rare(x)), b.region(add).0, Region::default());
-            b.bool(false)
-        });
-        b.barrier();
-        for_elements(&|offsets, places| {
-            let rare_sum = |(&(offset, _), &(place, mask)): (&At, &At)| {
-                let peak = b.load(peaks, offset, Some(mask));
-                let rounded = || smallvec![or_infinite(b, format.float(b, sums.total(w, offset, None), peak), peak)];
-                let sum = b.or_zeros(b.ne(peak, zero), rounded)[0];
-                let is_added = Some(b.ne(sum, b.float(Type::of(real), 0.0)));
-                (place, is_added, b.add(b.load(result, place, is_added), sum))
-            };
-            let updates: Vec<_> = offsets.iter().zip(places).map(rare_sum).collect();
-            updates.into_iter().for_each(|(place, mask, sum)| b.store(result, place, mask, sum));
-        });
-    };
-    b.join(b.ne(has_rare, zero), b.region(add_rare).0, Region::default());
+    let sums = LocalSums::new(w, class.limbs, room.bucket, len, w.int(1));
+    let bucket = Bucket { w, runs, result, format, sums, peaks: b.local(DType::I32, room.bucket), len };
+    if room.is_hashed() { bucket.by_slots(room, bits) } else { bucket.by_offsets(turns, old, target_len) }
 }

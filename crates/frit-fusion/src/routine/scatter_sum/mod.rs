@@ -4,8 +4,8 @@
 //! within a few powers of two of the greatest, share its scale and are added exactly. Each *rare* one takes its scale from
 //! its element's *peak*: the exponent of the greatest rare value that comes there.
 //!
-//! Where the sums fit in local memory, or are few enough for several copies, the values are added as they come. So are those for a
-//! sparse target, and for one that is too large for buckets:
+//! Where the sums fit in local memory, or are few enough for several copies, the values are added [directly](direct). So are
+//! those for a dense target that is too long for buckets:
 //!
 //! | launch | its work |
 //! |---|---|
@@ -18,57 +18,68 @@
 //!
 //! | launch | its work |
 //! |---|---|
-//! | partition | finds the greatest exponent, and orders each tile of the values by bucket |
+//! | partition | finds the greatest exponents, and orders each tile of the values by bucket |
 //! | bucket sum | adds a bucket's common values to its old elements, and then its rare ones |
+//!
+//! A *sparse* target has more elements than values. It goes through buckets too, and is written in place.
 //!
 //! The parts of a complex number count as two values, and as two elements.
 
 mod add;
 mod bucket_sum;
 mod buckets;
+mod direct;
 mod input;
 mod partition;
 mod peaks;
+mod runs;
 mod slots;
 mod sums;
 mod survey;
 
 use buckets::Room;
+use direct::Own;
 use frit_ir::{Capabilities, DType, Type};
 
-use super::fixed_point::limbs_and_width;
-use super::{Array, Launches, Task, Writer};
+use super::{Array, Launches, Writer};
 use crate::describe::spec::WIDE_SIZE;
 use crate::size::Size;
 
 /// The values that a work-item loads together, to hide the latency. A power of two, and at most the bits of a byte.
 const STEPS: usize = 4;
-/// The work-groups that fill a compute unit, in a launch whose groups loop.
-const GROUPS_PER_UNIT: usize = 8;
-/// The tiles that a work-group adds to global memory, at most. More groups even out the compute units' work.
-const MOST_TILES: usize = 4;
-/// Up to this many elements are summed in local memory first. More would leave room for too few work-groups.
-const LOCAL_ELEMENTS: usize = 2048;
+/// The local memory that is left for combining the sub-groups' numbers.
+const SPARE_BYTES: usize = 1024;
 /// A GPU adds to one address in turn, so few sums are each spread over several copies, up to so many in all.
+/// Those still lie in its cache.
 const MOST_PARTIAL_SUMS: usize = 1 << 17;
 /// The values that a copy of a sum must get on average, to pay for clearing and reading it.
 const LEAST_VALUES_PER_SUM: usize = 32;
-/// With this many values for each element, most leave its peak as it is, and a load that tells so saves an atomic.
-const LEAST_VALUES_TO_PEEK: usize = 4;
-/// With fewer copies, buckets serve crowded places as well.
+/// Fewer copies gain nothing.
 const LEAST_COPIES: usize = 4;
-/// Work for each element costs less than a hash table up to so many of the target's bytes for each value, through buckets.
-const MOST_BYTES_PER_VALUE: usize = 256;
-/// Without buckets, it does up to so many elements for each value.
-const MOST_ELEMENTS_PER_VALUE: usize = 4;
-/// Up to so many elements, it always does.
+/// From so many elements for each value, most stay as they are, so the target is written in place. Without room for a sum
+/// for each in the buckets, the global sums do well up to the second number.
+const LEAST_ELEMENTS_PER_VALUE: [usize; 2] = [2, 4];
+/// A target of up to so many elements is never written in place.
 const MOST_ELEMENTS_OF_ANY_SUM: usize = 1 << 16;
+/// A sum for each element costs less than a hash table up to so many of the target's bytes for each value.
+const MOST_BYTES_PER_VALUE: usize = 48;
 
-/// Whether a GPU's sum of `count` floats into `len` elements takes a hash table of the places.
+/// Whether a GPU's sum of `count` floats into `len` elements is best made in place.
 pub fn sums_sparsely(device: &Capabilities, dtype: DType, len: usize, count: usize) -> bool {
-    let has_room = Room::of(device, dtype, count.into(), len.into()).is_some();
-    let most_per_value = if has_room { MOST_BYTES_PER_VALUE / dtype.real().size() } else { MOST_ELEMENTS_PER_VALUE };
-    len > MOST_ELEMENTS_OF_ANY_SUM.max(count.saturating_mul(most_per_value))
+    let has_room = Room::for_offsets(device, dtype, count.into(), len.into()).is_some();
+    let least_per_value = LEAST_ELEMENTS_PER_VALUE[usize::from(!has_room)];
+    len > MOST_ELEMENTS_OF_ANY_SUM.max(count.saturating_mul(least_per_value))
+        && Room::of(device, dtype, count.into(), DType::I64).is_some()
+}
+
+/// The copies, a power of two, over which a GPU should spread `count` atomic updates of `len` elements.
+pub fn scatter_copies(count: usize, len: usize) -> usize {
+    copies(count.into(), len.max(1).into()).count()
+}
+
+fn copies(count: Size, len: Size) -> Size {
+    let affordable = (count / LEAST_VALUES_PER_SUM).at_most(MOST_PARTIAL_SUMS) / len;
+    if affordable < LEAST_COPIES { Size::ONE } else { affordable.previous_power_of_two() }
 }
 
 /// The bytes of a sum and its peak.
@@ -86,22 +97,11 @@ pub(super) struct Pass {
 #[derive(Clone, Copy, Debug, Hash)]
 enum Stage {
     Survey,
-    CommonSum,
-    RareSum,
+    CommonSum(Own),
+    RareSum(Own),
     Rounding,
     Partition(Room),
-    BucketSum(Room),
-}
-
-/// Where a value is added.
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
-enum Target {
-    /// At its place in local memory, which the work-group adds to the sums in the end.
-    Local,
-    /// At its place, in the work-group's copy of the sums.
-    Global,
-    /// At its *slot*: the position of one of the values that have its place, on which a hash table lets them agree.
-    Slots,
+    BucketSum { room: Room, is_in_place: bool },
 }
 
 /// All that the kernels depend on.
@@ -112,95 +112,26 @@ struct Class {
     places: DType,
     /// Those of a fixed-point number.
     limbs: u32,
-    target: Target,
-}
-
-impl Array {
-    /// The same `u64` words, as elements of another type.
-    fn words_as(&self, dtype: DType) -> Self {
-        let scale = self.dtype.size() / dtype.size();
-        Self {
-            dtype,
-            offset: self.offset * scale,
-            len: self.len * scale,
-            capacity: self.capacity * scale,
-            ..self.clone()
-        }
-    }
-}
-
-/// What the launches share. The survey zeroes it, as `words`.
-struct Tables {
-    words: Array,
-    common: Array,
-    rare: Array,
-    peaks: Array,
-    /// The hash table, which is empty unless the target is sparse.
-    entries: Array,
-    /// Where the common sum leaves the greatest exponent.
-    greatest: Array,
 }
 
 impl Launches<'_> {
+    /// A sparse target's `result` is in the buffer of its old elements.
     pub(super) fn scatter_sum(&mut self, [old, places, values]: [&Array; 3], result: &Array, is_sparse: bool) {
-        let group = self.geometry.group as usize;
-        let count = values.len * values.dtype.parts();
-        let len = result.len * result.dtype.parts();
-        let (limbs, width) = limbs_and_width(values.dtype, values.len);
-        let target = if is_sparse {
-            Target::Slots
-        } else if len <= LOCAL_ELEMENTS && LOCAL_ELEMENTS * element_bytes(limbs) <= self.device.usual_local_bytes() {
-            Target::Local
-        } else {
-            Target::Global
-        };
-        let affordable_copies = (count / LEAST_VALUES_PER_SUM).at_most(MOST_PARTIAL_SUMS) / len;
-        let copies = if target == Target::Global { affordable_copies.previous_power_of_two() } else { Size::ONE };
-        if target == Target::Global
-            && copies < LEAST_COPIES
-            && let Some(room) = Room::of(self.device, values.dtype, values.len, result.len)
-        {
-            return self.sum_in_buckets([old, places, values], result, room);
+        let device = self.device;
+        let dtype = values.dtype;
+        let room = Room::for_offsets(device, dtype, values.len, result.len);
+        if is_sparse {
+            let room = room.filter(|_| result.bytes() <= values.len * MOST_BYTES_PER_VALUE);
+            let room = room.or_else(|| Room::of(device, dtype, values.len, self.geometry.ty.dtype()));
+            return self.sum_in_buckets(None, [places, values], result, room.expect("a sparse sum has room"));
         }
-        let entry_count = if is_sparse { slots::entries(count) } else { Size::ZERO };
-        let Tables { words, common, rare, peaks, entries, greatest } =
-            self.tables(copies * len * limbs, len, entry_count, count);
-        let index = self.geometry.ty.dtype();
-        let class = Class { dtype: values.dtype, places: places.dtype, limbs: limbs as u32, target };
-        let task = |stage, class| Task::ScatterSum(Pass { stage, class });
-        let tile = group * STEPS;
-        let most_groups = self.device.compute_units as usize * GROUPS_PER_UNIT;
-
-        let surveyors = count.at_least(len).div_ceil(tile).at_most(most_groups.min(survey::most_groups(group)));
-        let findings = self.temporary(DType::I32, surveyors);
-        let reads = Vec::from_iter([values].into_iter().chain((!is_sparse).then_some(old)));
-        let scalars = [count, len, words.len, surveyors * tile];
-        self.launch(task(Stage::Survey, class), (surveyors, group), &reads, &[&words, &findings], &scalars);
-
-        let tiles = count.div_ceil(tile);
-        let even_share = tiles.div_ceil(most_groups);
-        let share = if target == Target::Local { even_share } else { even_share.at_most(MOST_TILES) };
-        let groups = tiles.div_ceil(share);
-        let local_copies = (Size::from(LOCAL_ELEMENTS) / len).at_most(self.geometry.lanes);
-        let own_copies = if target == Target::Local { local_copies.previous_power_of_two() } else { copies };
-        let peeks = target != Target::Global || count >= len * LEAST_VALUES_TO_PEEK;
-        let marks = self.temporary(DType::U8, groups * share * group);
-        let slots = is_sparse.then(|| self.temporary(index, count));
-        let mut writes = vec![&common, &peaks, &marks, &greatest];
-        writes.extend(slots.iter().flat_map(|slots| [slots, &entries]));
-        let shared = [count, len, width, own_copies, share * tile];
-        let own = [u32::from(peeks).into(), surveyors, entry_count, (count + 1).log2_ceil()];
-        let scalars = [&shared[..], &own].concat();
-        self.launch(task(Stage::CommonSum, class), (groups, group), &[places, values, &findings], &writes, &scalars);
-
-        let reads = [slots.as_ref().unwrap_or(places), values, &peaks, &marks];
-        self.launch(task(Stage::RareSum, class), (groups, group), &reads, &[&rare], &shared);
-
-        let mut reads = Vec::from_iter((!is_sparse).then_some(old));
-        reads.extend([&greatest, &common, &rare, &peaks]);
-        let class = Class { places: index, ..class };
-        let shape = (len.div_ceil(group), group);
-        self.launch(task(Stage::Rounding, class), shape, &reads, &[result], &[len, width, copies]);
+        let own = self.own_room(values, result);
+        let copies =
+            if own.sums.is_some() { Size::ONE } else { copies(values.len * dtype.parts(), result.len * dtype.parts()) };
+        match room.filter(|_| own.sums.is_none() && copies == 1) {
+            Some(room) => self.sum_in_buckets(Some(old), [places, values], result, room),
+            None => self.sum_directly([old, places, values], result, own, copies),
+        }
     }
 
     /// Widens the indices if they must reach so far.
@@ -209,52 +140,28 @@ impl Launches<'_> {
             self.geometry.ty = Type::I64;
         }
     }
-
-    /// Puts the tables in one buffer, to be zeroed together. Widens the indices if they or `count` need that.
-    fn tables(&mut self, sum_words: Size, peaks: Size, entries: Size, count: Size) -> Tables {
-        let peak_words = peaks.div_ceil(2);
-        let other_words = sum_words * 2 + peak_words + 1;
-        self.reach(count.at_least(other_words + entries));
-        let index = self.geometry.ty.dtype();
-        let entry_words = (entries * index.size()).div_ceil(size_of::<u64>());
-        let words = self.temporary(DType::U64, other_words + entry_words);
-        let mut taken = Size::ZERO;
-        let mut take = |len: Size, dtype: DType| {
-            taken += len;
-            words.part(taken - len, len).words_as(dtype)
-        };
-        // What is zeroed last is likeliest to stay in the cache, and the rare sums are needed least.
-        Tables {
-            rare: take(sum_words, DType::I64),
-            common: take(sum_words, DType::I64),
-            peaks: take(peak_words, DType::I32),
-            entries: take(entry_words, index),
-            greatest: take(Size::ONE, DType::I32),
-            words,
-        }
-    }
 }
 
 impl Pass {
     pub fn kind(&self) -> &'static str {
         match self.stage {
             Stage::Survey => "exponent survey",
-            Stage::CommonSum => "common sum",
-            Stage::RareSum => "rare sum",
+            Stage::CommonSum(_) => "common sum",
+            Stage::RareSum(_) => "rare sum",
             Stage::Rounding => "rounding of sums",
             Stage::Partition(_) => "partition",
-            Stage::BucketSum(_) => "bucket sum",
+            Stage::BucketSum { .. } => "bucket sum",
         }
     }
 
     pub fn write(&self, w: &Writer) {
         match self.stage {
             Stage::Survey => survey::write(w, self.class),
-            Stage::CommonSum => add::common(w, self.class),
-            Stage::RareSum => add::rare(w, self.class),
+            Stage::CommonSum(own) => add::common(w, self.class, own),
+            Stage::RareSum(own) => add::rare(w, self.class, own),
             Stage::Rounding => add::round(w, self.class),
             Stage::Partition(room) => partition::write(w, self.class, room),
-            Stage::BucketSum(room) => bucket_sum::write(w, self.class, room),
+            Stage::BucketSum { room, is_in_place } => bucket_sum::write(w, self.class, room, is_in_place),
         }
     }
 }

@@ -1,76 +1,128 @@
-//! The hash table on which the values for a sparse target agree on slots. An entry is 0, or a slot plus 1 below a *tag*:
-//! bits of its place's hash, which tell most other places from it without a load.
+//! The hash table in which a bucket of a very sparse target gives a *slot* to each place that occurs. An entry is 0, or a place plus 1.
+//!
+//! If the places don't all fit, the bucket takes several *rounds*, each for a range of their hashes. A place's sum is the same
+//! in whichever round and slot it is made.
 
-use frit_ir::{MemoryId, Type, Value};
+use frit_ir::{Builder, MemoryId, Type, Value};
 
-use super::input::{At, Input, any};
+use super::buckets::{GRANULE, HASH_FACTOR, Room};
+use super::input::{At, any};
 use crate::routine::Writer;
 use crate::size::Size;
 
-/// The entries for each value, which keep the probes short. A launch waits for its longest run of them, so a table that is
-/// quickly zeroed has more.
-const ENTRIES_PER_VALUE: [usize; 2] = [2, 16];
-const QUICKLY_ZEROED_ENTRIES: usize = 1 << 21;
-/// 2^64 over the golden ratio, whose multiples are spread evenly.
-const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
-/// A tag of 32 bits is the middle of a hash, whose top chooses the entry and whose bottom is mixed least.
-const TAG_SHIFT: i64 = 8;
+/// The part of the slots that the values fill, in percent, if all have different places.
+const LOAD: usize = 50;
+/// The same where there can be no more buckets. Beyond it they take more rounds.
+const MOST_LOAD: usize = 70;
+/// A bucket gets so many more slots if there is room, since few values are shared out unevenly.
+const SPARE_SLOTS: usize = 1024;
+/// At that load, so many probes fail less than once in a hundred thousand.
+const MOST_PROBES: i64 = 32;
+/// 2^64 over the golden ratio. It is odd, so that no two granules have the same hash.
+const WIDE_HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// The length of the table for so many values.
-pub(super) fn entries(count: Size) -> Size {
-    let [least, most] = ENTRIES_PER_VALUE.map(|factor| count * factor);
-    Size::from(QUICKLY_ZEROED_ENTRIES).between(least, most)
+/// The slots for so many values, in all buckets and rounds.
+pub(super) fn wanted(count: Size) -> Size {
+    (count * 100).div_ceil(LOAD)
 }
 
-pub(super) struct Table {
-    pub memory: MemoryId,
-    pub entries: Value,
-    /// The bits below a tag.
-    pub slot_bits: Value,
+/// The slots of a bucket that wants so many, and the bits in its number of rounds.
+pub(super) fn len_and_round_bits(wanted: Size, room: Room) -> [Size; 2] {
+    let least = wanted * LOAD / MOST_LOAD;
+    [(wanted + SPARE_SLOTS).at_most(room.bucket), least.div_ceil(room.bucket as usize).log2_ceil()]
 }
 
-impl Table {
-    /// The slots of a work-item's values, or -1 for one that is dropped.
-    pub fn claim(&self, w: &Writer, places: Input, tile: &[At]) -> Vec<Value> {
+fn hash_of_granule(b: &Builder, place: Value) -> Value {
+    let granule = b.shr(place, b.int(b.type_of(place), GRANULE.ilog2().into()));
+    b.mul(b.convert(Type::U64, granule), b.constant(Type::U64, WIDE_HASH_FACTOR))
+}
+
+/// A place's bucket, an `I32`.
+pub(super) fn bucket_of(b: &Builder, place: Value, buckets: Value) -> Value {
+    b.convert(Type::I32, b.mul_high(hash_of_granule(b, place), b.convert(Type::U64, buckets)))
+}
+
+/// The table in one round.
+pub(super) struct Slots {
+    entries: MemoryId,
+    len: Value,
+    buckets: Value,
+    /// The round's hashes are `first`, and so many more. Both are `U64`.
+    first: Value,
+    more: Value,
+}
+
+impl Slots {
+    /// Runs `round` on an empty table until each hash has had its turn. It needs a barrier before it uses the table, and
+    /// says whether all its places fitted. If not, it must have had no effect, and is tried again with half the range. That
+    /// ends, since a single granule fits.
+    pub fn in_rounds(w: &Writer, room: Room, [len, buckets, bits]: [Value; 3], round: impl FnOnce(&Self) -> Value) {
         let b = &w.b;
-        let steps = tile.len();
-        let entries = self.entries;
-        let tag_mask = b.shl(w.int(-1), self.slot_bits);
-        let wanted = places.places(tile);
-        let tag_and_home = |(&place, &(_, mask)): (&Value, &At)| {
-            let hash = b.mul(b.convert(Type::U64, place), b.constant(Type::U64, HASH_FACTOR));
-            let tag = b.and(w.index(b.shr(hash, b.int(Type::U64, TAG_SHIFT))), tag_mask);
-            let entry = w.index(b.mul_high(hash, b.convert(Type::U64, entries)));
-            (tag, b.select(b.and(mask, b.ge(place, w.int(0))), entry, w.int(-1)))
+        let one = b.int(Type::U64, 1);
+        let zero = b.int(Type::U64, 0);
+        let entries = b.local(room.key, room.bucket);
+        let most = b.shr(b.constant(Type::U64, u64::MAX), b.convert(Type::U64, bits));
+        let take_round = |state: &[Value]| {
+            let &[first, more, _] = state else { unreachable!("the state has three values") };
+            w.share(len, |slot, mask| b.store(entries, slot, mask, b.int(Type::of(room.key), 0)));
+            let fitted = round(&Self { entries, len, buckets, first, more });
+            b.barrier();
+            let next = b.add(first, b.add(more, one));
+            let aligned = b.and(b.sub(next, one), b.not(next));
+            let goes_on = b.or(b.not(fitted), b.ne(next, zero));
+            [b.select(fitted, next, first), b.select(fitted, b.min(aligned, most), b.shr(more, one)), goes_on]
         };
-        let (tags, mut initial): (Vec<_>, Vec<_>) = wanted.iter().zip(tile).map(tag_and_home).unzip();
-        // The state is each value's next entry, or -1 once it has a slot, and then the slots. All probe together.
-        initial.resize(2 * steps, w.int(-1));
-        let is_open = |entry: Value| b.ge(entry, w.int(0));
+        b.while_loop(&[zero, most, b.bool(true)], |state| state[2], take_round);
+    }
+
+    /// Each place's slot if it has one in this round, and whether any that should have one found none. Unless it `takes` free
+    /// slots, all must have one already. Control must be uniform.
+    ///
+    /// Neighbours get neighbouring slots where they can, and so reach the target together.
+    pub fn find(&self, w: &Writer, places: &[At], takes: bool) -> (Vec<At>, Value) {
+        let b = &w.b;
+        let ty = b.type_of(places[0].0);
+        let steps = places.len();
+        let starts = b.convert(Type::U32, b.sub(self.len, w.int(GRANULE as u32)));
+        let slot_of = |seed, place| {
+            b.add(w.index(b.mul_high(seed, starts)), w.index(b.and(place, b.int(ty, GRANULE as i64 - 1))))
+        };
+        let seed_and_due = |&(place, exists): &At| {
+            // What is left of the hash once it has chosen the bucket.
+            let hash = b.mul(hash_of_granule(b, place), b.convert(Type::U64, self.buckets));
+            let seed = b.convert(Type::U32, b.xor(hash, b.shr(hash, b.int(Type::U64, 32))));
+            (seed, b.and(exists, b.le(b.sub(hash, self.first), self.more)))
+        };
+        let (seeds, due): (Vec<_>, Vec<_>) = places.iter().map(seed_and_due).unzip();
+        // The state is the seed of each place's last probe, whether each still searches, and the probes so far.
         let probe = |state: &[Value]| {
-            let claim = |step: usize| {
-                let own = b.or(tags[step], b.add(tile[step].0, w.int(1)));
-                b.compare_exchange(self.memory, state[step], Some(is_open(state[step])), w.int(0), own)
-            };
-            let found: Vec<_> = (0..steps).map(claim).collect();
-            let is_taken = |step: usize| b.ne(found[step], w.int(0));
-            let owner = |step: usize| {
-                let slot = b.sub(b.and(found[step], b.not(tag_mask)), w.int(1));
-                (slot, b.and(is_taken(step), b.eq(b.and(found[step], tag_mask), tags[step])))
-            };
-            let owners: Vec<At> = (0..steps).map(owner).collect();
             let mut next = state.to_vec();
-            for (step, owned) in places.places(&owners).into_iter().enumerate() {
-                let (slot, has_tag) = owners[step];
-                let is_same = b.and(has_tag, b.eq(owned, wanted[step]));
-                let collides = b.and(is_taken(step), b.not(is_same));
-                let following = b.add(state[step], w.int(1));
-                next[step] = b.select(collides, b.select(b.eq(following, entries), w.int(0), following), w.int(-1));
-                let slot = b.select(is_same, slot, tile[step].0);
-                next[steps + step] = b.select(is_open(state[step]), slot, state[steps + step]);
+            for (nth, &(place, _)) in places.iter().enumerate() {
+                let is_open = state[steps + nth];
+                let seed = b.add(b.mul(state[nth], b.constant(Type::U32, HASH_FACTOR)), b.int(Type::U32, 1));
+                let own = b.add(place, b.int(ty, 1));
+                let slot = slot_of(seed, place);
+                let found = match takes {
+                    true => b.compare_exchange(self.entries, slot, Some(is_open), b.int(ty, 0), own),
+                    false => b.load(self.entries, slot, Some(is_open)),
+                };
+                next[nth] = b.select(is_open, seed, state[nth]);
+                next[steps + nth] = b.and(b.ne(found, b.int(ty, 0)), b.ne(found, own));
             }
+            next[2 * steps] = b.add(state[2 * steps], w.int(1));
             next
         };
-        b.while_loop(&initial, |state| any(b, state[..steps].iter().copied().map(is_open)), probe)[steps..].to_vec()
+        let is_any_open = |state: &[Value]| any(b, state[steps..2 * steps].iter().copied());
+        let goes_on = |state: &[Value]| {
+            b.and(b.ne(b.ballot(is_any_open(state)), b.int(Type::U64, 0)), b.lt(state[2 * steps], w.int(MOST_PROBES)))
+        };
+        let last = b.while_loop(&[&seeds[..], &due, &[w.int(0)]].concat(), goes_on, probe);
+        let slot = |nth: usize| (slot_of(last[nth], places[nth].0), b.and(due[nth], b.not(last[steps + nth])));
+        ((0..steps).map(slot).collect(), is_any_open(&last))
+    }
+
+    /// The place that has a slot.
+    pub fn place(&self, w: &Writer, (slot, mask): At) -> Value {
+        w.b.sub(w.index(w.b.load(self.entries, slot, Some(mask))), w.int(1))
     }
 }

@@ -1,12 +1,13 @@
 //! The atomics that add numbers in fixed point, in global memory or in a work-group's own.
 
-use frit_ir::{Atomic, DType, MemoryId, Region, Type, Value};
+use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 
-use super::{Class, LOCAL_ELEMENTS, Target};
+use super::Class;
+use super::direct::Own;
 use crate::routine::Writer;
 
 /// The words that one store clears.
-const RUN: u32 = 4;
+pub(super) const RUN: u32 = 4;
 
 /// Zeroes the start of some local memories of words, whose lengths are multiples of four.
 pub(super) fn clear(w: &Writer, memories: &[MemoryId], len: Value, ty: Type) {
@@ -29,11 +30,9 @@ pub(super) struct LocalSums {
 }
 
 impl LocalSums {
-    /// Zeros, with room for `capacity` sums in all the copies. A barrier must follow.
+    /// Declares room for `capacity` sums in all the copies.
     pub fn new(w: &Writer, limbs: u32, capacity: u32, len: Value, copies: Value) -> Self {
-        let sums = Self { halves: [(); 2].map(|()| w.b.local(DType::U32, capacity * limbs)), limbs, len, copies };
-        sums.clear(w);
-        sums
+        Self { halves: [(); 2].map(|()| w.b.local(DType::U32, capacity * limbs)), limbs, len, copies }
     }
 
     pub fn clear(&self, w: &Writer) {
@@ -46,21 +45,19 @@ impl LocalSums {
         w.at(w.at(w.int(nth), self.len, place), self.copies, copy)
     }
 
-    /// Adds a number, where the mask holds.
-    pub fn add(&self, w: &Writer, place: Value, mask: Value, limbs: &[Value]) {
+    /// Adds a number. Gives true to the first work-item that adds to a sum, and perhaps to others.
+    pub fn add(&self, w: &Writer, place: Value, limbs: &[Value]) -> Value {
         let b = &w.b;
         let [lows, highs] = self.halves;
-        let add = || {
-            for (&limb, nth) in limbs.iter().zip(0..) {
-                let index = self.index(w, place, w.local_id(), nth);
-                let low = b.convert(Type::U32, limb);
-                let high = b.convert(Type::U32, b.shr(limb, b.int(Type::I64, 32)));
-                let before = b.atomic(Atomic::Add, lows, index, None, low);
-                let carry = b.select(b.lt(b.add(before, low), low), b.int(Type::U32, 1), b.int(Type::U32, 0));
-                b.atomic(Atomic::Add, highs, index, None, b.add(high, carry));
-            }
-        };
-        b.join(mask, b.region(add).0, Region::default());
+        let index = |nth| self.index(w, place, w.local_id(), nth as u32);
+        let low = |nth: usize| b.convert(Type::U32, limbs[nth]);
+        let before: Vec<_> =
+            (0..limbs.len()).map(|nth| b.atomic(Atomic::Add, lows, index(nth), None, low(nth))).collect();
+        for (nth, &before) in before.iter().enumerate() {
+            let after = b.add(limbs[nth], b.convert(Type::I64, before));
+            b.atomic(Atomic::Add, highs, index(nth), None, b.convert(Type::U32, b.shr(after, b.int(Type::I64, 32))));
+        }
+        b.eq(before[0], b.int(Type::U32, 0))
     }
 
     /// The limbs of a place's sum over all the copies.
@@ -94,19 +91,20 @@ pub(super) struct Sums {
 }
 
 impl Sums {
-    /// Declares their buffer. A barrier must follow, if the target is local.
-    pub fn new(w: &Writer, class: Class, len: Value, copies: Value) -> Self {
+    /// Declares their buffer. A barrier must follow, if the work-group has its own.
+    pub fn new(w: &Writer, class: Class, room: Own, len: Value, copies: Value) -> Self {
         let limbs = class.limbs;
-        let own = (class.target == Target::Local).then(|| LocalSums::new(w, limbs, LOCAL_ELEMENTS as u32, len, copies));
+        let own = room.sums.map(|capacity| LocalSums::new(w, limbs, capacity, len, copies));
+        own.iter().for_each(|own| own.clear(w));
         Self { memory: w.b.buffer(DType::I64, true), own, limbs, len, copies }
     }
 
     /// Adds a number, where the mask holds. Control must be uniform.
     pub fn add(&self, w: &Writer, place: Value, mask: Value, limbs: &[Value]) {
-        if let Some(own) = &self.own {
-            return own.add(w, place, mask, limbs);
-        }
         let b = &w.b;
+        if let Some(own) = &self.own {
+            return w.when(mask, || _ = own.add(w, place, limbs));
+        }
         let element = w.at(b.and(w.group_id(), b.sub(self.copies, w.int(1))), self.len, place);
         let first = b.select(mask, b.mul(element, w.int(self.limbs)), w.int(-1));
         let add = |first: Value, nth: Value, limb: Value| {
@@ -124,11 +122,10 @@ impl Sums {
         add(b.select(is_even, other_first, first), nth, b.select(is_even, other_limb, high));
     }
 
-    /// Passes the work-group's own sums on, if it has any, after a barrier.
+    /// Passes the work-group's own sums on, if it has any. A barrier must come before.
     pub fn finish(&self, w: &Writer) {
         let Some(own) = &self.own else { return };
         let b = &w.b;
-        b.barrier();
         w.share(self.len, |place, mask| {
             for (total, nth) in own.total(w, place, mask).into_iter().zip(0..) {
                 let index = w.at(place, w.int(self.limbs), w.int(nth));

@@ -1,11 +1,12 @@
 //! Finds the greatest exponent. Each work-group leaves a *finding* of its own, so that nothing has to be zeroed before it.
 
-use frit_ir::{DType, MemoryId, Type, Value};
+use frit_ir::{Builder, DType, MemoryId, Type, Value};
 
 use super::input::{Input, positions};
-use super::{Class, STEPS, Target};
+use super::{Class, STEPS};
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
+use crate::routine::fold::of_group;
 
 /// A finding is the greatest exponent, with this flag if an old element is -0.
 const HAS_NEGATIVE_ZERO: i64 = 1 << 16;
@@ -27,26 +28,15 @@ impl Survey {
         let b = &w.b;
         let int = |value| b.int(Type::I32, value);
         let load = |(index, mask)| b.load(findings, index, Some(mask));
-        let own: Vec<_> = positions(w, w.int(0), count, STEPS).into_iter().map(load).collect();
-        let all = of_group(w, &own);
+        let own = positions(w, w.int(0), count, STEPS).into_iter().map(load).fold(int(0), |x, y| combine(b, x, y));
+        let all = of_group(w, own, |x, y| combine(b, x, y));
         Self { greatest: b.and(all, int(HAS_NEGATIVE_ZERO - 1)), has_negative_zero: b.ge(all, int(HAS_NEGATIVE_ZERO)) }
     }
 }
 
-/// Combines the findings of all the work-items, in each. It has a barrier.
-pub(super) fn of_group(w: &Writer, own: &[Value]) -> Value {
-    let b = &w.b;
-    let lanes = w.geometry.lanes;
+fn combine(b: &Builder, x: Value, y: Value) -> Value {
     let flag = b.int(Type::I32, HAS_NEGATIVE_ZERO);
-    let combine = |x, y| b.max(b.or(x, b.and(y, flag)), b.or(y, b.and(x, flag)));
-    let of_lanes = |x| (0..lanes.ilog2()).fold(x, |x, bit| combine(x, b.shuffle_xor(x, 1 << bit)));
-    let sub_groups = w.geometry.group / lanes;
-    let partial = b.local(DType::I32, sub_groups);
-    let (nth, lane) = w.sub_group_and_lane();
-    let own = own.iter().copied().reduce(combine).expect("there is a finding");
-    b.store(partial, nth, Some(b.eq(lane, w.int(0))), of_lanes(own));
-    b.barrier();
-    of_lanes(b.load(partial, lane, Some(b.lt(lane, w.int(sub_groups)))))
+    b.max(b.or(x, b.and(y, flag)), b.or(y, b.and(x, flag)))
 }
 
 pub(super) fn write(w: &Writer, class: Class) {
@@ -55,7 +45,7 @@ pub(super) fn write(w: &Writer, class: Class) {
     let group = w.geometry.group;
     let [count, len, word_count, stride] = w.arguments();
     let values = Input::new(w, 0, class.dtype, parts);
-    let old = (class.target != Target::Slots).then(|| Input::new(w, 1, class.dtype, parts));
+    let old = Input::new(w, 1, class.dtype, parts);
     let words = b.buffer(DType::U64, true);
     let findings = b.buffer(DType::I32, true);
     let zero = b.int(Type::I32, 0);
@@ -67,14 +57,11 @@ pub(super) fn write(w: &Writer, class: Class) {
         let floats = values.floats(&tile).into_iter().map(|x| Float::new(b, x));
         [floats.fold(greatest[0], |greatest, x| b.max(greatest, x.finite_exponent(b)))]
     })[0];
-    // The sums of a sparse target start as -0.
-    let flags = old.map_or(flag, |old| {
-        b.for_loop([start, len, stride], &[zero], |first, found| {
-            let elements = old.floats(&positions(w, first, len, STEPS)).into_iter();
-            [elements.fold(found[0], |found, x| b.select(Float::new(b, x).is_negative_zero(b), flag, found))]
-        })[0]
-    });
-    let finding = of_group(w, &[b.or(greatest, flags)]);
+    let flags = b.for_loop([start, len, stride], &[zero], |first, found| {
+        let elements = old.floats(&positions(w, first, len, STEPS)).into_iter();
+        [elements.fold(found[0], |found, x| b.select(Float::new(b, x).is_negative_zero(b), flag, found))]
+    })[0];
+    let finding = of_group(w, b.or(greatest, flags), |x, y| combine(b, x, y));
     b.store(findings, w.group_id(), Some(b.eq(w.local_id(), w.int(0))), finding);
 
     b.for_loop([start, word_count, stride], &[], |first, _| {

@@ -1,0 +1,74 @@
+//! How a work-group reads its bucket's values, which lie in one *run* in each tile.
+
+use frit_ir::{DType, MemoryId, Type, Value};
+use smallvec::smallvec;
+
+use super::STEPS;
+use super::buckets::OFFSET;
+use super::input::At;
+use crate::operation::ElementOp;
+use crate::routine::Writer;
+use crate::routine::fold::{Fold, of_group, of_lane};
+
+/// What the partition wrote.
+pub(super) struct Runs {
+    keys: MemoryId,
+    floats: MemoryId,
+    table: MemoryId,
+    exponents: MemoryId,
+    tiles: Value,
+    tile_len: Value,
+    pub buckets: Value,
+}
+
+impl Runs {
+    /// Declares their buffers and their arguments.
+    pub fn new(w: &Writer, key: DType, real: DType) -> Self {
+        let [keys, floats, table, exponents] = [key, real, OFFSET, DType::I32].map(|dtype| w.b.buffer(dtype, false));
+        let [tiles, tile_len, buckets] = w.arguments();
+        Self { keys, floats, table, exponents, tiles, tile_len, buckets }
+    }
+
+    /// The greatest exponent of all values. It has a barrier.
+    pub fn greatest(&self, w: &Writer) -> Value {
+        let b = &w.b;
+        let tiles = [w.local_id(), self.tiles, w.int(w.geometry.group)];
+        let raise = |tile, greatest: &[Value]| [b.max(greatest[0], b.load(self.exponents, tile, None))];
+        of_group(w, b.for_loop(tiles, &[b.int(Type::I32, 0)], raise)[0], |x, y| b.max(x, y))
+    }
+
+    /// Gives `visit` a few values at a time: their keys and whether they exist, and then the values, under uniform control. Gives the union of the bits
+    /// that it returns in this work-item. Each lane looks up a run, and the sub-group goes through those as if they were one.
+    pub fn visit(&self, w: &Writer, visit: impl FnOnce(&[At], &[Value]) -> Value) -> Value {
+        let b = &w.b;
+        let lanes = w.geometry.lanes;
+        let (nth, lane) = w.sub_group_and_lane();
+        let from_lane = |x, lane| of_lane(w, &[x], lane)[0];
+        b.for_loop([w.int(0), self.tiles, w.int(w.geometry.group)], &[b.int(Type::I32, 0)], |first, found| {
+            let tile = b.add(first, w.at(lane, w.int(w.geometry.group / lanes), nth));
+            let entry = w.at(tile, b.add(self.buckets, w.int(1)), w.group_id());
+            let bound = |next| w.index(b.load(self.table, b.add(entry, w.int(next)), Some(b.lt(tile, self.tiles))));
+            let [start, end] = [0, 1].map(bound);
+            let fold = Fold { op: ElementOp::Add, dtype: w.geometry.ty.dtype() };
+            let through = fold.scan_lanes(w, smallvec![b.sub(end, start)], lanes)[0];
+            let total = from_lane(through, w.int(lanes - 1));
+            let distance = b.sub(w.at(tile, self.tile_len, end), through);
+            b.for_loop([w.int(0), total, w.int(lanes * STEPS as u32)], found, |done, found| {
+                let load = |step: u32| {
+                    // Beyond the end it is the last value again. With masks, NVIDIA's compiler has each load wait for the one before.
+                    let wanted = b.add(done, b.add(w.int(step * lanes), lane));
+                    let number = b.min(wanted, b.sub(total, w.int(1)));
+                    let owner = (0..lanes.ilog2()).rev().fold(w.int(0), |owner, bit| {
+                        let is_later = b.le(from_lane(through, b.add(owner, w.int((1 << bit) - 1))), number);
+                        b.select(is_later, b.add(owner, w.int(1 << bit)), owner)
+                    });
+                    let position = b.add(number, from_lane(distance, owner));
+                    let [key, float] = [self.keys, self.floats].map(|x| b.load(x, position, None));
+                    ((key, b.lt(wanted, total)), float)
+                };
+                let (keys, floats): (Vec<_>, Vec<_>) = (0..STEPS as u32).map(load).unzip();
+                [b.or(found[0], visit(&keys, &floats))]
+            })
+        })[0]
+    }
+}
