@@ -187,6 +187,10 @@ pub(crate) struct Function<N> {
     shared: HashMap<Operand, Reg>,
 }
 
+/// Room for so many is taken at the start, since growing would be a tenth of a short kernel's compile.
+const USUAL_BLOCKS: usize = 32;
+const USUAL_REGS: usize = 512;
+
 /// The alignment of scratch memory: a cache line.
 const SCRATCH_ALIGNMENT: usize = 64;
 
@@ -207,7 +211,10 @@ impl Scratch {
 
 impl<N> Function<N> {
     pub fn new(lanes: usize) -> Self {
-        let (blocks, slots, regs, scratch, constants, shared) = Default::default();
+        let (scratch, constants, shared) = Default::default();
+        let blocks = Vec::with_capacity(USUAL_BLOCKS);
+        let slots = Vec::with_capacity(3 * USUAL_REGS);
+        let regs = Vec::with_capacity(USUAL_REGS);
         Self { blocks, slots, regs, current: 0, lanes, scratch, shares_constants: false, constants, shared }
     }
 

@@ -43,7 +43,7 @@ impl Planner {
     /// A stage's plan, and what that plan's sizes are for this stage.
     fn plan(&mut self, mut stage: Computation, is_in_wavefront: bool, library: Library) -> (Arc<Plan>, Instance) {
         debug_assert_eq!(stage.verify(), Ok(()), "in\n{stage}");
-        let mut sizes = Vec::new();
+        let mut sizes = Vec::with_capacity(2 * stage.values.len());
         stage.each_size(&mut |size| sizes.push(std::mem::take(size)));
         let key = (stage, is_in_wavefront);
         self.plans.instantiate((&key, key.0.values.len()), &sizes, |sizes| {

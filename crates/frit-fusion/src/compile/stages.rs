@@ -341,6 +341,7 @@ impl<'a> Stages<'a> {
         order.reverse();
         let renamed = |id: &ValueId| ValueId::new(order.binary_search(id).expect("it is in the stage"));
         let mut extract = Extract::default();
+        extract.computation.values.reserve(order.len());
         for &id in &order {
             let value = &values[id];
             let op = match value.op {

@@ -6,6 +6,7 @@
 use std::hash::{Hash, Hasher};
 
 use frit_ir::DType;
+use index_vec::IndexVec;
 
 use super::{CheckId, Computation, Dims, Op, Parameter, ScalarId, Shape, Value, ValueId, View, ViewAxis, Window};
 use crate::operation::{Callee, ElementOp, ReduceOp, Routine, ScatterOp};
@@ -227,7 +228,8 @@ impl Structure {
     /// The computation, with these sizes for the tape's numbers.
     pub(crate) fn read(&self, sizes: &[Size]) -> Computation {
         let mut reader = Reader { attributes: self.attributes.iter(), sizes: sizes.iter() };
-        let mut computation = Computation { values: Default::default(), results: self.results.clone() };
+        let mut computation =
+            Computation { values: IndexVec::with_capacity(self.entries.len()), results: self.results.clone() };
         let mut scalars = (self.first[0]..).map(ScalarId::from_raw);
         let mut checks = (self.first[1]..).map(CheckId::from_raw);
         let mut callees = self.callees.iter();

@@ -13,6 +13,9 @@ use crate::graph::{Input, NodeId};
 use crate::operation::{Callee, ElementOp, ReduceOp, ScatterOp};
 use crate::size::Size;
 
+/// Room for so many items is taken at the start, which spares a short kernel the time of growing.
+const USUAL_ITEMS: usize = 28;
+
 /// Which element of a node a work-item needs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Point {
@@ -151,7 +154,9 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub fn new(shape: &[Size], level: usize) -> Self {
-        let mut cluster = Self { shape: shape.into(), level, ..Self::default() };
+        let items = IndexVec::with_capacity(USUAL_ITEMS);
+        let known = HashMap::with_capacity_and_hasher(USUAL_ITEMS, Default::default());
+        let mut cluster = Self { shape: shape.into(), level, items, known, ..Self::default() };
         for &extent in shape {
             let axis = (extent > 1).then(|| cluster.space.new_axis(extent));
             cluster.axes.extend(axis);

@@ -1,5 +1,6 @@
 //! Builds the graph of a stage, which is a computation without control flow.
 
+use foldhash::HashMap;
 use frit_ir::Capabilities;
 use index_vec::{IndexVec, index_vec};
 
@@ -34,7 +35,11 @@ struct Builder<'a> {
 
 impl Graph {
     pub fn new(stage: &Computation, writing: Writing, device: &Capabilities, library: Library) -> Self {
-        let mut builder = Builder { stage, graph: Self::default(), built: IndexVec::new() };
+        let len = stage.values.len();
+        let known = HashMap::with_capacity_and_hasher(len, Default::default());
+        let graph =
+            Self { nodes: IndexVec::with_capacity(len), facts: IndexVec::with_capacity(len), known, ..Self::default() };
+        let mut builder = Builder { stage, graph, built: IndexVec::with_capacity(len) };
         let mut buffers = (0..).map(BufferId::new);
         let written = stage.results.last().copied().filter(|_| writing != Writing::NewBuffer);
         for (id, value) in stage.values.iter_enumerated() {

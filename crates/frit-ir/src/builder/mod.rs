@@ -13,6 +13,9 @@ use crate::{
     Access, Atomic, DType, Effect, Expr, Kernel, Memory, MemoryId, Region, Stmt, Type, Value, Values, dead_code, half,
 };
 
+/// Room for so many values is taken at the start, which spares a short kernel the time of growing.
+const USUAL_VALUES: usize = 112;
+
 /// A kernel under construction. Methods take `&self`, so that calls can nest.
 pub struct Builder(RefCell<State>);
 
@@ -75,7 +78,9 @@ impl Builder {
         let (scalars, memories, types, body) = Default::default();
         let kernel =
             Kernel { name: name.into(), group_size, sub_group_size, in_order: false, scalars, memories, types, body };
-        let (blocks, definitions, shared, halves) = Default::default();
+        let (blocks, halves) = Default::default();
+        let definitions = Vec::with_capacity(USUAL_VALUES);
+        let shared = HashMap::with_capacity_and_hasher(USUAL_VALUES, Default::default());
         let mut state = State { kernel, blocks, definitions, shared, halves, blocks_opened: 0 };
         state.open(0);
         Self(RefCell::new(state))
