@@ -8,6 +8,7 @@
 mod builder;
 mod capabilities;
 mod dead_code;
+mod facts;
 pub mod fast;
 mod half;
 mod interpreter;
@@ -28,6 +29,7 @@ mod walk;
 
 pub use builder::Builder;
 pub use capabilities::{Capabilities, DeviceKind};
+pub use facts::{Facts, Moment, low_half};
 pub use interpreter::{BufferBytes, Buffers, Fault, Race, RaceKind, WorkItem, find_races, interpret};
 pub use kernel::{
     Access, Approximate, Atomic, Binary, Compare, Effect, Escape, Expr, Kernel, Memory, MemoryId, Region, Stmt, Unary,

@@ -1,4 +1,4 @@
-//! Interval arithmetic on the IR's integers, for the optimiser and for the kernel language's bounds checks.
+//! Interval arithmetic on the IR's integers, for the [range analysis](crate::Facts).
 
 use crate::{Binary, Compare, DType, Type};
 
@@ -53,6 +53,11 @@ impl Range {
     /// Whether all of it lies in another.
     pub fn is_within(self, other: Self) -> bool {
         other.low <= self.low && self.high <= other.high
+    }
+
+    /// Whether all of it is `i32` and not negative.
+    pub fn is_narrow(self) -> bool {
+        self.is_within(Self::new(0, i32::MAX))
     }
 
     /// Its value, if it has just one.

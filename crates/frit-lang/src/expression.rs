@@ -3,12 +3,11 @@
 use std::fmt;
 
 use foldhash::HashMap;
-use frit_ir::{Builder, DType, Type, Value};
+use frit_ir::{Builder, DType, Facts, Type, Value};
 
 use crate::held::{Held, Place, Scalar, UNIT};
 use crate::place::{Checks, NamedMemory};
 use crate::print::Prints;
-use crate::ranges::Ranges;
 use crate::syntax::{Callee, Constant, Definition, Kind, Node, Pattern};
 use crate::work_item::WorkItem;
 
@@ -72,7 +71,7 @@ pub(crate) struct Lowering<'a> {
     pub jumped_at: Location,
     /// Where each condition of the IR's control flow comes from.
     pub conditions: HashMap<Value, Location>,
-    pub ranges: Ranges,
+    pub facts: Facts,
     pub memories: Vec<NamedMemory>,
     pub checks: Checks,
     pub prints: Prints,
@@ -96,7 +95,7 @@ pub(crate) struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     pub fn new(b: &'a Builder) -> Self {
-        let (variables, frame, at, jumped_at, conditions, ranges, memories, checks, work_item) = Default::default();
+        let (variables, frame, at, jumped_at, conditions, facts, memories, checks, work_item) = Default::default();
         let site = 0;
         let steps = 0;
         let work = 0;
@@ -109,7 +108,7 @@ impl<'a> Lowering<'a> {
             at,
             jumped_at,
             conditions,
-            ranges,
+            facts,
             memories,
             checks,
             prints: Prints::default(),

@@ -86,6 +86,11 @@ impl Builder {
         Self(RefCell::new(state))
     }
 
+    pub(crate) fn group_and_sub_group_sizes(&self) -> [u32; 2] {
+        let kernel = &self.0.borrow().kernel;
+        [kernel.group_size, kernel.sub_group_size]
+    }
+
     /// Starts an empty kernel with another's name, sizes, arguments and memories.
     pub(crate) fn like(kernel: &Kernel) -> Self {
         let mut b = Self::new(&kernel.name, kernel.group_size, kernel.sub_group_size);

@@ -3,18 +3,16 @@
 //! Bounds checks that can't fail go, small branches become selects, and integers stay sums of a lane's index
 //! and a term that doesn't depend on it. Every specified bit of the results is kept.
 
-mod ranges;
 mod rules;
 mod variables;
 
 use std::cell::{Cell, RefCell};
 
 use foldhash::HashMap;
-use ranges::Facts;
 
 use crate::{
-    Access, Approximate, Binary, Builder, Effect, Expr, Kernel, Region, Stmt, Value, Values, Verified, VerifyError,
-    fast,
+    Access, Approximate, Binary, Builder, Effect, Expr, Facts, Kernel, Range, Region, Stmt, Value, Values, Verified,
+    VerifyError, fast,
 };
 
 /// The most operations in the arms of a branch that becomes selects. Testing the lanes would cost about as much.
@@ -31,7 +29,7 @@ pub fn optimize(kernel: &Verified, has: fn(Approximate) -> bool) -> Result<Verif
     kernel.body.iter().for_each(|stmt| stmt.visit(&mut record));
     let b = Builder::like(kernel);
     let values = vec![Cell::new(Value(0)); kernel.types.len()];
-    let facts = RefCell::default();
+    let facts = RefCell::new(Facts::shallow());
     Rewriter { old: kernel, definitions, b: &b, has, values, facts }.block(&kernel.body);
     let mut optimized = b.finish();
     variables::remove_unused(&mut optimized);
@@ -50,6 +48,27 @@ struct Rewriter<'a> {
 }
 
 impl Rewriter<'_> {
+    fn range(&self, value: Value) -> Range {
+        self.facts.borrow().range(self.b, value)
+    }
+
+    fn know(&self, value: Value, range: Range) {
+        self.facts.borrow_mut().know(self.b, value, range);
+    }
+
+    /// The value, as a constant if only one is possible.
+    fn settled(&self, value: Value) -> Value {
+        self.range(value).point().map_or(value, |number| self.b.constant(self.b.type_of(value), number as u64))
+    }
+
+    /// Writes a region, and then forgets what was learnt in it.
+    fn within<T>(&self, write: impl FnOnce() -> T) -> T {
+        let before = self.facts.borrow().now();
+        let result = write();
+        self.facts.borrow_mut().forget(before);
+        result
+    }
+
     fn get(&self, old: Value) -> Value {
         self.settled(self.values[old.index()].get())
     }
@@ -109,7 +128,7 @@ impl Rewriter<'_> {
             Stmt::LoadRun { results: run, .. } => results = b.load_run(memory, index, mask, run.len()),
             _ => results.push(b.load(memory, index, mask)),
         }
-        results.iter().for_each(|&loaded| self.know_element(loaded, self.old.memory(memory).dtype()));
+        results.iter().for_each(|&loaded| self.know(loaded, Range::of_element(self.old.memory(memory).dtype())));
         results
     }
 
@@ -141,7 +160,7 @@ impl Rewriter<'_> {
         let differs = |position: usize| then.yields[position] != otherwise.yields[position];
         let arm = |region, holds| {
             let yields = self.within(|| {
-                self.assume(condition, holds);
+                self.facts.borrow_mut().assume(self.b, condition, holds);
                 self.region(region)
             });
             yields.into_iter().enumerate().filter(|&(position, _)| differs(position)).map(|(_, value)| value)
@@ -162,7 +181,8 @@ impl Rewriter<'_> {
             self.get(condition)
         };
         let body = |_: &[Value]| {
-            self.assume(self.get(condition), true);
+            let condition = self.get(condition);
+            self.facts.borrow_mut().assume(self.b, condition, true);
             pick(&self.region(body))
         };
         let last = self.within(|| self.b.while_loop(&pick(initial), head, body));

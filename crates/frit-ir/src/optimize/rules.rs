@@ -13,7 +13,7 @@ const DEPTH: u32 = 8;
 impl Rewriter<'_> {
     /// The value of an expression that depends on nothing but its operands.
     pub(super) fn emit(&self, ty: Type, expr: Expr) -> Value {
-        let range = self.range_of(ty, expr);
+        let range = self.facts.borrow().range_of(self.b, ty, expr);
         let value = self.cheaper(ty, expr).unwrap_or_else(|| self.b.expr(ty, expr));
         self.know(value, range);
         self.settled(value)
