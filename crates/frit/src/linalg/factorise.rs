@@ -104,22 +104,25 @@ impl<'a> Stack<'a> {
         let packed = routine(&job, count, &operands)?;
 
         let status = packed.part(1, job.result_len() - 1, 1).real().ne(0.0);
-        let packed = match failure(factors, call) {
+        let is_good = match failure(factors, call) {
             Some(check) => {
                 let flags = Source::Node(status.cast(DType::I32).into_node()?).alone();
                 let op = Op::Index(1, Some(Box::new(check)));
                 let zeros = Node::pending(packed.node()?.queue, DType::I32, Dims::from_slice(&[count, 1]), op, flags)?;
-                array(&zeros).eq(0).select(&packed, 0.0)
+                Some(array(&zeros).eq(0))
             }
-            None => packed,
+            None => None,
         };
+        // With the check behind each block and not behind them all, a kernel that takes a whole block makes the whole check.
+        let checked =
+            |part: AnyArray| is_good.as_ref().map_or_else(|| part.clone(), |is_good| is_good.select(&part, 0.0));
         let mut start = 0;
         let [first, second, list] = job.blocks().map(|[rows, columns]| {
             start += rows * columns;
             let block = if rows * columns == 0 {
-                packed.zeros_like().part(1, 0, 0)
+                checked(packed.clone()).zeros_like().part(1, 0, 0)
             } else {
-                packed.part(1, start - rows * columns, rows * columns)
+                checked(packed.part(1, start - rows * columns, rows * columns))
             };
             block.reshape(self.shape_of(&[columns, rows])).matrix_transpose()
         });
