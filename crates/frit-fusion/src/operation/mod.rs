@@ -264,7 +264,7 @@ pub enum ScatterOp {
     /// The target is this many copies of what the positions count in, and each gets the sums of one run of the values, so
     /// that threads can share them. Only a device that runs in order has this.
     AddApart(u8),
-    /// They are added to it as by [`Routine::ScatterSum`], but in place. It is for a target that [`sums_sparsely`](crate::sums_sparsely).
+    /// They are added to it as by [`Routine::ScatterSum`], but in place. It is for a target that `sums_sparsely`.
     AddSparsely,
     /// It takes the least of them and itself.
     Min,
