@@ -28,7 +28,7 @@ const FEW_REGISTERS: u32 = 16;
 /// The most instructions, over all interleaved registers. More would gain little, and take long to compile.
 const MOST_INSTRUCTIONS: u64 = 2048;
 /// A kernel of up to this many instructions waits for memory, which is faster when each step asks for few lines.
-const MOST_STREAMING_COST: u64 = 24;
+pub(super) const MOST_STREAMING_COST: u64 = 24;
 const MOST_STEP_BYTES: usize = 128;
 /// A step of up to this many instructions feels its masks, and is quick to compile twice.
 const MOST_PEELED_INSTRUCTIONS: u64 = 768;

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use frit_ir::Capabilities;
 
+use super::cpu::MOST_STREAMING_COST;
 use super::passes;
 use crate::computation::MOST_SHORT_STRIDE;
 use crate::cut::cluster::Location;
@@ -17,8 +18,9 @@ use crate::size::Size;
 /// The bytes between a load and its prefetch: what one core reads while it waits for memory, with some to spare.
 /// Several arrays are each read more slowly, and take half of it.
 const DISTANCE: usize = 4096;
-/// An older core, which is known by so small a second cache, keeps fewer lines on their way. It reads a tenth faster with this.
-const SHORT_DISTANCE: usize = 1024;
+/// An older core, which is known by so small a second cache, keeps fewer lines on their way. It reads long rows of several arrays
+/// a tenth faster with this part of the distance, if it has little else to do. Other kernels lose as much by that.
+const NEAR_FRACTION: usize = 8;
 const SMALL_CACHE_BYTES: RangeInclusive<usize> = 1..=512 << 10;
 /// With more loads than this, their prefetched lines would push each other out of the first cache.
 const MOST_STREAMS: usize = 8;
@@ -54,7 +56,6 @@ impl Stream {
 /// `longest` is the longest short row that a step may pass over.
 fn streams(kernel: &Description, along: Axis, longest: i64, device: &Capabilities) -> Vec<Stream> {
     let (mut streams, mut arrays): (Vec<Stream>, Vec<_>) = Default::default();
-    let distance = if SMALL_CACHE_BYTES.contains(&device.second_cache_bytes) { SHORT_DISTANCE } else { DISTANCE };
     for access in &kernel.accesses {
         let Some(load) = access.term.filter(|&load| kernel.body.terms[load].needs.is_empty()) else { continue };
         let steps: [Size; INNER.index() + 1] = std::array::from_fn(|axis| kernel.step(access, Axis::new(axis)));
@@ -69,7 +70,7 @@ fn streams(kernel: &Description, along: Axis, longest: i64, device: &Capabilitie
         };
         if is_stream && streams.iter().all(|stream| stream.load != load) {
             let step_bytes = access.dtype.size() * steps[along].abs().count();
-            streams.push(Stream { load, step_bytes, distance: distance / step_bytes, steps });
+            streams.push(Stream { load, step_bytes, distance: DISTANCE / step_bytes, steps });
             arrays.push(if let Location::Input(input) = &access.location {
                 Ok(input.buffer)
             } else {
@@ -79,7 +80,9 @@ fn streams(kernel: &Description, along: Axis, longest: i64, device: &Capabilitie
     }
     streams.truncate(MOST_STREAMS);
     if arrays.iter().any(|array| *array != arrays[0]) {
-        streams.iter_mut().for_each(|stream| stream.distance /= 2);
+        let only_streams = || kernel.cluster.cost <= MOST_STREAMING_COST && kernel.extent(along) >= DISTANCE;
+        let is_near = SMALL_CACHE_BYTES.contains(&device.second_cache_bytes) && only_streams();
+        streams.iter_mut().for_each(|stream| stream.distance /= if is_near { NEAR_FRACTION } else { 2 });
     }
     streams
 }
