@@ -26,11 +26,15 @@ PLACES = {
 }
 # Values of a wide range are spread evenly over so many powers of ten, on each side of 1.
 WIDE_DECADES = 15
-CASES = ["atomics, ms", "usual", "wide", "to old sums", "sorted"]
+# Nearly sorted places are up to so far from their sorted ones.
+JITTER = 50
+ROW_LENGTHS = [3, 16, 128]
+CASES = ["atomics, ms", "usual", "wide", "to old sums", "sorted", "nearly", *(f"rows of {n}" for n in ROW_LENGTHS)]
 
 
 def scatter_add(code: str, indices: Array, values: Array, target: int | Array) -> Array:
-    totals = frit.zeros(target, values.dtype, device=DEVICE) if isinstance(target, int) else target
+    is_new = isinstance(target, int)
+    totals: Array = frit.zeros((target, *values.shape[1:]), values.dtype, device=DEVICE) if is_new else target
     totals._scatter_at(indices, values, code)
     return totals
 
@@ -44,6 +48,13 @@ def seconds(indices: Array, values: Array, places: int, keeps_sums: bool = False
     return medians({name: frit_task(DEVICE, call) for name, call in calls.items()}, settle=False)
 
 
+def seconds_for_rows(indices: Array, values: Array, places: int, length: int) -> dict[str, float]:
+    """The same numbers of values and places, but each index sends a row."""
+    count = len(values) // length
+    rows = max(places // length, 1)
+    return seconds(indices[:count] % rows, values[: count * length].reshape(count, length), rows)
+
+
 def main() -> None:
     chosen = [[int(float(size)) for size in pair.split(":")] for pair in sys.argv[2:]]
     usual = [[int(count), int(places)] for count, sizes in PLACES.items() for places in sizes]
@@ -53,6 +64,7 @@ def main() -> None:
     for count, places in chosen or usual:
         indices = source.integers(0, places, count)
         in_order = frit.sort(indices)
+        nearly = frit.clip(in_order + source.integers(-JITTER, JITTER, count), 0, places - 1)
         cells = []
         for dtype in np.float32, np.float64:
             normal = source.standard_normal(count, dtype)
@@ -62,6 +74,8 @@ def main() -> None:
                 seconds(indices, wide, places),
                 seconds(indices, normal, places, keeps_sums=True),
                 seconds(in_order, normal, places),
+                seconds(nearly, normal, places),
+                *(seconds_for_rows(indices, normal, places, length) for length in ROW_LENGTHS),
             ]
             cells += [1e3 * times[0]["atomics"], *(each["fixed point"] / each["atomics"] for each in times)]
         print(row(f"{count:,}", f"{places:,}", *cells), flush=True)

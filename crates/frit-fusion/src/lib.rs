@@ -40,5 +40,5 @@ pub use graph::BufferId;
 pub use graph::routine::Library;
 pub use operation::{Callee, Effort, ElementOp, MOST_ORDERED, ReduceOp, Routine, ScalarFunction, ScatterOp};
 pub use plan::{Code, CodeId, Launch, Place};
-pub use routine::{fourier_roots, scatter_copies, sums_sparsely};
+pub use routine::{fourier_roots, scatter_copies, sums_in_place};
 pub use size::{Binding, Size};

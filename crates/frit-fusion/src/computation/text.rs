@@ -32,7 +32,7 @@ const SCATTERS: [(ScatterOp, &str); 6] = [
     (ScatterOp::Any, "any"),
     (ScatterOp::Last, "last"),
     (ScatterOp::Add, "add"),
-    (ScatterOp::AddSparsely, "add_sparsely"),
+    (ScatterOp::AddInPlace, "add_in_place"),
     (ScatterOp::Min, "min"),
     (ScatterOp::Max, "max"),
 ];

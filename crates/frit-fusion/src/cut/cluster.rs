@@ -165,6 +165,11 @@ impl Cluster {
         cluster
     }
 
+    /// That of a routine without an epilogue, which has no items.
+    pub fn empty(level: usize) -> Self {
+        Self { level, ..Self::default() }
+    }
+
     pub fn size(&self) -> Size {
         self.shape.iter().product()
     }

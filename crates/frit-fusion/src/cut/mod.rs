@@ -241,10 +241,8 @@ impl Cutter<'_> {
         if node.is_view() {
             return None;
         }
-        let is_stored_anyway = || {
-            let costs = self.stencil_costs.get_or_init(|| stencils::costs(self.graph));
-            matches!(node.kind, Kind::Reduce(_)) || self.pays_to_store(id, uses, costs[id].into())
-        };
+        let stencil_cost = || self.stencil_costs.get_or_init(|| stencils::costs(self.graph))[id].into();
+        let is_stored_anyway = || matches!(node.kind, Kind::Reduce(_)) || self.pays_to_store(id, uses, stencil_cost());
         (self.pays_to_store(id, uses, cost) && is_stored_anyway()).then_some(SHARED)
     }
 

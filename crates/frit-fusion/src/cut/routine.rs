@@ -20,7 +20,7 @@ impl Cutter<'_> {
             }
             _ => {
                 uses.iter().for_each(|&at| self.load(id, at));
-                self.clusters.push(Cluster::new(&[], self.level_before(id, uses)))
+                self.clusters.push(Cluster::empty(self.level_before(id, uses)))
             }
         };
         self.clusters[home].routine = Some(id);

@@ -44,8 +44,8 @@ impl Graph {
         let written = stage.results.last().copied().filter(|_| writing != Writing::NewBuffer);
         for (id, value) in stage.values.iter_enumerated() {
             let built = match (&value.op, value.operands.first().and_then(|&operand| builder.input(operand))) {
-                (Op::Scatter(ScatterOp::AddSparsely), _) => {
-                    builder.add_sparse_sum(value, device, library);
+                (Op::Scatter(ScatterOp::AddInPlace), _) => {
+                    builder.add_sum_in_place(value, device, library);
                     break;
                 }
                 _ if Some(id) == written => {
@@ -173,7 +173,7 @@ impl Builder<'_> {
         }
     }
 
-    fn add_sparse_sum(&mut self, write: &Value, device: &Capabilities, library: Library) {
+    fn add_sum_in_place(&mut self, write: &Value, device: &Capabilities, library: Library) {
         let [base, values, places] = [0, 1, 2].map(|nth| write.operands[nth]);
         let sum = self.add(&write.like(Op::Routine(Routine::ScatterSum), &[base, places, values]), device, library);
         self.graph.outputs.push(sum);

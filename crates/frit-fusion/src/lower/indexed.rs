@@ -66,7 +66,7 @@ impl Lowering<'_> {
         let is_float_extreme = dtype.is_float() && matches!(scatter.op, ScatterOp::Min | ScatterOp::Max);
         let op = match scatter.op {
             ScatterOp::Any => return b.store(memory, index, Some(mask), value),
-            ScatterOp::AddSparsely => unreachable!("it is planned as a routine"),
+            ScatterOp::AddInPlace => unreachable!("it is planned as a routine"),
             _ if self.body.in_order && (dtype.size() < 4 || is_float_extreme) => {
                 return self.update_in_order(memory, [index, mask, value], &combined);
             }

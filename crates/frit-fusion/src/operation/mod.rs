@@ -264,8 +264,8 @@ pub enum ScatterOp {
     /// The target is this many copies of what the positions count in, and each gets the sums of one run of the values, so
     /// that threads can share them. Only a device that runs in order has this.
     AddApart(u8),
-    /// They are added to it as by [`Routine::ScatterSum`], but in place. It is for a target that `sums_sparsely`.
-    AddSparsely,
+    /// They are added to it as by [`Routine::ScatterSum`], but in place. It is for a target that `sums_in_place`.
+    AddInPlace,
     /// It takes the least of them and itself.
     Min,
     /// It takes the greatest of them and itself.
@@ -277,7 +277,7 @@ impl ScatterOp {
     pub(crate) fn combining(self) -> Option<ElementOp> {
         match self {
             Self::Any | Self::Last => None,
-            Self::Add | Self::AddApart(_) | Self::AddSparsely => Some(ElementOp::Add),
+            Self::Add | Self::AddApart(_) | Self::AddInPlace => Some(ElementOp::Add),
             Self::Min => Some(ElementOp::Minimum),
             Self::Max => Some(ElementOp::Maximum),
         }
@@ -336,7 +336,7 @@ pub enum Routine {
     },
     /// The products of real matrices in the last two axes. The other axes are the same in both operands.
     Product,
-    /// Adds floats of 32 or 64 bits to an array, with a result that doesn't depend on their order. The operands are the
+    /// Adds floats of 32 or 64 bits to an array, with the same bits in every run. The operands are the
     /// array, the values' row-major places there (-1 drops one) and the values. It needs a GPU with atomics of 64 bits.
     ScatterSum,
     /// A Fourier transform along an axis. A second operand holds its roots, from `fourier_roots`; without one, the device's

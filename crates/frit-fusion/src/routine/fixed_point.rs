@@ -56,6 +56,11 @@ impl Float {
         b.select(self.is_finite, self.exponent, b.int(Type::I32, 0))
     }
 
+    /// Whether a subnormal may change a sum with this float, or come of one.
+    pub fn feels_subnormals(&self, b: &Builder) -> Value {
+        b.le(self.exponent, b.int(Type::I32, i64::from(precision(b.type_of(self.value).dtype())) + 2))
+    }
+
     pub fn is_zero(&self, b: &Builder) -> Value {
         b.eq(self.bits, b.int(b.type_of(self.bits), 0))
     }
@@ -98,11 +103,6 @@ impl FixedPoint {
     pub fn is_negligible(&self, b: &Builder, x: &Float, scale: Value) -> Value {
         let precision = b.int(Type::I32, precision(self.ty.dtype()).into());
         b.gt(b.sub(scale, x.exponent), b.add(self.extra, precision))
-    }
-
-    /// Whether a subnormal may change a sum with this float, or come of one.
-    pub fn feels_subnormals(&self, b: &Builder, x: &Float) -> Value {
-        b.le(x.exponent, b.int(Type::I32, i64::from(precision(self.ty.dtype())) + 2))
     }
 
     /// The limbs of a finite float, which have its sign. Unless it `is_exact`, it is rounded to nearest.

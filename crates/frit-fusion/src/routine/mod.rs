@@ -36,7 +36,7 @@ use crate::size::Size;
 pub use fourier::fourier_roots;
 pub(crate) use library::LibraryTask;
 use port::Fused;
-pub use scatter_sum::{scatter_copies, sums_sparsely};
+pub use scatter_sum::{scatter_copies, sums_in_place};
 
 /// The lanes of a CPU's sub-group: one or two registers, and enough to combine the sub-groups of a group of 256.
 const CPU_LANES: u32 = 16;
@@ -379,7 +379,9 @@ pub(crate) fn calls(graph: &Graph, mut cluster: Cluster, device: &Capabilities, 
             launches.factorise(Routine::job(factors, node.dtype, &shapes), by_library, &operands, &result);
         }
         Routine::ScatterSum => {
-            launches.scatter_sum([&operands[0], &operands[1], &operands[2]], &result, graph.overwriter == Some(id));
+            let is_in_place = graph.overwriter == Some(id);
+            let row_len = scatter_sum::row_len(graph, node.operands[1]);
+            launches.scatter_sum([&operands[0], &operands[1], &operands[2]], &result, row_len, is_in_place);
         }
     }
     launches.calls

@@ -18,6 +18,8 @@ const PREFETCHED: u32 = 256;
 /// The local memory of a GPU's tile. It leaves room for several work-groups in a compute unit.
 const GPU_TILE_BYTES: usize = 36 << 10;
 const MOST_STEPS: usize = 16;
+/// A short sort has smaller tiles, so that each of a GPU's compute units gets so many.
+const LEAST_TILES_PER_UNIT: usize = 4;
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct Pass {
@@ -35,6 +37,12 @@ pub(super) struct Pass {
 
 impl Launches<'_> {
     pub(super) fn sort_by_digits(&mut self, order: Order, source: &Array, result: &Array, len: Size) {
+        self.sort_by_low_bits(order, source, std::slice::from_ref(result), len, (8 * order.dtype.size()).into());
+    }
+
+    /// Sorts keys that differ only in so many `bits`. Two `results` are the elements and their old positions.
+    pub(super) fn sort_by_low_bits(&mut self, order: Order, source: &Array, results: &[Array], len: Size, bits: Size) {
+        let result = &results[0];
         let radix = self.geometry.group as usize;
         let lanes = self.geometry.lanes as usize;
         let index = self.geometry.ty.dtype();
@@ -46,17 +54,21 @@ impl Launches<'_> {
         } else {
             radix * (room / element_bytes / radix).clamp(1, MOST_STEPS)
         };
-        let tiles = len.div_ceil(tile);
+        let fewest_tiles = self.device.compute_units as usize * LEAST_TILES_PER_UNIT;
+        let share =
+            if is_cpu { tile.into() } else { result.len.div_ceil(fewest_tiles).next_multiple_of(radix).at_most(tile) };
+        let tiles = len.div_ceil(share);
         // The lanes' turns are straight code, and the more of them there are, the more overlap.
         let widest = *self.device.sub_group_sizes.last().expect("there is a size") as usize;
         let grid = (result.len / len * tiles, if is_cpu { widest } else { radix });
 
         let mut from = vec![source.clone()];
-        let bits = 8 * order.dtype.size();
-        for shift in (0..bits).step_by(radix.ilog2() as usize) {
-            let is_last = shift + radix.ilog2() as usize >= bits;
+        let digits = bits.div_ceil(radix.ilog2()).count();
+        for digit in 0..digits {
+            let shift = digit * radix.ilog2() as usize;
+            let is_last = digit + 1 == digits;
             let to = match (is_last, order.gives_positions) {
-                (true, _) => vec![result.clone()],
+                (true, _) => results.to_vec(),
                 (false, false) => vec![self.temporary(order.dtype, result.len)],
                 (false, true) => vec![self.temporary(order.dtype, result.len), self.temporary(index, result.len)],
             };
@@ -70,12 +82,12 @@ impl Launches<'_> {
                 writes_elements: false,
                 positions: None,
             };
-            let scalars = [len, tiles, tile.into(), shift.into()];
+            let scalars = [len, tiles, share, shift.into()];
             self.launch(Task::Count(pass), grid, &[&from[0]], &[&counts], &scalars);
             self.scan(ElementOp::Add, &counts, &ends, [Size::ONE, counts.len, Size::ONE]);
             let pass = Pass {
                 reads_positions: from.len() > 1,
-                writes_elements: !(is_last && order.gives_positions),
+                writes_elements: to.len() > 1 || !order.gives_positions,
                 positions: order.gives_positions.then(|| to[to.len() - 1].dtype),
                 ..pass
             };

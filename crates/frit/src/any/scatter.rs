@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use frit_fusion::{ReduceOp, Routine, ScatterOp, scatter_copies, sums_sparsely};
+use frit_fusion::{ReduceOp, Routine, ScatterOp, scatter_copies, sums_in_place};
 
 use super::array;
 use super::assign::fitted;
@@ -112,9 +112,9 @@ pub(super) fn scattered(
         let result = scattered(array(&base).cast(wide).into_node()?, how, places, &values.cast(wide), call)?;
         return array(&result).cast(dtype).into_node();
     }
-    let needs_fixed_point = how == Scatter::Add && dtype.real().is_float() && !is_ordered;
-    if needs_fixed_point && base.queue.device.capabilities().atomics_64 && count > 0 && base.size() > 0 {
-        return added_in_fixed_point(base, places, values);
+    let needs_routine = how == Scatter::Add && dtype.real().is_float() && !is_ordered;
+    if needs_routine && base.queue.device.capabilities().atomics_64 && count > 0 && base.size() > 0 {
+        return added_reproducibly(base, places, values);
     }
     let copies = if is_ordered { cpu_copies(count, &base) } else { scatter_copies(count, base.size()) };
     if op != ScatterOp::Add || copies < 2 || base.size() == 0 {
@@ -125,9 +125,9 @@ pub(super) fn scattered(
 }
 
 /// As [`sent`], for a GPU's sums of floats, with the same bits in every run.
-fn added_in_fixed_point(base: Arc<Node>, places: &AnyArray, values: &AnyArray) -> Result<Arc<Node>> {
-    if sums_sparsely(base.queue.device.capabilities(), base.dtype, base.size(), places.size()?) {
-        return sent(base, ScatterOp::AddSparsely, places, values);
+fn added_reproducibly(base: Arc<Node>, places: &AnyArray, values: &AnyArray) -> Result<Arc<Node>> {
+    if sums_in_place(base.queue.device.capabilities(), base.dtype, base.size(), places.size()?, base.is_fresh()) {
+        return sent(base, ScatterOp::AddInPlace, places, values);
     }
     let sources = [&base, places.node()?, values.node()?].into_iter().cloned().map(Source::Node).collect();
     Node::pending(base.queue, base.dtype, base.shape.clone(), Op::Routine(Routine::ScatterSum), sources)

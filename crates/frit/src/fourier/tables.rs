@@ -75,7 +75,7 @@ pub(super) fn roots(device: &Device, len: usize, is_column: bool, complex: DType
     if let Some(table) = device.0.first().tables.find(key) {
         return Ok(Some(table));
     }
-    let gpu = if device.0.is_host { &usual_gpu() } else { device.capabilities() };
+    let gpu = if device.0.is_host { usual_gpu() } else { device.capabilities() };
     let roots = frit_fusion::fourier_roots(len, is_column, complex.real(), gpu);
     roots.map(|roots| kept(device, key, || Ok(uploaded(roots.into_iter(), complex, device)))).transpose()
 }

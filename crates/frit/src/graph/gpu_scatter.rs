@@ -1,6 +1,6 @@
 //! An automatic queue's graph has the host's scatters, which count on running in order. This records them in a GPU's forms.
 
-use frit_fusion::{ElementOp, Routine, ScatterOp, ValueId, Window, WindowAxis, sums_sparsely};
+use frit_fusion::{ElementOp, Routine, ScatterOp, ValueId, Window, WindowAxis, sums_in_place};
 
 use super::node::Node;
 use super::record::Recording;
@@ -35,9 +35,9 @@ impl Recording {
                 self.tape.scatter(ScatterOp::Any, [target, values, only_last])
             }
             ScatterOp::Add | ScatterOp::AddApart(_) if base.dtype.real().is_float() => {
-                let gpu = self.gpu.as_ref().expect("the recording is for a GPU");
-                if sums_sparsely(gpu, base.dtype, base.size(), places.size()) {
-                    self.tape.scatter(ScatterOp::AddSparsely, ids)
+                let gpu = self.gpu.expect("the recording is for a GPU");
+                if sums_in_place(gpu, base.dtype, base.size(), places.size(), base.is_fresh()) {
+                    self.tape.scatter(ScatterOp::AddInPlace, ids)
                 } else {
                     self.tape.routine(Routine::ScatterSum, base.dtype, &base.shape, &[target, at, values])
                 }

@@ -287,6 +287,11 @@ impl Node {
     }
 
     #[inline]
+    /// Whether it is likely still to be computed, by an operation or two. It is only a hint.
+    pub(crate) fn is_fresh(&self) -> bool {
+        matches!(self.backlog.nodes(), 1..=2)
+    }
+
     pub(crate) fn size(&self) -> usize {
         self.shape.iter().product()
     }

@@ -67,7 +67,7 @@ impl Evaluator {
         offload.placer.has_no_gpu = gpu.is_none();
         if let (Some(device), None) = (gpu, &offload.other) {
             queue.used_gpu.get_or_init(|| device);
-            offload.placer.gpu = device.capabilities().clone();
+            offload.placer.gpu = device.capabilities();
             offload.placer.has_moved = true;
             offload.other =
                 Some(Target { device, compiler: Compiler::new(device.capabilities().clone()), side: Side::Gpu });
@@ -119,7 +119,7 @@ impl Evaluator {
     ) -> T {
         let Self { states, recording, target, offload, .. } = self;
         let placer = &mut offload.as_mut().expect("the queue is automatic").placer;
-        let sides: [&Capabilities; 2] = [target.device.capabilities(), &placer.gpu];
+        let sides: [&Capabilities; 2] = [target.device.capabilities(), placer.gpu];
         let has_f64 = recording.inputs.iter().chain(&recording.outputs).any(|node| node.dtype.real() == DType::F64);
         let inputs = recording.inputs.iter().map(|node| Input {
             residence: &node.residence,
@@ -129,7 +129,7 @@ impl Evaluator {
         });
         let is_wanted = |node| wanted.iter().any(|root| Arc::ptr_eq(root, node));
         let outputs = recording.outputs.iter().map(|node| (&node.residence, is_wanted(node).then(|| node.bytes())));
-        let suits_another = recording.needs_usual_gpu && !is_like_usual(&placer.gpu);
+        let suits_another = recording.needs_usual_gpu && !is_like_usual(placer.gpu);
         let job = Job {
             executable: &compiled.executable,
             times: Times::of(&compiled.executable, &recording.frame.binding, has_f64, sides),
@@ -167,8 +167,8 @@ impl Evaluator {
             let request = (is_new && chosen != Choice::NoGpu).then(|| {
                 is_recorded = false;
                 self.recording.clear();
-                let gpu = self.offload().placer.gpu.clone();
-                self.recording.record(&self.states, roots, keep_held, None, Some(&gpu));
+                let gpu = self.offload().placer.gpu;
+                self.recording.record(&self.states, roots, keep_held, None, Some(gpu));
                 Request {
                     computation: self.recording.tape.computation(),
                     needs_usual_gpu: self.recording.needs_usual_gpu,

@@ -41,7 +41,7 @@ pub(super) struct Recording {
     pub needs_usual_gpu: bool,
     pub host_only: Option<&'static str>,
     /// The GPU of an automatic queue, if it is for that.
-    pub(super) gpu: Option<Capabilities>,
+    pub(super) gpu: Option<&'static Capabilities>,
     /// The nodes that are computed in passing, each with about how many of its elements.
     computed: Vec<(Arc<Node>, usize)>,
     /// What each visit has become.
@@ -73,9 +73,9 @@ impl Recording {
         roots: &[&Arc<Node>],
         keep_held: bool,
         written: Option<&Arc<Node>>,
-        gpu: Option<&Capabilities>,
+        gpu: Option<&'static Capabilities>,
     ) {
-        self.gpu = gpu.cloned();
+        self.gpu = gpu;
         let side = if gpu.is_some() { Side::Gpu } else { Side::Host };
         let mut visits = states.walk(roots);
         // Small views that the program holds are stored too, so that their base can be overwritten.
@@ -210,8 +210,8 @@ impl Recording {
             Op::Update(ref region) => tape.update(ids[0], region, ids[1]),
             Op::Overlay(ref region) => tape.overlay(ids[0], region, ids[1]),
             Op::Scatter(op) if self.gpu.is_some() => {
-                let places = operands[2].node().expect("places are an array");
-                self.scatter_on_gpu(op, node, places, [ids[0], ids[1], ids[2]])
+                let [base, places] = [0, 2].map(|nth| operands[nth].node().expect("both are arrays"));
+                self.scatter_on_gpu(op, base, places, [ids[0], ids[1], ids[2]])
             }
             Op::Scatter(op) => tape.scatter(op, [ids[0], ids[1], ids[2]]),
             Op::Reduce(op, axes) => tape.reduce(op, dtype, ids[0], axes),

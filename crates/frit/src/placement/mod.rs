@@ -35,7 +35,7 @@ const FIRST_RETREAT: f64 = 100e6;
 /// Whether the [usual GPU](usual_gpu)'s roots of a Fourier transform, and its sums of scattered floats, serve this one.
 pub(crate) fn is_like_usual(gpu: &Capabilities) -> bool {
     let traits = |gpu: &Capabilities| (gpu.sure_group_size, gpu.usual_local_bytes(), gpu.atomics_64);
-    traits(gpu) == traits(&usual_gpu())
+    traits(gpu) == traits(usual_gpu())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -159,7 +159,7 @@ struct Outlook {
 pub(crate) struct Placer {
     pub background: &'static Background,
     /// The real GPU's, once work has moved.
-    pub gpu: Capabilities,
+    pub gpu: &'static Capabilities,
     pub has_moved: bool,
     pub has_no_gpu: bool,
     /// For tests: everything that can move does so at once.

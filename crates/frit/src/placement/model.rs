@@ -1,6 +1,8 @@
 //! What work and copies are taken to cost on each side, in nanoseconds. No figure comes from a clock, or from the setting for threads.
 //! They were fitted to whole programs on 16 cores of a Xeon beside an H200, and are within about three times for most evaluations.
 
+use std::sync::LazyLock;
+
 use frit_fusion::{Binding, Executable, Launch};
 
 use crate::Capabilities;
@@ -37,8 +39,9 @@ pub(super) const COMPILE: f64 = 10e6;
 pub(super) const TIME_PER_KERNEL_TIME: f64 = 2.0;
 
 /// The GPU that is reckoned with until the real one is known.
-pub(crate) fn usual_gpu() -> Capabilities {
-    Capabilities::gpu(132)
+pub(crate) fn usual_gpu() -> &'static Capabilities {
+    static USUAL: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::gpu(132));
+    &USUAL
 }
 
 pub(crate) fn copy_time(bytes: usize) -> f64 {

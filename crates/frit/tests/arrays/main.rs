@@ -25,6 +25,7 @@ mod ndarrays;
 mod npy;
 mod npz;
 mod numbers;
+mod ordered_sums;
 mod patterns;
 mod placement;
 mod process;

@@ -162,7 +162,25 @@ fn float_sums_are_the_same_in_every_run_and_keep_small_values_beside_large_ones(
 }
 
 #[test]
-fn a_gpu_s_float_sums_do_not_depend_on_the_order_of_the_values() {
+fn a_few_tiny_values_among_many_are_kept() {
+    on_each_device(|device| {
+        let count = sized(device, 2_000_003, 20_003);
+        for len in [count / 2, 20 * count] {
+            // Every thousandth is tiny, and four of those meet in an odd place.
+            let is_tiny = |i: usize| i.is_multiple_of(1000);
+            let place = |i: usize| if is_tiny(i) { i / 4000 * 2 + 1 } else { i * 7919 % (len / 2) * 2 };
+            let value = |i: usize| (i % 7 + 1) as f32 * if is_tiny(i) { 0.5f32.powi(100) } else { 1.0 };
+            let places = tabulated(&[count], device, |i| place(i) as u32);
+            let sums = places.bincount_weighted(&tabulated(&[count], device, value), len);
+            let mut expected = vec![0.0; count / 1000];
+            (0..count).filter(|&i| place(i) < count / 1000).for_each(|i| expected[place(i)] += value(i));
+            assert_elements(&sums.slice(s![..count / 1000]), expected);
+        }
+    });
+}
+
+#[test]
+fn a_gpu_s_sums_in_fixed_point_do_not_depend_on_the_order_of_the_values() {
     on_each_device(|device| {
         if device.name().starts_with("host") {
             return;

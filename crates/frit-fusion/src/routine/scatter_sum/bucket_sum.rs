@@ -1,24 +1,30 @@
 //! The kernel in which a work-group adds one bucket's values in local memory: the common ones, and then any rare ones.
 
 use frit_ir::{Atomic, DType, MemoryId, Type, Value};
+use smallvec::smallvec;
 
-use super::buckets::{Room, Turns};
+use super::buckets::{BucketRoom, Interleaving, is_hashed};
 use super::input::{At, Input, positions};
+use super::order_check::by_verdict;
 use super::peaks::{LEAST_PEAK, or_infinite, peak_of, raise};
+use super::rare_list::RareList;
 use super::runs::Runs;
 use super::slots::Slots;
-use super::sums::{LocalSums, clear};
+use super::sums::{LocalSums, add_alone, clear};
 use super::{Class, STEPS};
 use crate::routine::Writer;
 use crate::routine::fixed_point::{FixedPoint, Float};
 use crate::routine::fold::of_group;
 
-/// The bits in which the work-items report a rare value, and a place without a slot.
+/// The bits in which the work-items report a rare value, one that the list has no room for, and a place without a slot.
 const HAS_RARE: i64 = 1;
-const IS_FULL: i64 = 2;
+const HAS_UNLISTED: i64 = 2;
+const IS_FULL: i64 = 4;
 
 /// Finds the sums for some keys: the offset of each if it has one, and whether the bucket is too full for any.
 type Find<'a> = &'a dyn Fn(&[At]) -> (Vec<At>, Value);
+/// The place in the target of the sum at an offset.
+type PlaceOf<'a> = &'a dyn Fn(Value) -> Value;
 
 struct Bucket<'a> {
     w: &'a Writer<'a>,
@@ -27,6 +33,7 @@ struct Bucket<'a> {
     format: FixedPoint,
     sums: LocalSums,
     peaks: MemoryId,
+    rare: RareList,
     /// The number of sums.
     len: Value,
 }
@@ -34,6 +41,7 @@ struct Bucket<'a> {
 impl Bucket<'_> {
     fn clear(&self) {
         self.sums.clear(self.w);
+        self.rare.clear(self.w);
         clear(self.w, &[self.peaks], self.len, Type::I32);
     }
 
@@ -43,15 +51,15 @@ impl Bucket<'_> {
         b.not(b.and(x.is_finite, b.or(x.is_zero(b), self.format.is_exact(b, x, greatest))))
     }
 
-    /// Adds the common values and raises the peaks. Says whether there are rare values, and whether the bucket is too full.
+    /// Adds the common values, and lists the rare ones and raises their peaks. Gives the union of the work-items' reports.
     /// It ends with a barrier.
-    fn add_common(&self, greatest: Value, find: Find) -> [Value; 2] {
+    fn add_common(&self, greatest: Value, find: Find) -> Value {
         let w = self.w;
         let b = &w.b;
         let int = |value| b.int(Type::I32, value);
-        let own = self.runs.visit(w, |keys, floats| {
+        let own = self.runs.visit(w, |keys, floats, report| {
             let (offsets, is_full) = find(keys);
-            let mut flags = b.select(is_full, int(IS_FULL), int(0));
+            let mut report = b.select(is_full, b.or(report, int(IS_FULL)), report);
             for ((offset, is_found), &float) in offsets.into_iter().zip(floats) {
                 let x = &Float::new(b, float);
                 let is_rare = self.is_rare(x, greatest);
@@ -60,69 +68,101 @@ impl Bucket<'_> {
                     let is_first = self.sums.add(w, offset, &limbs);
                     b.atomic(Atomic::Max, self.peaks, offset, Some(is_first), int(LEAST_PEAK));
                 });
-                w.when(b.and(is_found, is_rare), || raise(b, self.peaks, offset, b.bool(true), peak_of(b, x)));
-                flags = b.select(is_rare, b.or(flags, int(HAS_RARE)), flags);
+                let news = b.or_zeros(b.and(is_found, is_rare), || {
+                    raise(b, self.peaks, offset, b.bool(true), peak_of(b, x));
+                    let is_listed = self.rare.push(w, offset, float, self.says(report, HAS_UNLISTED));
+                    smallvec![b.select(is_listed, int(HAS_RARE), int(HAS_RARE | HAS_UNLISTED))]
+                });
+                report = b.or(report, news[0]);
             }
-            flags
+            report
         });
-        let all = b.assume_uniform(of_group(w, own, |x, y| b.or(x, y)));
-        [HAS_RARE, IS_FULL].map(|bit| b.ne(b.and(all, int(bit)), int(0)))
+        b.assume_uniform(of_group(w, own, |x, y| b.or(x, y)))
     }
 
-    /// Sums the rare values in place of the common ones, and adds them to the result. It starts with a barrier.
-    fn add_rare(&self, greatest: Value, find: Find, place_of: &dyn Fn(At) -> Value) {
+    fn says(&self, report: Value, bit: i64) -> Value {
+        let b = &self.w.b;
+        b.ne(b.and(report, b.int(Type::I32, bit)), b.int(Type::I32, 0))
+    }
+
+    /// Sums any rare values in place of the common ones, and adds them to the result.
+    fn add_rare(&self, report: Value, greatest: Value, find: Find, place_of: PlaceOf) {
+        let w = self.w;
+        let b = &w.b;
+        let has_unlisted = self.says(report, HAS_UNLISTED);
+        w.when(has_unlisted, || self.add_rare_from_runs(greatest, find, place_of));
+        w.when(b.and(self.says(report, HAS_RARE), b.not(has_unlisted)), || self.add_rare_from_list(place_of));
+    }
+
+    fn add_rare_from_list(&self, place_of: PlaceOf) {
+        let w = self.w;
+        let b = &w.b;
+        let zero = b.int(Type::I32, 0);
+        b.barrier();
+        self.rare.for_each(w, |offset, _| self.sums.clear_one(w, offset));
+        b.barrier();
+        self.rare.for_each(w, |offset, float| self.add_one_rare((offset, b.bool(true)), &Float::new(b, float)));
+        b.barrier();
+        self.rare.for_each(w, |offset, _| {
+            // The first to come for an element takes its peak.
+            let peak = b.atomic(Atomic::Exchange, self.peaks, offset, None, zero);
+            let (sum, is_needed) = self.rare_sum(offset, peak);
+            add_alone(w, self.result, place_of(offset), b.and(is_needed, b.ne(peak, zero)), sum);
+        });
+    }
+
+    fn add_rare_from_runs(&self, greatest: Value, find: Find, place_of: PlaceOf) {
         let w = self.w;
         let b = &w.b;
         b.barrier();
         self.sums.clear(w);
         b.barrier();
-        self.runs.visit(w, |keys, floats| {
+        self.runs.visit(w, |keys, floats, report| {
             let floats: Vec<Float> = floats.iter().map(|&float| Float::new(b, float)).collect();
-            let if_rare = |(&(key, exists), x): (&At, &Float)| {
-                (key, b.and(exists, b.and(x.is_finite, self.is_rare(x, greatest))))
-            };
+            let if_rare = |(&(key, exists), x): (&At, &Float)| (key, b.and(exists, self.is_rare(x, greatest)));
             let (offsets, _) = find(&keys.iter().zip(&floats).map(if_rare).collect::<Vec<_>>());
-            for ((offset, is_found), x) in offsets.into_iter().zip(&floats) {
-                let peak = b.load(self.peaks, offset, None);
-                let counts = b.and(is_found, b.not(self.format.is_negligible(b, x, peak)));
-                w.when(counts, || _ = self.sums.add(w, offset, &self.format.limbs(b, x, peak, false)));
-            }
-            b.int(Type::I32, 0)
+            offsets.into_iter().zip(&floats).for_each(|(offset, x)| self.add_one_rare(offset, x));
+            report
         });
         b.barrier();
-        // Where the peak is the least, the common sum has changed any -0 already.
-        self.add_to_result(place_of, |offset, peak| {
-            let sum = or_infinite(b, self.sum(offset, peak), peak);
-            (sum, b.or(b.not(Float::new(b, sum).is_zero(b)), b.ne(peak, b.int(Type::I32, LEAST_PEAK))))
-        });
+        self.add_to_result(place_of, |offset, peak| self.rare_sum(offset, peak));
+    }
+
+    fn add_one_rare(&self, (offset, is_found): At, x: &Float) {
+        let w = self.w;
+        let b = &w.b;
+        let peak = b.load(self.peaks, offset, None);
+        let counts = b.and(b.and(is_found, x.is_finite), b.not(self.format.is_negligible(b, x, peak)));
+        w.when(counts, || _ = self.sums.add(w, offset, &self.format.limbs(b, x, peak, false)));
+    }
+
+    /// An element's rare sum, and whether that is needed. Where the peak is the least, the common sum has changed any -0 already.
+    fn rare_sum(&self, offset: Value, peak: Value) -> At {
+        let b = &self.w.b;
+        let sum = or_infinite(b, self.sum(offset, peak), peak);
+        (sum, b.or(b.not(Float::new(b, sum).is_zero(b)), b.ne(peak, b.int(Type::I32, LEAST_PEAK))))
     }
 
     fn sum(&self, offset: Value, scale: Value) -> Value {
         self.format.float(&self.w.b, self.sums.total(self.w, offset, None), scale)
     }
 
-    /// Adds to each element that has a peak. `sum` gives what, and whether that is needed. Only this work-item touches the
-    /// element, but an atomic doesn't wait for memory. It may flush subnormals, so it only takes a sum far above those.
-    fn add_to_result(&self, place_of: &dyn Fn(At) -> Value, sum: impl FnOnce(Value, Value) -> At) {
+    /// Adds to each element that has a peak. `sum` gives what, and whether that is needed.
+    fn add_to_result(&self, place_of: PlaceOf, sum: impl FnOnce(Value, Value) -> At) {
         let w = self.w;
         let b = &w.b;
         b.for_loop([w.local_id(), self.len, w.int(w.geometry.group)], &[], |offset, _| {
             let peak = b.load(self.peaks, offset, None);
             w.when(b.ne(peak, b.int(Type::I32, 0)), || {
                 let (sum, is_needed) = sum(offset, peak);
-                let place = place_of((offset, b.bool(true)));
-                let is_tiny = self.format.feels_subnormals(b, &Float::new(b, sum));
-                b.atomic(Atomic::Add, self.result, place, Some(b.not(is_tiny)), sum);
-                w.when(b.and(is_tiny, is_needed), || {
-                    b.store(self.result, place, None, b.add(b.load(self.result, place, None), sum));
-                });
+                add_alone(w, self.result, place_of(offset), is_needed, sum);
             });
             []
         });
     }
 
     /// Adds the common sums to the result.
-    fn add_in_place(&self, greatest: Value, place_of: &dyn Fn(At) -> Value) {
+    fn add_in_place(&self, greatest: Value, place_of: PlaceOf) {
         let b = &self.w.b;
         // A zero only changes -0, which is left to the rare sum where there is one.
         self.add_to_result(place_of, |offset, peak| {
@@ -132,13 +172,13 @@ impl Bucket<'_> {
     }
 
     /// Writes every element of the bucket: the old one, with its common sum.
-    fn add_to_old(&self, greatest: Value, place_of: &dyn Fn(At) -> Value, old: Input, target_len: Value) {
+    fn add_to_old(&self, greatest: Value, place_of: PlaceOf, old: Input, target_len: Value) {
         let w = self.w;
         let b = &w.b;
         let last = b.sub(self.len, w.int(1));
         b.for_loop([w.int(0), self.len, w.int(w.geometry.group * STEPS as u32)], &[], |first, _| {
             let offsets = positions(w, first, self.len, STEPS);
-            let inside = |&at: &At| (place_of(at), b.and(at.1, b.lt(place_of(at), target_len)));
+            let inside = |&(offset, mask): &At| (place_of(offset), b.and(mask, b.lt(place_of(offset), target_len)));
             let places: Vec<At> = offsets.iter().map(inside).collect();
             for ((old, (offset, _)), (place, mask)) in old.floats(&places).into_iter().zip(offsets).zip(places) {
                 let offset = b.min(offset, last);
@@ -151,24 +191,23 @@ impl Bucket<'_> {
     }
 
     /// With a sum for each element.
-    fn by_offsets(&self, turns: Turns, old: Option<Input>, target_len: Value) {
+    fn by_offsets(&self, interleaving: Interleaving, old: Option<Input>, target_len: Value) {
         let w = self.w;
         let b = &w.b;
-        let place_of =
-            |(offset, _): At| w.index(turns.join(b, [w.group_id(), offset].map(|x| b.convert(Type::I32, x))));
+        let place_of = |offset| w.index(interleaving.join(b, [w.group_id(), offset].map(|x| b.convert(Type::I32, x))));
         let find = |keys: &[At]| (keys.iter().map(|&(key, exists)| (w.index(key), exists)).collect(), b.bool(false));
         self.clear();
         let greatest = self.runs.greatest(w);
-        let [has_rare, _] = self.add_common(greatest, &find);
+        let report = self.add_common(greatest, &find);
         match old {
             Some(old) => self.add_to_old(greatest, &place_of, old, target_len),
             None => self.add_in_place(greatest, &place_of),
         }
-        w.when(has_rare, || self.add_rare(greatest, &find, &place_of));
+        self.add_rare(report, greatest, &find, &place_of);
     }
 
     /// With a sum for each place that occurs.
-    fn by_slots(&self, room: Room, round_bits: Value) {
+    fn by_slots(&self, room: BucketRoom, round_bits: Value) {
         let w = self.w;
         let b = &w.b;
         let greatest = self.runs.greatest(w);
@@ -176,27 +215,36 @@ impl Bucket<'_> {
             let place_of = |slot| slots.place(w, slot);
             self.clear();
             b.barrier();
-            let [has_rare, is_full] = self.add_common(greatest, &|places| slots.find(w, places, true));
+            let report = self.add_common(greatest, &|places| slots.find(w, places, true));
+            let is_full = self.says(report, IS_FULL);
             w.when(b.not(is_full), || {
                 self.add_in_place(greatest, &place_of);
-                w.when(has_rare, || self.add_rare(greatest, &|places| slots.find(w, places, false), &place_of));
+                self.add_rare(report, greatest, &|places| slots.find(w, places, false), &place_of);
             });
             b.not(is_full)
         });
     }
 }
 
-pub(super) fn write(w: &Writer, class: Class, room: Room, is_in_place: bool) {
+pub(super) fn write(w: &Writer, class: Class, room: BucketRoom, is_in_place: bool, has_verdict: bool) {
     let b = &w.b;
     let real = class.dtype.real();
     let old = (!is_in_place).then(|| Input::new(w, 0, class.dtype, class.dtype.parts()));
     let [width] = w.arguments();
     let runs = Runs::new(w, room.key, real);
-    let [len, target_len, bits] = w.arguments();
-    let turns = Turns::new(b, runs.buckets, bits);
+    let [len, target_len, granule_bits, round_bits] = w.arguments();
+    let interleaving = Interleaving::new(b, runs.buckets, granule_bits);
+    let is_due = by_verdict(w, has_verdict, false);
     let result = b.buffer(real, true);
     let format = FixedPoint::new(b, class.dtype, class.limbs, width);
-    let sums = LocalSums::new(w, class.limbs, room.bucket, len, w.int(1));
-    let bucket = Bucket { w, runs, result, format, sums, peaks: b.local(DType::I32, room.bucket), len };
-    if room.is_hashed() { bucket.by_slots(room, bits) } else { bucket.by_offsets(turns, old, target_len) }
+    let sums = LocalSums::new(w, class.limbs, room.sums, len, w.int(1));
+    let peaks = b.local(DType::I32, room.sums);
+    let bucket = Bucket { w, runs, result, format, sums, peaks, rare: RareList::new(w, real, room.rare), len };
+    w.when(is_due, || {
+        if is_hashed(room.key) {
+            bucket.by_slots(room, round_bits)
+        } else {
+            bucket.by_offsets(interleaving, old, target_len)
+        }
+    });
 }

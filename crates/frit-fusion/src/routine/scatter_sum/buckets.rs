@@ -6,8 +6,8 @@
 
 use frit_ir::{Builder, Capabilities, DType, Type, Value};
 
-use super::partition::MOST_RUN;
-use super::{Class, Pass, SPARE_BYTES, Stage, element_bytes, slots};
+use super::sums::RUN;
+use super::{Class, Pass, SPARE_BYTES, element_bytes, slots};
 use crate::routine::fixed_point::limbs_and_width;
 use crate::routine::{Array, Launches, Task};
 use crate::size::Size;
@@ -18,23 +18,38 @@ pub(super) const GRANULE: usize = 32;
 const LEAST_GRANULES: usize = 16;
 /// The values that a work-item partitions. More wouldn't fit in its registers, and fewer would gain nothing.
 const MOST_STEPS: usize = 16;
-const LEAST_STEPS: usize = 2;
+const LEAST_STEPS: u32 = 2;
+/// A tile is made smaller if a bucket's run in it then still has so many values on average.
+const LEAST_RUN: u32 = 24;
+/// The list of a bucket's rare values takes this part of its local memory. Of 10^8 normal `f32`, a compute unit gets 1,200.
+const ROOM_PER_LIST: usize = 12;
 /// An element's offset in its bucket, and a value's in its tile.
 pub(super) const OFFSET: DType = DType::U16;
 pub(super) const OFFSET_BITS: i64 = 16;
 /// 2^32 over the golden ratio, whose multiples are spread evenly.
 pub(super) const HASH_FACTOR: u64 = 0x9e37_79b9;
 
-/// What a work-group has room for. It takes all the local memory, since longer runs gain more than a second group would.
-#[derive(Clone, Copy, Debug, Hash)]
+/// What the work-groups have room for, if each takes all of a compute unit's local memory.
+#[derive(Clone, Copy)]
 pub(super) struct Room {
-    /// The values in a tile.
-    pub tile: u32,
-    /// The most buckets: no more than those values, so that a run has one on average, and at least half as many.
+    tile: TileRoom,
+    bucket: BucketRoom,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(in crate::routine) struct TileRoom {
+    pub values: u32,
+    /// The most buckets: no more than those values, so that a run has one on average.
     pub buckets: u32,
-    /// The sums in a bucket, at most.
-    pub bucket: u32,
     /// The type of a value's *key*, which tells its element in the bucket: an offset, or its place if that is hashed.
+    pub key: DType,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(in crate::routine) struct BucketRoom {
+    pub sums: u32,
+    /// The rare values in its list.
+    pub rare: u32,
     pub key: DType,
 }
 
@@ -44,37 +59,58 @@ impl Room {
         let group = device.sure_group_size as usize;
         let bytes = device.local_memory_bytes.saturating_sub(SPARE_BYTES);
         let value_bytes = dtype.real().size() + key.size();
-        let sum_bytes = element_bytes(limbs_and_width(dtype, count).0) + if key == OFFSET { 0 } else { key.size() };
-        let tile = group << (bytes / (value_bytes + size_of::<i32>() / 2) / group).min(MOST_STEPS).checked_ilog2()?;
-        let buckets = tile.min((bytes - tile * value_bytes) / size_of::<i32>()) / MOST_RUN * MOST_RUN;
-        let bucket = (bytes / sum_bytes).min(1 << OFFSET_BITS) / GRANULE * GRANULE;
-        (bucket > 2 * GRANULE).then_some(Self {
-            tile: tile as u32,
-            buckets: buckets as u32,
-            bucket: bucket as u32,
-            key,
-        })
+        let sum_bytes = element_bytes(limbs_and_width(dtype, count).0) + if is_hashed(key) { key.size() } else { 0 };
+        // There is room for at least half as many buckets as values.
+        let values = group << (bytes / (value_bytes + size_of::<i32>() / 2) / group).min(MOST_STEPS).checked_ilog2()?;
+        let buckets = values.min((bytes - values * value_bytes) / size_of::<i32>()) as u32 / RUN * RUN;
+        let list_bytes = bytes / ROOM_PER_LIST;
+        let sums = ((bytes - list_bytes) / sum_bytes).min(1 << OFFSET_BITS) / GRANULE * GRANULE;
+        let rare = (list_bytes / (dtype.real().size() + OFFSET.size())) as u32;
+        let tile = TileRoom { values: values as u32, buckets, key };
+        (sums > 2 * GRANULE).then_some(Self { tile, bucket: BucketRoom { sums: sums as u32, rare, key } })
     }
 
     /// That for a sum for each of `len` elements, if it is enough.
     pub fn for_offsets(device: &Capabilities, dtype: DType, count: Size, len: Size) -> Option<Self> {
         Self::of(device, dtype, count, OFFSET)
-            .filter(|room| len * dtype.parts() <= room.buckets as usize * room.bucket as usize)
+            .filter(|room| len * dtype.parts() <= room.tile.buckets as usize * room.bucket.sums as usize)
     }
+}
 
-    pub fn is_hashed(self) -> bool {
-        self.key != OFFSET
+pub(super) fn is_hashed(key: DType) -> bool {
+    key != OFFSET
+}
+
+impl TileRoom {
+    /// Fits the tile to so many values and buckets. Gives the work-group's size too.
+    fn fitted(mut self, device: &Capabilities, usual_group: u32, count: Size, buckets: Size) -> (Self, u32) {
+        let mut group = device.sure_group_size;
+        // Several small groups in a compute unit take turns at memory, but cut the runs short.
+        let small = self.values / group * usual_group;
+        if buckets * LEAST_RUN <= small && small < self.values {
+            self = Self { values: small, buckets: self.buckets.min(small / LEAST_RUN).next_multiple_of(RUN), ..self };
+            group = usual_group;
+        }
+        // Few values take shorter tiles, so that all compute units get some.
+        let groups = device.compute_units as usize * (device.sure_group_size / group) as usize;
+        while self.values > LEAST_STEPS * group
+            && count <= groups * self.values as usize / 2
+            && buckets <= self.values / 2
+        {
+            self.values /= 2;
+        }
+        (self, group)
     }
 }
 
 /// Finds a place's bucket, and the other way. Each turn through the buckets starts at another, so that
 /// strides spread too. All numbers are `I32`.
-pub(super) struct Turns {
+pub(super) struct Interleaving {
     buckets: Value,
     granule_bits: Value,
 }
 
-impl Turns {
+impl Interleaving {
     pub fn new(b: &Builder, buckets: Value, granule_bits: Value) -> Self {
         Self { buckets: b.convert(Type::I32, buckets), granule_bits: b.convert(Type::I32, granule_bits) }
     }
@@ -112,53 +148,57 @@ impl Turns {
 }
 
 impl Launches<'_> {
-    /// Without the `old` elements, the target is sparse and is written in place.
+    /// Without the `old` elements, the target is written in place. With a verdict, nothing is done if the places ascend.
     pub(super) fn sum_in_buckets(
         &mut self,
         old: Option<&Array>,
         [places, values]: [&Array; 2],
         result: &Array,
-        mut room: Room,
+        room: Room,
+        verdict: Option<&Array>,
     ) {
-        let group = self.device.sure_group_size as usize;
-        let units = self.device.compute_units as usize;
+        let key = room.tile.key;
         let count = values.len * values.dtype.parts();
         let len = result.len * result.dtype.parts();
         let (limbs, width) = limbs_and_width(values.dtype, values.len);
-        // A compute unit holds one work-group, so each takes as many buckets.
-        let sums = if room.is_hashed() { slots::wanted(count) } else { len };
-        let buckets = sums.div_ceil(room.bucket as usize).next_multiple_of(units).at_most(room.buckets);
-        let mut tile = room.tile as usize;
-        // Few values take shorter tiles, so that all compute units get one.
-        while tile > LEAST_STEPS * group && count <= units * tile / 2 && buckets <= tile / 2 {
-            tile /= 2;
-        }
-        room.tile = tile as u32;
-        let tiles = count.div_ceil(tile);
+        // A compute unit holds one bucket's work-group, so each takes as many buckets.
+        let sums = if is_hashed(key) { slots::wanted(count) } else { len };
+        let buckets = sums.div_ceil(room.bucket.sums).next_multiple_of(self.device.compute_units);
+        let buckets = buckets.at_most(room.tile.buckets);
+        let (tile, group) = room.tile.fitted(self.device, self.geometry.group, count, buckets);
+        let tiles = count.div_ceil(tile.values);
         let table_len = tiles * (buckets + 1);
-        self.reach((tiles * tile).at_least(table_len));
-        // The last number is the bits of a granule's length, or those of the rounds that a hash table takes.
-        let [bucket_len, bits] = if room.is_hashed() {
-            slots::len_and_round_bits(sums.div_ceil(buckets), room)
+        self.reach((tiles * tile.values).at_least(table_len));
+        let [bucket_len, granule_bits, round_bits] = if is_hashed(key) {
+            let [slots, round_bits] = slots::len_and_round_bits(sums.div_ceil(buckets), room.bucket);
+            [slots, GRANULE.ilog2().into(), round_bits]
         } else {
             let granule = (len / (buckets * LEAST_GRANULES)).between(1, GRANULE).previous_power_of_two();
-            [len.div_ceil(buckets * granule) * granule, granule.log2_ceil()]
+            [len.div_ceil(buckets * granule) * granule, granule.log2_ceil(), Size::ZERO]
         };
 
-        let keys = self.temporary(room.key, count.next_multiple_of(MOST_RUN));
-        let floats = self.temporary(values.dtype.real(), count.next_multiple_of(MOST_RUN));
+        let keys = self.temporary(key, count.next_multiple_of(RUN));
+        let floats = self.temporary(values.dtype.real(), count.next_multiple_of(RUN));
         let table = self.temporary(OFFSET, table_len);
         let exponents = self.temporary(DType::I32, tiles);
         let class = Class { dtype: values.dtype, places: places.dtype, limbs: limbs as u32 };
-        let partition = Task::ScatterSum(Pass { stage: Stage::Partition(room), class });
+        let has_verdict = verdict.is_some();
+        let partition = Task::ScatterSum(Pass::Partition { class, room: tile, has_verdict });
         let sorted = [&keys, &floats, &table, &exponents];
-        self.launch(partition, (tiles, group), &[places, values], &sorted, &[count, buckets, bits]);
+        let reads = Vec::from_iter([places, values].into_iter().chain(verdict));
+        self.launch(partition, (tiles, group as usize), &reads, &sorted, &[count, buckets, granule_bits]);
 
-        let stage = Stage::BucketSum { room: Room { tile: 0, buckets: 0, ..room }, is_in_place: old.is_none() };
-        let sum = Task::ScatterSum(Pass { stage, class: Class { places: room.key, ..class } });
-        let reads = Vec::from_iter(old.into_iter().chain(sorted));
-        let written = if old.is_none() { result.part(Size::ZERO, values.len) } else { result.clone() };
-        let scalars = [width, tiles, tile.into(), buckets, bucket_len, len, bits];
-        self.launch(sum, (buckets, group), &reads, &[&written], &scalars);
+        let class = Class { places: key, ..class };
+        let sum = Pass::BucketSum { class, room: room.bucket, is_in_place: old.is_none(), has_verdict };
+        let reads = Vec::from_iter(old.into_iter().chain(sorted).chain(verdict));
+        let written = if old.is_none() { result.touched_by(values) } else { result.clone() };
+        let scalars = [width, tiles, tile.values.into(), buckets, bucket_len, len, granule_bits, round_bits];
+        self.launch(
+            Task::ScatterSum(sum),
+            (buckets, self.device.sure_group_size as usize),
+            &reads,
+            &[&written],
+            &scalars,
+        );
     }
 }

@@ -3,14 +3,12 @@
 use frit_ir::DType;
 
 use super::sums::RUN;
-use super::{Class, Pass, SPARE_BYTES, STEPS, Stage, element_bytes, survey};
+use super::{Class, GROUPS_PER_UNIT, Pass, SPARE_BYTES, STEPS, element_bytes, survey};
 use crate::routine::fixed_point::limbs_and_width;
 use crate::routine::{Array, Launches, Task};
 use crate::size::Size;
 
-/// The usual work-groups that fill a compute unit, in a launch whose groups loop.
-const GROUPS_PER_UNIT: usize = 8;
-/// A short launch has fewer, if each must pass its own sums on.
+/// The work-groups that a compute unit gets in a short launch, if each must pass its own sums on.
 const FEWEST_GROUPS_PER_UNIT: usize = 2;
 /// The tiles that a work-group takes, unless it has many sums to pass on. More groups even out the compute units' work.
 const MOST_TILES: usize = 4;
@@ -23,7 +21,7 @@ const LEAST_VALUES_TO_PEEK: usize = 4;
 
 /// The sums and the peaks for which a work-group has room in local memory. It passes them on in the end.
 #[derive(Clone, Copy, Debug, Hash)]
-pub(super) struct Own {
+pub(in crate::routine) struct Own {
     pub sums: Option<u32>,
     pub peaks: Option<u32>,
     /// Whether the group is as large as may be, and has a compute unit to itself.
@@ -82,7 +80,6 @@ impl Launches<'_> {
         let (limbs, width) = limbs_and_width(values.dtype, values.len);
         let Tables { words, common, rare, peaks, greatest } = self.tables(copies * len * limbs, len, count);
         let class = Class { dtype: values.dtype, places: places.dtype, limbs: limbs as u32 };
-        let task = |stage, class| Task::ScatterSum(Pass { stage, class });
 
         let tile = usual_group * STEPS;
         let most_surveyors = survey::most_groups(usual_group).min(units * GROUPS_PER_UNIT);
@@ -90,7 +87,7 @@ impl Launches<'_> {
         let findings = self.temporary(DType::I32, surveyors);
         let shape = (surveyors, usual_group);
         let scalars = [count, len, words.len, surveyors * tile];
-        self.launch(task(Stage::Survey, class), shape, &[values, old], &[&words, &findings], &scalars);
+        self.launch(Task::ScatterSum(Pass::Survey(class)), shape, &[values, old], &[&words, &findings], &scalars);
 
         let group = if own.is_wide { self.device.sure_group_size as usize } else { usual_group };
         let tile = group * STEPS;
@@ -109,15 +106,21 @@ impl Launches<'_> {
         let marks = self.temporary(DType::U8, groups * share * group);
         let scalars = [&shared[..], &[u32::from(peeks).into(), surveyors]].concat();
         let writes = [&common, &peaks, &marks, &greatest];
-        self.launch(task(Stage::CommonSum(own), class), shape, &[places, values, &findings], &writes, &scalars);
+        self.launch(
+            Task::ScatterSum(Pass::CommonSum(class, own)),
+            shape,
+            &[places, values, &findings],
+            &writes,
+            &scalars,
+        );
 
-        let stage = Stage::RareSum(Own { peaks: None, ..own });
-        self.launch(task(stage, class), shape, &[places, values, &peaks, &marks], &[&rare], &shared);
+        let pass = Pass::RareSum(class, Own { peaks: None, ..own });
+        self.launch(Task::ScatterSum(pass), shape, &[places, values, &peaks, &marks], &[&rare], &shared);
 
         let class = Class { places: self.geometry.ty.dtype(), ..class };
         let reads = [old, &greatest, &common, &rare, &peaks];
         let shape = (len.div_ceil(usual_group), usual_group);
-        self.launch(task(Stage::Rounding, class), shape, &reads, &[result], &[len, width, copies]);
+        self.launch(Task::ScatterSum(Pass::Rounding(class)), shape, &reads, &[result], &[len, width, copies]);
     }
 
     /// Puts the tables in one buffer, to be zeroed together. Widens the indices if they or `count` need that.

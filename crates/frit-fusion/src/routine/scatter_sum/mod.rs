@@ -1,7 +1,7 @@
 //! Scatter-add of floats on a GPU, with the same bits in every run. Atomics on floats have no order, and flush subnormals.
 //!
-//! Sums of integers don't depend on their order, so each value is added in fixed point. The *common* values, which are
-//! within a few powers of two of the greatest, share its scale and are added exactly. Each *rare* one takes its scale from
+//! Values that come in no order are added in fixed point, since sums of integers don't depend on it. The *common* values, which
+//! are within a few powers of two of the greatest, share its scale and are added exactly. Each *rare* one takes its scale from
 //! its element's *peak*: the exponent of the greatest rare value that comes there.
 //!
 //! Where the sums fit in local memory, or are few enough for several copies, the values are added [directly](direct). So are
@@ -21,7 +21,16 @@
 //! | partition | finds the greatest exponents, and orders each tile of the values by bucket |
 //! | bucket sum | adds a bucket's common values to its old elements, and then its rare ones |
 //!
-//! A *sparse* target has more elements than values. It goes through buckets too, and is written in place.
+//! Atomics are quickest where neighbouring values go to neighbouring places, and there those two passes would take too long. So
+//! many values are added as floats, [in the order of their places](ordered), where that order is cheap to have:
+//!
+//! | launch | its work |
+//! |---|---|
+//! | row numbers, and a sort | orders values that go to whole [rows] |
+//! | or an order check | [finds](order_check) that the places ascend already; if not, the buckets do the work |
+//! | ordered sum | adds each place's values; further launches add what several sub-groups have of one place |
+//!
+//! All but the direct way can write the target in place.
 //!
 //! The parts of a complex number count as two values, and as two elements.
 
@@ -30,16 +39,22 @@ mod bucket_sum;
 mod buckets;
 mod direct;
 mod input;
+mod order_check;
+mod ordered;
 mod partition;
 mod peaks;
+mod rare_list;
+mod rows;
 mod runs;
 mod slots;
 mod sums;
 mod survey;
 
-use buckets::Room;
+use buckets::{BucketRoom, Room, TileRoom};
 use direct::Own;
 use frit_ir::{Capabilities, DType, Type};
+use ordered::{Chunks, Sequence};
+pub(super) use rows::row_len;
 
 use super::{Array, Launches, Writer};
 use crate::describe::spec::WIDE_SIZE;
@@ -47,6 +62,8 @@ use crate::size::Size;
 
 /// The values that a work-item loads together, to hide the latency. A power of two, and at most the bits of a byte.
 const STEPS: usize = 4;
+/// The usual work-groups that fill a compute unit, in a launch whose groups loop.
+const GROUPS_PER_UNIT: usize = 8;
 /// The local memory that is left for combining the sub-groups' numbers.
 const SPARE_BYTES: usize = 1024;
 /// A GPU adds to one address in turn, so few sums are each spread over several copies, up to so many in all.
@@ -59,17 +76,24 @@ const LEAST_COPIES: usize = 4;
 /// From so many elements for each value, most stay as they are, so the target is written in place. Without room for a sum
 /// for each in the buckets, the global sums do well up to the second number.
 const LEAST_ELEMENTS_PER_VALUE: [usize; 2] = [2, 4];
+/// Up to so many values for each element, reading a stored target is a good part of the work, which writing in place saves.
+const MOST_VALUES_PER_STORED_ELEMENT: usize = 16;
 /// A target of up to so many elements is never written in place.
 const MOST_ELEMENTS_OF_ANY_SUM: usize = 1 << 16;
 /// A sum for each element costs less than a hash table up to so many of the target's bytes for each value.
 const MOST_BYTES_PER_VALUE: usize = 48;
+/// From so many values for each compute unit, their order is checked. On an H100 its launches take 20 µs, even where they do nothing.
+const LEAST_CHECKED_PER_UNIT: usize = 24 << 10;
 
-/// Whether a GPU's sum of `count` floats into `len` elements is best made in place.
-pub fn sums_sparsely(device: &Capabilities, dtype: DType, len: usize, count: usize) -> bool {
-    let has_room = Room::for_offsets(device, dtype, count.into(), len.into()).is_some();
-    let least_per_value = LEAST_ELEMENTS_PER_VALUE[usize::from(!has_room)];
-    len > MOST_ELEMENTS_OF_ANY_SUM.max(count.saturating_mul(least_per_value))
-        && Room::of(device, dtype, count.into(), DType::I64).is_some()
+/// Whether a GPU's sum of `count` floats into `len` elements is best made in place. A *fresh* target, such as zeros, can be
+/// computed as the sums are written instead.
+pub fn sums_in_place(device: &Capabilities, dtype: DType, len: usize, count: usize, is_fresh: bool) -> bool {
+    let shortest = match Room::for_offsets(device, dtype, count.into(), len.into()) {
+        Some(_) if !is_fresh => count / MOST_VALUES_PER_STORED_ELEMENT,
+        Some(_) => count.saturating_mul(LEAST_ELEMENTS_PER_VALUE[0]),
+        None => count.saturating_mul(LEAST_ELEMENTS_PER_VALUE[1]),
+    };
+    len > MOST_ELEMENTS_OF_ANY_SUM.max(shortest) && Room::of(device, dtype, count.into(), DType::I64).is_some()
 }
 
 /// The copies, a power of two, over which a GPU should spread `count` atomic updates of `len` elements.
@@ -89,24 +113,35 @@ fn element_bytes(limbs: usize) -> usize {
 
 /// One of the kernels.
 #[derive(Clone, Copy, Debug, Hash)]
-pub(super) struct Pass {
-    stage: Stage,
-    class: Class,
+pub(super) enum Pass {
+    Survey(Class),
+    CommonSum(Class, Own),
+    RareSum(Class, Own),
+    Rounding(Class),
+    Partition {
+        class: Class,
+        room: TileRoom,
+        has_verdict: bool,
+    },
+    BucketSum {
+        class: Class,
+        room: BucketRoom,
+        is_in_place: bool,
+        has_verdict: bool,
+    },
+    /// This and the next have the type of the places.
+    OrderCheck(DType),
+    RowNumbers(DType),
+    Copy {
+        dtype: DType,
+        has_verdict: bool,
+    },
+    OrderedSum(Chunks),
 }
 
+/// What the kernels that add in fixed point depend on.
 #[derive(Clone, Copy, Debug, Hash)]
-enum Stage {
-    Survey,
-    CommonSum(Own),
-    RareSum(Own),
-    Rounding,
-    Partition(Room),
-    BucketSum { room: Room, is_in_place: bool },
-}
-
-/// All that the kernels depend on.
-#[derive(Clone, Copy, Debug, Hash)]
-struct Class {
+pub(super) struct Class {
     /// That of the values.
     dtype: DType,
     places: DType,
@@ -115,22 +150,41 @@ struct Class {
 }
 
 impl Launches<'_> {
-    /// A sparse target's `result` is in the buffer of its old elements.
-    pub(super) fn scatter_sum(&mut self, [old, places, values]: [&Array; 3], result: &Array, is_sparse: bool) {
+    /// The places make rows of `row_len`. If the sum `is_in_place`, the `result` is in the buffer of its old elements.
+    pub(super) fn scatter_sum(
+        &mut self,
+        [old, places, values]: [&Array; 3],
+        result: &Array,
+        row_len: Size,
+        is_in_place: bool,
+    ) {
         let device = self.device;
         let dtype = values.dtype;
-        let room = Room::for_offsets(device, dtype, values.len, result.len);
-        if is_sparse {
-            let room = room.filter(|_| result.bytes() <= values.len * MOST_BYTES_PER_VALUE);
-            let room = room.or_else(|| Room::of(device, dtype, values.len, self.geometry.ty.dtype()));
-            return self.sum_in_buckets(None, [places, values], result, room.expect("a sparse sum has room"));
-        }
         let own = self.own_room(values, result);
         let copies =
             if own.sums.is_some() { Size::ONE } else { copies(values.len * dtype.parts(), result.len * dtype.parts()) };
-        match room.filter(|_| own.sums.is_none() && copies == 1) {
-            Some(room) => self.sum_in_buckets(Some(old), [places, values], result, room),
-            None => self.sum_directly([old, places, values], result, own, copies),
+        if !is_in_place && (own.sums.is_some() || copies > 1) {
+            return self.sum_directly([old, places, values], result, own, copies);
+        }
+        let to_read = (!is_in_place).then_some(old);
+        if row_len > 1 && self.sorting_rows_pays(values, result, row_len) {
+            return self.sum_rows(to_read, [places, values], result, row_len);
+        }
+
+        let mut room = Room::for_offsets(device, dtype, values.len, result.len);
+        if is_in_place {
+            room = room.filter(|_| result.bytes() <= values.len * MOST_BYTES_PER_VALUE);
+            room = room.or_else(|| Room::of(device, dtype, values.len, self.geometry.ty.dtype()));
+            assert!(room.is_some(), "a sum in place has room");
+        }
+        let Some(room) = room else { return self.sum_directly([old, places, values], result, own, copies) };
+        let is_long = values.len >= device.compute_units as usize * LEAST_CHECKED_PER_UNIT && values.len > row_len;
+        let verdict = is_long.then(|| self.check_order(places, row_len));
+        self.sum_in_buckets(to_read, [places, values], result, room, verdict.as_ref());
+        if is_long {
+            let sequence =
+                Sequence { keys: places.clone(), spacing: row_len, pitch: Size::ONE, sources: None, row_len };
+            self.sum_in_order(to_read, sequence, values, result, verdict.as_ref());
         }
     }
 
@@ -142,26 +196,43 @@ impl Launches<'_> {
     }
 }
 
+impl Array {
+    /// As much of a target as some values can change, to be counted as written.
+    fn touched_by(&self, values: &Self) -> Self {
+        self.part(Size::ZERO, self.len.at_most(values.len))
+    }
+}
+
 impl Pass {
     pub fn kind(&self) -> &'static str {
-        match self.stage {
-            Stage::Survey => "exponent survey",
-            Stage::CommonSum(_) => "common sum",
-            Stage::RareSum(_) => "rare sum",
-            Stage::Rounding => "rounding of sums",
-            Stage::Partition(_) => "partition",
-            Stage::BucketSum { .. } => "bucket sum",
+        match self {
+            Self::Survey(_) => "exponent survey",
+            Self::CommonSum(..) => "common sum",
+            Self::RareSum(..) => "rare sum",
+            Self::Rounding(_) => "rounding of sums",
+            Self::Partition { .. } => "partition",
+            Self::BucketSum { .. } => "bucket sum",
+            Self::OrderCheck(_) => "order check",
+            Self::RowNumbers(_) => "row numbers",
+            Self::Copy { .. } => "copy of old sums",
+            Self::OrderedSum(_) => "ordered sum",
         }
     }
 
     pub fn write(&self, w: &Writer) {
-        match self.stage {
-            Stage::Survey => survey::write(w, self.class),
-            Stage::CommonSum(own) => add::common(w, self.class, own),
-            Stage::RareSum(own) => add::rare(w, self.class, own),
-            Stage::Rounding => add::round(w, self.class),
-            Stage::Partition(room) => partition::write(w, self.class, room),
-            Stage::BucketSum { room, is_in_place } => bucket_sum::write(w, self.class, room, is_in_place),
+        match *self {
+            Self::Survey(class) => survey::write(w, class),
+            Self::CommonSum(class, own) => add::common(w, class, own),
+            Self::RareSum(class, own) => add::rare(w, class, own),
+            Self::Rounding(class) => add::round(w, class),
+            Self::Partition { class, room, has_verdict } => partition::write(w, class, room, has_verdict),
+            Self::BucketSum { class, room, is_in_place, has_verdict } => {
+                bucket_sum::write(w, class, room, is_in_place, has_verdict)
+            }
+            Self::OrderCheck(places) => order_check::write(w, places),
+            Self::RowNumbers(places) => rows::write_numbers(w, places),
+            Self::Copy { dtype, has_verdict } => ordered::write_copy(w, dtype, has_verdict),
+            Self::OrderedSum(chunks) => chunks.write(w),
         }
     }
 }

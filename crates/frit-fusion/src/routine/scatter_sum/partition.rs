@@ -2,18 +2,16 @@
 
 use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 
-use super::buckets::{OFFSET, OFFSET_BITS, Room, Turns};
+use super::buckets::{Interleaving, OFFSET, OFFSET_BITS, TileRoom, is_hashed};
 use super::input::{At, Input, positions};
-use super::sums::clear;
+use super::order_check::by_verdict;
+use super::sums::{RUN, clear};
 use super::{Class, slots};
 use crate::computation::ACCESS_BYTES;
 use crate::operation::ElementOp;
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
 use crate::routine::fold::{Fold, of_group};
-
-/// The elements in one access.
-pub(super) const MOST_RUN: usize = 4;
 
 /// Replaces counts in local memory by the sums of those before them. It has a barrier.
 fn scan_counts(w: &Writer, counts: MemoryId, len: Value) {
@@ -33,60 +31,66 @@ fn scan_counts(w: &Writer, counts: MemoryId, len: Value) {
     });
 }
 
-pub(super) fn write(w: &Writer, class: Class, room: Room) {
-    let b = &w.b;
-    let int = |value| b.int(Type::I32, value);
-    let real = class.dtype.real();
-    let steps = (room.tile / w.geometry.group) as usize;
-    let [count, buckets, granule_bits] = w.arguments();
+pub(super) fn write(w: &Writer, class: Class, room: TileRoom, has_verdict: bool) {
     let places = Input::new(w, 0, class.places, class.dtype.parts());
     let values = Input::new(w, 1, class.dtype, class.dtype.parts());
+    w.when(by_verdict(w, has_verdict, false), || partition(w, [places, values], class.dtype.real(), room));
+}
+
+fn partition(w: &Writer, [places, values]: [Input; 2], real: DType, room: TileRoom) {
+    let b = &w.b;
+    let int = |value| b.int(Type::I32, value);
+    let steps = (room.values / w.geometry.group) as usize;
+    let [count, buckets, granule_bits] = w.arguments();
     let [new_keys, new_floats, table, exponents] = [room.key, real, OFFSET, DType::I32].map(|x| b.buffer(x, true));
-    let [staged_floats, staged_keys] = [real, room.key].map(|dtype| b.local(dtype, room.tile));
-    let runs = b.local(DType::I32, room.buckets + MOST_RUN as u32);
-    let turns = Turns::new(b, buckets, granule_bits);
+    let [staged_floats, staged_keys] = [real, room.key].map(|dtype| b.local(dtype, room.values));
+    let runs = b.local(DType::I32, room.buckets + RUN);
+    let interleaving = Interleaving::new(b, buckets, granule_bits);
 
     // A tag gives a value's bucket and its key, in one register. The values that are dropped have a last bucket of their own.
     let dropped = b.convert(Type::I32, buckets);
-    let first = b.mul(w.group_id(), w.int(room.tile));
+    let first = b.mul(w.group_id(), w.int(room.values));
     let tile = positions(w, first, count, steps);
-    let tag = |(place, &(_, mask)): (Value, &At)| {
+    let hashed_bucket = |tag| b.select(b.lt(tag, b.int(b.type_of(tag), 0)), dropped, slots::bucket_of(b, tag, buckets));
+    let count_up = |bucket| b.atomic(Atomic::Add, runs, bucket, None, int(1));
+    // It counts by the bucket and not by the tag, or the counters' addresses would stay in registers until the staging.
+    let count_and_tag = |(place, &(_, mask)): (Value, &At)| {
         let is_kept = b.and(mask, b.ge(place, w.int(0)));
-        if room.is_hashed() {
-            return b.convert(Type::of(room.key), b.select(is_kept, place, w.int(-1)));
+        if is_hashed(room.key) {
+            let tag = b.convert(Type::of(room.key), b.select(is_kept, place, w.int(-1)));
+            count_up(hashed_bucket(tag));
+            return tag;
         }
-        let [bucket, offset] = turns.split(b, b.convert(Type::I32, place));
-        b.select(is_kept, b.or(b.shl(bucket, int(OFFSET_BITS)), offset), b.shl(dropped, int(OFFSET_BITS)))
+        let [bucket, offset] = interleaving.split(b, b.convert(Type::I32, place));
+        let bucket = b.select(is_kept, bucket, dropped);
+        count_up(bucket);
+        b.or(b.shl(bucket, int(OFFSET_BITS)), b.select(is_kept, offset, int(0)))
     };
     let as_offset = |number| b.convert(Type::of(OFFSET), b.and(number, int((1 << OFFSET_BITS) - 1)));
-    let bucket_of = |tag| match room.is_hashed() {
-        true => b.select(b.lt(tag, b.int(b.type_of(tag), 0)), dropped, slots::bucket_of(b, tag, buckets)),
-        false => b.shr(tag, int(OFFSET_BITS)),
-    };
-    let key_of = |tag| if room.is_hashed() { tag } else { as_offset(tag) };
-    let count_up = |tag| b.atomic(Atomic::Add, runs, bucket_of(tag), None, int(1));
+    let bucket_of = |tag| if is_hashed(room.key) { hashed_bucket(tag) } else { b.shr(tag, int(OFFSET_BITS)) };
+    let key_of = |tag| if is_hashed(room.key) { tag } else { as_offset(tag) };
     // Beyond the end, the last value is read again and dropped.
     let nearest: Vec<At> =
         tile.iter().map(|&(position, _)| (b.min(position, b.sub(count, w.int(1))), b.bool(true))).collect();
-    let tags: Vec<_> = places.places(&nearest).into_iter().zip(&tile).map(tag).collect();
-    let floats = values.floats(&nearest);
     clear(w, &[runs], b.add(buckets, w.int(1)), Type::I32);
     b.barrier();
 
-    tags.iter().for_each(|&tag| _ = count_up(tag));
-    let own = floats.iter().fold(int(0), |greatest, &float| b.max(greatest, Float::new(b, float).finite_exponent(b)));
-    let is_first = Some(b.eq(w.local_id(), w.int(0)));
-    // Its barrier also ends the counting.
-    b.store(exponents, w.group_id(), is_first, of_group(w, own, |x, y| b.max(x, y)));
+    let places = places.places(&nearest);
+    let floats = values.floats(&nearest);
+    let tags: Vec<_> = places.into_iter().zip(&tile).map(count_and_tag).collect();
+    b.barrier();
     scan_counts(w, runs, b.add(buckets, w.int(1)));
     b.barrier();
 
+    let own = floats.iter().fold(int(0), |greatest, &float| b.max(greatest, Float::new(b, float).finite_exponent(b)));
     for (tag, float) in tags.into_iter().zip(floats) {
-        let staged = count_up(tag);
+        let staged = count_up(bucket_of(tag));
         b.store(staged_keys, staged, None, key_of(tag));
         b.store(staged_floats, staged, None, float);
     }
-    b.barrier();
+    let is_first = Some(b.eq(w.local_id(), w.int(0)));
+    // Its barrier also ends the staging.
+    b.store(exponents, w.group_id(), is_first, of_group(w, own, |x, y| b.max(x, y)));
 
     let row = b.mul(w.group_id(), b.add(buckets, w.int(1)));
     b.store(table, row, is_first, as_offset(int(0)));
@@ -96,7 +100,7 @@ pub(super) fn write(w: &Writer, class: Class, room: Room) {
     let total = w.index(b.load(runs, b.sub(buckets, w.int(1)), None));
     // What a last run has beyond the total is never read.
     for (from, to, dtype) in [(staged_keys, new_keys, room.key), (staged_floats, new_floats, real)] {
-        let run = (ACCESS_BYTES / dtype.size()).min(MOST_RUN) as u32;
+        let run = RUN.min((ACCESS_BYTES / dtype.size()) as u32);
         b.for_loop([b.mul(w.local_id(), w.int(run)), total, w.int(run * w.geometry.group)], &[], |staged, _| {
             b.store_run(to, b.add(first, staged), None, &b.load_run(from, staged, None, run as usize), false);
             []

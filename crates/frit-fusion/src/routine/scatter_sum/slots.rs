@@ -5,7 +5,7 @@
 
 use frit_ir::{Builder, MemoryId, Type, Value};
 
-use super::buckets::{GRANULE, HASH_FACTOR, Room};
+use super::buckets::{BucketRoom, GRANULE, HASH_FACTOR};
 use super::input::{At, any};
 use crate::routine::Writer;
 use crate::size::Size;
@@ -27,9 +27,9 @@ pub(super) fn wanted(count: Size) -> Size {
 }
 
 /// The slots of a bucket that wants so many, and the bits in its number of rounds.
-pub(super) fn len_and_round_bits(wanted: Size, room: Room) -> [Size; 2] {
+pub(super) fn len_and_round_bits(wanted: Size, room: BucketRoom) -> [Size; 2] {
     let least = wanted * LOAD / MOST_LOAD;
-    [(wanted + SPARE_SLOTS).at_most(room.bucket), least.div_ceil(room.bucket as usize).log2_ceil()]
+    [(wanted + SPARE_SLOTS).at_most(room.sums), least.div_ceil(room.sums as usize).log2_ceil()]
 }
 
 fn hash_of_granule(b: &Builder, place: Value) -> Value {
@@ -56,11 +56,16 @@ impl Slots {
     /// Runs `round` on an empty table until each hash has had its turn. It needs a barrier before it uses the table, and
     /// says whether all its places fitted. If not, it must have had no effect, and is tried again with half the range. That
     /// ends, since a single granule fits.
-    pub fn in_rounds(w: &Writer, room: Room, [len, buckets, bits]: [Value; 3], round: impl FnOnce(&Self) -> Value) {
+    pub fn in_rounds(
+        w: &Writer,
+        room: BucketRoom,
+        [len, buckets, bits]: [Value; 3],
+        round: impl FnOnce(&Self) -> Value,
+    ) {
         let b = &w.b;
         let one = b.int(Type::U64, 1);
         let zero = b.int(Type::U64, 0);
-        let entries = b.local(room.key, room.bucket);
+        let entries = b.local(room.key, room.sums);
         let most = b.shr(b.constant(Type::U64, u64::MAX), b.convert(Type::U64, bits));
         let take_round = |state: &[Value]| {
             let &[first, more, _] = state else { unreachable!("the state has three values") };
@@ -122,7 +127,7 @@ impl Slots {
     }
 
     /// The place that has a slot.
-    pub fn place(&self, w: &Writer, (slot, mask): At) -> Value {
-        w.b.sub(w.index(w.b.load(self.entries, slot, Some(mask))), w.int(1))
+    pub fn place(&self, w: &Writer, slot: Value) -> Value {
+        w.b.sub(w.index(w.b.load(self.entries, slot, None)), w.int(1))
     }
 }

@@ -5,8 +5,9 @@ use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 use super::Class;
 use super::direct::Own;
 use crate::routine::Writer;
+use crate::routine::fixed_point::Float;
 
-/// The words that one store clears.
+/// The words in one access.
 pub(super) const RUN: u32 = 4;
 
 /// Zeroes the start of some local memories of words, whose lengths are multiples of four.
@@ -17,6 +18,15 @@ pub(super) fn clear(w: &Writer, memories: &[MemoryId], len: Value, ty: Type) {
             b.store_run(memory, b.mul(run, w.int(RUN)), mask, &[b.int(ty, 0); RUN as usize], false);
         }
     });
+}
+
+/// Adds a float to an element that only this work-item touches. An atomic doesn't wait for memory, but it may flush
+/// subnormals, so it only takes a sum far above those.
+pub(super) fn add_alone(w: &Writer, memory: MemoryId, place: Value, mask: Value, sum: Value) {
+    let b = &w.b;
+    let is_tiny = Float::new(b, sum).feels_subnormals(b);
+    b.atomic(Atomic::Add, memory, place, Some(b.and(mask, b.not(is_tiny))), sum);
+    w.when(b.and(mask, is_tiny), || b.store(memory, place, None, b.add(b.load(memory, place, None), sum)));
 }
 
 /// A work-group's own sums.
@@ -38,6 +48,13 @@ impl LocalSums {
     pub fn clear(&self, w: &Writer) {
         let b = &w.b;
         clear(w, &self.halves, b.mul(b.mul(self.len, self.copies), w.int(self.limbs)), Type::U32);
+    }
+
+    /// Zeroes one sum, of which there must be one copy. Several work-items may do so at once.
+    pub fn clear_one(&self, w: &Writer, place: Value) {
+        for index in (0..self.limbs).map(|nth| self.index(w, place, w.int(0), nth)) {
+            self.halves.iter().for_each(|&half| w.b.atomic_store(half, index, None, w.b.int(Type::U32, 0)));
+        }
     }
 
     fn index(&self, w: &Writer, place: Value, copy: Value, nth: u32) -> Value {

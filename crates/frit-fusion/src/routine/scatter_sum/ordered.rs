@@ -1,0 +1,211 @@
+//! Adds rows of values whose *keys* ascend, so that those for one place follow each other. A row may be a single value.
+//!
+//! A sub-group goes through a *chunk* of the rows, and adds the sum for each key to the target when the next key comes.
+//! The last key may go on in the next chunk, so its sum is *carried*: those of all chunks are the next launch's rows.
+
+use frit_ir::{DType, Type, Value};
+
+use super::input::{At, Input, positions};
+use super::order_check::by_verdict;
+use super::sums::add_alone;
+use super::{GROUPS_PER_UNIT, Pass, STEPS};
+use crate::routine::fold::of_lane;
+use crate::routine::{Array, Launches, Task, Writer};
+use crate::size::Size;
+
+/// The sub-groups that each compute unit gets at most: a few times what it holds, to even out their work.
+const SUB_GROUPS_PER_UNIT: usize = 256;
+/// The fewest rows in a chunk. Fewer would take more launches, and more would each wait for memory in turn.
+const LEAST_ROWS: usize = 32;
+/// The same for the turns in which a sub-group loads a few rows in each lane.
+const LEAST_TURNS: usize = 2;
+
+/// Rows in the order of their keys.
+pub(super) struct Sequence {
+    pub keys: Array,
+    /// How far apart the keys lie.
+    pub spacing: Size,
+    /// A row's place is its key times this.
+    pub pitch: Size,
+    /// Which row of the values each is, unless they are in order already.
+    pub sources: Option<Array>,
+    pub row_len: Size,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(in crate::routine) struct Chunks {
+    dtype: DType,
+    keys: DType,
+    /// The lanes that lie side by side in a row, a power of two. The others take the next rows.
+    across: u32,
+    has_sources: bool,
+    has_verdict: bool,
+}
+
+impl Launches<'_> {
+    /// Without the `old` elements, the target is written in place. With a verdict, nothing is done unless the keys ascend.
+    pub(super) fn sum_in_order(
+        &mut self,
+        old: Option<&Array>,
+        sequence: Sequence,
+        values: &Array,
+        result: &Array,
+        verdict: Option<&Array>,
+    ) {
+        let group = self.geometry.group as usize;
+        let lanes = self.geometry.lanes as usize;
+        let units = self.device.compute_units as usize;
+        let parts = values.dtype.parts();
+        let has_verdict = verdict.is_some();
+        if let Some(old) = old {
+            let len = result.len * parts;
+            let groups = len.div_ceil(group * STEPS).at_most(units * GROUPS_PER_UNIT);
+            let task = Task::ScatterSum(Pass::Copy { dtype: old.dtype, has_verdict });
+            let reads = Vec::from_iter([old].into_iter().chain(verdict));
+            self.launch(task, (groups, group), &reads, &[result], &[len, groups * group * STEPS]);
+        }
+
+        let Sequence { mut keys, mut spacing, pitch, mut sources, row_len } = sequence;
+        let width = row_len * parts;
+        let across = width.at_most(lanes).next_power_of_two();
+        let blocks = width.div_ceil(across);
+        let turn = lanes / across * STEPS;
+        let mut count = values.len / row_len;
+        let mut values = values.clone();
+        loop {
+            let share = (count * blocks).div_ceil(units * SUB_GROUPS_PER_UNIT);
+            let chunk = share.at_least(LEAST_ROWS.max(LEAST_TURNS * turn)).next_multiple_of(turn);
+            let chunks = count.div_ceil(chunk);
+            let carried_keys = self.temporary(self.geometry.ty.dtype(), chunks);
+            let carried_sums =
+                self.temporary(values.dtype.real(), if chunks == 1 { Size::ONE } else { chunks * width });
+            let has_sources = sources.is_some();
+            let kernel =
+                Chunks { dtype: values.dtype, keys: keys.dtype, across: across as u32, has_sources, has_verdict };
+            let task = Task::ScatterSum(Pass::OrderedSum(kernel));
+            let reads = Vec::from_iter([&keys, &values].into_iter().chain(&sources).chain(verdict));
+            let written = result.touched_by(&values);
+            let grid = ((chunks * blocks).div_ceil(group / lanes), group);
+            let scalars = [count, chunk, width, blocks, spacing, pitch * parts];
+            self.launch(task, grid, &reads, &[&written, &carried_keys, &carried_sums], &scalars);
+            if chunks == 1 {
+                return;
+            }
+            count = chunks;
+            keys = carried_keys;
+            values = carried_sums;
+            spacing = Size::ONE;
+            sources = None;
+        }
+    }
+}
+
+/// Gives the result the old elements.
+pub(super) fn write_copy(w: &Writer, dtype: DType, has_verdict: bool) {
+    let b = &w.b;
+    let [len, stride] = w.arguments();
+    let old = Input::new(w, 0, dtype, dtype.parts());
+    let is_due = by_verdict(w, has_verdict, true);
+    let result = b.buffer(dtype.real(), true);
+    let start = b.mul(w.group_id(), w.int(w.geometry.group * STEPS as u32));
+    b.for_loop([start, b.select(is_due, len, w.int(0)), stride], &[], |first, _| {
+        let tile = positions(w, first, len, STEPS);
+        old.floats(&tile).into_iter().zip(tile).for_each(|(x, (place, mask))| b.store(result, place, Some(mask), x));
+        []
+    });
+}
+
+/// A key, and a sum of values that have it.
+#[derive(Clone, Copy)]
+struct Partial {
+    key: Value,
+    sum: Value,
+}
+
+impl Chunks {
+    /// Takes a row in each lane. `last` counts in the first lanes, and is for the row before theirs. Gives what has ended
+    /// before each lane's row, whether anything has, and the next `last`.
+    fn step(self, w: &Writer, last: Partial, Partial { key, sum }: Partial) -> (Partial, Value, Partial) {
+        let b = &w.b;
+        let lanes = w.geometry.lanes;
+        if self.across == lanes {
+            let is_new = b.ne(key, last.key);
+            return (last, is_new, Partial { key, sum: b.select(is_new, sum, b.add(last.sum, sum)) });
+        }
+        let lane = w.sub_group_and_lane().1;
+        let earlier = |x, distance: u32| of_lane(w, &[x], b.and(b.sub(lane, w.int(distance)), w.int(lanes - 1)))[0];
+        let is_first = b.lt(lane, w.int(self.across));
+        let next_key = earlier(key, self.across);
+        let key_before = b.select(is_first, last.key, next_key);
+        let is_new = b.ne(key, key_before);
+
+        // A bit for each row that starts a sum, from the top down as they lie before this lane.
+        let word = if lanes > u32::BITS { Type::U64 } else { Type::U32 };
+        let is_start = b.and(b.or(is_new, is_first), b.eq(b.and(lane, w.int(self.across - 1)), w.int(0)));
+        let starts = b.shl(b.convert(word, b.ballot(is_start)), b.convert(word, b.sub(w.int(word.bits() - 1), lane)));
+        let mut sum = b.select(b.and(is_first, b.not(is_new)), b.add(last.sum, sum), sum);
+        for distance in (self.across.ilog2()..lanes.ilog2()).map(|bit| 1 << bit) {
+            let reaches = b.lt(starts, b.constant(word, 1 << (word.bits() - distance)));
+            sum = b.select(reaches, b.add(earlier(sum, distance), sum), sum);
+        }
+        let next_sum = earlier(sum, self.across);
+        let ended = Partial { key: key_before, sum: b.select(is_first, last.sum, next_sum) };
+        (ended, is_new, Partial { key: next_key, sum: next_sum })
+    }
+
+    pub(super) fn write(self, w: &Writer) {
+        let b = &w.b;
+        let real = self.dtype.real();
+        let index = w.geometry.ty.dtype();
+        let lanes = w.geometry.lanes;
+        let [count, chunk_len, width, blocks, spacing, pitch] = w.arguments();
+        let keys = Input::new(w, 0, self.keys, 1);
+        let values = Input::new(w, 1, self.dtype, self.dtype.parts());
+        let sources = self.has_sources.then(|| b.buffer(index, false));
+        let is_due = by_verdict(w, self.has_verdict, true);
+        let [result, carried_keys, carried_sums] = [real, index, real].map(|dtype| b.buffer(dtype, true));
+
+        let (nth, lane) = w.sub_group_and_lane();
+        let (chunk, block) = w.divide(w.at(w.group_id(), w.int(w.geometry.group / lanes), nth), blocks);
+        let down = b.shr(lane, w.int(self.across.ilog2()));
+        let own_column = w.at(block, w.int(self.across), b.and(lane, w.int(self.across - 1)));
+        let has_column = b.lt(own_column, width);
+        let column = b.min(own_column, b.sub(width, w.int(1)));
+        let start = b.mul(chunk, chunk_len);
+        let end = b.select(is_due, b.min(b.add(start, chunk_len), count), w.int(0));
+        let rows_per_step = lanes / self.across;
+        let nothing = b.float(Type::of(real), -0.0);
+        let add = |Partial { key, sum }, mask| {
+            add_alone(w, result, w.at(key, pitch, column), b.and(b.and(mask, has_column), b.ge(key, w.int(0))), sum);
+        };
+
+        let turns = [start, end, w.int(rows_per_step * STEPS as u32)];
+        let last = b.for_loop(turns, &[w.int(-1), nothing], |first, last| {
+            let wanted: Vec<_> =
+                (0..STEPS as u32).map(|step| b.add(first, b.add(w.int(step * rows_per_step), down))).collect();
+            // Beyond the end, the last row is read again and adds nothing.
+            let rows: Vec<_> = wanted.iter().map(|&row| b.min(row, b.sub(end, w.int(1)))).collect();
+            let at = |position: &dyn Fn(Value) -> Value| -> Vec<At> {
+                rows.iter().map(|&row| (position(row), b.bool(true))).collect()
+            };
+            let source = |row| sources.map_or(row, |sources| b.load(sources, row, None));
+            let keys = keys.places(&at(&|row| b.mul(row, spacing)));
+            let floats = values.floats(&at(&|row| w.at(source(row), width, column)));
+            let mut last = Partial { key: last[0], sum: last[1] };
+            for ((row, key), float) in wanted.into_iter().zip(keys).zip(floats) {
+                let (ended, has_ended, next) =
+                    self.step(w, last, Partial { key, sum: b.select(b.lt(row, end), float, nothing) });
+                add(ended, has_ended);
+                last = next;
+            }
+            [last.key, last.sum]
+        });
+        let last = Partial { key: last[0], sum: last[1] };
+        let has_last = b.and(b.lt(start, end), b.eq(down, w.int(0)));
+        let is_whole = b.le(count, chunk_len);
+        let carries = b.and(has_last, b.not(is_whole));
+        b.store(carried_keys, chunk, Some(b.and(carries, b.eq(own_column, w.int(0)))), last.key);
+        b.store(carried_sums, w.at(chunk, width, column), Some(b.and(carries, has_column)), last.sum);
+        add(last, b.and(has_last, is_whole));
+    }
+}

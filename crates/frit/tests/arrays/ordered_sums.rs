@@ -1,0 +1,128 @@
+//! Float scatter-adds that a GPU makes in the order of their places: those that ascend, and those of whole rows.
+
+use std::ops::AddAssign;
+
+use frit::Complex;
+use frit::prelude::*;
+
+use crate::harness::*;
+
+/// So many values that a GPU checks their order, and sorts their rows.
+fn many(device: &Device) -> usize {
+    let units = device.capabilities().compute_units as usize;
+    units.max(2) * 60_000 + 1
+}
+
+fn assert_is_ordered<T: Element>(x: &Array<T>, device: &Device) {
+    let explanation = frit::explain(x).unwrap().to_string();
+    assert_eq!(explanation.contains("ordered sum"), !device.name().starts_with("host"), "{explanation}");
+}
+
+/// Adds a row of `width` values at each index, to ones that are stored and to ones that aren't.
+fn check_sums<T: Element + AddAssign>(indices: &[u32], [len, width]: [usize; 2], of: fn(f32) -> T, device: &Device) {
+    let mut rng = fastrand::Rng::with_seed(width as u64);
+    let values: Vec<T> = (0..indices.len() * width).map(|_| of(rng.i8(-3..=3).into())).collect();
+    let mut expected = vec![of(1.0); len * width];
+    for (&index, row) in indices.iter().zip(values.chunks(width)) {
+        expected[index as usize * width..].iter_mut().zip(row).for_each(|(sum, &value)| *sum += value);
+    }
+    let values = Array::from_vec(values, [indices.len(), width], device);
+    let fresh = Array::full([len, width], of(1.0), device);
+    for mut x in [fresh, tabulated(&[len, width], device, |_| of(1.0))] {
+        x.scatter(&vector(indices, device), 0, &values, Scatter::Add);
+        assert_is_ordered(&x, device);
+        assert_elements(&x, expected.clone());
+    }
+}
+
+/// Short runs of equal indices with gaps between them, and one that is a third of them all.
+fn ascending(count: usize) -> Vec<u32> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut index = 2;
+    let next = |nth: usize| {
+        index += if nth * 3 / count == 1 { 0 } else { [0, 0, 1, 1, 4][rng.usize(..5)] };
+        index
+    };
+    (0..count).map(next).collect()
+}
+
+#[test]
+fn places_that_ascend_are_summed_across_every_boundary() {
+    on_each_device(|device| {
+        let count = many(device);
+        check_sums(&ascending(count), [count, 1], |x| x, device);
+        check_sums(&ascending(count), [5 * count, 1], f64::from, device);
+        check_sums(&ascending(count), [count, 1], |x| Complex::new(x, -2.0 * x), device);
+        check_sums(&ascending(count / 3 + 1), [count / 3, 3], |x| x, device);
+    });
+}
+
+#[test]
+fn one_place_out_of_order_is_noticed_anywhere() {
+    on_each_device(|device| {
+        let count = many(device);
+        for nth in [1, 1024, count / 7, count - 1] {
+            let mut indices = ascending(count);
+            indices[nth] = indices[nth - 1] - 1;
+            // A GPU must then add in fixed point, which rounds the same backwards.
+            let values = tabulated(&[count], device, |i| if i % 2 == 0 { 1e30f32 } else { 1.0 / (i as f32) });
+            let sums = vector(&indices, device).bincount_weighted(&values, count);
+            if !device.name().starts_with("host") {
+                let backwards = vector(&indices, device).flip(0).bincount_weighted(&values.flip(0), count);
+                assert_elements(&sums, backwards.to_vec().unwrap());
+            }
+            check_sums(&indices, [count, 1], |x| x, device);
+        }
+    });
+}
+
+#[test]
+fn rows_of_any_width_are_summed_and_one_may_get_half_of_them() {
+    on_each_device(|device| {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let mut indices = |width: usize, len: usize| -> Vec<u32> {
+            (0..many(device).div_ceil(width)).map(|_| if rng.bool() { 1 } else { rng.u32(..len as u32) }).collect()
+        };
+        for width in thinned(device, [many(device), 130, 12, 40]) {
+            let len = 3 * many(device) / width;
+            check_sums(&indices(width, len), [len, width], |x| x, device);
+        }
+        let len = many(device) / 16;
+        check_sums(&indices(16, len), [len, 16], f64::from, device);
+        check_sums(&indices(7, len), [3 * len, 7], |x| Complex::new(f64::from(x), 0.5), device);
+    });
+}
+
+#[test]
+fn rows_along_a_middle_axis_count_from_the_end_and_check_their_indices() {
+    on_each_device(|device| {
+        let count = many(device) / 60;
+        let len = 2 * count;
+        let index = |nth: usize| (nth * nth % len) as i64 - len as i64;
+        let indices = tabulated(&[count], device, index);
+        let mut x = Array::<f32>::zeros([3, len, 4, 5], device);
+        x.scatter(&indices, 1, positions(&[3, 1, 4, 5], device).cast::<f32>(), Scatter::Add);
+        assert_is_ordered(&x, device);
+        let mut counts = vec![0; len];
+        (0..count).for_each(|nth| counts[nth * nth % len] += 1);
+        assert_tabulates(&x, &[3, len, 4, 5], |i| (counts[i / 20 % len] * (i / 20 / len * 20 + i % 20)) as f32);
+
+        x.scatter(&(&indices - 1), 1, 1.0, Scatter::Add);
+        assert!(x.check().is_err());
+    });
+}
+
+#[test]
+fn ordered_sums_keep_subnormals_and_follow_ieee() {
+    const TINY: f32 = f32::from_bits(3);
+    let pairs = [[-0.0, -0.0], [0.0, -0.0], [TINY, TINY], [f32::INFINITY, 1.0], [f32::INFINITY, f32::NEG_INFINITY]];
+    on_each_device(|device| {
+        let len = many(device);
+        let old = |i: usize| if i.is_multiple_of(2) { -0.0 } else { TINY };
+        let mut x = tabulated(&[len], device, old);
+        let values = tabulated(&[2 * len], device, |i| pairs[i / 2 % pairs.len()][i % 2]);
+        x.scatter(&tabulated(&[2 * len], device, |i| i as u32 / 2), 0, values, Scatter::Add);
+        assert_is_ordered(&x, device);
+        assert_tabulates(&x, &[len], |i| pairs[i % pairs.len()].iter().fold(old(i), |sum, value| sum + value));
+    });
+}
