@@ -10,7 +10,10 @@ typedef float *restrict F;
 typedef double *restrict D;
 #define WORKLOAD(name) __attribute__((noinline)) void name(F a, F b, F c, F d, F out, F more)
 #define EACH(i, n) for (int i = 0; i < (n); i++)
+// Lets clang vectorise a sum. `-DREORDERED=` leaves it with plain -O3.
+#ifndef REORDERED
 #define REORDERED _Pragma("clang fp reassociate(on)")
+#endif
 
 WORKLOAD(triad) { EACH(i, LEN) out[i] = a[i] * b[i] + c[i]; }
 

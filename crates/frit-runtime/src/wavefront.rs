@@ -84,7 +84,8 @@ impl Wavefront<'_> {
     /// # Safety
     ///
     /// As for [`Device::launch`], for each launch. Two blocks that depend on each other are no further apart in the ring
-    /// than the later one's lag exceeds the earlier one's.
+    /// than the later one's lag exceeds the earlier one's. Or they are no further apart than the later one's lag, and its whole
+    /// launch lies within that lag of where the ring closes.
     pub unsafe fn run(&self, device: &Device, phase: Phase) -> Result<(), Error> {
         let lag = self.launches.iter().map(|launch| launch.lag).max().unwrap_or(0);
         let wanted = (BANDS_PER_THREAD * self.threads).max((self.work / MOST_BAND_WORK) as usize);

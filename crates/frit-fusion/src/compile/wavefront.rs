@@ -2,9 +2,12 @@
 //!
 //! The kernels are those that would run one after the other, so the bits are the same, and nothing is computed twice.
 
+use std::ops::Range;
+
 use frit_ir::{Capabilities, Type};
 
 use super::executable::{Blocks, Step, Wavefront};
+use crate::cut::pieces::hull;
 use crate::describe::spec::Argument;
 use crate::graph::BufferId;
 use crate::plan::Launch;
@@ -42,8 +45,26 @@ struct Group {
     lag: usize,
     /// The bytes in a row of each buffer.
     rows: Vec<(BufferId, usize)>,
-    /// The most rows in any array, and whether some access goes around the end.
+    /// The most rows in any array, and whether some lag counts on that number.
     ring: (usize, bool),
+}
+
+/// One touch for each array that a launch reads or writes, which reaches as far as they all do.
+fn merged(touches: Vec<Touch>) -> Vec<Touch> {
+    let mut merged: Vec<Touch> = Vec::new();
+    for touch in touches {
+        let kind =
+            |touch: &Touch| (touch.buffer, touch.is_written, touch.reach.map(|reach| (reach.rows, reach.row_bytes)));
+        let Some(like) = merged.iter_mut().find(|other| kind(other) == kind(&touch)) else {
+            merged.push(touch);
+            continue;
+        };
+        if let (Some(ours), Some(theirs)) = (&mut like.reach, touch.reach) {
+            ours.distances = hull(ours.distances, theirs.distances);
+            ours.wraps |= theirs.wraps;
+        }
+    }
+    merged
 }
 
 /// Whether two stretches of a ring meet.
@@ -61,25 +82,27 @@ fn distance((earlier, ours): (&Blocks, Reach), (later, theirs): (&Blocks, Reach)
 }
 
 impl Group {
-    /// The lag that a launch needs behind the members, if it can run with them.
-    fn lag_of(&self, new: &Member) -> Option<usize> {
+    /// The lag that a launch needs behind the members, if it can run with them, and its greatest distance from any.
+    fn lag_of(&self, new: &Member) -> Option<[usize; 2]> {
         let mut lag = 0;
+        let mut farthest = 0;
         for member in &self.members {
             let pairs = member.touches.iter().flat_map(|earlier| new.touches.iter().map(move |later| (earlier, later)));
             for (earlier, later) in pairs.filter(|(a, b)| a.buffer == b.buffer && (a.is_written || b.is_written)) {
                 let (ours, theirs) =
                     earlier.reach.zip(later.reach).filter(|(a, b)| a.row_bytes == b.row_bytes && a.rows == b.rows)?;
-                lag = distance((&member.blocks, ours), (&new.blocks, theirs))
-                    .map_or(lag, |distance| lag.max(member.blocks.lag + distance));
+                if let Some(distance) = distance((&member.blocks, ours), (&new.blocks, theirs)) {
+                    lag = lag.max(member.blocks.lag + distance);
+                    farthest = farthest.max(distance);
+                }
             }
         }
-        Some(lag)
+        Some([lag, farthest])
     }
 
     /// Takes a launch in, if it can run with the members and gains by that.
     fn admit(&mut self, mut new: Member, device: &Capabilities) -> Result<(), Box<Member>> {
-        let Some(own_lag) = self.lag_of(&new) else { return Err(Box::new(new)) };
-        let lag = self.lag.max(own_lag);
+        let Some([mut own_lag, farthest]) = self.lag_of(&new) else { return Err(Box::new(new)) };
         let passes = self.passes + usize::from(device.tiled_bytes.is_some_and(|least| new.launch.work >= least));
         let mut rows = self.rows.clone();
         let mut ring = self.ring;
@@ -92,6 +115,15 @@ impl Group {
             }
             ring = (ring.0.max(reach.rows.count()), ring.1 || reach.wraps);
         }
+        // What lies wholly in the triangle where the ring closes, as a copied edge does, runs after all bands, and needn't
+        // stay behind anything. The ring's length then counts, as it does for an access around the end.
+        let Range { start, end } = new.blocks.rows;
+        let lag_at_seam = farthest.max(if start <= ring.0 / 2 { end } else { ring.0.saturating_sub(start) });
+        if lag_at_seam < own_lag {
+            own_lag = lag_at_seam;
+            ring.1 = true;
+        }
+        let lag = self.lag.max(own_lag);
         let row_bytes: usize = rows.iter().map(|&(_, bytes)| bytes).sum();
         let window = |lag: usize| (lag + 2).saturating_mul(row_bytes);
         let least_window = window((lag * ENOUGH_PASSES).div_ceil(passes.max(2) - 1));
@@ -147,7 +179,9 @@ pub(super) fn form(steps: &mut Vec<Step>, device: &Capabilities) {
                 let rows = first.count()..(first + count).count();
                 let blocks =
                     Blocks { rows, block_rows: block_rows.count(), block_groups: block_groups.count(), lag: 0 };
-                if let Err(refused) = group.admit(Member { launch, blocks, touches, prefetches }, device) {
+                if let Err(refused) =
+                    group.admit(Member { launch, blocks, touches: merged(touches), prefetches }, device)
+                {
                     std::mem::take(&mut group).finish(steps);
                     assert!(group.admit(*refused, device).is_ok(), "an empty group takes any launch");
                 }

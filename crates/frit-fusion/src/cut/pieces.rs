@@ -97,6 +97,26 @@ impl Space {
         around
     }
 
+    /// An index as it is near the middle of all axes, with its rolls and choices settled as far as axes decide them.
+    pub fn near_middle(&self, index: &Index) -> Index {
+        let at_middle = |index: &Index| {
+            let index = self.near_middle(index);
+            let add = |sum, &(axis, factor): &(AtomId, Size)| sum + factor * (self.extent(axis) / 2);
+            self.is_affine(&index).then(|| index.terms.iter().fold(index.constant, add))
+        };
+        index.terms.iter().fold(Index::constant(index.constant), |sum, &(atom, factor)| {
+            let settled = match self.atom(atom) {
+                Atom::Negative(index) => at_middle(index).map(|value| Index::constant(i32::from(value < 0))),
+                Atom::Choice(choice) => at_middle(&choice.0.index).map(|value| {
+                    let holds = value >= 0 && value < choice.0.extent;
+                    self.near_middle(&choice.1[usize::from(!holds)])
+                }),
+                _ => None,
+            };
+            sum.plus(factor, &settled.unwrap_or_else(|| Index::atom(atom)))
+        })
+    }
+
     /// The pieces of an index along an axis, without those where a bound of the guard is known to fail.
     pub fn pieces(&self, index: &Index, axis: AtomId, guard: &[Bound]) -> Option<Vec<Piece>> {
         let mut pieces = Vec::new();

@@ -38,6 +38,8 @@ struct Stream {
     distance: usize,
     /// The elements that it moves by along each axis.
     steps: [Size; INNER.index() + 1],
+    /// Where it would start in its input, if it went on as in the middle.
+    start: Size,
 }
 
 impl Stream {
@@ -58,6 +60,11 @@ fn streams(kernel: &Description, along: Axis, longest: i64, device: &Capabilitie
     let (mut streams, mut arrays): (Vec<Stream>, Vec<_>) = Default::default();
     for access in &kernel.accesses {
         let Some(load) = access.term.filter(|&load| kernel.body.terms[load].needs.is_empty()) else { continue };
+        let space = &kernel.cluster.space;
+        let settled = (!space.is_affine(&access.index)).then(|| space.near_middle(&access.index));
+        let location = &access.location;
+        let settled = settled.map(|index| Access { index, location: location.clone(), ..*access });
+        let access = settled.as_ref().unwrap_or(access);
         let steps: [Size; INNER.index() + 1] = std::array::from_fn(|axis| kernel.step(access, Axis::new(axis)));
         let is_interleaved = along == INNER && steps[COLUMN] == 1 && steps[INNER] == kernel.extent(COLUMN);
         let is_stream = if steps[along] >= 2 && steps[along] <= longest {
@@ -70,12 +77,9 @@ fn streams(kernel: &Description, along: Axis, longest: i64, device: &Capabilitie
         };
         if is_stream && streams.iter().all(|stream| stream.load != load) {
             let step_bytes = access.dtype.size() * steps[along].abs().count();
-            streams.push(Stream { load, step_bytes, distance: DISTANCE / step_bytes, steps });
-            arrays.push(if let Location::Input(input) = &access.location {
-                Ok(input.buffer)
-            } else {
-                Err(&access.location)
-            });
+            let start = access.index.constant;
+            streams.push(Stream { load, step_bytes, distance: DISTANCE / step_bytes, steps, start });
+            arrays.push(if let Location::Input(input) = location { Ok(input.buffer) } else { Err(location) });
         }
     }
     streams.truncate(MOST_STREAMS);
@@ -98,10 +102,11 @@ fn leaders(kernel: &Description, mut streams: Vec<Stream>) -> Vec<Stream> {
         Some(Access { location: Location::Input(input), .. }) => Some(input),
         _ => None,
     };
-    let row = |stream: &Stream| {
-        input(stream)?.origin.as_ref().filter(|(shape, _)| shape.len() > 1).map(|(_, view)| -view.start[0])
+    let delay = |stream: &Stream| {
+        let offset = input(stream).map_or(Size::ZERO, |input| input.layout.offset);
+        (stream.steps[ROW] != 0).then(|| -(offset + stream.start))
     };
-    streams.sort_by_cached_key(|stream| (input(stream).map(|input| input.buffer), row(stream)));
+    streams.sort_by_cached_key(|stream| (input(stream).map(|input| input.buffer), delay(stream)));
     streams.dedup_by_key(|stream| input(stream).map(|input| input.buffer));
     streams
 }

@@ -32,6 +32,12 @@ fn simulate(seed: u64, shape: &[usize], is_stepwise: bool, device: &Device) -> [
             _ => own * 0.5 + a * b,
         };
         fields[to].assign(inner(shape, margin, None), value);
+        // Edges are copied from near either end, as boundary conditions are.
+        for _ in 0..rng.u8(..3) {
+            let [edge, source] = [(); 2].map(|()| rng.isize(-5..5));
+            let copy = fields[rng.usize(..2)].slice(s![source]);
+            fields[to].assign(s![edge], copy);
+        }
         if rng.u8(..12) == 0 {
             snapshot = fields[to].clone();
         }
@@ -100,6 +106,27 @@ fn the_steps_of_a_stencil_run_together_in_two_buffers_and_the_trace_says_so() {
             _ => 40,
         };
         assert_eq!(steps, expected);
+    });
+}
+
+#[test]
+fn copied_edges_leave_as_many_steps_together() {
+    alone_on_each_device(|device| {
+        let wavefronts = |copies_edges: bool| {
+            let mut u = Random::new(0, device).uniform::<f32>([1024, 8192]);
+            frit::eval(&u).unwrap();
+            for _ in 0..24 {
+                u.assign(s![1..-1], u.slice(s![2..]) + u.slice(s![..-2]));
+                for (edge, source) in [(0, 1), (-1, -2)].into_iter().filter(|_| copies_edges) {
+                    u.assign(s![edge], u.slice(s![source]));
+                }
+            }
+            frit::explain(&u).unwrap().to_string().matches("as a wavefront").count()
+        };
+        if frit_runtime::testing::is_machine_code(device.name()) {
+            assert!(wavefronts(false) > 0);
+            assert_eq!(wavefronts(true), wavefronts(false));
+        }
     });
 }
 
