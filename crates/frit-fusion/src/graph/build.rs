@@ -106,6 +106,23 @@ impl Graph {
         }
     }
 
+    /// Whether each node is computed from a buffer.
+    fn readers_of(&self, buffer: BufferId) -> IndexVec<NodeId, bool> {
+        let mut reads = IndexVec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            let is_part = matches!(&node.kind, Kind::Input(input) if input.buffer == buffer);
+            reads.push(is_part || node.operands.iter().any(|&operand| reads[operand]));
+        }
+        reads
+    }
+
+    /// A copy of a node that is in memory before the target is written.
+    fn stage(&mut self, id: NodeId) -> NodeId {
+        let copy = self.add_copy(id);
+        self.staged.push(copy);
+        copy
+    }
+
     /// The view of `base` that a node is, if it is one.
     fn as_view_of(&self, base: NodeId, id: NodeId) -> Option<View> {
         let Node { kind: Kind::View(view), operands, .. } = &self.nodes[id] else { return None };
@@ -174,8 +191,15 @@ impl Builder<'_> {
     }
 
     fn add_sum_in_place(&mut self, write: &Value, device: &Capabilities, library: Library) {
-        let [base, values, places] = [0, 1, 2].map(|nth| write.operands[nth]);
-        let sum = self.add(&write.like(Op::Routine(Routine::ScatterSum), &[base, places, values]), device, library);
+        let buffer = self.input(write.operands[0]).expect("the base of a write in place is a parameter").buffer;
+        let [base, places, values] = [0, 2, 1].map(|nth| self.node(write.operands[nth]));
+        // The routine may write some elements before it has read all places and values.
+        let reads_base = self.graph.readers_of(buffer);
+        let [places, values] = [places, values].map(|id| if reads_base[id] { self.graph.stage(id) } else { id });
+        let call = RoutineCall { routine: Routine::ScatterSum, operands: Vec::new(), most_epilogue_cost: None };
+        let operands = Dims::from_slice(&[base, places, values]);
+        let node = Node { kind: Kind::Routine(call), dtype: write.dtype, shape: write.shape.clone(), operands };
+        let sum = routine::add(&mut self.graph, node, device, library);
         self.graph.outputs.push(sum);
         self.graph.overwriter = Some(sum);
     }
@@ -188,12 +212,7 @@ impl Builder<'_> {
         };
         let mut operand = |id: ValueId| {
             let node = self.node(id);
-            if writing != Writing::Staged {
-                return node;
-            }
-            let copy = self.graph.add_copy(node);
-            self.graph.staged.push(copy);
-            copy
+            if writing == Writing::Staged { self.graph.stage(node) } else { node }
         };
         let scatter = if let Op::Scatter(op) = write.op { Some((operand(write.operands[2]), op)) } else { None };
         self.graph.target = Some(Target { source: operand(write.operands[1]), region, scatter });

@@ -113,6 +113,23 @@ fn rows_along_a_middle_axis_count_from_the_end_and_check_their_indices() {
 }
 
 #[test]
+fn values_and_places_that_read_the_target_see_its_old_elements() {
+    on_each_device(|device| {
+        for width in [1, 64] {
+            let len = many(device) / width + 1;
+            let old = |i: usize| (i % 1009) as f32;
+            let mut x = tabulated(&[len, width], device, old);
+            x.scatter(&positions(&[len], device), 0, x.flip(0), Scatter::Add);
+            assert_tabulates(&x, &[len, width], |i| old(i) + old((len - 1 - i / width) * width + i % width));
+        }
+        let len = many(device);
+        let mut x = tabulated(&[len], device, |i| (i / 2) as f32);
+        x.scatter(&x.cast::<i32>(), 0, 1.0, Scatter::Add);
+        assert_tabulates(&x, &[len], |i| (i / 2 + len.saturating_sub(2 * i).min(2)) as f32);
+    });
+}
+
+#[test]
 fn ordered_sums_keep_subnormals_and_follow_ieee() {
     const TINY: f32 = f32::from_bits(3);
     let pairs = [[-0.0, -0.0], [0.0, -0.0], [TINY, TINY], [f32::INFINITY, 1.0], [f32::INFINITY, f32::NEG_INFINITY]];

@@ -21,8 +21,8 @@
 //! | partition | finds the greatest exponents, and orders each tile of the values by bucket |
 //! | bucket sum | adds a bucket's common values to its old elements, and then its rare ones |
 //!
-//! Atomics are quickest where neighbouring values go to neighbouring places, and there those two passes would take too long. So
-//! many values are added as floats, [in the order of their places](ordered), where that order is cheap to have:
+//! Atomics are quickest where neighbouring values go to neighbouring places, and beside them those two passes take too long.
+//! A long sum is therefore made in floats, [in the order of the places](ordered), where that order is cheap to have:
 //!
 //! | launch | its work |
 //! |---|---|

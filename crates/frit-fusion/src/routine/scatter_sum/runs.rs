@@ -37,49 +37,59 @@ impl Runs {
         of_group(w, b.for_loop(tiles, &[b.int(Type::I32, 0)], raise)[0], |x, y| b.max(x, y))
     }
 
-    /// Gives `visit` a few values at a time: their keys and whether they exist, and then the values, under uniform control. It also gets
-    /// an `I32` of this work-item, which starts at 0, and gives the next. Each lane looks up a run, and the sub-group goes through those as if they were one.
+    /// Gives `visit` a few values at a time, under uniform control: their keys and whether they exist, and then the values.
+    /// It also gets an `I32` of this work-item, which starts at 0, and gives the next.
     pub fn visit(&self, w: &Writer, visit: impl FnOnce(&[At], &[Value], Value) -> Value) -> Value {
         let b = &w.b;
-        let lanes = w.geometry.lanes;
+        let group = w.geometry.group;
         let (nth, lane) = w.sub_group_and_lane();
-        let from_lane = |x, lane| of_lane(w, &[x], lane)[0];
-        let own_tile = |first| b.add(first, w.at(lane, w.int(w.geometry.group / lanes), nth));
+        let own_tile = |first| b.add(first, w.at(lane, w.int(group / w.geometry.lanes), nth));
         let bounds = |tile| {
             let entry = w.at(tile, b.add(self.buckets, w.int(1)), w.group_id());
             [0, 1].map(|next| b.load(self.table, b.add(entry, w.int(next)), Some(b.lt(tile, self.tiles))))
         };
         let [start, end] = bounds(own_tile(w.int(0)));
-        b.for_loop(
-            [w.int(0), self.tiles, w.int(w.geometry.group)],
-            &[b.int(Type::I32, 0), start, end],
-            |first, state| {
-                let tile = own_tile(first);
-                let [start, end] = [state[1], state[2]].map(|bound| w.index(bound));
-                // These arrive while it goes through the runs.
-                let [next_start, next_end] = bounds(b.add(tile, w.int(w.geometry.group)));
-                let fold = Fold { op: ElementOp::Add, dtype: w.geometry.ty.dtype() };
-                let through = fold.scan_lanes(w, smallvec![b.sub(end, start)], lanes)[0];
-                let total = from_lane(through, w.int(lanes - 1));
-                let distance = b.sub(w.at(tile, self.tile_len, end), through);
-                let found = b.for_loop([w.int(0), total, w.int(lanes * STEPS as u32)], &state[..1], |done, found| {
-                    let load = |step: u32| {
-                        // Beyond the end it is the last value again. With masks, NVIDIA's compiler has each load wait for the one before.
-                        let wanted = b.add(done, b.add(w.int(step * lanes), lane));
-                        let number = b.min(wanted, b.sub(total, w.int(1)));
-                        let owner = (0..lanes.ilog2()).rev().fold(w.int(0), |owner, bit| {
-                            let is_later = b.le(from_lane(through, b.add(owner, w.int((1 << bit) - 1))), number);
-                            b.select(is_later, b.add(owner, w.int(1 << bit)), owner)
-                        });
-                        let position = b.add(number, from_lane(distance, owner));
-                        let [key, float] = [self.keys, self.floats].map(|x| b.load(x, position, None));
-                        ((key, b.lt(wanted, total)), float)
-                    };
-                    let (keys, floats): (Vec<_>, Vec<_>) = (0..STEPS as u32).map(load).unzip();
-                    [visit(&keys, &floats, found[0])]
+        let initial = [b.int(Type::I32, 0), start, end];
+        b.for_loop([w.int(0), self.tiles, w.int(group)], &initial, |first, state| {
+            let tile = own_tile(first);
+            // These arrive while it goes through the runs.
+            let [next_start, next_end] = bounds(b.add(tile, w.int(group)));
+            let run = [state[1], state[2]].map(|bound| w.at(tile, self.tile_len, w.index(bound)));
+            [self.visit_runs(w, run, state[0], visit), next_start, next_end]
+        })[0]
+    }
+
+    /// Each lane has a run, and the sub-group goes through those as if they were one.
+    fn visit_runs(
+        &self,
+        w: &Writer,
+        [start, end]: [Value; 2],
+        state: Value,
+        visit: impl FnOnce(&[At], &[Value], Value) -> Value,
+    ) -> Value {
+        let b = &w.b;
+        let lanes = w.geometry.lanes;
+        let lane = w.sub_group_and_lane().1;
+        let from_lane = |x, lane| of_lane(w, &[x], lane)[0];
+        let fold = Fold { op: ElementOp::Add, dtype: w.geometry.ty.dtype() };
+        let through = fold.scan_lanes(w, smallvec![b.sub(end, start)], lanes)[0];
+        let total = from_lane(through, w.int(lanes - 1));
+        let distance = b.sub(end, through);
+        b.for_loop([w.int(0), total, w.int(lanes * STEPS as u32)], &[state], |done, state| {
+            let load = |step: u32| {
+                // Beyond the end it is the last value again. With masks, NVIDIA's compiler has each load wait for the one before.
+                let wanted = b.add(done, b.add(w.int(step * lanes), lane));
+                let number = b.min(wanted, b.sub(total, w.int(1)));
+                let owner = (0..lanes.ilog2()).rev().fold(w.int(0), |owner, bit| {
+                    let is_later = b.le(from_lane(through, b.add(owner, w.int((1 << bit) - 1))), number);
+                    b.select(is_later, b.add(owner, w.int(1 << bit)), owner)
                 });
-                [found[0], next_start, next_end]
-            },
-        )[0]
+                let position = b.add(number, from_lane(distance, owner));
+                let [key, float] = [self.keys, self.floats].map(|x| b.load(x, position, None));
+                ((key, b.lt(wanted, total)), float)
+            };
+            let (keys, floats): (Vec<_>, Vec<_>) = (0..STEPS as u32).map(load).unzip();
+            [visit(&keys, &floats, state[0])]
+        })[0]
     }
 }
