@@ -13,9 +13,20 @@ fn many(device: &Device) -> usize {
     units.max(2) * 60_000 + 1
 }
 
-fn assert_is_ordered<T: Element>(x: &Array<T>, device: &Device) {
-    let explanation = frit::explain(x).unwrap().to_string();
-    assert_eq!(explanation.contains("ordered sum"), !device.name().starts_with("host"), "{explanation}");
+#[test]
+fn a_gpu_checks_the_order_of_many_places_and_sorts_long_rows() {
+    // Other tests' arrays could use up the budget of pending work, and leave nothing to explain.
+    alone_on_each_device(|device| {
+        for (width, kernel) in [(1, "order check"), (2, "order check"), (12, "row numbers"), (130, "row numbers")] {
+            let count = many(device).div_ceil(width);
+            let indices = positions(&[count], device);
+            let mut x = Array::<f32>::zeros([3 * count, width], device);
+            x.scatter(&indices, 0, 1.0, Scatter::Add);
+            let plan = frit::explain(&x).unwrap().to_string();
+            let is_ordered = plan.contains(kernel) && plan.contains("ordered sum");
+            assert_eq!(is_ordered, !device.name().starts_with("host"), "{plan}");
+        }
+    });
 }
 
 /// Adds a row of `width` values at each index, to ones that are stored and to ones that aren't.
@@ -30,7 +41,6 @@ fn check_sums<T: Element + AddAssign>(indices: &[u32], [len, width]: [usize; 2],
     let fresh = Array::full([len, width], of(1.0), device);
     for mut x in [fresh, tabulated(&[len, width], device, |_| of(1.0))] {
         x.scatter(&vector(indices, device), 0, &values, Scatter::Add);
-        assert_is_ordered(&x, device);
         assert_elements(&x, expected.clone());
     }
 }
@@ -53,7 +63,7 @@ fn places_that_ascend_are_summed_across_every_boundary() {
         check_sums(&ascending(count), [count, 1], |x| x, device);
         check_sums(&ascending(count), [5 * count, 1], f64::from, device);
         check_sums(&ascending(count), [count, 1], |x| Complex::new(x, -2.0 * x), device);
-        check_sums(&ascending(count / 3 + 1), [count / 3, 3], |x| x, device);
+        check_sums(&ascending(count / 2), [count / 2, 3], |x| x, device);
     });
 }
 
@@ -102,7 +112,6 @@ fn rows_along_a_middle_axis_count_from_the_end_and_check_their_indices() {
         let indices = tabulated(&[count], device, index);
         let mut x = Array::<f32>::zeros([3, len, 4, 5], device);
         x.scatter(&indices, 1, positions(&[3, 1, 4, 5], device).cast::<f32>(), Scatter::Add);
-        assert_is_ordered(&x, device);
         let mut counts = vec![0; len];
         (0..count).for_each(|nth| counts[nth * nth % len] += 1);
         assert_tabulates(&x, &[3, len, 4, 5], |i| (counts[i / 20 % len] * (i / 20 / len * 20 + i % 20)) as f32);
@@ -139,7 +148,6 @@ fn ordered_sums_keep_subnormals_and_follow_ieee() {
         let mut x = tabulated(&[len], device, old);
         let values = tabulated(&[2 * len], device, |i| pairs[i / 2 % pairs.len()][i % 2]);
         x.scatter(&tabulated(&[2 * len], device, |i| i as u32 / 2), 0, values, Scatter::Add);
-        assert_is_ordered(&x, device);
         assert_tabulates(&x, &[len], |i| pairs[i % pairs.len()].iter().fold(old(i), |sum, value| sum + value));
     });
 }

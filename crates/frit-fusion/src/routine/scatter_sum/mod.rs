@@ -82,7 +82,7 @@ const MOST_VALUES_PER_STORED_ELEMENT: usize = 16;
 const MOST_ELEMENTS_OF_ANY_SUM: usize = 1 << 16;
 /// A sum for each element costs less than a hash table up to so many of the target's bytes for each value.
 const MOST_BYTES_PER_VALUE: usize = 48;
-/// From so many values for each compute unit, their order is checked. On an H100 its launches take 20 µs, even where they do nothing.
+/// From so many rows or single values for each compute unit, their order is checked. On an H100 its launches take 20 µs, even where they do nothing.
 const LEAST_CHECKED_PER_UNIT: usize = 24 << 10;
 
 /// Whether a GPU's sum of `count` floats into `len` elements is best made in place. A *fresh* target, such as zeros, can be
@@ -178,7 +178,7 @@ impl Launches<'_> {
             assert!(room.is_some(), "a sum in place has room");
         }
         let Some(room) = room else { return self.sum_directly([old, places, values], result, own, copies) };
-        let is_long = values.len >= device.compute_units as usize * LEAST_CHECKED_PER_UNIT && values.len > row_len;
+        let is_long = values.len / row_len >= device.compute_units as usize * LEAST_CHECKED_PER_UNIT;
         let verdict = is_long.then(|| self.check_order(places, row_len));
         self.sum_in_buckets(to_read, [places, values], result, room, verdict.as_ref());
         if is_long {
