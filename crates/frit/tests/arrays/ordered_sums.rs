@@ -20,7 +20,7 @@ fn a_gpu_checks_the_order_of_many_places_and_sorts_long_rows() {
         for (width, kernel) in [(1, "order check"), (2, "order check"), (12, "row numbers"), (130, "row numbers")] {
             let count = many(device).div_ceil(width);
             let indices = positions(&[count], device);
-            let mut x = Array::<f32>::zeros([3 * count, width], device);
+            let mut x = Array::<f32>::zeros([5 * count, width], device);
             x.scatter(&indices, 0, 1.0, Scatter::Add);
             let plan = frit::explain(&x).unwrap().to_string();
             let is_ordered = plan.contains(kernel) && plan.contains("ordered sum");
