@@ -286,12 +286,12 @@ impl Node {
         spare.is_like(self).then_some(Spare(spare))
     }
 
-    #[inline]
     /// Whether it is likely still to be computed, by an operation or two. It is only a hint.
     pub(crate) fn is_fresh(&self) -> bool {
         matches!(self.backlog.nodes(), 1..=2)
     }
 
+    #[inline]
     pub(crate) fn size(&self) -> usize {
         self.shape.iter().product()
     }

@@ -106,13 +106,8 @@ impl Launches<'_> {
         let marks = self.temporary(DType::U8, groups * share * group);
         let scalars = [&shared[..], &[u32::from(peeks).into(), surveyors]].concat();
         let writes = [&common, &peaks, &marks, &greatest];
-        self.launch(
-            Task::ScatterSum(Pass::CommonSum(class, own)),
-            shape,
-            &[places, values, &findings],
-            &writes,
-            &scalars,
-        );
+        let pass = Pass::CommonSum(class, own);
+        self.launch(Task::ScatterSum(pass), shape, &[places, values, &findings], &writes, &scalars);
 
         let pass = Pass::RareSum(class, Own { peaks: None, ..own });
         self.launch(Task::ScatterSum(pass), shape, &[places, values, &peaks, &marks], &[&rare], &shared);

@@ -182,8 +182,7 @@ impl Launches<'_> {
         let verdict = is_long.then(|| self.check_order(places, row_len));
         self.sum_in_buckets(to_read, [places, values], result, room, verdict.as_ref());
         if is_long {
-            let sequence =
-                Sequence { keys: places.clone(), spacing: row_len, pitch: Size::ONE, sources: None, row_len };
+            let sequence = Sequence { keys: places.clone(), sources: None, row_len };
             self.sum_in_order(to_read, sequence, values, result, verdict.as_ref());
         }
     }

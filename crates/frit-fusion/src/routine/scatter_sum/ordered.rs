@@ -22,11 +22,8 @@ const LEAST_TURNS: usize = 2;
 
 /// Rows in the order of their keys.
 pub(super) struct Sequence {
+    /// With sources, the number of each one's row in the target. Without, the places of all values: a row's first is its key.
     pub keys: Array,
-    /// How far apart the keys lie.
-    pub spacing: Size,
-    /// A row's place is its key times this.
-    pub pitch: Size,
     /// Which row of the values each is, unless they are in order already.
     pub sources: Option<Array>,
     pub row_len: Size,
@@ -65,7 +62,10 @@ impl Launches<'_> {
             self.launch(task, (groups, group), &reads, &[result], &[len, groups * group * STEPS]);
         }
 
-        let Sequence { mut keys, mut spacing, pitch, mut sources, row_len } = sequence;
+        let Sequence { mut keys, mut sources, row_len } = sequence;
+        // The keys lie `spacing` apart, and a row's place is its key times `pitch`.
+        let mut spacing = if sources.is_some() { Size::ONE } else { row_len };
+        let pitch = if sources.is_some() { row_len } else { Size::ONE };
         let width = row_len * parts;
         let across = width.at_most(lanes).next_power_of_two();
         let blocks = width.div_ceil(across);

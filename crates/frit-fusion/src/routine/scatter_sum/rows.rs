@@ -82,7 +82,7 @@ impl Launches<'_> {
         let order = Order { dtype: index, descending: false, gives_positions: true };
         let bits = result.len.div_ceil(len).at_least(2).log2_ceil();
         self.sort_by_low_bits(order, &numbers, &[keys.clone(), sources.clone()], count, bits);
-        let sequence = Sequence { keys, spacing: Size::ONE, pitch: len, sources: Some(sources), row_len: len };
+        let sequence = Sequence { keys, sources: Some(sources), row_len: len };
         self.sum_in_order(old, sequence, values, result, None);
     }
 }
