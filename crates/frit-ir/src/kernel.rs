@@ -298,6 +298,8 @@ pub enum Unary {
     Abs,
     /// Flips every bit of an integer or a `Bool`.
     Not,
+    /// The number of an unsigned integer's set bits.
+    CountOnes,
     /// The correctly rounded square root of a float.
     Sqrt,
     /// Rounds a float down.

@@ -2,7 +2,7 @@
 //!
 //! An element of a narrow integer or float type is a 32-bit value that this type has, before and after each of these.
 
-use crate::{Builder, DType, Type, Value, half};
+use crate::{Builder, DType, Type, Unary, Value, half};
 
 fn width(dtype: DType) -> i64 {
     8 * dtype.size() as i64
@@ -220,14 +220,9 @@ pub fn shr(b: &Builder, dtype: DType, x: Value, count: Value) -> Value {
     }
 }
 
-/// The set bits of an unsigned integer, as a `U32`: summed in pairs, then in fours, then by a product.
+/// The set bits of an unsigned integer, as a `U32`.
 pub fn count_ones(b: &Builder, bits: Value) -> Value {
-    let ty = b.type_of(bits);
-    let (bytes, down) = (|byte| b.constant(ty, u64::from_ne_bytes([byte; 8])), |x, by| b.shr(x, b.int(ty, by)));
-    let pairs = b.sub(bits, b.and(down(bits, 1), bytes(0x55)));
-    let fours = b.add(b.and(pairs, bytes(0x33)), b.and(down(pairs, 2), bytes(0x33)));
-    let eights = b.and(b.add(fours, down(fours, 4)), bytes(0x0f));
-    b.convert(Type::U32, down(b.mul(eights, bytes(1)), i64::from(ty.bits()) - 8))
+    b.convert(Type::U32, b.unary(Unary::CountOnes, bits))
 }
 
 /// An integer to an integer power, wrapping. A negative exponent gives `1 / x^-n`, truncated as [`div`] does.

@@ -79,6 +79,7 @@ pub(crate) fn unary(op: Unary, ty: Type, out: &mut [u64], a: &[u64]) {
         match op {
             Unary::Neg => map(out, a, T::wrapping_neg),
             Unary::Not => map(out, a, |x: u64| x ^ ty.ones()),
+            Unary::CountOnes => map(out, a, |x: u64| u64::from(x.count_ones())),
             _ => ill_typed(op, ty),
         },
         match op {
@@ -89,7 +90,7 @@ pub(crate) fn unary(op: Unary, ty: Type, out: &mut [u64], a: &[u64]) {
             Unary::Ceil => map(out, a, T::ceil),
             Unary::Trunc => map(out, a, T::trunc),
             Unary::Round => map(out, a, T::round_ties_even),
-            Unary::Not => ill_typed(op, ty),
+            Unary::Not | Unary::CountOnes => ill_typed(op, ty),
         }
     )
 }

@@ -331,6 +331,7 @@ impl Unary {
         match self {
             Self::Neg => ty != Type::Bool,
             Self::Not => !ty.is_float(),
+            Self::CountOnes => matches!(ty, Type::U32 | Type::U64),
             Self::Abs | Self::Sqrt | Self::Floor | Self::Ceil | Self::Trunc | Self::Round => ty.is_float(),
         }
     }

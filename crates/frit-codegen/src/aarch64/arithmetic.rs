@@ -38,7 +38,7 @@ impl Selector {
             Unary::Floor => FRINTM,
             Unary::Ceil => FRINTP,
             Unary::Trunc => FRINTZ,
-            Unary::Not => unreachable!("Not is not for floats"),
+            Unary::Not | Unary::CountOnes => unreachable!("{op:?} is not for floats"),
         };
         let result = self.plain(of_width(opcode, width), [a]);
         if op == Unary::Neg {

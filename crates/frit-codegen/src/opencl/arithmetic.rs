@@ -120,6 +120,7 @@ impl Printer<'_> {
             Unary::Neg => format!("-{a}"),
             Unary::Not if ty == Type::Bool => format!("!{a}"),
             Unary::Not => format!("~{a}"),
+            Unary::CountOnes => format!("popcount({a})"),
             Unary::Abs => format!("fabs({a})"),
             Unary::Sqrt if self.widens(ty) => format!("(float)sqrt((double){a})"),
             Unary::Sqrt => format!("sqrt({a})"),

@@ -94,6 +94,12 @@ impl Printer<'_> {
             Unary::Not if out.ty == Type::Bool => emit!(self, "not.pred {out}, {a}"),
             // The driver can crash on a `not` that another operation undoes. It makes the same instruction of this.
             Unary::Not => emit!(self, "xor.{bits} {out}, {a}, {:#x}", out.ty.ones()),
+            Unary::CountOnes if out.ty == Type::U32 => emit!(self, "popc.b32 {out}, {a}"),
+            Unary::CountOnes => {
+                let count = self.temporary(Type::U32);
+                emit!(self, "popc.b64 {count}, {a}");
+                self.convert(out, count);
+            }
             Unary::Sqrt if self.prefers_sequence(out.ty) => self.sqrt_f32(out, a),
             Unary::Sqrt => emit!(self, "sqrt.rn.{ty} {out}, {a}"),
             Unary::Floor => emit!(self, "cvt.rmi.{ty}.{ty} {out}, {a}"),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-use frit_ir::{Approximate, Expr, Stmt, Verified, optimize};
+use frit_ir::{Approximate, Expr, Stmt, Unary, Verified, optimize};
 
 use super::sub_group_loops;
 use crate::Error;
@@ -22,13 +22,13 @@ fn has(op: Approximate) -> bool {
     matches!(op, Approximate::Rsqrt | Approximate::Recip | Approximate::Sqrt)
 }
 
-/// An equivalent kernel whose work-groups are one sub-group each, with only the approximations that a target has.
+/// An equivalent kernel whose work-groups are one sub-group each, with only the operations that a target has.
 ///
 /// One that is laid out for a single sub-group and needs nothing of these passes, as the planner's are, skips them.
 pub(crate) fn prepare(kernel: &Verified) -> Result<Cow<'_, Verified>, Error> {
     let mut needs_passes = |stmt: &Stmt| match *stmt {
         Stmt::Let(_, Expr::Approximate(op, _)) => !has(op),
-        _ => matches!(stmt, Stmt::Let(_, Expr::SubGroupId | Expr::LaneId)),
+        _ => matches!(stmt, Stmt::Let(_, Expr::SubGroupId | Expr::LaneId | Expr::Unary(Unary::CountOnes, _))),
     };
     let has_several = kernel.group_size > kernel.sub_group_size;
     if !has_several && !kernel.body.iter().any(|stmt| stmt.contains(&mut needs_passes)) {

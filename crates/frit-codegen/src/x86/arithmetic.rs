@@ -50,7 +50,7 @@ impl Selector {
             Unary::Neg => return self.arithmetic(Xor, ty, a, sign_bit(width)),
             Unary::Abs => return self.arithmetic(And, ty, a, Operand::splat(width, ty.ones() >> 1)),
             Unary::Sqrt => return self.one(Plain::lanewise(opcodes::SQRT.code(self.isa, width), width), a),
-            Unary::Not => unreachable!("Not is not for floats"),
+            Unary::Not | Unary::CountOnes => unreachable!("{op:?} is not for floats"),
             Unary::Round => 0,
             Unary::Floor => 1,
             Unary::Ceil => 2,

@@ -41,6 +41,18 @@ impl Rewriter<'_> {
         self.binary(Binary::Add, base, self.with_constant(Binary::Mul, lane, stride.into()))
     }
 
+    /// Few CPUs count bits in wide lanes, so they are summed in pairs, then in fours, and then by a product.
+    fn count_ones(&self, bits: Value) -> Value {
+        let b = self.b;
+        let ty = b.type_of(bits);
+        let bytes = |byte| b.constant(ty, u64::from_ne_bytes([byte; 8]));
+        let down = |x, by| b.shr(x, b.int(ty, by));
+        let pairs = b.sub(bits, b.and(down(bits, 1), bytes(0x55)));
+        let fours = b.add(b.and(pairs, bytes(0x33)), b.and(down(pairs, 2), bytes(0x33)));
+        let eights = b.and(b.add(fours, down(fours, 4)), bytes(0x0f));
+        down(b.mul(eights, bytes(1)), i64::from(ty.bits()) - 8)
+    }
+
     fn width(&self) -> i128 {
         self.old.sub_group_size.into()
     }
@@ -56,6 +68,7 @@ impl Rewriter<'_> {
                 Expr::Unary(Unary::Not, original) => Some(original),
                 _ => None,
             },
+            Expr::Unary(Unary::CountOnes, a) => Some(self.count_ones(a)),
             Expr::Select(condition, a, b) if ty == Type::Bool => {
                 let opposite = || self.emit(ty, Expr::Unary(Unary::Not, condition));
                 Some(match (self.b.as_constant(a), self.b.as_constant(b)) {

@@ -50,7 +50,8 @@ macro_rules! names {
 }
 
 names! {
-    Unary: Neg "neg", Abs "abs", Not "not", Sqrt "sqrt", Floor "floor", Ceil "ceil", Trunc "trunc", Round "round";
+    Unary: Neg "neg", Abs "abs", Not "not", CountOnes "count_ones", Sqrt "sqrt",
+        Floor "floor", Ceil "ceil", Trunc "trunc", Round "round";
     Binary: Add "add", Sub "sub", Mul "mul", MulHigh "mul_high", Div "div", Min "min", Max "max",
         And "and", Or "or", Xor "xor", Shl "shl", Shr "shr";
     Approximate: Rsqrt "rsqrt", Recip "recip", Sqrt "sqrt", Exp2 "exp2", Log2 "log2", Sin "sin", Cos "cos";
