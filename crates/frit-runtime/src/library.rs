@@ -10,10 +10,14 @@ const COMPILER_STACK_BYTES: usize = 64 << 20;
 
 /// Defines `Driver`, which has these functions as fields. Their signatures must be those of the library's header.
 macro_rules! functions {
-    ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {
+    (
+        $($name:ident($($argument:ty),*) -> $result:ty;)*
+        $(#[optional] $newer:ident($($its_argument:ty),*) -> $its_result:ty;)*
+    ) => {
         #[expect(non_snake_case, reason = "the names are the driver's")]
         pub(super) struct Driver {
             $(pub $name: unsafe extern "system" fn($($argument),*) -> $result,)*
+            $(pub $newer: Option<unsafe extern "system" fn($($its_argument),*) -> $its_result>,)*
             _library: libloading::Library,
         }
 
@@ -23,6 +27,8 @@ macro_rules! functions {
                 Ok(Self {
                     // SAFETY: the signatures are the header's, and the library stays loaded beside them.
                     $($name: *unsafe { library.get(stringify!($name)) }.map_err(|_| stringify!($name))?,)*
+                    // SAFETY: likewise.
+                    $($newer: unsafe { library.get(stringify!($newer)) }.ok().map(|function| *function),)*
                     _library: library,
                 })
             }

@@ -31,6 +31,8 @@ use register::Register;
 pub const OLDEST_SM: u32 = 70;
 /// The first architecture with a minimum and a maximum in which NaN wins.
 const NAN_MIN_MAX_SM: u32 = 80;
+/// From this architecture on, a kernel first waits for the one before it in its stream, so it may be launched before that ends.
+pub const EARLY_LAUNCH_SM: u32 = 90;
 /// A module can declare no more local memory than this. A launch can add more, if its function has asked for it.
 pub const MOST_STATIC_LOCAL_BYTES: usize = 48 << 10;
 const WARP_SIZE: u32 = 32;
@@ -83,6 +85,9 @@ pub fn print(kernel: &Verified, sm: u32) -> Result<String, Error> {
         constants: Vec::new(),
     };
     printer.load_bases();
+    if sm >= EARLY_LAUNCH_SM {
+        emit!(printer, "griddepcontrol.wait");
+    }
     printer.block(&kernel.body);
     Ok(printer.into_module())
 }
@@ -133,7 +138,11 @@ impl Printer<'_> {
     fn into_module(mut self) -> String {
         let instructions = std::mem::take(&mut self.text);
         // The oldest target that has all our instructions: every later GPU and driver accepts it.
-        let (version, target) = if self.sm >= NAN_MIN_MAX_SM { ("7.0", NAN_MIN_MAX_SM) } else { ("6.3", OLDEST_SM) };
+        let (version, target) = match self.sm {
+            EARLY_LAUNCH_SM.. => ("7.8", EARLY_LAUNCH_SM),
+            NAN_MIN_MAX_SM.. => ("7.0", NAN_MIN_MAX_SM),
+            _ => ("6.3", OLDEST_SM),
+        };
         self.line(format_args!(".version {version}\n.target sm_{target}\n.address_size 64\n"));
         self.declare_memories();
         self.declare_constants();

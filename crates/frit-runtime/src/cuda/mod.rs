@@ -236,7 +236,7 @@ impl Backend for Gpu {
 
     unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         // SAFETY: the caller's promise.
-        Ok(Box::new(unsafe { Module::load(self.context, &kernel, binary) }?))
+        Ok(Box::new(unsafe { Module::load(self.context, &kernel, binary, self.sm) }?))
     }
 
     fn toolchain(&self) -> Option<&dyn crate::foreign::Toolchain> {

@@ -8,7 +8,7 @@ use frit_codegen::ptx;
 use frit_ir::Kernel;
 
 use super::context::Context;
-use super::driver::{self, Handle, call};
+use super::driver::{self, Handle, LaunchAttribute, LaunchConfig, call};
 use super::stream::Stream;
 use crate::backend::{Executable, Queue};
 use crate::buffer::{Arguments, pack};
@@ -109,13 +109,20 @@ pub(super) struct Module {
     /// The local memory that a launch adds.
     pub local_bytes: u32,
     scalar_places: Vec<Range<usize>>,
+    /// Whether it may start before the kernel before it has ended, which hides most of the gap between the two.
+    starts_early: bool,
 }
 
 impl Module {
     /// # Safety
     ///
-    /// `image` was made from this kernel.
-    pub(super) unsafe fn load(context: &'static Context, kernel: &Kernel, image: &[u8]) -> Result<Self, Error> {
+    /// `image` was made from this kernel, for the architecture `sm`.
+    pub(super) unsafe fn load(
+        context: &'static Context,
+        kernel: &Kernel,
+        image: &[u8],
+        sm: u32,
+    ) -> Result<Self, Error> {
         // SAFETY: the caller's promise.
         let image = unsafe { Image::load(context, image) }?;
         let function = image.function(&ptx::entry_name(kernel))?;
@@ -132,6 +139,7 @@ impl Module {
             local_bytes,
             group_size: kernel.group_size,
             scalar_places: ptx::scalar_places(kernel),
+            starts_early: sm >= ptx::EARLY_LAUNCH_SM,
         })
     }
 
@@ -166,6 +174,20 @@ impl Executable for Module {
         let stream = Stream::of(queue);
         let mut arguments = self.arguments(buffers, scalars);
         let parameters = &mut arguments.as_mut_ptr().cast::<c_void>();
+        if let Some(launch) = driver.cuLaunchKernelEx.filter(|_| self.starts_early) {
+            let config = LaunchConfig {
+                grid: [groups, 1, 1],
+                block: [group_size, 1, 1],
+                shared_bytes: self.local_bytes,
+                stream: stream.handle,
+                attributes: &LaunchAttribute::EARLY,
+                attribute_count: 1,
+            };
+            // SAFETY: as below, and the kernel touches no memory before it has waited.
+            return stream.submit(|| unsafe {
+                driver.check(launch(&config, function, parameters, null_mut()), "cuLaunchKernelEx", name)
+            });
+        }
         // SAFETY: the entry's one parameter is an array of these bytes, which the driver copies before it returns.
         stream.submit(|| unsafe {
             call!(

@@ -46,6 +46,19 @@ fn a_kernel_may_be_empty() {
 }
 
 #[test]
+fn a_kernel_that_may_start_early_waits_before_it_touches_memory() {
+    let copy = |b: &Builder, i| {
+        let x = b.buffer(DType::I32, true);
+        b.store(x, i, None, b.add(b.load(x, i, None), i));
+    };
+    let early = print(ptx::EARLY_LAUNCH_SM, copy);
+    let (before, after) = early.split_once("griddepcontrol.wait").unwrap();
+    assert_has(before, &[".target sm_90"], &[".global"]);
+    assert_has(after, &["ld.global", "st.global"], &[]);
+    assert_has(&print(89, copy), &[".target sm_80"], &["griddepcontrol"]);
+}
+
+#[test]
 fn only_a_kernel_that_needs_its_registers_bounded_or_many_states_its_size() {
     let print = |size| ptx::print(&Verified::new(Builder::new("sized", size, 32).finish()).unwrap(), 90).unwrap();
     assert_has(&print(256), &[], &[".reqntid"]);
