@@ -81,7 +81,9 @@ pub(in crate::schedule) fn map(kernel: &mut Description, device: &Capabilities) 
     let in_flight = points(kernel, SERIAL_POINTS);
     let mut points = if fills_device { points(kernel, 4) } else { 1 };
     let (run, aligned) = run_along(kernel, COLUMN, points);
-    let mut run = if aligned { run } else { 1 };
+    // The rows of a scatter mostly go to rows, and neighbouring lanes' atomics then travel to memory together.
+    let scatters_rows = kernel.cluster.scatter().is_some() && rows > 1;
+    let mut run = if aligned && !scatters_rows { run } else { 1 };
     let mut depth = if is_loop { in_flight / points } else { 1 };
     let takes_all_rows = !is_loop && columns >= items && rows_share_lines(kernel);
     match streamed_size(kernel).filter(|_| is_loop) {
