@@ -13,6 +13,7 @@ mod port;
 mod positions;
 mod product;
 mod radix;
+mod ranks;
 mod row_sums;
 mod scan;
 mod scatter_sum;
@@ -170,6 +171,11 @@ impl Writer<'_> {
             true => (self.int(0), self.local_id()),
             false => (self.index(self.b.sub_group_id()), self.index(self.b.lane_id())),
         }
+    }
+
+    /// The narrowest type with a bit for each lane.
+    fn ballot_type(&self) -> Type {
+        if self.geometry.lanes > u32::BITS { Type::U64 } else { Type::U32 }
     }
 
     /// `row * pitch + column`

@@ -5,6 +5,7 @@ use frit_ir::{Atomic, DType, MemoryId, Type, Value, Values};
 
 use super::fold::{Fold, of_lane};
 use super::port::Port;
+use super::ranks::{Entry, RANK_BYTES, counter_bytes, order_tile};
 use super::sort::Order;
 use super::{Array, Launches, Task, Writer};
 use crate::lower::Site;
@@ -37,22 +38,17 @@ pub(super) struct Pass {
 
 impl Launches<'_> {
     pub(super) fn sort_by_digits(&mut self, order: Order, source: &Array, result: &Array, len: Size) {
-        self.sort_by_low_bits(order, source, std::slice::from_ref(result), len, (8 * order.dtype.size()).into());
-    }
-
-    /// Sorts keys that differ only in so many `bits`. Two `results` are the elements and their old positions.
-    pub(super) fn sort_by_low_bits(&mut self, order: Order, source: &Array, results: &[Array], len: Size, bits: Size) {
-        let result = &results[0];
         let radix = self.geometry.group as usize;
         let lanes = self.geometry.lanes as usize;
         let index = self.geometry.ty.dtype();
-        let element_bytes = order.dtype.size().max(4) + 2 + if order.gives_positions { index.size() } else { 0 };
-        let room = GPU_TILE_BYTES.min(self.device.usual_local_bytes()) - (radix / lanes * 4 + 2 * index.size()) * radix;
+        let element_bytes = order.dtype.size().max(4) + if order.gives_positions { index.size() } else { 0 };
+        let taken = counter_bytes(radix, lanes) + index.size() * radix;
+        let room = GPU_TILE_BYTES.min(self.device.usual_local_bytes()) - taken;
         let is_cpu = self.device.is_simd();
         let tile = if is_cpu {
-            CPU_TILE_BYTES / (element_bytes - 2)
+            CPU_TILE_BYTES / element_bytes
         } else {
-            radix * (room / element_bytes / radix).clamp(1, MOST_STEPS)
+            radix * (room / (element_bytes + RANK_BYTES) / radix).clamp(1, MOST_STEPS)
         };
         let fewest_tiles = self.device.compute_units as usize * LEAST_TILES_PER_UNIT;
         let share =
@@ -63,12 +59,12 @@ impl Launches<'_> {
         let grid = (result.len / len * tiles, if is_cpu { widest } else { radix });
 
         let mut from = vec![source.clone()];
-        let digits = bits.div_ceil(radix.ilog2()).count();
+        let digits = (8 * order.dtype.size()).div_ceil(radix.ilog2() as usize);
         for digit in 0..digits {
             let shift = digit * radix.ilog2() as usize;
             let is_last = digit + 1 == digits;
             let to = match (is_last, order.gives_positions) {
-                (true, _) => results.to_vec(),
+                (true, _) => vec![result.clone()],
                 (false, false) => vec![self.temporary(order.dtype, result.len)],
                 (false, true) => vec![self.temporary(order.dtype, result.len), self.temporary(index, result.len)],
             };
@@ -265,79 +261,29 @@ impl Tile<'_> {
         });
     }
 
-    /// For a GPU. Each sub-group ranks a run of the tile, the tile is put in order in local memory, and neighbours then
-    /// write to neighbouring places.
+    /// For a GPU. The tile is put in order in local memory, and neighbours then write to neighbouring places.
     fn distribute_staged(&self, moves: &Moves, size: u32) {
         let w = self.w;
         let b = &self.w.b;
-        let radix = self.pass.radix;
-        let lanes = self.w.geometry.lanes;
-        let counts = b.local(DType::I32, radix / lanes * radix);
-        let ranks = b.local(DType::I16, size);
         let elements = b.local(self.pass.order.raw(), size);
-        let shifts = b.local(w.geometry.ty.dtype(), radix);
+        let shifts = b.local(w.geometry.ty.dtype(), self.pass.radix);
         let positions = moves.new_positions.map(|_| b.local(w.geometry.ty.dtype(), size));
-        let (nth, lane) = w.sub_group_and_lane();
-        let own_digit = w.local_id();
-        let column: Vec<Value> = (0..radix / lanes).map(|row| b.add(w.int(row * radix), own_digit)).collect();
-        let run = b.mul(b.div(b.add(self.count, w.int(radix - 1)), w.int(radix)), w.int(lanes));
-        let along_run = |visit: &dyn Fn(Value, Value, Value, Value)| {
-            b.for_loop([w.int(0), run, w.int(lanes)], &[], |done, _| {
-                let slot = b.add(w.at(nth, run, done), lane);
-                let exists = b.lt(slot, self.count);
-                let element = self.element(slot, Some(exists));
-                visit(slot, exists, element, w.at(nth, w.int(radix), self.digit(element)));
-                []
-            });
+        let start = self.start(moves, w.local_id());
+        let read = |slot, exists| {
+            let element = self.element(slot, Some(exists));
+            Entry { element, digit: self.digit(element), exists }
         };
-
-        let start = self.start(moves, own_digit);
-        column.iter().for_each(|&place| b.store(counts, place, None, b.int(Type::I32, 0)));
-        b.barrier();
-        along_run(&|slot, exists, _, counter| b.store(ranks, slot, Some(exists), self.rank(counts, counter, exists)));
-        b.barrier();
-
-        let own: Vec<Value> = column.iter().map(|&place| b.load(counts, place, None)).collect();
-        let total = own.iter().copied().reduce(|sum, count| b.add(sum, count)).expect("there is a sub-group");
-        let sum = Fold { op: ElementOp::Add, dtype: DType::I32 };
-        let through = sum.scan_lanes(w, [total][..].into(), lanes);
-        let mut next = b.add(sum.scan_sub_groups(w, &through).0[0], b.sub(through[0], total));
-        b.store(shifts, own_digit, None, b.sub(start, w.index(next)));
-        for (&place, count) in column.iter().zip(own) {
-            b.store(counts, place, None, next);
-            next = b.add(next, count);
-        }
-        b.barrier();
-
-        along_run(&|slot, exists, element, counter| {
-            let place = b.add(b.load(counts, counter, None), b.load(ranks, slot, Some(exists)));
-            let mask = Some(exists);
-            b.store(elements, place, mask, element);
+        let [staged_start, _] = order_tile(w, size, self.count, read, |slot, entry, place| {
+            let mask = Some(entry.exists);
+            b.store(elements, place, mask, entry.element);
             positions.inspect(|&positions| b.store(positions, place, mask, self.position(moves, slot, mask)));
         });
+        b.store(shifts, w.local_id(), None, b.sub(start, w.index(staged_start)));
         b.barrier();
         w.share(self.count, |slot, mask| {
             let element = b.load(elements, slot, mask);
             let place = b.add(b.load(shifts, self.digit(element), None), slot);
             self.put(moves, place, mask, element, || b.load(positions.expect("they are staged too"), slot, mask));
         });
-    }
-
-    /// How many of its sub-group's elements came to a counter before this one. The first lane that has each counter
-    /// adds for all that have it.
-    fn rank(&self, counts: MemoryId, counter: Value, exists: Value) -> Value {
-        let w = self.w;
-        let b = &self.w.b;
-        let word = |bits: u32| b.constant(Type::U32, bits.into());
-        let ballot = |holds| b.convert(Type::U32, b.ballot(holds));
-        let peers = (0..self.pass.radix.ilog2()).fold(ballot(exists), |peers, bit| {
-            let is_set = b.ne(b.and(counter, w.int(1 << bit)), w.int(0));
-            b.and(peers, b.xor(ballot(is_set), b.select(is_set, word(0), word(u32::MAX))))
-        });
-        let ones = |bits| b.bitcast(Type::I32, frit_ir::number::count_ones(b, bits));
-        let earlier = b.and(peers, b.sub(b.shl(word(1), b.convert(Type::U32, w.sub_group_and_lane().1)), word(1)));
-        let before = b.atomic(Atomic::Add, counts, counter, Some(b.and(exists, b.eq(earlier, word(0)))), ones(peers));
-        let first = ones(b.and(b.sub(peers, word(1)), b.not(peers)));
-        b.add(b.shuffle(before, first), ones(earlier))
     }
 }

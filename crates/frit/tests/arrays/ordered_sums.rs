@@ -7,7 +7,7 @@ use frit::prelude::*;
 
 use crate::harness::*;
 
-/// So many values that a GPU checks their order, and sorts their rows.
+/// So many values that a GPU checks their order.
 fn many(device: &Device) -> usize {
     let units = device.capabilities().compute_units as usize;
     units.max(2) * 60_000 + 1
@@ -17,14 +17,13 @@ fn many(device: &Device) -> usize {
 fn a_gpu_checks_the_order_of_many_places_and_sorts_long_rows() {
     // Other tests' arrays could use up the budget of pending work, and leave nothing to explain.
     alone_on_each_device(|device| {
-        for (width, kernel) in [(1, "order check"), (2, "order check"), (12, "row numbers"), (130, "row numbers")] {
+        for (width, kernel) in [(1, "ordered sum"), (2, "ordered sum"), (12, "sum of rows"), (130, "sum of rows")] {
             let count = many(device).div_ceil(width);
             let indices = positions(&[count], device);
             let mut x = Array::<f32>::zeros([5 * count, width], device);
             x.scatter(&indices, 0, 1.0, Scatter::Add);
             let plan = frit::explain(&x).unwrap().to_string();
-            let is_ordered = plan.contains(kernel) && plan.contains("ordered sum");
-            assert_eq!(is_ordered, !device.name().starts_with("host"), "{plan}");
+            assert_eq!(plan.contains(kernel), !device.name().starts_with("host"), "{plan}");
         }
     });
 }
@@ -100,6 +99,40 @@ fn rows_of_any_width_are_summed_and_one_may_get_half_of_them() {
         let len = many(device) / 16;
         check_sums(&indices(16, len), [len, 16], f64::from, device);
         check_sums(&indices(7, len), [3 * len, 7], |x| Complex::new(f64::from(x), 0.5), device);
+    });
+}
+
+/// Each power of two of the rows comes as often as the next, as words do in a text.
+fn like_words(count: usize, len: usize) -> Vec<u32> {
+    let mut rng = fastrand::Rng::with_seed(4);
+    (0..count).map(|_| ((len as f64).powf(rng.f64()) as usize * 7919 % len) as u32).collect()
+}
+
+#[test]
+fn hot_rows_are_summed_through_their_copies() {
+    alone_on_each_device(|device| {
+        let count = many(device) / 3;
+        check_sums(&like_words(count, 9001), [9001, 5], |x| x, device);
+        check_sums(&like_words(count / 3, 1009), [1009, 70], f64::from, device);
+        check_sums(&like_words(count, 40_009), [40_009, 2], |x| Complex::new(x, 1.0), device);
+
+        let indices = vector(&like_words(count, 40_009), device);
+        let sums = |values: Array<f32>| {
+            let mut x = Array::full([40_009, 4], -0.0, device);
+            x.scatter(&indices, 0, values, Scatter::Add);
+            let plan = frit::explain(&x).unwrap().to_string();
+            assert_eq!(plan.contains("sum of hot rows"), !device.name().starts_with("host"), "{plan}");
+            x
+        };
+        let inexact = || tabulated(&[count, 4], device, |i| (i as f32).sin() * 1e3);
+        assert_elements(&sums(inexact()), sums(inexact()).to_vec().unwrap());
+
+        let row = [-0.0, 0.0, f32::from_bits(1), f32::INFINITY];
+        let mut expected = vec![-0.0; 40_009 * 4];
+        for index in like_words(count, 40_009) {
+            expected[index as usize * 4..].iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+        }
+        assert_elements(&sums(vector(&row, device)), expected);
     });
 }
 

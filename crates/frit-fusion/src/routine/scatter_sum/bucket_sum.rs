@@ -211,7 +211,7 @@ impl Bucket<'_> {
         let w = self.w;
         let b = &w.b;
         let greatest = self.runs.greatest(w);
-        Slots::in_rounds(w, room, [self.len, self.runs.buckets, round_bits], |slots| {
+        Slots::in_rounds(w, room, [self.len, self.runs.table.buckets, round_bits], |slots| {
             let place_of = |slot| slots.place(w, slot);
             self.clear();
             b.barrier();
@@ -226,14 +226,14 @@ impl Bucket<'_> {
     }
 }
 
-pub(super) fn write(w: &Writer, class: Class, room: BucketRoom, is_in_place: bool, has_verdict: bool) {
+pub(super) fn write(w: &Writer, class: Class, room: BucketRoom, steps: u32, is_in_place: bool, has_verdict: bool) {
     let b = &w.b;
     let real = class.dtype.real();
     let old = (!is_in_place).then(|| Input::new(w, 0, class.dtype, class.dtype.parts()));
     let [width] = w.arguments();
-    let runs = Runs::new(w, room.key, real);
+    let runs = Runs::new(w, room.key, real, steps);
     let [len, target_len, granule_bits, round_bits] = w.arguments();
-    let interleaving = Interleaving::new(b, runs.buckets, granule_bits);
+    let interleaving = Interleaving::new(b, runs.table.buckets, granule_bits);
     let is_due = by_verdict(w, has_verdict, false);
     let result = b.buffer(real, true);
     let format = FixedPoint::new(b, class.dtype, class.limbs, width);

@@ -7,7 +7,8 @@
 use frit_ir::{Builder, Capabilities, DType, Type, Value};
 
 use super::sums::RUN;
-use super::{Class, Pass, SPARE_BYTES, element_bytes, slots};
+use super::table::ENTRY;
+use super::{Class, Pass, SPARE_BYTES, STEPS, element_bytes, slots};
 use crate::routine::fixed_point::limbs_and_width;
 use crate::routine::{Array, Launches, Task};
 use crate::size::Size;
@@ -21,6 +22,8 @@ const MOST_STEPS: usize = 16;
 const LEAST_STEPS: u32 = 2;
 /// A tile is made smaller if a bucket's run in it then still has so many values on average.
 const LEAST_RUN: u32 = 24;
+/// Runs that have fewer values than this on average are read in shorter turns.
+const MOST_BRIEF_RUN: usize = 2;
 /// The list of a bucket's rare values takes this part of its local memory. Of 10^8 normal `f32`, a compute unit gets 1,200.
 const ROOM_PER_LIST: usize = 12;
 /// An element's offset in its bucket, and a value's in its tile.
@@ -167,7 +170,7 @@ impl Launches<'_> {
         let buckets = buckets.at_most(room.tile.buckets);
         let (tile, group) = room.tile.fitted(self.device, self.geometry.group, count, buckets);
         let tiles = count.div_ceil(tile.values);
-        let table_len = tiles * (buckets + 1);
+        let table_len = tiles * buckets;
         self.reach((tiles * tile.values).at_least(table_len));
         let [bucket_len, granule_bits, round_bits] = if is_hashed(key) {
             let [slots, round_bits] = slots::len_and_round_bits(sums.div_ceil(buckets), room.bucket);
@@ -179,7 +182,7 @@ impl Launches<'_> {
 
         let keys = self.temporary(key, count.next_multiple_of(RUN));
         let floats = self.temporary(values.dtype.real(), count.next_multiple_of(RUN));
-        let table = self.temporary(OFFSET, table_len);
+        let table = self.temporary(ENTRY, table_len);
         let exponents = self.temporary(DType::I32, tiles);
         let class = Class { dtype: values.dtype, places: places.dtype, limbs: limbs as u32 };
         let has_verdict = verdict.is_some();
@@ -189,7 +192,9 @@ impl Launches<'_> {
         self.launch(partition, (tiles, group as usize), &reads, &sorted, &[count, buckets, granule_bits]);
 
         let class = Class { places: key, ..class };
-        let sum = Pass::BucketSum { class, room: room.bucket, is_in_place: old.is_none(), has_verdict };
+        // A sub-group reads a run for each lane at a time, and more loads than those have values would be wasted.
+        let steps = if buckets * MOST_BRIEF_RUN > tile.values { STEPS / 2 } else { STEPS } as u32;
+        let sum = Pass::BucketSum { class, room: room.bucket, steps, is_in_place: old.is_none(), has_verdict };
         let reads = Vec::from_iter(old.into_iter().chain(sorted).chain(verdict));
         let written = if old.is_none() { result.touched_by(values) } else { result.clone() };
         let scalars = [width, tiles, tile.values.into(), buckets, bucket_len, len, granule_bits, round_bits];

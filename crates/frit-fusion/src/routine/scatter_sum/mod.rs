@@ -22,13 +22,22 @@
 //! | bucket sum | adds a bucket's common values to its old elements, and then its rare ones |
 //!
 //! Atomics are quickest where neighbouring values go to neighbouring places, and beside them those two passes take too long.
-//! A long sum is therefore made in floats, [in the order of the places](ordered), where that order is cheap to have:
+//! Those values are therefore added as floats, in an order that is fixed. [Whole rows](rows) stay where they are, and
+//! go in [pieces]:
 //!
 //! | launch | its work |
 //! |---|---|
-//! | row numbers, and a sort | orders values that go to whole [rows] |
-//! | or an order check | [finds](order_check) that the places ascend already; if not, the buckets do the work |
-//! | ordered sum | adds each place's values; further launches add what several sub-groups have of one place |
+//! | search for hot rows | samples the places for [rows that get many values](hot_rows), which are then spread over copies |
+//! | partition of rows | orders each tile of the pieces by bucket |
+//! | sum of rows | sorts a bucket's pieces in batches, and adds them |
+//! | sum of hot rows | adds their copies to the target |
+//!
+//! A long sum of single values or of very short rows is first checked:
+//!
+//! | launch | its work |
+//! |---|---|
+//! | order check | [finds](order_check) that the places ascend already; if not, the buckets do the work |
+//! | ordered sum | adds each place's values [in turn](ordered); further launches add what several sub-groups have of one place |
 //!
 //! All but the direct way can write the target in place.
 //!
@@ -38,22 +47,26 @@ mod add;
 mod bucket_sum;
 mod buckets;
 mod direct;
+mod hot_rows;
 mod input;
 mod order_check;
 mod ordered;
 mod partition;
 mod peaks;
+mod pieces;
 mod rare_list;
 mod rows;
 mod runs;
 mod slots;
 mod sums;
 mod survey;
+mod table;
 
 use buckets::{BucketRoom, Room, TileRoom};
 use direct::Own;
 use frit_ir::{Capabilities, DType, Type};
-use ordered::{Chunks, Sequence};
+use ordered::Chunks;
+use pieces::{PieceOrder, PieceSum};
 pub(super) use rows::row_len;
 
 use super::{Array, Launches, Writer};
@@ -82,6 +95,8 @@ const MOST_VALUES_PER_STORED_ELEMENT: usize = 16;
 const MOST_ELEMENTS_OF_ANY_SUM: usize = 1 << 16;
 /// A sum for each element costs less than a hash table up to so many of the target's bytes for each value.
 const MOST_BYTES_PER_VALUE: usize = 48;
+/// A row with so many floats is summed in pieces. Ordering one costs as much as taking nearly that many through buckets.
+const LEAST_PIECE: usize = 4;
 /// From so many rows or single values for each compute unit, their order is checked. On an H100 its launches take 20 µs, even where they do nothing.
 const LEAST_CHECKED_PER_UNIT: usize = 24 << 10;
 
@@ -126,17 +141,26 @@ pub(super) enum Pass {
     BucketSum {
         class: Class,
         room: BucketRoom,
+        /// The values that a work-item loads together.
+        steps: u32,
         is_in_place: bool,
         has_verdict: bool,
     },
-    /// This and the next have the type of the places.
+    /// It has the type of the places.
     OrderCheck(DType),
-    RowNumbers(DType),
     Copy {
         dtype: DType,
         has_verdict: bool,
     },
     OrderedSum(Chunks),
+    PieceOrder(PieceOrder),
+    PieceSum(PieceSum),
+    HotRowSearch {
+        places: DType,
+        real: DType,
+    },
+    /// It has the type of the values' parts.
+    HotRowSum(DType),
 }
 
 /// What the kernels that add in fixed point depend on.
@@ -167,8 +191,8 @@ impl Launches<'_> {
             return self.sum_directly([old, places, values], result, own, copies);
         }
         let to_read = (!is_in_place).then_some(old);
-        if row_len > 1 && self.sorting_rows_pays(values, result, row_len) {
-            return self.sum_rows(to_read, [places, values], result, row_len);
+        if row_len * dtype.parts() >= LEAST_PIECE {
+            return self.sum_pieces(to_read, [places, values], result, row_len);
         }
 
         let mut room = Room::for_offsets(device, dtype, values.len, result.len);
@@ -181,10 +205,7 @@ impl Launches<'_> {
         let is_long = values.len / row_len >= device.compute_units as usize * LEAST_CHECKED_PER_UNIT;
         let verdict = is_long.then(|| self.check_order(places, row_len));
         self.sum_in_buckets(to_read, [places, values], result, room, verdict.as_ref());
-        if is_long {
-            let sequence = Sequence { keys: places.clone(), sources: None, row_len };
-            self.sum_in_order(to_read, sequence, values, result, verdict.as_ref());
-        }
+        verdict.inspect(|verdict| self.sum_in_order(to_read, [places, values], result, row_len, verdict));
     }
 
     /// Widens the indices if they must reach so far.
@@ -212,9 +233,12 @@ impl Pass {
             Self::Partition { .. } => "partition",
             Self::BucketSum { .. } => "bucket sum",
             Self::OrderCheck(_) => "order check",
-            Self::RowNumbers(_) => "row numbers",
             Self::Copy { .. } => "copy of old sums",
             Self::OrderedSum(_) => "ordered sum",
+            Self::PieceOrder(_) => "partition of rows",
+            Self::PieceSum(_) => "sum of rows",
+            Self::HotRowSearch { .. } => "search for hot rows",
+            Self::HotRowSum(_) => "sum of hot rows",
         }
     }
 
@@ -225,13 +249,16 @@ impl Pass {
             Self::RareSum(class, own) => add::rare(w, class, own),
             Self::Rounding(class) => add::round(w, class),
             Self::Partition { class, room, has_verdict } => partition::write(w, class, room, has_verdict),
-            Self::BucketSum { class, room, is_in_place, has_verdict } => {
-                bucket_sum::write(w, class, room, is_in_place, has_verdict)
+            Self::BucketSum { class, room, steps, is_in_place, has_verdict } => {
+                bucket_sum::write(w, class, room, steps, is_in_place, has_verdict)
             }
             Self::OrderCheck(places) => order_check::write(w, places),
-            Self::RowNumbers(places) => rows::write_numbers(w, places),
             Self::Copy { dtype, has_verdict } => ordered::write_copy(w, dtype, has_verdict),
             Self::OrderedSum(chunks) => chunks.write(w),
+            Self::PieceOrder(order) => order.write(w),
+            Self::PieceSum(sum) => sum.write(w),
+            Self::HotRowSearch { places, real } => hot_rows::write_search(w, places, real),
+            Self::HotRowSum(real) => hot_rows::write_sum(w, real),
         }
     }
 }

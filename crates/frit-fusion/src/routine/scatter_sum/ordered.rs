@@ -20,52 +20,43 @@ const LEAST_ROWS: usize = 32;
 /// The same for the turns in which a sub-group loads a few rows in each lane.
 const LEAST_TURNS: usize = 2;
 
-/// Rows in the order of their keys.
-pub(super) struct Sequence {
-    /// With sources, the number of each one's row in the target. Without, the places of all values: a row's first is its key.
-    pub keys: Array,
-    /// Which row of the values each is, unless they are in order already.
-    pub sources: Option<Array>,
-    pub row_len: Size,
-}
-
 #[derive(Clone, Copy, Debug, Hash)]
 pub(in crate::routine) struct Chunks {
     dtype: DType,
     keys: DType,
     /// The lanes that lie side by side in a row, a power of two. The others take the next rows.
     across: u32,
-    has_sources: bool,
-    has_verdict: bool,
 }
 
 impl Launches<'_> {
-    /// Without the `old` elements, the target is written in place. With a verdict, nothing is done unless the keys ascend.
+    /// Gives the result the old elements. With a verdict, only if the places ascend.
+    pub(super) fn copy_old(&mut self, old: &Array, result: &Array, verdict: Option<&Array>) {
+        let group = self.geometry.group as usize;
+        let len = result.len * result.dtype.parts();
+        let groups = len.div_ceil(group * STEPS).at_most(self.device.compute_units as usize * GROUPS_PER_UNIT);
+        let task = Task::ScatterSum(Pass::Copy { dtype: old.dtype, has_verdict: verdict.is_some() });
+        let reads = Vec::from_iter([old].into_iter().chain(verdict));
+        self.launch(task, (groups, group), &reads, &[result], &[len, groups * group * STEPS]);
+    }
+
+    /// Without the `old` elements, the target is written in place. Nothing is done unless the places ascend, by the verdict.
     pub(super) fn sum_in_order(
         &mut self,
         old: Option<&Array>,
-        sequence: Sequence,
-        values: &Array,
+        [places, values]: [&Array; 2],
         result: &Array,
-        verdict: Option<&Array>,
+        row_len: Size,
+        verdict: &Array,
     ) {
         let group = self.geometry.group as usize;
         let lanes = self.geometry.lanes as usize;
         let units = self.device.compute_units as usize;
         let parts = values.dtype.parts();
-        let has_verdict = verdict.is_some();
-        if let Some(old) = old {
-            let len = result.len * parts;
-            let groups = len.div_ceil(group * STEPS).at_most(units * GROUPS_PER_UNIT);
-            let task = Task::ScatterSum(Pass::Copy { dtype: old.dtype, has_verdict });
-            let reads = Vec::from_iter([old].into_iter().chain(verdict));
-            self.launch(task, (groups, group), &reads, &[result], &[len, groups * group * STEPS]);
-        }
+        old.inspect(|old| self.copy_old(old, result, Some(verdict)));
 
-        let Sequence { mut keys, mut sources, row_len } = sequence;
-        // The keys lie `spacing` apart, and a row's place is its key times `pitch`.
-        let mut spacing = if sources.is_some() { Size::ONE } else { row_len };
-        let pitch = if sources.is_some() { row_len } else { Size::ONE };
+        // A row's key is its first place, so at first the keys lie a row apart.
+        let mut keys = places.clone();
+        let mut spacing = row_len;
         let width = row_len * parts;
         let across = width.at_most(lanes).next_power_of_two();
         let blocks = width.div_ceil(across);
@@ -79,15 +70,12 @@ impl Launches<'_> {
             let carried_keys = self.temporary(self.geometry.ty.dtype(), chunks);
             let carried_sums =
                 self.temporary(values.dtype.real(), if chunks == 1 { Size::ONE } else { chunks * width });
-            let has_sources = sources.is_some();
-            let kernel =
-                Chunks { dtype: values.dtype, keys: keys.dtype, across: across as u32, has_sources, has_verdict };
+            let kernel = Chunks { dtype: values.dtype, keys: keys.dtype, across: across as u32 };
             let task = Task::ScatterSum(Pass::OrderedSum(kernel));
-            let reads = Vec::from_iter([&keys, &values].into_iter().chain(&sources).chain(verdict));
             let written = result.touched_by(&values);
             let grid = ((chunks * blocks).div_ceil(group / lanes), group);
-            let scalars = [count, chunk, width, blocks, spacing, pitch * parts];
-            self.launch(task, grid, &reads, &[&written, &carried_keys, &carried_sums], &scalars);
+            let scalars = [count, chunk, width, blocks, spacing, parts.into()];
+            self.launch(task, grid, &[&keys, &values, verdict], &[&written, &carried_keys, &carried_sums], &scalars);
             if chunks == 1 {
                 return;
             }
@@ -95,7 +83,6 @@ impl Launches<'_> {
             keys = carried_keys;
             values = carried_sums;
             spacing = Size::ONE;
-            sources = None;
         }
     }
 }
@@ -122,47 +109,51 @@ struct Partial {
     sum: Value,
 }
 
-impl Chunks {
-    /// Takes a row in each lane. `last` counts in the first lanes, and is for the row before theirs. Gives what has ended
-    /// before each lane's row, whether anything has, and the next `last`.
-    fn step(self, w: &Writer, last: Partial, Partial { key, sum }: Partial) -> (Partial, Value, Partial) {
+impl Partial {
+    /// Takes a row in each `across` lanes. This counts in the first of them, and is for the row before theirs. Gives what has
+    /// ended before each lane's row, whether anything has, and this one's successor.
+    fn step(self, w: &Writer, across: u32, Self { key, sum }: Self) -> (Self, Value, Self) {
         let b = &w.b;
         let lanes = w.geometry.lanes;
-        if self.across == lanes {
-            let is_new = b.ne(key, last.key);
-            return (last, is_new, Partial { key, sum: b.select(is_new, sum, b.add(last.sum, sum)) });
+        if across == lanes {
+            let is_new = b.ne(key, self.key);
+            return (self, is_new, Self { key, sum: b.select(is_new, sum, b.add(self.sum, sum)) });
         }
         let lane = w.sub_group_and_lane().1;
         let earlier = |x, distance: u32| of_lane(w, &[x], b.and(b.sub(lane, w.int(distance)), w.int(lanes - 1)))[0];
-        let is_first = b.lt(lane, w.int(self.across));
-        let next_key = earlier(key, self.across);
-        let key_before = b.select(is_first, last.key, next_key);
+        let is_first = b.lt(lane, w.int(across));
+        let next_key = earlier(key, across);
+        let key_before = b.select(is_first, self.key, next_key);
         let is_new = b.ne(key, key_before);
 
         // A bit for each row that starts a sum, from the top down as they lie before this lane.
-        let word = if lanes > u32::BITS { Type::U64 } else { Type::U32 };
-        let is_start = b.and(b.or(is_new, is_first), b.eq(b.and(lane, w.int(self.across - 1)), w.int(0)));
+        let word = w.ballot_type();
+        let is_start = b.and(b.or(is_new, is_first), b.eq(b.and(lane, w.int(across - 1)), w.int(0)));
         let starts = b.shl(b.convert(word, b.ballot(is_start)), b.convert(word, b.sub(w.int(word.bits() - 1), lane)));
-        let mut sum = b.select(b.and(is_first, b.not(is_new)), b.add(last.sum, sum), sum);
-        for distance in (self.across.ilog2()..lanes.ilog2()).map(|bit| 1 << bit) {
+        let mut sum = b.select(b.and(is_first, b.not(is_new)), b.add(self.sum, sum), sum);
+        for distance in (across.ilog2()..lanes.ilog2()).map(|bit| 1 << bit) {
             let reaches = b.lt(starts, b.constant(word, 1 << (word.bits() - distance)));
             sum = b.select(reaches, b.add(earlier(sum, distance), sum), sum);
         }
-        let next_sum = earlier(sum, self.across);
-        let ended = Partial { key: key_before, sum: b.select(is_first, last.sum, next_sum) };
-        (ended, is_new, Partial { key: next_key, sum: next_sum })
+        let next_sum = earlier(sum, across);
+        let ended = Self { key: key_before, sum: b.select(is_first, self.sum, next_sum) };
+        (ended, is_new, Self { key: next_key, sum: next_sum })
+    }
+}
+
+impl Chunks {
+    pub(super) fn write(self, w: &Writer) {
+        let keys = Input::new(w, 0, self.keys, 1);
+        let values = Input::new(w, 1, self.dtype, self.dtype.parts());
+        w.when(by_verdict(w, true, true), || self.add(w, keys, values));
     }
 
-    pub(super) fn write(self, w: &Writer) {
+    fn add(self, w: &Writer, keys: Input, values: Input) {
         let b = &w.b;
         let real = self.dtype.real();
         let index = w.geometry.ty.dtype();
         let lanes = w.geometry.lanes;
-        let [count, chunk_len, width, blocks, spacing, pitch] = w.arguments();
-        let keys = Input::new(w, 0, self.keys, 1);
-        let values = Input::new(w, 1, self.dtype, self.dtype.parts());
-        let sources = self.has_sources.then(|| b.buffer(index, false));
-        let is_due = by_verdict(w, self.has_verdict, true);
+        let [count, chunk_len, width, blocks, spacing, parts] = w.arguments();
         let [result, carried_keys, carried_sums] = [real, index, real].map(|dtype| b.buffer(dtype, true));
 
         let (nth, lane) = w.sub_group_and_lane();
@@ -172,11 +163,11 @@ impl Chunks {
         let has_column = b.lt(own_column, width);
         let column = b.min(own_column, b.sub(width, w.int(1)));
         let start = b.mul(chunk, chunk_len);
-        let end = b.select(is_due, b.min(b.add(start, chunk_len), count), w.int(0));
+        let end = b.min(b.add(start, chunk_len), count);
         let rows_per_step = lanes / self.across;
         let nothing = b.float(Type::of(real), -0.0);
         let add = |Partial { key, sum }, mask| {
-            add_alone(w, result, w.at(key, pitch, column), b.and(b.and(mask, has_column), b.ge(key, w.int(0))), sum);
+            add_alone(w, result, w.at(key, parts, column), b.and(b.and(mask, has_column), b.ge(key, w.int(0))), sum);
         };
 
         let turns = [start, end, w.int(rows_per_step * STEPS as u32)];
@@ -188,13 +179,12 @@ impl Chunks {
             let at = |position: &dyn Fn(Value) -> Value| -> Vec<At> {
                 rows.iter().map(|&row| (position(row), b.bool(true))).collect()
             };
-            let source = |row| sources.map_or(row, |sources| b.load(sources, row, None));
             let keys = keys.places(&at(&|row| b.mul(row, spacing)));
-            let floats = values.floats(&at(&|row| w.at(source(row), width, column)));
+            let floats = values.floats(&at(&|row| w.at(row, width, column)));
             let mut last = Partial { key: last[0], sum: last[1] };
             for ((row, key), float) in wanted.into_iter().zip(keys).zip(floats) {
                 let (ended, has_ended, next) =
-                    self.step(w, last, Partial { key, sum: b.select(b.lt(row, end), float, nothing) });
+                    last.step(w, self.across, Partial { key, sum: b.select(b.lt(row, end), float, nothing) });
                 add(ended, has_ended);
                 last = next;
             }

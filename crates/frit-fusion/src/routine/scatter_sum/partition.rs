@@ -1,4 +1,4 @@
-//! Orders each tile of the values by bucket. A tile's row of the table has 0, and then the end of each bucket's run.
+//! Orders each tile of the values by bucket.
 
 use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 
@@ -6,12 +6,19 @@ use super::buckets::{Interleaving, OFFSET, OFFSET_BITS, TileRoom, is_hashed};
 use super::input::{At, Input, positions};
 use super::order_check::by_verdict;
 use super::sums::{RUN, clear};
+use super::table::{ENTRY, Table};
 use super::{Class, slots};
 use crate::computation::ACCESS_BYTES;
 use crate::operation::ElementOp;
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
 use crate::routine::fold::{Fold, of_group};
+use crate::routine::ranks::Peers;
+
+/// A sub-group is crowded if one in so many lanes has the bucket of a certain other.
+const LANES_PER_CROWDED: u32 = 8;
+/// So many low bits tell most of a crowded sub-group's buckets apart.
+const TELLING_BITS: u32 = 3;
 
 /// Replaces counts in local memory by the sums of those before them. It has a barrier.
 fn scan_counts(w: &Writer, counts: MemoryId, len: Value) {
@@ -31,6 +38,21 @@ fn scan_counts(w: &Writer, counts: MemoryId, len: Value) {
     });
 }
 
+/// Whether many of a sub-group's lanes have the same bucket. They would take their turns at its counter one by one.
+fn is_crowded(w: &Writer, bucket: Value) -> Value {
+    let b = &w.b;
+    let is_like_next = b.eq(bucket, b.shuffle_xor(bucket, w.geometry.lanes / 4));
+    b.ge(Peers::all(w, is_like_next).count(w), b.int(Type::I32, (w.geometry.lanes / LANES_PER_CROWDED).into()))
+}
+
+/// Adds one to each lane's counter and gives what was there, with one atomic for most lanes that have the same.
+fn count_up_together(w: &Writer, counts: MemoryId, counter: Value) -> Value {
+    let b = &w.b;
+    let alike = Peers::all(w, b.bool(true)).alike(w, counter, TELLING_BITS);
+    let is_same = b.eq(counter, b.shuffle(counter, alike.first(w)));
+    alike.only(w, is_same).count_up(w, counts, counter, b.bool(true))
+}
+
 pub(super) fn write(w: &Writer, class: Class, room: TileRoom, has_verdict: bool) {
     let places = Input::new(w, 0, class.places, class.dtype.parts());
     let values = Input::new(w, 1, class.dtype, class.dtype.parts());
@@ -42,7 +64,7 @@ fn partition(w: &Writer, [places, values]: [Input; 2], real: DType, room: TileRo
     let int = |value| b.int(Type::I32, value);
     let steps = (room.values / w.geometry.group) as usize;
     let [count, buckets, granule_bits] = w.arguments();
-    let [new_keys, new_floats, table, exponents] = [room.key, real, OFFSET, DType::I32].map(|x| b.buffer(x, true));
+    let [new_keys, new_floats, entries, exponents] = [room.key, real, ENTRY, DType::I32].map(|x| b.buffer(x, true));
     let [staged_floats, staged_keys] = [real, room.key].map(|dtype| b.local(dtype, room.values));
     let runs = b.local(DType::I32, room.buckets + RUN);
     let interleaving = Interleaving::new(b, buckets, granule_bits);
@@ -83,19 +105,24 @@ fn partition(w: &Writer, [places, values]: [Input; 2], real: DType, room: TileRo
     b.barrier();
 
     let own = floats.iter().fold(int(0), |greatest, &float| b.max(greatest, Float::new(b, float).finite_exponent(b)));
-    for (tag, float) in tags.into_iter().zip(floats) {
-        let staged = count_up(bucket_of(tag));
-        b.store(staged_keys, staged, None, key_of(tag));
-        b.store(staged_floats, staged, None, float);
-    }
+    let stage = |count_up: &dyn Fn(Value) -> Value| {
+        for (&tag, &float) in tags.iter().zip(&floats) {
+            let staged = count_up(bucket_of(tag));
+            b.store(staged_keys, staged, None, key_of(tag));
+            b.store(staged_floats, staged, None, float);
+        }
+        []
+    };
+    let count_together = |bucket| count_up_together(w, runs, bucket);
+    b.if_else(is_crowded(w, bucket_of(tags[0])), || stage(&count_together), || stage(&count_up));
     let is_first = Some(b.eq(w.local_id(), w.int(0)));
     // Its barrier also ends the staging.
     b.store(exponents, w.group_id(), is_first, of_group(w, own, |x, y| b.max(x, y)));
 
-    let row = b.mul(w.group_id(), b.add(buckets, w.int(1)));
-    b.store(table, row, is_first, as_offset(int(0)));
     w.share(buckets, |bucket, mask| {
-        b.store(table, b.add(row, b.add(bucket, w.int(1))), mask, as_offset(b.load(runs, bucket, mask)));
+        let has_earlier = b.lt(w.int(0), bucket);
+        let start = b.load(runs, b.sub(bucket, w.int(1)), mask.map(|mask| b.and(mask, has_earlier)));
+        Table { entries, buckets }.store(w, bucket, mask, [start, b.load(runs, bucket, mask)]);
     });
     let total = w.index(b.load(runs, b.sub(buckets, w.int(1)), None));
     // What a last run has beyond the total is never read.

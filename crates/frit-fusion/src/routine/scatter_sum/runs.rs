@@ -3,9 +3,8 @@
 use frit_ir::{DType, MemoryId, Type, Value};
 use smallvec::smallvec;
 
-use super::STEPS;
-use super::buckets::OFFSET;
 use super::input::At;
+use super::table::{ENTRY, Table, bounds};
 use crate::operation::ElementOp;
 use crate::routine::Writer;
 use crate::routine::fold::{Fold, of_group, of_lane};
@@ -14,19 +13,20 @@ use crate::routine::fold::{Fold, of_group, of_lane};
 pub(super) struct Runs {
     keys: MemoryId,
     floats: MemoryId,
-    table: MemoryId,
+    pub table: Table,
     exponents: MemoryId,
     tiles: Value,
     tile_len: Value,
-    pub buckets: Value,
+    /// The values that a work-item loads together.
+    steps: u32,
 }
 
 impl Runs {
     /// Declares their buffers and their arguments.
-    pub fn new(w: &Writer, key: DType, real: DType) -> Self {
-        let [keys, floats, table, exponents] = [key, real, OFFSET, DType::I32].map(|dtype| w.b.buffer(dtype, false));
+    pub fn new(w: &Writer, key: DType, real: DType, steps: u32) -> Self {
+        let [keys, floats, entries, exponents] = [key, real, ENTRY, DType::I32].map(|dtype| w.b.buffer(dtype, false));
         let [tiles, tile_len, buckets] = w.arguments();
-        Self { keys, floats, table, exponents, tiles, tile_len, buckets }
+        Self { keys, floats, table: Table { entries, buckets }, exponents, tiles, tile_len, steps }
     }
 
     /// The greatest exponent of all values. It has a barrier.
@@ -44,18 +44,13 @@ impl Runs {
         let group = w.geometry.group;
         let (nth, lane) = w.sub_group_and_lane();
         let own_tile = |first| b.add(first, w.at(lane, w.int(group / w.geometry.lanes), nth));
-        let bounds = |tile| {
-            let entry = w.at(tile, b.add(self.buckets, w.int(1)), w.group_id());
-            [0, 1].map(|next| b.load(self.table, b.add(entry, w.int(next)), Some(b.lt(tile, self.tiles))))
-        };
-        let [start, end] = bounds(own_tile(w.int(0)));
-        let initial = [b.int(Type::I32, 0), start, end];
+        let initial = [b.int(Type::I32, 0), self.table.load(w, own_tile(w.int(0)), self.tiles)];
         b.for_loop([w.int(0), self.tiles, w.int(group)], &initial, |first, state| {
             let tile = own_tile(first);
-            // These arrive while it goes through the runs.
-            let [next_start, next_end] = bounds(b.add(tile, w.int(group)));
-            let run = [state[1], state[2]].map(|bound| w.at(tile, self.tile_len, w.index(bound)));
-            [self.visit_runs(w, run, state[0], visit), next_start, next_end]
+            // This arrives while it goes through the runs.
+            let next = self.table.load(w, b.add(tile, w.int(group)), self.tiles);
+            let run = bounds(w, state[1]).map(|bound| w.at(tile, self.tile_len, bound));
+            [self.visit_runs(w, run, state[0], visit), next]
         })[0]
     }
 
@@ -75,7 +70,7 @@ impl Runs {
         let through = fold.scan_lanes(w, smallvec![b.sub(end, start)], lanes)[0];
         let total = from_lane(through, w.int(lanes - 1));
         let distance = b.sub(end, through);
-        b.for_loop([w.int(0), total, w.int(lanes * STEPS as u32)], &[state], |done, state| {
+        b.for_loop([w.int(0), total, w.int(lanes * self.steps)], &[state], |done, state| {
             let load = |step: u32| {
                 // Beyond the end it is the last value again. With masks, NVIDIA's compiler has each load wait for the one before.
                 let wanted = b.add(done, b.add(w.int(step * lanes), lane));
@@ -88,7 +83,7 @@ impl Runs {
                 let [key, float] = [self.keys, self.floats].map(|x| b.load(x, position, None));
                 ((key, b.lt(wanted, total)), float)
             };
-            let (keys, floats): (Vec<_>, Vec<_>) = (0..STEPS as u32).map(load).unzip();
+            let (keys, floats): (Vec<_>, Vec<_>) = (0..self.steps).map(load).unzip();
             [visit(&keys, &floats, state[0])]
         })[0]
     }

@@ -1,0 +1,184 @@
+//! Ranks on a GPU: where each element comes when a tile is put in order by a digit, and which lanes have equal numbers.
+
+use frit_ir::{Atomic, DType, MemoryId, Type, Value, number};
+
+use super::Writer;
+use super::fold::Fold;
+use crate::operation::ElementOp;
+
+/// Some of a sub-group's lanes, as one of them sees those.
+#[derive(Clone, Copy)]
+pub(super) struct Peers {
+    /// A bit for each.
+    lanes: Value,
+}
+
+fn own_bit(w: &Writer) -> Value {
+    let word = w.ballot_type();
+    w.b.shl(w.b.int(word, 1), w.b.convert(word, w.sub_group_and_lane().1))
+}
+
+impl Peers {
+    /// Those for which a condition holds.
+    pub fn all(w: &Writer, condition: Value) -> Self {
+        Self { lanes: w.b.convert(w.ballot_type(), w.b.ballot(condition)) }
+    }
+
+    /// Those of them whose number has the same lowest bits as this lane's.
+    pub fn alike(self, w: &Writer, number: Value, bits: u32) -> Self {
+        let b = &w.b;
+        let ty = b.type_of(number);
+        let word = w.ballot_type();
+        let narrow = |lanes, bit: u32| {
+            let is_set = b.ne(b.and(number, b.int(ty, 1 << bit)), b.int(ty, 0));
+            b.and(lanes, b.xor(Self::all(w, is_set).lanes, b.select(is_set, b.int(word, 0), b.int(word, -1))))
+        };
+        Self { lanes: (0..bits).fold(self.lanes, narrow) }
+    }
+
+    /// Those of them for which a condition holds. A lane for which it doesn't is alone.
+    pub fn only(self, w: &Writer, condition: Value) -> Self {
+        let b = &w.b;
+        Self { lanes: b.select(condition, b.and(self.lanes, Self::all(w, condition).lanes), own_bit(w)) }
+    }
+
+    /// Their number, an `I32`.
+    pub fn count(self, w: &Writer) -> Value {
+        w.b.bitcast(Type::I32, number::count_ones(&w.b, self.lanes))
+    }
+
+    /// The lane of the first, an `I32`.
+    pub fn first(self, w: &Writer) -> Value {
+        let b = &w.b;
+        Self { lanes: b.and(b.sub(self.lanes, b.int(w.ballot_type(), 1)), b.not(self.lanes)) }.count(w)
+    }
+
+    /// Visits the lane of each in turn, an `I32`.
+    pub fn for_each(self, w: &Writer, visit: impl FnOnce(Value)) {
+        let b = &w.b;
+        let word = w.ballot_type();
+        b.while_loop(
+            &[self.lanes],
+            |left| b.ne(left[0], b.int(word, 0)),
+            |left| {
+                visit(Self { lanes: left[0] }.first(w));
+                [b.and(left[0], b.sub(left[0], b.int(word, 1)))]
+            },
+        );
+    }
+
+    /// Counts them all at once at a counter that they share, and gives each what it would have found there in its turn.
+    pub fn count_up(self, w: &Writer, counts: MemoryId, counter: Value, is_member: Value) -> Value {
+        let b = &w.b;
+        let word = w.ballot_type();
+        let earlier = b.and(self.lanes, b.sub(own_bit(w), b.int(word, 1)));
+        let is_first = b.and(is_member, b.eq(earlier, b.int(word, 0)));
+        let before = b.atomic(Atomic::Add, counts, counter, Some(is_first), self.count(w));
+        b.add(b.shuffle(before, self.first(w)), Self { lanes: earlier }.count(w))
+    }
+}
+
+/// An element of a tile.
+pub(super) struct Entry {
+    pub element: Value,
+    /// It is below the work-group's size.
+    pub digit: Value,
+    pub exists: Value,
+}
+
+/// The local memory that [`order_tile`] takes for each element.
+pub(super) const RANK_BYTES: usize = 2;
+
+/// The local memory that it takes besides.
+pub(super) fn counter_bytes(group: usize, lanes: usize) -> usize {
+    (group / lanes + 1) * group * size_of::<i32>()
+}
+
+/// Orders a tile of `count` elements, at most `size`, by their digits. Those with the same digit keep their order.
+///
+/// Each sub-group ranks a run of the tile. `read` gives the entry at a slot, if that is in the tile, and `put` gets each
+/// slot with its entry and its new place. The result is the range of the places whose digit is the work-item's id, in `I32`.
+/// It reads only after a barrier, and has none after its puts.
+pub(super) fn order_tile(
+    w: &Writer,
+    size: u32,
+    count: Value,
+    read: impl Fn(Value, Value) -> Entry,
+    put: impl Fn(Value, &Entry, Value),
+) -> [Value; 2] {
+    let b = &w.b;
+    let radix = w.geometry.group;
+    let lanes = w.geometry.lanes;
+    let counts = b.local(DType::I32, radix / lanes * radix);
+    let ranks = b.local(DType::I16, size);
+    let (nth, lane) = w.sub_group_and_lane();
+    let column: Vec<Value> = (0..radix / lanes).map(|row| b.add(w.int(row * radix), w.local_id())).collect();
+    let run = b.mul(b.div(b.add(count, w.int(radix - 1)), w.int(radix)), w.int(lanes));
+    let along_run = |visit: &dyn Fn(Value, &Entry, Value)| {
+        b.for_loop([w.int(0), run, w.int(lanes)], &[], |done, _| {
+            let slot = b.add(w.at(nth, run, done), lane);
+            let entry = read(slot, b.lt(slot, count));
+            visit(slot, &entry, w.at(nth, w.int(radix), entry.digit));
+            []
+        });
+    };
+
+    column.iter().for_each(|&place| b.store(counts, place, None, b.int(Type::I32, 0)));
+    b.barrier();
+    along_run(&|slot, &Entry { exists, .. }, counter| {
+        let peers = Peers::all(w, exists).alike(w, counter, radix.ilog2());
+        b.store(ranks, slot, Some(exists), peers.count_up(w, counts, counter, exists));
+    });
+    b.barrier();
+
+    let own: Vec<Value> = column.iter().map(|&place| b.load(counts, place, None)).collect();
+    let total = own.iter().copied().reduce(|sum, count| b.add(sum, count)).expect("there is a sub-group");
+    let sum = Fold { op: ElementOp::Add, dtype: DType::I32 };
+    let through = sum.scan_lanes(w, [total][..].into(), lanes);
+    let start = b.add(sum.scan_sub_groups(w, &through).0[0], b.sub(through[0], total));
+    let mut next = start;
+    for (&place, count) in column.iter().zip(own) {
+        b.store(counts, place, None, next);
+        next = b.add(next, count);
+    }
+    b.barrier();
+
+    along_run(&|slot, entry, counter| {
+        put(slot, entry, b.add(b.load(counts, counter, None), b.load(ranks, slot, Some(entry.exists))));
+    });
+    [start, next]
+}
+
+/// Sorts one unsigned word of each work-item over the work-group, by a bitonic network. The words from `count` on must be
+/// in their places already. It has barriers if that is more than a sub-group.
+pub(super) fn sort_in_group(w: &Writer, word: Value, count: Value) -> Value {
+    let b = &w.b;
+    let group = w.geometry.group;
+    let lanes = w.geometry.lanes;
+    // Exchanges take turns at two halves, so that one barrier serves each.
+    let exchange = b.local(b.type_of(word).dtype(), 2 * group);
+    let mut half = 0;
+    let mut word = word;
+    for bits in 1..=group.ilog2() {
+        let mut merge = || {
+            let compare = |word, bit: u32| {
+                // The first comparison mirrors the two sorted runs, so all go upwards.
+                let distance = if bit + 1 == bits { (1 << bits) - 1 } else { 1 << bit };
+                let other = if distance < lanes {
+                    b.shuffle_xor(word, distance)
+                } else {
+                    half ^= group;
+                    b.store(exchange, b.add(w.local_id(), w.int(half)), None, word);
+                    b.barrier();
+                    b.load(exchange, b.add(b.xor(w.local_id(), w.int(distance)), w.int(half)), None)
+                };
+                let is_upper = b.ne(b.and(w.local_id(), w.int(1 << bit)), w.int(0));
+                b.select(is_upper, b.max(word, other), b.min(word, other))
+            };
+            [(0..bits).rev().fold(word, compare)]
+        };
+        let is_long = 1 << bits > lanes;
+        word = if is_long { b.if_else(b.lt(w.int(1 << (bits - 1)), count), merge, || [word])[0] } else { merge()[0] };
+    }
+    word
+}
