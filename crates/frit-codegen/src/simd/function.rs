@@ -299,18 +299,32 @@ impl<N> Function<N> {
         for block in self.blocks.iter_mut().rev() {
             block.arguments.iter().for_each(|reg| reads[reg.index()] += 1);
             let mut is_live = |inst: &Inst<N>| {
-                let slots = self.slots[inst.slots.clone()].iter();
-                let regs = slots.filter_map(|slot| Some((slot.role.is_def(), slot.operand.reg()?.index())));
-                let results = regs.clone().filter(|&(is_def, _)| is_def);
-                let is_atomic = matches!(inst.op, Op::FetchAdd(_) | Op::CompareExchange(_));
-                let live = is_atomic || results.map(|(_, reg)| reads[reg]).max() != Some(0);
-                regs.filter(|&(is_def, _)| live && !is_def).for_each(|(_, reg)| reads[reg] += 1);
-                live
+                let slots = &self.slots[inst.slots.clone()];
+                let mut has_result = false;
+                let mut is_read = matches!(inst.op, Op::FetchAdd(_) | Op::CompareExchange(_));
+                for reg in slots.iter().filter(|slot| slot.role.is_def()).filter_map(|slot| slot.operand.reg()) {
+                    has_result = true;
+                    is_read |= reads[reg.index()] > 0;
+                }
+                if has_result && !is_read {
+                    return false;
+                }
+                for reg in slots.iter().filter(|slot| !slot.role.is_def()).filter_map(|slot| slot.operand.reg()) {
+                    reads[reg.index()] += 1;
+                }
+                true
             };
             is_live(&block.exit);
-            block.insts.reverse();
-            block.insts.retain(is_live);
-            block.insts.reverse();
+            let mut kept = block.insts.len();
+            for nth in (0..block.insts.len()).rev() {
+                if is_live(&block.insts[nth]) {
+                    kept -= 1;
+                    if kept > nth {
+                        block.insts.swap(kept, nth);
+                    }
+                }
+            }
+            block.insts.drain(..kept);
         }
         reads
     }

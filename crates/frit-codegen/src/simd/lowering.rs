@@ -102,12 +102,15 @@ impl<'a, T: Target> Lowering<'a, T> {
     pub fn new(kernel: &'a Verified, target: &'a mut T) -> Self {
         let first = target.function().start_block(0, 0, false);
         let patterns = patterns::analyse(kernel);
+        // Lowering adds about one value for each of the kernel's.
+        let mut values = Vec::with_capacity(5 * kernel.types.len() / 2);
+        values.resize_with(kernel.types.len(), || None);
         Self {
             kernel,
             narrow_plan: narrow::Plan::new(kernel, &patterns, target.vector_bytes()),
             narrow_values: HashMap::default(),
             target,
-            values: vec![None; kernel.types.len()],
+            values,
             patterns,
             used: OnceCell::new(),
             scopes: vec![Scope { first, latest: first, is_loop: false, active: None }],
@@ -160,7 +163,11 @@ impl<'a, T: Target> Lowering<'a, T> {
 
     /// Defines a value of the kernel, in the current scope, as equal to another.
     pub fn bind(&mut self, value: Value, to: Value) {
-        self.values[value.index()] = Some(Held { depth: self.scopes.len() - 1, ..self.held(to).clone() });
+        let held = self.held(to);
+        // `clone` would take the parts one by one.
+        let form =
+            if let Form::Lanes(parts) = &held.form { Form::Lanes(Parts::from_slice(parts)) } else { held.form.clone() };
+        self.values[value.index()] = Some(Held { form, depth: self.scopes.len() - 1, ..*held });
     }
 
     /// The depth of the deepest scope that defines one of these.

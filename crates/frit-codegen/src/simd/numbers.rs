@@ -16,7 +16,7 @@ impl<T: Target> Lowering<'_, T> {
     /// The vectors of a number.
     pub fn lanes(&mut self, value: Value) -> Parts {
         match *self.held(value) {
-            Held { form: Form::Lanes(ref parts), .. } => parts.clone(),
+            Held { form: Form::Lanes(ref parts), .. } => Parts::from_slice(parts),
             Held { form: Form::Affine(affine), ty, .. } => {
                 let depth = self.depth_of(affine.base.as_slice()).min(self.held(value).depth);
                 self.derive(Key::Lanes(value), depth, |this| this.affine_lanes(ty, affine))

@@ -20,6 +20,9 @@ pub(super) const SPARE_MASK: Register = Register::K7;
 /// The address for which code is encoded. Any would do that leaves room for the pool below it.
 const ORIGIN: u64 = 1 << 31;
 
+/// Room for so much code is taken at the start.
+const USUAL_BYTES: usize = 4 << 10;
+
 fn spare_vector(isa: Isa) -> u8 {
     isa.pick(15, 31)
 }
@@ -141,7 +144,7 @@ pub(super) struct Assembler {
 impl Assembler {
     pub fn new(isa: Isa, lanes: usize, all_lanes: (Operand, Width), pool: Pool, scratch: Scratch) -> Self {
         let (splat_arguments, staging, length, labels, jumps, out_of_line) = Default::default();
-        let encoder = Encoder::new(64);
+        let encoder = Encoder::try_with_capacity(64, USUAL_BYTES).expect("it takes 64-bit code");
         Self {
             isa,
             lanes,
@@ -202,6 +205,7 @@ impl Assembler {
     }
 
     /// The low `bytes` of an allocated register. With 0, all of a vector or 32 bits of a general register.
+    #[inline]
     pub fn register(&self, operand: Operand, bytes: usize) -> Register {
         let Operand::Physical(class, number) = operand else { unreachable!("{operand:?} must be in a register") };
         let first = match (class, bytes) {
@@ -224,11 +228,19 @@ impl Assembler {
     }
 
     /// An operand as a register or as memory. A vector in memory is one element, if AVX-512 can `broadcast` it.
+    #[inline]
     pub fn place(&mut self, operand: Operand, bytes: usize, broadcast: Option<Width>) -> Arg {
+        match operand {
+            Operand::Physical(..) => Arg::Reg(self.register(operand, bytes)),
+            _ => Arg::Mem(self.memory_of(operand, broadcast)),
+        }
+    }
+
+    fn memory_of(&mut self, operand: Operand, broadcast: Option<Width>) -> Address {
         let broadcast = broadcast.filter(|_| self.isa == Isa::Avx512);
         let vector_bytes = self.isa.vector_bytes();
         let repeated = |memory| Address { broadcast: true, ..memory };
-        Arg::Mem(match operand {
+        match operand {
             Operand::Spilled(_, offset) => Address::scratch(offset),
             Operand::Constant(distance) => Address::constant(distance),
             Operand::Argument(index) => Address::argument(index),
@@ -246,8 +258,8 @@ impl Assembler {
                 self.splat_arguments.insert((index, width), offset);
                 Address::scratch(offset)
             }
-            _ => return Arg::Reg(self.register(operand, bytes)),
-        })
+            _ => unreachable!("{operand:?} is not in memory"),
+        }
     }
 
     /// An operand, whole, as a register or as memory.

@@ -3,7 +3,6 @@
 use frit_ir::Type;
 use iced_x86::Code::*;
 use iced_x86::Register;
-use smallvec::SmallVec;
 
 use super::assembler::{Address, Arg, Assembler, Flags, RAX, RDX};
 use super::selection::{Masking, Native, Plain};
@@ -13,6 +12,8 @@ use crate::simd::{Class, Encoder, Function, Label, Op, Operand, Pool, Role, Slot
 
 const CALLEE_SAVED: [Register; 6] =
     [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14, Register::R15];
+
+const MOST_OPERANDS: usize = 4;
 
 /// Rounding to nearest, subnormals kept, every exception masked.
 const MXCSR: u32 = 0x1f80;
@@ -150,11 +151,13 @@ impl Assembler {
             (Masking::Merge | Masking::Zero, [slots @ .., mask]) => (slots, self.register(mask.operand, 0)),
             _ => (slots, Register::None),
         };
-        let named = slots.iter().filter(|slot| slot.role != Role::Destroyed);
-        let mut args: SmallVec<[Arg; 4]> =
-            named.map(|slot| self.place(slot.operand, slot.bytes.into(), broadcast)).collect();
-        args.extend(immediate.map(Arg::byte));
-        self.emit_masked(code, &args, masking, mask);
+        let mut args = [Arg::byte(immediate.unwrap_or_default()); MOST_OPERANDS];
+        let mut len = 0;
+        for slot in slots.iter().filter(|slot| slot.role != Role::Destroyed) {
+            args[len] = self.place(slot.operand, slot.bytes.into(), broadcast);
+            len += 1;
+        }
+        self.emit_masked(code, &args[..len + usize::from(immediate.is_some())], masking, mask);
     }
 
     fn mul_add(&mut self, width: Width, slots: &[Slot]) {

@@ -6,6 +6,8 @@ use super::{Allocator, Banks};
 use crate::simd::{BlockId, Class, Op, Operand, Reg};
 
 const CLASSES: [Class; 3] = [Class::General, Class::Mask, Class::Vector];
+/// Up to so many copies, comparing each with each takes less time than tables do.
+const MOST_COMPARED: usize = 8;
 
 impl<N: Copy> Allocator<'_, N> {
     pub(super) fn all_blocks(&mut self) {
@@ -31,10 +33,13 @@ impl<N: Copy> Allocator<'_, N> {
             }
 
             let insts = std::mem::take(&mut self.function.blocks[id].insts);
-            self.output.reserve(insts.len());
+            // There will be a few copies too.
+            self.output.reserve(insts.len() + insts.len() / 4);
             for inst in insts {
                 self.position += 1;
-                self.operands(&inst);
+                if !self.plain_operands(&inst) {
+                    self.operands(&inst);
+                }
                 self.output.push(inst);
             }
             self.position += 1;
@@ -145,13 +150,14 @@ impl<N: Copy> Allocator<'_, N> {
         }
         for (class, (now, then)) in CLASSES.into_iter().zip(actual.iter().zip(expected)) {
             for (number, reg) in now.held() {
-                let needs_saving = || then.find(reg).is_none_or(|number| then.saved >> number & 1 == 1);
+                let later = || if then.holds(number, reg) { Some(number) } else { then.find(reg) };
+                let needs_saving = || later().is_none_or(|number| then.saved >> number & 1 == 1);
                 if now.saved >> number & 1 == 0 && self.liveness.enters(reg, to) && needs_saving() {
                     copies.push((self.spill(reg), Operand::Physical(class, number)));
                 }
             }
             for (number, reg) in then.held() {
-                if self.liveness.enters(reg, to) {
+                if !now.holds(number, reg) && self.liveness.enters(reg, to) {
                     copies.push((Operand::Physical(class, number), place(self, &actual, reg)));
                 }
             }
@@ -162,6 +168,10 @@ impl<N: Copy> Allocator<'_, N> {
     /// Makes copies, each `(to, from)`, as if all were read before any is written.
     fn copy_at_once(&mut self, mut copies: Vec<(Operand, Operand)>) {
         copies.retain(|(to, from)| to != from);
+        let is_read = |place: &Operand| copies.iter().any(|(_, from)| from == place);
+        if copies.len() <= MOST_COMPARED && !copies.iter().any(|(to, _)| is_read(to)) {
+            return copies.into_iter().for_each(|(to, from)| self.copy_anywhere(to, from));
+        }
         let mut readers: HashMap<Operand, usize> = HashMap::default();
         copies.iter().for_each(|&(_, from)| *readers.entry(from).or_default() += 1);
         let mut sources: HashMap<Operand, Operand> = copies.iter().copied().collect();

@@ -1,9 +1,7 @@
 //! When each virtual register is needed. Instructions are numbered in order, and a register is live over one range of
 //! them: from its definition to its last use, or to the end of a loop that uses it but doesn't define it.
 
-use std::ops::RangeInclusive;
-
-use crate::simd::{BlockId, Function, Reg, Role};
+use crate::simd::{BlockId, Class, Function, Reg, Role};
 
 /// An instruction's number. A block's parameters are defined at a position of their own, before its instructions.
 pub(super) type Position = u32;
@@ -19,8 +17,20 @@ pub(super) struct Life {
     pub heir: Option<Reg>,
 }
 
+/// A place where a register is named.
+#[derive(Clone, Copy)]
+struct Mention {
+    position: Position,
+    reg: Reg,
+    role: Role,
+    class: Class,
+}
+
 pub(super) struct Liveness {
     lives: Vec<Life>,
+    /// All of them in order, since each loop around one goes through it again, and where each block's start there.
+    mentions: Vec<Mention>,
+    first_mentions: Vec<usize>,
     uses: Vec<Position>,
     /// Each block's first position, and the one after the last block.
     pub starts: Vec<Position>,
@@ -44,27 +54,37 @@ impl std::ops::Index<Reg> for Liveness {
     }
 }
 
-/// Calls `visit` on each mention of a register in a block, in order, with its distance from the block's start.
-fn mentions<N>(function: &Function<N>, id: BlockId, mut visit: impl FnMut(Position, Reg, Role)) {
+/// Lists a block's mentions, given its first position.
+fn add_mentions<N>(function: &Function<N>, id: BlockId, start: Position, mentions: &mut Vec<Mention>) {
     let block = &function.blocks[id];
-    block.parameters.iter().for_each(|&reg| visit(0, reg, Role::Def));
-    for (offset, inst) in (1..).zip(block.insts.iter().chain([&block.exit])) {
-        for slot in &function.slots[inst.slots.clone()] {
-            slot.operand.reg().into_iter().for_each(|reg| visit(offset, reg, slot.role));
+    let mut add = |position, reg, role| {
+        mentions.push(Mention { position, reg, role, class: function.definition(reg).class });
+    };
+    block.parameters.iter().for_each(|&reg| add(start, reg, Role::Def));
+    let mut position = start;
+    for insts in [&block.insts[..], std::slice::from_ref(&block.exit)] {
+        for inst in insts {
+            position += 1;
+            for slot in &function.slots[inst.slots.clone()] {
+                slot.operand.reg().inspect(|&reg| add(position, reg, slot.role));
+            }
         }
     }
-    block.arguments.iter().for_each(|&reg| visit(block.insts.len() as Position + 1, reg, Role::Any));
+    block.arguments.iter().for_each(|&reg| add(position, reg, Role::Any));
 }
 
 impl Liveness {
     pub fn new<N>(function: &Function<N>) -> Self {
         let blocks = &function.blocks;
-        let mut starts = vec![0];
+        let mut starts = vec![0; blocks.len() + 1];
+        let mut first_mentions = vec![0; blocks.len() + 1];
+        let mut mentions = Vec::with_capacity(function.slots.len());
         let mut loop_ends = vec![0; blocks.len()];
         let mut lives = vec![Life::default(); function.regs.len()];
         for (id, block) in blocks.iter().enumerate() {
-            starts.push(starts[id] + block.insts.len() as Position + 2);
-            mentions(function, id, |_, reg, role| lives[reg.index()].last += u32::from(!role.is_def()));
+            add_mentions(function, id, starts[id], &mut mentions);
+            starts[id + 1] = starts[id] + block.insts.len() as Position + 2;
+            first_mentions[id + 1] = mentions.len();
             if let Some(&to) = block.successors.last() {
                 let passed = block.arguments.iter().zip(&blocks[to].parameters);
                 passed.for_each(|(argument, &parameter)| lives[argument.index()].heir = Some(parameter));
@@ -73,6 +93,7 @@ impl Liveness {
                 }
             }
         }
+        mentions.iter().for_each(|mention| lives[mention.reg.index()].last += u32::from(!mention.role.is_def()));
         let mut count = 0;
         for life in &mut lives {
             (life.next, life.last, count) = (count, count, count + life.last);
@@ -80,26 +101,27 @@ impl Liveness {
         let mut uses = vec![0; count as usize];
         for (id, block) in blocks.iter().enumerate() {
             let mut result = None;
-            mentions(function, id, |offset, reg, role| {
+            for &Mention { position, reg, role, .. } in &mentions[first_mentions[id]..first_mentions[id + 1]] {
                 let life = &mut lives[reg.index()];
-                let position = starts[id] + offset;
                 if role.is_def() {
                     (life.start, life.end, result) = (position, position, Some(reg));
-                    return;
+                    continue;
                 }
                 uses[life.last as usize] = position;
                 life.last += 1;
                 life.end = life.end.max(position);
-                life.heir = if role == Role::Destroyed { life.heir.or(result) } else { life.heir };
+                if role == Role::Destroyed {
+                    life.heir = life.heir.or(result);
+                }
                 // The block before a header belongs to the next loop out.
                 let mut header = block.loop_header;
                 while starts[header] > life.start {
                     life.end = life.end.max(starts[loop_ends[header] + 1] - 1);
                     header = blocks[header - 1].loop_header;
                 }
-            });
+            }
         }
-        Self { lives, uses, starts, loop_ends }
+        Self { lives, mentions, first_mentions, uses, starts, loop_ends }
     }
 
     /// Whether a register's value is needed from the start of a block on, not counting its parameters.
@@ -117,32 +139,36 @@ impl Liveness {
     }
 
     pub fn demand<N>(&self, function: &Function<N>, header: BlockId) -> Demand {
-        let blocks: RangeInclusive<BlockId> = header..=self.loop_ends[header];
+        let last = self.loop_ends[header];
         let first = self.starts[header];
-        let end = self.starts[blocks.end() + 1];
-        let mut deaths = vec![[0; 3]; (end - first) as usize];
+        let mut deaths = vec![[0; 3]; (self.starts[last + 1] - first) as usize];
         let mut live = [0; 3];
         let mut pressure = [0; 3];
         let mut passed = 0;
         let mut used = Vec::new();
-        for id in blocks {
+        for id in header..=last {
             let is_usual = function.blocks[id].rare == function.blocks[header].rare;
-            mentions(function, id, |offset, reg, role| {
-                if !role.is_def() {
-                    return used.extend((is_usual && self[reg].start < first).then_some(reg));
+            for mention in &self.mentions[self.first_mentions[id]..self.first_mentions[id + 1]] {
+                let life = &self[mention.reg];
+                if !mention.role.is_def() {
+                    if is_usual && life.start < first {
+                        used.push(mention.reg);
+                    }
+                    continue;
                 }
-                let class = function.definition(reg).class as usize;
-                let now = (self.starts[id] + offset - first) as usize;
-                while passed <= now {
-                    (0..3).for_each(|class| live[class] -= deaths[passed][class]);
+                let class = mention.class as usize;
+                while passed <= (mention.position - first) as usize {
+                    live.iter_mut().zip(deaths[passed]).for_each(|(live, dead)| *live -= dead);
                     passed += 1;
                 }
-                if let Some(death) = deaths.get_mut(passed.max((self[reg].end - first) as usize)) {
+                if let Some(death) = deaths.get_mut(passed.max((life.end - first) as usize)) {
                     death[class] += 1;
                 }
                 live[class] += 1;
-                pressure[class] = pressure[class].max(if is_usual { live[class] } else { 0 });
-            });
+                if is_usual {
+                    pressure[class] = pressure[class].max(live[class]);
+                }
+            }
         }
         used.sort_unstable_by_key(|reg| reg.0);
         let mut counted: Vec<&[Reg]> = used.chunk_by(|a, b| a == b).collect();

@@ -58,6 +58,10 @@ impl Bank {
         members(self.occupied).map(move |number| (number, self.values[usize::from(number)]))
     }
 
+    fn holds(&self, number: u8, reg: Reg) -> bool {
+        self.occupied >> number & 1 == 1 && self.values[usize::from(number)] == reg
+    }
+
     fn find(&self, reg: Reg) -> Option<u8> {
         members(self.occupied).find(|&number| self.values[usize::from(number)] == reg)
     }
@@ -72,6 +76,9 @@ struct Home {
 
 /// How far along its heirs a value looks for a register to share. Longer chains are rare, and cost one copy.
 const HEIR_LIMIT: usize = 8;
+
+/// The inputs of an instruction that is allocated the quick way.
+const MOST_PLAIN_INPUTS: usize = 4;
 
 struct Allocator<'a, N> {
     function: &'a mut Function<N>,
@@ -105,8 +112,7 @@ impl<N: Copy> Allocator<'_, N> {
     /// The machine register that holds a value.
     fn number(&self, reg: Reg) -> Option<u8> {
         let bank = &self.banks[self.class(reg) as usize];
-        let holds = |&number: &u8| bank.occupied >> number & 1 == 1 && bank.values[usize::from(number)] == reg;
-        self.homes[reg.index()].number.filter(holds)
+        self.homes[reg.index()].number.filter(|&number| bank.holds(number, reg))
     }
 
     fn location(&mut self, reg: Reg) -> Operand {
@@ -138,9 +144,14 @@ impl<N: Copy> Allocator<'_, N> {
     }
 
     /// The register that a value had best get, because of where it has been or where it is going.
-    fn preference(&self, reg: Reg) -> Option<u8> {
-        let line = std::iter::successors(Some(reg), |&reg| self.liveness[reg].heir);
-        line.take(HEIR_LIMIT).find_map(|reg| self.homes[reg.index()].number)
+    fn preference(&self, mut reg: Reg) -> Option<u8> {
+        for _ in 0..HEIR_LIMIT {
+            if let Some(number) = self.homes[reg.index()].number {
+                return Some(number);
+            }
+            reg = self.liveness[reg].heir?;
+        }
+        None
     }
 
     /// The best of the registers that are free in a bank. Those in `favoured` come before others.
@@ -187,25 +198,60 @@ impl<N: Copy> Allocator<'_, N> {
         freed
     }
 
-    /// Rewrites an instruction's operands, after whatever copies it needs.
+    /// Rewrites the operands of an instruction that needs no copies, as most don't: it has a plain result and then inputs,
+    /// which are in registers. Says whether it is one.
+    #[inline]
+    fn plain_operands(&mut self, inst: &Inst<N>) -> bool {
+        let [first, inputs @ ..] = &self.function.slots[inst.slots.clone()] else { return true };
+        let (Role::Def, Operand::Reg(result), ..=MOST_PLAIN_INPUTS) = (first.role, first.operand, inputs.len()) else {
+            return false;
+        };
+        let mut places = [None; MOST_PLAIN_INPUTS];
+        for (place, slot) in places.iter_mut().zip(inputs) {
+            let Operand::Reg(reg) = slot.operand else { continue };
+            let (Role::Use | Role::Any, Some(number)) = (slot.role, self.number(reg)) else { return false };
+            *place = Some((self.class(reg), number, self.liveness[reg].end <= self.position));
+        }
+        let mut first_freed = 0;
+        for (slot, place) in self.function.slots[inst.slots.start + 1..inst.slots.end].iter_mut().zip(places) {
+            let Some((class, number, is_last_use)) = place else { continue };
+            slot.operand = Operand::Physical(class, number);
+            let freed = u32::from(is_last_use) << number;
+            self.banks[class as usize].occupied &= !freed;
+            first_freed = if first_freed == 0 { freed } else { first_freed };
+        }
+        self.locked = [0; 3];
+        self.function.slots[inst.slots.start].operand = self.assign(result, false, first_freed);
+        self.release(result);
+        true
+    }
+
+    /// Rewrites any instruction's operands, after whatever copies it needs.
     fn operands(&mut self, inst: &Inst<N>) {
         let mut regs: SmallVec<[(usize, Role, Reg); 16]> = SmallVec::new();
+        let mut roles = 0;
         for (index, slot) in inst.slots.clone().zip(&self.function.slots[inst.slots.clone()]) {
             if let Operand::Reg(reg) = slot.operand {
                 regs.push((index, slot.role, reg));
+                roles |= 1 << slot.role as u8;
             }
         }
+        let regs = &mut regs[..];
         // With one result, an input may be read again from the very register that is overwritten.
         if regs.iter().filter(|&&(_, role, _)| role == Role::Reusing).count() == 1 {
             let destroyed = regs.iter().find(|&&(_, role, _)| role == Role::Destroyed).map(|&(_, _, reg)| reg);
             let again = regs.iter_mut().filter(|&&mut (_, role, reg)| role == Role::Any && Some(reg) == destroyed);
             again.for_each(|(_, role, _)| *role = Role::Use);
         }
-        let with =
-            |wanted| regs.iter().filter(move |&&(_, role, _)| role == wanted).map(|&(index, _, reg)| (index, reg));
+        let regs = &*regs;
+        let with = |wanted| {
+            let may_occur = wanted == Role::Use || roles >> wanted as u8 & 1 == 1;
+            let all = if may_occur { regs } else { &[] };
+            all.iter().filter(move |&&(_, role, _)| role == wanted).map(|&(index, _, reg)| (index, reg))
+        };
 
         self.locked = [0; 3];
-        for &(_, role, reg) in &regs {
+        for &(_, role, reg) in regs {
             if let (Role::Use | Role::Destroyed, Some(number)) = (role, self.number(reg)) {
                 self.locked[self.class(reg) as usize] |= 1 << number;
             }
