@@ -45,13 +45,14 @@ impl Planner {
         debug_assert_eq!(stage.verify(), Ok(()), "in\n{stage}");
         let mut sizes = Vec::with_capacity(2 * stage.values.len());
         stage.each_size(&mut |size| sizes.push(std::mem::take(size)));
-        let key = (stage, is_in_wavefront);
-        self.plans.instantiate((&key, key.0.values.len()), &sizes, |sizes| {
-            let mut stage = key.0.clone();
+        let operations = stage.values.len();
+        self.plans.instantiate(((stage, is_in_wavefront), operations), &sizes, |(stage, _), sizes| {
             let mut sizes = sizes.iter();
             stage.each_size(&mut |size| *size = *sizes.next().expect("each was taken out"));
             self.count += 1;
-            Plan::new(&stage, is_in_wavefront, &self.device, library)
+            let plan = Plan::new(stage, is_in_wavefront, &self.device, library);
+            stage.each_size(&mut |size| *size = Size::ZERO);
+            plan
         })
     }
 
@@ -91,9 +92,10 @@ impl<T: From<Executable>> Compiler<T> {
     /// Compiles a tape, and keeps the executable for all others that it serves.
     pub fn compile_tape(&mut self, tape: &Tape, binding: &mut Binding, library: Library) -> Arc<T> {
         let structure = &tape.structure;
-        let compile = |sizes: &[Size]| self.planner.compile(&structure.read(sizes), library).into();
+        let compile =
+            |structure: &mut Structure, sizes: &[Size]| self.planner.compile(&structure.read(sizes), library).into();
         self.executables.insert(
-            (structure, structure.len()),
+            (structure.clone(), structure.len()),
             &tape.numbers,
             structure.writes() <= MOST_SYMBOLIC_WRITES,
             compile,

@@ -4,12 +4,13 @@
 //! stages that need it, unless that would repeat work or keep a buffer from being overwritten. Then it is stored
 //! between two barriers, as the results are. Barriers run in the order of the values.
 
+use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 use index_vec::{IndexVec, index_vec};
 
-use crate::computation::{CheckId, Computation, Op, Parameter, ScalarId, Value, ValueId, View};
+use crate::computation::{CheckId, Computation, Op, Parameter, ScalarId, Shape, Value, ValueId, View};
 use crate::operation::MOST_ORDERED;
 use crate::size::Size;
 
@@ -91,21 +92,27 @@ fn mark_time_steps(computation: &Computation, least_bytes: usize, is_barrier: &m
             is_moved[operand] |= only_moves(id);
         }
     }
+    let is_opaque = |id: ValueId| is_given(&values[id]) || is_barrier[id];
+    let is_step = |id: ValueId| {
+        reads[id] > 1 && is_moved[id] && !is_opaque(id) && !only_moves(id) && values[id].bytes() >= least_bytes
+    };
+    if !values.indices().any(is_step) {
+        return;
+    }
     let hasher = foldhash::fast::FixedState::default();
-    let mut signatures = IndexVec::<ValueId, u64>::new();
+    let mut signatures = IndexVec::<ValueId, u64>::with_capacity(values.len());
     // The most steps on a path to each value.
-    let mut depths = IndexVec::<ValueId, usize>::new();
+    let mut depths = IndexVec::<ValueId, usize>::with_capacity(values.len());
     let mut steps = HashMap::<u64, Vec<ValueId>>::default();
     for (id, value) in values.iter_enumerated() {
         let element = if let Op::Element(op) = value.op { Some(op) } else { None };
         let own = hasher.hash_one((std::mem::discriminant(&value.op), element));
         let signature = value.operands.iter().fold(own, |sum, &operand| hasher.hash_one((sum, signatures[operand])));
-        let is_opaque = is_given(value) || is_barrier[id];
-        let is_step = reads[id] > 1 && is_moved[id] && !is_opaque && !only_moves(id) && value.bytes() >= least_bytes;
+        let is_step = is_step(id);
         if is_step {
             steps.entry(signature).or_default().push(id);
         }
-        signatures.push(if is_step || is_opaque { 0 } else { signature });
+        signatures.push(if is_step || is_opaque(id) { 0 } else { signature });
         depths.push(value.operands.iter().map(|&operand| depths[operand]).max().unwrap_or(0) + usize::from(is_step));
     }
     // Where one step follows from another, there is a last turn too, which is a result and isn't read.
@@ -133,7 +140,7 @@ fn mark_writes(computation: &Computation, is_barrier: &mut IndexVec<ValueId, boo
                 .is_some()
         };
         // A write of everything, as it lies, has no other purpose than to have its source stored.
-        let is_whole = matches!(&value.op, Op::Update(region) if *region == View::whole(&value.shape));
+        let is_whole = matches!(&value.op, Op::Update(region) if **region == View::whole(&value.shape));
         let is_on_a_fill = matches!(values[behind_views(base)].op, Op::Scalar(_));
         let fills = is_on_a_fill && !is_whole && computation.rewrites_most(id) && !repeats();
         let copies_edge =
@@ -245,7 +252,7 @@ impl<'a> Stages<'a> {
             self.stored_at[id].inspect(|&level| overwritten_at[self.computation.storage(value.operands[0])] = level);
         }
         let has_barriers = self.stored_at.iter().any(Option::is_some);
-        let mut prospects = IndexVec::<ValueId, Prospect>::new();
+        let mut prospects = IndexVec::<ValueId, Prospect>::with_capacity(values.len());
         for (id, value) in values.iter_enumerated() {
             let operands = || value.operands.iter().map(|&operand| prospects[operand]);
             let earliest = self.stored_at[id]
@@ -330,12 +337,14 @@ impl<'a> Stages<'a> {
         let values = &self.computation.values;
         let is_argument =
             |id: ValueId| is_given(&values[id]) || self.stored_at[id].is_some_and(|level| level < stage.level);
-        let mut members = std::collections::BTreeSet::from_iter(stage.results.iter().copied());
+        let mut members = BinaryHeap::from(stage.results.clone());
         let mut order = Vec::new();
-        while let Some(id) = members.pop_last() {
-            order.push(id);
-            if !is_argument(id) {
-                members.extend(&values[id].operands);
+        while let Some(id) = members.pop() {
+            if order.last() != Some(&id) {
+                order.push(id);
+                if !is_argument(id) {
+                    values[id].operands.iter().for_each(|&operand| members.push(operand));
+                }
             }
         }
         order.reverse();
@@ -358,7 +367,12 @@ impl<'a> Stages<'a> {
                 ref op => op.clone(),
             };
             let operands = value.operands.iter().map(renamed).collect();
-            extract.computation.values.push(Value { op, dtype: value.dtype, shape: value.shape.clone(), operands });
+            extract.computation.values.push(Value {
+                op,
+                dtype: value.dtype,
+                shape: Shape::from_slice(&value.shape),
+                operands,
+            });
         }
         extract.computation.results = stage.results.iter().map(renamed).collect();
         extract

@@ -48,7 +48,7 @@ impl Vectoriser<'_> {
     fn repeated(&mut self, id: ValueId, position: usize, extents: &[Size]) -> ValueId {
         let mut view = View::whole(&self.new.values[id].shape);
         view.axes.insert_many(position, extents.iter().copied().map(ViewAxis::repeat));
-        self.add(Op::View(view.clone()), self.new.values[id].dtype, &view.shape(), &[id])
+        self.add(Op::View(Box::new(view.clone())), self.new.values[id].dtype, &view.shape(), &[id])
     }
 
     fn for_each_turn(&mut self, value: Lifted) -> ValueId {
@@ -72,7 +72,7 @@ impl Vectoriser<'_> {
         let shape = self.new.values[model].shape.clone();
         let view =
             View { axes: shape.iter().copied().map(ViewAxis::repeat).collect(), start: Shape::from_elem(constant, 1) };
-        self.add(Op::View(view), DType::I64, &shape, &[counting])
+        self.add(Op::View(Box::new(view)), DType::I64, &shape, &[counting])
     }
 
     /// The turns that count and for which a condition holds.
@@ -130,10 +130,12 @@ impl Vectoriser<'_> {
             View { axes: [ViewAxis::new(count, 0, Size::ONE)].into_iter().chain(others).collect(), start }
         };
         let op = match value.op {
-            Op::View(ref view) => Op::View(lifted_view(view)),
-            Op::Update(ref region) => Op::Update(lifted_view(region)),
-            Op::Overlay(ref region) => Op::Overlay(lifted_view(region)),
-            Op::Gather(ref view, ref axes) => Op::Gather(lifted_view(view), axes.iter().map(|axis| axis + 1).collect()),
+            Op::View(ref view) => Op::View(Box::new(lifted_view(view))),
+            Op::Update(ref region) => Op::Update(Box::new(lifted_view(region))),
+            Op::Overlay(ref region) => Op::Overlay(Box::new(lifted_view(region))),
+            Op::Gather(ref view, ref axes) => {
+                Op::Gather(Box::new(lifted_view(view)), axes.iter().map(|axis| axis + 1).collect())
+            }
             Op::Roll { axis, shift } => Op::Roll { axis: axis + 1, shift },
             Op::Reduce(op, axes) => Op::Reduce(op, axes << 1),
             Op::Routine(Routine::Scan { op, axis }) => Op::Routine(Routine::Scan { op, axis: axis + 1 }),

@@ -77,7 +77,7 @@ pub(crate) enum Op {
     Element(ElementOp),
     /// As an element-wise operation.
     Call(Callee),
-    View(View),
+    View(Box<View>),
     /// The same elements in row-major order.
     Reshape,
     /// Each element moves up by `shift`, which is below the axis's extent, and wraps around.
@@ -86,9 +86,9 @@ pub(crate) enum Op {
         shift: Size,
     },
     /// The first operand, with the second in a region that has no element twice.
-    Update(View),
+    Update(Box<View>),
     /// The same, for joining and padding: it always fuses, so the region has no step but 1 or -1.
-    Overlay(View),
+    Overlay(Box<View>),
     /// The first operand, with the second sent to the row-major positions in the third. One that is out of range is dropped.
     Scatter(ScatterOp),
     /// Drops the axes whose bits are set.
@@ -100,7 +100,7 @@ pub(crate) enum Op {
     },
     /// A view of the first operand, in which each of these axes is chosen by one of the others. Those are values of
     /// `Index`, or parameters that hold such, with the view's rank, and on each axis its extent or 1.
-    Gather(View, Dims),
+    Gather(Box<View>, Dims),
     Routine(Routine),
     /// Control flow. It is no array, and only `Result` may use it.
     Control(Box<Control>),

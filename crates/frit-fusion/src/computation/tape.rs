@@ -250,12 +250,19 @@ impl Structure {
                 Kind::View | Kind::Gather => {
                     let view = reader.view();
                     let shape = view.shape();
-                    (if entry.kind == Kind::View { Op::View(view) } else { Op::Gather(view, reader.list()) }, shape)
+                    (
+                        if entry.kind == Kind::View {
+                            Op::View(Box::new(view))
+                        } else {
+                            Op::Gather(Box::new(view), reader.list())
+                        },
+                        shape,
+                    )
                 }
                 Kind::Reshape => (Op::Reshape, reader.shape()),
                 Kind::Roll(axis) => (Op::Roll { axis: axis.into(), shift: reader.size() }, first()),
-                Kind::Update => (Op::Update(reader.view()), first()),
-                Kind::Overlay => (Op::Overlay(reader.view()), first()),
+                Kind::Update => (Op::Update(Box::new(reader.view())), first()),
+                Kind::Overlay => (Op::Overlay(Box::new(reader.view())), first()),
                 Kind::Scatter(op) => (Op::Scatter(op), first()),
                 Kind::Reduce(op) => {
                     let axes = reader.attribute() as u32;

@@ -3,7 +3,10 @@
 //! It grows from its outputs towards its inputs. The outer axes are spread over the device. The inner ones, if any,
 //! are a loop that all of its reductions share, and that outputs with the whole domain's shape are written in.
 
-use foldhash::HashMap;
+use std::hash::BuildHasher;
+use std::rc::Rc;
+
+use hashbrown::HashTable;
 use index_vec::IndexVec;
 
 use super::index::{AtomId, AxisSet, Bound, Index, ItemId, Space};
@@ -13,14 +16,11 @@ use crate::graph::{Input, NodeId};
 use crate::operation::{Callee, ElementOp, ReduceOp, ScatterOp};
 use crate::size::Size;
 
-/// Room for so many items is taken at the start, which spares a short kernel the time of growing.
-const USUAL_ITEMS: usize = 28;
-
 /// Which element of a node a work-item needs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Point {
-    /// An index for each of the node's axes.
-    pub map: Vec<Index>,
+    /// An index for each of the node's axes. An element-wise operation shares it with its operands.
+    pub map: Rc<[Index]>,
     /// The map may be out of bounds unless all of these hold, and the value is then never used.
     pub guard: Vec<Bound>,
 }
@@ -149,25 +149,32 @@ pub(crate) struct Cluster {
     pub work: Size,
     /// The arguments that it would take if every open item became a load.
     pub words: usize,
-    known: HashMap<(NodeId, Point), ItemId>,
+    /// The items, with the hashes of their nodes and points.
+    known: HashTable<(u64, ItemId)>,
 }
 
 impl Cluster {
     pub fn new(shape: &[Size], level: usize) -> Self {
-        let items = IndexVec::with_capacity(USUAL_ITEMS);
-        let known = HashMap::with_capacity_and_hasher(USUAL_ITEMS, Default::default());
-        let mut cluster = Self { shape: shape.into(), level, items, known, ..Self::default() };
-        for &extent in shape {
+        let mut cluster = Self { shape: shape.into(), level, ..Self::default() };
+        let index = |&extent: &Size| {
             let axis = (extent > 1).then(|| cluster.space.new_axis(extent));
             cluster.axes.extend(axis);
-            cluster.identity.map.push(axis.map(Index::atom).unwrap_or_default());
-        }
+            axis.map(Index::atom).unwrap_or_default()
+        };
+        cluster.identity.map = shape.iter().map(index).collect();
         cluster
     }
 
     /// That of a routine without an epilogue, which has no items.
     pub fn empty(level: usize) -> Self {
         Self { level, ..Self::default() }
+    }
+
+    /// Takes room for so many items in all.
+    pub fn reserve(&mut self, items: usize) {
+        let more = items.saturating_sub(self.items.len());
+        self.items.reserve(more);
+        self.known.reserve(more, |known| known.0);
     }
 
     pub fn size(&self) -> Size {
@@ -187,7 +194,10 @@ impl Cluster {
     /// The item for a node at a point, and whether it is new.
     pub fn item(&mut self, node: NodeId, point: Point, times: Size, copies: u64) -> (ItemId, bool) {
         let next = self.items.next_idx();
-        let id = *self.known.entry((node, point.clone())).or_insert(next);
+        let hash = foldhash::fast::FixedState::default().hash_one((node, &point));
+        let is_same =
+            |&(own, id): &(u64, ItemId)| own == hash && self.items[id].node == node && self.items[id].point == point;
+        let (_, id) = *self.known.entry(hash, is_same, |known| known.0).or_insert((hash, next)).get();
         if id == next {
             self.items.push(Item { node, point, times, copies, definition: Definition::Open, operands: Dims::new() });
         }

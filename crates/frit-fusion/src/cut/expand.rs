@@ -1,5 +1,7 @@
 //! Computes a node at a point: gives the item its definition, and asks for the operands at the points that follow.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::cluster::{Cluster, Definition, InnerLoop, Item, Location, Point};
 use super::index::{AtomId, Bound, Index, Space};
 use super::{Cutter, Use, copies_of, is_unrolled};
@@ -66,21 +68,24 @@ impl Cutter<'_> {
         let mut operands = &node.operands[..];
         let work = times.saturating_mul(self.work_of(id));
         let source = node.operands.first().map_or(&[][..], |&operand| &graph.nodes[operand].shape);
-        let moved = |map| Point { map, guard: point.guard.clone() };
-        let alike = |&operand: &NodeId| moved(point.map[..graph.nodes[operand].shape.len()].to_vec());
+        let moved = |map: Vec<Index>| Point { map: map.into(), guard: point.guard.clone() };
+        let alike = |&operand: &NodeId| match graph.nodes[operand].shape.is_empty() {
+            true => Point { map: self.no_axes.clone(), guard: point.guard.clone() },
+            false => point.clone(),
+        };
         let space = &mut self.clusters[at.cluster].space;
 
-        let (definition, points) = match &node.kind {
+        let (definition, points): (_, SmallVec<[Point; 3]>) = match &node.kind {
             Kind::Input(input) => (
-                Definition::Load(Location::Input(input.clone()), Index::dot(&point.map, &input.layout.strides)),
-                vec![],
+                Definition::Load(Location::Input(input.clone()), Index::dot(point.map.iter(), &input.layout.strides)),
+                smallvec![],
             ),
-            Kind::Scalar(scalar) => (Definition::Scalar(*scalar), vec![]),
-            Kind::Iota => (Definition::Position(point.map[0].clone()), vec![]),
+            Kind::Scalar(scalar) => (Definition::Scalar(*scalar), smallvec![]),
+            Kind::Iota => (Definition::Position(point.map[0].clone()), smallvec![]),
             Kind::Element(op) => (Definition::Element(*op), node.operands.iter().map(alike).collect()),
             Kind::Call(callee) => (Definition::Call(*callee), node.operands.iter().map(alike).collect()),
-            Kind::View(view) => (Definition::Same, vec![moved(Index::through(view, &point.map))]),
-            &Kind::Index { extent, check } => (Definition::Index { extent, check }, vec![point.clone()]),
+            Kind::View(view) => (Definition::Same, smallvec![moved(Index::through(view, &point.map))]),
+            &Kind::Index { extent, check } => (Definition::Index { extent, check }, smallvec![point.clone()]),
             Kind::Gather(view, axes) => {
                 let mut map = Index::through(view, &point.map);
                 for (&axis, &indices) in axes.iter().zip(&node.operands[1..]) {
@@ -91,31 +96,33 @@ impl Cutter<'_> {
                         .zip(shape)
                         .map(|(index, &extent)| if extent > 1 { index.clone() } else { Index::default() });
                     let own = moved(own.collect());
-                    let position = Index::dot(&own.map, &Strided::row_major(shape));
+                    let position = Index::dot(own.map.iter(), &Strided::row_major(shape));
                     let item = self.need(at.cluster, indices, own, times, copies);
                     map[axis] = self.clusters[at.cluster].space.item(item, position, source[axis]);
                 }
-                (Definition::Same, vec![moved(map)])
+                (Definition::Same, smallvec![moved(map)])
             }
             Kind::Routine(..) => unreachable!("a routine has a cluster of its own"),
             Kind::Reshape => {
-                let position = Index::dot(&point.map, &Strided::row_major(&node.shape));
-                (Definition::Same, vec![moved(space.unravel(&position, source))])
+                let position = Index::dot(point.map.iter(), &Strided::row_major(&node.shape));
+                (Definition::Same, smallvec![moved(space.unravel(&position, source))])
             }
             &Kind::Roll { axis, shift } => {
-                let mut map = point.map.clone();
+                let mut map = point.map.to_vec();
                 map[axis] = space.wrap(&map[axis], shift, node.shape[axis]);
-                (Definition::Same, vec![moved(map)])
+                (Definition::Same, smallvec![moved(map)])
             }
             Kind::Overlay(region) => match point_in_region(space, &point, &node.shape, region) {
-                None => (Definition::Same, vec![point.clone()]),
+                None => (Definition::Same, smallvec![point.clone()]),
                 Some((bounds, inside)) if bounds.is_empty() => {
                     operands = &operands[1..];
-                    (Definition::Same, vec![inside])
+                    (Definition::Same, smallvec![inside])
                 }
-                Some((bounds, inside)) => (Definition::Inside(bounds), vec![point.clone(), inside]),
+                Some((bounds, inside)) => (Definition::Inside(bounds), smallvec![point.clone(), inside]),
             },
-            Kind::Redirect(views) => (Definition::Same, vec![moved(redirected(space, &point, &node.shape, views))]),
+            Kind::Redirect(views) => {
+                (Definition::Same, smallvec![moved(redirected(space, &point, &node.shape, views))])
+            }
             Kind::Reduce(reduction) => {
                 let fit = self.inner_loop(at, reduction);
                 let is_unrolled = is_unrolled(reduction, times);
@@ -126,7 +133,7 @@ impl Cutter<'_> {
                 times = times.saturating_mul(reduction.steps());
                 let (definition, map) =
                     reduce(&mut self.clusters[at.cluster], &point, source, reduction, fit, is_unrolled);
-                (definition, vec![moved(map); node.operands.len()])
+                (definition, smallvec![moved(map); node.operands.len()])
             }
         };
 
@@ -144,14 +151,14 @@ impl Cutter<'_> {
 /// The bounds under which a point of an array lies in a region without gaps, and its point there. Bounds that always
 /// hold are left out, and there is no answer if one never does.
 fn point_in_region(space: &Space, point: &Point, shape: &[Size], region: &View) -> Option<(Vec<Bound>, Point)> {
-    let mut inside = Point { map: vec![Index::default(); region.axes.len()], guard: point.guard.clone() };
+    let mut map = vec![Index::default(); region.axes.len()];
     let mut bounds = Vec::new();
     for (axis, index) in point.map.iter().enumerate() {
         let from_start = index.shifted(-region.start[axis]);
         let bound = match region.moving().find(|(_, moving)| moving.source == axis) {
             Some((position, moving)) => {
-                inside.map[position] = Index::default().plus(moving.step, &from_start);
-                Bound { index: inside.map[position].clone(), extent: moving.extent }
+                map[position] = Index::default().plus(moving.step, &from_start);
+                Bound { index: map[position].clone(), extent: moving.extent }
             }
             None => Bound { index: from_start, extent: Size::ONE },
         };
@@ -161,16 +168,16 @@ fn point_in_region(space: &Space, point: &Point, shape: &[Size], region: &View) 
             None => bounds.push(bound),
         }
     }
-    inside.guard.extend(bounds.iter().cloned());
+    let inside = Point { map: map.into(), guard: [&point.guard[..], &bounds].concat() };
     Some((bounds, inside))
 }
 
 /// The index map of the element that a point shows, where a view of the array has been copied to a region of it.
 fn redirected(space: &mut Space, point: &Point, shape: &[Size], [region, view]: &[View; 2]) -> Vec<Index> {
-    let Some((bounds, inside)) = point_in_region(space, point, shape, region) else { return point.map.clone() };
+    let Some((bounds, inside)) = point_in_region(space, point, shape, region) else { return point.map.to_vec() };
     let copied = Index::through(view, &inside.map);
     let Some(bound) = bounds.first() else { return copied };
-    copied.into_iter().zip(&point.map).map(|(copied, own)| space.choose(bound, [copied, own.clone()])).collect()
+    copied.into_iter().zip(point.map.iter()).map(|(copied, own)| space.choose(bound, [copied, own.clone()])).collect()
 }
 
 /// Gives a reduction its loop, and its operand an index map.

@@ -11,10 +11,11 @@ mod routine;
 mod stencils;
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 
 use index_vec::{IndexVec, define_index_type, index_vec};
 
-use crate::computation::Strided;
+use crate::computation::{Dims, Strided};
 use crate::graph::reduction::Reduction;
 use crate::graph::routine::MOST_FUSED_COST;
 use crate::graph::{Graph, INDEX_COST, Kind, LOAD_COST, NodeId};
@@ -66,7 +67,7 @@ struct Cutter<'a> {
     graph: &'a Graph,
     clusters: IndexVec<ClusterId, Cluster>,
     /// For each node, where it is needed.
-    uses: IndexVec<NodeId, Vec<Use>>,
+    uses: IndexVec<NodeId, Dims<Use>>,
     /// For each node, the least level at which it can be stored; above 0 only if it must be.
     floors: IndexVec<NodeId, usize>,
     /// Each routine's cluster, the position of a fused operand, and that operand's cluster.
@@ -74,11 +75,13 @@ struct Cutter<'a> {
     /// The [costs](stencils::costs) of the nodes, which few graphs need.
     stencil_costs: OnceCell<IndexVec<NodeId, u64>>,
     most_words: usize,
+    /// The map of every scalar.
+    no_axes: Rc<[Index]>,
 }
 
 /// The clusters, in an order in which they can run. The one that writes to a parameter is the last.
 pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
-    let uses = index_vec![Vec::new(); graph.nodes.len()];
+    let uses = graph.nodes.iter().map(|_| Dims::new()).collect();
     let mut floors = index_vec![0; graph.nodes.len()];
     graph.staged.iter().for_each(|&node| floors[node] = 1);
     let mut cutter = Cutter {
@@ -89,6 +92,7 @@ pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
         fused_operands: Vec::new(),
         stencil_costs: OnceCell::new(),
         most_words,
+        no_axes: Rc::default(),
     };
     if let Some(target) = &graph.target {
         let layout = &target.region.layout;
@@ -104,7 +108,8 @@ pub(crate) fn cut(graph: &Graph, most_words: usize) -> Vec<Cluster> {
         });
         let strides = scatter.map_or(layout.strides.clone(), |_| Strided::row_major(shape));
         let location = Location::Target(target.region.clone());
-        let output = Output { item, location, index: Index::dot(&point.map, &strides), reason: ASSIGNED, scatter };
+        let output =
+            Output { item, location, index: Index::dot(point.map.iter(), &strides), reason: ASSIGNED, scatter };
         cutter.clusters[cluster].outputs.push(output);
     }
     let mut requested = index_vec![false; graph.nodes.len()];
@@ -184,7 +189,7 @@ impl Cutter<'_> {
         };
         let home = self.home_among(node, &uses).unwrap_or_else(|| self.new_home(node, &uses));
         let strides = Strided::row_major(&self.graph.nodes[node].shape);
-        let index = Index::dot(&self.point(home).map, &strides);
+        let index = Index::dot(self.point(home).map.iter(), &strides);
         let cluster = &mut self.clusters[home.cluster];
         let reason = if requested { REQUESTED } else { reason };
         cluster.outputs.push(Output {
@@ -212,7 +217,7 @@ impl Cutter<'_> {
 
     /// Has a use load its node from where that is stored.
     fn load(&mut self, node: NodeId, at: Use) {
-        let index = Index::dot(&self.point(at).map, &Strided::row_major(&self.graph.nodes[node].shape));
+        let index = Index::dot(self.point(at).map.iter(), &Strided::row_major(&self.graph.nodes[node].shape));
         let cluster = &mut self.clusters[at.cluster];
         let item = &mut cluster.items[at.item];
         item.definition = Definition::Load(Location::Stored(node), index);
@@ -371,6 +376,10 @@ impl Cutter<'_> {
         };
         let cluster =
             self.clusters.position(joins).unwrap_or_else(|| self.clusters.push(Cluster::new(&node.shape, level)));
+        if cluster == 0 {
+            // Most graphs are one kernel, with an item for each node.
+            self.clusters[cluster].reserve(self.graph.nodes.len());
+        }
         let item = self.need(cluster, id, self.clusters[cluster].identity.clone(), node.size(), 1);
         Use { cluster, item }
     }

@@ -50,7 +50,7 @@ impl Cutter<'_> {
             |index: &Index| cluster.axes.last().is_none_or(|&last| index.coefficient(last).abs() <= MOST_SHORT_STRIDE);
         let follows_rows = |item: &Item| match &item.definition {
             Definition::Load(_, index) => is_near(index),
-            Definition::Open => is_near(&Index::dot(&item.point.map, &facts(item).source_strides)),
+            Definition::Open => is_near(&Index::dot(item.point.map.iter(), &facts(item).source_strides)),
             _ => true,
         };
         !cluster.is_inlined()

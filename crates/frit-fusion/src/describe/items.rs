@@ -41,8 +41,9 @@ impl Description<'_> {
         let dtype = dtype_of(item);
         let real = dtype_of(item).real();
         let parts = 0..dtype_of(item).parts();
-        let operands: Vec<Dims<TermId>> = item.operands.iter().map(|&operand| self.parts[operand].clone()).collect();
-        let flat: Dims<TermId> = operands.iter().flatten().copied().collect();
+        let operands: Dims<Dims<TermId>> = item.operands.iter().map(|&id| Dims::from_slice(&self.parts[id])).collect();
+        let mut flat = Dims::<TermId>::new();
+        operands.iter().for_each(|parts| flat.extend_from_slice(parts));
         let term = match &item.definition {
             Definition::Open => unreachable!("the cut reaches every node"),
             Definition::Same if matches!(graph.nodes[item.node].kind, Kind::Gather(..)) => {

@@ -10,7 +10,7 @@ mod traffic;
 
 use foldhash::HashMap;
 use frit_ir::{Capabilities, DType, Type};
-use index_vec::{IndexVec, index_vec};
+use index_vec::IndexVec;
 
 use crate::computation::{Dims, MOST_SHORT_STRIDE, ScalarId};
 use crate::cut::cluster::{Cluster, Definition, Item, Location};
@@ -90,7 +90,7 @@ impl<'a> Description<'a> {
         let reaches = cluster.items.iter().map(|item| reach(item).saturating_mul(graph.nodes[item.node].dtype.parts()));
         let wide = reaches.chain(target).fold(Size::ZERO, Size::at_least) >= WIDE_SIZE;
         let in_order = device.runs_in_order && cluster.scatter().is_some_and(|op| op != ScatterOp::Any);
-        let body = Body { wide, in_order, ..Body::default() };
+        let body = Body { wide, in_order, terms: IndexVec::with_capacity(cluster.items.len()), ..Body::default() };
         let mut this = Self {
             cluster,
             axes,
@@ -102,11 +102,11 @@ impl<'a> Description<'a> {
             atoms: IndexVec::new(),
             substitution,
             short_strides,
-            parts: index_vec![Dims::new(); cluster.items.len()],
+            parts: cluster.items.iter().map(|_| Dims::new()).collect(),
             linears: HashMap::default(),
             imaginary_linears: HashMap::default(),
             is_simd: device.is_simd(),
-            terms: HashMap::default(),
+            terms: HashMap::with_capacity_and_hasher(cluster.items.len(), Default::default()),
             scalars: HashMap::default(),
             extents: HashMap::default(),
         };
@@ -169,7 +169,7 @@ impl<'a> Description<'a> {
 
     fn term(&mut self, op: TermOp, dtype: DType, operands: Dims<TermId>) -> TermId {
         let body = &mut self.body;
-        *self.terms.entry((op, dtype, operands.clone())).or_insert_with(|| {
+        *self.terms.entry((op, dtype, Dims::from_slice(&operands))).or_insert_with(|| {
             let linear = match op {
                 TermOp::Load { index, .. } | TermOp::Position(index) | TermOp::Within(index, _) => {
                     Some(&body.linears[index])

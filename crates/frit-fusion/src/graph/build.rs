@@ -1,7 +1,7 @@
 //! Builds the graph of a stage, which is a computation without control flow.
 
-use foldhash::HashMap;
 use frit_ir::Capabilities;
+use hashbrown::HashTable;
 use index_vec::{IndexVec, index_vec};
 
 use super::reduction::{self, Reduction};
@@ -36,7 +36,7 @@ struct Builder<'a> {
 impl Graph {
     pub fn new(stage: &Computation, writing: Writing, device: &Capabilities, library: Library) -> Self {
         let len = stage.values.len();
-        let known = HashMap::with_capacity_and_hasher(len, Default::default());
+        let known = HashTable::with_capacity(len);
         let graph =
             Self { nodes: IndexVec::with_capacity(len), facts: IndexVec::with_capacity(len), known, ..Self::default() };
         let mut builder = Builder { stage, graph, built: IndexVec::with_capacity(len) };
@@ -126,7 +126,7 @@ impl Graph {
     /// The view of `base` that a node is, if it is one.
     fn as_view_of(&self, base: NodeId, id: NodeId) -> Option<View> {
         let Node { kind: Kind::View(view), operands, .. } = &self.nodes[id] else { return None };
-        if operands[0] == base { Some(view.clone()) } else { Some(self.as_view_of(base, operands[0])?.then(view)) }
+        if operands[0] == base { Some(View::clone(view)) } else { Some(self.as_view_of(base, operands[0])?.then(view)) }
     }
 }
 
@@ -167,7 +167,7 @@ impl Builder<'_> {
                 match graph.as_view_of(operands[0], operands[1]).filter(|_| has_one_bound()) {
                     Some(view) => {
                         operands.pop();
-                        Kind::Redirect(Box::new([region.clone(), view]))
+                        Kind::Redirect(Box::new([View::clone(region), view]))
                     }
                     None => Kind::Overlay(region.clone()),
                 }
@@ -182,7 +182,7 @@ impl Builder<'_> {
                 unreachable!("none is inside a stage")
             }
         };
-        let node = Node { kind, dtype: value.dtype, shape: value.shape.clone(), operands };
+        let node = Node { kind, dtype: value.dtype, shape: Shape::from_slice(&value.shape), operands };
         match node.kind {
             Kind::Reduce(_) => reduction::add(graph, node, device),
             Kind::Routine(..) => routine::add(graph, node, device, library),

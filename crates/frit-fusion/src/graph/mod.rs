@@ -5,8 +5,10 @@ mod build;
 pub(crate) mod reduction;
 pub(crate) mod routine;
 
-use foldhash::HashMap;
+use std::hash::BuildHasher;
+
 use frit_ir::DType;
+use hashbrown::HashTable;
 use index_vec::{IndexVec, define_index_type, index_vec};
 
 pub(crate) use build::Writing;
@@ -43,13 +45,13 @@ pub(crate) enum Kind {
     Iota,
     Element(ElementOp),
     Call(Callee),
-    View(View),
+    View(Box<View>),
     Reshape,
     Roll {
         axis: usize,
         shift: Size,
     },
-    Overlay(View),
+    Overlay(Box<View>),
     /// The operand, with a view of itself in a region that is bounded on one axis, as when an edge is copied.
     Redirect(Box<[View; 2]>),
     Reduce(Reduction),
@@ -57,7 +59,7 @@ pub(crate) enum Kind {
         extent: Size,
         check: Option<CheckId>,
     },
-    Gather(View, Dims),
+    Gather(Box<View>, Dims),
     Routine(RoutineCall),
 }
 
@@ -114,7 +116,7 @@ pub(crate) struct Graph {
     pub staged: Vec<NodeId>,
     /// Whether the launches are meant for a wavefront, and so find even large arrays in a CPU's cache.
     pub is_in_wavefront: bool,
-    known: HashMap<Node, NodeId>,
+    known: HashTable<NodeId>,
 }
 
 impl Input {
@@ -196,12 +198,15 @@ impl Graph {
     }
 
     fn add(&mut self, node: Node) -> NodeId {
-        if let Some(&id) = self.known.get(&node) {
+        let hasher = foldhash::fast::FixedState::default();
+        let hash = hasher.hash_one(&node);
+        if let Some(&id) = self.known.find(hash, |&id| self.nodes[id] == node) {
             return id;
         }
         self.facts.push(self.survey(&node));
-        self.known.insert(node.clone(), self.nodes.next_idx());
-        self.nodes.push(node)
+        let id = self.nodes.push(node);
+        self.known.insert_unique(hash, id, |&id| hasher.hash_one(&self.nodes[id]));
+        id
     }
 
     /// A node with the same value, which is stored even if this one is an input.
@@ -226,7 +231,7 @@ impl Graph {
                 Kind::View(view) => view.strides(&self.facts[node.operands[0]].source_strides),
                 Kind::Element(_) | Kind::Call(_) | Kind::Roll { .. } => {
                     let largest = full_rank.reduce(|a, b| if a.source_size > b.source_size { a } else { b });
-                    largest.map_or_else(row_major, |facts| facts.source_strides.clone())
+                    largest.map_or_else(row_major, |facts| Shape::from_slice(&facts.source_strides))
                 }
                 _ => row_major(),
             },
@@ -258,7 +263,7 @@ impl Graph {
                 order.push(id);
             } else if !std::mem::replace(&mut seen[id], true) {
                 stack.push((id, true));
-                let mut operands = self.nodes[id].operands.clone();
+                let mut operands = Dims::from_slice(&self.nodes[id].operands);
                 operands.reverse();
                 operands.sort_by_key(|&operand| self.facts[operand].depth);
                 stack.extend(operands.iter().map(|&operand| (operand, false)));

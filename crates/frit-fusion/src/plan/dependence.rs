@@ -59,7 +59,7 @@ impl Mapped {
                 let (shape, view) = input.origin.as_ref()?;
                 Some(Self { shape: shape.clone(), map: Index::through(view, &point.map) })
             }
-            &Location::Stored(node) => Some(Self { shape: graph.nodes[node].shape.clone(), map: point.map.clone() }),
+            &Location::Stored(node) => Some(Self { shape: graph.nodes[node].shape.clone(), map: point.map.to_vec() }),
             _ => None,
         }
     }

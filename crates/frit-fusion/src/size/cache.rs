@@ -31,7 +31,7 @@ struct Family<T> {
     variants: Vec<Variant<T>>,
 }
 
-struct Variant<T> {
+pub(crate) struct Variant<T> {
     trace: Trace,
     compiled: Arc<T>,
     weight: usize,
@@ -43,7 +43,7 @@ impl<K: Hash + Eq, T> Default for Cache<K, T> {
     }
 }
 
-impl<K: Clone + Hash + Eq, T> Cache<K, T> {
+impl<K: Hash + Eq, T> Cache<K, T> {
     /// What serves these numbers, with its symbols bound.
     #[inline]
     pub fn get(&mut self, structure: &K, numbers: &[i64], binding: &mut Binding) -> Option<Arc<T>> {
@@ -60,47 +60,49 @@ impl<K: Clone + Hash + Eq, T> Cache<K, T> {
         variants.first()
     }
 
-    /// Compiles a structure of so many operations for these numbers, and with symbols if they are `allowed`.
+    /// Compiles a structure of so many operations for these numbers, and with symbols if they are `allowed`. `compile` must
+    /// leave the structure as it was.
     pub fn insert(
         &mut self,
-        (structure, operations): (&K, usize),
+        (mut structure, operations): (K, usize),
         numbers: &[i64],
         are_symbols_allowed: bool,
-        compile: impl FnOnce(&[Size]) -> T,
-    ) {
+        compile: impl FnOnce(&mut K, &[Size]) -> T,
+    ) -> &Variant<T> {
         while (self.weight > MOST_WEIGHT || self.families.len() >= MOST_STRUCTURES)
             && let Some((_, oldest)) = self.families.pop_lru()
         {
             self.weight -= oldest.variants.iter().map(|variant| variant.weight).sum::<usize>();
         }
-        let new = || Family { first_numbers: numbers.into(), vary: vec![false; numbers.len()], variants: Vec::new() };
-        let family = self.families.get_or_insert_mut_ref(structure, new);
-        for ((varies, first), number) in family.vary.iter_mut().zip(&family.first_numbers).zip(numbers) {
-            *varies |= are_symbols_allowed && first != number;
+        let mut vary = vec![false; numbers.len()];
+        if let Some(family) = self.families.peek(&structure) {
+            for (nth, varies) in vary.iter_mut().enumerate() {
+                *varies = family.vary[nth] || (are_symbols_allowed && family.first_numbers[nth] != numbers[nth]);
+            }
         }
-        let (compiled, trace) = trace::record(numbers, &family.vary, compile);
+        let (compiled, trace) = trace::record(numbers, &vary, |sizes| compile(&mut structure, sizes));
+        let new = || Family { first_numbers: numbers.into(), vary: Vec::new(), variants: Vec::new() };
+        let family = self.families.get_or_insert_mut(structure, new);
+        family.vary = vary;
         let weight = operations + trace.len();
         self.weight += weight;
         family.variants.insert(0, Variant { trace, compiled: Arc::new(compiled), weight });
         if family.variants.len() > MOST_VARIANTS {
             self.weight -= family.variants.pop().map_or(0, |oldest| oldest.weight);
         }
+        &family.variants[0]
     }
 
     /// What serves some sizes of a compilation in progress, which takes on its guards.
     pub fn instantiate(
         &mut self,
-        (structure, operations): (&K, usize),
+        (structure, operations): (K, usize),
         sizes: &[Size],
-        compile: impl FnOnce(&[Size]) -> T,
+        compile: impl FnOnce(&mut K, &[Size]) -> T,
     ) -> (Arc<T>, Instance) {
         let numbers: Vec<i64> = sizes.iter().map(|size| size.value).collect();
-        let mut binding = Binding::default();
-        if let Some(variant) = self.find(structure, &numbers, &mut binding) {
-            return (variant.compiled.clone(), variant.trace.instantiate(sizes));
-        }
-        self.insert((structure, operations), &numbers, true, compile);
-        let variant = self.find(structure, &numbers, &mut binding).expect("a variant serves its own numbers");
-        (variant.compiled.clone(), variant.trace.instantiate(sizes))
+        let instance = |variant: &Variant<T>| (variant.compiled.clone(), variant.trace.instantiate(sizes));
+        let known = self.find(&structure, &numbers, &mut Binding::default()).map(instance);
+        known.unwrap_or_else(|| instance(self.insert((structure, operations), &numbers, true, compile)))
     }
 }
