@@ -25,6 +25,9 @@ use crate::size::{Binding, Cache, Instance, Size};
 /// its stages are reused anyway.
 const MOST_SYMBOLIC_WRITES: usize = 8;
 
+/// The sizes in an operation on matrices, on average.
+const USUAL_SIZES: usize = 6;
+
 /// A device's compiler. It keeps each executable as a `T`, which may add what the device needs to run it.
 pub struct Compiler<T> {
     executables: Cache<Structure, T>,
@@ -43,7 +46,7 @@ impl Planner {
     /// A stage's plan, and what that plan's sizes are for this stage.
     fn plan(&mut self, mut stage: Computation, is_in_wavefront: bool, library: Library) -> (Arc<Plan>, Instance) {
         debug_assert_eq!(stage.verify(), Ok(()), "in\n{stage}");
-        let mut sizes = Vec::with_capacity(2 * stage.values.len());
+        let mut sizes = Vec::with_capacity(USUAL_SIZES * stage.values.len());
         stage.each_size(&mut |size| sizes.push(std::mem::take(size)));
         let operations = stage.values.len();
         self.plans.instantiate(((stage, is_in_wavefront), operations), &sizes, |(stage, _), sizes| {

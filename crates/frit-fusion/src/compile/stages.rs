@@ -25,6 +25,9 @@ const LEAST_PINNED_BYTES: usize = 128 << 10;
 /// The large barriers by which such an array may outlive its last reader's place among the values.
 const MOST_DELAY: usize = 2;
 
+/// Room for so many values is taken at the start, which spares a short stage the time of growing.
+const USUAL_STAGE_VALUES: usize = 32;
+
 /// A moment in a run. Barriers have the odd ones, from 1 on.
 pub(super) type Level = usize;
 
@@ -171,7 +174,7 @@ fn mark_pinning(computation: &Computation, least_bytes: usize, is_barrier: &mut 
         return;
     }
     // Moments count the large barriers, but for small writes to them.
-    let mut moments = IndexVec::<ValueId, usize>::new();
+    let mut moments = IndexVec::<ValueId, usize>::with_capacity(values.len());
     let mut last_read = index_vec![0; values.len()];
     let mut now = 0;
     for (id, value) in values.iter_enumerated() {
@@ -180,9 +183,10 @@ fn mark_pinning(computation: &Computation, least_bytes: usize, is_barrier: &mut 
         value.operands.iter().for_each(|&operand| last_read[operand] = now);
     }
     let own = |id: ValueId| is_large(id).then(|| Pinned { until: last_read[id], first: id, are_several: false });
-    let mut pinned = IndexVec::<ValueId, Option<Pinned>>::new();
+    let mut pinned = IndexVec::<ValueId, Option<Pinned>>::with_capacity(values.len());
+    let mut suspects = Vec::<ValueId>::new();
     for (id, value) in values.iter_enumerated() {
-        let mut suspects = value.operands.to_vec();
+        suspects.extend_from_slice(&value.operands);
         while let Some(suspect) = suspects.pop() {
             let is_overdue = |pinned: &Pinned| pinned.until + MOST_DELAY < moments[id] && !is_barrier[suspect];
             let Some(Pinned { first, are_several, .. }) = pinned[suspect].filter(is_overdue) else { continue };
@@ -337,8 +341,9 @@ impl<'a> Stages<'a> {
         let values = &self.computation.values;
         let is_argument =
             |id: ValueId| is_given(&values[id]) || self.stored_at[id].is_some_and(|level| level < stage.level);
-        let mut members = BinaryHeap::from(stage.results.clone());
-        let mut order = Vec::new();
+        let mut members = BinaryHeap::with_capacity(USUAL_STAGE_VALUES);
+        members.extend(stage.results.iter().copied());
+        let mut order = Vec::with_capacity(USUAL_STAGE_VALUES);
         while let Some(id) = members.pop() {
             if order.last() != Some(&id) {
                 order.push(id);

@@ -69,7 +69,9 @@ fn merged(touches: Vec<Touch>) -> Vec<Touch> {
 
 /// Whether two stretches of a ring meet.
 fn meet([first, last]: [i64; 2], [other_first, other_last]: [i64; 2], ring: i64) -> bool {
-    (other_first - first).rem_euclid(ring) <= last - first
+    // Most meet without going around, and a division is slow.
+    (first <= other_last && other_first <= last)
+        || (other_first - first).rem_euclid(ring) <= last - first
         || (first - other_first).rem_euclid(ring) <= other_last - other_first
 }
 

@@ -6,7 +6,7 @@ use super::{Dims, Shape};
 use crate::size::Size;
 
 /// A [`Window`](super::Window) in a computation.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct View {
     pub axes: Dims<ViewAxis>,
     /// The source's index at the view's first element.
@@ -29,6 +29,13 @@ impl ViewAxis {
 
     pub fn repeat(extent: Size) -> Self {
         Self { extent, source: 0, step: Size::ZERO }
+    }
+}
+
+/// The derived one would take the numbers one by one.
+impl Clone for View {
+    fn clone(&self) -> Self {
+        Self { axes: Dims::from_slice(&self.axes), start: Dims::from_slice(&self.start) }
     }
 }
 
