@@ -28,8 +28,12 @@ PLACES = {
 WIDE_DECADES = 15
 # Nearly sorted places are up to so far from their sorted ones.
 JITTER = 50
-ROW_LENGTHS = [3, 16, 128]
-CASES = ["atomics, ms", "usual", "wide", "to old sums", "sorted", "nearly", *(f"rows of {n}" for n in ROW_LENGTHS)]
+ROW_LENGTHS = [3, 4, 16, 128]
+# Each power of two of the hot rows comes as often as the next, as words do. A prime spreads them over the target.
+HOT_ROW_LENGTH = 16
+PRIME = 7919
+ROWS = [*(f"rows of {length}" for length in ROW_LENGTHS), "hot rows"]
+CASES = ["atomics, ms", "usual", "wide", "to old sums", "sorted", "nearly", *ROWS]
 
 
 def scatter_add(code: str, indices: Array, values: Array, target: int | Array) -> Array:
@@ -65,6 +69,7 @@ def main() -> None:
         indices = source.integers(0, places, count)
         in_order = frit.sort(indices)
         nearly = frit.clip(in_order + source.integers(-JITTER, JITTER, count), 0, places - 1)
+        hot = (max(places / HOT_ROW_LENGTH, 1) ** source.random(count)).astype(np.int64) * PRIME
         cells = []
         for dtype in np.float32, np.float64:
             normal = source.standard_normal(count, dtype)
@@ -76,6 +81,7 @@ def main() -> None:
                 seconds(in_order, normal, places),
                 seconds(nearly, normal, places),
                 *(seconds_for_rows(indices, normal, places, length) for length in ROW_LENGTHS),
+                seconds_for_rows(hot, normal, places, HOT_ROW_LENGTH),
             ]
             cells += [1e3 * times[0]["atomics"], *(each["fixed point"] / each["atomics"] for each in times)]
         print(row(f"{count:,}", f"{places:,}", *cells), flush=True)

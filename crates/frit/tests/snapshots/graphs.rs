@@ -211,6 +211,12 @@ graphs! {
         sums.scatter(&stored::<i32>(&[1000], device), 0, &values, Scatter::Add);
         [sums]
     }
+    sum_by_scatter_of_rows(device) {
+        let [mut sums] = floats(&[50_000, 4], device);
+        let [values] = floats(&[40_000, 4], device);
+        sums.scatter(&stored::<i32>(&[40_000], device), 0, &values, Scatter::Add);
+        [sums]
+    }
     running_sum(device) {
         let [x] = floats(&[1_000_000], device);
         [(&x * &x).cumulative_sum(0) * 0.5]

@@ -23,7 +23,7 @@ const LEAST_STEPS: u32 = 2;
 /// A tile is made smaller if a bucket's run in it then still has so many values on average.
 const LEAST_RUN: u32 = 24;
 /// Runs that have fewer values than this on average are read in shorter turns.
-const MOST_BRIEF_RUN: usize = 2;
+const MOST_BRIEF_RUN: usize = 4;
 /// The list of a bucket's rare values takes this part of its local memory. Of 10^8 normal `f32`, a compute unit gets 1,200.
 const ROOM_PER_LIST: usize = 12;
 /// An element's offset in its bucket, and a value's in its tile.

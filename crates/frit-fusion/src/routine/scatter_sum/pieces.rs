@@ -4,7 +4,7 @@
 //! *batches* of one for each work-item, sorts a batch by place, and adds each place's pieces to the target. Nothing in
 //! that order depends on timing.
 
-use frit_ir::{DType, MemoryId, Type, Value};
+use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 
 use super::buckets::{GRANULE, HASH_FACTOR, OFFSET};
 use super::hot_rows::Copies;
@@ -13,6 +13,7 @@ use super::sums::add_alone;
 use super::table::{ENTRY, Table, bounds};
 use super::{Pass, STEPS};
 use crate::operation::ElementOp;
+use crate::routine::fixed_point::Float;
 use crate::routine::fold::{Fold, of_group, of_lane};
 use crate::routine::ranks::{Entry, RANK_BYTES, counter_bytes, order_tile, sort_in_group};
 use crate::routine::{Array, Launches, Task, Writer};
@@ -178,8 +179,13 @@ impl Target {
         let b = &w.b;
         let Some((first, copies)) = self.hot else { return add_alone(w, self.result, place, mask, sum) };
         let is_hot = b.ge(place, first);
-        add_alone(w, self.result, place, b.and(mask, b.not(is_hot)), sum);
-        w.when(b.and(mask, is_hot), || add_alone(w, copies, b.sub(place, first), b.bool(true), sum));
+        // One branch serves both kinds of exception.
+        let is_usual = b.not(b.or(is_hot, Float::new(b, sum).feels_subnormals(b)));
+        b.atomic(Atomic::Add, self.result, place, Some(b.and(mask, is_usual)), sum);
+        w.when(b.and(mask, b.not(is_usual)), || {
+            add_alone(w, self.result, place, b.not(is_hot), sum);
+            add_alone(w, copies, b.sub(place, first), is_hot, sum);
+        });
     }
 }
 
@@ -194,7 +200,7 @@ impl PieceSum {
         let table = Table { entries, buckets: w.int(self.buckets) };
         let sums = || b.buffer(self.dtype.real(), true);
         let result = Target { result: sums(), hot: self.has_hot_rows.then(|| (Copies::new(w).first, sums())) };
-        let [ends, distances, batch_starts, batch_numbers] = [(); 4].map(|()| b.local(index, group));
+        let [ends, distances, batch_starts, numbers] = [(); 4].map(|()| b.local(index, group));
 
         // Each work-item has a tile's run, and the work-group goes through those as if they were one.
         b.for_loop([w.int(0), tiles, w.int(group)], &[], |first_tile, _| {
@@ -208,9 +214,8 @@ impl PieceSum {
             b.store(distances, w.local_id(), None, b.sub(end, through));
             b.barrier();
 
-            b.for_loop([w.int(0), total, w.int(group)], &[], |done, _| {
-                let count = b.sub(total, done);
-                let exists = b.lt(w.local_id(), count);
+            // A work-item's piece in a batch: its start, its tile's first piece, and its origin there.
+            let read = |done| {
                 let wanted = b.min(b.add(done, w.local_id()), b.sub(total, w.int(1)));
                 let owner = (0..group.ilog2()).rev().fold(w.int(0), |owner, bit| {
                     let is_later = b.le(b.load(ends, b.add(owner, w.int((1 << bit) - 1)), None), wanted);
@@ -218,25 +223,35 @@ impl PieceSum {
                 });
                 let first = b.mul(b.add(first_tile, owner), tile_len);
                 let position = b.add(first, b.add(wanted, b.load(distances, owner, None)));
-                let start = b.load(starts, position, None);
+                [b.load(starts, position, None), first, b.load(origins, position, None)]
+            };
+            let add_batch = |done, own: &[Value]| {
+                let count = b.sub(total, done);
+                let start = own[0];
                 b.store(batch_starts, w.local_id(), None, start);
-                b.store(batch_numbers, w.local_id(), None, b.add(first, w.index(b.load(origins, position, None))));
+                b.store(numbers, w.local_id(), None, b.add(own[1], w.index(own[2])));
                 b.barrier();
+                // These arrive while it sorts the batch.
+                let next = read(b.add(done, w.int(group)));
 
-                let batch = Batch { starts: batch_starts, numbers: batch_numbers, count };
-                let nth = self.sorted(w, start, exists, count);
+                let nth = self.sorted(w, start, count);
+                let batch = Batch { starts: batch_starts, numbers, count };
                 let last = self.add(w, batch, nth, [blocks, width], values, result);
                 self.add_last(w, last, result);
-                []
+                next
+            };
+            w.when(b.lt(w.int(0), total), || {
+                _ = b.for_loop([w.int(0), total, w.int(group)], &read(w.int(0)), add_batch)
             });
             []
         });
     }
 
     /// The work-item whose piece comes here, in the order of their starts and then of the work-items.
-    fn sorted(self, w: &Writer, start: Value, exists: Value, count: Value) -> Value {
+    fn sorted(self, w: &Writer, start: Value, count: Value) -> Value {
         let b = &w.b;
         let group = w.geometry.group;
+        let exists = b.lt(w.local_id(), count);
         let ty = w.geometry.ty.unsigned();
         let number = b.convert(ty, b.select(exists, split(w, start, self.buckets)[1], w.int(-1)));
         let word = b.or(b.shl(number, b.int(ty, group.ilog2().into())), b.convert(ty, w.local_id()));
