@@ -51,6 +51,8 @@ const BAND_STRIPS: u64 = 16;
 const LEAST_ALIGNED_BYTES: usize = 2 << 10;
 /// A row of this many bytes hardly feels the two cache lines at its ends that are partly streamed.
 const LEAST_MIXED_ROW_BYTES: usize = 16 << 10;
+/// A strip of the rows that all others read stays in the second cache, and is still a long run of memory.
+const SHARED_STRIP_BYTES: usize = 256 << 10;
 /// Rows of at most so many registers stay in them, if there are enough to be worth a kernel for that length.
 const MOST_RESIDENT_REGISTERS: usize = 16;
 const LEAST_RESIDENT_ROWS: usize = 256;
@@ -240,6 +242,22 @@ pub(super) fn align_streams(kernel: &mut Description, lanes: usize) -> Option<Li
     kernel.body.stores.iter().find(|store| store.streaming && !kernel.body.sweeps(store)).map(|store| store.index)
 }
 
+/// If all rows of a map read some that are too long for the caches, the bytes that those have in a column. Consecutive
+/// work-groups then take the same strip of each row, so that those come from memory once.
+fn shared_long_rows(kernel: &Description, device: &Capabilities) -> Option<usize> {
+    let is_map = kernel.body.loops.iter().all(Option::is_none) && kernel.cluster.scatter().is_none();
+    // A costlier kernel hides the loads, and needs shorter strips to share its work.
+    if kernel.axes[ROW].is_none() || !is_map || kernel.cluster.cost > MOST_STREAMING_COST {
+        return None;
+    }
+    let is_shared = |access: &&Access| {
+        kernel.cluster.space.is_affine(&access.index)
+            && kernel.step(access, ROW) == 0
+            && kernel.is_large(access, device)
+    };
+    kernel.accesses.iter().filter(is_shared).map(|access| access.dtype.size()).reduce(|sum, size| sum + size)
+}
+
 pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilities) -> (Schedule, Size) {
     let rows = kernel.extent(ROW);
     let columns = kernel.extent(COLUMN);
@@ -249,7 +267,9 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
     let work = kernel.cluster.work / (rows * columns) + LOAD_COST;
     let band = band(graph, kernel, lanes, device);
     let mut unit = Size::from(lanes);
+    let shared_size = if graph.is_in_wavefront { None } else { shared_long_rows(kernel, device) };
     let strip = match band {
+        None if let Some(size) = shared_size => (SHARED_STRIP_BYTES / size).into(),
         None if graph.is_in_wavefront && rows == 1 => {
             // A strip then has whole rows of the array.
             unit *= kernel.cluster.space.size(kernel.cluster.outer().get(1..).unwrap_or_default());
@@ -287,7 +307,11 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
     if band.is_some() {
         nest = nest.serial(INNER, Stepping::Hoisted { spreads });
     }
-    finish(nest.align(COLUMN, align).tile(COLUMN, strip).groups(COLUMN).groups(ROW), device)
+    let nest = nest.align(COLUMN, align).tile(COLUMN, strip);
+    finish(
+        if shared_size.is_some() { nest.groups(ROW).groups(COLUMN) } else { nest.groups(COLUMN).groups(ROW) },
+        device,
+    )
 }
 
 /// Whether a kernel only reduces narrow integers, and takes few instructions for each.

@@ -1,4 +1,4 @@
-//! Maps that read large arrays transposed, and so go through tiles.
+//! Maps that go through tiles, since they read large arrays transposed or again for each row.
 
 use frit::prelude::*;
 use frit::{bf16, f16};
@@ -92,4 +92,15 @@ fn tiles_cover_rows_of_odd_lengths() {
         check(device, [257, 273], |x| x as f64);
         check(device, [129, sized(device, 4099, 77)], |x| x as u8);
     });
+}
+
+#[test]
+fn rows_that_share_one_too_long_for_the_caches_are_taken_strip_by_strip() {
+    let Some(device) = frit_runtime::testing::small_caches() else { return };
+    let device = &Device::open(device.name()).unwrap();
+    for len in [3 << 16, 150_001] {
+        let row = tabulated(&[len], device, |i| (i % 1009) as f32);
+        let rows = tabulated(&[3, len], device, |i| (i * 7 % 4099) as f32);
+        assert_tabulates(&(&rows + &row), &[3, len], |i| (i * 7 % 4099 + i % len % 1009) as f32);
+    }
 }
