@@ -7,10 +7,11 @@
 //! has grown by the budget, the watched graphs are *reviewed*. That comes before a new node is made, so what is stored
 //! is a value that the program holds between two operations.
 //!
-//! Watching doubles the time that it takes to build a graph, so a *steady* loop is spared most of it. That is one whose last
-//! two graphs began with nothing pending and the same memory in use. Until memory grows, the element-wise nodes deep in a
-//! graph go unwatched. Its first nodes are watched, so while it stays pending the loop can't count as steady again. Nor can
-//! any, once the program has been over its budget.
+//! Watching doubles the time that it takes to build a graph, so a *steady* loop is spared most of it. That is one whose graph
+//! begins with nothing pending, and with one of the last two amounts of memory in use at which others began: a loop's first
+//! turn often has less than the rest. Until memory grows, the element-wise nodes deep in a graph go unwatched. Its first nodes
+//! are watched, so while it stays pending the loop can't count as steady again. Nor can any, once the program has been over
+//! its budget.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -55,9 +56,9 @@ pub(super) struct Budget {
     low_water: AtomicUsize,
     /// The nodes in that review. Memory must grow in proportion before the next, which keeps their total time linear.
     reviewed: AtomicUsize,
-    /// The bytes in use when a graph last began with nothing pending.
-    idle_bytes: AtomicUsize,
-    /// The same if they were as many the time before, and otherwise 0.
+    /// The bytes in use when a graph last began with nothing pending, and the last other such number.
+    idle_bytes: [AtomicUsize; 2],
+    /// The first of those if it had come before, and otherwise 0.
     steady_bytes: AtomicUsize,
     has_been_over: AtomicBool,
 }
@@ -115,7 +116,9 @@ impl Budget {
         let begins_graph = node.backlog.nodes() == 1;
         if begins_graph && self.is_idle() {
             let live = node.queue.live_bytes();
-            let is_steady = self.idle_bytes.swap(live, Relaxed) == live && !self.has_been_over.load(Relaxed);
+            let last = self.idle_bytes[0].swap(live, Relaxed);
+            let has_recurred = last == live || self.idle_bytes[1].swap(last, Relaxed) == live;
+            let is_steady = has_recurred && !self.has_been_over.load(Relaxed);
             self.steady_bytes.store(if is_steady { live } else { 0 }, Relaxed);
         }
         let mut watched = lock(&self.watched);

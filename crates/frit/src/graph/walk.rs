@@ -164,7 +164,7 @@ pub(super) fn sort_by_age(visits: &mut Visits) {
         ages[place] = age;
         visit.operand_places().for_each(|operand| ages[operand] = ages[operand].min(age));
     }
-    visits.sort_by_key(|visit| ages[place(visit.node)]);
+    visits.raw.sort_by_cached_key(|visit| ages[place(visit.node)]);
     visits.iter_enumerated().for_each(|(place, visit)| visit.node.mark.1.store(place.index(), Relaxed));
 }
 
