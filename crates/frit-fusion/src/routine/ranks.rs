@@ -1,4 +1,5 @@
-//! Ranks on a GPU: where each element comes when a tile is put in order by a digit, and which lanes have equal numbers.
+//! Ranks on a GPU: where each element comes when a tile is put in order by a digit, which lanes have equal numbers, and a
+//! work-group's own sort.
 
 use frit_ir::{Atomic, DType, MemoryId, Type, Value, number};
 

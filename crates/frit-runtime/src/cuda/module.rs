@@ -109,7 +109,7 @@ pub(super) struct Module {
     /// The local memory that a launch adds.
     pub local_bytes: u32,
     scalar_places: Vec<Range<usize>>,
-    /// Whether it may start before the kernel before it has ended, which hides most of the gap between the two.
+    /// Whether it may start before the last kernel has ended, which hides most of the gap between the two.
     starts_early: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Adds rows of values whose *keys* ascend, so that those for one place follow each other. A row may be a single value.
+//! Adds rows of values whose *keys* ascend, so that those for one place follow each other. A row has one value or a few.
 //!
 //! A sub-group goes through a *chunk* of the rows, and adds the sum for each key to the target when the next key comes.
 //! The last key may go on in the next chunk, so its sum is *carried*: those of all chunks are the next launch's rows.
@@ -15,9 +15,8 @@ use crate::size::Size;
 
 /// The sub-groups that each compute unit gets at most: a few times what it holds, to even out their work.
 const SUB_GROUPS_PER_UNIT: usize = 256;
-/// The fewest rows in a chunk. Fewer would take more launches, and more would each wait for memory in turn.
-const LEAST_ROWS: usize = 32;
-/// The same for the turns in which a sub-group loads a few rows in each lane.
+/// The fewest turns in a chunk, in each of which a sub-group loads a few rows in each lane. Fewer would take more launches,
+/// and more would each wait for memory in turn.
 const LEAST_TURNS: usize = 2;
 
 #[derive(Clone, Copy, Debug, Hash)]
@@ -58,14 +57,13 @@ impl Launches<'_> {
         let mut keys = places.clone();
         let mut spacing = row_len;
         let width = row_len * parts;
-        let across = width.at_most(lanes).next_power_of_two();
-        let blocks = width.div_ceil(across);
+        let across = width.next_power_of_two();
         let turn = lanes / across * STEPS;
         let mut count = values.len / row_len;
         let mut values = values.clone();
         loop {
-            let share = (count * blocks).div_ceil(units * SUB_GROUPS_PER_UNIT);
-            let chunk = share.at_least(LEAST_ROWS.max(LEAST_TURNS * turn)).next_multiple_of(turn);
+            let share = count.div_ceil(units * SUB_GROUPS_PER_UNIT);
+            let chunk = share.at_least(LEAST_TURNS * turn).next_multiple_of(turn);
             let chunks = count.div_ceil(chunk);
             let carried_keys = self.temporary(self.geometry.ty.dtype(), chunks);
             let carried_sums =
@@ -73,8 +71,8 @@ impl Launches<'_> {
             let kernel = Chunks { dtype: values.dtype, keys: keys.dtype, across: across as u32 };
             let task = Task::ScatterSum(Pass::OrderedSum(kernel));
             let written = result.touched_by(&values);
-            let grid = ((chunks * blocks).div_ceil(group / lanes), group);
-            let scalars = [count, chunk, width, blocks, spacing, parts.into()];
+            let grid = (chunks.div_ceil(group / lanes), group);
+            let scalars = [count, chunk, width, spacing, parts.into()];
             self.launch(task, grid, &[&keys, &values, verdict], &[&written, &carried_keys, &carried_sums], &scalars);
             if chunks == 1 {
                 return;
@@ -115,10 +113,6 @@ impl Partial {
     fn step(self, w: &Writer, across: u32, Self { key, sum }: Self) -> (Self, Value, Self) {
         let b = &w.b;
         let lanes = w.geometry.lanes;
-        if across == lanes {
-            let is_new = b.ne(key, self.key);
-            return (self, is_new, Self { key, sum: b.select(is_new, sum, b.add(self.sum, sum)) });
-        }
         let lane = w.sub_group_and_lane().1;
         let earlier = |x, distance: u32| of_lane(w, &[x], b.and(b.sub(lane, w.int(distance)), w.int(lanes - 1)))[0];
         let is_first = b.lt(lane, w.int(across));
@@ -153,13 +147,13 @@ impl Chunks {
         let real = self.dtype.real();
         let index = w.geometry.ty.dtype();
         let lanes = w.geometry.lanes;
-        let [count, chunk_len, width, blocks, spacing, parts] = w.arguments();
+        let [count, chunk_len, width, spacing, parts] = w.arguments();
         let [result, carried_keys, carried_sums] = [real, index, real].map(|dtype| b.buffer(dtype, true));
 
         let (nth, lane) = w.sub_group_and_lane();
-        let (chunk, block) = w.divide(w.at(w.group_id(), w.int(w.geometry.group / lanes), nth), blocks);
+        let chunk = w.at(w.group_id(), w.int(w.geometry.group / lanes), nth);
         let down = b.shr(lane, w.int(self.across.ilog2()));
-        let own_column = w.at(block, w.int(self.across), b.and(lane, w.int(self.across - 1)));
+        let own_column = b.and(lane, w.int(self.across - 1));
         let has_column = b.lt(own_column, width);
         let column = b.min(own_column, b.sub(width, w.int(1)));
         let start = b.mul(chunk, chunk_len);
