@@ -228,7 +228,7 @@ fn every_operation_appears_on_every_type_both_uniform_and_varying() {
             _ => {}
         });
     }
-    let unary = 6 + 5 + 6 * 2;
+    let unary = 6 + 5 + 2 + 6 * 2;
     let binary = 6 * 6 + 2 + 3 * 5 + 2 * 4;
     let compare = 4 * 6;
     let mul_add = 2;
