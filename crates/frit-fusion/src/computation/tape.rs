@@ -250,19 +250,12 @@ impl Structure {
                 Kind::View | Kind::Gather => {
                     let view = reader.view();
                     let shape = view.shape();
-                    (
-                        if entry.kind == Kind::View {
-                            Op::View(Box::new(view))
-                        } else {
-                            Op::Gather(Box::new(view), reader.list())
-                        },
-                        shape,
-                    )
+                    (if entry.kind == Kind::View { Op::View(view) } else { Op::Gather(view, reader.list()) }, shape)
                 }
                 Kind::Reshape => (Op::Reshape, reader.shape()),
                 Kind::Roll(axis) => (Op::Roll { axis: axis.into(), shift: reader.size() }, first()),
-                Kind::Update => (Op::Update(Box::new(reader.view())), first()),
-                Kind::Overlay => (Op::Overlay(Box::new(reader.view())), first()),
+                Kind::Update => (Op::Update(reader.view()), first()),
+                Kind::Overlay => (Op::Overlay(reader.view()), first()),
                 Kind::Scatter(op) => (Op::Scatter(op), first()),
                 Kind::Reduce(op) => {
                     let axes = reader.attribute() as u32;
@@ -308,10 +301,10 @@ impl Reader<'_> {
         (0..self.attribute()).map(|_| self.size()).collect()
     }
 
-    fn view(&mut self) -> View {
+    fn view(&mut self) -> Box<View> {
         let start = self.shape();
         let sources = self.list();
         let axis = |source| ViewAxis { extent: self.size(), source, step: self.size() };
-        View { axes: sources.into_iter().map(axis).collect(), start }
+        Box::new(View { axes: sources.into_iter().map(axis).collect(), start })
     }
 }

@@ -120,6 +120,14 @@ impl Fold {
     }
 }
 
+/// The sum of an `I32` of each work-item before this one. It has a barrier.
+pub(super) fn sum_before(w: &Writer, own: Value) -> Value {
+    let fold = Fold { op: ElementOp::Add, dtype: DType::I32 };
+    let through = fold.scan_lanes(w, [own][..].into(), w.geometry.lanes);
+    let (before, _) = fold.scan_sub_groups(w, &through);
+    w.b.add(before[0], w.b.sub(through[0], own))
+}
+
 /// Combines an `I32` of each work-item, in each, by an operation that takes any order and for which 0 changes nothing.
 /// It has a barrier.
 pub(super) fn of_group(w: &Writer, own: Value, combine: impl Fn(Value, Value) -> Value) -> Value {

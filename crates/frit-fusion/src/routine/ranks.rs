@@ -4,8 +4,7 @@
 use frit_ir::{Atomic, DType, MemoryId, Type, Value, number};
 
 use super::Writer;
-use super::fold::Fold;
-use crate::operation::ElementOp;
+use super::fold::sum_before;
 
 /// Some of a sub-group's lanes, as one of them sees those.
 #[derive(Clone, Copy)]
@@ -134,9 +133,7 @@ pub(super) fn order_tile(
 
     let own: Vec<Value> = column.iter().map(|&place| b.load(counts, place, None)).collect();
     let total = own.iter().copied().reduce(|sum, count| b.add(sum, count)).expect("there is a sub-group");
-    let sum = Fold { op: ElementOp::Add, dtype: DType::I32 };
-    let through = sum.scan_lanes(w, [total][..].into(), lanes);
-    let start = b.add(sum.scan_sub_groups(w, &through).0[0], b.sub(through[0], total));
+    let start = sum_before(w, total);
     let mut next = start;
     for (&place, count) in column.iter().zip(own) {
         b.store(counts, place, None, next);

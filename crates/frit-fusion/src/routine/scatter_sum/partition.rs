@@ -9,10 +9,9 @@ use super::sums::{RUN, clear};
 use super::table::{ENTRY, Table};
 use super::{Class, slots};
 use crate::computation::ACCESS_BYTES;
-use crate::operation::ElementOp;
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
-use crate::routine::fold::{Fold, of_group};
+use crate::routine::fold::{of_group, sum_before};
 use crate::routine::ranks::Peers;
 
 /// A sub-group is crowded if one in so many lanes has the bucket of a certain other.
@@ -28,10 +27,7 @@ fn scan_counts(w: &Writer, counts: MemoryId, len: Value) {
     let start = b.mul(w.local_id(), share);
     let own = [start, b.min(b.add(start, share), len), w.int(1)];
     let sum = b.for_loop(own, &[zero], |index, sum| [b.add(sum[0], b.load(counts, index, None))]);
-    let fold = Fold { op: ElementOp::Add, dtype: DType::I32 };
-    let through = fold.scan_lanes(w, sum.clone(), w.geometry.lanes);
-    let (before, _) = fold.scan_sub_groups(w, &through);
-    b.for_loop(own, &[b.add(before[0], b.sub(through[0], sum[0]))], |index, before| {
+    b.for_loop(own, &[sum_before(w, sum[0])], |index, before| {
         let count = b.load(counts, index, None);
         b.store(counts, index, None, before[0]);
         [b.add(before[0], count)]

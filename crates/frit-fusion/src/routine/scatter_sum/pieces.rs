@@ -10,7 +10,7 @@ use super::buckets::{GRANULE, HASH_FACTOR, OFFSET};
 use super::hot_rows::Copies;
 use super::input::{At, Input, positions};
 use super::sums::add_alone;
-use super::table::{ENTRY, Table, bounds};
+use super::table::{ENTRY, Table, bounds, owner};
 use super::{Pass, STEPS};
 use crate::operation::ElementOp;
 use crate::routine::fixed_point::Float;
@@ -217,10 +217,7 @@ impl PieceSum {
             // A work-item's piece in a batch: its start, its tile's first piece, and its origin there.
             let read = |done| {
                 let wanted = b.min(b.add(done, w.local_id()), b.sub(total, w.int(1)));
-                let owner = (0..group.ilog2()).rev().fold(w.int(0), |owner, bit| {
-                    let is_later = b.le(b.load(ends, b.add(owner, w.int((1 << bit) - 1)), None), wanted);
-                    b.select(is_later, b.add(owner, w.int(1 << bit)), owner)
-                });
+                let owner = owner(w, group, wanted, |run| b.load(ends, run, None));
                 let first = b.mul(b.add(first_tile, owner), tile_len);
                 let position = b.add(first, b.add(wanted, b.load(distances, owner, None)));
                 [b.load(starts, position, None), first, b.load(origins, position, None)]

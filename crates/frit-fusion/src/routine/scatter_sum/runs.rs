@@ -4,7 +4,7 @@ use frit_ir::{DType, MemoryId, Type, Value};
 use smallvec::smallvec;
 
 use super::input::At;
-use super::table::{ENTRY, Table, bounds};
+use super::table::{ENTRY, Table, bounds, owner};
 use crate::operation::ElementOp;
 use crate::routine::Writer;
 use crate::routine::fold::{Fold, of_group, of_lane};
@@ -75,10 +75,7 @@ impl Runs {
                 // Beyond the end it is the last value again. With masks, NVIDIA's compiler has each load wait for the one before.
                 let wanted = b.add(done, b.add(w.int(step * lanes), lane));
                 let number = b.min(wanted, b.sub(total, w.int(1)));
-                let owner = (0..lanes.ilog2()).rev().fold(w.int(0), |owner, bit| {
-                    let is_later = b.le(from_lane(through, b.add(owner, w.int((1 << bit) - 1))), number);
-                    b.select(is_later, b.add(owner, w.int(1 << bit)), owner)
-                });
+                let owner = owner(w, lanes, number, |lane| from_lane(through, lane));
                 let position = b.add(number, from_lane(distance, owner));
                 let [key, float] = [self.keys, self.floats].map(|x| b.load(x, position, None));
                 ((key, b.lt(wanted, total)), float)

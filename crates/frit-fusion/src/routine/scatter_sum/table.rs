@@ -36,3 +36,12 @@ pub(super) fn bounds(w: &Writer, entry: Value) -> [Value; 2] {
     let start = b.and(entry, b.int(Type::U32, (1 << OFFSET_BITS) - 1));
     [start, b.shr(entry, b.int(Type::U32, OFFSET_BITS))].map(|bound| w.index(bound))
 }
+
+/// Which of some runs, a power of two, has the value with this `number`, if they are put end to end. `end_of` gives where one ends.
+pub(super) fn owner(w: &Writer, runs: u32, number: Value, end_of: impl Fn(Value) -> Value) -> Value {
+    let b = &w.b;
+    (0..runs.ilog2()).rev().fold(w.int(0), |owner, bit| {
+        let is_later = b.le(end_of(b.add(owner, w.int((1 << bit) - 1))), number);
+        b.select(is_later, b.add(owner, w.int(1 << bit)), owner)
+    })
+}
