@@ -6,6 +6,7 @@
 
 mod bands;
 mod indexed;
+mod indices;
 mod inlined;
 mod loops;
 mod nest;
@@ -27,11 +28,10 @@ pub(crate) use inlined::{Declared, Site};
 pub(crate) use resident::Resident;
 
 use crate::cut::index::AxisSet;
-use crate::describe::nest::{Schedule, Settled};
+use crate::describe::nest::Schedule;
 use crate::describe::overlapped::SweepBuffer;
 use crate::describe::spec::{
-    ArgumentId, Atom, Axis, Body, COLUMN, Divisor, INNER, LinearId, Number, Pass, PointerId, Spec, SpecAtomId, Store,
-    TermId,
+    ArgumentId, Axis, Body, INNER, LinearId, Number, Pass, PointerId, Spec, SpecAtomId, Store, TermId,
 };
 
 struct Lowering<'a> {
@@ -163,65 +163,6 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// The quotient and the remainder.
-    fn divide(&self, value: Value, divisor: Divisor) -> (Value, Value) {
-        let b = self.b;
-        let unsigned = |value| b.bitcast(self.index_type.unsigned(), value);
-        let high = b.mul_high(unsigned(b.add(value, value)), unsigned(self.number(divisor.multiplier)));
-        let quotient = b.bitcast(self.index_type, b.shr(high, unsigned(self.number(divisor.shift))));
-        (quotient, b.sub(value, b.mul(quotient, self.number(divisor.value))))
-    }
-
-    fn linear(&self, id: LinearId, point: &mut Point) -> Value {
-        let linear = &self.body.linears[id];
-        let past_column = point.past_column.filter(|_| self.body.factor(linear, COLUMN).is_some());
-        linear.terms.iter().fold(self.number(linear.constant), |sum, &(atom, factor)| {
-            let is_inner = matches!(self.body.atoms[atom], Atom::Axis(INNER));
-            let atom = past_column.filter(|_| is_inner).unwrap_or_else(|| self.atom(atom, point));
-            match factor {
-                Number::Fixed(-1) => self.b.sub(sum, atom),
-                _ => self.b.add(sum, self.b.mul(atom, self.number(factor))),
-            }
-        })
-    }
-
-    fn atom(&self, id: SpecAtomId, point: &mut Point) -> Value {
-        if let Some(value) = point.atoms[id] {
-            return value;
-        }
-        let b = self.b;
-        let ty = self.index_type;
-        let settled = self
-            .settled(point)
-            .iter()
-            .find(|settled| matches!(settled, Settled::Choice(own, _) | Settled::Negative(own, _) if *own == id));
-        let value = match self.body.atoms[id] {
-            _ if let Some(&Settled::Negative(_, value)) = settled => self.number(value),
-            Atom::Choice(bound, extent, [inside, outside]) => match settled {
-                Some(&Settled::Choice(_, holds)) => self.linear(if holds { inside } else { outside }, point),
-                _ => b.select(
-                    self.within(bound, self.number(extent), point),
-                    self.linear(inside, point),
-                    self.linear(outside, point),
-                ),
-            },
-            Atom::Axis(axis) => point.axes[axis].expect("an index is computed inside its loops"),
-            Atom::Term(term) => b.convert(ty, point.term(term)),
-            Atom::Quotient(index, divisor) => self.divide(self.linear(index, point), divisor).0,
-            Atom::Negative(index) => {
-                let bits = b.bitcast(ty.unsigned(), self.linear(index, point));
-                b.bitcast(ty, b.shr(bits, b.int(ty.unsigned(), i64::from(ty.bits()) - 1)))
-            }
-        };
-        point.atoms[id] = Some(value);
-        value
-    }
-
-    /// The conditions whose values are known at a point.
-    fn settled(&self, point: &Point) -> &[Settled] {
-        point.is_interior.then(|| self.schedule.interior()).flatten().map_or(&[], |interior| &interior.settled)
-    }
-
     /// How many elements an access with this index takes at once.
     fn run_of(&self, index: LinearId) -> usize {
         let moves = |axis: Axis| axis.is_in(self.body.linears[index].axes);
@@ -275,7 +216,7 @@ impl<'a> Lowering<'a> {
             let mut runs = Vec::new();
             for run in points.chunks_mut(self.run_of(parts[0].index)) {
                 for store in parts {
-                    let index = self.linear(store.index, &mut run[0]);
+                    let index = self.element(store.index, None, &mut run[0]);
                     let mask = self.mask_of_effect(&run[0], leader);
                     let values = run.iter().map(|point| point.term(store.term)).collect();
                     runs.push((Access { memory: self.buffers[store.buffer], index, mask }, values));

@@ -28,7 +28,7 @@ impl Lowering<'_> {
         {
             point.axes[axis].get_or_insert_with(|| self.int(0));
         }
-        let ahead = self.b.add(self.linear(index, &mut point), self.number(prefetch.ahead));
+        let ahead = self.element(index, Some(self.number(prefetch.ahead)), &mut point);
         self.b.prefetch(self.buffers[buffer], ahead);
     }
 

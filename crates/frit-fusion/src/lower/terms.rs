@@ -247,7 +247,7 @@ impl Lowering<'_> {
         let point = &mut points[first];
         let TermOp::Load { buffer, index } = term.op else { unreachable!("the term is a load") };
         let mask = self.mask(point, term.axes, term.operands.first().map(|&guard| point.term(guard)));
-        Access { memory: self.buffers[buffer], index: self.linear(index, point), mask }
+        Access { memory: self.buffers[buffer], index: self.element(index, None, point), mask }
     }
 
     fn load_run(&self, access: Access, len: usize) -> Values {
