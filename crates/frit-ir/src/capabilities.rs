@@ -74,6 +74,9 @@ pub struct Capabilities {
     /// The size of a core's second cache, where that is known; else 0.
     #[doc(hidden)]
     pub second_cache_bytes: usize,
+    /// The bytes that time steps may keep in that cache; 0 if the last one is quick enough.
+    #[doc(hidden)]
+    pub section_bytes: usize,
     /// The size from which an array leaves the caches between two time steps, if those can be tiled.
     #[doc(hidden)]
     pub tiled_bytes: Option<usize>,
@@ -128,6 +131,7 @@ impl Capabilities {
             streaming_bytes: None,
             cores: 1,
             second_cache_bytes: 0,
+            section_bytes: 0,
             tiled_bytes: None,
         }
     }
@@ -158,6 +162,7 @@ impl Capabilities {
             streaming_bytes: None,
             cores: 1,
             second_cache_bytes: 0,
+            section_bytes: 0,
             tiled_bytes: Some(compute_units as usize * TILED_BYTES_PER_UNIT),
         }
     }

@@ -2,6 +2,9 @@
 //!
 //! The rows form a ring, which is cut into bands. First each band takes all the launches, of which each gives up as many
 //! rows at both borders as it lags. Then the triangles that are left at the borders are filled in.
+//!
+//! The launches come in sections, whose rows fit a core's own cache. A band is cut into slabs, and each section takes a whole
+//! slab before the next does.
 
 use std::ops::Range;
 
@@ -9,9 +12,9 @@ use crate::buffer::{Arguments, pack};
 use crate::host::spread;
 use crate::{Binding, Device, Error, Function};
 
-/// A kernel is called for about so many bytes at a time, against which a call costs nothing.
-const STEP_BYTES: usize = 64 << 10;
-const BANDS_PER_THREAD: usize = 4;
+/// A slab is so many times as deep as a section, whose rows are loaded again for each.
+const SLAB_DEPTHS: usize = 4;
+const BANDS_PER_THREAD: usize = 8;
 /// The work in a band, which can't be interrupted: about a tenth of a second.
 const MOST_BAND_WORK: u64 = 1 << 32;
 
@@ -22,6 +25,7 @@ pub struct Skewed<'a> {
     rows: Range<usize>,
     block: [usize; 2],
     lag: usize,
+    starts_section: bool,
 }
 
 impl<'a> Skewed<'a> {
@@ -31,10 +35,11 @@ impl<'a> Skewed<'a> {
         rows: Range<usize>,
         block: [usize; 2],
         lag: usize,
+        starts_section: bool,
     ) -> Self {
         let mut arguments = Arguments::new();
         pack(&mut arguments, buffers, scalars);
-        Self { function, arguments, rows, block, lag }
+        Self { function, arguments, rows, block, lag, starts_section }
     }
 
     /// Runs the blocks that start in these rows.
@@ -44,9 +49,11 @@ impl<'a> Skewed<'a> {
     /// All blocks that they depend on have run.
     unsafe fn run(&self, rows: Range<usize>) {
         let [block_rows, block_groups] = self.block;
-        let group = |row: usize| {
-            (row.clamp(self.rows.start, self.rows.end) - self.rows.start).div_ceil(block_rows) * block_groups
-        };
+        let rows = rows.start.max(self.rows.start)..rows.end.min(self.rows.end);
+        if rows.is_empty() {
+            return;
+        }
+        let group = |row: usize| (row - self.rows.start).div_ceil(block_rows) * block_groups;
         let groups = group(rows.start)..group(rows.end);
         if !groups.is_empty() {
             // SAFETY: the caller's promise, and those made to `Wavefront::run`.
@@ -61,8 +68,8 @@ pub struct Wavefront<'a> {
     pub launches: Vec<Skewed<'a>>,
     /// The rows in the ring: at least four times the greatest lag.
     pub rows: usize,
-    /// The bytes that a row has in all buffers.
-    pub row_bytes: usize,
+    /// The rows that a kernel is called for at a time.
+    pub step: usize,
     /// The work of all launches.
     pub work: u64,
     /// The threads that it is cut for. Both phases must have the same number.
@@ -87,35 +94,25 @@ impl Wavefront<'_> {
     /// than the later one's lag exceeds the earlier one's. Or they are no further apart than the later one's lag, and its whole
     /// launch lies within that lag of where the ring closes.
     pub unsafe fn run(&self, device: &Device, phase: Phase) -> Result<(), Error> {
-        let lag = self.launches.iter().map(|launch| launch.lag).max().unwrap_or(0);
+        let lag = greatest_lag(&self.launches);
         let wanted = (BANDS_PER_THREAD * self.threads).max((self.work / MOST_BAND_WORK) as usize);
         let bands = wanted.min(self.rows / (4 * lag).max(1)).max(1);
         let border = |band: usize| band * self.rows / bands;
-        let step = STEP_BYTES.div_ceil(self.row_bytes.max(1));
-        let band = |start: usize, end: usize| {
-            for front in (start..end).step_by(step) {
-                for launch in &self.launches {
-                    let [first, last] = [front, (front + step).min(end)].map(|row| row.saturating_sub(launch.lag));
-                    // SAFETY: each earlier launch is ahead by the difference of the lags, and began that much sooner.
-                    unsafe { launch.run(first.max(start + launch.lag)..last) };
+        let part = |nth: usize| {
+            let start = border(nth);
+            // SAFETY: a band keeps clear of its neighbours. A triangle follows the bands, and no other is within its reach.
+            unsafe {
+                match phase {
+                    Phase::Bands => self.sweep(start..border(nth + 1), |lag| start + lag..self.rows),
+                    Phase::Borders if nth == 0 => self.close_ring(),
+                    Phase::Borders => self.sweep(start..start + 2 * lag, |lag| 0..start + lag),
                 }
-            }
-        };
-        let triangle = |border: usize| {
-            let end = if border == 0 { self.rows } else { border };
-            for launch in &self.launches {
-                // SAFETY: the bands are done, and so are the earlier launches here. No other triangle is within reach.
-                [end - launch.lag..end, border..border + launch.lag]
-                    .into_iter()
-                    .for_each(|rows| unsafe { launch.run(rows) });
             }
         };
         #[cfg(feature = "testing")]
         crate::testing::failures::inject(crate::testing::failures::Step::Launch, device)?;
         spread(bands, if phase == Phase::Borders && lag == 0 { 0 } else { u64::MAX }, &|own| {
-            own.for_each(|nth| {
-                if phase == Phase::Bands { band(border(nth), border(nth + 1)) } else { triangle(border(nth)) }
-            });
+            own.for_each(part);
             Ok(())
         })?;
         if phase == Phase::Borders {
@@ -123,4 +120,48 @@ impl Wavefront<'_> {
         }
         Ok(())
     }
+
+    /// Moves a front down some rows. Each launch follows it by its lag, within the `limits` for that lag.
+    ///
+    /// # Safety
+    ///
+    /// What these blocks depend on is among them, or has run.
+    unsafe fn sweep(&self, fronts: Range<usize>, limits: impl Fn(usize) -> Range<usize>) {
+        let sections = || self.launches.chunk_by(|_, next| !next.starts_section);
+        let depth = sections().next().map_or(0, greatest_lag);
+        for slab in pieces(fronts, (SLAB_DEPTHS * depth).max(1).next_multiple_of(self.step)) {
+            for section in sections() {
+                for front in pieces(slab.clone(), self.step) {
+                    for launch in section {
+                        let [first, last] = [front.start, front.end].map(|row| row.saturating_sub(launch.lag));
+                        let Range { start, end } = limits(launch.lag);
+                        // SAFETY: each earlier launch is ahead by at least the difference of the lags.
+                        unsafe { launch.run(first.max(start)..last.min(end)) };
+                    }
+                }
+            }
+        }
+    }
+
+    /// Fills in the triangle where the ring closes, launch by launch, since some there don't stay behind the others.
+    ///
+    /// # Safety
+    ///
+    /// The bands are done.
+    unsafe fn close_ring(&self) {
+        for launch in &self.launches {
+            for rows in [self.rows - launch.lag..self.rows, 0..launch.lag] {
+                // SAFETY: the earlier launches are done here too.
+                unsafe { launch.run(rows) };
+            }
+        }
+    }
+}
+
+fn greatest_lag(launches: &[Skewed]) -> usize {
+    launches.iter().map(|launch| launch.lag).max().unwrap_or(0)
+}
+
+fn pieces(rows: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
+    rows.clone().step_by(len).map(move |first| first..rows.end.min(first + len))
 }

@@ -121,7 +121,12 @@ impl Printer<'_, '_> {
             Step::Launch(launch) => self.launch(run, launch, indent),
             Step::Wavefront(wavefront) => {
                 write!(self.f, "\n{:indent$}as a wavefront:", "")?;
-                wavefront.launches.iter().try_for_each(|(launch, _)| self.launch(run, launch, indent + 2))
+                wavefront.launches.iter().try_for_each(|(launch, blocks)| {
+                    if blocks.starts_section {
+                        write!(self.f, "\n{:indent$}and in its next section:", "")?;
+                    }
+                    self.launch(run, launch, indent + 2)
+                })
             }
             Step::Swap(_) => Ok(()),
             Step::If(_, [then, otherwise]) => {

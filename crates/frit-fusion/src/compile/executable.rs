@@ -55,6 +55,8 @@ pub struct Wavefront {
     pub rows: usize,
     /// The bytes that a row has in all buffers together.
     pub row_bytes: usize,
+    /// The rows that a kernel is called for at a time.
+    pub step: usize,
     /// The launches, in order.
     pub launches: Vec<(Launch, Blocks)>,
 }
@@ -70,6 +72,8 @@ pub struct Blocks {
     pub block_groups: usize,
     /// The rows by which it stays behind.
     pub lag: usize,
+    /// Whether it starts a *section*: launches that meet in a core's own cache. The sections meet in the last one.
+    pub starts_section: bool,
 }
 
 impl Step {

@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use frit_ir::{Capabilities, Type};
+use smallvec::SmallVec;
 
 use super::executable::{Blocks, Step, Wavefront};
 use crate::cut::pieces::hull;
@@ -16,35 +17,85 @@ use crate::size::Size;
 
 /// The rows that are in use at once should fit a core's share of the last cache.
 const SHARED_WINDOW_BYTES: usize = 4 << 20;
-/// A CPU with so large a second cache has a slow last one, and is faster if enough passes fit this smaller window.
-const LARGE_CACHE_BYTES: usize = 1 << 20;
+/// A section is fastest within this window, if enough passes fit it. Failing that, it takes all that the device allows.
 const OWN_WINDOW_BYTES: usize = 640 << 10;
-/// Failing that, they may take so many eighths of that cache.
-const MOST_OWN_EIGHTHS: usize = 5;
 const ENOUGH_PASSES: usize = 4;
 /// With this many passes through the arrays, the traffic to memory no longer counts.
 const MOST_PASSES: usize = 32;
 /// The launches of any size. Each is compared with all before it.
-const MOST_LAUNCHES: usize = 128;
+const MOST_LAUNCHES: usize = 192;
 /// The rows for each of lag. With fewer, there would be no bands for threads to share.
 const ROWS_PER_LAG: usize = 8;
+/// A kernel is called for about so many bytes at a time, against which a call costs nothing.
+const STEP_BYTES: usize = 64 << 10;
 
 /// A launch that can be in a wavefront.
 struct Member {
     launch: Launch,
     blocks: Blocks,
+    /// Whether it goes through a large part of its arrays.
+    is_pass: bool,
     touches: Vec<Touch>,
     prefetches: Vec<(usize, BufferId)>,
+}
+
+/// What some consecutive members keep in a cache.
+#[derive(Clone, Default)]
+struct Window {
+    /// The members that go through a large part of their arrays.
+    passes: usize,
+    /// The lag from which they start, and their greatest.
+    lags: [usize; 2],
+    /// The bytes in a row of each buffer.
+    rows: SmallVec<[(BufferId, usize); 4]>,
+}
+
+impl Window {
+    fn has(&self, buffer: BufferId) -> bool {
+        self.rows.iter().any(|&(known, _)| known == buffer)
+    }
+
+    fn with(mut self, new: &Member) -> Self {
+        self.passes += usize::from(new.is_pass);
+        self.lags[1] = self.lags[1].max(new.blocks.lag);
+        for touch in &new.touches {
+            if let Some(reach) = touch.reach.filter(|_| !self.has(touch.buffer)) {
+                self.rows.push((touch.buffer, reach.row_bytes.count()));
+            }
+        }
+        self
+    }
+
+    fn row_bytes(&self) -> usize {
+        self.rows.iter().map(|&(_, bytes)| bytes).sum()
+    }
+
+    fn depth(&self) -> usize {
+        self.lags[1] - self.lags[0]
+    }
+
+    fn bytes_at(&self, depth: usize) -> usize {
+        (depth + 2).saturating_mul(self.row_bytes())
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes_at(self.depth())
+    }
+
+    /// Whether it has outgrown a core's own cache, although enough such passes fit there.
+    fn is_overfull(&self, device: &Capabilities) -> bool {
+        let least_bytes = self.bytes_at((self.depth() * ENOUGH_PASSES).div_ceil(self.passes.max(2) - 1));
+        let rooms = [OWN_WINDOW_BYTES.min(device.section_bytes), device.section_bytes];
+        rooms.into_iter().find(|&room| least_bytes <= room).is_some_and(|room| self.bytes() > room)
+    }
 }
 
 #[derive(Default)]
 struct Group {
     members: Vec<Member>,
-    /// The members that go through a large part of their arrays.
-    passes: usize,
-    lag: usize,
-    /// The bytes in a row of each buffer.
-    rows: Vec<(BufferId, usize)>,
+    whole: Window,
+    /// That of the last section.
+    section: Window,
     /// The most rows in any array, and whether some lag counts on that number.
     ring: (usize, bool),
 }
@@ -105,11 +156,8 @@ impl Group {
     /// Takes a launch in, if it can run with the members and gains by that.
     fn admit(&mut self, mut new: Member, device: &Capabilities) -> Result<(), Box<Member>> {
         let Some([mut own_lag, farthest]) = self.lag_of(&new) else { return Err(Box::new(new)) };
-        let passes = self.passes + usize::from(device.tiled_bytes.is_some_and(|least| new.launch.work >= least));
-        let mut rows = self.rows.clone();
         let mut ring = self.ring;
-        for (buffer, reach) in new.touches.iter().filter_map(|touch| Some((touch.buffer, touch.reach?))) {
-            rows.extend(rows.iter().all(|&(known, _)| known != buffer).then(|| (buffer, reach.row_bytes.count())));
+        for reach in new.touches.iter().filter_map(|touch| touch.reach) {
             // Distances around the end hold only in a ring of that array's own length.
             let is_longer = reach.rows > ring.0;
             if !self.members.is_empty() && (ring.1 && is_longer || reach.wraps && reach.rows < ring.0) {
@@ -125,31 +173,31 @@ impl Group {
             own_lag = lag_at_seam;
             ring.1 = true;
         }
-        let lag = self.lag.max(own_lag);
-        let row_bytes: usize = rows.iter().map(|&(_, bytes)| bytes).sum();
-        let window = |lag: usize| (lag + 2).saturating_mul(row_bytes);
-        let least_window = window((lag * ENOUGH_PASSES).div_ceil(passes.max(2) - 1));
-        let own_windows = [OWN_WINDOW_BYTES, device.second_cache_bytes / 8 * MOST_OWN_EIGHTHS];
-        let serves = |&own: &usize| device.second_cache_bytes >= LARGE_CACHE_BYTES && least_window <= own;
-        let room = own_windows.into_iter().find(serves).unwrap_or(SHARED_WINDOW_BYTES);
-        let fits = passes <= MOST_PASSES
+        new.blocks.lag = own_lag;
+        let whole = self.whole.clone().with(&new);
+        let section = self.section.clone().with(&new);
+        let starts_section = !self.members.is_empty() && section.is_overfull(device);
+        // Another section is worth less than bands for all cores.
+        let is_deep = starts_section || section.lags[0] > 0;
+        let least_rows = whole.depth() * ROWS_PER_LAG * if is_deep { device.cores } else { 1 };
+        let fits = whole.passes <= MOST_PASSES
             && self.members.len() < MOST_LAUNCHES
-            && window(lag) <= room
-            && lag * ROWS_PER_LAG <= ring.0;
+            && whole.bytes() <= SHARED_WINDOW_BYTES
+            && least_rows <= ring.0;
         if !fits && !self.members.is_empty() {
             return Err(Box::new(new));
         }
-        new.blocks.lag = own_lag;
+        new.blocks.starts_section = starts_section;
         // What an earlier member has brought to the cache is better not fetched ahead: that crowds the first cache.
-        for &(distance, _) in new
-            .prefetches
-            .iter()
-            .filter(|&&(_, buffer)| self.passes > 0 && self.rows.iter().any(|&(known, _)| known == buffer))
-        {
+        let is_cached = |buffer| !starts_section && self.section.passes > 0 && self.section.has(buffer);
+        for &(distance, _) in new.prefetches.iter().filter(|&&(_, buffer)| is_cached(buffer)) {
             new.launch.scalars[distance] = Argument::Size(Size::ZERO, Type::I32);
         }
+        self.section =
+            if starts_section { Window { lags: [whole.depth(); 2], ..Window::default() }.with(&new) } else { section };
+        self.whole = whole;
+        self.ring = ring;
         self.members.push(new);
-        (self.passes, self.lag, self.rows, self.ring) = (passes, lag, rows, ring);
         Ok(())
     }
 
@@ -159,13 +207,14 @@ impl Group {
         reaches.all(|reach| !reach.wraps || reach.rows == self.ring.0)
     }
 
-    fn finish(self, steps: &mut Vec<Step>) {
-        if self.passes < 2 || !self.has_one_ring() {
+    fn finish(self, steps: &mut Vec<Step>, device: &Capabilities) {
+        if self.whole.passes < 2 || !self.has_one_ring() {
             return steps.extend(self.members.into_iter().map(|member| Step::Launch(member.launch)));
         }
-        let row_bytes = self.rows.iter().map(|&(_, bytes)| bytes).sum();
+        let row_bytes = self.whole.row_bytes();
+        let step = device.tiled_bytes.map_or(STEP_BYTES, |bytes| bytes.min(STEP_BYTES)).div_ceil(row_bytes.max(1));
         let launches = self.members.into_iter().map(|member| (member.launch, member.blocks)).collect();
-        steps.push(Step::Wavefront(Wavefront { rows: self.ring.0, row_bytes, launches }));
+        steps.push(Step::Wavefront(Wavefront { rows: self.ring.0, row_bytes, step, launches }));
     }
 }
 
@@ -179,20 +228,26 @@ pub(super) fn form(steps: &mut Vec<Step>, device: &Capabilities) {
             (Step::Launch(launch), Some(footprint)) => {
                 let Footprint { first, count, block_rows, block_groups, touches, prefetches } = *footprint;
                 let rows = first.count()..(first + count).count();
-                let blocks =
-                    Blocks { rows, block_rows: block_rows.count(), block_groups: block_groups.count(), lag: 0 };
+                let blocks = Blocks {
+                    rows,
+                    block_rows: block_rows.count(),
+                    block_groups: block_groups.count(),
+                    lag: 0,
+                    starts_section: false,
+                };
+                let is_pass = device.tiled_bytes.is_some_and(|least| launch.work >= least);
                 if let Err(refused) =
-                    group.admit(Member { launch, blocks, touches: merged(touches), prefetches }, device)
+                    group.admit(Member { launch, blocks, is_pass, touches: merged(touches), prefetches }, device)
                 {
-                    std::mem::take(&mut group).finish(steps);
+                    std::mem::take(&mut group).finish(steps, device);
                     assert!(group.admit(*refused, device).is_ok(), "an empty group takes any launch");
                 }
             }
             (step, _) => {
-                std::mem::take(&mut group).finish(steps);
+                std::mem::take(&mut group).finish(steps, device);
                 steps.push(step);
             }
         }
     }
-    group.finish(steps);
+    group.finish(steps, device);
 }

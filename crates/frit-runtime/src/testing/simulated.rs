@@ -46,7 +46,7 @@ pub(crate) fn open(name: &str) -> Result<Box<dyn Backend>, Missing> {
         GPU => with_tiles(Capabilities::gpu(4), 256),
         MODEL_GPU => with_local_memory(Capabilities::gpu(132), 227 << 10),
         MODEL_CPU => with_caches(with_quick_products(Capabilities::cpu(8, 16)), 16 << 20),
-        _ => with_caches(inner.capabilities(), 256),
+        _ => with_sections(with_caches(inner.capabilities(), 256), 4 << 10),
     };
     Ok(Box::new(Simulated { name: name.into(), inner, capabilities }))
 }
@@ -63,6 +63,12 @@ fn with_local_memory(mut capabilities: Capabilities, bytes: usize) -> Capabiliti
 
 fn with_tiles(mut capabilities: Capabilities, tiled_bytes: usize) -> Capabilities {
     capabilities.tiled_bytes = Some(tiled_bytes);
+    capabilities
+}
+
+fn with_sections(mut capabilities: Capabilities, section_bytes: usize) -> Capabilities {
+    capabilities.section_bytes = section_bytes;
+    capabilities.cores = 2;
     capabilities
 }
 

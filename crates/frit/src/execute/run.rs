@@ -280,11 +280,11 @@ impl Frame {
     fn phase(
         &self,
         context: Context,
-        &Wavefront { rows, row_bytes, ref launches }: &Wavefront,
+        &Wavefront { rows, row_bytes, step, ref launches }: &Wavefront,
         threads: usize,
         phase: Phase,
     ) -> Result<()> {
-        let mut wavefront = frit_runtime::Wavefront { launches: Vec::new(), rows, row_bytes, work: 0, threads };
+        let mut wavefront = frit_runtime::Wavefront { launches: Vec::new(), rows, step, work: 0, threads };
         for (launch, blocks) in launches {
             let Bound { function, buffers, scalars, .. } =
                 self.bind(context, launch, 0..1, |id| &self.buffers[id.index()])?;
@@ -294,6 +294,7 @@ impl Frame {
                 blocks.rows.clone(),
                 [blocks.block_rows, blocks.block_groups],
                 blocks.lag,
+                blocks.starts_section,
             ));
             wavefront.work = wavefront.work.saturating_add(self.binding.of(launch.cost) as u64);
         }

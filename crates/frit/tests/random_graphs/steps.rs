@@ -14,7 +14,9 @@ const MOST_MARGIN: isize = 3;
 
 fn shape(rng: &mut Rng) -> Vec<usize> {
     let least = 2 * MOST_MARGIN as usize + 1;
-    let most: &[usize] = rng.choice([&[50_000][..], &[400, 90], &[90, 400], &[3000, 12], &[40, 30, 30]]).unwrap();
+    // The last has the rows, and about the width, for wavefronts of several sections.
+    let limits = [&[50_000][..], &[400, 90], &[90, 400], &[3000, 12], &[40, 30, 30], &[3000, 40]];
+    let most = rng.choice(limits).unwrap();
     most.iter().map(|&most| rng.usize(least..most)).collect()
 }
 
@@ -45,8 +47,8 @@ fn advance(fields: &mut [Array<f32>; 2], shape: &[usize], rng: &mut Rng) {
     }
 }
 
-/// The bits of two fields, and of a copy that was taken on the way.
-fn simulate(seed: u64, is_stepwise: bool, device: &Device) -> [Vec<u32>; 3] {
+/// Two fields, and a copy that was taken on the way.
+fn record(seed: u64, is_stepwise: bool, device: &Device) -> ([Array<f32>; 2], Array<f32>) {
     let mut rng = Rng::with_seed(seed);
     let mut random = Random::new(seed, device);
     let shape = shape(&mut rng);
@@ -61,6 +63,12 @@ fn simulate(seed: u64, is_stepwise: bool, device: &Device) -> [Vec<u32>; 3] {
             frit::eval(&fields).unwrap();
         }
     }
+    (fields, copy)
+}
+
+/// The bits of those.
+fn simulate(seed: u64, is_stepwise: bool, device: &Device) -> [Vec<u32>; 3] {
+    let (fields, copy) = record(seed, is_stepwise, device);
     insist(|| frit::eval(&fields)).unwrap();
     let bits = |array: &Array<f32>| bytemuck::cast_vec(insist(|| array.to_vec()).unwrap());
     [&fields[0], &fields[1], &copy].map(bits)
@@ -76,7 +84,7 @@ fn together_they_give_the_same_bits_on_any_number_of_threads() {
         let Some(device) = device() else { return };
         let folder = tempfile::tempdir().unwrap();
         let trace = folder.path().join("trace.json");
-        let seeds = seeds(60, 10);
+        let seeds = seeds(120, 10);
         frit::set_profile(Some(&trace)).unwrap();
         for seed in seeds.clone() {
             frit::set_threads([1, 2, 7][seed as usize % 3]).unwrap();
@@ -86,7 +94,10 @@ fn together_they_give_the_same_bits_on_any_number_of_threads() {
 
         let trace = std::fs::read_to_string(trace).unwrap();
         let of_several = trace.matches(" launches in a wavefront").count() - trace.matches("\"1 launches").count();
-        assert!(of_several >= seeds.count(), "only {of_several} wavefronts had several launches");
+        assert!(of_several >= seeds.clone().count(), "only {of_several} wavefronts had several launches");
+        let plan = |seed| frit::explain(&record(seed, false, &device).0).unwrap().to_string();
+        let with_sections = seeds.clone().filter(|&seed| plan(seed).contains("next section")).count();
+        assert!(20 * with_sections >= seeds.count(), "only {with_sections} plans had sections");
     });
 }
 

@@ -22,6 +22,9 @@ use crate::{Binding, Error};
 
 /// Scratch memory up to this many cache lines, which is enough for most kernels, is on the stack.
 const STACK_LINES: usize = 32;
+/// A CPU with so large a second cache has a slow last one. Time steps may then take so many eighths of the second.
+const LARGE_CACHE_BYTES: usize = 1 << 20;
+const SECTION_EIGHTHS: usize = 5;
 /// A server's last-level cache is shared with other machines' cores, so no output counts on more of it than this.
 const MAX_CACHED_OUTPUT: usize = 32 << 20;
 /// Smaller arrays stay in the caches from one launch to the next anyway.
@@ -50,6 +53,9 @@ impl Target for Isa {
 
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = cpu::capabilities(*self);
+        if capabilities.second_cache_bytes >= LARGE_CACHE_BYTES {
+            capabilities.section_bytes = capabilities.second_cache_bytes / 8 * SECTION_EIGHTHS;
+        }
         capabilities.cores = std::thread::available_parallelism().map_or(1, usize::from);
         capabilities.has_sort_library = true;
         capabilities.has_quick_products = true;
