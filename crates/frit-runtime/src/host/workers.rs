@@ -58,7 +58,8 @@ struct Job<'a> {
     task: &'a Task<'a>,
     items: usize,
     share: usize,
-    chunk: usize,
+    /// The items in a chunk, at least and at most.
+    chunk: [usize; 2],
     /// The next item of each share. The caller's is first.
     cursors: SmallVec<[Padded; 16]>,
     workers: &'a [Worker],
@@ -93,7 +94,9 @@ impl Job<'_> {
     fn drain(&self, share: usize) -> Result<(), Error> {
         let Padded(cursor) = &self.cursors[share];
         let end = self.items.min((share + 1) * self.share);
-        let chunk_end = |start: usize| end.min(start + self.chunk);
+        let [least, most] = self.chunk;
+        // The last chunks shrink, so that no thread waits long for another's.
+        let chunk_end = |start: usize| end.min(start + ((end - start) / 2).clamp(least, most));
         while let Ok(start) = cursor.fetch_update(Relaxed, Relaxed, |start| (start < end).then(|| chunk_end(start))) {
             (self.task)(start..chunk_end(start))?;
         }
@@ -198,7 +201,8 @@ fn spread_in_rounds(items: usize, work: u64, task: &Task<'_>) -> Result<(), Erro
 fn spread_over(threads: usize, items: usize, work: u64, task: &Task<'_>, watch: &dyn Fn()) -> Result<(), Error> {
     let workers = &hire(threads - 1)?[..threads - 1];
     let share = items.div_ceil(threads);
-    let chunk = (share / CHUNKS_PER_SHARE).max(items.div_ceil((work / WORK_PER_CHUNK).min(items as u64) as usize));
+    let least = items.div_ceil((work / WORK_PER_CHUNK).min(items as u64) as usize);
+    let chunk = [least, least.max(share / CHUNKS_PER_SHARE)];
     let cursors = (0..threads).map(|index| Padded((index * share).into())).collect();
     let (woken, failure) = Default::default();
     let job = Job { task, items, share, chunk, cursors, workers, woken, failure };
