@@ -109,7 +109,7 @@ pub(crate) trait Backend: Allocator + Send + Sync {
     ///
     /// The binary is what [`compile`](Self::compile) gives for this kernel, here or on a device with the same
     /// [`identity`](Self::identity).
-    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error>;
+    unsafe fn load(&self, kernel: &Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error>;
 
     /// What compiles and loads other people's kernels, if anything does.
     fn toolchain(&self) -> Option<&dyn Toolchain> {

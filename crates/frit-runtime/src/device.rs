@@ -182,7 +182,7 @@ impl Device {
                 self.disk_slot(&*kernel)?,
                 || self.shared.backend.compile(&kernel).map_err(refusal),
                 // SAFETY: the binary was compiled from this kernel, now or under the same key.
-                |binary| unsafe { self.shared.backend.load(kernel.clone(), binary) },
+                |binary| unsafe { self.shared.backend.load(&kernel, binary) },
             )?;
             let limits = executable.limits(foreseen)?;
             limits.check_group_size(group_size.into()).map_err(refusal)?;

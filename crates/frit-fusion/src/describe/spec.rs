@@ -280,7 +280,8 @@ pub(crate) fn key(description: &impl Hash) -> Vec<u8> {
             unreachable!("only the bytes are used")
         }
     }
-    let mut bytes = Bytes(Vec::new());
+    const USUAL_BYTES: usize = 1 << 10;
+    let mut bytes = Bytes(Vec::with_capacity(USUAL_BYTES));
     description.hash(&mut bytes);
     bytes.0
 }

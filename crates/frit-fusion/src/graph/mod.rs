@@ -255,9 +255,10 @@ impl Graph {
     /// The nodes that are needed, users before their operands. Of a node's operands the shallowest follows it first,
     /// so that a long chain is walked link by link with its side branches, whichever side they are on.
     pub fn users_first(&self) -> Vec<NodeId> {
-        let mut stack: Vec<(NodeId, bool)> = self.roots().rev().map(|id| (id, false)).collect();
+        let mut stack = Vec::with_capacity(2 * self.nodes.len());
+        stack.extend(self.roots().rev().map(|id| (id, false)));
         let mut seen = index_vec![false; self.nodes.len()];
-        let mut order = Vec::new();
+        let mut order = Vec::with_capacity(self.nodes.len());
         while let Some((id, expanded)) = stack.pop() {
             if expanded {
                 order.push(id);

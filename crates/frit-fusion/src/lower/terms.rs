@@ -22,7 +22,7 @@ impl Lowering<'_> {
         let bound = point.bound();
         let mut needed = index_vec![false; terms.len()];
         roots.iter().for_each(|&root| needed[root] = true);
-        let mut ready = Vec::new();
+        let mut ready = Vec::with_capacity(terms.len());
         for (id, term) in terms.iter_enumerated().rev() {
             if needed[id] && point.terms[id].is_none() {
                 if !self.kept.borrow().contains_key(&id) {

@@ -49,7 +49,7 @@ impl Backend for Mock {
         Ok(self.format.into())
     }
 
-    unsafe fn load(&self, _: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
+    unsafe fn load(&self, _: &Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         let told = Error::Fault { reason: String::from_utf8_lossy(binary).into() };
         if binary == self.format.as_bytes() { Ok(Box::new(told)) } else { Err(told) }
     }

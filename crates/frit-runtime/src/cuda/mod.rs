@@ -123,7 +123,7 @@ impl Gpu {
         let failure = |reason| driver::unusable(&self.context.name, format!("the driver can't compile PTX: {reason}"));
         let cubin = self.compile(&empty).map_err(failure)?;
         // SAFETY: the cubin was just compiled from this kernel.
-        unsafe { self.load(empty, &cubin) }.map(drop)
+        unsafe { self.load(&empty, &cubin) }.map(drop)
     }
 }
 
@@ -234,9 +234,9 @@ impl Backend for Gpu {
         ptx::print(kernel, self.sm).map_err(|error| error.to_string())
     }
 
-    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
+    unsafe fn load(&self, kernel: &Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         // SAFETY: the caller's promise.
-        Ok(Box::new(unsafe { Module::load(self.context, &kernel, binary, self.sm) }?))
+        Ok(Box::new(unsafe { Module::load(self.context, kernel, binary, self.sm) }?))
     }
 
     fn toolchain(&self) -> Option<&dyn crate::foreign::Toolchain> {

@@ -37,9 +37,9 @@ impl Target for Portable {
         Ok(Vec::new())
     }
 
-    unsafe fn load(&self, kernel: Verified, _: &[u8]) -> Result<Box<dyn Executable>, Error> {
+    unsafe fn load(&self, kernel: &Verified, _: &[u8]) -> Result<Box<dyn Executable>, Error> {
         say_so_if_unasked();
-        Ok(Box::new(Interpreted(kernel)))
+        Ok(Box::new(Interpreted(kernel.clone())))
     }
 }
 

@@ -68,7 +68,7 @@ trait Target: Sync {
         Ok(kernel.to_string())
     }
 
-    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error>;
+    unsafe fn load(&self, kernel: &Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error>;
 
     unsafe fn sort(&self, _: &RowSort, _: &[u64]) -> Result<(), Error> {
         unreachable!("it has no library that sorts")
@@ -143,7 +143,7 @@ impl Backend for Host {
         self.0.compile(kernel)
     }
 
-    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
+    unsafe fn load(&self, kernel: &Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         // SAFETY: the caller's promise.
         unsafe { self.0.load(kernel, binary) }
     }

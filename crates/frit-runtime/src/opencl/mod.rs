@@ -192,7 +192,7 @@ impl Backend for OpenDevice {
         Ok(binary)
     }
 
-    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
+    unsafe fn load(&self, kernel: &Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         let built = self.just_built.lock().extract_if(.., |(built, _)| built == binary).next();
         let program = match built {
             Some((_, program)) => program,

@@ -264,7 +264,7 @@ impl Backend for Delayed {
         self.host.compile(kernel)
     }
 
-    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
+    unsafe fn load(&self, kernel: &Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         // SAFETY: the caller's promises.
         Ok(Box::new(Kernel(unsafe { self.host.load(kernel, binary) }?.into())))
     }

@@ -126,7 +126,7 @@ impl Backend for Simulated {
         self.inner.compile(kernel)
     }
 
-    unsafe fn load(&self, kernel: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
+    unsafe fn load(&self, kernel: &Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         // SAFETY: the caller's promises.
         unsafe { self.inner.load(kernel, binary) }
     }

@@ -74,7 +74,7 @@ impl Target for Isa {
         cpu::compile(kernel, *self).map(|code| cpu::disassemble(&code)).map_err(|error| error.to_string())
     }
 
-    unsafe fn load(&self, _: Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
+    unsafe fn load(&self, _: &Verified, binary: &[u8]) -> Result<Box<dyn Executable>, Error> {
         let (code, [entry, scratch_bytes]) = split_binary(binary).expect("a binary ends with two words");
         let pages = Pages::new(code).map_err(|error| {
             let device = format!("{}:{}", super::FAMILY.name, self.name());
