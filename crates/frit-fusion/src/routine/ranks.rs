@@ -47,10 +47,34 @@ impl Peers {
         w.b.bitcast(Type::I32, number::count_ones(&w.b, self.lanes))
     }
 
-    /// The lane of the first, an `I32`.
+    /// The lane of the first, an `I32`. If there is none, it is beyond all lanes.
     pub fn first(self, w: &Writer) -> Value {
         let b = &w.b;
         Self { lanes: b.and(b.sub(self.lanes, b.int(w.ballot_type(), 1)), b.not(self.lanes)) }.count(w)
+    }
+
+    /// Whether none of them comes before this lane.
+    pub fn is_first(self, w: &Writer) -> Value {
+        w.b.eq(self.earlier(w).lanes, w.b.int(w.ballot_type(), 0))
+    }
+
+    fn earlier(self, w: &Writer) -> Self {
+        Self { lanes: w.b.and(self.lanes, w.b.sub(own_bit(w), w.b.int(w.ballot_type(), 1))) }
+    }
+
+    /// Adds to each of this lane's numbers those of all later ones of them. Each round doubles the reach of a lane's sum.
+    pub fn sum_onwards(self, w: &Writer, numbers: &[Value]) -> Vec<Value> {
+        let b = &w.b;
+        let end = b.int(Type::I32, w.geometry.lanes.into());
+        let later = Self { lanes: b.and(self.lanes, b.not(b.or(self.earlier(w).lanes, own_bit(w)))) };
+        let goes_on = |state: &[Value]| b.ne(b.ballot(b.lt(state[0], end)), b.int(Type::U64, 0));
+        let double = |state: &[Value]| -> Vec<Value> {
+            let has_next = b.lt(state[0], end);
+            let next = b.select(has_next, state[0], b.int(Type::I32, 0));
+            let sums = state[1..].iter().map(|&sum| b.select(has_next, b.add(sum, b.shuffle(sum, next)), sum));
+            std::iter::once(b.select(has_next, b.shuffle(state[0], next), end)).chain(sums).collect()
+        };
+        b.while_loop(&[&[later.first(w)], numbers].concat(), goes_on, double)[1..].to_vec()
     }
 
     /// Visits the lane of each in turn, an `I32`.
@@ -70,11 +94,9 @@ impl Peers {
     /// Counts them all at once at a counter that they share, and gives each what it would have found there in its turn.
     pub fn count_up(self, w: &Writer, counts: MemoryId, counter: Value, is_member: Value) -> Value {
         let b = &w.b;
-        let word = w.ballot_type();
-        let earlier = b.and(self.lanes, b.sub(own_bit(w), b.int(word, 1)));
-        let is_first = b.and(is_member, b.eq(earlier, b.int(word, 0)));
+        let is_first = b.and(is_member, self.is_first(w));
         let before = b.atomic(Atomic::Add, counts, counter, Some(is_first), self.count(w));
-        b.add(b.shuffle(before, self.first(w)), Self { lanes: earlier }.count(w))
+        b.add(b.shuffle(before, self.first(w)), self.earlier(w).count(w))
     }
 }
 

@@ -102,6 +102,27 @@ fn rows_of_any_width_are_summed_and_one_may_get_half_of_them() {
     });
 }
 
+#[test]
+fn short_rows_that_crowd_their_target_are_summed_in_shares() {
+    alone_on_each_device(|device| {
+        let count = many(device) / 2;
+        let mut rng = fastrand::Rng::with_seed(5);
+        let mut random = |count: usize, len: usize| -> Vec<u32> { (0..count).map(|_| rng.u32(..len as u32)).collect() };
+        // The last has so few values for each element that a stored target is written in place.
+        for (count, shape) in [(count, [9001, 4]), (count, [12_007, 3]), (60_000, [17_001, 4])] {
+            let mut x = Array::<f32>::zeros(shape, device);
+            x.scatter(&vector(&random(count, shape[0]), device), 0, 1.0, Scatter::Add);
+            let plan = frit::explain(&x).unwrap().to_string();
+            assert_eq!(plan.contains("sum of short rows"), !device.name().starts_with("host"), "{plan}");
+            check_sums(&random(count, shape[0]), shape, |x| x, device);
+        }
+        check_sums(&like_words(count, 23_003), [23_003, 3], |x| x, device);
+        check_sums(&Vec::from_iter((0..count).map(|nth| (nth * 12_007 / count) as u32)), [12_007, 3], |x| x, device);
+        check_sums(&random(count, 12_007), [12_007, 3], f64::from, device);
+        check_sums(&like_words(count, 9001), [9001, 2], |x| Complex::new(f64::from(x), 0.5), device);
+    });
+}
+
 /// Each power of two of the rows comes as often as the next, as words do in a text.
 fn like_words(count: usize, len: usize) -> Vec<u32> {
     let mut rng = fastrand::Rng::with_seed(4);

@@ -24,6 +24,14 @@ const SPREAD: usize = 16;
 /// With fewer pieces, even a hot row takes less time than the two launches.
 const LEAST_PIECES: usize = 1 << 15;
 
+/// The places that the copies take, if a row fits a granule.
+pub(super) const PLACES_FOR_SHORT_ROWS: usize = SLOTS as usize * SPREAD * GRANULE;
+
+/// Whether it is worth looking for them among so many rows, of so many pieces each.
+pub(super) fn are_sought(rows: Size, blocks: Size) -> bool {
+    blocks < SPREAD && rows * blocks >= LEAST_PIECES
+}
+
 /// What the launches share.
 pub(super) struct HotRows {
     /// The first place of each slot's row, or -1.
@@ -34,17 +42,9 @@ pub(super) struct HotRows {
 }
 
 impl Launches<'_> {
-    /// Finds them and clears their copies, if that is worth it for rows of `len` places and of `blocks` pieces.
-    pub(super) fn find_hot_rows(
-        &mut self,
-        places: &Array,
-        result: &Array,
-        [len, blocks]: [Size; 2],
-    ) -> Option<HotRows> {
+    /// Finds them and clears their copies, for rows of `len` places and of `blocks` pieces.
+    pub(super) fn find_hot_rows(&mut self, places: &Array, result: &Array, [len, blocks]: [Size; 2]) -> HotRows {
         let rows = places.len / len;
-        if blocks >= SPREAD || rows * blocks < LEAST_PIECES {
-            return None;
-        }
         let parts = result.dtype.parts();
         let real = result.dtype.real();
         let count = (Size::from(2 * SPREAD - 1) / blocks).previous_power_of_two();
@@ -56,7 +56,7 @@ impl Launches<'_> {
         let samples = rows.at_most(SAMPLES);
         let scalars = [first, count, pitch, samples, rows / samples, len, parts.into()];
         self.launch(task, (Size::ONE, self.device.sure_group_size as usize), &[places], &[&slots, &sums], &scalars);
-        Some(HotRows { slots, sums, scalars: [first, count, pitch] })
+        HotRows { slots, sums, scalars: [first, count, pitch] }
     }
 
     pub(super) fn add_hot_rows(&mut self, hot: &HotRows, written: &Array, width: Size) {

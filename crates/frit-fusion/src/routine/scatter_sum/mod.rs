@@ -29,7 +29,8 @@
 //! |---|---|
 //! | search for hot rows | samples the places for [rows that get many values](hot_rows), which are then spread over copies |
 //! | partition of rows | orders each tile of the pieces by bucket |
-//! | sum of rows | sorts a bucket's pieces in batches, and adds them |
+//! | sum of rows | [sorts](piece_sum) a bucket's pieces in batches, and adds them |
+//! | or sum of short rows | adds them [in local memory](share_sum), where they crowd a target that fits there |
 //! | sum of hot rows | adds their copies to the target |
 //!
 //! A long sum of single values or of very short rows is first checked:
@@ -46,6 +47,7 @@
 mod add;
 mod bucket_sum;
 mod buckets;
+mod claims;
 mod direct;
 mod hot_rows;
 mod input;
@@ -53,10 +55,13 @@ mod order_check;
 mod ordered;
 mod partition;
 mod peaks;
+mod piece_bucket;
+mod piece_sum;
 mod pieces;
 mod rare_list;
 mod rows;
 mod runs;
+mod share_sum;
 mod slots;
 mod sums;
 mod survey;
@@ -66,8 +71,10 @@ use buckets::{BucketRoom, Room, TileRoom};
 use direct::Own;
 use frit_ir::{Capabilities, DType, Type};
 use ordered::Chunks;
-use pieces::{PieceOrder, PieceSum};
+use piece_sum::PieceSum;
+use pieces::PieceOrder;
 pub(super) use rows::row_len;
+use share_sum::ShareSum;
 
 use super::{Array, Launches, Writer};
 use crate::describe::spec::WIDE_SIZE;
@@ -86,9 +93,9 @@ const MOST_PARTIAL_SUMS: usize = 1 << 17;
 const LEAST_VALUES_PER_SUM: usize = 32;
 /// Fewer copies gain nothing.
 const LEAST_COPIES: usize = 4;
-/// From so many elements for each value, most stay as they are, so the target is written in place. Without room for a sum
+/// From so many elements for each value, even a fresh target is better stored first and written in place. Without room for a sum
 /// for each in the buckets, the global sums do well up to the second number.
-const LEAST_ELEMENTS_PER_VALUE: [usize; 2] = [2, 4];
+const LEAST_ELEMENTS_PER_VALUE: [usize; 2] = [12, 4];
 /// Up to so many values for each element, reading a stored target is a good part of the work, which writing in place saves.
 const MOST_VALUES_PER_STORED_ELEMENT: usize = 16;
 /// A target of up to so many elements is never written in place.
@@ -155,6 +162,10 @@ pub(super) enum Pass {
     OrderedSum(Chunks),
     PieceOrder(PieceOrder),
     PieceSum(PieceSum),
+    ShareSum {
+        sum: ShareSum,
+        is_in_place: bool,
+    },
     HotRowSearch {
         places: DType,
         real: DType,
@@ -191,8 +202,12 @@ impl Launches<'_> {
             return self.sum_directly([old, places, values], result, own, copies);
         }
         let to_read = (!is_in_place).then_some(old);
-        if row_len * dtype.parts() >= LEAST_PIECE {
-            return self.sum_pieces(to_read, [places, values], result, row_len);
+        let width = row_len * dtype.parts();
+        let is_long = values.len / row_len >= device.compute_units as usize * LEAST_CHECKED_PER_UNIT;
+        let pieces = self.pieces(values, result, row_len);
+        // Rows that are just too short gain by shares, where that spares them the check.
+        if width >= LEAST_PIECE || (width == LEAST_PIECE - 1 && is_long && pieces.share.is_some()) {
+            return self.sum_pieces(to_read, [places, values], result, pieces);
         }
 
         let mut room = Room::for_offsets(device, dtype, values.len, result.len);
@@ -202,7 +217,6 @@ impl Launches<'_> {
             assert!(room.is_some(), "a sum in place has room");
         }
         let Some(room) = room else { return self.sum_directly([old, places, values], result, own, copies) };
-        let is_long = values.len / row_len >= device.compute_units as usize * LEAST_CHECKED_PER_UNIT;
         let verdict = is_long.then(|| self.check_order(places, row_len));
         self.sum_in_buckets(to_read, [places, values], result, room, verdict.as_ref());
         verdict.inspect(|verdict| self.sum_in_order(to_read, [places, values], result, row_len, verdict));
@@ -237,6 +251,7 @@ impl Pass {
             Self::OrderedSum(_) => "ordered sum",
             Self::PieceOrder(_) => "partition of rows",
             Self::PieceSum(_) => "sum of rows",
+            Self::ShareSum { .. } => "sum of short rows",
             Self::HotRowSearch { .. } => "search for hot rows",
             Self::HotRowSum(_) => "sum of hot rows",
         }
@@ -257,6 +272,7 @@ impl Pass {
             Self::OrderedSum(chunks) => chunks.write(w),
             Self::PieceOrder(order) => order.write(w),
             Self::PieceSum(sum) => sum.write(w),
+            Self::ShareSum { sum, is_in_place } => sum.write(w, is_in_place),
             Self::HotRowSearch { places, real } => hot_rows::write_search(w, places, real),
             Self::HotRowSum(real) => hot_rows::write_sum(w, real),
         }
