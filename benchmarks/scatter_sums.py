@@ -1,10 +1,13 @@
 """Times a GPU's scatter-add of floats, which is the same in every run, over that of unordered atomics.
 
-usage: scatter_sums.py DEVICE [VALUES:PLACES ...]
+usage: scatter_sums.py DEVICE [VALUES:PLACES ... | mixed]
 
 The usual case adds normal values to zeros, at random places. Each of the others changes one thing.
+`mixed` draws its sizes and several changes at random instead, and lists the slowest cases.
 """
 
+import random
+import statistics
 import sys
 from functools import partial
 
@@ -33,6 +36,8 @@ ROW_LENGTHS = [3, 4, 16, 128]
 HOT_ROW_LENGTH = 16
 PRIME = 7919
 ROWS = [*(f"rows of {length}" for length in ROW_LENGTHS), "hot rows"]
+MIXED_CASES = 600
+MIXED_ROW_LENGTHS = [1, 1, 1, 1, 2, 3, 4, 5, 6, 8, 16, 64]
 CASES = ["atomics, ms", "usual", "wide", "to old sums", "sorted", "nearly", *ROWS]
 
 
@@ -59,21 +64,66 @@ def seconds_for_rows(indices: Array, values: Array, places: int, length: int) ->
     return seconds(indices[:count] % rows, values[: count * length].reshape(count, length), rows)
 
 
-def main() -> None:
+def nearly_sorted(source: frit.random.Fused, in_order: Array, places: int) -> Array:
+    return frit.clip(in_order + source.integers(-JITTER, JITTER, len(in_order)), 0, places - 1)
+
+
+def like_words(source: frit.random.Fused, count: int, rows: float) -> Array:
+    return (rows ** source.random(count)).astype(np.int64) * PRIME
+
+
+def widened(source: frit.random.Fused, values: Array) -> Array:
+    return values * 10 ** (WIDE_DECADES * (2 * source.random(values.shape, values.dtype) - 1))
+
+
+def mixed_case(draw: random.Random, source: frit.random.Fused) -> tuple[float, str]:
+    """A random case's ratio, and its row in the table."""
+    count = int(10 ** draw.uniform(5.5, 8))
+    places = int(10 ** draw.uniform(3, 9))
+    length = draw.choice(MIXED_ROW_LENGTHS)
+    order = draw.choice(["random"] * 3 + ["sorted", "nearly", "hot"])
+    is_wide = draw.random() < 0.25
+    keeps_sums = draw.random() < 0.5
+    dtype = draw.choice(["f4", "f8"])
+
+    rows = max(places // length, 1)
+    indices = source.integers(0, rows, count // length)
+    if order == "hot":
+        indices = like_words(source, len(indices), float(rows)) % rows
+    elif order != "random":
+        indices = frit.sort(indices) if order == "sorted" else nearly_sorted(source, frit.sort(indices), rows)
+    values = source.standard_normal((len(indices), length) if length > 1 else len(indices), np.dtype(dtype))
+    times = seconds(indices, widened(source, values) if is_wide else values, rows, keeps_sums)
+    ratio = times["fixed point"] / times["atomics"]
+    traits = [dtype, order, f"rows of {length}", *["wide"] * is_wide, *["to old sums"] * keeps_sums]
+    return ratio, row(f"{count:,}", f"{places:,}", ", ".join(traits), 1e3 * times["atomics"], ratio)
+
+
+def mixed() -> None:
+    draw = random.Random(1)
+    source = frit.random.Fused(0, DEVICE)
+    cases = sorted((mixed_case(draw, source) for _ in range(MIXED_CASES)), reverse=True)
+    print(header("values", "places", "case", "atomics, ms", "ratio"), *(line for _, line in cases[:20]), sep="\n")
+    ratios = [ratio for ratio, _ in cases]
+    print(
+        f"\nmean {statistics.geometric_mean(ratios):.2f}; {sum(ratio > 2 for ratio in ratios)} of {len(cases)} over 2"
+    )
+
+
+def one_change_each() -> None:
     chosen = [[int(float(size)) for size in pair.split(":")] for pair in sys.argv[2:]]
     usual = [[int(count), int(places)] for count, sizes in PLACES.items() for places in sizes]
     source = frit.random.Fused(0, DEVICE)
-    print(f"{DEVICE.description}\n")
     print(header("values", "places", *(f"`{name}` {case}" for name in ["f32", "f64"] for case in CASES)))
     for count, places in chosen or usual:
         indices = source.integers(0, places, count)
         in_order = frit.sort(indices)
-        nearly = frit.clip(in_order + source.integers(-JITTER, JITTER, count), 0, places - 1)
-        hot = (max(places / HOT_ROW_LENGTH, 1) ** source.random(count)).astype(np.int64) * PRIME
+        nearly = nearly_sorted(source, in_order, places)
+        hot = like_words(source, count, max(places / HOT_ROW_LENGTH, 1))
         cells = []
         for dtype in np.float32, np.float64:
             normal = source.standard_normal(count, dtype)
-            wide = normal * 10 ** (WIDE_DECADES * (2 * source.random(count, dtype) - 1))
+            wide = widened(source, normal)
             times = [
                 seconds(indices, normal, places),
                 seconds(indices, wide, places),
@@ -88,4 +138,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    print(f"{DEVICE.description}\n")
+    if sys.argv[2:] == ["mixed"]:
+        mixed()
+    else:
+        one_change_each()

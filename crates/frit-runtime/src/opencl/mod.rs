@@ -201,7 +201,7 @@ impl Backend for OpenDevice {
                 Program::from_binary(self.context, binary, &self.context.hardware.target.options())
             })?,
         };
-        Ok(Box::new(Module::new(program, &kernel)?))
+        Ok(Box::new(Module::new(program, kernel)?))
     }
 
     fn toolchain(&self) -> Option<&dyn crate::foreign::Toolchain> {

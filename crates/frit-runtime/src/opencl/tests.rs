@@ -29,7 +29,7 @@ fn a_binary_runs_without_its_source_and_a_bad_one_is_refused() {
     let kernel = Verified::new(b.finish()).unwrap();
     let binary = device.shared.backend.compile(&kernel).unwrap();
     // SAFETY: the binary is this kernel's, or no driver's at all.
-    let load = |binary: &[u8]| unsafe { device.shared.backend.load(kernel.clone(), binary) };
+    let load = |binary: &[u8]| unsafe { device.shared.backend.load(&kernel, binary) };
     assert!(load(&[]).is_err() && load(&[0x55; 256]).is_err());
 
     // The first takes the program that the compiler built, and the second has only the binary.

@@ -28,6 +28,18 @@ fn a_gpu_checks_the_order_of_many_places_and_sorts_long_rows() {
     });
 }
 
+#[test]
+fn long_rows_go_in_pieces_where_single_values_would_take_copies_of_the_sums() {
+    alone_on_each_device(|device| {
+        for (width, is_in_pieces) in [(1, false), (32, true)] {
+            let mut x = Array::<f64>::zeros([(1 << 14) / width, width], device);
+            x.scatter(&Array::<u32>::zeros((1 << 22) / width, device), 0, 1.0, Scatter::Add);
+            let plan = frit::explain(&x).unwrap().to_string();
+            assert_eq!(plan.contains("sum of rows"), is_in_pieces && !device.name().starts_with("host"), "{plan}");
+        }
+    });
+}
+
 /// Adds a row of `width` values at each index, to ones that are stored and to ones that aren't.
 fn check_sums<T: Element + AddAssign>(indices: &[u32], [len, width]: [usize; 2], of: fn(f32) -> T, device: &Device) {
     let mut rng = fastrand::Rng::with_seed(width as u64);

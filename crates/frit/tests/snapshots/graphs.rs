@@ -217,6 +217,17 @@ graphs! {
         sums.scatter(&stored::<i32>(&[40_000], device), 0, &values, Scatter::Add);
         [sums]
     }
+    sum_by_scatter_of_crowded_rows(device) {
+        let [mut sums] = floats(&[20_000, 4], device);
+        let [values] = floats(&[100_000, 4], device);
+        sums.scatter(&stored::<i32>(&[100_000], device), 0, &values, Scatter::Add);
+        [sums]
+    }
+    rows_plus_a_long_row(device) {
+        let [x] = floats(&[3, 5_000_000], device);
+        let [row] = floats(&[5_000_000], device);
+        [x + row]
+    }
     running_sum(device) {
         let [x] = floats(&[1_000_000], device);
         [(&x * &x).cumulative_sum(0) * 0.5]

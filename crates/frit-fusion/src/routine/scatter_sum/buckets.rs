@@ -75,8 +75,12 @@ impl Room {
 
     /// That for a sum for each of `len` elements, if it is enough.
     pub fn for_offsets(device: &Capabilities, dtype: DType, count: Size, len: Size) -> Option<Self> {
-        Self::of(device, dtype, count, OFFSET)
-            .filter(|room| len * dtype.parts() <= room.tile.buckets as usize * room.bucket.sums as usize)
+        Self::of(device, dtype, count, OFFSET).filter(|room| len * dtype.parts() <= room.sums())
+    }
+
+    /// The sums of all buckets.
+    pub fn sums(self) -> usize {
+        self.tile.buckets as usize * self.bucket.sums as usize
     }
 }
 

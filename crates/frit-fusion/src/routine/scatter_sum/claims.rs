@@ -12,6 +12,7 @@ use crate::routine::Writer;
 /// With four words for each work-item, few places that differ share one.
 const WORDS: u32 = 2048;
 pub(super) const BYTES: usize = WORDS as usize * size_of::<u32>();
+pub(super) const MOST_SUB_GROUPS: u32 = u32::BITS;
 
 #[derive(Clone, Copy)]
 pub(super) struct Claims {
@@ -36,7 +37,7 @@ fn own_bit(w: &Writer) -> Value {
 impl Claims {
     /// A barrier must follow.
     pub fn new(w: &Writer) -> Self {
-        assert!(w.geometry.group / w.geometry.lanes <= u32::BITS, "each sub-group has a bit");
+        assert!(w.geometry.group / w.geometry.lanes <= MOST_SUB_GROUPS, "each sub-group has a bit");
         let words = w.b.local(DType::U32, WORDS);
         clear(w, &[words], w.int(WORDS), Type::U32);
         Self { words, last: w.b.local(DType::I32, 1) }

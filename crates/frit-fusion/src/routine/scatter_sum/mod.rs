@@ -67,7 +67,7 @@ mod sums;
 mod survey;
 mod table;
 
-use buckets::{BucketRoom, Room, TileRoom};
+use buckets::{BucketRoom, GRANULE, Room, TileRoom};
 use direct::Own;
 use frit_ir::{Capabilities, DType, Type};
 use ordered::Chunks;
@@ -93,9 +93,10 @@ const MOST_PARTIAL_SUMS: usize = 1 << 17;
 const LEAST_VALUES_PER_SUM: usize = 32;
 /// Fewer copies gain nothing.
 const LEAST_COPIES: usize = 4;
-/// From so many elements for each value, even a fresh target is better stored first and written in place. Without room for a sum
-/// for each in the buckets, the global sums do well up to the second number.
-const LEAST_ELEMENTS_PER_VALUE: [usize; 2] = [12, 4];
+/// From so many elements for each value, even a fresh target is better stored first and written in place.
+const LEAST_ELEMENTS_PER_VALUE: usize = 12;
+/// Without room for a sum for each element, it is the first of these if the hash tables take few rounds, and else the second.
+const LEAST_ELEMENTS_PER_HASHED_VALUE: [usize; 2] = [2, 4];
 /// Up to so many values for each element, reading a stored target is a good part of the work, which writing in place saves.
 const MOST_VALUES_PER_STORED_ELEMENT: usize = 16;
 /// A target of up to so many elements is never written in place.
@@ -104,18 +105,21 @@ const MOST_ELEMENTS_OF_ANY_SUM: usize = 1 << 16;
 const MOST_BYTES_PER_VALUE: usize = 48;
 /// A row with so many floats is summed in pieces. Ordering one costs as much as taking nearly that many through buckets.
 const LEAST_PIECE: usize = 4;
+/// Rows of so many bytes are quicker in pieces than in copies of the global sums, if each bucket gets some.
+const LEAST_UNCOPIED_ROW_BYTES: usize = 32;
 /// From so many rows or single values for each compute unit, their order is checked. On an H100 its launches take 20 µs, even where they do nothing.
 const LEAST_CHECKED_PER_UNIT: usize = 24 << 10;
 
 /// Whether a GPU's sum of `count` floats into `len` elements is best made in place. A *fresh* target, such as zeros, can be
 /// computed as the sums are written instead.
 pub fn sums_in_place(device: &Capabilities, dtype: DType, len: usize, count: usize, is_fresh: bool) -> bool {
+    let Some(hashed) = Room::of(device, dtype, count.into(), DType::I64) else { return false };
     let shortest = match Room::for_offsets(device, dtype, count.into(), len.into()) {
         Some(_) if !is_fresh => count / MOST_VALUES_PER_STORED_ELEMENT,
-        Some(_) => count.saturating_mul(LEAST_ELEMENTS_PER_VALUE[0]),
-        None => count.saturating_mul(LEAST_ELEMENTS_PER_VALUE[1]),
+        Some(_) => count.saturating_mul(LEAST_ELEMENTS_PER_VALUE),
+        None => count.saturating_mul(LEAST_ELEMENTS_PER_HASHED_VALUE[usize::from(count > 2 * hashed.sums())]),
     };
-    len > MOST_ELEMENTS_OF_ANY_SUM.max(shortest) && Room::of(device, dtype, count.into(), DType::I64).is_some()
+    len > MOST_ELEMENTS_OF_ANY_SUM.max(shortest)
 }
 
 /// The copies, a power of two, over which a GPU should spread `count` atomic updates of `len` elements.
@@ -198,11 +202,13 @@ impl Launches<'_> {
         let own = self.own_room(values, result);
         let copies =
             if own.sums.is_some() { Size::ONE } else { copies(values.len * dtype.parts(), result.len * dtype.parts()) };
-        if !is_in_place && (own.sums.is_some() || copies > 1) {
+        let width = row_len * dtype.parts();
+        let fills_buckets = result.len * dtype.parts() >= self.geometry.group as usize * GRANULE;
+        let prefers_pieces = fills_buckets && row_len * dtype.size() >= LEAST_UNCOPIED_ROW_BYTES;
+        if !is_in_place && (own.sums.is_some() || copies > 1 && !prefers_pieces) {
             return self.sum_directly([old, places, values], result, own, copies);
         }
         let to_read = (!is_in_place).then_some(old);
-        let width = row_len * dtype.parts();
         let is_long = values.len / row_len >= device.compute_units as usize * LEAST_CHECKED_PER_UNIT;
         let pieces = self.pieces(values, result, row_len);
         // Rows that are just too short gain by shares, where that spares them the check.

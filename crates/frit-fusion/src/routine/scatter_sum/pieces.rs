@@ -7,6 +7,7 @@
 use frit_ir::{DType, Type};
 
 use super::buckets::OFFSET;
+use super::claims::MOST_SUB_GROUPS;
 use super::hot_rows::{Copies, are_sought};
 use super::input::{At, Input, positions};
 use super::piece_bucket::{BucketClass, split};
@@ -60,7 +61,9 @@ impl Launches<'_> {
         let blocks = width.div_ceil(across);
         let class = BucketClass { dtype: values.dtype, buckets, has_hot_rows: are_sought(values.len / len, blocks) };
         let group = (BATCH_PER_BUCKETS * buckets as usize).min(self.device.sure_group_size as usize);
-        let share = ShareSum::new(self.device, class, [values.len * parts, result.len * parts, width], group);
+        let can_claim = group as u32 / self.geometry.lanes <= MOST_SUB_GROUPS;
+        let sizes = [values.len * parts, result.len * parts, width];
+        let share = ShareSum::new(self.device, class, sizes, group).filter(|_| can_claim);
         Pieces { len, blocks, across, class, group, share }
     }
 

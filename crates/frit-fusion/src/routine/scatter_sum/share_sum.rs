@@ -1,7 +1,7 @@
 //! The kernel that adds a bucket's short rows to its *share* of the target, in local memory, and that to the target.
 //!
 //! A work-item has a whole row. Each sub-group combines its rows that have the same place, and sub-groups that share a place
-//! [take turns](super::claims) there. That takes neither a sort nor an atomic for each row, which alone would last as long as the unordered sum.
+//! [take turns](super::claims) there. So no batch is sorted, and no row takes an atomic in global memory.
 
 use frit_ir::{Capabilities, DType, MemoryId, Type, Value};
 use smallvec::smallvec;
@@ -18,7 +18,7 @@ use crate::routine::fold::of_lane;
 use crate::routine::ranks::Peers;
 use crate::size::Size;
 
-/// The floats in a row, or one more. A longer one has enough values to pay for its sorting.
+/// A row has so many floats, or one less. A longer one has enough values to pay for its sorting.
 const MOST_WIDTH: u32 = 4;
 /// With fewer values for each element, clearing and reading the shares takes longer than they save.
 const LEAST_VALUES_PER_ELEMENT: usize = 3;
@@ -82,7 +82,7 @@ impl ShareSum {
         [count, len, width]: [Size; 3],
         group: usize,
     ) -> Option<(Self, Size)> {
-        if width < MOST_WIDTH - 1 || width > MOST_WIDTH || count < len * LEAST_VALUES_PER_ELEMENT {
+        if width.between(MOST_WIDTH - 1, MOST_WIDTH) != width || count < len * LEAST_VALUES_PER_ELEMENT {
             return None;
         }
         let size = class.dtype.real().size();
