@@ -210,10 +210,12 @@ impl Launches<'_> {
         }
         let to_read = (!is_in_place).then_some(old);
         let is_long = values.len / row_len >= device.compute_units as usize * LEAST_CHECKED_PER_UNIT;
-        let pieces = self.pieces(values, result, row_len);
         // Rows that are just too short gain by shares, where that spares them the check.
-        if width >= LEAST_PIECE || (width == LEAST_PIECE - 1 && is_long && pieces.share.is_some()) {
-            return self.sum_pieces(to_read, [places, values], result, pieces);
+        if width >= LEAST_PIECE || (width == LEAST_PIECE - 1 && is_long) {
+            let pieces = self.pieces(values, result, row_len);
+            if width >= LEAST_PIECE || pieces.share.is_some() {
+                return self.sum_pieces(to_read, [places, values], result, pieces);
+            }
         }
 
         let mut room = Room::for_offsets(device, dtype, values.len, result.len);
