@@ -115,6 +115,18 @@ fn rows_of_any_width_are_summed_and_one_may_get_half_of_them() {
 }
 
 #[test]
+fn short_rows_that_are_in_order_but_for_a_few_are_summed() {
+    on_each_device(|device| {
+        let count = many(device);
+        let len = count / 2;
+        // A batch whose first rows ascend may still have a later one that belongs to an earlier place.
+        let index = |nth: usize| if nth % 1009 == 1008 { nth / 4 } else { nth / 2 % len };
+        check_sums(&Vec::from_iter((0..count).map(|nth| (nth / 2 % len) as u32)), [len, 4], |x| x, device);
+        check_sums(&Vec::from_iter((0..count).map(|nth| index(nth) as u32)), [len, 4], |x| x, device);
+    });
+}
+
+#[test]
 fn short_rows_that_crowd_their_target_are_summed_in_shares() {
     alone_on_each_device(|device| {
         let count = many(device) / 2;

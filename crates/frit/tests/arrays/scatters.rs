@@ -179,6 +179,46 @@ fn a_few_tiny_values_among_many_are_kept() {
     });
 }
 
+/// Adds small whole numbers to rows of zeros. Those for one element in every `period` are tiny, so all sums are exact.
+fn check_with_tiny<T: Float>(indices: &[u32], [len, width]: [usize; 2], period: usize, device: &Device) {
+    let place = |i: usize| indices[i / width] as usize * width + i % width;
+    let value =
+        |i: usize| ((i % 7) as f64 - 2.0) * if place(i).is_multiple_of(period) { 0.5f64.powi(100) } else { 1.0 };
+    let mut expected = vec![0.0; len * width];
+    (0..indices.len() * width).for_each(|i| expected[place(i)] += value(i));
+    let values = tabulated(&[indices.len(), width], device, |i| value(i).cast::<T>());
+    for mut x in [Array::zeros([len, width], device), tabulated(&[len, width], device, |_| 0.0.cast::<T>())] {
+        x.scatter(&vector(indices, device), 0, &values, Scatter::Add);
+        assert_elements(&x, expected.iter().map(|sum| sum.cast::<T>()));
+    }
+}
+
+#[test]
+fn short_rows_keep_their_columns_and_their_tiny_values_apart() {
+    on_each_device(|device| {
+        let count = sized(device, 400_003, 20_003);
+        let mut rng = fastrand::Rng::with_seed(7);
+        // A GPU lists a few tiny values, goes through all again for many, and takes the sparse target in pieces.
+        for (len, period) in [(count * 2, 997), (count / 8, 5), (count * 13, 5)] {
+            let indices: Vec<u32> = (0..count).map(|_| rng.u32(..len as u32)).collect();
+            check_with_tiny::<f32>(&indices, [len, 3], period, device);
+            check_with_tiny::<f64>(&indices, [len, 2], period, device);
+        }
+    });
+}
+
+#[test]
+fn long_runs_of_one_place_are_summed_in_short_targets() {
+    on_each_device(|device| {
+        // A GPU has the first sums in local memory, and the second in copies in global memory.
+        for (count, len) in [(sized(device, 300_007, 60_007), 601), (sized(device, 600_011, 262_401), 2049)] {
+            let indices: Vec<u32> = (0..count).map(|i| (i * len / count) as u32).collect();
+            check_with_tiny::<f32>(&indices, [len, 1], 3, device);
+            check_with_tiny::<f64>(&indices, [len, 1], 3, device);
+        }
+    });
+}
+
 #[test]
 fn a_gpu_s_sums_in_fixed_point_do_not_depend_on_the_order_of_the_values() {
     on_each_device(|device| {

@@ -11,6 +11,7 @@ use super::survey::Survey;
 use super::{Class, STEPS};
 use crate::routine::Writer;
 use crate::routine::fixed_point::{FixedPoint, Float};
+use crate::routine::ranks::Peers;
 
 /// A work-group's share of the values.
 struct Share {
@@ -39,6 +40,13 @@ impl Share {
     }
 }
 
+/// Whether a sub-group's places come in long runs, so that those of its next steps are worth comparing.
+fn have_long_runs(w: &Writer, place: Value) -> Value {
+    let b = &w.b;
+    let like_neighbours = Peers::all(w, b.eq(place, b.shuffle_xor(place, 1)));
+    b.ge(like_neighbours.count(w), b.int(Type::I32, i64::from(w.geometry.lanes) - 2))
+}
+
 /// Adds the common values, raises the peaks, and marks the values that are left to add, with a bit for each.
 pub(super) fn common(w: &Writer, class: Class, room: Own) {
     let b = &w.b;
@@ -59,13 +67,14 @@ pub(super) fn common(w: &Writer, class: Class, room: Own) {
     Share::new(w, count, share).for_tiles(w, |tile, marks_index| {
         let floats = values.floats(tile);
         let places = places.places(tile);
+        let may_be_one = have_long_runs(w, places[0]);
         let mut notes = Vec::new();
         for ((float, place), &(_, mask)) in floats.into_iter().zip(places).zip(tile) {
             let x = Float::new(b, float);
             let is_kept = b.and(mask, b.ge(place, w.int(0)));
             let is_term = b.and(is_kept, b.not(x.is_zero(b)));
             let is_common = b.and(x.is_finite, format.is_exact(b, &x, greatest));
-            sums.add(w, place, b.and(is_term, is_common), &format.limbs(b, &x, greatest, true));
+            sums.add(w, (place, b.and(is_term, is_common)), &format.limbs(b, &x, greatest, true), may_be_one);
             let is_rare = b.and(is_term, b.not(is_common));
             // To an element that is -0, it also matters whether anything else came.
             let changes_zero = b.and(b.and(is_kept, has_negative_zero), b.not(x.is_negative_zero(b)));
@@ -139,9 +148,10 @@ pub(super) fn rare(w: &Writer, class: Class, room: Own) {
             };
             values.floats(&tile).into_iter().zip(places.places(&tile)).zip(&tile).flat_map(term).collect()
         });
+        let has_any = b.ne(b.ballot(b.ne(marked, no_marks)), b.int(Type::U64, 0));
         for term in terms.chunks(1 + class.limbs as usize) {
             let is_added = any(b, term[1..].iter().map(|&limb| b.ne(limb, b.int(Type::I64, 0))));
-            sums.add(w, term[0], is_added, &term[1..]);
+            sums.add(w, (term[0], is_added), &term[1..], has_any);
         }
     });
     if room.sums.is_some() {

@@ -194,7 +194,11 @@ impl Bucket<'_> {
     fn by_offsets(&self, interleaving: Interleaving, old: Option<Input>, target_len: Value) {
         let w = self.w;
         let b = &w.b;
-        let place_of = |offset| w.index(interleaving.join(b, [w.group_id(), offset].map(|x| b.convert(Type::I32, x))));
+        let width = w.int(self.runs.width);
+        let place_of = |offset| {
+            let (row, column) = w.divide(offset, width);
+            w.at(w.index(interleaving.join(b, [w.group_id(), row].map(|x| b.convert(Type::I32, x)))), width, column)
+        };
         let find = |keys: &[At]| (keys.iter().map(|&(key, exists)| (w.index(key), exists)).collect(), b.bool(false));
         self.clear();
         let greatest = self.runs.greatest(w);
@@ -207,11 +211,11 @@ impl Bucket<'_> {
     }
 
     /// With a sum for each place that occurs.
-    fn by_slots(&self, room: BucketRoom, round_bits: Value) {
+    fn by_slots(&self, room: BucketRoom) {
         let w = self.w;
         let b = &w.b;
         let greatest = self.runs.greatest(w);
-        Slots::in_rounds(w, room, [self.len, self.runs.table.buckets, round_bits], |slots| {
+        Slots::in_rounds(w, room, [self.len, self.runs.table.buckets], |slots| {
             let place_of = |slot| slots.place(w, slot);
             self.clear();
             b.barrier();
@@ -231,8 +235,8 @@ pub(super) fn write(w: &Writer, class: Class, room: BucketRoom, steps: u32, is_i
     let real = class.dtype.real();
     let old = (!is_in_place).then(|| Input::new(w, 0, class.dtype, class.dtype.parts()));
     let [width] = w.arguments();
-    let runs = Runs::new(w, room.key, real, steps);
-    let [len, target_len, granule_bits, round_bits] = w.arguments();
+    let runs = Runs::new(w, room, real, steps);
+    let [len, target_len, granule_bits] = w.arguments();
     let interleaving = Interleaving::new(b, runs.table.buckets, granule_bits);
     let is_due = by_verdict(w, has_verdict, false);
     let result = b.buffer(real, true);
@@ -241,10 +245,6 @@ pub(super) fn write(w: &Writer, class: Class, room: BucketRoom, steps: u32, is_i
     let peaks = b.local(DType::I32, room.sums);
     let bucket = Bucket { w, runs, result, format, sums, peaks, rare: RareList::new(w, real, room.rare), len };
     w.when(is_due, || {
-        if is_hashed(room.key) {
-            bucket.by_slots(room, round_bits)
-        } else {
-            bucket.by_offsets(interleaving, old, target_len)
-        }
+        if is_hashed(room.key) { bucket.by_slots(room) } else { bucket.by_offsets(interleaving, old, target_len) }
     });
 }

@@ -4,8 +4,7 @@
 //! are within a few powers of two of the greatest, share its scale and are added exactly. Each *rare* one takes its scale from
 //! its element's *peak*: the exponent of the greatest rare value that comes there.
 //!
-//! Where the sums fit in local memory, or are few enough for several copies, the values are added [directly](direct). So are
-//! those for a dense target that is too long for buckets:
+//! Where the sums fit in local memory, or are few enough for several copies, the values are added [directly](direct):
 //!
 //! | launch | its work |
 //! |---|---|
@@ -14,7 +13,8 @@
 //! | rare sum | adds the rare values |
 //! | rounding | adds both sums to the old elements |
 //!
-//! Other sums would crowd the cache, so they go through [buckets] and are never in global memory:
+//! Other sums would crowd the cache, so they go through [buckets] and are never in global memory. A row of two or three floats
+//! travels as one:
 //!
 //! | launch | its work |
 //! |---|---|
@@ -22,8 +22,8 @@
 //! | bucket sum | adds a bucket's common values to its old elements, and then its rare ones |
 //!
 //! Atomics are quickest where neighbouring values go to neighbouring places, and beside them those two passes take too long.
-//! Those values are therefore added as floats, in an order that is fixed. [Whole rows](rows) stay where they are, and
-//! go in [pieces]:
+//! Those values are therefore added as floats, in an order that is fixed. Longer [rows] stay where they are, and
+//! go in [pieces]. So do short rows in a sparse target, and whatever is too much for the buckets:
 //!
 //! | launch | its work |
 //! |---|---|
@@ -72,7 +72,7 @@ use direct::Own;
 use frit_ir::{Capabilities, DType, Type};
 use ordered::Chunks;
 use piece_sum::PieceSum;
-use pieces::PieceOrder;
+use pieces::{PieceOrder, Pieces};
 pub(super) use rows::row_len;
 use share_sum::ShareSum;
 
@@ -95,10 +95,8 @@ const LEAST_VALUES_PER_SUM: usize = 32;
 const LEAST_COPIES: usize = 4;
 /// From so many elements for each value, even a fresh target is better stored first and written in place.
 const LEAST_ELEMENTS_PER_VALUE: usize = 12;
-/// Without room for a sum for each element, it is the first of these if the hash tables take few rounds, and else the second.
-const LEAST_ELEMENTS_PER_HASHED_VALUE: [usize; 2] = [2, 4];
 /// Up to so many values for each element, reading a stored target is a good part of the work, which writing in place saves.
-const MOST_VALUES_PER_STORED_ELEMENT: usize = 16;
+const MOST_VALUES_PER_STORED_ELEMENT: usize = 64;
 /// A target of up to so many elements is never written in place.
 const MOST_ELEMENTS_OF_ANY_SUM: usize = 1 << 16;
 /// A sum for each element costs less than a hash table up to so many of the target's bytes for each value.
@@ -113,13 +111,20 @@ const LEAST_CHECKED_PER_UNIT: usize = 24 << 10;
 /// Whether a GPU's sum of `count` floats into `len` elements is best made in place. A *fresh* target, such as zeros, can be
 /// computed as the sums are written instead.
 pub fn sums_in_place(device: &Capabilities, dtype: DType, len: usize, count: usize, is_fresh: bool) -> bool {
-    let Some(hashed) = Room::of(device, dtype, count.into(), DType::I64) else { return false };
-    let shortest = match Room::for_offsets(device, dtype, count.into(), len.into()) {
+    if !has_room(device, dtype, count.into()) {
+        return false;
+    }
+    let shortest = match Room::for_offsets(device, dtype, count.into(), dtype.parts() as u32, len.into()) {
         Some(_) if !is_fresh => count / MOST_VALUES_PER_STORED_ELEMENT,
         Some(_) => count.saturating_mul(LEAST_ELEMENTS_PER_VALUE),
-        None => count.saturating_mul(LEAST_ELEMENTS_PER_HASHED_VALUE[usize::from(count > 2 * hashed.sums())]),
+        None => 0,
     };
     len > MOST_ELEMENTS_OF_ANY_SUM.max(shortest)
+}
+
+/// Whether the local memory is enough for any way but the direct one.
+fn has_room(device: &Capabilities, dtype: DType, count: Size) -> bool {
+    Room::of(device, dtype, count, 1, DType::I64).is_some()
 }
 
 /// The copies, a power of two, over which a GPU should spread `count` atomic updates of `len` elements.
@@ -152,7 +157,7 @@ pub(super) enum Pass {
     BucketSum {
         class: Class,
         room: BucketRoom,
-        /// The values that a work-item loads together.
+        /// The rows that a work-item loads together.
         steps: u32,
         is_in_place: bool,
         has_verdict: bool,
@@ -188,6 +193,17 @@ pub(super) struct Class {
     limbs: u32,
 }
 
+/// How a sum is made.
+enum Way {
+    /// With so many copies of the global sums.
+    Direct(Own, Size),
+    Pieces(Pieces),
+    Buckets {
+        room: Room,
+        checks_order: bool,
+    },
+}
+
 impl Launches<'_> {
     /// The places make rows of `row_len`. If the sum `is_in_place`, the `result` is in the buffer of its old elements.
     pub(super) fn scatter_sum(
@@ -197,37 +213,46 @@ impl Launches<'_> {
         row_len: Size,
         is_in_place: bool,
     ) {
-        let device = self.device;
-        let dtype = values.dtype;
-        let own = self.own_room(values, result);
-        let copies =
-            if own.sums.is_some() { Size::ONE } else { copies(values.len * dtype.parts(), result.len * dtype.parts()) };
-        let width = row_len * dtype.parts();
-        let fills_buckets = result.len * dtype.parts() >= self.geometry.group as usize * GRANULE;
-        let prefers_pieces = fills_buckets && row_len * dtype.size() >= LEAST_UNCOPIED_ROW_BYTES;
-        if !is_in_place && (own.sums.is_some() || copies > 1 && !prefers_pieces) {
-            return self.sum_directly([old, places, values], result, own, copies);
-        }
         let to_read = (!is_in_place).then_some(old);
-        let is_long = values.len / row_len >= device.compute_units as usize * LEAST_CHECKED_PER_UNIT;
-        // Rows that are just too short gain by shares, where that spares them the check.
-        if width >= LEAST_PIECE || (width == LEAST_PIECE - 1 && is_long) {
-            let pieces = self.pieces(values, result, row_len);
-            if width >= LEAST_PIECE || pieces.share.is_some() {
-                return self.sum_pieces(to_read, [places, values], result, pieces);
+        match self.way(values, result, row_len, is_in_place) {
+            Way::Direct(own, copies) => self.sum_directly([old, places, values], result, own, copies),
+            Way::Pieces(pieces) => self.sum_pieces(to_read, [places, values], result, pieces),
+            Way::Buckets { room, checks_order } => {
+                let verdict = checks_order.then(|| self.check_order(places, row_len));
+                self.sum_in_buckets(to_read, [places, values], result, room, verdict.as_ref());
+                verdict.inspect(|verdict| self.sum_in_order(to_read, [places, values], result, row_len, verdict));
             }
         }
+    }
 
-        let mut room = Room::for_offsets(device, dtype, values.len, result.len);
-        if is_in_place {
-            room = room.filter(|_| result.bytes() <= values.len * MOST_BYTES_PER_VALUE);
-            room = room.or_else(|| Room::of(device, dtype, values.len, self.geometry.ty.dtype()));
-            assert!(room.is_some(), "a sum in place has room");
+    fn way(&self, values: &Array, result: &Array, row_len: Size, is_in_place: bool) -> Way {
+        let device = self.device;
+        let dtype = values.dtype;
+        let len = result.len * dtype.parts();
+        let own = self.own_room(values, result);
+        let copies = if own.sums.is_some() { Size::ONE } else { copies(values.len * dtype.parts(), len) };
+        let fills_buckets = len >= self.geometry.group as usize * GRANULE;
+        let prefers_pieces = fills_buckets && row_len * dtype.size() >= LEAST_UNCOPIED_ROW_BYTES;
+        let is_direct = own.sums.is_some() || (copies > 1 && !prefers_pieces) || !has_room(device, dtype, values.len);
+        if is_direct && !is_in_place {
+            return Way::Direct(own, copies);
         }
-        let Some(room) = room else { return self.sum_directly([old, places, values], result, own, copies) };
-        let verdict = is_long.then(|| self.check_order(places, row_len));
-        self.sum_in_buckets(to_read, [places, values], result, room, verdict.as_ref());
-        verdict.inspect(|verdict| self.sum_in_order(to_read, [places, values], result, row_len, verdict));
+
+        let pieces = || self.pieces(values, result, row_len);
+        let width = row_len * dtype.parts();
+        let is_long = values.len / row_len >= device.compute_units as usize * LEAST_CHECKED_PER_UNIT;
+        // Rows that are just too short gain by shares, where that spares them the check.
+        if width >= LEAST_PIECE || (width == LEAST_PIECE - 1 && is_long && pieces().share.is_some()) {
+            return Way::Pieces(pieces());
+        }
+        let is_sparse = is_in_place && result.bytes() > values.len * MOST_BYTES_PER_VALUE;
+        let dense = Room::for_offsets(device, dtype, values.len, width.count() as u32, result.len);
+        // A hash table takes each float alone, so rows are quicker in pieces.
+        let hashed = || Room::for_slots(device, dtype, values.len, self.geometry.ty.dtype());
+        match dense.filter(|_| !is_sparse).or_else(|| (is_in_place && width == 1).then(hashed).flatten()) {
+            Some(room) => Way::Buckets { room, checks_order: is_long },
+            None => Way::Pieces(pieces()),
+        }
     }
 
     /// Widens the indices if they must reach so far.

@@ -1,4 +1,4 @@
-//! Orders each tile of the values by bucket.
+//! Orders each tile of the rows by bucket.
 
 use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 
@@ -58,16 +58,18 @@ pub(super) fn write(w: &Writer, class: Class, room: TileRoom, has_verdict: bool)
 fn partition(w: &Writer, [places, values]: [Input; 2], real: DType, room: TileRoom) {
     let b = &w.b;
     let int = |value| b.int(Type::I32, value);
-    let steps = (room.values / w.geometry.group) as usize;
+    let steps = (room.rows / w.geometry.group) as usize;
+    let width = w.int(room.width);
     let [count, buckets, granule_bits] = w.arguments();
     let [new_keys, new_floats, entries, exponents] = [room.key, real, ENTRY, DType::I32].map(|x| b.buffer(x, true));
-    let [staged_floats, staged_keys] = [real, room.key].map(|dtype| b.local(dtype, room.values));
+    let staged_floats = b.local(real, room.rows * room.width);
+    let staged_keys = b.local(room.key, room.rows);
     let runs = b.local(DType::I32, room.buckets + RUN);
     let interleaving = Interleaving::new(b, buckets, granule_bits);
 
-    // A tag gives a value's bucket and its key, in one register. The values that are dropped have a last bucket of their own.
+    // A tag gives a row's bucket and its key, in one register. The rows that are dropped have a last bucket of their own.
     let dropped = b.convert(Type::I32, buckets);
-    let first = b.mul(w.group_id(), w.int(room.values));
+    let first = b.mul(w.group_id(), w.int(room.rows));
     let tile = positions(w, first, count, steps);
     let hashed_bucket = |tag| b.select(b.lt(tag, b.int(b.type_of(tag), 0)), dropped, slots::bucket_of(b, tag, buckets));
     let count_up = |bucket| b.atomic(Atomic::Add, runs, bucket, None, int(1));
@@ -79,7 +81,7 @@ fn partition(w: &Writer, [places, values]: [Input; 2], real: DType, room: TileRo
             count_up(hashed_bucket(tag));
             return tag;
         }
-        let [bucket, offset] = interleaving.split(b, b.convert(Type::I32, place));
+        let [bucket, offset] = interleaving.split(b, b.convert(Type::I32, w.divide(place, width).0));
         let bucket = b.select(is_kept, bucket, dropped);
         count_up(bucket);
         b.or(b.shl(bucket, int(OFFSET_BITS)), b.select(is_kept, offset, int(0)))
@@ -87,14 +89,17 @@ fn partition(w: &Writer, [places, values]: [Input; 2], real: DType, room: TileRo
     let as_offset = |number| b.convert(Type::of(OFFSET), b.and(number, int((1 << OFFSET_BITS) - 1)));
     let bucket_of = |tag| if is_hashed(room.key) { hashed_bucket(tag) } else { b.shr(tag, int(OFFSET_BITS)) };
     let key_of = |tag| if is_hashed(room.key) { tag } else { as_offset(tag) };
-    // Beyond the end, the last value is read again and dropped.
-    let nearest: Vec<At> =
-        tile.iter().map(|&(position, _)| (b.min(position, b.sub(count, w.int(1))), b.bool(true))).collect();
+    // Beyond the end, the last row is read again and dropped.
+    let nearest: Vec<_> = tile.iter().map(|&(row, _)| b.min(row, b.sub(count, w.int(1)))).collect();
+    let columns = |columns: u32| -> Vec<At> {
+        let of_row = |&row| (0..columns).map(move |column| (w.at(row, width, w.int(column)), b.bool(true)));
+        nearest.iter().flat_map(of_row).collect()
+    };
     clear(w, &[runs], b.add(buckets, w.int(1)), Type::I32);
     b.barrier();
 
-    let places = places.places(&nearest);
-    let floats = values.floats(&nearest);
+    let places = places.places(&columns(1));
+    let floats = values.floats(&columns(room.width));
     let tags: Vec<_> = places.into_iter().zip(&tile).map(count_and_tag).collect();
     b.barrier();
     scan_counts(w, runs, b.add(buckets, w.int(1)));
@@ -102,10 +107,12 @@ fn partition(w: &Writer, [places, values]: [Input; 2], real: DType, room: TileRo
 
     let own = floats.iter().fold(int(0), |greatest, &float| b.max(greatest, Float::new(b, float).finite_exponent(b)));
     let stage = |count_up: &dyn Fn(Value) -> Value| {
-        for (&tag, &float) in tags.iter().zip(&floats) {
+        for (&tag, row) in tags.iter().zip(floats.chunks(room.width as usize)) {
             let staged = count_up(bucket_of(tag));
             b.store(staged_keys, staged, None, key_of(tag));
-            b.store(staged_floats, staged, None, float);
+            for (column, &float) in (0..).zip(row) {
+                b.store(staged_floats, w.at(w.index(staged), width, w.int(column)), None, float);
+            }
         }
         []
     };
@@ -122,7 +129,10 @@ fn partition(w: &Writer, [places, values]: [Input; 2], real: DType, room: TileRo
     });
     let total = w.index(b.load(runs, b.sub(buckets, w.int(1)), None));
     // What a last run has beyond the total is never read.
-    for (from, to, dtype) in [(staged_keys, new_keys, room.key), (staged_floats, new_floats, real)] {
+    for (from, to, dtype, per_row) in
+        [(staged_keys, new_keys, room.key, w.int(1)), (staged_floats, new_floats, real, width)]
+    {
+        let [first, total] = [first, total].map(|rows| b.mul(rows, per_row));
         let run = RUN.min((ACCESS_BYTES / dtype.size()) as u32);
         b.for_loop([b.mul(w.local_id(), w.int(run)), total, w.int(run * w.geometry.group)], &[], |staged, _| {
             b.store_run(to, b.add(first, staged), None, &b.load_run(from, staged, None, run as usize), false);

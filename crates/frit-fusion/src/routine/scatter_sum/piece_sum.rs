@@ -6,11 +6,13 @@ use super::buckets::GRANULE;
 use super::input::Input;
 use super::piece_bucket::{Bucket, BucketClass, Split, Target, number_of, split};
 use crate::routine::Writer;
-use crate::routine::fold::of_lane;
+use crate::routine::fold::{of_group, of_lane};
 use crate::routine::ranks::sort_in_group;
 
 /// What a work-item loads together, to hide the latency.
 const LOADED_BYTES: u32 = 32;
+/// Up to this width the sort is most of the work, and worth skipping. Wider pieces lose more by looking for that.
+const MOST_CHECKED_ACROSS: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub(in crate::routine) struct PieceSum {
@@ -30,11 +32,27 @@ struct Batch {
     count: Value,
 }
 
-/// A sum of values for an element, whose place is -1 if there is none.
+/// A sum of values for an element, whose place is negative if there is none.
 #[derive(Clone, Copy)]
 struct Partial {
     place: Value,
     sum: Value,
+}
+
+/// Whether a batch's starts are in order already. Its first few settle most cases without a barrier.
+fn ascend(w: &Writer, starts: MemoryId) -> Value {
+    let b = &w.b;
+    let descends = |nth| {
+        let next = b.min(b.add(nth, w.int(1)), w.int(w.geometry.group - 1));
+        b.lt(b.load(starts, next, None), b.load(starts, nth, None))
+    };
+    let first_ascend = b.eq(b.ballot(descends(w.sub_group_and_lane().1)), b.int(Type::U64, 0));
+    let all_ascend = || {
+        let found =
+            of_group(w, b.select(descends(w.local_id()), b.int(Type::I32, 1), b.int(Type::I32, 0)), |x, y| b.or(x, y));
+        [b.eq(found, b.int(Type::I32, 0))]
+    };
+    b.assume_uniform(b.if_else(b.assume_uniform(first_ascend), all_ascend, || [b.bool(false)])[0])
 }
 
 impl PieceSum {
@@ -54,7 +72,8 @@ impl PieceSum {
                 // These arrive while it sorts the batch.
                 let next = read(b.add(done, w.int(group)));
 
-                let nth = self.sorted(w, start, count);
+                let is_sorted = if self.across <= MOST_CHECKED_ACROSS { ascend(w, starts) } else { b.bool(false) };
+                let nth = b.if_else(is_sorted, || [w.local_id()], || [self.sorted(w, start, count)])[0];
                 let batch = Batch { starts, numbers, count };
                 let last = self.add(w, batch, nth, [blocks, width], bucket.values, bucket.target);
                 self.add_last(w, last, bucket.target);
@@ -90,7 +109,9 @@ impl PieceSum {
         let lanes = w.geometry.lanes;
         let (sub_group, lane) = w.sub_group_and_lane();
         let column = b.and(lane, w.int(self.across - 1));
-        let start = b.load(batch.starts, nth, None);
+        // A work-item without a piece reads the last again, and all its places are negative.
+        let start =
+            b.select(b.lt(w.local_id(), batch.count), b.load(batch.starts, nth, None), w.int(-i64::from(lanes)));
         let number = b.load(batch.numbers, nth, None);
         let (row, block) = if self.across < lanes { (number, w.int(0)) } else { w.divide(number, blocks) };
         let first_column = b.mul(block, w.int(self.across));
@@ -101,12 +122,8 @@ impl PieceSum {
         let steps = b.min(b.sub(batch.count, b.mul(sub_group, w.int(lanes))), w.int(self.across));
         let nothing = [w.int(-1), b.float(Type::of(self.class.dtype.real()), -0.0)];
         let last = b.for_loop([w.int(0), steps, w.int(loads)], &nothing, |first, last| {
-            let own = |id, step: u32| b.add(b.sub(id, column), b.add(first, w.int(step)));
-            let from = |step, x| of_lane(w, &[x], own(lane, step))[0];
-            let exists = |step| {
-                let len = if self.across < lanes { width } else { from(step, len) };
-                b.and(b.lt(column, len), b.lt(own(w.local_id(), step), batch.count))
-            };
+            let from = |step: u32, x| of_lane(w, &[x], b.add(b.sub(lane, column), b.add(first, w.int(step))))[0];
+            let exists = |step| b.lt(column, if self.across < lanes { width } else { from(step, len) });
             // With masks, NVIDIA's compiler has each load wait for the one before.
             let site = |step| (b.add(from(step, source), b.select(exists(step), column, w.int(0))), b.bool(true));
             let floats = values.floats(&(0..loads).map(site).collect::<Vec<_>>());

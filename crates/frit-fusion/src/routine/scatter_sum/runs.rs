@@ -1,8 +1,9 @@
-//! How a work-group reads its bucket's values, which lie in one *run* in each tile.
+//! How a work-group reads its bucket's rows, which lie in one *run* in each tile.
 
 use frit_ir::{DType, MemoryId, Type, Value};
 use smallvec::smallvec;
 
+use super::buckets::BucketRoom;
 use super::input::At;
 use super::table::{ENTRY, Table, bounds, owner};
 use crate::operation::ElementOp;
@@ -17,16 +18,18 @@ pub(super) struct Runs {
     exponents: MemoryId,
     tiles: Value,
     tile_len: Value,
-    /// The values that a work-item loads together.
+    /// The floats in a row.
+    pub width: u32,
+    /// The rows that a work-item loads together.
     steps: u32,
 }
 
 impl Runs {
     /// Declares their buffers and their arguments.
-    pub fn new(w: &Writer, key: DType, real: DType, steps: u32) -> Self {
+    pub fn new(w: &Writer, BucketRoom { key, width, .. }: BucketRoom, real: DType, steps: u32) -> Self {
         let [keys, floats, entries, exponents] = [key, real, ENTRY, DType::I32].map(|dtype| w.b.buffer(dtype, false));
         let [tiles, tile_len, buckets] = w.arguments();
-        Self { keys, floats, table: Table { entries, buckets }, exponents, tiles, tile_len, steps }
+        Self { keys, floats, table: Table { entries, buckets }, exponents, tiles, tile_len, width, steps }
     }
 
     /// The greatest exponent of all values. It has a barrier.
@@ -65,6 +68,7 @@ impl Runs {
         let b = &w.b;
         let lanes = w.geometry.lanes;
         let lane = w.sub_group_and_lane().1;
+        let width = w.int(self.width);
         let from_lane = |x, lane| of_lane(w, &[x], lane)[0];
         let fold = Fold { op: ElementOp::Add, dtype: w.geometry.ty.dtype() };
         let through = fold.scan_lanes(w, smallvec![b.sub(end, start)], lanes)[0];
@@ -72,15 +76,22 @@ impl Runs {
         let distance = b.sub(end, through);
         b.for_loop([w.int(0), total, w.int(lanes * self.steps)], &[state], |done, state| {
             let load = |step: u32| {
-                // Beyond the end it is the last value again. With masks, NVIDIA's compiler has each load wait for the one before.
+                // Beyond the end it is the last row again. With masks, NVIDIA's compiler has each load wait for the one before.
                 let wanted = b.add(done, b.add(w.int(step * lanes), lane));
                 let number = b.min(wanted, b.sub(total, w.int(1)));
                 let owner = owner(w, lanes, number, |lane| from_lane(through, lane));
                 let position = b.add(number, from_lane(distance, owner));
-                let [key, float] = [self.keys, self.floats].map(|x| b.load(x, position, None));
-                ((key, b.lt(wanted, total)), float)
+                let key = b.load(self.keys, position, None);
+                let of_column = |nth: u32| {
+                    // Lanes start at different columns, so that fewer meet at one sum of a crowded row.
+                    let column = w.divide(b.add(lane, w.int(nth)), width).1;
+                    let [scale, offset] = [width, column].map(|x| b.convert(b.type_of(key), x));
+                    let float = b.load(self.floats, w.at(position, width, column), None);
+                    ((b.add(b.mul(key, scale), offset), b.lt(wanted, total)), float)
+                };
+                (0..self.width).map(of_column).collect::<Vec<_>>()
             };
-            let (keys, floats): (Vec<_>, Vec<_>) = (0..self.steps).map(load).unzip();
+            let (keys, floats): (Vec<_>, Vec<_>) = (0..self.steps).flat_map(load).unzip();
             [visit(&keys, &floats, state[0])]
         })[0]
     }

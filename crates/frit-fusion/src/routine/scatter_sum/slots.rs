@@ -1,6 +1,6 @@
 //! The hash table in which a bucket of a very sparse target gives a *slot* to each place that occurs. An entry is 0, or a place plus 1.
 //!
-//! If the places don't all fit, the bucket takes several *rounds*, each for a range of their hashes. A place's sum is the same
+//! If crowded hashes keep the places from fitting, the bucket takes several *rounds*, each for a range of their hashes. A place's sum is the same
 //! in whichever round and slot it is made.
 
 use frit_ir::{Builder, MemoryId, Type, Value};
@@ -12,7 +12,7 @@ use crate::size::Size;
 
 /// The part of the slots that the values fill, in percent, if all have different places.
 const LOAD: usize = 50;
-/// The same where there can be no more buckets. Beyond it they take more rounds.
+/// The same where there can be no more buckets.
 const MOST_LOAD: usize = 70;
 /// A bucket gets so many more slots if there is room, since few values are shared out unevenly.
 const SPARE_SLOTS: usize = 1024;
@@ -21,15 +21,19 @@ const MOST_PROBES: i64 = 32;
 /// 2^64 over the golden ratio. It is odd, so that no two granules have the same hash.
 const WIDE_HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// The slots for so many values, in all buckets and rounds.
+/// The slots for so many values, in all buckets.
 pub(super) fn wanted(count: Size) -> Size {
     (count * 100).div_ceil(LOAD)
 }
 
-/// The slots of a bucket that wants so many, and the bits in its number of rounds.
-pub(super) fn len_and_round_bits(wanted: Size, room: BucketRoom) -> [Size; 2] {
-    let least = wanted * LOAD / MOST_LOAD;
-    [(wanted + SPARE_SLOTS).at_most(room.sums), least.div_ceil(room.sums as usize).log2_ceil()]
+/// The fewest that will do.
+pub(super) fn least(count: Size) -> Size {
+    (count * 100).div_ceil(MOST_LOAD)
+}
+
+/// The slots of a bucket that wants so many.
+pub(super) fn len(wanted: Size, room: BucketRoom) -> Size {
+    (wanted + SPARE_SLOTS).at_most(room.sums)
 }
 
 fn hash_of_granule(b: &Builder, place: Value) -> Value {
@@ -56,17 +60,11 @@ impl Slots {
     /// Runs `round` on an empty table until each hash has had its turn. It needs a barrier before it uses the table, and
     /// says whether all its places fitted. If not, it must have had no effect, and is tried again with half the range. That
     /// ends, since a single granule fits.
-    pub fn in_rounds(
-        w: &Writer,
-        room: BucketRoom,
-        [len, buckets, bits]: [Value; 3],
-        round: impl FnOnce(&Self) -> Value,
-    ) {
+    pub fn in_rounds(w: &Writer, room: BucketRoom, [len, buckets]: [Value; 2], round: impl FnOnce(&Self) -> Value) {
         let b = &w.b;
         let one = b.int(Type::U64, 1);
         let zero = b.int(Type::U64, 0);
         let entries = b.local(room.key, room.sums);
-        let most = b.shr(b.constant(Type::U64, u64::MAX), b.convert(Type::U64, bits));
         let take_round = |state: &[Value]| {
             let &[first, more, _] = state else { unreachable!("the state has three values") };
             w.share(len, |slot, mask| b.store(entries, slot, mask, b.int(Type::of(room.key), 0)));
@@ -75,9 +73,9 @@ impl Slots {
             let next = b.add(first, b.add(more, one));
             let aligned = b.and(b.sub(next, one), b.not(next));
             let goes_on = b.or(b.not(fitted), b.ne(next, zero));
-            [b.select(fitted, next, first), b.select(fitted, b.min(aligned, most), b.shr(more, one)), goes_on]
+            [b.select(fitted, next, first), b.select(fitted, aligned, b.shr(more, one)), goes_on]
         };
-        b.while_loop(&[zero, most, b.bool(true)], |state| state[2], take_round);
+        b.while_loop(&[zero, b.constant(Type::U64, u64::MAX), b.bool(true)], |state| state[2], take_round);
     }
 
     /// Each place's slot if it has one in this round, and whether any that should have one found none. Unless it `takes` free

@@ -1,14 +1,20 @@
 //! The atomics that add numbers in fixed point, in global memory or in a work-group's own.
 
-use frit_ir::{Atomic, DType, MemoryId, Type, Value};
+use frit_ir::{Atomic, DType, MemoryId, Type, Value, Values};
 
 use super::Class;
 use super::direct::Own;
+use super::input::At;
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
+use crate::routine::ranks::Peers;
 
 /// The words in one access.
 pub(super) const RUN: u32 = 4;
+/// Fewer numbers for one place are as quick one by one.
+const LEAST_COMBINED: i64 = 8;
+/// So are any, if a work-group has more copies of its own sums.
+const MOST_COMBINED_COPIES: u32 = 4;
 
 /// Zeroes the start of some local memories of words, whose lengths are multiples of four.
 pub(super) fn clear(w: &Writer, memories: &[MemoryId], len: Value, ty: Type) {
@@ -97,6 +103,23 @@ impl LocalSums {
     }
 }
 
+/// If all of a sub-group's numbers go to one place, as when the places are sorted, leaves their sum to one lane. Memory
+/// would take them in turn. Gives the new mask, and then the limbs.
+fn combined(w: &Writer, (place, mask): At, limbs: &[Value]) -> Values {
+    let b = &w.b;
+    let lanes = w.geometry.lanes;
+    let members = Peers::all(w, mask);
+    let first = b.and(members.first(w), b.int(Type::I32, (lanes - 1).into()));
+    let others = b.ballot(b.and(mask, b.ne(place, b.shuffle(place, first))));
+    let are_many = b.ge(members.count(w), b.int(Type::I32, LEAST_COMBINED));
+    let combine = || {
+        let of_lanes = |x| (0..lanes.ilog2()).fold(x, |x, bit| b.add(x, b.shuffle_xor(x, 1 << bit)));
+        let sums = limbs.iter().map(|&limb| of_lanes(b.select(mask, limb, b.int(Type::I64, 0))));
+        Vec::from_iter([b.and(mask, members.is_first(w))].into_iter().chain(sums))
+    };
+    b.if_else(b.and(are_many, b.eq(others, b.int(Type::U64, 0))), combine, || [&[mask], limbs].concat())
+}
+
 /// The common or the rare sums in global memory, as a work-group adds to them.
 pub(super) struct Sums {
     memory: MemoryId,
@@ -116,9 +139,14 @@ impl Sums {
         Self { memory: w.b.buffer(DType::I64, true), own, limbs, len, copies }
     }
 
-    /// Adds a number, where the mask holds. Control must be uniform.
-    pub fn add(&self, w: &Writer, place: Value, mask: Value, limbs: &[Value]) {
+    /// Adds a number, where the mask holds. Control must be uniform, as must the guess that the sub-group's places `may_be_one`.
+    pub fn add(&self, w: &Writer, (place, mask): At, limbs: &[Value], may_be_one: Value) {
         let b = &w.b;
+        let has_few_copies =
+            self.own.as_ref().map_or(b.bool(true), |own| b.le(own.copies, w.int(MOST_COMBINED_COPIES)));
+        let as_they_are = || [&[mask], limbs].concat();
+        let new = b.if_else(b.and(may_be_one, has_few_copies), || combined(w, (place, mask), limbs), as_they_are);
+        let (&mask, limbs) = new.split_first().expect("the mask comes first");
         if let Some(own) = &self.own {
             return w.when(mask, || _ = own.add(w, place, limbs));
         }
