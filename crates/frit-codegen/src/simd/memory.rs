@@ -19,7 +19,7 @@ const CONSTANT_LIMIT: u64 = 1 << 15;
 const STRIDE_LIMIT: u64 = 1 << 8;
 
 /// The bytes that one prefetch brings.
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 /// With a longer stride, the lanes would skip cache lines.
 const MOST_PREFETCHED_STRIDE: i64 = 16;
 

@@ -6,12 +6,15 @@
 use frit_ir::{Access, Binary, Compare, DType, Expr, Kernel, Range, Stmt, Type, Unary, Value};
 use smallvec::{SmallVec, smallvec};
 
+use crate::simd::memory::CACHE_LINE;
 use crate::simd::patterns::Pattern;
 
 /// The sizes of narrow lanes, in bytes. Each is also its own bit in a set of them.
 const SIZES: [usize; 2] = [1, 2];
 /// Widening a value takes about as long as this many operations save by being narrow.
 const LEAST_STEPS_TO_WIDEN: u32 = 3;
+/// One operation, and the wrapping of its result.
+const MOST_STREAMED_STEPS: u32 = 2;
 
 /// How a value's narrow lanes come from those of others. A `DType` says how the lanes are read.
 #[derive(Clone, Copy)]
@@ -107,8 +110,32 @@ impl<'a> Plan<'a> {
                 _ => plan.serve(stmt),
             });
         }
+        if vector_bytes >= CACHE_LINE && plan.outruns_prefetches() {
+            return None;
+        }
         defined.into_iter().rev().for_each(|(value, expr)| plan.pass_on(value, expr));
         Some(plan)
+    }
+
+    /// Whether the kernel streams out a single operation on bytes, of which only some are prefetched, as when a row is added
+    /// to a large matrix. With a whole cache line in each instruction, the other loads would run so far ahead that they
+    /// delay the prefetches. That costs a Zen 5 about 5% when its memory is busy.
+    fn outruns_prefetches(&self) -> bool {
+        let mut prefetched = Vec::new();
+        let mut loaded = Vec::new();
+        let mut only_streams = true;
+        for stmt in &self.kernel.body {
+            stmt.visit(&mut |stmt| match stmt {
+                Stmt::Prefetch(access) => prefetched.push(access.memory),
+                Stmt::Let(_, Expr::Load(access)) if self.is_within_lanes(*access, 1) => loaded.push(access.memory),
+                Stmt::Store { values, streaming, .. } => {
+                    only_streams &= *streaming && self.of(values[0]).steps <= MOST_STREAMED_STEPS
+                }
+                _ => {}
+            });
+        }
+        let is_prefetched = |memory| prefetched.contains(memory);
+        only_streams && loaded.iter().any(is_prefetched) && !loaded.iter().all(is_prefetched)
     }
 
     fn of(&self, value: Value) -> &Facts {
