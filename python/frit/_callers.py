@@ -36,7 +36,8 @@ def _package(names: Globals) -> str:
 
 def _has_compiled_code(package: str) -> bool:
     if package not in _compiled:
-        modules = [module for name, module in list(sys.modules.items()) if name.startswith(f"{package}.")]
+        prefix = f"{package}."
+        modules = [module for name, module in list(sys.modules.items()) if name.startswith(prefix)]
         # A lazy module would load on any other way to its attributes.
         members = (
             object.__getattribute__(module, "__dict__") for module in modules if issubclass(type(module), type(sys))
@@ -73,7 +74,8 @@ def _classified(names: Globals) -> Caller:
         return Caller.Own
     if package == "abc":  # It asks for an array's class on behalf of compiled code.
         return Caller.Library
-    if imports_frit(names) or not _has_compiled_code(package):
+    is_lone_module = names.get("__name__") == package and "__path__" not in names
+    if is_lone_module or imports_frit(names) or not _has_compiled_code(package):
         return Caller.User
     if package in _standard and package not in _SWITCHES:
         return Caller.Standard
