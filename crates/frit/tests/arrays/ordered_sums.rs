@@ -75,6 +75,8 @@ fn places_that_ascend_are_summed_across_every_boundary() {
         check_sums(&ascending(count), [5 * count, 1], f64::from, device);
         check_sums(&ascending(count), [count, 1], |x| Complex::new(x, -2.0 * x), device);
         check_sums(&ascending(count / 2), [count / 2, 3], |x| x, device);
+        // A sparse target's rows would otherwise go in pieces.
+        check_sums(&ascending(count / 2), [7 * count, 2], |x| x, device);
     });
 }
 

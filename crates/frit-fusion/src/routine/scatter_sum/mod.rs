@@ -37,7 +37,7 @@
 //!
 //! | launch | its work |
 //! |---|---|
-//! | order check | [finds](order_check) that the places ascend already; if not, the buckets do the work |
+//! | order check | [finds](order_check) that the places ascend already; if not, the buckets or the pieces do the work |
 //! | ordered sum | adds each place's values [in turn](ordered); further launches add what several sub-groups have of one place |
 //!
 //! All but the direct way can write the target in place.
@@ -198,10 +198,7 @@ enum Way {
     /// With so many copies of the global sums.
     Direct(Own, Size),
     Pieces(Pieces),
-    Buckets {
-        room: Room,
-        checks_order: bool,
-    },
+    Buckets(Room),
 }
 
 impl Launches<'_> {
@@ -214,15 +211,29 @@ impl Launches<'_> {
         is_in_place: bool,
     ) {
         let to_read = (!is_in_place).then_some(old);
-        match self.way(values, result, row_len, is_in_place) {
+        let way = self.way(values, result, row_len, is_in_place);
+        let may_check = match way {
+            Way::Direct(..) => false,
+            Way::Pieces(pieces) => pieces.share.is_none() && row_len * values.dtype.parts() < LEAST_PIECE,
+            Way::Buckets(_) => true,
+        };
+        let verdict = (may_check && self.is_long(values, row_len)).then(|| self.check_order(places, row_len));
+        let verdict = verdict.as_ref();
+        match way {
             Way::Direct(own, copies) => self.sum_directly([old, places, values], result, own, copies),
-            Way::Pieces(pieces) => self.sum_pieces(to_read, [places, values], result, pieces),
-            Way::Buckets { room, checks_order } => {
-                let verdict = checks_order.then(|| self.check_order(places, row_len));
-                self.sum_in_buckets(to_read, [places, values], result, room, verdict.as_ref());
-                verdict.inspect(|verdict| self.sum_in_order(to_read, [places, values], result, row_len, verdict));
+            Way::Pieces(pieces) => self.sum_pieces(to_read, [places, values], result, pieces, verdict),
+            Way::Buckets(room) => {
+                self.sum_in_buckets(to_read, [places, values], result, room, verdict);
+                // The buckets write the old elements themselves, and only if they do the work.
+                verdict.and(to_read).inspect(|old| self.copy_old(old, result, verdict));
             }
         }
+        verdict.inspect(|verdict| self.sum_in_order([places, values], result, row_len, verdict));
+    }
+
+    /// Whether there are so many rows that their order is worth checking.
+    fn is_long(&self, values: &Array, row_len: Size) -> bool {
+        values.len / row_len >= self.device.compute_units as usize * LEAST_CHECKED_PER_UNIT
     }
 
     fn way(&self, values: &Array, result: &Array, row_len: Size, is_in_place: bool) -> Way {
@@ -240,9 +251,9 @@ impl Launches<'_> {
 
         let pieces = || self.pieces(values, result, row_len);
         let width = row_len * dtype.parts();
-        let is_long = values.len / row_len >= device.compute_units as usize * LEAST_CHECKED_PER_UNIT;
         // Rows that are just too short gain by shares, where that spares them the check.
-        if width >= LEAST_PIECE || (width == LEAST_PIECE - 1 && is_long && pieces().share.is_some()) {
+        let has_shares = || width == LEAST_PIECE - 1 && self.is_long(values, row_len) && pieces().share.is_some();
+        if width >= LEAST_PIECE || has_shares() {
             return Way::Pieces(pieces());
         }
         let is_sparse = is_in_place && result.bytes() > values.len * MOST_BYTES_PER_VALUE;
@@ -250,7 +261,7 @@ impl Launches<'_> {
         // A hash table takes each float alone, so rows are quicker in pieces.
         let hashed = || Room::for_slots(device, dtype, values.len, self.geometry.ty.dtype());
         match dense.filter(|_| !is_sparse).or_else(|| (is_in_place && width == 1).then(hashed).flatten()) {
-            Some(room) => Way::Buckets { room, checks_order: is_long },
+            Some(room) => Way::Buckets(room),
             None => Way::Pieces(pieces()),
         }
     }

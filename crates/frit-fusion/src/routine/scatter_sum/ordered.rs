@@ -38,10 +38,9 @@ impl Launches<'_> {
         self.launch(task, (groups, group), &reads, &[result], &[len, groups * group * STEPS]);
     }
 
-    /// Without the `old` elements, the target is written in place. Nothing is done unless the places ascend, by the verdict.
+    /// Adds to the old elements in the result. Nothing is done unless the places ascend, by the verdict.
     pub(super) fn sum_in_order(
         &mut self,
-        old: Option<&Array>,
         [places, values]: [&Array; 2],
         result: &Array,
         row_len: Size,
@@ -51,7 +50,6 @@ impl Launches<'_> {
         let lanes = self.geometry.lanes as usize;
         let units = self.device.compute_units as usize;
         let parts = values.dtype.parts();
-        old.inspect(|old| self.copy_old(old, result, Some(verdict)));
 
         // A row's key is its first place, so at first the keys lie a row apart.
         let mut keys = places.clone();

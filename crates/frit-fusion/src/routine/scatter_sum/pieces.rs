@@ -10,6 +10,7 @@ use super::buckets::OFFSET;
 use super::claims::MOST_SUB_GROUPS;
 use super::hot_rows::{Copies, are_sought};
 use super::input::{At, Input, positions};
+use super::order_check::by_verdict;
 use super::piece_bucket::{BucketClass, split};
 use super::piece_sum::PieceSum;
 use super::share_sum::ShareSum;
@@ -35,6 +36,7 @@ pub(in crate::routine) struct PieceOrder {
     /// The most pieces in a tile.
     size: u32,
     has_hot_rows: bool,
+    has_verdict: bool,
 }
 
 /// How some rows are cut into pieces, and what sums their buckets.
@@ -67,13 +69,14 @@ impl Launches<'_> {
         Pieces { len, blocks, across, class, group, share }
     }
 
-    /// Without the `old` elements, the target is written in place.
+    /// Without the `old` elements, the target is written in place. With a verdict, no piece is added if the places ascend.
     pub(super) fn sum_pieces(
         &mut self,
         old: Option<&Array>,
         [places, values]: [&Array; 2],
         result: &Array,
         pieces: Pieces,
+        verdict: Option<&Array>,
     ) {
         let Pieces { len, blocks, across, class, group, share } = pieces;
         // The shares cover the whole target, and so can write it.
@@ -97,8 +100,9 @@ impl Launches<'_> {
         let has_hot_rows = class.has_hot_rows;
         let hot = has_hot_rows.then(|| self.find_hot_rows(places, result, [len, blocks]));
         let copies = hot.as_ref().map_or(&[][..], |hot| &hot.scalars);
-        let order = PieceOrder { places: places.dtype, size: size as u32, has_hot_rows };
-        let reads = Vec::from_iter([places].into_iter().chain(hot.as_ref().map(|hot| &hot.slots)));
+        let order =
+            PieceOrder { places: places.dtype, size: size as u32, has_hot_rows, has_verdict: verdict.is_some() };
+        let reads = Vec::from_iter([places].into_iter().chain(hot.as_ref().map(|hot| &hot.slots)).chain(verdict));
         let scalars = [&[count, tile, blocks, len, parts.into(), across.into()], copies].concat();
         let task = Task::ScatterSum(Pass::PieceOrder(order));
         self.launch(task, (tiles, buckets), &reads, &[&starts, &origins, &table], &scalars);
@@ -125,10 +129,12 @@ impl PieceOrder {
         let [count, tile, blocks, len, parts, across] = w.arguments();
         let places = Input::new(w, 0, self.places, 1);
         let hot = self.has_hot_rows.then(|| (Copies::new(w), b.buffer(index, false)));
+        let is_due = by_verdict(w, self.has_verdict, false);
         let [new_starts, new_origins, entries] = [index, OFFSET, ENTRY].map(|dtype| b.buffer(dtype, true));
         let [starts, origins] = [index, OFFSET].map(|dtype| b.local(dtype, self.size));
         let first = b.mul(w.group_id(), tile);
-        let count = b.min(tile, b.sub(count, first));
+        // A tile that isn't due is empty, and so are its runs.
+        let count = b.select(is_due, b.min(tile, b.sub(count, first)), w.int(0));
 
         b.for_loop([w.int(0), count, w.int(buckets * STEPS as u32)], &[], |done, _| {
             let slots = positions(w, done, count, STEPS);
