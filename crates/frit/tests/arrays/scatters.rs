@@ -109,7 +109,7 @@ fn a_histogram_puts_the_neighbours_of_each_edge_on_the_right_side() {
 }
 
 /// The numbers of values and of places for which a GPU adds floats in each of its ways.
-fn counts_and_lengths(device: &Device) -> [(usize, usize); 12] {
+fn counts_and_lengths(device: &Device) -> [(usize, usize); 13] {
     let many = sized(device, 300_007, 5003);
     let copied = sized(device, 1_000_003, 262_401);
     let crowded = if device.name().starts_with("cuda") { 16_000_003 } else { sized(device, 3_900_003, 101) };
@@ -125,6 +125,7 @@ fn counts_and_lengths(device: &Device) -> [(usize, usize); 12] {
         (copied, 2049),
         (crowded, 10_000),
         (crowded, 30_000),
+        (crowded / 4, 30_000),
         (tiled, tiled),
         (tiled / 8, 4 * tiled - 32),
     ]
@@ -208,10 +209,26 @@ fn short_rows_keep_their_columns_and_their_tiny_values_apart() {
 }
 
 #[test]
+fn float_sums_take_more_single_values_than_a_gpu_s_buckets_have_room_for() {
+    on_each_device(|device| {
+        let count = if device.name().starts_with("cuda") { 60_000_001 } else { 20_001 };
+        let len = 2 * count;
+        let place = |i: usize| i / 3 * 7919 % len;
+        let value = |i: usize| (i % 7) as f64 - 2.0;
+        let places = tabulated(&[count], device, |i| place(i) as u32);
+        let sums = places.bincount_weighted(&tabulated(&[count], device, value), len);
+        let mut expected = vec![0.0; len];
+        (0..count).for_each(|i| expected[place(i)] += value(i));
+        assert_elements(&sums, expected);
+    });
+}
+
+#[test]
 fn long_runs_of_one_place_are_summed_in_short_targets() {
     on_each_device(|device| {
-        // A GPU has the first sums in local memory, and the second in copies in global memory.
-        for (count, len) in [(sized(device, 300_007, 60_007), 601), (sized(device, 600_011, 262_401), 2049)] {
+        // A real GPU has the first sums in local memory, and the second in copies in global memory.
+        for (count, len) in [(sized(device, 300_007, 60_007), 601), sized(device, (2_600_003, 20_001), (262_401, 2049))]
+        {
             let indices: Vec<u32> = (0..count).map(|i| (i * len / count) as u32).collect();
             check_with_tiny::<f32>(&indices, [len, 1], 3, device);
             check_with_tiny::<f64>(&indices, [len, 1], 3, device);

@@ -2,7 +2,7 @@
 //!
 //! A bucket is made of *granules* from all over the target, so that crowded places are shared out as a GPU's cache shares them.
 //! The buckets take the granules in turn, and each element has a sum. In a very sparse target they go by a hash, and only
-//! the places that occur have one. Places go by *rows* of one to three floats; a hashed row has one.
+//! the places that occur have one. A *row* of up to three floats travels as one, but a hashed float travels alone.
 
 use frit_ir::{Builder, Capabilities, DType, Type, Value};
 
@@ -55,6 +55,7 @@ pub(in crate::routine) struct BucketRoom {
     pub sums: u32,
     /// The rare values in its list.
     pub rare: u32,
+    /// The floats in a row.
     pub width: u32,
     pub key: DType,
 }
@@ -191,7 +192,7 @@ impl Launches<'_> {
         let [bucket_len, granule_bits] = if is_hashed(key) {
             [slots::len(sums.div_ceil(buckets), room.bucket), GRANULE.ilog2().into()]
         } else {
-            let rows = len / row_width;
+            let rows = len.div_ceil(row_width);
             let granule = (rows / (buckets * LEAST_GRANULES)).between(1, GRANULE).previous_power_of_two();
             [rows.div_ceil(buckets * granule) * granule * row_width, granule.log2_ceil()]
         };
@@ -208,7 +209,7 @@ impl Launches<'_> {
         self.launch(partition, (tiles, group as usize), &reads, &sorted, &[count, buckets, granule_bits]);
 
         let class = Class { places: key, ..class };
-        // A sub-group reads a run for each lane at a time, and more loads than those have values would be wasted.
+        // A sub-group reads a run for each lane at a time, and more loads than those have rows would be wasted.
         let floats = if buckets * MOST_BRIEF_RUN > tile.rows { STEPS / 2 } else { STEPS } as u32;
         let steps = floats.div_ceil(row_width);
         let sum = Pass::BucketSum { class, room: room.bucket, steps, is_in_place: old.is_none(), has_verdict };

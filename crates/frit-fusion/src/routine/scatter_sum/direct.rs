@@ -14,8 +14,9 @@ const FEWEST_GROUPS_PER_UNIT: usize = 2;
 const MOST_TILES: usize = 4;
 /// The usual work-group has room for so many sums. More would leave room for too few groups.
 const LOCAL_ELEMENTS: usize = 2048;
-/// A wide group takes all the local memory, which pays if it gets so many values for each element.
-const LEAST_VALUES_PER_OWN_SUM: usize = 4;
+/// A wide group takes all the local memory, which pays if it gets so many values for each element. Peaks alone gain less.
+const LEAST_VALUES_PER_OWN_SUM: usize = 1;
+const LEAST_VALUES_PER_OWN_PEAK: usize = 4;
 /// With this many values for each element, most leave its peak as it is, and a load that tells so saves an atomic.
 const LEAST_VALUES_TO_PEEK: usize = 4;
 
@@ -61,13 +62,13 @@ impl Launches<'_> {
             let room = Some(LOCAL_ELEMENTS as u32);
             return Own { sums: room, peaks: room, is_wide: false };
         }
-        let pays = values.len >= result.len * (device.compute_units as usize * LEAST_VALUES_PER_OWN_SUM);
-        let room_for = |bytes: usize| {
+        let room_for = |bytes: usize, least_values: usize| {
+            let pays = values.len >= result.len * (device.compute_units as usize * least_values);
             let most = (device.local_memory_bytes.saturating_sub(SPARE_BYTES) / bytes) as u32 / RUN * RUN;
             (pays && len <= most).then_some(most)
         };
-        let sums = room_for(sum_bytes);
-        let peaks = sums.or_else(|| room_for(size_of::<i32>()));
+        let sums = room_for(sum_bytes, LEAST_VALUES_PER_OWN_SUM);
+        let peaks = sums.or_else(|| room_for(size_of::<i32>(), LEAST_VALUES_PER_OWN_PEAK));
         Own { sums, peaks, is_wide: peaks.is_some() }
     }
 

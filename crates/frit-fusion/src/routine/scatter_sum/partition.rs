@@ -129,9 +129,8 @@ fn partition(w: &Writer, [places, values]: [Input; 2], real: DType, room: TileRo
     });
     let total = w.index(b.load(runs, b.sub(buckets, w.int(1)), None));
     // What a last run has beyond the total is never read.
-    for (from, to, dtype, per_row) in
-        [(staged_keys, new_keys, room.key, w.int(1)), (staged_floats, new_floats, real, width)]
-    {
+    let copies = [(staged_keys, new_keys, room.key, w.int(1)), (staged_floats, new_floats, real, width)];
+    for (from, to, dtype, per_row) in copies {
         let [first, total] = [first, total].map(|rows| b.mul(rows, per_row));
         let run = RUN.min((ACCESS_BYTES / dtype.size()) as u32);
         b.for_loop([b.mul(w.local_id(), w.int(run)), total, w.int(run * w.geometry.group)], &[], |staged, _| {

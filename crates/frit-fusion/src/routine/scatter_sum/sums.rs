@@ -11,9 +11,9 @@ use crate::routine::ranks::Peers;
 
 /// The words in one access.
 pub(super) const RUN: u32 = 4;
-/// Fewer numbers for one place are as quick one by one.
+/// Fewer numbers for one place are added as quickly one by one.
 const LEAST_COMBINED: i64 = 8;
-/// So are any, if a work-group has more copies of its own sums.
+/// With more copies of a work-group's own sums, too few lanes meet at each to gain by combining.
 const MOST_COMBINED_COPIES: u32 = 4;
 
 /// Zeroes the start of some local memories of words, whose lengths are multiples of four.
