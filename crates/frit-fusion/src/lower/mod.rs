@@ -5,6 +5,7 @@
 //! they are in flight together, and an output may take an input's buffer.
 
 mod bands;
+mod borders;
 mod indexed;
 mod indices;
 mod inlined;

@@ -131,6 +131,14 @@ impl Lowering<'_> {
                 );
             }
             return;
+        } else if let TermOp::Load { buffer, index } = term.op
+            && self.has_cases(index, &points[0])
+        {
+            for point in points {
+                let mask = self.mask(point, term.axes, term.operands.first().map(|&guard| point.term(guard)));
+                point.terms[id] = Some(self.load_cases(self.buffers[buffer], index, mask, point));
+            }
+            return;
         } else if let TermOp::Load { index, .. } = term.op {
             let run = self.run_of(index);
             let accesses: Vec<_> = (0..points.len()).step_by(run).map(|first| self.access(id, points, first)).collect();

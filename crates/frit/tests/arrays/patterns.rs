@@ -69,6 +69,31 @@ fn paddings() {
     });
 }
 
+/// A CPU loads the ends of such rows case by case.
+fn check_borders<T: Element>(columns: usize, of: fn(u8) -> T, device: &Device) {
+    let element = |r: usize, c: usize| of((r * 31 + c * 7) as u8);
+    let x = tabulated(&[3, columns], device, |i| element(i / columns, i % columns));
+    for shift in [1, columns - 1, columns / 2] {
+        let rolled = |i: usize| element(i / columns, (i % columns + columns - shift) % columns);
+        assert_tabulates(&x.roll(shift as isize, 1), &[3, columns], rolled);
+    }
+    let width = columns + 5;
+    let padded = |i: usize| element((i / width).clamp(1, 3) - 1, (i % width).clamp(2, columns + 1) - 2);
+    assert_tabulates(&x.pad_with([(1, 1), (2, 3)], Padding::Edge), &[5, width], padded);
+}
+
+#[test]
+fn contiguous_rows_are_rolled_and_padded_to_their_ends() {
+    on_each_device(|device| {
+        for columns in thinned(device, [20, 64, 65, 301]) {
+            check_borders(columns, |x| x, device);
+            check_borders(columns, |x| x % 3 == 0, device);
+            check_borders(columns, f32::from, device);
+            check_borders(columns, f64::from, device);
+        }
+    });
+}
+
 #[test]
 fn repetitions() {
     on_matrices(|x, rows, columns| {
