@@ -1,6 +1,6 @@
 """Times a GPU's scatter-add of floats, which is the same in every run, over that of unordered atomics.
 
-usage: scatter_sums.py DEVICE [VALUES:PLACES ... | mixed]
+usage: scatter_sums.py DEVICE [VALUES:PLACES ... | mixed [SEED]]
 
 The usual case adds normal values to zeros, at random places. Each of the others changes one thing.
 `mixed` draws its sizes and several changes at random instead, and lists the slowest cases.
@@ -99,8 +99,8 @@ def mixed_case(draw: random.Random, source: frit.random.Fused) -> tuple[float, s
     return ratio, row(f"{count:,}", f"{places:,}", ", ".join(traits), 1e3 * times["atomics"], ratio)
 
 
-def mixed() -> None:
-    draw = random.Random(1)
+def mixed(seed: int = 1) -> None:
+    draw = random.Random(seed)
     source = frit.random.Fused(0, DEVICE)
     cases = sorted((mixed_case(draw, source) for _ in range(MIXED_CASES)), reverse=True)
     print(header("values", "places", "case", "atomics, ms", "ratio"), *(line for _, line in cases[:20]), sep="\n")
@@ -139,7 +139,7 @@ def one_change_each() -> None:
 
 if __name__ == "__main__":
     print(f"{DEVICE.description}\n")
-    if sys.argv[2:] == ["mixed"]:
-        mixed()
+    if sys.argv[2:3] == ["mixed"]:
+        mixed(*map(int, sys.argv[3:]))
     else:
         one_change_each()
