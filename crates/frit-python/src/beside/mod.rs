@@ -16,8 +16,6 @@ pub mod wrapping;
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    // The first look at NumPy's error state takes a twentieth of a first kernel's time, so the import takes it.
-    traps::are_set(module.py())?;
     module.add_class::<caller::Caller>()?;
     module.add_class::<function::Function>()?;
     module.add_function(wrap_pyfunction!(caller::forget_callers, module)?)?;
