@@ -18,10 +18,10 @@ impl Lowering<'_> {
     /// Whether a load with this index is best made case by case.
     pub(super) fn has_cases(&self, index: LinearId, point: &Point) -> bool {
         let is_at_border = self.schedule.interior().is_some() && !point.is_interior;
-        is_at_border && self.count_cases(index).is_some_and(|count| (2..=MOST_CASES).contains(&count))
+        is_at_border && self.count_cases(index).is_some_and(|count| count > 1)
     }
 
-    /// Those of an index, if each makes it step by 1, -1 or 0 along the lanes.
+    /// Those of an index, if they are few and each makes it step by 1, -1 or 0 along the lanes.
     fn count_cases(&self, id: LinearId) -> Option<usize> {
         let of_term = |&(atom, factor): &(SpecAtomId, Number)| match self.body.atoms[atom] {
             _ if !COLUMN.is_in(self.body.axes_of(atom)) => Some(1),

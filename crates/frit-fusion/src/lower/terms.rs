@@ -135,7 +135,7 @@ impl Lowering<'_> {
             && self.has_cases(index, &points[0])
         {
             for point in points {
-                let mask = self.mask(point, term.axes, term.operands.first().map(|&guard| point.term(guard)));
+                let mask = self.mask_of_load(id, point);
                 point.terms[id] = Some(self.load_cases(self.buffers[buffer], index, mask, point));
             }
             return;
@@ -251,11 +251,16 @@ impl Lowering<'_> {
         {
             return self.access(earlier, points, above);
         }
-        let term = &self.body.terms[id];
         let point = &mut points[first];
-        let TermOp::Load { buffer, index } = term.op else { unreachable!("the term is a load") };
-        let mask = self.mask(point, term.axes, term.operands.first().map(|&guard| point.term(guard)));
+        let TermOp::Load { buffer, index } = self.body.terms[id].op else { unreachable!("the term is a load") };
+        let mask = self.mask_of_load(id, point);
         Access { memory: self.buffers[buffer], index: self.element(index, None, point), mask }
+    }
+
+    /// That of the point, and the load's guard if it has one.
+    fn mask_of_load(&self, id: TermId, point: &Point) -> Option<Value> {
+        let term = &self.body.terms[id];
+        self.mask(point, term.axes, term.operands.first().map(|&guard| point.term(guard)))
     }
 
     fn load_run(&self, access: Access, len: usize) -> Values {

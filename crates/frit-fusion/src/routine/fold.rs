@@ -128,12 +128,17 @@ pub(super) fn sum_before(w: &Writer, own: Value) -> Value {
     w.b.add(before[0], w.b.sub(through[0], own))
 }
 
+/// Combines a value of each lane, in each, by an operation that takes any order.
+pub(super) fn of_sub_group(w: &Writer, own: Value, combine: impl Fn(Value, Value) -> Value) -> Value {
+    (0..w.geometry.lanes.ilog2()).fold(own, |x, bit| combine(x, w.b.shuffle_xor(x, 1 << bit)))
+}
+
 /// Combines an `I32` of each work-item, in each, by an operation that takes any order and for which 0 changes nothing.
 /// It has a barrier.
 pub(super) fn of_group(w: &Writer, own: Value, combine: impl Fn(Value, Value) -> Value) -> Value {
     let b = &w.b;
     let lanes = w.geometry.lanes;
-    let of_lanes = |x| (0..lanes.ilog2()).fold(x, |x, bit| combine(x, b.shuffle_xor(x, 1 << bit)));
+    let of_lanes = |x| of_sub_group(w, x, &combine);
     let sub_groups = w.geometry.group / lanes;
     let partial = b.local(DType::I32, sub_groups);
     let (nth, lane) = w.sub_group_and_lane();

@@ -7,6 +7,7 @@ use super::direct::Own;
 use super::input::At;
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
+use crate::routine::fold::of_sub_group;
 use crate::routine::ranks::Peers;
 
 /// The words in one access.
@@ -113,7 +114,7 @@ fn combined(w: &Writer, (place, mask): At, limbs: &[Value]) -> Values {
     let others = b.ballot(b.and(mask, b.ne(place, b.shuffle(place, first))));
     let are_many = b.ge(members.count(w), b.int(Type::I32, LEAST_COMBINED));
     let combine = || {
-        let of_lanes = |x| (0..lanes.ilog2()).fold(x, |x, bit| b.add(x, b.shuffle_xor(x, 1 << bit)));
+        let of_lanes = |x| of_sub_group(w, x, |x, y| b.add(x, y));
         let sums = limbs.iter().map(|&limb| of_lanes(b.select(mask, limb, b.int(Type::I64, 0))));
         Vec::from_iter([b.and(mask, members.is_first(w))].into_iter().chain(sums))
     };
