@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 
 use smallvec::SmallVec;
 
+use crate::host::{HALF_PAGE, LEAST_MAPPED_BYTES};
 use crate::pool::Block;
 use crate::queue::Uses;
 use crate::{Device, Error};
@@ -16,6 +17,8 @@ pub struct Buffer {
     pub(crate) device: &'static Device,
     block: ManuallyDrop<Block>,
     len: usize,
+    /// The bytes by which it starts into its block.
+    lead: u16,
     /// Whether wrapped memory has been [adopted](Self::adopt).
     pub(crate) is_adopted: AtomicBool,
 }
@@ -32,7 +35,7 @@ pub struct Binding<'a> {
 impl Buffer {
     #[inline]
     pub(crate) fn new(device: &'static Device, block: Block, len: usize) -> Self {
-        Self { device, block: ManuallyDrop::new(block), len, is_adopted: false.into() }
+        Self { device, block: ManuallyDrop::new(block), len, lead: 0, is_adopted: false.into() }
     }
 
     /// The size in bytes.
@@ -53,8 +56,16 @@ impl Buffer {
         self.block.capacity == 0
     }
 
+    /// Has a large buffer of the host's, which holds nothing yet, start in the other half of a page than another. What lies
+    /// at one index of the two then goes to different sets of the first cache.
+    pub fn start_apart_from(&mut self, other: &Self) {
+        let is_mapped = self.device.capabilities().is_synchronous && self.block.capacity >= LEAST_MAPPED_BYTES;
+        let is_near_start = (other.handle() as usize).wrapping_add(HALF_PAGE / 2) & HALF_PAGE == 0;
+        self.lead = if is_mapped && is_near_start { HALF_PAGE as u16 } else { 0 };
+    }
+
     pub(crate) fn handle(&self) -> u64 {
-        self.block.allocation.handle
+        self.block.allocation.handle + u64::from(self.lead)
     }
 
     pub(crate) fn block(&self) -> &Block {

@@ -213,12 +213,12 @@ impl Device {
         } else if !self.shared.backend.needs_pinning() || block.pin.get().is_some() {
             return Ok(true);
         }
-        let bytes = block.capacity;
+        let bytes = block.capacity + host::HALF_PAGE;
         if PINNED_BYTES.load(Relaxed) + bytes > buffer.device.shared.pool.total_memory() / PINNED_FRACTION {
             return Ok(false);
         }
         // SAFETY: the block drops its pin before its memory.
-        let Some(owner) = (unsafe { self.shared.backend.pin(buffer.handle() as usize, bytes) })? else {
+        let Some(owner) = (unsafe { self.shared.backend.pin(block.allocation.handle as usize, bytes) })? else {
             return Ok(false);
         };
         PINNED_BYTES.fetch_add(bytes, Relaxed);

@@ -24,22 +24,27 @@ pub struct Skewed<'a> {
     arguments: Arguments,
     rows: Range<usize>,
     block: [usize; 2],
+    /// The places among the arguments of those that choose its rows.
+    row_arguments: Option<[usize; 2]>,
     lag: usize,
     starts_section: bool,
 }
 
 impl<'a> Skewed<'a> {
     /// A launch that covers `rows`, in blocks of so many rows and work-groups, and stays behind by `lag`.
+    /// If two scalars tell it where to start and to end, its blocks needn't lie in fixed places.
     pub fn new(
         (function, buffers, scalars): (&'a Function, &[Binding<'a>], &[u64]),
         rows: Range<usize>,
         block: [usize; 2],
+        row_scalars: Option<[usize; 2]>,
         lag: usize,
         starts_section: bool,
     ) -> Self {
         let mut arguments = Arguments::new();
         pack(&mut arguments, buffers, scalars);
-        Self { function, arguments, rows, block, lag, starts_section }
+        let row_arguments = row_scalars.map(|scalars| scalars.map(|scalar| buffers.len() + scalar));
+        Self { function, arguments, rows, block, row_arguments, lag, starts_section }
     }
 
     /// Runs the blocks that start in these rows.
@@ -52,6 +57,15 @@ impl<'a> Skewed<'a> {
         let rows = rows.start.max(self.rows.start)..rows.end.min(self.rows.end);
         if rows.is_empty() {
             return;
+        }
+        if let Some([first, end]) = self.row_arguments {
+            let mut arguments = Arguments::from_slice(&self.arguments);
+            arguments[first] = (rows.start - self.rows.start) as u64;
+            arguments[end] = (rows.end - self.rows.start) as u64;
+            // SAFETY: as below.
+            return unsafe {
+                self.function.executable.run(0..rows.len().div_ceil(block_rows) * block_groups, &arguments)
+            };
         }
         let group = |row: usize| (row - self.rows.start).div_ceil(block_rows) * block_groups;
         let groups = group(rows.start)..group(rows.end);

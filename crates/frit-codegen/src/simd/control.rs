@@ -66,7 +66,9 @@ impl<T: Target> Lowering<'_, T> {
         let mut rest = stmts;
         let shares_roots = self.waits_for_divider(stmts);
         while let [stmt, ..] = rest {
-            let taken = self.load_fields(rest).or_else(|| self.store_fields(rest)).unwrap_or_else(|| {
+            let together =
+                self.load_fields(rest).or_else(|| self.load_window(rest)).or_else(|| self.store_fields(rest));
+            let taken = together.unwrap_or_else(|| {
                 if !shares_roots || self.shared_root(stmt).is_none() {
                     self.stmt(stmt);
                 }

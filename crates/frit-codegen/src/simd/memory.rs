@@ -215,7 +215,7 @@ impl<T: Target> Lowering<'_, T> {
         let ty = Type::of(address.element.dtype);
         let loaded = self.if_any(mask, &[Shape { ty, pattern: Pattern::Uniform }], |this| {
             let value = if ty.is_float() {
-                let vector = this.function().define(Class::Vector, Op::LoadSplat(address.element), address.slots());
+                let vector = this.load_splat(address);
                 this.splat_value(ty, vector)
             } else {
                 let scalar = this.load_scalar(address);
@@ -227,6 +227,11 @@ impl<T: Target> Lowering<'_, T> {
             let zero = self.constant(ty, 0);
             self.select(mask, loaded, zero)
         })
+    }
+
+    /// Loads one element of 32 or 64 bits into every lane of a vector.
+    pub fn load_splat(&mut self, address: Address) -> Operand {
+        self.function().define(Class::Vector, Op::LoadSplat(address.element), address.slots())
     }
 
     pub fn load_scalar(&mut self, address: Address) -> Operand {

@@ -30,6 +30,7 @@ mod segments;
 mod short_strides;
 mod sub_group_loops;
 mod target;
+mod windows;
 
 pub(crate) use allocation::{RegisterFile, allocate};
 pub(crate) use composed::{high_word, multiply_high_64, rounds_like_f32};

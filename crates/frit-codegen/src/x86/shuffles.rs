@@ -49,6 +49,12 @@ impl Selector {
         if self.isa == Isa::Avx2 {
             return self.pick_on_avx2(std::array::from_fn(|word| Some((vectors[source(word).0], source(word).1))));
         }
+        let (_, skipped) = source(0);
+        if let &[low, high] = vectors
+            && (0..16).all(|word| source(word) == ((word + skipped) / 16, (word + skipped) % 16))
+        {
+            return self.two(Plain::new(EVEX_Valignd_zmm_k1z_zmm_zmmm512b32_imm8).with(skipped as u8), high, low);
+        }
         let place = |word| source(word).1 as u32;
         let mut picked = if vectors.len() == 1 { self.permute(vectors[0], place) } else { vectors[0] };
         for (number, &vector) in vectors.iter().enumerate().skip(1) {

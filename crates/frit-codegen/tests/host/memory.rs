@@ -52,6 +52,35 @@ fn check_every_tail(strides: &[(Stride, i64)]) {
 }
 
 #[test]
+fn loads_that_start_a_few_elements_apart_stay_within_their_buffers() {
+    let mut rng = Rng::with_seed(2);
+    for ((isa, lanes), &dtype) in
+        targets().into_iter().flat_map(|target| DType::NATIVE.iter().map(move |d| (target, d)))
+    {
+        for offsets in
+            [&[-1, 0, 1][..], &[-1, 1], &[0, 1], &[-3, -2, -1, 2], &[0, 5, 2], &[-7, 8], &[1, 2], &[1, -1, 0]]
+        {
+            let b = Builder::new("window", lanes, lanes);
+            let from = b.buffer(dtype, false);
+            let to = b.buffer(dtype, true);
+            let center = b.add(b.scalar(Type::I32), b.local_id());
+            let indices: Vec<_> = offsets.iter().map(|&offset| b.add(center, b.int(Type::I32, offset))).collect();
+            let loaded: Vec<_> = indices.into_iter().map(|index| b.load(from, index, None)).collect();
+            for (start, value) in (0..).step_by(lanes as usize).zip(loaded) {
+                b.store(to, b.add(b.int(Type::I32, start), b.local_id()), None, value);
+            }
+            let kernel = Verified::new(b.finish()).expect("the kernel is valid");
+            let code = compile(&kernel, isa).expect("the kernel is supported");
+            let [least, most] = [offsets.iter().min(), offsets.iter().max()].map(|offset| *offset.unwrap());
+            let lens = [most - least + i64::from(lanes), offsets.len() as i64 * i64::from(lanes)];
+            let buffers = lens.map(|len| (0..len).map(|_| element(&mut rng, dtype)).collect()).into();
+            let case = Case { kernel, groups: 1, scalars: vec![-least as u64 & Type::I32.ones()], buffers };
+            [Edge::Start, Edge::End].into_iter().for_each(|edge| check_code(&case, &code, edge));
+        }
+    }
+}
+
+#[test]
 fn constant_strides_stay_within_their_buffers() {
     check_every_tail(&[0, 1, -1, 2, 3, 4, 7, 8, 9].map(|step| (Stride::Constant(step), step)));
 }

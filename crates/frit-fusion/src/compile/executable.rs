@@ -16,6 +16,9 @@ pub struct Executable {
     pub codes: IndexVec<CodeId, Arc<Code>>,
     /// The bytes in each buffer that a run needs besides its parameters', which come first.
     pub allocations: Vec<Size>,
+    /// Some of those, each with an earlier buffer whose rows are in use together with its own. The two are faster if they
+    /// don't start at the same place in a page.
+    pub apart: Vec<[BufferId; 2]>,
     /// What a run does, in order.
     pub steps: Vec<Step>,
     /// The buffer that each result fills in the end. Equal results share one.
@@ -70,6 +73,9 @@ pub struct Blocks {
     pub block_rows: usize,
     /// The work-groups of a block, which follow each other.
     pub block_groups: usize,
+    /// If a block can start and end at any row, the scalar arguments that give the first row to run and the end, counted from
+    /// the launch's first. Each row then counts as being where it is.
+    pub row_arguments: Option<[usize; 2]>,
     /// The rows by which it stays behind.
     pub lag: usize,
     /// Whether it starts a *section*: launches that meet in a core's own cache. The sections meet in the last one.

@@ -108,6 +108,7 @@ pub(super) fn assign(Linked { codes, buffers, parameters, mut steps, results }: 
     rename(&mut steps, &names);
     let allocations = slots.iter().skip(parameters).map(|slot| slot.bytes).collect();
     Executable {
+        apart: Vec::new(),
         codes,
         allocations,
         steps,

@@ -64,7 +64,7 @@ impl Planner {
         debug_assert_eq!(computation.verify(), Ok(()), "in\n{computation}");
         let mut executable = memory::assign(link::link(&computation, self, library));
         if self.device.tiled_bytes.is_some() && self.device.is_synchronous {
-            wavefront::form(&mut executable.steps, &self.device);
+            wavefront::form(&mut executable.steps, &mut executable.apart, &self.device);
         }
         let mut cost = Size::ZERO;
         executable

@@ -39,6 +39,18 @@ struct Member {
     prefetches: Vec<(usize, BufferId)>,
 }
 
+impl Member {
+    /// The buffer that a stack of rows writes, and the one of which it reads the most rows: the later first. Rows whose length
+    /// is a multiple of a page all meet in one set of the first cache, which can't hold those of both.
+    fn crowded_pair(&self) -> Option<[BufferId; 2]> {
+        self.blocks.row_arguments?;
+        let written = self.touches.iter().find(|touch| touch.is_written)?.buffer;
+        let height = |touch: &&Touch| touch.reach.map(|reach| reach.distances[1] - reach.distances[0]);
+        let read = self.touches.iter().filter(|touch| touch.buffer != written).max_by_key(height)?.buffer;
+        Some([written.max(read), written.min(read)])
+    }
+}
+
 /// What some consecutive members keep in a cache.
 #[derive(Clone, Default)]
 struct Window {
@@ -213,32 +225,36 @@ impl Group {
         }
         let row_bytes = self.whole.row_bytes();
         let step = device.tiled_bytes.map_or(STEP_BYTES, |bytes| bytes.min(STEP_BYTES)).div_ceil(row_bytes.max(1));
+        let stacks = self.members.iter().map(|member| &member.blocks).filter(|blocks| blocks.row_arguments.is_some());
+        let step = step.next_multiple_of(stacks.map(|blocks| blocks.block_rows).max().unwrap_or(1));
         let launches = self.members.into_iter().map(|member| (member.launch, member.blocks)).collect();
         steps.push(Step::Wavefront(Wavefront { rows: self.ring.0, row_bytes, step, launches }));
     }
 }
 
-/// Forms the wavefronts in some steps.
-pub(super) fn form(steps: &mut Vec<Step>, device: &Capabilities) {
+/// Forms the wavefronts in some steps, and adds the buffers that should [start apart](super::Executable::apart).
+pub(super) fn form(steps: &mut Vec<Step>, apart: &mut Vec<[BufferId; 2]>, device: &Capabilities) {
     let mut group = Group::default();
     for mut step in std::mem::take(steps) {
-        step.regions_mut().for_each(|region| form(region, device));
+        step.regions_mut().for_each(|region| form(region, apart, device));
         let footprint = if let Step::Launch(launch) = &mut step { launch.footprint.take() } else { None };
         match (step, footprint) {
             (Step::Launch(launch), Some(footprint)) => {
-                let Footprint { first, count, block_rows, block_groups, touches, prefetches } = *footprint;
+                let Footprint { first, count, block_rows, block_groups, row_arguments, touches, prefetches } =
+                    *footprint;
                 let rows = first.count()..(first + count).count();
                 let blocks = Blocks {
                     rows,
                     block_rows: block_rows.count(),
                     block_groups: block_groups.count(),
+                    row_arguments,
                     lag: 0,
                     starts_section: false,
                 };
                 let is_pass = device.tiled_bytes.is_some_and(|least| launch.work >= least);
-                if let Err(refused) =
-                    group.admit(Member { launch, blocks, is_pass, touches: merged(touches), prefetches }, device)
-                {
+                let member = Member { launch, blocks, is_pass, touches: merged(touches), prefetches };
+                apart.extend(member.crowded_pair().filter(|[later, _]| apart.iter().all(|[known, _]| known != later)));
+                if let Err(refused) = group.admit(member, device) {
                     std::mem::take(&mut group).finish(steps, device);
                     assert!(group.admit(*refused, device).is_ok(), "an empty group takes any launch");
                 }

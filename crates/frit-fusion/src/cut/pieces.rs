@@ -42,6 +42,15 @@ pub(crate) struct Around {
 }
 
 impl Around {
+    /// The whole axis.
+    pub fn whole(&self) -> Range<Size> {
+        self.whole.clone()
+    }
+
+    pub fn piece_of(&self, atom: AtomId) -> Option<&Piece> {
+        self.atoms[atom].as_ref()
+    }
+
     pub fn piece(&self, index: &Index) -> Option<Piece> {
         let constant = Piece { slope: Size::ZERO, intercept: index.constant, span: self.whole.clone() };
         index.terms.iter().try_fold(constant, |sum, &(atom, factor)| {

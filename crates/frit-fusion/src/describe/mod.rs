@@ -44,6 +44,23 @@ pub(crate) struct Access {
     pub term: Option<TermId>,
 }
 
+impl Access {
+    /// Whether another access is to the same buffer, with elements of the same type.
+    pub fn has_array_of(&self, other: &Self) -> bool {
+        self.dtype == other.dtype
+            && match (&self.location, &other.location) {
+                (Location::Input(ours), Location::Input(theirs)) => ours.buffer == theirs.buffer,
+                (ours, theirs) => ours == theirs,
+            }
+    }
+
+    /// The constant of its index, counted from the start of that buffer.
+    pub fn start(&self) -> Size {
+        let offset = if let Location::Input(input) = &self.location { input.layout.offset } else { Size::ZERO };
+        offset + self.index.constant
+    }
+}
+
 pub(crate) struct Description<'a> {
     pub cluster: &'a Cluster,
     /// The atom of each of the spec's axes, if it has one.

@@ -1,7 +1,7 @@
 //! A schedule, as a loop nest. Each axis is split into loops, and each loop is bound to work-groups, to lanes, to copies
 //! of the code or to time. An axis's index is the sum of its loops' counters, each times its stride.
 
-use super::spec::{Axis, COLUMN, Divisor, INNER, LinearId, Number, ROW, SpecAtomId, TermId};
+use super::spec::{Axis, COLUMN, Divisor, INNER, LinearId, Number, PointerId, ROW, SpecAtomId, TermId};
 
 /// The axis that stands for the rows and the columns together, outside an [`Unfuse`](Level::Unfuse).
 pub(crate) const FUSED: Axis = Axis::new(INNER.index() + 1);
@@ -41,6 +41,8 @@ pub(crate) enum Level {
     Flatten { columns: usize, len: usize },
     /// Brings some loads to local memory, for the tile of rows and columns that is left. The levels inside read them there.
     Stage(Staging),
+    /// Goes through a few rows of a strip, which share their loads where they can.
+    Stack(Stack),
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -96,6 +98,42 @@ pub(crate) enum Settled {
     Choice(SpecAtomId, bool),
     /// An atom that is a sign, and its value.
     Negative(SpecAtomId, Number),
+}
+
+/// A few rows of a stencil, which a CPU computes together.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Stack {
+    pub depth: usize,
+    /// The row at which the launch starts. A wavefront sets this and the rows' extent for each call.
+    pub first_row: Number,
+    /// The rows and columns in which the taps are right, as far as those lie in the interior.
+    pub rows: [Number; 2],
+    pub columns: [Number; 2],
+    pub arrays: Vec<Tapped>,
+}
+
+/// An array that a stencil loads around the index `start + row * pitch + column`.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Tapped {
+    pub buffer: PointerId,
+    pub start: Number,
+    pub pitch: Number,
+    /// In row-major order.
+    pub taps: Vec<Tap>,
+}
+
+/// A load, and the rows and columns by which it lies further on.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Tap {
+    pub load: TermId,
+    pub row: i64,
+    pub column: i64,
+}
+
+impl Stack {
+    pub fn tap_of(&self, load: TermId) -> Option<(&Tapped, &Tap)> {
+        self.arrays.iter().find_map(|array| Some((array, array.taps.iter().find(|tap| tap.load == load)?)))
+    }
 }
 
 /// How loads that are contiguous down the rows come to a tile.
@@ -198,15 +236,19 @@ impl Schedule {
         })
     }
 
-    /// The length of a strip, if each work-group does no more than cross one in a single row.
+    /// The length of a strip, if each work-group does no more than cross one in a single row, or in a stack.
     pub fn strip(&self) -> Option<Number> {
         self.outer.windows(2).find_map(|pair| match pair {
             [
                 Level::Loop { axis: COLUMN, stride, binding: Binding::Groups(_) },
-                Level::Loop { axis: COLUMN, binding: Binding::Serial(_), .. },
+                Level::Loop { axis: COLUMN, binding: Binding::Serial(_), .. } | Level::Stack(_),
             ] => Some(*stride),
             _ => None,
         })
+    }
+
+    pub fn stack(&self) -> Option<&Stack> {
+        self.outer.iter().find_map(|level| if let Level::Stack(stack) = level { Some(stack) } else { None })
     }
 
     pub fn is_staged(&self) -> bool {

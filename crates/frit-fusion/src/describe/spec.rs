@@ -297,6 +297,7 @@ impl Spec {
             _ if body.terms.iter().any(|term| matches!(term.op, TermOp::Reduce { axis: INNER, .. })) => {
                 "column reduction"
             }
+            _ if schedule.stack().is_some() => "stencil",
             _ if schedule.has_rows() => "strided map",
             _ => "flat map",
         }

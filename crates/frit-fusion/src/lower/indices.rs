@@ -76,7 +76,8 @@ impl Lowering<'_> {
     pub(super) fn element(&self, id: LinearId, ahead: Option<Value>, point: &mut Point) -> Value {
         let b = self.b;
         let moved = |index| ahead.map_or(index, |ahead| b.add(index, ahead));
-        let is_in_stencil = point.is_interior && self.schedule.interior().is_some();
+        let is_in_stencil =
+            point.is_interior && (self.schedule.interior().is_some() || self.schedule.stack().is_some());
         if let Some(first) = point.first_column.filter(|_| is_in_stencil)
             && let Some((start, 1)) = self.start_and_step(id, point)
         {

@@ -16,6 +16,7 @@ mod prefetch;
 mod reduce;
 mod resident;
 mod squares;
+mod stack;
 mod staging;
 mod terms;
 

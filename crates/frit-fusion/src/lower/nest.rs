@@ -64,6 +64,13 @@ pub(super) struct Span {
     pub needs_no_mask: bool,
 }
 
+impl Span {
+    /// Keeps only this part.
+    pub fn narrow(&mut self, start: Value, end: Value) {
+        *self = Self { start, len: None, end: Some(end), ..*self };
+    }
+}
+
 impl Cursor<'_> {
     /// The index of the first lane of the first copy.
     pub fn first(&self, axis: Axis) -> Value {
@@ -206,6 +213,7 @@ impl Lowering<'_> {
                 let exists = self.b.lt(cursor.first(axis), self.end_of(&cursor, axis));
                 self.b.if_else(exists, || self.enter(inside, cursor, state, visit), || Values::from_slice(state))
             }
+            Level::Stack(ref stack) => self.stack(stack, inside, cursor, visit),
             Level::Stage(ref staging) => self.stage(staging, inside, cursor, visit),
             _ => {
                 self.apply(level, &mut cursor);
@@ -235,6 +243,7 @@ impl Lowering<'_> {
                 }
             }
             Level::Flatten { columns, len } => self.flatten(columns, len, cursor),
+            Level::Stack(_) => unreachable!("it is control flow"),
             Level::Stage(_) => unreachable!("it has a barrier"),
         }
     }

@@ -131,6 +131,8 @@ pub(crate) struct Footprint {
     /// The rows, and the work-groups, of a block.
     pub block_rows: Size,
     pub block_groups: Size,
+    /// If a block can start and end at any row, the scalar arguments that say where the launch does.
+    pub row_arguments: Option<[usize; 2]>,
     pub touches: Vec<Touch>,
     /// The scalar arguments that are distances of prefetches, each with its buffer.
     pub prefetches: Vec<(usize, BufferId)>,
@@ -171,9 +173,17 @@ impl Footprint {
         let (location, item, _) = stores.clone().next()?;
         let position = Mapped::new(graph, location, &item.point)?.position(space, 0)?;
         let count = position.count(space);
+        let stack = schedule.stack();
+        let row_arguments = stack.map(|stack| {
+            [Some(stack.first_row), schedule.extents[ROW]].map(|bound| match bound {
+                Some(Number::Argument(bound)) => bound.index(),
+                _ => unreachable!("a stack's bounds are arguments"),
+            })
+        });
         let (block_rows, block_groups) = match (position.axis, kernel.arguments[strip]) {
             (None, _) => (Size::ONE, groups),
             (Some(axis), _) if cluster.outer().first() != Some(&axis) => return None,
+            _ if let Some(stack) = stack => (stack.depth.into(), groups / count.div_ceil(stack.depth)),
             _ if kernel.axes[ROW].is_some() => (Size::ONE, groups / count),
             (_, Argument::Size(strip, _)) => (strip / space.size(&cluster.outer()[1..]), Size::ONE),
             _ => return None,
@@ -190,7 +200,7 @@ impl Footprint {
                 Some(Reach {
                     rows: shape[0],
                     row_bytes,
-                    distances: [least, greatest + block_rows - 1],
+                    distances: [least, if stack.is_some() { greatest } else { greatest + block_rows - 1 }],
                     wraps: distance.wraps,
                 })
             });
@@ -205,7 +215,15 @@ impl Footprint {
                 None
             }
         });
-        Some(Self { first: position.first, count, block_rows, block_groups, touches, prefetches: prefetches.collect() })
+        Some(Self {
+            first: position.first,
+            count,
+            block_rows,
+            block_groups,
+            row_arguments,
+            touches,
+            prefetches: prefetches.collect(),
+        })
     }
 
     pub(super) fn each_size(&mut self, visit: &mut impl FnMut(&mut Size)) {

@@ -4,7 +4,7 @@ use frit_ir::{Capabilities, Type};
 use index_vec::index_vec;
 
 use super::nest::Nest;
-use super::{interior, passes, prefetch};
+use super::{interior, passes, prefetch, stack};
 use crate::cut::cluster::Definition;
 use crate::describe::nest::{Schedule, Stepping, Tail};
 use crate::describe::spec::{
@@ -19,6 +19,8 @@ use crate::size::Size;
 const STRIP_WORK: u64 = 1 << 17;
 /// Where the next launch follows a few strips behind, they must all fit the cache together.
 const LONGEST_CACHED_STRIP: usize = 2048;
+/// A stack goes through its rows once more for the ends of each strip, so it takes all but very long rows whole.
+const STACKED_STRIP: usize = 1 << 15;
 /// An operation that costs this much is a math function.
 pub(super) const FUNCTION_COST: u64 = 16;
 /// A math function has about this many values of its own alive at once.
@@ -146,7 +148,7 @@ fn registers_alive(kernel: &Description) -> usize {
 }
 
 /// The registers that the widest value takes, at the narrowest width.
-fn registers_of_a_value(kernel: &Description) -> usize {
+pub(super) fn registers_of_a_value(kernel: &Description) -> usize {
     1 + usize::from(kernel.body.terms.iter().any(|term| term.dtype.size() == 8))
 }
 
@@ -264,12 +266,21 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
     let flat = flat_rows(kernel);
     let lanes =
         lanes(kernel, columns, if flat.is_some() { 1 } else { short_row(kernel) }, graph.is_in_wavefront, device);
-    let work = kernel.cluster.work / (rows * columns) + LOAD_COST;
     let band = band(graph, kernel, lanes, device);
+    let stepping = match stepping(kernel, lanes, device) {
+        // Where each lane has a loop of its own, that is where the time goes.
+        _ if band.is_none() && has_inner_loop(kernel) => Stepping::Plain,
+        Stepping::Peeled(_) if band.is_none() && flat.is_none() => Stepping::Peeled(interior::find(kernel)),
+        stepping => stepping,
+    };
+    let stacked = graph.is_in_wavefront.then(|| stack::plan(kernel, &stepping, device)).flatten();
+    let (lanes, stack) = stacked.map_or((lanes, None), |(lanes, stack)| (lanes, Some(stack)));
+    let work = kernel.cluster.work / (rows * columns) + LOAD_COST;
     let mut unit = Size::from(lanes);
     let shared_size = if graph.is_in_wavefront { None } else { shared_long_rows(kernel, device) };
     let strip = match band {
         None if let Some(size) = shared_size => (SHARED_STRIP_BYTES / size).into(),
+        None if stack.is_some() => STACKED_STRIP.into(),
         None if graph.is_in_wavefront && rows == 1 => {
             // A strip then has whole rows of the array.
             unit *= kernel.cluster.space.size(kernel.cluster.outer().get(1..).unwrap_or_default());
@@ -284,13 +295,8 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
     let strip = strip.next_multiple_of(unit);
 
     let align = align_streams(kernel, lanes as usize);
-    prefetch::in_strips(kernel, lanes, band.is_some(), graph.is_in_wavefront, device);
-    let stepping = match stepping(kernel, lanes, device) {
-        // Where each lane has a loop of its own, that is where the time goes.
-        _ if band.is_none() && has_inner_loop(kernel) => Stepping::Plain,
-        Stepping::Peeled(_) if band.is_none() && flat.is_none() => Stepping::Peeled(interior::find(kernel)),
-        stepping => stepping,
-    };
+    let depth = stack.as_ref().map_or(1, |stack| stack.depth);
+    prefetch::in_strips(kernel, lanes, band.is_some(), graph.is_in_wavefront.then_some(depth), device);
     // Unless the first of equals must win, a band's rows lie far apart, so that each goes on where it stopped.
     let gives_position = |term: &Term| matches!(term.op, TermOp::Reduce { op, .. } if op.gives_position());
     let spreads = !kernel.body.terms.iter().any(gives_position);
@@ -307,7 +313,7 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
     if band.is_some() {
         nest = nest.serial(INNER, Stepping::Hoisted { spreads });
     }
-    let nest = nest.align(COLUMN, align).tile(COLUMN, strip);
+    let nest = nest.align(COLUMN, align).share_rows(stack).tile(COLUMN, strip);
     finish(
         if shared_size.is_some() { nest.groups(ROW).groups(COLUMN) } else { nest.groups(COLUMN).groups(ROW) },
         device,

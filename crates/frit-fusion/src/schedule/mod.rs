@@ -7,6 +7,7 @@ mod interior;
 mod nest;
 mod passes;
 mod prefetch;
+mod stack;
 mod tiles;
 
 use frit_ir::{Capabilities, DeviceKind};

@@ -2,7 +2,7 @@
 //! that of the loops. Strides, divisors and the number of work-groups follow from it.
 
 use crate::describe::Description;
-use crate::describe::nest::{AXES, Binding, FUSED, Level, Schedule, Staging, Stepping, Tail};
+use crate::describe::nest::{AXES, Binding, FUSED, Level, Schedule, Stack, Staging, Stepping, Tail};
 use crate::describe::spec::{Axis, COLUMN, INNER, LinearId, Number, ROW};
 use crate::size::Size;
 
@@ -148,6 +148,12 @@ impl<'k, 'a> Nest<'k, 'a> {
         let columns = lanes >> len.trailing_zeros().min(lanes.ilog2());
         self.schedule.group_size *= lanes as u32;
         self.with_extent(COLUMN).push(Level::Flatten { columns, len }).fixed_tile(COLUMN, columns)
+    }
+
+    /// Gives each work-group a stack of rows, if there is one.
+    pub fn share_rows(self, stack: Option<Stack>) -> Self {
+        let Some(stack) = stack else { return self };
+        self.with_extent(ROW).fixed_tile(ROW, stack.depth).push(Level::Stack(stack))
     }
 
     pub fn stage(self, staging: Staging) -> Self {

@@ -111,12 +111,20 @@ fn leaders(kernel: &Description, mut streams: Vec<Stream>) -> Vec<Stream> {
     streams
 }
 
-/// A kernel that `is_cached` is bound by its loads, to which each prefetch adds one.
-pub(super) fn in_strips(kernel: &mut Description, lanes: u32, has_bands: bool, is_cached: bool, device: &Capabilities) {
-    let all = streams(kernel, COLUMN, if has_bands { 1 } else { MOST_SHORT_STRIDE }, device);
+/// A kernel in a wavefront has its `cached_rows` at once, which share the distance. It is bound by its loads, to which each
+/// prefetch adds one.
+pub(super) fn in_strips(
+    kernel: &mut Description,
+    lanes: u32,
+    has_bands: bool,
+    cached_rows: Option<usize>,
+    device: &Capabilities,
+) {
+    let mut all = streams(kernel, COLUMN, if has_bands { 1 } else { MOST_SHORT_STRIDE }, device);
+    all.iter_mut().for_each(|stream| stream.distance /= cached_rows.unwrap_or(1));
     // The fields of a short row share their cache lines.
     let has_short_rows = |stream: &Stream| stream.steps[COLUMN] > 1;
-    for stream in if is_cached || all.iter().any(has_short_rows) { leaders(kernel, all) } else { all } {
+    for stream in if cached_rows.is_some() || all.iter().any(has_short_rows) { leaders(kernel, all) } else { all } {
         if kernel.body.terms[stream.load].axes >> INNER == 0 || has_short_rows(&stream) {
             add(kernel, Pass::Outer, &stream, stream.ahead(COLUMN, kernel.extent(COLUMN), ROW));
         } else if has_bands {

@@ -17,6 +17,8 @@ const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 /// From this size on, a buffer starts on a page, and has its pages to itself.
 pub(crate) const LEAST_MAPPED_BYTES: usize = HUGE_PAGE;
+/// Such a buffer may start this much further in, for which its mapping has room.
+pub(crate) const HALF_PAGE: usize = PAGE / 2;
 /// Buffers that all start on a huge page would meet in the same cache sets at every index, so each starts further in
 /// than the last. Whole pages keep a store from shadowing a later load that has the same low twelve bits.
 const STAGGER_STEP: usize = PAGE;
@@ -49,7 +51,7 @@ pub(crate) fn allocate(bytes: usize) -> Option<Allocation> {
 fn map(bytes: usize) -> Option<Allocation> {
     static MAPPED: AtomicUsize = AtomicUsize::new(0);
     let stagger = MAPPED.fetch_add(1, Relaxed) % STAGGER_STEPS * STAGGER_STEP;
-    let mut pages = MmapMut::map_anon(bytes.checked_add(stagger + HUGE_PAGE)?).ok()?;
+    let mut pages = MmapMut::map_anon(bytes.checked_add(stagger + HALF_PAGE + HUGE_PAGE)?).ok()?;
     let start = pages.as_mut_ptr().expose_provenance();
     let aligned = start.next_multiple_of(HUGE_PAGE);
     // Only advice: a kernel that has no huge pages refuses it, and the buffer works all the same.

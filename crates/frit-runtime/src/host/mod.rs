@@ -22,7 +22,7 @@ use frit_ir::{Capabilities, DType, Fourier, RowSort, Verified};
 use crate::backend::{Allocation, Allocator, Backend, Executable, Family, Missing, Multiplier, Queue, Solver};
 use crate::{Error, headroom, settings};
 
-pub(crate) use memory::{LEAST_MAPPED_BYTES, allocate, copy, fault_in};
+pub(crate) use memory::{HALF_PAGE, LEAST_MAPPED_BYTES, allocate, copy, fault_in};
 pub(crate) use queue::Calls;
 pub(crate) use workers::{spread, spread_watching};
 

@@ -87,7 +87,11 @@ impl Frame {
             return Err(Error::Interrupted);
         }
         for &bytes in &compiled.executable.allocations {
-            self.buffers.push(Arc::new(device.allocate(self.binding.count(bytes)).map_err(Error::of_device)?));
+            let mut buffer = device.allocate(self.binding.count(bytes)).map_err(Error::of_device)?;
+            if let Some([_, other]) = compiled.executable.apart.iter().find(|[own, _]| *own == self.buffers.len()) {
+                buffer.start_apart_from(&self.buffers[other.index()]);
+            }
+            self.buffers.push(Arc::new(buffer));
         }
         self.functions = compiled.functions(device)?;
         let runs_in_rounds = cost as u64 >= Interruption::FIRST_ROUND_WORK && device.capabilities().is_synchronous;
@@ -293,6 +297,7 @@ impl Frame {
                 call,
                 blocks.rows.clone(),
                 [blocks.block_rows, blocks.block_groups],
+                blocks.row_arguments,
                 blocks.lag,
                 blocks.starts_section,
             ));

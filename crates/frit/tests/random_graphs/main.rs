@@ -10,6 +10,7 @@ mod loops;
 mod naive;
 mod program;
 mod propose;
+mod stencils;
 mod steps;
 
 use std::ops::Range;

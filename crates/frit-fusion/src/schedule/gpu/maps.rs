@@ -4,7 +4,6 @@ use frit_ir::Capabilities;
 
 use super::{BUSY_GROUP_SIZE, MOST_INSTRUCTIONS, finish, group_size, narrowness, points, run_along, sub_group_size};
 use crate::computation::MOST_SHORT_STRIDE;
-use crate::cut::cluster::Location;
 use crate::describe::nest::{FUSED, Schedule, Stepping, Tail};
 use crate::describe::spec::{COLUMN, INNER, Number, ROW, TermId};
 use crate::describe::{Access, Description, MOST_UNROLLED_COST};
@@ -31,14 +30,7 @@ fn repeated_loads(kernel: &Description) -> Vec<[TermId; 2]> {
     };
     let loads = || kernel.accesses.iter().filter(is_plain);
     let distance = |from: &Access, to: &Access| {
-        let offsets = match (&from.location, &to.location) {
-            (Location::Input(from), Location::Input(to)) if from.buffer == to.buffer => {
-                to.layout.offset - from.layout.offset
-            }
-            (from, to) if from == to => Size::ZERO,
-            _ => return None,
-        };
-        (from.index.terms == to.index.terms).then(|| offsets + to.index.constant - from.index.constant)
+        (from.has_array_of(to) && from.index.terms == to.index.terms).then(|| to.start() - from.start())
     };
     let pair = |later: &Access| {
         let earlier = loads().find(|earlier| distance(later, earlier) == Some(later.index.coefficient(row)))?;
