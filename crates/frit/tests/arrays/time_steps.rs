@@ -169,3 +169,19 @@ fn a_loop_whose_steps_are_observed_keeps_only_a_few_of_them() {
         }
     });
 }
+
+/// With AVX-512, the second buffer of the host's steps starts half a page into its memory.
+#[test]
+fn the_result_of_an_odd_number_of_steps_is_copied_whole_to_each_device() {
+    on_each_device(|device| {
+        let host = Device::host().unwrap();
+        let side = if frit_runtime::testing::is_machine_code(host.name()) { 1024 } else { 32 };
+        let mut u = tabulated(&[side, side], &host, |i| (i % 1021) as f32);
+        for _ in 0..3 {
+            u = u.roll(1, 0) + u.roll(-1, 0);
+        }
+        let start = |i: usize, rows: usize| ((i + rows * side) % (side * side) % 1021) as f32;
+        let expected = |i| start(i, 3) + start(i, side - 3) + 3.0 * (start(i, 1) + start(i, side - 1));
+        assert_tabulates(&u.to_device(device), &[side, side], expected);
+    });
+}
