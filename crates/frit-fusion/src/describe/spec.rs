@@ -222,6 +222,10 @@ pub(crate) struct Prefetch {
 }
 
 impl Body {
+    pub fn has_no_loops(&self) -> bool {
+        self.loops.iter().all(Option::is_none)
+    }
+
     /// The integers or truths of 8 or 16 bits that a reduction takes, if several of those can be combined in 32 bits first.
     pub fn narrow_operand(&self, reduction: TermId) -> Option<TermId> {
         let terms = &self.terms;

@@ -103,7 +103,7 @@ pub(super) fn lanes(
 /// The lanes that 32 bits of a register hold: more than one in a map of nothing but narrow integers.
 fn lanes_in_a_word(kernel: &Description) -> usize {
     let size = |term: &Term| if term.dtype.is_float() || is_function(term) { 4 } else { term.dtype.size() };
-    let is_map = kernel.body.loops.iter().all(Option::is_none);
+    let is_map = kernel.body.has_no_loops();
     kernel.body.terms.iter().map(size).max().filter(|_| is_map).map_or(1, |widest| (4 / widest).max(1))
 }
 
@@ -115,7 +115,7 @@ fn vectors_in_spite_of_spills(kernel: &Description, extent: Size, device: &Capab
     let wide = kernel.body.terms.iter().filter(|term| term.dtype.size() == 8).map(cost).sum::<u64>();
     let accumulators = kernel.body.terms.iter().filter(|term| matches!(term.op, TermOp::Reduce { .. })).count();
     let is_wide = 4 * wide > kernel.body.terms.iter().map(cost).sum();
-    let is_plain_map = kernel.body.loops.iter().all(Option::is_none) && !kernel.body.terms.iter().any(is_function);
+    let is_plain_map = kernel.body.has_no_loops() && !kernel.body.terms.iter().any(is_function);
     let is_crowded = is_plain_map && device.vector_registers <= FEW_REGISTERS;
     let vectors = if is_wide || accumulators > 2 || is_crowded { 2 } else { 4 };
     let is_long = kernel.cluster.cost > MOST_STREAMING_COST
@@ -247,7 +247,7 @@ pub(super) fn align_streams(kernel: &mut Description, lanes: usize) -> Option<Li
 /// If all rows of a map read some that are too long for the caches, the bytes that those have in a column. Consecutive
 /// work-groups then take the same strip of each row, so that those come from memory once.
 fn shared_long_rows(kernel: &Description, device: &Capabilities) -> Option<usize> {
-    let is_map = kernel.body.loops.iter().all(Option::is_none) && kernel.cluster.scatter().is_none();
+    let is_map = kernel.body.has_no_loops() && kernel.cluster.scatter().is_none();
     // A costlier kernel hides the loads, and needs shorter strips to share its work.
     if kernel.axes[ROW].is_none() || !is_map || kernel.cluster.cost > MOST_STREAMING_COST {
         return None;

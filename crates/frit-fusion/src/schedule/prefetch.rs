@@ -38,7 +38,7 @@ struct Stream {
     distance: usize,
     /// The elements that it moves by along each axis.
     steps: [Size; INNER.index() + 1],
-    /// Where it would start in its input, if it went on as in the middle.
+    /// Where it would start in its buffer, if it went on as in the middle.
     start: Size,
 }
 
@@ -77,7 +77,7 @@ fn streams(kernel: &Description, along: Axis, longest: i64, device: &Capabilitie
         };
         if is_stream && streams.iter().all(|stream| stream.load != load) {
             let step_bytes = access.dtype.size() * steps[along].abs().count();
-            let start = access.index.constant;
+            let start = access.start();
             streams.push(Stream { load, step_bytes, distance: DISTANCE / step_bytes, steps, start });
             arrays.push(if let Location::Input(input) = location { Ok(input.buffer) } else { Err(location) });
         }
@@ -102,10 +102,7 @@ fn leaders(kernel: &Description, mut streams: Vec<Stream>) -> Vec<Stream> {
         Some(Access { location: Location::Input(input), .. }) => Some(input),
         _ => None,
     };
-    let delay = |stream: &Stream| {
-        let offset = input(stream).map_or(Size::ZERO, |input| input.layout.offset);
-        (stream.steps[ROW] != 0).then(|| -(offset + stream.start))
-    };
+    let delay = |stream: &Stream| (stream.steps[ROW] != 0).then(|| -stream.start);
     streams.sort_by_cached_key(|stream| (input(stream).map(|input| input.buffer), delay(stream)));
     streams.dedup_by_key(|stream| input(stream).map(|input| input.buffer));
     streams

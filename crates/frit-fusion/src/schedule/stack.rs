@@ -144,7 +144,7 @@ pub(super) fn plan(kernel: &mut Description, stepping: &Stepping, device: &Capab
     let Stepping::Peeled(interior) = stepping else { return None };
     let cluster = kernel.cluster;
     let axes = [kernel.axes[ROW]?, kernel.axes[COLUMN]?];
-    let is_map = kernel.body.loops.iter().all(Option::is_none) && cluster.scatter().is_none();
+    let is_map = kernel.body.has_no_loops() && cluster.scatter().is_none();
     if !is_map || cluster.outer() != axes || cluster.cost > MOST_COST {
         return None;
     }

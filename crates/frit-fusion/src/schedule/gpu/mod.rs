@@ -49,7 +49,7 @@ pub(super) fn points(kernel: &Description, wanted: usize) -> usize {
     let cost = kernel.cluster.cost.max(1);
     let has_many_scalars = kernel.body.scalars.len() as u64 * INSTRUCTIONS_PER_SCALAR >= cost;
     let most_paired = MOST_PAIRED_INSTRUCTIONS << u32::from(has_many_scalars);
-    let least = if cost <= most_paired && kernel.body.loops.iter().all(Option::is_none) { 2 } else { 1 };
+    let least = if cost <= most_paired && kernel.body.has_no_loops() { 2 } else { 1 };
     1 << ((MOST_INSTRUCTIONS * narrowness(kernel).min(2) as u64 / cost) as usize).max(least).min(wanted).ilog2()
 }
 
