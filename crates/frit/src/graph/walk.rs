@@ -154,10 +154,11 @@ impl States {
 pub(super) fn sort_by_age(visits: &mut Visits) {
     let mut ages = index_vec![u64::MAX; visits.len()];
     for (place, visit) in visits.iter_enumerated().rev() {
+        // What is ready comes before even the first node of a queue.
         let own = match (visit.op(), visit.operands()) {
             (None, _) => 0,
             (Some(Op::Update(_)), [_, Source::Node(source)]) if source.bytes() < LEAST_SORTED_BYTES => u64::MAX,
-            _ => visit.node.backlog.born(),
+            _ => 1 + visit.node.backlog.born(),
         };
         // Threads share the clock loosely, so only this keeps operands first.
         let age = own.min(ages[place]);
