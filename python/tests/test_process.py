@@ -170,3 +170,34 @@ def test_importing_opens_no_device_and_loads_only_numpy():
             print("FRIT_THREADS" in str(error))
     """
     assert run_python(source, env={**ON_HOST["env"], "FRIT_THREADS": "many"}).stdout == "{'frit'}\nTrue\n"
+
+
+def test_the_first_graph_of_a_process_is_planned_once():
+    run = run_python(
+        """
+        import frit, numpy
+        x, y = (frit.array(numpy.ones(1 << 16, "f4")) for _ in range(2))
+        for _ in range(2):
+            z = x + 1
+            for _ in range(40):
+                z = z * y
+            frit.eval(z)
+            print(x.device.stats().plans)
+    """,
+        **ON_HOST,
+    )
+    assert run.stdout.split() == ["1", "1"], run.stderr
+
+
+def test_numpys_error_state_counts_only_while_it_is_set():
+    run = run_python("""
+        import frit, numpy
+        x = frit.ones(5000)
+        assert frit.explain(x / 0).startswith("1 kernel")
+        try:
+            with numpy.errstate(divide="raise"):
+                x / 0
+        except FloatingPointError:
+            print(frit.explain(x / 0)[:8])
+    """)
+    assert run.stdout.strip() == "1 kernel", run.stderr

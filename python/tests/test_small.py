@@ -19,6 +19,8 @@ EXPRESSIONS = """
     np.stack([x, y], 1); np.roll(x, 1); np.diff(x); x.astype("f4"); np.clip(x, 0, 1); np.zeros_like(x)
     np.array([x[0], y[1]]); x[[2, 0]]; x[x == y]; x[:, [1, 1]]; np.sort(x)
 """
+# A call on larger arrays gets its shortcut the fifth time, and takes it in the rest of these.
+CALLS = 8
 
 
 def operands(dtype, seed):
@@ -61,7 +63,7 @@ def test_a_lazy_call_that_has_come_before_gives_what_its_implementation_does(vie
         "x.copy('F')",
         "np.copy(np.broadcast_to(x[0], x.shape))",
     ]:
-        for seed in range(4):
+        for seed in range(CALLS):
             x, y, *theirs = both(seed)
             ours = eval(text.strip(), {"np": frit, "x": x, "y": y})
             expected = eval(text.strip(), dict(zip(["np", "x", "y"], [np, *theirs], strict=True)))
@@ -208,7 +210,7 @@ def test_little_work_on_a_large_array_runs_at_once_and_sees_its_writes():
 
     theirs = np.arange(3600.0).reshape(60, 60)
     ours = frit.array(theirs)
-    for turn in range(4):
+    for turn in range(CALLS):
         assert_same(looks(frit, ours, 100.5 * turn), looks(np, theirs, 100.5 * turn))
         assert frit.explain(ours.mean(1)).startswith("1 kernel")
         ours[0, 0] = theirs[0, 0] = -turn
@@ -220,7 +222,8 @@ def test_a_function_gives_the_same_bits_however_often_it_has_been_called():
     for rows, columns in [(50, 50), (37, 701), (700, 41), (300, 300)]:
         a, v = frit.array(rng.normal(size=(rows, columns))), frit.array(rng.normal(size=columns))
         calls = [
-            (frit.tanh(a @ v / 9).sum(), frit.exp(a.mean(1)).sum(), a.std(), (a[[0, 5]] * v).sum()) for _ in range(4)
+            (frit.tanh(a @ v / 9).sum(), frit.exp(a.mean(1)).sum(), a.std(), (a[[0, 5]] * v).sum())
+            for _ in range(CALLS)
         ]
         assert calls[1:] == calls[:-1]
 
@@ -388,7 +391,7 @@ def test_larger_calls_that_skip_python_give_numpys_results_and_layouts(expressio
     def program(module, *values):
         return eval(expression, {"np": module, "put": put, **dict(zip(arrays, values, strict=True))})
 
-    for _ in range(2):
+    for _ in range(CALLS // 2):
         assert_agree(program, *arrays.values())
     try:
         theirs = program(np, *map(np.array, arrays.values()))

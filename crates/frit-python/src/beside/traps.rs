@@ -2,6 +2,7 @@
 
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::types::PyNone;
 
 use crate::attached::Attached;
 use crate::once::Once;
@@ -35,12 +36,15 @@ fn getter(py: Python<'_>) -> PyResult<Getter> {
 #[inline(always)]
 pub fn are_set(py: Python<'_>) -> PyResult<bool> {
     let Getter { method, variable, direct } = GETTER.get_or_try_init(|| getter(py))?;
+    // Where the program has set no state, this is the answer, and NumPy's default only warns.
+    let unset = PyNone::get(py);
     let state = match direct {
-        // SAFETY: this is the call that the interpreter would make, with no arguments.
-        Some(get) => unsafe { Bound::from_owned_ptr_or_err(py, get(variable.as_ptr(), std::ptr::null_mut(), 0))? },
-        None => method.bind(py).call0()?,
+        // SAFETY: this is the call that the interpreter would make, with one argument.
+        Some(get) => unsafe { Bound::from_owned_ptr_or_err(py, get(variable.as_ptr(), &mut unset.as_ptr(), 1))? },
+        None => method.bind(py).call1((unset,))?,
     };
     match LAST.get(py) {
+        _ if state.is_none() => Ok(false),
         (last, traps) if last == state.as_ptr() => Ok(traps),
         _ => remember(state),
     }

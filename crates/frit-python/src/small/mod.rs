@@ -49,6 +49,8 @@ const MOST_COST: u64 = 1 << 21;
 const MOST_COST_OF_LARGE: u64 = 1 << 18;
 /// The signatures that are kept. When there are more, all are forgotten, and those still in use soon come back.
 const MOST_SIGNATURES: usize = 1 << 14;
+/// Tracing takes as long as several calls, so a signature with larger arrays goes the usual way so many times first.
+const UNTRACED_CALLS: u32 = 4;
 
 /// What stands for advanced indexing in a signature. The functions' numbers follow it.
 pub const INDEXING: u64 = 1;
@@ -56,8 +58,8 @@ pub const INDEXING: u64 = 1;
 type Table = HashMap<Box<[u64]>, Rc<Entry>>;
 
 static TABLE: Attached<Option<Table>> = Attached::new(None);
-/// The hashes of some signatures with larger arrays that have come once. Where shapes keep changing, tracing each would only cost time.
-static SEEN: [Attached<u64>; 1024] = [const { Attached::new(0) }; 1024];
+/// The hashes of some signatures with larger arrays, and how often each has come.
+static SEEN: [Attached<(u32, u32)>; 1024] = [const { Attached::new((0, 0)) }; 1024];
 
 thread_local! {
     static IS_TRACING: Cell<bool> = const { Cell::new(false) };
@@ -212,9 +214,15 @@ fn find(py: Python<'_>, words: &[u64]) -> Option<Rc<Entry>> {
     TABLE.with(py, |table| table.as_ref()?.get(words).cloned())
 }
 
-fn has_been_seen(py: Python<'_>, words: &[u64]) -> bool {
+/// Counts a call, and says whether its signature has come often enough to be traced.
+fn is_frequent(py: Python<'_>, words: &[u64]) -> bool {
     let hash = foldhash::fast::FixedState::default().hash_one(words);
-    SEEN[hash as usize % SEEN.len()].with(py, |seen| std::mem::replace(seen, hash) == hash)
+    let slot = &SEEN[hash as usize % SEEN.len()];
+    let tag = (hash >> 32) as u32;
+    let (known, count) = slot.get(py);
+    let before = if known == tag { count } else { 0 };
+    slot.set(py, (tag, before.saturating_add(1)));
+    before >= UNTRACED_CALLS
 }
 
 /// A call's entry. Unless it is known, `trace` makes it, and the signature is then taken again: other threads may have
@@ -231,7 +239,7 @@ fn look_up<'py>(
     }
     match find(py, &signature.words) {
         Some(entry) => Ok(Some(entry)),
-        None if signature.has_large && !has_been_seen(py, &signature.words) => Ok(None),
+        None if signature.has_large && !is_frequent(py, &signature.words) => Ok(None),
         None => {
             let words: Box<[u64]> = signature.words[..].into();
             let entry = traced(|| trace(signature))?;

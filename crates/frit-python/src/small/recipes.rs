@@ -1,4 +1,4 @@
-//! Calls on larger arrays stay lazy, but once a signature has come twice they too skip their implementation in Python. The nodes
+//! Calls on larger arrays stay lazy, but once a signature has come a few times they too skip their implementation in Python. The nodes
 //! that it made on placeholders are made again on the call's own arrays.
 
 use frit::embedding::Layout;
