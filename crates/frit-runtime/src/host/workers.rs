@@ -30,6 +30,8 @@ const WORK_PER_CHUNK: u64 = 1 << 16;
 const SPIN_TIME: Duration = Duration::from_micros(20);
 /// How long a worker polls before it sleeps: several times what it would take to wake it.
 const AWAKE_TIME: Duration = Duration::from_micros(200);
+/// How long a new worker polls for its first job, whose kernel may yet have to be compiled.
+const FIRST_AWAKE_TIME: Duration = Duration::from_millis(1);
 /// A thread that has let others run and comes back later than this shares its core, as with a BLAS's idle threads.
 const CROWDED_DELAY: Duration = Duration::from_micros(500);
 /// For so long it then sleeps where it would yield. Once woken it gets its core at once, and after yielding only in its turn.
@@ -123,6 +125,7 @@ fn poll(patience: Duration, ready: impl Fn() -> bool) -> bool {
 }
 
 fn serve(mailbox: &Mailbox, share: usize) -> ! {
+    poll(FIRST_AWAKE_TIME, || mailbox.has_offer());
     let mut crowded_at: Option<Instant> = None;
     loop {
         // A worker that wakes too late for its offer polls afresh, since the next one is likely to come soon.
@@ -161,6 +164,11 @@ fn hire(count: usize) -> Result<Arc<[Worker]>, Error> {
         *workers = workers.iter().cloned().chain([Worker { mailbox, thread: handle.thread().clone() }]).collect();
     }
     Ok(workers.clone())
+}
+
+/// Starts the threads that a launch on the host will need, so that they are up by then. That launch reports a failure.
+pub fn start_workers(groups: usize, work: u64) {
+    drop(useful_threads(groups, work).and_then(|threads| hire(threads - 1)));
 }
 
 /// Calls `task` on disjoint ranges that cover `0..items`, on as many threads as `work` can keep busy.

@@ -81,7 +81,7 @@ impl Immediate {
             return Ok(None);
         }
 
-        let functions = compiled.functions(device)?;
+        let functions = compiled.functions(device, binding)?;
         let call = |launch: &Launch| {
             let pointer = |&(place, offset): &(Place, _)| match place {
                 Place::Buffer(id) => Some((bases[id.index()].0, bases[id.index()].1 + binding.of(offset))),

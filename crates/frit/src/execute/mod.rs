@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 
-use frit_fusion::{Code, Executable};
+use frit_fusion::{Binding, Code, Executable, Step};
 use frit_runtime::{Device, Function, Replays};
 use smallvec::SmallVec;
 
@@ -48,12 +48,19 @@ impl Compiled {
     }
 
     #[inline]
-    fn functions(&self, device: &Device) -> Result<Functions> {
+    fn functions(&self, device: &Device, binding: &Binding) -> Result<Functions> {
         let mut known = self.functions.lock().unwrap_or_else(PoisonError::into_inner);
         let codes = &self.executable.codes;
         let is_missing = |(known, code): &(&Weak<Function>, &Arc<Code>)| {
             known.strong_count() == 0 && !code.is_library() && !device.has_function(&code.key)
         };
+        // The host's threads start while it compiles.
+        if device.capabilities().is_synchronous
+            && known.iter().zip(codes).any(|each| is_missing(&each))
+            && let Some(Step::Launch(first)) = self.executable.steps.first()
+        {
+            frit_runtime::start_workers(binding.count(first.groups), binding.of(first.work) as u64);
+        }
         // The host compiles about as fast as a thread starts.
         let later: Vec<&Code> = match codes.len() > 1 && !device.capabilities().is_synchronous {
             true => known.iter().zip(codes).filter(is_missing).skip(1).map(|(_, code)| &**code).collect(),

@@ -93,7 +93,7 @@ impl Frame {
             }
             self.buffers.push(Arc::new(buffer));
         }
-        self.functions = compiled.functions(device)?;
+        self.functions = compiled.functions(device, &self.binding)?;
         let runs_in_rounds = cost as u64 >= Interruption::FIRST_ROUND_WORK && device.capabilities().is_synchronous;
         self.interruption = is_signalled.filter(|_| runs_in_rounds).map(Interruption::new);
         self.next = 0;

@@ -1,12 +1,12 @@
 //! Pages of code. They are private, and never writable and executable at once.
 
-use memmap2::{Mmap, MmapOptions};
+use memmap2::{Mmap, MmapMut};
 
 pub(super) struct Pages(Mmap);
 
 impl Pages {
     pub fn new(code: &[u8]) -> std::io::Result<Self> {
-        let mut pages = MmapOptions::new().len(code.len()).populate().map_anon()?;
+        let mut pages = MmapMut::map_anon(code.len())?;
         pages.copy_from_slice(code);
         let pages = pages.make_exec()?;
         flush_instruction_caches(&pages);
