@@ -278,7 +278,13 @@ impl Assembler {
                 self.jump(None, done);
             }
             self.bind(partly);
-            self.set_spare_mask(width, transfer.bits, first_lane, false);
+            if self.isa == Isa::Avx512 && number > 0 && transfer.bits != self.all_lanes.0 {
+                // The mask of the part before has this one's bits above its own.
+                let lanes = Arg::byte((self.isa.vector_bytes() / transfer.lane_size) as u8);
+                self.emit(VEX_Kshiftrq_kr_kr_imm8, &[Arg::Reg(SPARE_MASK), Arg::Reg(SPARE_MASK), lanes]);
+            } else {
+                self.set_spare_mask(width, transfer.bits, first_lane, false);
+            }
             self.transfer_part(transfer, memory, number, true);
             self.bind(done);
         }

@@ -1,5 +1,7 @@
 //! Turns a cluster's items into terms. A complex item becomes two, so that nothing further on knows of such numbers.
 
+use std::cmp::Reverse;
+
 use frit_ir::{DType, Type};
 use index_vec::index_vec;
 
@@ -19,8 +21,8 @@ impl Description<'_> {
         let items = &self.cluster.items;
         let space = &self.cluster.space;
         let mut stack: Vec<ItemId> = items.indices().collect();
-        stack.sort_by_key(|&id| (items[id].node, id));
-        stack.reverse();
+        // The cut adds items from the outputs back, so they are nearly in this order already.
+        stack.sort_by_key(|&id| Reverse((items[id].node, id)));
         while let Some(&id) = stack.last() {
             let item = &items[id];
             let height = stack.len();

@@ -13,8 +13,10 @@ use crate::{
     Access, Atomic, DType, Effect, Expr, Kernel, Memory, MemoryId, Region, Stmt, Type, Value, Values, dead_code, half,
 };
 
-/// Room for so many values is taken at the start, which spares a short kernel the time of growing.
+/// Room for so many values, and so many statements in a block, is taken at the start, which spares a short kernel the
+/// time of growing.
 const USUAL_VALUES: usize = 112;
+const USUAL_STMTS: usize = 32;
 
 /// A kernel under construction. Methods take `&self`, so that calls can nest.
 pub struct Builder(RefCell<State>);
@@ -68,14 +70,15 @@ impl State {
 
     fn open(&mut self, ceiling: usize) {
         self.blocks_opened += 1;
-        self.blocks.push(Block { id: self.blocks_opened, stmts: Vec::new(), ceiling });
+        self.blocks.push(Block { id: self.blocks_opened, stmts: Vec::with_capacity(USUAL_STMTS), ceiling });
     }
 }
 
 impl Builder {
     /// Starts an empty kernel.
     pub fn new(name: &str, group_size: u32, sub_group_size: u32) -> Self {
-        let (scalars, memories, types, body) = Default::default();
+        let (scalars, memories, body) = Default::default();
+        let types = Vec::with_capacity(USUAL_VALUES);
         let kernel =
             Kernel { name: name.into(), group_size, sub_group_size, in_order: false, scalars, memories, types, body };
         let (blocks, halves) = Default::default();

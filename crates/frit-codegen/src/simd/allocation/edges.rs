@@ -7,21 +7,21 @@ use crate::simd::{BlockId, Class, Op, Operand, Reg};
 
 const CLASSES: [Class; 3] = [Class::General, Class::Mask, Class::Vector];
 /// Up to so many copies, comparing each with each takes less time than tables do.
-const MOST_COMPARED: usize = 8;
+const MOST_COMPARED: usize = 32;
 
 impl<N: Copy> Allocator<'_, N> {
     pub(super) fn all_blocks(&mut self) {
         // For a block that isn't entered only from the one before it: the other block, and the registers at its end.
-        let mut waiting: HashMap<BlockId, (BlockId, Banks)> = HashMap::default();
+        let mut waiting: Vec<Option<(BlockId, Box<Banks>)>> = vec![None; self.function.blocks.len()];
         // The registers at the headers of the open loops.
         let mut headers: Vec<Banks> = Vec::new();
         for id in 0..self.function.blocks.len() {
-            let mut other = waiting.remove(&id);
+            let mut other = waiting[id].take();
             if let Some((from, banks)) = other.take_if(|(from, _)| self.function.blocks[*from].successors.len() == 2) {
-                self.banks = banks;
+                self.banks = *banks;
                 self.enter(from, id, self.surviving(id));
             } else if let Some((from, banks)) = other {
-                let joined = std::mem::replace(&mut self.banks, banks);
+                let joined = std::mem::replace(&mut self.banks, *banks);
                 self.follow(from, id, &joined);
                 self.function.blocks[from].insts.append(&mut self.output);
                 self.set(joined);
@@ -59,7 +59,7 @@ impl<N: Copy> Allocator<'_, N> {
                     if let Op::Jump = op {
                         self.suggest_registers(id, to);
                     }
-                    waiting.insert(to, (id, self.banks));
+                    waiting[to] = Some((id, Box::new(self.banks)));
                 }
             }
             self.function.blocks[id].insts = std::mem::take(&mut self.output);
@@ -78,7 +78,9 @@ impl<N: Copy> Allocator<'_, N> {
     fn passed(&self, from: BlockId, to: BlockId) -> Vec<(Reg, Reg)> {
         let blocks = &self.function.blocks;
         let pairs = blocks[to].parameters.iter().copied().zip(blocks[from].arguments.iter().copied());
-        pairs.filter(|&(parameter, _)| self.liveness[parameter].end > self.liveness[parameter].start).collect()
+        let mut passed: Vec<(Reg, Reg)> = pairs.collect();
+        passed.retain(|&(parameter, _)| self.liveness[parameter].end > self.liveness[parameter].start);
+        passed
     }
 
     /// Steers the second path into a join towards the registers that the first one ends with.
@@ -146,7 +148,10 @@ impl<N: Copy> Allocator<'_, N> {
             banks[class as usize].find(reg).map_or_else(|| this.spill(reg), |number| Operand::Physical(class, number))
         };
         for (parameter, argument) in self.passed(from, to) {
-            copies.push((place(self, expected, parameter), place(self, &actual, argument)));
+            let copy = (place(self, expected, parameter), place(self, &actual, argument));
+            if copy.0 != copy.1 {
+                copies.push(copy);
+            }
         }
         for (class, (now, then)) in CLASSES.into_iter().zip(actual.iter().zip(expected)) {
             for (number, reg) in now.held() {
