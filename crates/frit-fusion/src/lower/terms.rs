@@ -48,7 +48,7 @@ impl Lowering<'_> {
         let is_gpu = !self.schedule.is_simd;
         let loads_first = is_gpu && ready.iter().filter(|&&id| is_load(id)).count() * points.len() <= MOST_EARLY_LOADS;
         let place = |id: TermId| if is_gpu { self.place_on_gpu(id) } else { id };
-        // It is then nearly in order already.
+        // The terms come last first, which would be the slowest order to sort.
         ready.reverse();
         ready.sort_unstable_by_key(|&id| (batch(id), !(loads_first && is_load(id)), place(id), id));
         for ids in ready.chunk_by(|&a, &b| batch(a) == batch(b)) {

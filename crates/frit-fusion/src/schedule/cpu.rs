@@ -273,7 +273,7 @@ pub(super) fn strips(graph: &Graph, kernel: &mut Description, device: &Capabilit
         Stepping::Peeled(_) if band.is_none() && flat.is_none() => Stepping::Peeled(interior::find(kernel)),
         stepping => stepping,
     };
-    // A few long steps lose nanoseconds to their masks, and compile in half the time with them.
+    // A few long steps lose nanoseconds to their masks, and a second copy without those takes long to compile.
     let is_brief = kernel.cluster.cost > MOST_STREAMING_COST && rows * columns < LEAST_WIDE_STEPS * lanes as usize;
     let stepping = if is_brief && matches!(stepping, Stepping::Peeled(None)) { Stepping::Plain } else { stepping };
     let stacked = graph.is_in_wavefront.then(|| stack::plan(kernel, &stepping, device)).flatten();

@@ -49,7 +49,8 @@ const MOST_COST: u64 = 1 << 21;
 const MOST_COST_OF_LARGE: u64 = 1 << 18;
 /// The signatures that are kept. When there are more, all are forgotten, and those still in use soon come back.
 const MOST_SIGNATURES: usize = 1 << 14;
-/// Tracing takes as long as several calls, so a signature with larger arrays goes the usual way so many times first.
+/// Tracing takes as long as several calls, so a signature with larger arrays goes the usual way so many times first. Where
+/// shapes keep changing, none is traced.
 const UNTRACED_CALLS: u32 = 4;
 
 /// What stands for advanced indexing in a signature. The functions' numbers follow it.

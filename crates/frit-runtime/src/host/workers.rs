@@ -149,13 +149,18 @@ fn serve(mailbox: &Mailbox, share: usize) -> ! {
     }
 }
 
-/// At least `count` workers, which are started when they are first needed.
-fn hire(count: usize) -> Result<Arc<[Worker]>, Error> {
+/// At least `count` workers, which are started when they are first needed. A new one then starts more, until there are `later`.
+fn hire(count: usize, later: usize) -> Result<Arc<[Worker]>, Error> {
     let mut workers = WORKERS.lock();
     while workers.len() < count {
         let mailbox = &*Box::leak(Box::<Mailbox>::default());
         let share = workers.len() + 1;
-        let spawned = thread::Builder::new().name(format!("frit-{share}")).spawn(move || serve(mailbox, share));
+        let spawned = thread::Builder::new().name(format!("frit-{share}")).spawn(move || {
+            if later > count {
+                drop(hire(later, later));
+            }
+            serve(mailbox, share)
+        });
         let handle = spawned.map_err(|error| Error::Driver {
             call: "starting a thread",
             device: super::FAMILY.name.into(),
@@ -166,9 +171,10 @@ fn hire(count: usize) -> Result<Arc<[Worker]>, Error> {
     Ok(workers.clone())
 }
 
-/// Starts the threads that a launch on the host will need, so that they are up by then. That launch reports a failure.
+/// Starts the threads that a launch on the host will need, so that they are up by then. The caller starts only the first.
+/// A failure is left for that launch to report.
 pub fn start_workers(groups: usize, work: u64) {
-    drop(useful_threads(groups, work).and_then(|threads| hire(threads - 1)));
+    drop(useful_threads(groups, work).and_then(|threads| hire((threads - 1).min(1), threads - 1)));
 }
 
 /// Calls `task` on disjoint ranges that cover `0..items`, on as many threads as `work` can keep busy.
@@ -207,7 +213,7 @@ fn spread_in_rounds(items: usize, work: u64, task: &Task<'_>) -> Result<(), Erro
 }
 
 fn spread_over(threads: usize, items: usize, work: u64, task: &Task<'_>, watch: &dyn Fn()) -> Result<(), Error> {
-    let workers = &hire(threads - 1)?[..threads - 1];
+    let workers = &hire(threads - 1, threads - 1)?[..threads - 1];
     let share = items.div_ceil(threads);
     let least = items.div_ceil((work / WORK_PER_CHUNK).min(items as u64) as usize);
     let chunk = [least, least.max(share / CHUNKS_PER_SHARE)];
