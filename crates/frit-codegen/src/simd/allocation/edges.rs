@@ -148,10 +148,7 @@ impl<N: Copy> Allocator<'_, N> {
             banks[class as usize].find(reg).map_or_else(|| this.spill(reg), |number| Operand::Physical(class, number))
         };
         for (parameter, argument) in self.passed(from, to) {
-            let copy = (place(self, expected, parameter), place(self, &actual, argument));
-            if copy.0 != copy.1 {
-                copies.push(copy);
-            }
+            copies.push((place(self, expected, parameter), place(self, &actual, argument)));
         }
         for (class, (now, then)) in CLASSES.into_iter().zip(actual.iter().zip(expected)) {
             for (number, reg) in now.held() {
