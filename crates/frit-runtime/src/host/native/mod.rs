@@ -4,6 +4,7 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
 mod cpu;
 #[cfg_attr(all(target_os = "macos", target_arch = "aarch64"), path = "jit_pages.rs")]
+#[cfg_attr(all(target_os = "linux", target_arch = "x86_64"), path = "linux_pages.rs")]
 mod pages;
 
 use std::cell::Cell;
