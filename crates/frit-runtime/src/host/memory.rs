@@ -42,10 +42,12 @@ pub(crate) fn allocate(bytes: usize) -> Option<Allocation> {
     if bytes >= LEAST_MAPPED_BYTES {
         return map(bytes);
     }
-    let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?;
+    // Memory that the allocator has to align is also cleared by it, so this thread alone would fault in all its fresh pages.
+    let layout = Layout::array::<u8>(bytes + ALIGNMENT).ok()?;
     // SAFETY: the size isn't zero.
     let address = unsafe { alloc::alloc_zeroed(layout) }.expose_provenance();
-    (address != 0).then(|| Allocation { handle: address as u64, _owner: Box::new(Heap { address, layout }) })
+    let handle = address.next_multiple_of(ALIGNMENT) as u64;
+    (address != 0).then(|| Allocation { handle, _owner: Box::new(Heap { address, layout }) })
 }
 
 fn map(bytes: usize) -> Option<Allocation> {
