@@ -36,7 +36,7 @@ pub use cache::folder::{CacheUsage, cache_usage, clear_cache};
 pub use device::{Device, Function, Stats};
 pub use error::Error;
 pub use foreign::{Argument, ForeignFunction, Geometry, Language, Parameter, Source};
-pub use host::start_workers;
+pub use host::{keep_workers_awake, summon_workers};
 pub use interruption::Interruption;
 pub use limits::Limits;
 pub use profile::{Activity, Lines, is_profiling, set_lines, set_profile};

@@ -24,7 +24,7 @@ use crate::{Error, headroom, settings};
 
 pub(crate) use memory::{HALF_PAGE, LEAST_MAPPED_BYTES, allocate, copy, fault_in};
 pub(crate) use queue::Calls;
-pub use workers::start_workers;
+pub use workers::{keep_workers_awake, summon_workers};
 pub(crate) use workers::{spread, spread_watching};
 
 cfg_select! {

@@ -30,8 +30,10 @@ const WORK_PER_CHUNK: u64 = 1 << 16;
 const SPIN_TIME: Duration = Duration::from_micros(20);
 /// How long a worker polls before it sleeps: several times what it would take to wake it.
 const AWAKE_TIME: Duration = Duration::from_micros(200);
-/// How long a new worker polls for its first job, whose kernel may yet have to be compiled.
-const FIRST_AWAKE_TIME: Duration = Duration::from_millis(1);
+/// How long a worker polls once it is *summoned*: told of a job whose kernels are being compiled.
+const SUMMONED_TIME: Duration = Duration::from_millis(1);
+/// Fewer threads than these gain less by waking early than it costs: loading code interrupts each core that is awake.
+const LEAST_WOKEN_THREADS: usize = 4;
 /// A thread that has let others run and comes back later than this shares its core, as with a BLAS's idle threads.
 const CROWDED_DELAY: Duration = Duration::from_micros(500);
 /// For so long it then sleeps where it would yield. Once woken it gets its core at once, and after yielding only in its turn.
@@ -51,6 +53,8 @@ struct Padded(AtomicUsize);
 #[derive(Clone)]
 struct Worker {
     mailbox: &'static Mailbox,
+    /// Not 0 if a job is about to come. It is then this worker's share, or the last of the later ones whose workers it must summon.
+    summons: &'static Padded,
     thread: Thread,
 }
 
@@ -124,22 +128,23 @@ fn poll(patience: Duration, ready: impl Fn() -> bool) -> bool {
     }
 }
 
-fn serve(mailbox: &Mailbox, share: usize) -> ! {
-    poll(FIRST_AWAKE_TIME, || mailbox.has_offer());
+fn serve(mailbox: &Mailbox, Padded(summons): &Padded, share: usize) -> ! {
+    let is_called = || mailbox.has_offer() || summons.load(Relaxed) > 0;
     let mut crowded_at: Option<Instant> = None;
     loop {
         // A worker that wakes too late for its offer polls afresh, since the next one is likely to come soon.
-        loop {
-            let start = Instant::now();
-            let is_crowded = crowded_at.is_some_and(|at| start - at < CROWDED_TIME);
-            let has_offer = poll(if is_crowded { SPIN_TIME } else { AWAKE_TIME }, || mailbox.has_offer());
-            if start.elapsed() > CROWDED_DELAY {
-                crowded_at = Some(Instant::now());
-            }
-            if has_offer {
-                break;
-            }
+        let start = Instant::now();
+        let is_crowded = crowded_at.is_some_and(|at| start - at < CROWDED_TIME);
+        let was_called = poll(if is_crowded { SPIN_TIME } else { AWAKE_TIME }, is_called);
+        if start.elapsed() > CROWDED_DELAY {
+            crowded_at = Some(Instant::now());
+        }
+        if !was_called {
             thread::park();
+        }
+        if summons.load(Relaxed) > 0 {
+            (share + 1..=summons.swap(0, Relaxed)).for_each(|other| summon(other, other));
+            poll(if is_crowded { SPIN_TIME } else { SUMMONED_TIME }, is_called);
         }
         if let Some(address) = mailbox.take() {
             // SAFETY: the caller keeps the job alive until the mailbox no longer says that we have taken it.
@@ -149,32 +154,47 @@ fn serve(mailbox: &Mailbox, share: usize) -> ! {
     }
 }
 
-/// At least `count` workers, which are started when they are first needed. A new one then starts more, until there are `later`.
-fn hire(count: usize, later: usize) -> Result<Arc<[Worker]>, Error> {
+/// At least `count` workers, which are started when they are first needed.
+fn hire(count: usize) -> Result<Arc<[Worker]>, Error> {
     let mut workers = WORKERS.lock();
     while workers.len() < count {
         let mailbox = &*Box::leak(Box::<Mailbox>::default());
+        let summons = &*Box::leak(Box::<Padded>::default());
         let share = workers.len() + 1;
-        let spawned = thread::Builder::new().name(format!("frit-{share}")).spawn(move || {
-            if later > count {
-                drop(hire(later, later));
-            }
-            serve(mailbox, share)
-        });
+        let spawned =
+            thread::Builder::new().name(format!("frit-{share}")).spawn(move || serve(mailbox, summons, share));
         let handle = spawned.map_err(|error| Error::Driver {
             call: "starting a thread",
             device: super::FAMILY.name.into(),
             reason: format!("{error}; set FRIT_THREADS to {share} or less"),
         })?;
-        *workers = workers.iter().cloned().chain([Worker { mailbox, thread: handle.thread().clone() }]).collect();
+        let worker = Worker { mailbox, summons, thread: handle.thread().clone() };
+        *workers = workers.iter().cloned().chain([worker]).collect();
     }
     Ok(workers.clone())
 }
 
-/// Starts the threads that a launch on the host will need, so that they are up by then. The caller starts only the first.
-/// A failure is left for that launch to report.
-pub fn start_workers(groups: usize, work: u64) {
-    drop(useful_threads(groups, work).and_then(|threads| hire((threads - 1).min(1), threads - 1)));
+/// Starts or wakes the worker of a share, which does the same for those up to the `last`. A failure is left for the launch to report.
+fn summon(share: usize, last: usize) {
+    if let Ok(workers) = hire(share) {
+        let worker = &workers[share - 1];
+        worker.summons.0.store(last, Relaxed);
+        worker.thread.unpark();
+    }
+}
+
+/// Has the threads that a launch on the host will need start or wake now, so that they are up by then.
+pub fn summon_workers(groups: usize, work: u64) {
+    if let Ok(threads @ 2..) = useful_threads(groups, work)
+        && (threads >= LEAST_WOKEN_THREADS || WORKERS.lock().len() < threads - 1)
+    {
+        summon(1, threads - 1);
+    }
+}
+
+/// Has the host's threads that are still awake wait for a launch that is yet to be planned and compiled.
+pub fn keep_workers_awake() {
+    (1..).zip(WORKERS.lock().iter()).for_each(|(share, worker)| worker.summons.0.store(share, Relaxed));
 }
 
 /// Calls `task` on disjoint ranges that cover `0..items`, on as many threads as `work` can keep busy.
@@ -213,7 +233,7 @@ fn spread_in_rounds(items: usize, work: u64, task: &Task<'_>) -> Result<(), Erro
 }
 
 fn spread_over(threads: usize, items: usize, work: u64, task: &Task<'_>, watch: &dyn Fn()) -> Result<(), Error> {
-    let workers = &hire(threads - 1, threads - 1)?[..threads - 1];
+    let workers = &hire(threads - 1)?[..threads - 1];
     let share = items.div_ceil(threads);
     let least = items.div_ceil((work / WORK_PER_CHUNK).min(items as u64) as usize);
     let chunk = [least, least.max(share / CHUNKS_PER_SHARE)];

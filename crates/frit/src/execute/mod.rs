@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 
-use frit_fusion::{Binding, Code, Executable, Step};
+use frit_fusion::{Binding, Code, Executable};
 use frit_runtime::{Device, Function, Replays};
 use smallvec::SmallVec;
 
@@ -54,13 +54,6 @@ impl Compiled {
         let is_missing = |(known, code): &(&Weak<Function>, &Arc<Code>)| {
             known.strong_count() == 0 && !code.is_library() && !device.has_function(&code.key)
         };
-        // The host's threads start while it compiles.
-        if device.capabilities().is_synchronous
-            && known.iter().zip(codes).any(|each| is_missing(&each))
-            && let Some(Step::Launch(first)) = self.executable.steps.first()
-        {
-            frit_runtime::start_workers(binding.count(first.groups), binding.of(first.work) as u64);
-        }
         // The host compiles about as fast as a thread starts.
         let later: Vec<&Code> = match codes.len() > 1 && !device.capabilities().is_synchronous {
             true => known.iter().zip(codes).filter(is_missing).skip(1).map(|(_, code)| &**code).collect(),
@@ -69,7 +62,7 @@ impl Compiled {
         let mut in_order = || {
             let mut functions = Functions::new();
             for (known, code) in known.iter_mut().zip(codes) {
-                let function = || known.upgrade().map_or_else(|| compile(code, device, known), Ok);
+                let function = || known.upgrade().map_or_else(|| self.compile(code, device, binding, known), Ok);
                 functions.push((!code.is_library()).then(function).transpose()?);
             }
             Ok(functions)
@@ -78,6 +71,35 @@ impl Compiled {
             in_order()
         } else {
             allow_threads(true, || compile_meanwhile(&later, device, crate::threads().unwrap_or(1), in_order))
+        }
+    }
+
+    #[cold]
+    fn compile(
+        &self,
+        code: &Code,
+        device: &Device,
+        binding: &Binding,
+        known: &mut Weak<Function>,
+    ) -> Result<Arc<Function>> {
+        let lower = || {
+            if device.capabilities().is_synchronous {
+                self.summon_workers(binding);
+            }
+            code.lower()
+        };
+        let function = allow_threads(true, || device.function(&code.key, lower)).map_err(Error::of_device)?;
+        *known = Arc::downgrade(&function);
+        Ok(function)
+    }
+
+    /// Has the host's threads come up for the first launch, while its kernels compile.
+    fn summon_workers(&self, binding: &Binding) {
+        let Some(step) = self.executable.steps.first() else { return };
+        let mut first = None;
+        step.each_launch(&mut |launch| _ = first.get_or_insert(launch));
+        if let Some(launch) = first {
+            frit_runtime::summon_workers(binding.count(launch.groups), binding.of(launch.work) as u64);
         }
     }
 }
@@ -102,10 +124,4 @@ fn compile_meanwhile<T>(codes: &[&Code], device: &Device, threads: usize, work: 
         }
         work()
     })
-}
-
-fn compile(code: &Code, device: &Device, known: &mut Weak<Function>) -> Result<Arc<Function>> {
-    let function = allow_threads(true, || device.function(&code.key, || code.lower())).map_err(Error::of_device)?;
-    *known = Arc::downgrade(&function);
-    Ok(function)
 }

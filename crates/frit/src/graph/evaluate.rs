@@ -156,6 +156,9 @@ impl Evaluator {
         // An automatic device doesn't wait for a GPU's library to load.
         let library =
             |dtype| (side == Side::Host).then(|| device.library(dtype).expect("a product's node asked first"))?;
+        if device.capabilities().is_synchronous {
+            frit_runtime::keep_workers_awake();
+        }
         let before = compiler.plans();
         let compile = || Ok(compile(compiler, &mut self.recording, &library));
         let compiled = device.traced(Activity::Plan, || ("plan".into(), 0), compile).expect("planning can't fail");
