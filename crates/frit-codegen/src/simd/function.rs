@@ -190,6 +190,7 @@ pub(crate) struct Function<N> {
 /// Room for so many is taken at the start, since growing would be a tenth of a short kernel's compile.
 const USUAL_BLOCKS: usize = 32;
 const USUAL_REGS: usize = 512;
+const USUAL_BLOCK_INSTS: usize = 16;
 
 /// The alignment of scratch memory: a cache line.
 const SCRATCH_ALIGNMENT: usize = 64;
@@ -220,7 +221,8 @@ impl<N> Function<N> {
 
     /// Starts a block that returns until it is given another exit.
     pub fn start_block(&mut self, depth: usize, loop_header: BlockId, rare: bool) -> BlockId {
-        let (parameters, insts, successors, arguments) = Default::default();
+        let (parameters, successors, arguments) = Default::default();
+        let insts = Vec::with_capacity(USUAL_BLOCK_INSTS);
         let exit = Inst { op: Op::Return, slots: 0..0 };
         self.current = self.blocks.len();
         self.blocks.push(Block { parameters, insts, exit, successors, arguments, depth, loop_header, rare });

@@ -114,7 +114,7 @@ impl<'a, T: Target> Lowering<'a, T> {
             patterns,
             used: OnceCell::new(),
             scopes: vec![Scope { first, latest: first, is_loop: false, active: None }],
-            derived: HashMap::with_capacity_and_hasher(kernel.types.len() / 2, Default::default()),
+            derived: HashMap::with_capacity_and_hasher(kernel.types.len(), Default::default()),
             sums: HashMap::default(),
             bases: Vec::new(),
             staging: None,

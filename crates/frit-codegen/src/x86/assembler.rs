@@ -20,8 +20,9 @@ pub(super) const SPARE_MASK: Register = Register::K7;
 /// The address for which code is encoded. Any would do that leaves room for the pool below it.
 const ORIGIN: u64 = 1 << 31;
 
-/// Room for so much code is taken at the start.
+/// Room for so much code, and so many labels and jumps, is taken at the start.
 const USUAL_BYTES: usize = 4 << 10;
+const USUAL_JUMPS: usize = 64;
 
 fn spare_vector(isa: Isa) -> u8 {
     isa.pick(15, 31)
@@ -143,7 +144,9 @@ pub(super) struct Assembler {
 
 impl Assembler {
     pub fn new(isa: Isa, lanes: usize, all_lanes: (Operand, Width), pool: Pool, scratch: Scratch) -> Self {
-        let (splat_arguments, staging, length, labels, jumps, out_of_line) = Default::default();
+        let (splat_arguments, staging, length, out_of_line) = Default::default();
+        let labels = Vec::with_capacity(USUAL_JUMPS);
+        let jumps = Vec::with_capacity(USUAL_JUMPS);
         let encoder = Encoder::try_with_capacity(64, USUAL_BYTES).expect("it takes 64-bit code");
         Self {
             isa,

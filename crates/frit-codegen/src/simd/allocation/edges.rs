@@ -1,6 +1,7 @@
 //! Allocation across blocks: what the registers hold on entering one, and the copies that bring that about.
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::{Allocator, Banks};
 use crate::simd::{BlockId, Class, Op, Operand, Reg};
@@ -8,6 +9,9 @@ use crate::simd::{BlockId, Class, Op, Operand, Reg};
 const CLASSES: [Class; 3] = [Class::General, Class::Mask, Class::Vector];
 /// Up to so many copies, comparing each with each takes less time than tables do.
 const MOST_COMPARED: usize = 32;
+
+/// Each is `(to, from)`.
+type Copies = SmallVec<[(Operand, Operand); MOST_COMPARED]>;
 
 impl<N: Copy> Allocator<'_, N> {
     pub(super) fn all_blocks(&mut self) {
@@ -32,10 +36,10 @@ impl<N: Copy> Allocator<'_, N> {
                 self.banks[class].held().for_each(|(_, reg)| _ = self.release(reg));
             }
 
-            let insts = std::mem::take(&mut self.function.blocks[id].insts);
+            let mut insts = std::mem::take(&mut self.function.blocks[id].insts);
             // There will be a few copies too.
             self.output.reserve(insts.len() + insts.len() / 4);
-            for inst in insts {
+            for inst in insts.drain(..) {
                 self.position += 1;
                 if !self.plain_operands(&inst) {
                     self.operands(&inst);
@@ -62,7 +66,7 @@ impl<N: Copy> Allocator<'_, N> {
                     waiting[to] = Some((id, Box::new(self.banks)));
                 }
             }
-            self.function.blocks[id].insts = std::mem::take(&mut self.output);
+            self.function.blocks[id].insts = std::mem::replace(&mut self.output, insts);
         }
     }
 
@@ -75,12 +79,10 @@ impl<N: Copy> Allocator<'_, N> {
     }
 
     /// Each parameter of `to` with the argument that `from` gives it, leaving out those that nothing reads.
-    fn passed(&self, from: BlockId, to: BlockId) -> Vec<(Reg, Reg)> {
+    fn passed(&self, from: BlockId, to: BlockId) -> SmallVec<[(Reg, Reg); 16]> {
         let blocks = &self.function.blocks;
         let pairs = blocks[to].parameters.iter().copied().zip(blocks[from].arguments.iter().copied());
-        let mut passed: Vec<(Reg, Reg)> = pairs.collect();
-        passed.retain(|&(parameter, _)| self.liveness[parameter].end > self.liveness[parameter].start);
-        passed
+        pairs.filter(|&(parameter, _)| self.liveness[parameter].end > self.liveness[parameter].start).collect()
     }
 
     /// Steers the second path into a join towards the registers that the first one ends with.
@@ -142,7 +144,7 @@ impl<N: Copy> Allocator<'_, N> {
     /// Copies values from where they are to where a block expects them.
     fn follow(&mut self, from: BlockId, to: BlockId, expected: &Banks) {
         let actual = self.banks;
-        let mut copies = Vec::new();
+        let mut copies = Copies::new();
         let place = |this: &mut Self, banks: &Banks, reg| {
             let class = this.class(reg);
             banks[class as usize].find(reg).map_or_else(|| this.spill(reg), |number| Operand::Physical(class, number))
@@ -167,14 +169,14 @@ impl<N: Copy> Allocator<'_, N> {
         self.copy_at_once(copies);
     }
 
-    /// Makes copies, each `(to, from)`, as if all were read before any is written.
-    fn copy_at_once(&mut self, mut copies: Vec<(Operand, Operand)>) {
+    /// Makes copies as if all were read before any is written.
+    fn copy_at_once(&mut self, mut copies: Copies) {
         copies.retain(|(to, from)| to != from);
         let is_read = |place: &Operand| copies.iter().any(|(_, from)| from == place);
         if copies.len() <= MOST_COMPARED && !copies.iter().any(|(to, _)| is_read(to)) {
             return copies.into_iter().for_each(|(to, from)| self.copy_anywhere(to, from));
         }
-        let mut readers: HashMap<Operand, usize> = HashMap::default();
+        let mut readers = HashMap::<Operand, usize>::with_capacity_and_hasher(copies.len(), Default::default());
         copies.iter().for_each(|&(_, from)| *readers.entry(from).or_default() += 1);
         let mut sources: HashMap<Operand, Operand> = copies.iter().copied().collect();
         // Once a place has no reader left it can be written, which may free its source in turn.
