@@ -69,13 +69,10 @@ def outside_frame() -> FrameType:
 
 
 def _classified(names: Globals) -> Caller:
+    if (caller := _frit.caller_by_name(names)) is not None:
+        return caller
     package = _package(names)
-    if package == "frit":
-        return Caller.Own
-    if package == "abc":  # It asks for an array's class on behalf of compiled code.
-        return Caller.Library
-    is_lone_module = names.get("__name__") == package and "__path__" not in names
-    if is_lone_module or imports_frit(names) or not _has_compiled_code(package):
+    if imports_frit(names) or not _has_compiled_code(package):
         return Caller.User
     if package in _standard and package not in _SWITCHES:
         return Caller.Standard

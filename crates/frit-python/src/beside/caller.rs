@@ -1,8 +1,8 @@
-//! Whose code is calling, which decides whether it gets frit's arrays or NumPy's. `frit._callers` has the rule.
+//! Whose code is calling, which decides whether it gets frit's arrays or NumPy's. `frit._callers` has the rule for packages.
 
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyString};
 
 use crate::attached::Attached;
 use crate::once::{Once, intern};
@@ -44,11 +44,17 @@ impl Caller {
         static CALLERS: Once<Py<PyModule>> = Once::new();
         let py = globals.py();
         // Code that `exec` runs has globals that may die at any time, and belongs to no package.
-        if !globals.cast::<PyDict>()?.contains(intern!(py, "__spec__"))? {
+        let names = globals.cast::<PyDict>()?;
+        if !names.contains(intern!(py, "__spec__"))? {
             return Ok(Self::User);
         }
-        let callers = CALLERS.module(py, "frit._callers")?;
-        let (caller, lasts) = callers.call_method1(intern!(py, "lasting_caller_of"), (globals,))?.extract()?;
+        let (caller, lasts) = match caller_by_name(names)? {
+            Some(caller) => (caller, true),
+            None => {
+                let callers = CALLERS.module(py, "frit._callers")?;
+                callers.call_method1(intern!(py, "lasting_caller_of"), (names,))?.extract()?
+            }
+        };
         if lasts {
             slot.set(py, (globals.as_ptr().addr(), caller));
         }
@@ -60,6 +66,22 @@ impl Caller {
     pub fn wants_numpys_scalars(self) -> bool {
         matches!(self, Self::User | Self::Library)
     }
+}
+
+/// The kind of the module that has these globals, unless it is a part of someone else's package.
+#[pyfunction]
+pub fn caller_by_name(names: &Bound<'_, PyDict>) -> PyResult<Option<Caller>> {
+    let py = names.py();
+    let Some(name) = names.get_item(intern!(py, "__name__"))? else { return Ok(None) };
+    let Ok(name) = name.cast::<PyString>() else { return Ok(None) };
+    let name = name.to_string_lossy();
+    Ok(match name.split_once('.').map_or(&*name, |(package, _)| package) {
+        "frit" => Some(Caller::Own),
+        // It asks for an array's class on behalf of compiled code.
+        "abc" => Some(Caller::Library),
+        package if package == name && !names.contains(intern!(py, "__path__"))? => Some(Caller::User),
+        _ => None,
+    })
 }
 
 /// Has every caller looked up again.
