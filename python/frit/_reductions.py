@@ -197,7 +197,7 @@ def _mean_or_warning(x: ndarray, axis: Axes, keepdims: bool, where: ArrayLike) -
     result = _mean(x, axis, keepdims, where)
     if where is not True:
         _warn_if("Mean of empty slice", result, lambda: _counted(x, where, axis, keepdims) == 0)
-    elif _count(x, axis) == 0:
+    elif x.size == 0 and _count(x, axis) == 0:
         warn("Mean of empty slice", RuntimeWarning)
     return result
 

@@ -410,3 +410,13 @@ def test_a_mask_that_is_still_pending_picks_what_numpys_does(host, shape):
     x = np.random.default_rng(0).random(shape)
     for ours, theirs in zip(picks(frit.array(x, device=host)), picks(x), strict=True):
         np.testing.assert_array_equal(ours.to_numpy(), theirs, strict=True)
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "min", "amax", "argmin", "argmax", "mean"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_plain_reduction_of_a_large_array_needs_no_python_and_gives_numpys_result(name, dtype):
+    x = np.random.default_rng(0).choice([-1, 1, 2], (8, 20, 30), p=[0.5, 0.495, 0.005]).astype(dtype)
+    ours = frit.array(x)
+    assert python_calls(lambda: getattr(frit, name)(ours, 1, keepdims=True)) == []
+    for rest in "", "1", "None, keepdims=True", "axis=-1, keepdims=False", "3", "True", "0, axis=0", "2**70", "axes=0":
+        assert_agree(eval(f"lambda np, x: np.{name}(x, {rest})"), x, ulps=1)

@@ -153,7 +153,7 @@ impl Array {
 
     /// Whether the elements follow each other in row-major order.
     #[getter]
-    fn _is_contiguous(&self, py: Python<'_>) -> bool {
+    pub fn _is_contiguous(&self, py: Python<'_>) -> bool {
         let is_dense = |view: &View| view.layout.is_contiguous() && (view.part.is_none() || self.size(py) == 1);
         self.link(py).is_none_or(|link| link.view.is_empty() || is_dense(&link.view))
     }

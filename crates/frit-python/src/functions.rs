@@ -106,6 +106,10 @@ fn reduced(name: &str, x: &AnyArray, axes: impl Axes) -> PyResult<Array> {
     by_name!(sum prod min max argmin argmax any all mean count_nonzero nansum nanprod nanmin nanmax nanargmin nanargmax nanmean)
 }
 
+pub fn reduce_value(name: &str, x: &AnyArray, axes: Vec<isize>, keep: bool) -> PyResult<Array> {
+    if keep { reduced(name, x, frit::keep(axes)) } else { reduced(name, x, axes) }
+}
+
 /// The start and the length of a buffer's bytes.
 fn bytes(buffer: &PyBuffer<u8>, is_written: bool) -> PyResult<*mut [u8]> {
     if !buffer.is_c_contiguous() || (is_written && buffer.readonly()) {
@@ -268,7 +272,7 @@ functions! {
     }
 
     fn reduce(name: &str, x: Value, axes: Vec<isize>, keep: bool) -> Array {
-        if keep { reduced(name, &x, frit::keep(axes)) } else { reduced(name, &x, axes) }
+        reduce_value(name, &x, axes, keep)
     }
 
     fn variance(x: Value, axes: Vec<isize>, keep: bool, correction: f64) -> Array {

@@ -162,7 +162,12 @@ impl Array {
         }
         let pick = PICK.import(py, "frit._indexing", "get_advanced")?;
         let arguments = PyTuple::new(py, [this.as_any(), key])?;
-        let callee = small::Callee { id: small::INDEXING, ours: pick, tells_floats_apart: true, is_settled: false };
+        let callee = small::Callee {
+            id: small::INDEXING,
+            ours: pick,
+            kind: small::kind::Kind::TellsFloatsApart,
+            is_settled: false,
+        };
         match small::call(callee, &arguments, None, caller)? {
             Some(result) => Ok(result),
             None if Self::is_for_numpy(&[this, key], caller)? => {

@@ -154,9 +154,8 @@ impl Function {
         if let Some(result) = self.kind.moved(arguments, options)? {
             return Ok(Some(result));
         }
-        let tells_floats_apart = self.kind == Kind::TellsFloatsApart;
         let is_settled = caller == Caller::User && self.kind.is_settled(arguments);
-        let callee = small::Callee { id: self.id, ours: ours.bind(py), tells_floats_apart, is_settled };
+        let callee = small::Callee { id: self.id, ours: ours.bind(py), kind: self.kind, is_settled };
         let shortcut = if has_output { None } else { small::call(callee, arguments, options, caller)? };
         let result = shortcut.map_or_else(|| all_delivered(ours.bind(py).call(arguments, options)?, caller), Ok)?;
         if is_settled {

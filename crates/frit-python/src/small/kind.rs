@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::joins::Join;
-use super::lists;
+use super::{lists, reductions};
 use crate::array::Array;
 
 /// From about this size of a factor on, a second core helps with its product by a vector.
@@ -18,7 +18,9 @@ pub enum Kind {
     },
     Join(Join),
     Product,
-    /// One of Python's floats means something else to it than a `float64` does.
+    /// One of the [`reductions`], by its name.
+    Reduction(&'static str),
+    /// One of Python's floats means something else to it than a `float64` does, even beside arrays of that type.
     TellsFloatsApart,
     Other,
 }
@@ -35,7 +37,7 @@ impl Kind {
             "column_stack" => Self::Join(Join::ColumnStack),
             "dot" | "matmul" | "ndarray.dot" | "operator.matmul" => Self::Product,
             "imag" | "power" => Self::TellsFloatsApart,
-            _ => Self::Other,
+            name => reductions::named(name).map_or(Self::Other, Self::Reduction),
         }
     }
 
@@ -63,7 +65,7 @@ impl Kind {
             Self::Conversion { copies: false } if let Some(array) = only_array() => return Ok(Some(array)),
             Self::Conversion { .. } => lists::array(arguments, options)?,
             Self::Join(join) => join.call(arguments, options)?,
-            Self::Product | Self::TellsFloatsApart | Self::Other => None,
+            Self::Product | Self::Reduction(_) | Self::TellsFloatsApart | Self::Other => None,
         };
         array.map(|array| Bound::new(arguments.py(), array).map(Bound::into_any)).transpose()
     }

@@ -13,6 +13,7 @@ mod lists;
 pub mod moves;
 mod pace;
 mod recipes;
+mod reductions;
 pub mod rows;
 mod signature;
 mod stand_ins;
@@ -38,6 +39,7 @@ use crate::device::preferred;
 use crate::elementwise::Row;
 use crate::error::OrRaise;
 use crate::view::View;
+use kind::Kind;
 use signature::{Floats, Signature};
 use stand_ins::StandIns;
 
@@ -72,8 +74,7 @@ pub struct Callee<'a, 'py> {
     /// What stands for it alone.
     pub id: u64,
     pub ours: &'a Bound<'py, PyAny>,
-    /// Whether one of Python's floats means something else to it than a `float64` does, even beside arrays of that type.
-    pub tells_floats_apart: bool,
+    pub kind: Kind,
     /// Whether the caller will [`settle`] the result.
     pub is_settled: bool,
 }
@@ -377,7 +378,7 @@ pub fn call<'py>(
     let mut signature = Signature::new(py);
     pace::note_read(py);
     signature.takes_large = caller.wants_numpys_scalars();
-    signature.floats = if callee.tells_floats_apart { Floats::Numpys } else { Floats::All };
+    signature.floats = if callee.kind == Kind::TellsFloatsApart { Floats::Numpys } else { Floats::All };
     let mut entry = call_entry(callee, arguments, options, &mut signature)?;
     if signature.has_float_operands() && entry.as_ref().is_some_and(|entry| entry.shortcut.is_none()) {
         // It needs their values.
@@ -390,6 +391,11 @@ pub fn call<'py>(
             shortcut.deliver(py, signature.with_floats_placed(), caller)
         },
         Some(Entry { showing: Some(showing), .. }) => showing.of(&signature.arrays[showing.operand]).map(Some),
+        _ if let Kind::Reduction(name) = callee.kind
+            && let Some(result) = reductions::call(name, arguments, options)? =>
+        {
+            delivered(py, result, caller).map(Some)
+        }
         _ => recipes::call(callee, arguments, options, caller),
     }
 }
