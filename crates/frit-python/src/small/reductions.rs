@@ -1,5 +1,5 @@
 //! The usual reductions in their plainest form, whose implementations in Python would only pass the arguments on. They need no
-//! signature, so a first call and one with a new shape are as quick as any.
+//! recipe, so a first call and one with a new shape skip Python too.
 
 use frit::DType;
 use pyo3::prelude::*;
