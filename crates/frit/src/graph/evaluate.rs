@@ -156,7 +156,7 @@ impl Evaluator {
         // An automatic device doesn't wait for a GPU's library to load.
         let library =
             |dtype| (side == Side::Host).then(|| device.library(dtype).expect("a product's node asked first"))?;
-        if device.capabilities().is_synchronous {
+        if device.capabilities().is_synchronous && self.recording.outputs.iter().any(|node| node.backlog.has_large()) {
             frit_runtime::keep_workers_awake();
         }
         let before = compiler.plans();
