@@ -16,8 +16,6 @@ pub mod wrapping;
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    // Finding NumPy's error state would double the time of a program's first operation.
-    traps::are_set(module.py())?;
     module.add_class::<caller::Caller>()?;
     module.add_class::<function::Function>()?;
     module.add_function(wrap_pyfunction!(caller::caller_by_name, module)?)?;
