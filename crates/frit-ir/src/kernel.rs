@@ -36,6 +36,8 @@ pub struct Kernel {
     /// Whether the launch sees to it that no two threads make atomic accesses to one element. Only a device whose
     /// work-items are [SIMD lanes](crate::Capabilities::is_simd) takes such a kernel.
     pub in_order: bool,
+    /// The work-groups that a GPU's compute unit should hold at once, even if each then has too few registers. It changes no result.
+    pub resident_groups: u32,
     /// The types of the scalar arguments.
     pub scalars: Vec<Type>,
     /// All that can be loaded from or stored to. A launch passes one buffer for each [`Memory::Buffer`], in order.

@@ -154,7 +154,11 @@ impl Printer<'_> {
         let name = entry_name(self.kernel);
         let group_size = self.kernel.group_size;
         let registers = self.registers.max(1);
-        let bound = if states_size(self.kernel) { format!(".reqntid {group_size}, 1, 1\n") } else { String::new() };
+        let bound = match self.kernel.resident_groups {
+            groups @ 2.. => format!(".reqntid {group_size}, 1, 1\n.minnctapersm {groups}\n"),
+            _ if states_size(self.kernel) => format!(".reqntid {group_size}, 1, 1\n"),
+            _ => String::new(),
+        };
         self.line(format_args!(".visible .entry {name}({parameter})\n{bound}{{"));
         for ty in [Type::Bool, Type::U32, Type::U64] {
             emit!(self, ".reg .{} {}<{registers}>", register::untyped(ty), register::prefix(ty));

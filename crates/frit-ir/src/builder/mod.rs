@@ -79,8 +79,17 @@ impl Builder {
     pub fn new(name: &str, group_size: u32, sub_group_size: u32) -> Self {
         let (scalars, memories, body) = Default::default();
         let types = Vec::with_capacity(USUAL_VALUES);
-        let kernel =
-            Kernel { name: name.into(), group_size, sub_group_size, in_order: false, scalars, memories, types, body };
+        let kernel = Kernel {
+            name: name.into(),
+            group_size,
+            sub_group_size,
+            in_order: false,
+            resident_groups: 1,
+            scalars,
+            memories,
+            types,
+            body,
+        };
         let (blocks, halves) = Default::default();
         let definitions = Vec::with_capacity(USUAL_VALUES);
         let shared = HashMap::with_capacity_and_hasher(USUAL_VALUES, Default::default());
@@ -98,6 +107,7 @@ impl Builder {
     pub(crate) fn like(kernel: &Kernel) -> Self {
         let mut b = Self::new(&kernel.name, kernel.group_size, kernel.sub_group_size);
         let own = &mut b.0.get_mut().kernel;
+        own.resident_groups = kernel.resident_groups;
         (own.in_order, own.scalars, own.memories) = (kernel.in_order, kernel.scalars.clone(), kernel.memories.clone());
         b
     }

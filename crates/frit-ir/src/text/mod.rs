@@ -2,7 +2,7 @@
 //! comment. The types of values that are never defined are all that a round trip loses.
 //!
 //! ```text
-//! kernel example group 64 sub_group 32
+//! kernel example group 64 sub_group 32      // then perhaps `in_order`, and `resident 2`
 //! scalars i32, f32
 //! m0 = buffer f32
 //! m1 = buffer mut f32

@@ -175,6 +175,7 @@ impl<'a> Parser<'a> {
         let group_size = self.expect("group")?.number()?;
         let sub_group_size = self.expect("sub_group")?.number()?;
         let in_order = self.eat("in_order");
+        let resident_groups = if self.eat("resident") { self.number()? } else { 1 };
         self.end_line()?;
         let mut scalars = Vec::new();
         if self.eat("scalars") {
@@ -190,7 +191,17 @@ impl<'a> Parser<'a> {
         if self.rest.is_some() {
             return Err(self.error("a statement"));
         }
-        Ok(Kernel { name, group_size, sub_group_size, in_order, scalars, memories, types: self.types, body })
+        Ok(Kernel {
+            name,
+            group_size,
+            sub_group_size,
+            in_order,
+            resident_groups,
+            scalars,
+            memories,
+            types: self.types,
+            body,
+        })
     }
 
     fn memory(&mut self) -> Parsed<Memory> {

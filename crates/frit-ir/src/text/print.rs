@@ -26,7 +26,11 @@ impl Display for Access {
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let order = if self.in_order { " in_order" } else { "" };
-        writeln!(f, "kernel {} group {} sub_group {}{order}", self.name, self.group_size, self.sub_group_size)?;
+        write!(f, "kernel {} group {} sub_group {}{order}", self.name, self.group_size, self.sub_group_size)?;
+        if self.resident_groups > 1 {
+            write!(f, " resident {}", self.resident_groups)?;
+        }
+        writeln!(f)?;
         if !self.scalars.is_empty() {
             writeln!(f, "scalars{}", list(&self.scalars))?;
         }

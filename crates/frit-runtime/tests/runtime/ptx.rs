@@ -1,7 +1,7 @@
 //! The PTX that we print: NVIDIA's assembler takes it, and it has the forms that run fast.
 
 use frit_codegen::ptx;
-use frit_ir::{Atomic, Builder, DType, Type, Value, Verified, random};
+use frit_ir::{Atomic, Builder, DType, Kernel, Type, Value, Verified, random};
 use frit_runtime::{Device, testing};
 
 use crate::samples::{check_steps, kernel};
@@ -68,7 +68,16 @@ fn only_a_kernel_that_needs_its_registers_bounded_or_many_states_its_size() {
         let [zero, one] = [0, 1].map(|n| b.int(Type::I32, n));
         b.store(x, i, None, b.for_loop([zero, i, one], &[zero], |j, sum| [b.add(sum[0], b.load(x, j, None))])[0]);
     });
-    assert_has(&summing, &[".reqntid 32, 1, 1"], &[]);
+    assert_has(&summing, &[".reqntid 32, 1, 1"], &[".minnctapersm"]);
+}
+
+#[test]
+fn a_kernel_may_ask_for_several_groups_in_a_compute_unit() {
+    let kernel = Kernel { resident_groups: 4, ..Builder::new("crowded", 256, 32).finish() };
+    assert_eq!(kernel.to_string().parse::<Kernel>().unwrap(), kernel);
+    let kernel = Verified::new(kernel).unwrap();
+    assemble_for_old_and_new(&kernel);
+    assert_has(&ptx::print(&kernel, 90).unwrap(), &[".reqntid 256, 1, 1\n.minnctapersm 4"], &[]);
 }
 
 #[test]
