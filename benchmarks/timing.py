@@ -41,13 +41,13 @@ def seconds(task: Task, calls: int = 1) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def medians(tasks: Mapping[str, Task], settle: bool = True) -> dict[str, float]:
+def medians(tasks: Mapping[str, Task], settle: bool = True, sample_seconds: float = SAMPLE_SECONDS) -> dict[str, float]:
     """Each task's median time for a warm call."""
     firsts = {name: seconds(task) for name, task in tasks.items()}
     firsts = {
         name: first if first > SLOW_SECONDS else min(first, seconds(tasks[name])) for name, first in firsts.items()
     }
-    calls = {name: max(1, int(SAMPLE_SECONDS / first)) for name, first in firsts.items()}
+    calls = {name: max(1, int(sample_seconds / first)) for name, first in firsts.items()}
     samples: dict[str, list[float]] = {name: [] for name in tasks}
     for _ in range(SAMPLES):
         for name, task in tasks.items():

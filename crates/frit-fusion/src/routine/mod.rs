@@ -136,7 +136,9 @@ impl Kernel {
             Task::RowSums(sums) => sums.write(&w),
             Task::Stack(stack) => stack.write(&w),
         }
-        w.b.finish()
+        let resident_groups =
+            if let Task::ScatterSum(pass) = self.task { pass.resident_groups(geometry.group) } else { 1 };
+        frit_ir::Kernel { resident_groups, ..w.b.finish() }
     }
 }
 
@@ -185,6 +187,9 @@ impl Writer<'_> {
 
     /// The quotient and the remainder of numbers that aren't negative.
     fn divide(&self, x: Value, y: Value) -> (Value, Value) {
+        if self.b.as_constant(y) == Some(1) {
+            return (x, self.b.int(self.b.type_of(x), 0));
+        }
         let quotient = self.b.div(x, y);
         (quotient, self.b.sub(x, self.b.mul(quotient, y)))
     }
@@ -192,6 +197,11 @@ impl Writer<'_> {
     /// Runs some code where a condition holds.
     fn when(&self, condition: Value, code: impl FnOnce()) {
         self.b.join(condition, self.b.region(code).0, Region::default());
+    }
+
+    /// Runs one of two pieces of code.
+    fn either(&self, condition: Value, then: impl FnOnce(), otherwise: impl FnOnce()) {
+        self.b.join(condition, self.b.region(then).0, self.b.region(otherwise).0);
     }
 
     /// Shares `0..count` among the work-group. `visit` gets each number, and whether it is below the count.

@@ -42,7 +42,7 @@ impl Launches<'_> {
         let lanes = self.geometry.lanes as usize;
         let index = self.geometry.ty.dtype();
         let element_bytes = order.dtype.size().max(4) + if order.gives_positions { index.size() } else { 0 };
-        let taken = counter_bytes(radix, lanes) + index.size() * radix;
+        let taken = counter_bytes(radix, radix, lanes) + index.size() * radix;
         let room = GPU_TILE_BYTES.min(self.device.usual_local_bytes()) - taken;
         let is_cpu = self.device.is_simd();
         let tile = if is_cpu {

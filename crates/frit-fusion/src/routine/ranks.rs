@@ -111,16 +111,80 @@ pub(super) struct Entry {
 /// The local memory that [`order_tile`] takes for each element.
 pub(super) const RANK_BYTES: usize = 2;
 
-/// The local memory that it takes besides.
-pub(super) fn counter_bytes(group: usize, lanes: usize) -> usize {
-    (group / lanes + 1) * group * size_of::<i32>()
+/// The local memory that [`Counters`] take.
+pub(super) fn counter_bytes(radix: usize, group: usize, lanes: usize) -> usize {
+    (group / lanes * radix + group) * size_of::<i32>()
+}
+
+/// A counter for each digit and each sub-group. If each sub-group ranks a run of a tile, they order that by its digits, and
+/// elements with the same digit keep their order.
+#[derive(Clone, Copy)]
+pub(super) struct Counters {
+    counts: MemoryId,
+    /// A power of two, from the lanes of a sub-group up to the work-group's size.
+    radix: u32,
+}
+
+impl Counters {
+    /// A barrier must follow.
+    pub fn new(w: &Writer, radix: u32) -> Self {
+        let b = &w.b;
+        let group = w.geometry.group;
+        let len = group / w.geometry.lanes * radix;
+        let counts = b.local(DType::I32, len);
+        for first in (0..len).step_by(group as usize) {
+            b.store(counts, b.add(w.int(first), w.local_id()), None, b.int(Type::I32, 0));
+        }
+        Self { counts, radix }
+    }
+
+    fn own(self, w: &Writer, digit: Value) -> Value {
+        w.at(w.sub_group_and_lane().0, w.int(self.radix), digit)
+    }
+
+    /// Counts an element in each lane where it exists. Gives how many of the sub-group's with its digit came before it.
+    pub fn rank(self, w: &Writer, digit: Value, exists: Value) -> Value {
+        let counter = self.own(w, digit);
+        Peers::all(w, exists).alike(w, counter, self.radix.ilog2()).count_up(w, self.counts, counter, exists)
+    }
+
+    /// Ends the counting. Gives the range of the places whose digit is the work-item's id, in `I32`. It starts and ends with a barrier.
+    pub fn scan(self, w: &Writer) -> [Value; 2] {
+        let b = &w.b;
+        let group = w.geometry.group;
+        let is_digit = (self.radix < group).then(|| b.lt(w.local_id(), w.int(self.radix)));
+        let of_sub_group = |nth| b.add(w.int(nth * self.radix), w.local_id());
+        let column: Vec<Value> = (0..group / w.geometry.lanes).map(of_sub_group).collect();
+        b.barrier();
+        let own: Vec<Value> = column.iter().map(|&place| b.load(self.counts, place, is_digit)).collect();
+        let total = own.iter().copied().reduce(|sum, count| b.add(sum, count)).expect("there is a sub-group");
+        let start = sum_before(w, total);
+        let mut next = start;
+        for (&place, count) in column.iter().zip(own) {
+            b.store(self.counts, place, is_digit, next);
+            next = b.add(next, count);
+        }
+        b.barrier();
+        [start, next]
+    }
+
+    /// The new place of an element that this sub-group has ranked.
+    pub fn place(self, w: &Writer, digit: Value, rank: Value) -> Value {
+        w.b.add(w.b.load(self.counts, self.own(w, digit), None), rank)
+    }
+}
+
+/// The length of each sub-group's run in a tile of `count` elements.
+pub(super) fn run_len(w: &Writer, count: Value) -> Value {
+    let b = &w.b;
+    let group = w.geometry.group;
+    b.mul(b.div(b.add(count, w.int(group - 1)), w.int(group)), w.int(w.geometry.lanes))
 }
 
 /// Orders a tile of `count` elements, at most `size`, by their digits. Those with the same digit keep their order.
 ///
-/// Each sub-group ranks a run of the tile. `read` gives the entry at a slot, if that is in the tile, and `put` gets each
-/// slot with its entry and its new place. The result is the range of the places whose digit is the work-item's id, in `I32`.
-/// It reads only after a barrier, and has none after its puts.
+/// `read` gives the entry at a slot, if that is in the tile, and `put` gets each slot with its entry and its new place.
+/// The result is that of [`Counters::scan`]. It reads only after a barrier, and has none after its puts.
 pub(super) fn order_tile(
     w: &Writer,
     size: u32,
@@ -129,44 +193,23 @@ pub(super) fn order_tile(
     put: impl Fn(Value, &Entry, Value),
 ) -> [Value; 2] {
     let b = &w.b;
-    let radix = w.geometry.group;
-    let lanes = w.geometry.lanes;
-    let counts = b.local(DType::I32, radix / lanes * radix);
+    let counters = Counters::new(w, w.geometry.group);
     let ranks = b.local(DType::I16, size);
     let (nth, lane) = w.sub_group_and_lane();
-    let column: Vec<Value> = (0..radix / lanes).map(|row| b.add(w.int(row * radix), w.local_id())).collect();
-    let run = b.mul(b.div(b.add(count, w.int(radix - 1)), w.int(radix)), w.int(lanes));
-    let along_run = |visit: &dyn Fn(Value, &Entry, Value)| {
-        b.for_loop([w.int(0), run, w.int(lanes)], &[], |done, _| {
+    let run = run_len(w, count);
+    let along_run = |visit: &dyn Fn(Value, &Entry)| {
+        b.for_loop([w.int(0), run, w.int(w.geometry.lanes)], &[], |done, _| {
             let slot = b.add(w.at(nth, run, done), lane);
-            let entry = read(slot, b.lt(slot, count));
-            visit(slot, &entry, w.at(nth, w.int(radix), entry.digit));
+            visit(slot, &read(slot, b.lt(slot, count)));
             []
         });
     };
 
-    column.iter().for_each(|&place| b.store(counts, place, None, b.int(Type::I32, 0)));
     b.barrier();
-    along_run(&|slot, &Entry { exists, .. }, counter| {
-        let peers = Peers::all(w, exists).alike(w, counter, radix.ilog2());
-        b.store(ranks, slot, Some(exists), peers.count_up(w, counts, counter, exists));
-    });
-    b.barrier();
-
-    let own: Vec<Value> = column.iter().map(|&place| b.load(counts, place, None)).collect();
-    let total = own.iter().copied().reduce(|sum, count| b.add(sum, count)).expect("there is a sub-group");
-    let start = sum_before(w, total);
-    let mut next = start;
-    for (&place, count) in column.iter().zip(own) {
-        b.store(counts, place, None, next);
-        next = b.add(next, count);
-    }
-    b.barrier();
-
-    along_run(&|slot, entry, counter| {
-        put(slot, entry, b.add(b.load(counts, counter, None), b.load(ranks, slot, Some(entry.exists))));
-    });
-    [start, next]
+    along_run(&|slot, entry| b.store(ranks, slot, Some(entry.exists), counters.rank(w, entry.digit, entry.exists)));
+    let range = counters.scan(w);
+    along_run(&|slot, entry| put(slot, entry, counters.place(w, entry.digit, b.load(ranks, slot, Some(entry.exists)))));
+    range
 }
 
 /// Sorts one unsigned word of each work-item over the work-group, by a bitonic network. The words from `count` on must be

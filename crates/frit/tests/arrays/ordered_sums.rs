@@ -117,6 +117,16 @@ fn rows_of_any_width_are_summed_and_one_may_get_half_of_them() {
 }
 
 #[test]
+fn a_few_rows_leave_the_rest_of_a_longer_target_as_it_was() {
+    on_each_device(|device| {
+        let mut rng = fastrand::Rng::with_seed(6);
+        let indices: Vec<u32> = (0..700).map(|_| rng.u32(..7001)).collect();
+        check_sums(&indices, [7001, 5], |x| x, device);
+        check_sums(&indices, [7001, 3], f64::from, device);
+    });
+}
+
+#[test]
 fn short_rows_that_are_in_order_but_for_a_few_are_summed() {
     on_each_device(|device| {
         let count = many(device);

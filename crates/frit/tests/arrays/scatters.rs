@@ -199,8 +199,8 @@ fn short_rows_keep_their_columns_and_their_tiny_values_apart() {
     on_each_device(|device| {
         let count = sized(device, 400_003, 20_003);
         let mut rng = fastrand::Rng::with_seed(7);
-        // A GPU lists a few tiny values, goes through all again for many, and takes the sparse target in pieces.
-        for (len, period) in [(count * 2, 997), (count / 8, 5), (count * 13, 5)] {
+        // A GPU lists a few tiny values, goes through all again for many, and takes the longer targets in pieces.
+        for (len, period) in [(count / 4, 997), (count / 8, 5), (count * 2, 997), (count * 13, 5)] {
             let indices: Vec<u32> = (0..count).map(|_| rng.u32(..len as u32)).collect();
             check_with_tiny::<f32>(&indices, [len, 3], period, device);
             check_with_tiny::<f64>(&indices, [len, 2], period, device);
@@ -232,6 +232,59 @@ fn long_runs_of_one_place_are_summed_in_short_targets() {
             let indices: Vec<u32> = (0..count).map(|i| (i * len / count) as u32).collect();
             check_with_tiny::<f32>(&indices, [len, 1], 3, device);
             check_with_tiny::<f64>(&indices, [len, 1], 3, device);
+        }
+    });
+}
+
+#[test]
+fn runs_of_any_length_keep_the_two_columns_of_a_short_target_apart() {
+    on_each_device(|device| {
+        for (count, len) in [(sized(device, 150_007, 30_007), 301), sized(device, (1_300_003, 10_001), (131_401, 1025))]
+        {
+            // A sub-group's lanes then have one place, or two, or many. Only the first column of some has tiny values.
+            let mut rng = fastrand::Rng::with_seed(8);
+            let runs = std::iter::repeat_with(|| std::iter::repeat_n(rng.u32(..len as u32), 1 << rng.u32(..9)));
+            check_with_tiny::<f64>(&Vec::from_iter(runs.flatten().take(count)), [len, 2], 6, device);
+        }
+    });
+}
+
+#[test]
+fn a_partition_takes_tiles_of_every_length() {
+    on_each_device(|device| {
+        let capabilities = device.capabilities();
+        let work_items = (capabilities.compute_units * capabilities.sure_group_size) as usize;
+        let mut rng = fastrand::Rng::with_seed(9);
+        for steps in thinned(device, [2, 4, 8, 16, 12]) {
+            let count = sized(device, steps * work_items, steps * 1024) - 3;
+            let len = count / 2 + 3000;
+            let indices: Vec<u32> = (0..count).map(|_| rng.u32(..len as u32)).collect();
+            check_with_tiny::<f32>(&indices, [len, 1], 101, device);
+        }
+    });
+}
+
+#[test]
+fn infinities_and_nans_are_kept_among_many_tiny_values() {
+    const INFINITY: f32 = f32::INFINITY;
+    let odd =
+        [[INFINITY, 1.0], [-INFINITY, -0.0], [INFINITY, -INFINITY], [-f32::NAN, 1e-40], [-0.0, -0.0], [0.0, -0.0]];
+    on_each_device(|device| {
+        let count = sized(device, 2_000_000, 40_000);
+        for len in [100, count / 4, 20 * count] {
+            // The first places get only the odd pairs, and nearly all other values are tiny beside one.
+            let place = |i: usize| if i < 2 * odd.len() { i / 2 } else { odd.len() + i * 7919 % (len - odd.len()) };
+            let value = |i: usize| odd.get(i / 2).map_or(0.5f32.powi(100), |pair| pair[i % 2]);
+            let mut x = Array::full(len, -0.0, device);
+            let mut expected = vec![-0.0; len];
+            x.scatter(
+                &tabulated(&[count], device, |i| place(i) as u32),
+                0,
+                tabulated(&[count], device, value),
+                Scatter::Add,
+            );
+            (0..count).for_each(|i| expected[place(i)] += value(i));
+            assert_elements(&x, expected);
         }
     });
 }

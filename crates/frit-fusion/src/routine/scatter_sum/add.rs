@@ -1,17 +1,16 @@
 //! The kernels that add the common values and the rare ones, and round their sums.
 
-use frit_ir::{Builder, DType, MemoryId, Type, Value};
+use frit_ir::{DType, MemoryId, Type, Value};
 use smallvec::smallvec;
 
 use super::direct::Own;
-use super::input::{At, Input, any, positions};
-use super::peaks::{LEAST_PEAK, or_infinite, peak_of, raise};
+use super::input::{At, Input, any};
+use super::peaks::{LEAST_PEAK, flags_of, or_infinite, raise};
 use super::sums::{Sums, clear};
 use super::survey::Survey;
 use super::{Class, STEPS};
 use crate::routine::Writer;
-use crate::routine::fixed_point::{FixedPoint, Float};
-use crate::routine::ranks::Peers;
+use crate::routine::fixed_point::{Exact, FixedPoint, Float};
 
 /// A work-group's share of the values.
 struct Share {
@@ -29,22 +28,19 @@ impl Share {
         Self { start, end: b.min(b.add(start, len), count), first_marks }
     }
 
-    /// `visit` gets the work-item's positions in each tile, and the index of its marks for them.
+    /// `visit` gets the work-item's positions in each tile, and the index of its marks for them. A sub-group's lie together.
     fn for_tiles(&self, w: &Writer, visit: impl FnOnce(&[At], Value)) {
         let b = &w.b;
         let group = w.geometry.group;
+        let lanes = w.geometry.lanes;
         b.for_loop([self.start, self.end, w.int(group * STEPS as u32)], &[self.first_marks], |first, marks| {
-            visit(&positions(w, first, self.end, STEPS), marks[0]);
+            let (nth, lane) = w.sub_group_and_lane();
+            let own = b.add(first, w.at(nth, w.int(lanes * STEPS as u32), lane));
+            let tile = (0..STEPS as u32).map(|step| b.add(own, w.int(step * lanes)));
+            visit(&tile.map(|position| (position, b.lt(position, self.end))).collect::<Vec<_>>(), marks[0]);
             [b.add(marks[0], w.int(group))]
         });
     }
-}
-
-/// Whether a sub-group's places come in long runs, so that those of its next steps are worth comparing.
-fn have_long_runs(w: &Writer, place: Value) -> Value {
-    let b = &w.b;
-    let like_neighbours = Peers::all(w, b.eq(place, b.shuffle_xor(place, 1)));
-    b.ge(like_neighbours.count(w), b.int(Type::I32, i64::from(w.geometry.lanes) - 2))
 }
 
 /// Adds the common values, raises the peaks, and marks the values that are left to add, with a bit for each.
@@ -63,26 +59,25 @@ pub(super) fn common(w: &Writer, class: Class, room: Own) {
     let Survey { greatest, has_negative_zero } = Survey::read(w, findings, surveyors);
     b.store(kept_greatest, w.int(0), Some(b.eq(b.or(w.group_id(), w.local_id()), w.int(0))), greatest);
     let format = FixedPoint::new(b, class.dtype, class.limbs, width);
+    let common = format.exact(b, greatest);
 
     Share::new(w, count, share).for_tiles(w, |tile, marks_index| {
         let floats = values.floats(tile);
-        let places = places.places(tile);
-        let may_be_one = have_long_runs(w, places[0]);
-        let mut notes = Vec::new();
-        for ((float, place), &(_, mask)) in floats.into_iter().zip(places).zip(tile) {
-            let x = Float::new(b, float);
-            let is_kept = b.and(mask, b.ge(place, w.int(0)));
-            let is_term = b.and(is_kept, b.not(x.is_zero(b)));
-            let is_common = b.and(x.is_finite, format.is_exact(b, &x, greatest));
-            sums.add(w, (place, b.and(is_term, is_common)), &format.limbs(b, &x, greatest, true), may_be_one);
-            let is_rare = b.and(is_term, b.not(is_common));
+        let note = |((place, &(_, exists)), x): ((Value, &At), Float)| {
+            let is_kept = b.and(exists, b.ge(place, w.int(0)));
+            let is_rare = common.misses(b, x);
             // To an element that is -0, it also matters whether anything else came.
-            let changes_zero = b.and(b.and(is_kept, has_negative_zero), b.not(x.is_negative_zero(b)));
-            notes.push(Note { x, place, is_rare, is_needed: b.or(is_rare, changes_zero) });
-        }
-        let marked = b.or_zeros(any(b, notes.iter().map(|note| note.is_needed)), || {
-            smallvec![raise_peaks(b, &format, own_peaks.unwrap_or(peaks), &notes, b.ne(peeks, w.int(0)))]
+            let changes_zero = b.and(has_negative_zero, b.not(x.is_negative_zero(b)));
+            let if_kept = |condition| b.select(b.and(is_kept, condition), place, w.int(-1));
+            let term = (if_kept(b.and(common.holds(b, x), b.not(x.is_zero(b)))), format.exact_limbs(b, x, common));
+            (term, Note { x, place: if_kept(b.or(is_rare, changes_zero)) })
+        };
+        let sites = places.places(tile).into_iter().zip(tile);
+        let (terms, notes): (Vec<_>, Vec<_>) = sites.zip(floats.into_iter().map(Float)).map(note).unzip();
+        let marked = b.or_zeros(any(b, notes.iter().map(|note| b.ge(note.place, w.int(0)))), || {
+            smallvec![raise_peaks(w, &format, common, own_peaks.unwrap_or(peaks), &notes, b.ne(peeks, w.int(0)))]
         });
+        sums.add(w, &terms);
         b.store(marks, marks_index, None, marked[0]);
     });
     if let Some(own_peaks) = own_peaks {
@@ -95,27 +90,30 @@ pub(super) fn common(w: &Writer, class: Class, room: Own) {
     }
 }
 
-/// What the common sum has found out about a value.
+/// A value, and its place if that element's peak must show it. Otherwise the place is negative.
 struct Note {
     x: Float,
     place: Value,
-    /// Whether it is rare or not finite, and goes anywhere.
-    is_rare: Value,
-    /// Whether its element's peak must show it.
-    is_needed: Value,
 }
 
 /// Raises the peaks for a work-item's values, and gives its marks. A peak only grows, so a value that is negligible beside
 /// the one that it sees needs no mark: the sums are the same whenever it looks.
-fn raise_peaks(b: &Builder, format: &FixedPoint, peaks: MemoryId, notes: &[Note], peeks: Value) -> Value {
-    let peek = |note: &Note| b.atomic_load(peaks, note.place, Some(b.and(note.is_needed, peeks)));
+fn raise_peaks(w: &Writer, format: &FixedPoint, common: Exact, peaks: MemoryId, notes: &[Note], peeks: Value) -> Value {
+    let b = &w.b;
+    let is_needed = |note: &Note| b.ge(note.place, w.int(0));
+    let peek = |note: &Note| b.atomic_load(peaks, note.place, Some(b.and(is_needed(note), peeks)));
     let seen: Vec<_> = notes.iter().map(peek).collect();
     let mut marks = b.int(Type::U32, 0);
     for (step, (note, seen)) in notes.iter().zip(seen).enumerate() {
-        let peak = b.select(note.is_rare, peak_of(b, &note.x), b.int(Type::I32, LEAST_PEAK));
-        let is_news = b.select(note.x.is_finite, b.gt(peak, seen), b.ne(b.or(peak, seen), seen));
-        raise(b, peaks, note.place, b.and(note.is_needed, is_news), peak);
-        let is_left = b.and(b.and(note.is_rare, note.x.is_finite), b.not(format.is_negligible(b, &note.x, seen)));
+        let &Note { x, place } = note;
+        // A zero's exponent is the least peak too.
+        let finite = b.select(common.holds(b, x), b.int(Type::I32, LEAST_PEAK), x.exponent(b));
+        w.when(b.and(is_needed(note), b.or(b.gt(finite, seen), b.not(x.is_finite(b)))), || {
+            let peak = b.select(x.is_finite(b), finite, flags_of(b, x));
+            raise(b, peaks, place, b.ne(b.or(peak, seen), seen), peak);
+        });
+        let is_rare = b.and(x.is_finite(b), common.misses(b, x));
+        let is_left = b.and(b.and(is_needed(note), is_rare), b.not(format.is_negligible(b, x, seen)));
         marks = b.select(is_left, b.or(marks, b.int(Type::U32, 1 << step)), marks);
     }
     marks
@@ -140,19 +138,15 @@ pub(super) fn rare(w: &Writer, class: Class, room: Own) {
         let marked = b.load(marks, marks_index, None);
         let is_marked = |step: usize| b.ne(b.and(marked, b.int(Type::U32, 1 << step)), no_marks);
         let tile: Vec<At> = tile.iter().enumerate().map(|(step, &(at, _))| (at, is_marked(step))).collect();
-        // Each value's place, and then its limbs.
-        let terms = b.or_zeros(b.ne(marked, no_marks), || {
+        w.when(b.ne(b.ballot(b.ne(marked, no_marks)), b.int(Type::U64, 0)), || {
             let term = |((float, place), &(_, mask)): ((Value, Value), &At)| {
                 let peak = b.load(peaks, place, Some(mask));
-                [place].into_iter().chain(format.limbs(b, &Float::new(b, float), peak, false))
+                let counts = b.and(mask, b.not(format.is_negligible(b, Float(float), peak)));
+                (b.select(counts, place, w.int(-1)), format.rounded_limbs(b, Float(float), peak))
             };
-            values.floats(&tile).into_iter().zip(places.places(&tile)).zip(&tile).flat_map(term).collect()
+            let loaded = values.floats(&tile).into_iter().zip(places.places(&tile));
+            sums.add(w, &loaded.zip(&tile).map(term).collect::<Vec<_>>());
         });
-        let has_any = b.ne(b.ballot(b.ne(marked, no_marks)), b.int(Type::U64, 0));
-        for term in terms.chunks(1 + class.limbs as usize) {
-            let is_added = any(b, term[1..].iter().map(|&limb| b.ne(limb, b.int(Type::I64, 0))));
-            sums.add(w, (term[0], is_added), &term[1..], has_any);
-        }
     });
     if room.sums.is_some() {
         b.barrier();

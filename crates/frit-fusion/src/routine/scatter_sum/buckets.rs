@@ -4,8 +4,11 @@
 //! The buckets take the granules in turn, and each element has a sum. In a very sparse target they go by a hash, and only
 //! the places that occur have one. A *row* of up to three floats travels as one, but a hashed float travels alone.
 
-use frit_ir::{Builder, Capabilities, DType, Type, Value};
+use frit_ir::{Capabilities, DType};
 
+use super::interleaving::{self, Granules, Interleaving};
+use super::rare_list::crowding_lanes;
+use super::runs::key_word;
 use super::sums::RUN;
 use super::table::ENTRY;
 use super::{Class, Pass, SPARE_BYTES, STEPS, element_bytes, slots};
@@ -15,8 +18,6 @@ use crate::size::Size;
 
 /// The neighbouring rows that share a bucket, at most: a cache line or more.
 pub(super) const GRANULE: usize = 32;
-/// A short target has smaller granules, so that the buckets get at least so many each, and so about as much work.
-const LEAST_GRANULES: usize = 16;
 /// The floats that a work-item partitions. More wouldn't fit in its registers, and fewer would gain nothing.
 const MOST_STEPS: usize = 16;
 const LEAST_STEPS: u32 = 2;
@@ -73,7 +74,9 @@ impl Room {
         let buckets = rows.min((bytes - rows * row_bytes) / size_of::<i32>()) as u32 / RUN * RUN;
         let list_bytes = bytes / ROOM_PER_LIST;
         let granule = GRANULE * width as usize;
-        let sums = ((bytes - list_bytes) / sum_bytes).min(1 << OFFSET_BITS) / granule * granule;
+        let granules =
+            (bytes - list_bytes).saturating_sub(Granules::LEAST_BYTES) / (granule * sum_bytes + Granules::BYTES);
+        let sums = granules.min((1 << OFFSET_BITS) / granule) * granule;
         let rare = (list_bytes / (dtype.real().size() + OFFSET.size())) as u32;
         let tile = TileRoom { rows: rows as u32, width, buckets, key };
         (sums > 2 * granule).then_some(Self { tile, bucket: BucketRoom { sums: sums as u32, rare, width, key } })
@@ -103,66 +106,25 @@ impl TileRoom {
     /// Fits the tile to so many rows and buckets. Gives the work-group's size too.
     fn fitted(mut self, device: &Capabilities, usual_group: u32, count: Size, buckets: Size) -> (Self, u32) {
         let mut group = device.sure_group_size;
+        let mut steps = self.rows / group;
         // Several small groups in a compute unit take turns at memory, but cut the runs short.
-        let small = self.rows / group * usual_group;
-        let most_buckets = small * self.width / LEAST_RUN;
-        if buckets <= most_buckets && small < self.rows {
-            self = Self { rows: small, buckets: self.buckets.min(most_buckets).next_multiple_of(RUN), ..self };
-            group = usual_group;
+        let most_buckets = |group: u32| steps * group * self.width / LEAST_RUN;
+        while group > usual_group && buckets <= most_buckets(group / 2) {
+            group /= 2;
+            self.buckets = self.buckets.min(most_buckets(group)).next_multiple_of(RUN);
         }
-        // Few rows take shorter tiles, so that all compute units get some.
-        let groups = device.compute_units as usize * (device.sure_group_size / group) as usize;
-        while self.rows > LEAST_STEPS.div_ceil(self.width) * group
-            && count <= groups * self.rows as usize / 2
-            && buckets <= self.rows / 2
+        // Shorter tiles share the rows out more evenly, if they take no more turns at the compute units.
+        let work_items = device.compute_units as usize * device.sure_group_size as usize;
+        let turns = count.div_ceil(work_items * steps as usize);
+        let shorter = |steps: u32| if steps > 2 * STEPS as u32 { steps - STEPS as u32 } else { steps / 2 };
+        while steps > LEAST_STEPS.div_ceil(self.width)
+            && count <= turns * (work_items * shorter(steps) as usize)
+            && buckets <= shorter(steps) * group
         {
-            self.rows /= 2;
+            steps = shorter(steps);
         }
+        self.rows = steps * group;
         (self, group)
-    }
-}
-
-/// Finds a row's bucket, and the other way. Each turn through the buckets starts at another, so that
-/// strides spread too. All numbers are `I32`.
-pub(super) struct Interleaving {
-    buckets: Value,
-    granule_bits: Value,
-}
-
-impl Interleaving {
-    pub fn new(b: &Builder, buckets: Value, granule_bits: Value) -> Self {
-        Self { buckets: b.convert(Type::I32, buckets), granule_bits: b.convert(Type::I32, granule_bits) }
-    }
-
-    fn first_of(&self, b: &Builder, turn: Value) -> Value {
-        let hash = b.mul(b.convert(Type::U32, turn), b.constant(Type::U32, HASH_FACTOR));
-        b.convert(Type::I32, b.mul_high(hash, b.convert(Type::U32, self.buckets)))
-    }
-
-    /// A number that may be too low by the count of the buckets, as one of them.
-    fn wrapped(&self, b: &Builder, number: Value) -> Value {
-        b.select(b.lt(number, b.int(Type::I32, 0)), b.add(number, self.buckets), number)
-    }
-
-    /// An index's granule, and its place there.
-    fn granule_and_rest(&self, b: &Builder, index: Value) -> (Value, Value) {
-        let granule = b.shr(index, self.granule_bits);
-        (granule, b.xor(index, b.shl(granule, self.granule_bits)))
-    }
-
-    /// A place's bucket, and its offset there.
-    pub fn split(&self, b: &Builder, place: Value) -> [Value; 2] {
-        let (granule, rest) = self.granule_and_rest(b, place);
-        let turn = b.convert(Type::I32, b.div(b.convert(Type::U32, granule), b.convert(Type::U32, self.buckets)));
-        let nth = b.sub(granule, b.mul(turn, self.buckets));
-        [self.wrapped(b, b.sub(nth, self.first_of(b, turn))), b.or(b.shl(turn, self.granule_bits), rest)]
-    }
-
-    /// The place at an offset in a bucket.
-    pub fn join(&self, b: &Builder, [bucket, offset]: [Value; 2]) -> Value {
-        let (turn, rest) = self.granule_and_rest(b, offset);
-        let nth = self.wrapped(b, b.sub(b.add(bucket, self.first_of(b, turn)), self.buckets));
-        b.or(b.shl(b.add(b.mul(turn, self.buckets), nth), self.granule_bits), rest)
     }
 }
 
@@ -189,15 +151,17 @@ impl Launches<'_> {
         let tiles = count.div_ceil(tile.rows);
         let table_len = tiles * buckets;
         self.reach((tiles * tile.rows * row_width).at_least(table_len));
-        let [bucket_len, granule_bits] = if is_hashed(key) {
-            [slots::len(sums.div_ceil(buckets), room.bucket), GRANULE.ilog2().into()]
-        } else {
-            let rows = len.div_ceil(row_width);
-            let granule = (rows / (buckets * LEAST_GRANULES)).between(1, GRANULE).previous_power_of_two();
-            [rows.div_ceil(buckets * granule) * granule * row_width, granule.log2_ceil()]
+        let rows = len.div_ceil(row_width);
+        let granule = if is_hashed(key) { GRANULE.into() } else { interleaving::granule(rows, buckets) };
+        let interleaving = Interleaving::arguments(granule, buckets);
+        let bucket_len = match is_hashed(key) {
+            true => slots::len(sums.div_ceil(buckets), room.bucket),
+            false => rows.div_ceil(buckets * granule) * granule * row_width,
         };
 
-        let keys = self.temporary(key, count.next_multiple_of(RUN));
+        let key_words =
+            self.temporary(DType::U64, count.div_ceil(RUN) * (RUN as usize * key.size() / size_of::<u64>()));
+        let keys = key_words.words_as(key);
         let floats = self.temporary(values.dtype.real(), (count * row_width).next_multiple_of(RUN));
         let table = self.temporary(ENTRY, table_len);
         let exponents = self.temporary(DType::I32, tiles);
@@ -206,16 +170,18 @@ impl Launches<'_> {
         let partition = Task::ScatterSum(Pass::Partition { class, room: tile, has_verdict });
         let sorted = [&keys, &floats, &table, &exponents];
         let reads = Vec::from_iter([places, values].into_iter().chain(verdict));
-        self.launch(partition, (tiles, group as usize), &reads, &sorted, &[count, buckets, granule_bits]);
+        let scalars = [&[count, buckets][..], &interleaving].concat();
+        self.launch(partition, (tiles, group as usize), &reads, &sorted, &scalars);
 
         let class = Class { places: key, ..class };
-        // A sub-group reads a run for each lane at a time, and more loads than those have rows would be wasted.
-        let floats = if buckets * MOST_BRIEF_RUN > tile.rows { STEPS / 2 } else { STEPS } as u32;
-        let steps = floats.div_ceil(row_width);
-        let sum = Pass::BucketSum { class, room: room.bucket, steps, is_in_place: old.is_none(), has_verdict };
-        let reads = Vec::from_iter(old.into_iter().chain(sorted).chain(verdict));
+        let are_brief = buckets * MOST_BRIEF_RUN > tile.rows;
+        let sum = Pass::BucketSum { class, room: room.bucket, are_brief, is_in_place: old.is_none(), has_verdict };
+        let keys = key_words.words_as(key_word(room.bucket, are_brief));
+        let reads = Vec::from_iter(old.into_iter().chain([&keys, &floats, &table, &exponents]).chain(verdict));
+        let crowding = crowding_lanes(room.bucket.rare, (count * row_width).div_ceil(buckets), self.geometry.lanes);
         let written = if old.is_none() { result.touched_by(values) } else { result.clone() };
-        let scalars = [width, tiles, tile.rows.into(), buckets, bucket_len, len, granule_bits];
+        let scalars =
+            [&[width, tiles, tile.rows.into(), buckets, bucket_len, len, crowding][..], &interleaving].concat();
         self.launch(
             Task::ScatterSum(sum),
             (buckets, self.device.sure_group_size as usize),

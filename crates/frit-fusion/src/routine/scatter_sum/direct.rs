@@ -27,20 +27,8 @@ pub(in crate::routine) struct Own {
     pub peaks: Option<u32>,
     /// Whether the group is as large as may be, and has a compute unit to itself.
     is_wide: bool,
-}
-
-impl Array {
-    /// The same `u64` words, as elements of another type.
-    fn words_as(&self, dtype: DType) -> Self {
-        let scale = self.dtype.size() / dtype.size();
-        Self {
-            dtype,
-            offset: self.offset * scale,
-            len: self.len * scale,
-            capacity: self.capacity * scale,
-            ..self.clone()
-        }
-    }
+    /// The distance between the lanes that have the same place, where the places come in runs.
+    pub period: u32,
 }
 
 /// What the launches share. The survey zeroes it, as `words`.
@@ -54,13 +42,14 @@ struct Tables {
 }
 
 impl Launches<'_> {
-    pub(super) fn own_room(&self, values: &Array, result: &Array) -> Own {
+    pub(super) fn own_room(&self, values: &Array, result: &Array, row_len: Size) -> Own {
+        let period = if row_len * values.dtype.parts() == 2 { 2 } else { 1 };
         let device = self.device;
         let len = result.len * result.dtype.parts();
         let sum_bytes = element_bytes(limbs_and_width(values.dtype, values.len).0);
         if len <= LOCAL_ELEMENTS && LOCAL_ELEMENTS * sum_bytes <= device.usual_local_bytes() {
             let room = Some(LOCAL_ELEMENTS as u32);
-            return Own { sums: room, peaks: room, is_wide: false };
+            return Own { sums: room, peaks: room, is_wide: false, period };
         }
         let room_for = |bytes: usize, least_values: usize| {
             let pays = values.len >= result.len * (device.compute_units as usize * least_values);
@@ -69,7 +58,7 @@ impl Launches<'_> {
         };
         let sums = room_for(sum_bytes, LEAST_VALUES_PER_OWN_SUM);
         let peaks = sums.or_else(|| room_for(size_of::<i32>(), LEAST_VALUES_PER_OWN_PEAK));
-        Own { sums, peaks, is_wide: peaks.is_some() }
+        Own { sums, peaks, is_wide: peaks.is_some(), period }
     }
 
     /// The work-groups share so many `copies` of the global sums.

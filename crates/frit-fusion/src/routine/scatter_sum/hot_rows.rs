@@ -13,7 +13,7 @@ use crate::routine::ranks::Peers;
 use crate::routine::{Array, Launches, Task, Writer};
 use crate::size::Size;
 
-const SLOTS: u32 = 1024;
+pub(super) const SLOTS: u32 = 1024;
 /// A row is hot if it comes so often among so many samples, which is about half of a bucket's share.
 const SAMPLES: u32 = 2048;
 const LEAST_COUNT: i64 = 5;
@@ -23,6 +23,7 @@ const COUNTERS: u32 = 1024;
 const SPREAD: usize = 16;
 /// With fewer pieces, even a hot row takes less time than the two launches.
 const LEAST_PIECES: usize = 1 << 15;
+const _: () = assert!(LEAST_PIECES / SPREAD >= SAMPLES as usize, "there is a row for each sample");
 
 /// The places that the copies take, if a row fits a granule.
 pub(super) const PLACES_FOR_SHORT_ROWS: usize = SLOTS as usize * SPREAD * GRANULE;
@@ -53,8 +54,7 @@ impl Launches<'_> {
         let sums = self.temporary(real, count * pitch * SLOTS);
         let first = (result.len * parts).next_multiple_of(GRANULE);
         let task = Task::ScatterSum(Pass::HotRowSearch { places: places.dtype, real });
-        let samples = rows.at_most(SAMPLES);
-        let scalars = [first, count, pitch, samples, rows / samples, len, parts.into()];
+        let scalars = [first, count, pitch, rows / (SAMPLES / 2), len, parts.into()];
         self.launch(task, (Size::ONE, self.device.sure_group_size as usize), &[places], &[&slots, &sums], &scalars);
         HotRows { slots, sums, scalars: [first, count, pitch] }
     }
@@ -97,13 +97,40 @@ impl Copies {
     fn offset(self, w: &Writer, slot: Value, copy: Value) -> Value {
         w.b.mul(w.at(slot, self.count, copy), self.pitch)
     }
+}
+
+/// Sends the hot rows' values to their copies.
+#[derive(Clone, Copy)]
+pub(super) struct Diversion {
+    copies: Copies,
+    stored: MemoryId,
+    /// The slots in local memory.
+    slots: MemoryId,
+}
+
+impl Diversion {
+    /// Declares its arguments and its buffer.
+    pub fn new(w: &Writer) -> Self {
+        let index = w.geometry.ty.dtype();
+        Self { copies: Copies::new(w), stored: w.b.buffer(index, false), slots: w.b.local(index, SLOTS) }
+    }
+
+    /// Reads the slots. It ends with a barrier.
+    pub fn fetch(self, w: &Writer) {
+        let b = &w.b;
+        let own = positions(w, w.int(0), w.int(SLOTS), SLOTS.div_ceil(w.geometry.group) as usize);
+        let places: Vec<_> = own.iter().map(|&(slot, _)| b.load(self.stored, slot, None)).collect();
+        own.into_iter().zip(places).for_each(|((slot, _), place)| b.store(self.slots, slot, None, place));
+        b.barrier();
+    }
 
     /// Where the `nth` row of the values goes, given its own place. A negative one gives no place.
-    pub fn divert(self, w: &Writer, slots: MemoryId, nth: Value, place: Value) -> Value {
+    pub fn divert(self, w: &Writer, nth: Value, place: Value) -> Value {
         let b = &w.b;
+        let copies = self.copies;
         let slot = hashes(w, place)[0];
-        let copy = b.add(self.first, self.offset(w, slot, b.and(nth, b.sub(self.count, w.int(1)))));
-        b.select(b.eq(b.load(slots, slot, None), place), copy, place)
+        let copy = b.add(copies.first, copies.offset(w, slot, b.and(nth, b.sub(copies.count, w.int(1)))));
+        b.select(b.eq(b.load(self.slots, slot, None), place), copy, place)
     }
 }
 
@@ -121,7 +148,7 @@ pub(super) fn write_search(w: &Writer, dtype: DType, real: DType) {
     let index = w.geometry.ty.dtype();
     let int = |value| b.int(Type::I32, value);
     let copies = Copies::new(w);
-    let [samples, spacing, len, parts] = w.arguments();
+    let [spacing, len, parts] = w.arguments();
     let places = Input::new(w, 0, dtype, 1);
     let [slots, sums] = [index, real].map(|dtype| b.buffer(dtype, true));
     let [counters, best] = [2 * COUNTERS, SLOTS].map(|len| b.local(DType::I32, len));
@@ -129,12 +156,14 @@ pub(super) fn write_search(w: &Writer, dtype: DType, real: DType) {
     clear(w, &[counters], w.int(2 * COUNTERS), Type::I32);
     clear(w, &[best], w.int(SLOTS), Type::I32);
 
-    // Each sample lies somewhere in its stretch of the rows, so that no period in them hides a row.
-    let own = positions(w, w.int(0), samples, SAMPLES.div_ceil(w.geometry.group) as usize);
+    // Each two samples lie somewhere in their stretch of the rows, so that no period in those hides a row. They are
+    // neighbours, since one compute unit takes a while for each access.
+    let own = positions(w, w.int(0), w.int(SAMPLES), SAMPLES.div_ceil(w.geometry.group) as usize);
     let site = |&(nth, _): &At| {
-        let hash = b.mul(b.convert(Type::U32, nth), b.constant(Type::U32, HASH_FACTOR));
-        let within = w.index(b.mul_high(hash, b.convert(Type::U32, spacing)));
-        (b.mul(w.at(b.min(nth, b.sub(samples, w.int(1))), spacing, within), len), b.bool(true))
+        let pair = b.shr(nth, w.int(1));
+        let hash = b.mul(b.convert(Type::U32, pair), b.constant(Type::U32, HASH_FACTOR));
+        let within = w.index(b.mul_high(hash, b.convert(Type::U32, b.sub(spacing, w.int(1)))));
+        (b.mul(b.add(w.at(pair, spacing, within), b.and(nth, w.int(1))), len), b.bool(true))
     };
     let sampled = places.places(&own.iter().map(site).collect::<Vec<_>>());
     let sampled: Vec<At> = (sampled.into_iter().zip(&own))

@@ -1,7 +1,9 @@
 //! How the kernels read places, values and old elements, which may be fused. A *position* counts the parts of the values.
 
-use frit_ir::{Builder, DType, Value};
+use frit_ir::{Builder, DType, MemoryId, Value};
+use smallvec::smallvec;
 
+use crate::computation::ACCESS_BYTES;
 use crate::lower::Site;
 use crate::routine::Writer;
 use crate::routine::port::{Port, Run};
@@ -17,6 +19,37 @@ pub(super) fn positions(w: &Writer, first: Value, end: Value, steps: usize) -> V
 
 pub(super) fn any(b: &Builder, conditions: impl IntoIterator<Item = Value>) -> Value {
     conditions.into_iter().fold(b.bool(false), |x, y| b.or(x, y))
+}
+
+/// The elements in one access to rows of a width.
+fn run_in_rows(dtype: DType, width: u32) -> usize {
+    (1 << width.trailing_zeros()).min(ACCESS_BYTES / dtype.size())
+}
+
+/// Loads one of a memory's rows, in as few accesses as may be.
+pub(super) fn load_row(w: &Writer, (memory, dtype): (MemoryId, DType), row: Value, width: u32) -> Vec<Value> {
+    let b = &w.b;
+    let run = run_in_rows(dtype, width);
+    let load = |column| match w.at(row, w.int(width), w.int(column)) {
+        index if run == 1 => smallvec![b.load(memory, index, None)],
+        index => b.load_run(memory, index, None, run),
+    };
+    (0..width).step_by(run).flat_map(load).collect()
+}
+
+/// Stores one of a memory's rows likewise.
+pub(super) fn store_row(
+    w: &Writer,
+    (memory, dtype): (MemoryId, DType),
+    row: Value,
+    mask: Option<Value>,
+    floats: &[Value],
+) {
+    let width = floats.len() as u32;
+    let run = run_in_rows(dtype, width);
+    for (column, run) in (0..).step_by(run).zip(floats.chunks(run)) {
+        w.b.store_run(memory, w.at(row, w.int(width), w.int(column)), mask, run, false);
+    }
 }
 
 /// An operand, with an element for every so many positions.

@@ -23,12 +23,12 @@
 //!
 //! Atomics are quickest where neighbouring values go to neighbouring places, and beside them those two passes take too long.
 //! Those values are therefore added as floats, in an order that is fixed. Longer [rows] stay where they are, and
-//! go in [pieces]. So do short rows in a sparse target, and whatever is too much for the buckets:
+//! go in [pieces]. So do short rows in a target that is long for them, and whatever is too much for the buckets:
 //!
 //! | launch | its work |
 //! |---|---|
 //! | search for hot rows | samples the places for [rows that get many values](hot_rows), which are then spread over copies |
-//! | partition of rows | orders each tile of the pieces by bucket |
+//! | partition of rows | orders each tile of the pieces by bucket, and copies the old elements if need be |
 //! | sum of rows | [sorts](piece_sum) a bucket's pieces in batches, and adds them |
 //! | or sum of short rows | adds them [in local memory](share_sum), where they crowd a target that fits there |
 //! | sum of hot rows | adds their copies to the target |
@@ -51,11 +51,14 @@ mod claims;
 mod direct;
 mod hot_rows;
 mod input;
+mod interleaving;
+mod old;
 mod order_check;
 mod ordered;
 mod partition;
 mod peaks;
 mod piece_bucket;
+mod piece_order;
 mod piece_sum;
 mod pieces;
 mod rare_list;
@@ -71,8 +74,9 @@ use buckets::{BucketRoom, GRANULE, Room, TileRoom};
 use direct::Own;
 use frit_ir::{Capabilities, DType, Type};
 use ordered::Chunks;
+use piece_order::PieceOrder;
 use piece_sum::PieceSum;
-use pieces::{PieceOrder, Pieces};
+use pieces::Pieces;
 pub(super) use rows::row_len;
 use share_sum::ShareSum;
 
@@ -84,6 +88,8 @@ use crate::size::Size;
 const STEPS: usize = 4;
 /// The usual work-groups that fill a compute unit, in a launch whose groups loop.
 const GROUPS_PER_UNIT: usize = 8;
+/// The work-items that any GPU's compute unit holds, with 64 registers each.
+const RESIDENT_ITEMS: u32 = 1024;
 /// The local memory that is left for combining the sub-groups' numbers.
 const SPARE_BYTES: usize = 1024;
 /// A GPU adds to one address in turn, so few sums are each spread over several copies, up to so many in all.
@@ -103,6 +109,9 @@ const MOST_ELEMENTS_OF_ANY_SUM: usize = 1 << 16;
 const MOST_BYTES_PER_VALUE: usize = 48;
 /// A row with so many floats is summed in pieces. Ordering one costs as much as taking nearly that many through buckets.
 const LEAST_PIECE: usize = 4;
+/// Rows that are just too short go in pieces too, if the target has so many elements for every hundred values. The buckets
+/// would take up to twice as long for values of a wide range.
+const LEAST_ROOMY_PERCENT: usize = 40;
 /// Rows of so many bytes are quicker in pieces than in copies of the global sums, if each bucket gets some.
 const LEAST_UNCOPIED_ROW_BYTES: usize = 32;
 /// From so many rows or single values for each compute unit, their order is checked. On an H100 its launches take 20 µs, even where they do nothing.
@@ -157,17 +166,14 @@ pub(super) enum Pass {
     BucketSum {
         class: Class,
         room: BucketRoom,
-        /// The rows that a work-item loads together.
-        steps: u32,
+        /// Whether its runs have few rows.
+        are_brief: bool,
         is_in_place: bool,
         has_verdict: bool,
     },
     /// It has the type of the places.
     OrderCheck(DType),
-    Copy {
-        dtype: DType,
-        has_verdict: bool,
-    },
+    Copy(DType),
     OrderedSum(Chunks),
     PieceOrder(PieceOrder),
     PieceSum(PieceSum),
@@ -225,7 +231,7 @@ impl Launches<'_> {
             Way::Buckets(room) => {
                 self.sum_in_buckets(to_read, [places, values], result, room, verdict);
                 // The buckets write the old elements themselves, and only if they do the work.
-                verdict.and(to_read).inspect(|old| self.copy_old(old, result, verdict));
+                verdict.zip(to_read).inspect(|(verdict, old)| self.copy_old(old, result, verdict));
             }
         }
         verdict.inspect(|verdict| self.sum_in_order([places, values], result, row_len, verdict));
@@ -240,7 +246,7 @@ impl Launches<'_> {
         let device = self.device;
         let dtype = values.dtype;
         let len = result.len * dtype.parts();
-        let own = self.own_room(values, result);
+        let own = self.own_room(values, result, row_len);
         let copies = if own.sums.is_some() { Size::ONE } else { copies(values.len * dtype.parts(), len) };
         let fills_buckets = len >= self.geometry.group as usize * GRANULE;
         let prefers_pieces = fills_buckets && row_len * dtype.size() >= LEAST_UNCOPIED_ROW_BYTES;
@@ -252,8 +258,9 @@ impl Launches<'_> {
         let pieces = || self.pieces(values, result, row_len);
         let width = row_len * dtype.parts();
         // Rows that are just too short gain by shares, where that spares them the check.
-        let has_shares = || width == LEAST_PIECE - 1 && self.is_long(values, row_len) && pieces().share.is_some();
-        if width >= LEAST_PIECE || has_shares() {
+        let has_shares = || self.is_long(values, row_len) && pieces().share.is_some();
+        let is_roomy = || result.len * 100 >= values.len * LEAST_ROOMY_PERCENT;
+        if width >= LEAST_PIECE || (width == LEAST_PIECE - 1 && (is_roomy() || has_shares())) {
             return Way::Pieces(pieces());
         }
         let is_sparse = is_in_place && result.bytes() > values.len * MOST_BYTES_PER_VALUE;
@@ -275,6 +282,18 @@ impl Launches<'_> {
 }
 
 impl Array {
+    /// The same `u64` words, as elements of another type.
+    fn words_as(&self, dtype: DType) -> Self {
+        let scale = self.dtype.size() / dtype.size();
+        Self {
+            dtype,
+            offset: self.offset * scale,
+            len: self.len * scale,
+            capacity: self.capacity * scale,
+            ..self.clone()
+        }
+    }
+
     /// As much of a target as some values can change, to be counted as written.
     fn touched_by(&self, values: &Self) -> Self {
         self.part(Size::ZERO, self.len.at_most(values.len))
@@ -291,13 +310,23 @@ impl Pass {
             Self::Partition { .. } => "partition",
             Self::BucketSum { .. } => "bucket sum",
             Self::OrderCheck(_) => "order check",
-            Self::Copy { .. } => "copy of old sums",
+            Self::Copy(_) => "copy of old sums",
             Self::OrderedSum(_) => "ordered sum",
             Self::PieceOrder(_) => "partition of rows",
             Self::PieceSum(_) => "sum of rows",
             Self::ShareSum { .. } => "sum of short rows",
             Self::HotRowSearch { .. } => "search for hot rows",
             Self::HotRowSum(_) => "sum of hot rows",
+        }
+    }
+
+    /// The kernels with many barriers count on other work-groups to load while one waits.
+    pub fn resident_groups(&self, group: u32) -> u32 {
+        match self {
+            Self::Partition { .. } | Self::PieceOrder(_) | Self::PieceSum(_) | Self::ShareSum { .. } => {
+                (RESIDENT_ITEMS / group).max(1)
+            }
+            _ => 1,
         }
     }
 
@@ -308,11 +337,11 @@ impl Pass {
             Self::RareSum(class, own) => add::rare(w, class, own),
             Self::Rounding(class) => add::round(w, class),
             Self::Partition { class, room, has_verdict } => partition::write(w, class, room, has_verdict),
-            Self::BucketSum { class, room, steps, is_in_place, has_verdict } => {
-                bucket_sum::write(w, class, room, steps, is_in_place, has_verdict)
+            Self::BucketSum { class, room, are_brief, is_in_place, has_verdict } => {
+                bucket_sum::write(w, class, room, are_brief, is_in_place, has_verdict)
             }
             Self::OrderCheck(places) => order_check::write(w, places),
-            Self::Copy { dtype, has_verdict } => ordered::write_copy(w, dtype, has_verdict),
+            Self::Copy(dtype) => old::write(w, dtype),
             Self::OrderedSum(chunks) => chunks.write(w),
             Self::PieceOrder(order) => order.write(w),
             Self::PieceSum(sum) => sum.write(w),

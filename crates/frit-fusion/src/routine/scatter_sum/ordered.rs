@@ -5,10 +5,10 @@
 
 use frit_ir::{DType, Type, Value};
 
-use super::input::{At, Input, positions};
+use super::input::{At, Input};
 use super::order_check::by_verdict;
 use super::sums::add_alone;
-use super::{GROUPS_PER_UNIT, Pass, STEPS};
+use super::{Pass, STEPS};
 use crate::routine::fold::of_lane;
 use crate::routine::{Array, Launches, Task, Writer};
 use crate::size::Size;
@@ -28,16 +28,6 @@ pub(in crate::routine) struct Chunks {
 }
 
 impl Launches<'_> {
-    /// Gives the result the old elements. With a verdict, only if the places ascend.
-    pub(super) fn copy_old(&mut self, old: &Array, result: &Array, verdict: Option<&Array>) {
-        let group = self.geometry.group as usize;
-        let len = result.len * result.dtype.parts();
-        let groups = len.div_ceil(group * STEPS).at_most(self.device.compute_units as usize * GROUPS_PER_UNIT);
-        let task = Task::ScatterSum(Pass::Copy { dtype: old.dtype, has_verdict: verdict.is_some() });
-        let reads = Vec::from_iter([old].into_iter().chain(verdict));
-        self.launch(task, (groups, group), &reads, &[result], &[len, groups * group * STEPS]);
-    }
-
     /// Adds to the old elements in the result. Nothing is done unless the places ascend, by the verdict.
     pub(super) fn sum_in_order(
         &mut self,
@@ -81,21 +71,6 @@ impl Launches<'_> {
             spacing = Size::ONE;
         }
     }
-}
-
-/// Gives the result the old elements.
-pub(super) fn write_copy(w: &Writer, dtype: DType, has_verdict: bool) {
-    let b = &w.b;
-    let [len, stride] = w.arguments();
-    let old = Input::new(w, 0, dtype, dtype.parts());
-    let is_due = by_verdict(w, has_verdict, true);
-    let result = b.buffer(dtype.real(), true);
-    let start = b.mul(w.group_id(), w.int(w.geometry.group * STEPS as u32));
-    b.for_loop([start, b.select(is_due, len, w.int(0)), stride], &[], |first, _| {
-        let tile = positions(w, first, len, STEPS);
-        old.floats(&tile).into_iter().zip(tile).for_each(|(x, (place, mask))| b.store(result, place, Some(mask), x));
-        []
-    });
 }
 
 /// A key, and a sum of values that have it.

@@ -2,12 +2,13 @@
 
 use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 
-use super::buckets::{Interleaving, OFFSET, OFFSET_BITS, TileRoom, is_hashed};
-use super::input::{At, Input, positions};
+use super::buckets::{OFFSET, OFFSET_BITS, TileRoom, is_hashed};
+use super::input::{At, Input, positions, store_row};
+use super::interleaving::Interleaving;
 use super::order_check::by_verdict;
 use super::sums::{RUN, clear};
 use super::table::{ENTRY, Table};
-use super::{Class, slots};
+use super::{Class, STEPS, slots};
 use crate::computation::ACCESS_BYTES;
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
@@ -60,12 +61,12 @@ fn partition(w: &Writer, [places, values]: [Input; 2], real: DType, room: TileRo
     let int = |value| b.int(Type::I32, value);
     let steps = (room.rows / w.geometry.group) as usize;
     let width = w.int(room.width);
-    let [count, buckets, granule_bits] = w.arguments();
+    let [count, buckets] = w.arguments();
+    let interleaving = Interleaving::new(w, buckets);
     let [new_keys, new_floats, entries, exponents] = [room.key, real, ENTRY, DType::I32].map(|x| b.buffer(x, true));
     let staged_floats = b.local(real, room.rows * room.width);
     let staged_keys = b.local(room.key, room.rows);
     let runs = b.local(DType::I32, room.buckets + RUN);
-    let interleaving = Interleaving::new(b, buckets, granule_bits);
 
     // A tag gives a row's bucket and its key, in one register. The rows that are dropped have a last bucket of their own.
     let dropped = b.convert(Type::I32, buckets);
@@ -105,13 +106,14 @@ fn partition(w: &Writer, [places, values]: [Input; 2], real: DType, room: TileRo
     scan_counts(w, runs, b.add(buckets, w.int(1)));
     b.barrier();
 
-    let own = floats.iter().fold(int(0), |greatest, &float| b.max(greatest, Float::new(b, float).finite_exponent(b)));
+    let own = Float::greatest_exponent(b, &floats);
     let stage = |count_up: &dyn Fn(Value) -> Value| {
-        for (&tag, row) in tags.iter().zip(floats.chunks(room.width as usize)) {
-            let staged = count_up(bucket_of(tag));
-            b.store(staged_keys, staged, None, key_of(tag));
-            for (column, &float) in (0..).zip(row) {
-                b.store(staged_floats, w.at(w.index(staged), width, w.int(column)), None, float);
+        // A store would hold the next atomic back, so a few of those go first.
+        for (tags, rows) in tags.chunks(STEPS).zip(floats.chunks(STEPS * room.width as usize)) {
+            let slots: Vec<_> = tags.iter().map(|&tag| w.index(count_up(bucket_of(tag)))).collect();
+            for ((slot, &tag), row) in slots.into_iter().zip(tags).zip(rows.chunks(room.width as usize)) {
+                b.store(staged_keys, slot, None, key_of(tag));
+                store_row(w, (staged_floats, real), slot, None, row);
             }
         }
         []

@@ -10,12 +10,12 @@ const NEGATIVE_INFINITY: i64 = 1 << 17;
 /// The peak that only says that something other than -0 has come.
 pub(super) const LEAST_PEAK: i64 = 1;
 
-/// What a value that isn't common makes of a peak.
-pub(super) fn peak_of(b: &Builder, x: &Float) -> Value {
+/// The flags for a value that isn't finite.
+pub(super) fn flags_of(b: &Builder, Float(x): Float) -> Value {
     let int = |value| b.int(Type::I32, value);
-    let infinity = b.select(x.is_negative, int(NEGATIVE_INFINITY), int(POSITIVE_INFINITY));
-    let flags = b.select(x.fraction_is_zero, infinity, int(NEGATIVE_INFINITY | POSITIVE_INFINITY));
-    b.select(x.is_finite, x.exponent, flags)
+    let zero = b.float(b.type_of(x), 0.0);
+    let unless = |is_other, flag| b.select(is_other, int(0), int(flag));
+    b.or(unless(b.lt(x, zero), POSITIVE_INFINITY), unless(b.lt(zero, x), NEGATIVE_INFINITY))
 }
 
 fn has_flag(b: &Builder, peak: Value) -> Value {
@@ -36,6 +36,6 @@ pub(super) fn or_infinite(b: &Builder, finite: Value, peak: Value) -> Value {
         let is_set = b.ne(b.and(peak, b.int(Type::I32, flag)), b.int(Type::I32, 0));
         b.select(is_set, float(value), float(0.0))
     };
-    let infinite = b.add(flagged(POSITIVE_INFINITY, f64::INFINITY), flagged(NEGATIVE_INFINITY, f64::NEG_INFINITY));
-    b.select(has_flag(b, peak), infinite, finite)
+    let infinite = || [b.add(flagged(POSITIVE_INFINITY, f64::INFINITY), flagged(NEGATIVE_INFINITY, f64::NEG_INFINITY))];
+    b.if_else(has_flag(b, peak), infinite, || [finite])[0]
 }

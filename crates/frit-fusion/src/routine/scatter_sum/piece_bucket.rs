@@ -126,17 +126,19 @@ impl Target {
         self.hot.map_or(w.b.bool(false), |(first, _)| w.b.ge(place, first))
     }
 
-    /// Adds to an element that only this work-item touches before the next barrier.
+    /// Adds to an element that only this work-item touches before the next barrier, unless the place is negative.
     pub fn add(self, w: &Writer, place: Value, mask: Value, sum: Value) {
         let b = &w.b;
-        let Some((first, copies)) = self.hot else { return add_alone(w, self.result, place, mask, sum) };
-        let is_hot = self.is_copy(w, place);
-        // One branch serves both kinds of exception.
-        let is_usual = b.not(b.or(is_hot, Float::new(b, sum).feels_subnormals(b)));
-        b.atomic(Atomic::Add, self.result, place, Some(b.and(mask, is_usual)), sum);
-        w.when(b.and(mask, b.not(is_usual)), || {
-            add_alone(w, self.result, place, b.not(is_hot), sum);
+        let exists = b.ge(place, w.int(0));
+        let Some((first, copies)) = self.hot else { return add_alone(w, self.result, place, b.and(mask, exists), sum) };
+        // One branch serves all kinds of exception.
+        let [own, end] = [place, first].map(|x| b.convert(w.geometry.ty.unsigned(), x));
+        let is_usual = b.and(b.lt(own, end), b.not(Float(sum).feels_subnormals(b)));
+        let otherwise = || {
+            let is_hot = self.is_copy(w, place);
+            add_alone(w, self.result, place, b.and(exists, b.not(is_hot)), sum);
             add_alone(w, copies, b.sub(place, first), is_hot, sum);
-        });
+        };
+        w.when(mask, || w.either(is_usual, || _ = b.atomic(Atomic::Add, self.result, place, None, sum), otherwise));
     }
 }

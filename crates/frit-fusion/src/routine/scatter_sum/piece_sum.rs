@@ -10,7 +10,7 @@ use crate::routine::fold::{of_group, of_lane};
 use crate::routine::ranks::sort_in_group;
 
 /// What a work-item loads together, to hide the latency.
-const LOADED_BYTES: u32 = 32;
+const LOADED_BYTES: u32 = 64;
 /// Up to this width the sort is most of the work, and worth skipping. Wider pieces lose more by looking for that.
 const MOST_CHECKED_ACROSS: u32 = 4;
 
@@ -127,11 +127,12 @@ impl PieceSum {
             // With masks, NVIDIA's compiler has each load wait for the one before.
             let site = |step| (b.add(from(step, source), b.select(exists(step), column, w.int(0))), b.bool(true));
             let floats = values.floats(&(0..loads).map(site).collect::<Vec<_>>());
+            let place = |step| b.select(exists(step), b.add(from(step, start), column), w.int(-1));
+            let places: Vec<_> = (0..loads).map(place).collect();
             let mut last = Partial { place: last[0], sum: last[1] };
-            for (step, float) in (0..).zip(floats) {
-                let place = b.select(exists(step), b.add(from(step, start), column), w.int(-1));
+            for (place, float) in places.into_iter().zip(floats) {
                 let is_new = b.ne(place, last.place);
-                result.add(w, last.place, b.and(is_new, b.ge(last.place, w.int(0))), last.sum);
+                result.add(w, last.place, is_new, last.sum);
                 last = Partial { place, sum: b.select(is_new, float, b.add(last.sum, float)) };
             }
             [last.place, last.sum]
@@ -145,6 +146,13 @@ impl PieceSum {
         let group = w.geometry.group;
         let [places, sums] = [w.geometry.ty.dtype(), self.class.dtype.real()].map(|dtype| b.local(dtype, group));
         let across = w.int(self.across);
+        let lanes = w.geometry.lanes;
+        let lane = w.sub_group_and_lane().1;
+        // Each team first takes the earlier sums for its place in its own sub-group.
+        let sum = (self.across.ilog2()..lanes.ilog2()).map(|bit| w.int(1 << bit)).fold(sum, |sum, distance| {
+            let earlier = of_lane(w, &[place, sum], b.sub(lane, distance));
+            b.select(b.and(b.ge(lane, distance), b.eq(earlier[0], place)), b.add(earlier[1], sum), sum)
+        });
         b.store(places, w.local_id(), None, place);
         b.store(sums, w.local_id(), None, sum);
         b.barrier();
@@ -153,7 +161,9 @@ impl PieceSum {
         let later = b.add(w.local_id(), across);
         let adds = b.and(b.ge(place, w.int(0)), b.not(is_same(later, b.lt(later, w.int(group)))));
         let goes_on = |state: &[Value]| is_same(state[0], b.and(adds, b.ge(state[0], w.int(0))));
-        let add_earlier = |state: &[Value]| [b.sub(state[0], across), b.add(b.load(sums, state[0], None), state[1])];
-        result.add(w, place, adds, b.while_loop(&[b.sub(w.local_id(), across), sum], goes_on, add_earlier)[1]);
+        let add_earlier =
+            |state: &[Value]| [b.sub(state[0], w.int(lanes)), b.add(b.load(sums, state[0], None), state[1])];
+        let in_last_team_before = b.sub(b.sub(w.local_id(), b.and(lane, w.int(lanes - self.across))), across);
+        result.add(w, place, adds, b.while_loop(&[in_last_team_before, sum], goes_on, add_earlier)[1]);
     }
 }

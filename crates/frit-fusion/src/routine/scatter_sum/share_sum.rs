@@ -4,14 +4,12 @@
 //! [take turns](super::claims) there. So no batch is sorted, and no row takes an atomic in global memory.
 
 use frit_ir::{Capabilities, DType, MemoryId, Type, Value};
-use smallvec::smallvec;
 
 use super::buckets::GRANULE;
 use super::claims::{self, Claim, Claims};
-use super::input::{At, Input, positions};
+use super::input::{At, Input, load_row, positions, store_row};
 use super::piece_bucket::{Bucket, BucketClass, Split, Target, number_of, own_granule, split};
 use super::{SPARE_BYTES, STEPS, hot_rows};
-use crate::computation::ACCESS_BYTES;
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
 use crate::routine::fold::of_lane;
@@ -21,7 +19,7 @@ use crate::size::Size;
 /// A row has so many floats, or one less. A longer one has enough values to pay for its sorting.
 const MOST_WIDTH: u32 = 4;
 /// With fewer values for each element, clearing and reading the shares takes longer than they save.
-const LEAST_VALUES_PER_ELEMENT: usize = 3;
+const LEAST_VALUES_PER_ELEMENT: usize = 2;
 /// The sevenths of the local memory that the work-groups may take. The rest is left to the first cache, without which the loads
 /// take half as long again.
 const SEVENTHS: usize = 6;
@@ -48,29 +46,21 @@ fn rows_per_turn(width: u32) -> u32 {
 #[derive(Clone, Copy)]
 struct Rows {
     floats: MemoryId,
+    real: DType,
     width: u32,
-    /// The floats in one access.
-    run: usize,
 }
 
 impl Rows {
     fn new(w: &Writer, real: DType, rows: u32, width: u32) -> Self {
-        let run = (1 << width.trailing_zeros()).min(ACCESS_BYTES / real.size());
-        Self { floats: w.b.local(real, rows * width), width, run }
+        Self { floats: w.b.local(real, rows * width), real, width }
     }
 
     fn load(self, w: &Writer, row: Value) -> Vec<Value> {
-        let load = |column| match w.at(row, w.int(self.width), w.int(column)) {
-            index if self.run == 1 => smallvec![w.b.load(self.floats, index, None)],
-            index => w.b.load_run(self.floats, index, None, self.run),
-        };
-        (0..self.width).step_by(self.run).flat_map(load).collect()
+        load_row(w, (self.floats, self.real), row, self.width)
     }
 
     fn store(self, w: &Writer, row: Value, mask: Option<Value>, floats: &[Value]) {
-        for (column, run) in (0..).step_by(self.run).zip(floats.chunks(self.run)) {
-            w.b.store_run(self.floats, w.at(row, w.int(self.width), w.int(column)), mask, run, false);
-        }
+        store_row(w, (self.floats, self.real), row, mask, floats);
     }
 }
 
@@ -192,7 +182,7 @@ impl ShareSum {
             let olds = old.map(|(old, _)| old.floats(&inside));
             for (nth, (place, exists)) in places.into_iter().enumerate() {
                 let sum = b.load(share.floats, indices[nth].0, Some(exists));
-                let counts = b.and(exists, b.not(Float::new(b, sum).is_negative_zero(b)));
+                let counts = b.and(exists, b.not(Float(sum).is_negative_zero(b)));
                 let is_old = inside[nth].1;
                 if let Some(old) = olds.as_ref().map(|olds| olds[nth]) {
                     b.store(target.result, place, Some(is_old), b.select(counts, b.add(old, sum), old));

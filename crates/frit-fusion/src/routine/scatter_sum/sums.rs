@@ -7,13 +7,14 @@ use super::direct::Own;
 use super::input::At;
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
-use crate::routine::fold::of_sub_group;
 use crate::routine::ranks::Peers;
 
 /// The words in one access.
 pub(super) const RUN: u32 = 4;
-/// Fewer numbers for one place are added as quickly one by one.
+/// Where fewer lanes have one place, they add as quickly one by one.
 const LEAST_COMBINED: i64 = 8;
+/// The places for which a sub-group combines its numbers at a time. Long runs leave no more.
+const MOST_COMBINED_PLACES: u32 = 2;
 /// With more copies of a work-group's own sums, too few lanes meet at each to gain by combining.
 const MOST_COMBINED_COPIES: u32 = 4;
 
@@ -31,9 +32,9 @@ pub(super) fn clear(w: &Writer, memories: &[MemoryId], len: Value, ty: Type) {
 /// subnormals, so it only takes a sum far above those.
 pub(super) fn add_alone(w: &Writer, memory: MemoryId, place: Value, mask: Value, sum: Value) {
     let b = &w.b;
-    let is_tiny = Float::new(b, sum).feels_subnormals(b);
-    b.atomic(Atomic::Add, memory, place, Some(b.and(mask, b.not(is_tiny))), sum);
-    w.when(b.and(mask, is_tiny), || b.store(memory, place, None, b.add(b.load(memory, place, None), sum)));
+    let is_tiny = Float(sum).feels_subnormals(b);
+    let in_steps = || b.store(memory, place, None, b.add(b.load(memory, place, None), sum));
+    w.when(mask, || w.either(is_tiny, in_steps, || _ = b.atomic(Atomic::Add, memory, place, None, sum)));
 }
 
 /// A work-group's own sums.
@@ -104,27 +105,14 @@ impl LocalSums {
     }
 }
 
-/// If all of a sub-group's numbers go to one place, as when the places are sorted, leaves their sum to one lane. Memory
-/// would take them in turn. Gives the new mask, and then the limbs.
-fn combined(w: &Writer, (place, mask): At, limbs: &[Value]) -> Values {
-    let b = &w.b;
-    let lanes = w.geometry.lanes;
-    let members = Peers::all(w, mask);
-    let first = b.and(members.first(w), b.int(Type::I32, (lanes - 1).into()));
-    let others = b.ballot(b.and(mask, b.ne(place, b.shuffle(place, first))));
-    let are_many = b.ge(members.count(w), b.int(Type::I32, LEAST_COMBINED));
-    let combine = || {
-        let of_lanes = |x| of_sub_group(w, x, |x, y| b.add(x, y));
-        let sums = limbs.iter().map(|&limb| of_lanes(b.select(mask, limb, b.int(Type::I64, 0))));
-        Vec::from_iter([b.and(mask, members.is_first(w))].into_iter().chain(sums))
-    };
-    b.if_else(b.and(are_many, b.eq(others, b.int(Type::U64, 0))), combine, || [&[mask], limbs].concat())
-}
+/// A number, after its place. That is negative if there is nothing to add.
+pub(super) type Term = (Value, Values);
 
 /// The common or the rare sums in global memory, as a work-group adds to them.
 pub(super) struct Sums {
     memory: MemoryId,
     own: Option<LocalSums>,
+    period: u32,
     limbs: u32,
     len: Value,
     /// A power of two. Work-groups take the copies in turn, unless they have their own.
@@ -137,17 +125,59 @@ impl Sums {
         let limbs = class.limbs;
         let own = room.sums.map(|capacity| LocalSums::new(w, limbs, capacity, len, copies));
         own.iter().for_each(|own| own.clear(w));
-        Self { memory: w.b.buffer(DType::I64, true), own, limbs, len, copies }
+        Self { memory: w.b.buffer(DType::I64, true), own, period: room.period, limbs, len, copies }
     }
 
-    /// Adds a number, where the mask holds. Control must be uniform, as must the guess that the sub-group's places `may_be_one`.
-    pub fn add(&self, w: &Writer, (place, mask): At, limbs: &[Value], may_be_one: Value) {
+    /// Adds a few numbers of each work-item. Control must be uniform.
+    pub fn add(&self, w: &Writer, terms: &[Term]) {
         let b = &w.b;
+        let places: Vec<Value> = terms.iter().map(|term| term.0).collect();
         let has_few_copies =
             self.own.as_ref().map_or(b.bool(true), |own| b.le(own.copies, w.int(MOST_COMBINED_COPIES)));
-        let as_they_are = || [&[mask], limbs].concat();
-        let new = b.if_else(b.and(may_be_one, has_few_copies), || combined(w, (place, mask), limbs), as_they_are);
-        let (&mask, limbs) = new.split_first().expect("the mask comes first");
+        // The state is the places that are left, and the rounds that may still follow.
+        let rounds = b.select(has_few_copies, w.int(MOST_COMBINED_PLACES), w.int(0));
+        let round = |state: &[Value]| {
+            let (&rounds, places) = state.split_last().expect("the rounds come last");
+            let (place, are_many) = self.first_place(w, places);
+            let combine = || [&self.add_together(w, place, places, terms)[..], &[b.sub(rounds, w.int(1))]].concat();
+            b.if_else(are_many, combine, || [places, &[w.int(0)]].concat())
+        };
+        let goes_on = |state: &[Value]| b.lt(w.int(0), state[terms.len()]);
+        let left = b.while_loop(&[&places[..], &[rounds]].concat(), goes_on, round);
+        left.into_iter().zip(terms).for_each(|(place, (_, limbs))| self.add_one(w, place, limbs));
+    }
+
+    /// The first place that the sub-group has, in the lanes of this one's column, and whether many lanes have theirs.
+    fn first_place(&self, w: &Writer, places: &[Value]) -> At {
+        let b = &w.b;
+        let lanes = w.geometry.lanes;
+        let is_due = |place| b.ge(place, w.int(0));
+        let own = places.iter().copied().reduce(|first, later| b.select(is_due(first), first, later));
+        let own = own.expect("there is a term");
+        let in_column = Peers::all(w, is_due(own)).alike(w, w.sub_group_and_lane().1, self.period.ilog2());
+        let place = b.shuffle(own, b.and(in_column.first(w), b.int(Type::I32, (lanes - 1).into())));
+        let has_it = b.and(is_due(own), b.eq(own, place));
+        (place, b.ge(Peers::all(w, has_it).count(w), b.int(Type::I32, LEAST_COMBINED)))
+    }
+
+    /// Has one lane add all of the sub-group's numbers for a place, which memory would take in turn. Gives the places that are left.
+    fn add_together(&self, w: &Writer, place: Value, places: &[Value], terms: &[Term]) -> Vec<Value> {
+        let b = &w.b;
+        let zero = b.int(Type::I64, 0);
+        let sum = |nth: usize| {
+            let own = places.iter().zip(terms).map(|(&own, (_, limbs))| b.select(b.eq(own, place), limbs[nth], zero));
+            let distances = (self.period.ilog2()..w.geometry.lanes.ilog2()).map(|bit| 1 << bit);
+            distances.fold(own.fold(zero, |x, y| b.add(x, y)), |x, distance| b.add(x, b.shuffle_xor(x, distance)))
+        };
+        let sums: Vec<_> = (0..self.limbs as usize).map(sum).collect();
+        self.add_one(w, b.select(b.lt(w.sub_group_and_lane().1, w.int(self.period)), place, w.int(-1)), &sums);
+        places.iter().map(|&own| b.select(b.eq(own, place), w.int(-1), own)).collect()
+    }
+
+    /// Control must be uniform.
+    fn add_one(&self, w: &Writer, place: Value, limbs: &[Value]) {
+        let b = &w.b;
+        let mask = b.ge(place, w.int(0));
         if let Some(own) = &self.own {
             return w.when(mask, || _ = own.add(w, place, limbs));
         }

@@ -54,12 +54,11 @@ pub(super) fn write(w: &Writer, class: Class) {
     let start = b.mul(w.group_id(), w.int(group * STEPS as u32));
     let greatest = b.for_loop([start, count, stride], &[zero], |first, greatest| {
         let tile = positions(w, first, count, STEPS);
-        let floats = values.floats(&tile).into_iter().map(|x| Float::new(b, x));
-        [floats.fold(greatest[0], |greatest, x| b.max(greatest, x.finite_exponent(b)))]
+        [b.max(greatest[0], Float::greatest_exponent(b, &values.floats(&tile)))]
     })[0];
     let flags = b.for_loop([start, len, stride], &[zero], |first, found| {
         let elements = old.floats(&positions(w, first, len, STEPS)).into_iter();
-        [elements.fold(found[0], |found, x| b.select(Float::new(b, x).is_negative_zero(b), flag, found))]
+        [elements.fold(found[0], |found, x| b.select(Float(x).is_negative_zero(b), flag, found))]
     })[0];
     let finding = of_group(w, b.or(greatest, flags), |x, y| combine(b, x, y));
     b.store(findings, w.group_id(), Some(b.eq(w.local_id(), w.int(0))), finding);
