@@ -11,6 +11,10 @@ use crate::operation::ElementOp;
 use crate::routine::Writer;
 use crate::routine::fold::{Fold, of_group, of_lane};
 
+/// Where the places are nearly in order, a bucket's runs lie in few tiles, which may come at a period that suits few
+/// sub-groups. So those move on by this many tiles each time that they take new ones.
+const ROTATION: u32 = 13;
+
 /// What the partition wrote.
 pub(super) struct Runs {
     /// The type of a key, and the words that they lie in.
@@ -66,8 +70,11 @@ impl Runs {
 
     /// The tile whose run a work-item takes, among a work-group's number of them from the `first` on.
     fn own_tile(w: &Writer, first: Value) -> Value {
+        let b = &w.b;
         let (nth, lane) = w.sub_group_and_lane();
-        w.b.add(first, w.at(lane, w.int(w.geometry.group / w.geometry.lanes), nth))
+        let sub_groups = w.geometry.group / w.geometry.lanes;
+        let rotated = w.at(b.shr(first, w.int(w.geometry.group.ilog2())), w.int(ROTATION), nth);
+        b.add(first, w.at(lane, w.int(sub_groups), b.and(rotated, w.int(sub_groups - 1))))
     }
 
     /// Surveys the tiles. `meanwhile` runs while the first loads arrive. It ends with a barrier.
@@ -91,7 +98,7 @@ impl Runs {
         b.for_loop([w.int(0), self.tiles, w.int(group)], &initial, |first, state| {
             let tile = Self::own_tile(w, first);
             // This arrives while it goes through the runs.
-            let next = self.table.load(w, b.add(tile, w.int(group)), self.tiles);
+            let next = self.table.load(w, Self::own_tile(w, b.add(first, w.int(group))), self.tiles);
             let run = bounds(w, state[1]).map(|bound| w.at(tile, self.tile_len, bound));
             [self.visit_runs(w, run, state[0], visit), next]
         })[0]
