@@ -145,7 +145,21 @@ fn partial_sums(base: &Arc<Node>, copies: usize, places: &AnyArray, values: &Any
         let spread = spread_over_copies(places, copies, call)?;
         (sent(zeros([len, copies])?, ScatterOp::Add, &spread, values)?, 1)
     };
-    Ok(array(&reduce(&sums, ReduceOp::Sum, &axis.choice(), None, call)?).slice(s![..len]))
+    let total = |part: AnyArray| sum_of_copies(part.node()?, axis, call);
+    let sums = array(&sums);
+    let sum = if base.dtype.is_complex() { total(sums.real())?.complex(total(sums.imag())?) } else { total(sums)? };
+    Ok(sum.slice(s![..len]))
+}
+
+/// The sum of some reals along an axis, which is -0 if they all are. A reduction's own would be +0.
+fn sum_of_copies(copies: &Arc<Node>, axis: i32, call: Call) -> Result<AnyArray> {
+    let reduced = |op| reduce(copies, op, &axis.choice(), None, call).map(|node| array(&node));
+    let sum = reduced(ReduceOp::Sum)?;
+    if !copies.dtype.is_float() {
+        return Ok(sum);
+    }
+    let greatest = reduced(ReduceOp::Max)?;
+    Ok((sum.eq(0) & greatest.eq(0)).select(&greatest, &sum))
 }
 
 impl AnyArray {

@@ -265,6 +265,20 @@ fn a_partition_takes_tiles_of_every_length() {
 }
 
 #[test]
+fn copies_of_the_sums_leave_a_negative_zero_that_nothing_changes() {
+    on_each_device(|device| {
+        let places = tabulated(&[sized(device, 200_000, 2000)], device, |_| 1u32);
+        let old = frit::Complex::new(-0.0f64, -0.0);
+        for how in [Scatter::Add, Scatter::AddUnordered] {
+            let mut x = Array::full(2, old, device);
+            x.scatter(&places, 0, frit::Complex::new(-0.0, 0.0), how);
+            assert_elements(&x.real(), [-0.0, -0.0]);
+            assert_elements(&x.imag(), [-0.0, 0.0]);
+        }
+    });
+}
+
+#[test]
 fn infinities_and_nans_are_kept_among_many_tiny_values() {
     const INFINITY: f32 = f32::INFINITY;
     let odd =
