@@ -278,6 +278,21 @@ fn copies_of_the_sums_leave_a_negative_zero_that_nothing_changes() {
     });
 }
 
+/// Adds `count` values at their places to `x`, and in turn to `expected`, which starts as its elements.
+fn check_added<T: Element + std::ops::AddAssign>(
+    mut x: Array<T>,
+    mut expected: Vec<T>,
+    count: usize,
+    place: impl Fn(usize) -> usize,
+    value: impl Fn(usize) -> T,
+    device: &Device,
+) {
+    let places = tabulated(&[count], device, |i| place(i) as u32);
+    x.scatter(&places, 0, tabulated(&[count], device, &value), Scatter::Add);
+    (0..count).for_each(|i| expected[place(i)] += value(i));
+    assert_elements(&x, expected);
+}
+
 #[test]
 fn infinities_and_nans_are_kept_among_many_tiny_values() {
     const INFINITY: f32 = f32::INFINITY;
@@ -289,16 +304,9 @@ fn infinities_and_nans_are_kept_among_many_tiny_values() {
             // The first places get only the odd pairs, and nearly all other values are tiny beside one.
             let place = |i: usize| if i < 2 * odd.len() { i / 2 } else { odd.len() + i * 7919 % (len - odd.len()) };
             let value = |i: usize| odd.get(i / 2).map_or(0.5f32.powi(100), |pair| pair[i % 2]);
-            let mut x = Array::full(len, -0.0, device);
-            let mut expected = vec![-0.0; len];
-            x.scatter(
-                &tabulated(&[count], device, |i| place(i) as u32),
-                0,
-                tabulated(&[count], device, value),
-                Scatter::Add,
-            );
-            (0..count).for_each(|i| expected[place(i)] += value(i));
-            assert_elements(&x, expected);
+            let x = Array::full(len, -0.0, device);
+            let expected = vec![-0.0; len];
+            check_added(x, expected, count, place, value, device);
         }
     });
 }
@@ -329,12 +337,9 @@ fn float_sums_take_crowded_sorted_and_strided_places_in_long_targets() {
         let patterns: [&dyn Fn(usize) -> usize; 3] = [&|i| len - 1 - i % 1000, &|i| i / 3 * 5, &|i| i * 4096 % len];
         let value = |i: usize| (i % 7) as f64 - 2.0 + if i.is_multiple_of(5) { 0.5f64.powi(30) } else { 0.0 };
         for place in patterns {
-            let mut expected = vec![1.0; len];
-            let mut x = vector(&expected, device);
-            let places = tabulated(&[count], device, |i| place(i) as u32);
-            x.scatter(&places, 0, tabulated(&[count], device, value), Scatter::Add);
-            (0..count).for_each(|i| expected[place(i)] += value(i));
-            assert_elements(&x, expected);
+            let expected = vec![1.0; len];
+            let x = vector(&expected, device);
+            check_added(x, expected, count, place, value, device);
         }
     });
 }
@@ -348,16 +353,9 @@ fn float_sums_take_places_whose_hashes_crowd_in_a_sparse_target() {
         let place = |i: usize| i / 32 % rows * stride + i % 32;
         let value = |i: usize| (i % 7) as f64 - 2.0 + if i.is_multiple_of(5) { 0.5f64.powi(30) } else { 0.0 };
         let count = 2 * 32 * rows;
-        let mut expected = vec![1.0; rows * stride];
-        let mut x = vector(&expected, device);
-        x.scatter(
-            &tabulated(&[count], device, |i| place(i) as u32),
-            0,
-            tabulated(&[count], device, value),
-            Scatter::Add,
-        );
-        (0..count).for_each(|i| expected[place(i)] += value(i));
-        assert_elements(&x, expected);
+        let expected = vec![1.0; rows * stride];
+        let x = vector(&expected, device);
+        check_added(x, expected, count, place, value, device);
     });
 }
 
