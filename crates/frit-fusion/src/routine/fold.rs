@@ -128,6 +128,11 @@ pub(super) fn sum_before(w: &Writer, own: Value) -> Value {
     w.b.add(before[0], w.b.sub(through[0], own))
 }
 
+/// Whether a condition holds in any of the sub-group's lanes.
+pub(super) fn any_lane(w: &Writer, condition: Value) -> Value {
+    w.b.ne(w.b.ballot(condition), w.b.int(Type::U64, 0))
+}
+
 /// Combines a value of each lane, in each, by an operation that takes any order.
 pub(super) fn of_sub_group(w: &Writer, own: Value, combine: impl Fn(Value, Value) -> Value) -> Value {
     (0..w.geometry.lanes.ilog2()).fold(own, |x, bit| combine(x, w.b.shuffle_xor(x, 1 << bit)))
@@ -154,4 +159,9 @@ pub(super) fn select(w: &Writer, condition: Value, then: &[Value], otherwise: &[
 /// The element that another lane has.
 pub(super) fn of_lane(w: &Writer, x: &[Value], lane: Value) -> Values {
     x.iter().map(|&part| w.b.shuffle(part, w.b.convert(Type::I32, lane))).collect()
+}
+
+/// The element that the lane before has. The first lane gets its own.
+pub(super) fn of_lane_before(w: &Writer, x: &[Value]) -> Values {
+    of_lane(w, x, w.b.max(w.b.sub(w.sub_group_and_lane().1, w.int(1)), w.int(0)))
 }

@@ -4,7 +4,12 @@
 use frit_ir::{Atomic, DType, MemoryId, Type, Value, number};
 
 use super::Writer;
-use super::fold::sum_before;
+use super::fold::{any_lane, sum_before};
+
+/// 2^32 over the golden ratio, whose multiples are spread evenly.
+pub(super) const HASH_FACTOR: u64 = 0x9e37_79b9;
+/// So many bits of a hash tell most of a sub-group's numbers apart.
+const HASH_BITS: u32 = 8;
 
 /// Some of a sub-group's lanes, as one of them sees those.
 #[derive(Clone, Copy)]
@@ -34,6 +39,21 @@ impl Peers {
             b.and(lanes, b.xor(Self::all(w, is_set).lanes, b.select(is_set, b.int(word, 0), b.int(word, -1))))
         };
         Self { lanes: (0..bits).fold(self.lanes, narrow) }
+    }
+
+    /// The lanes that have the same number as this one. Each round parts one more number from the others with its hash.
+    pub fn equal(w: &Writer, number: Value) -> Self {
+        let b = &w.b;
+        let hash = b.mul(b.convert(Type::U32, number), b.constant(Type::U32, HASH_FACTOR));
+        let hash = b.shr(hash, b.int(Type::U32, (u32::BITS - HASH_BITS).into()));
+        // The state is the lanes, and whether this one differs from the first of them.
+        let compared = |lanes| [lanes, b.ne(number, b.shuffle(number, Self { lanes }.first(w)))];
+        let part = |state: &[Value]| {
+            let others = Self::all(w, state[1]).lanes;
+            compared(b.and(state[0], b.select(state[1], others, b.not(others))))
+        };
+        let alike = Self::all(w, b.bool(true)).alike(w, hash, HASH_BITS);
+        Self { lanes: b.while_loop(&compared(alike.lanes), |state| any_lane(w, state[1]), part)[0] }
     }
 
     /// Those of them for which a condition holds. A lane for which it doesn't is alone.
@@ -67,7 +87,7 @@ impl Peers {
         let b = &w.b;
         let end = b.int(Type::I32, w.geometry.lanes.into());
         let later = Self { lanes: b.and(self.lanes, b.not(b.or(self.earlier(w).lanes, own_bit(w)))) };
-        let goes_on = |state: &[Value]| b.ne(b.ballot(b.lt(state[0], end)), b.int(Type::U64, 0));
+        let goes_on = |state: &[Value]| any_lane(w, b.lt(state[0], end));
         let double = |state: &[Value]| -> Vec<Value> {
             let has_next = b.lt(state[0], end);
             let next = b.select(has_next, state[0], b.int(Type::I32, 0));

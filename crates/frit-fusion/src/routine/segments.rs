@@ -4,7 +4,7 @@
 
 use frit_ir::{DType, MemoryId, Type, Value, Values, number};
 
-use super::fold::{Fold, STEP_WORK, of_lane, select};
+use super::fold::{Fold, STEP_WORK, any_lane, of_lane, select};
 use super::port::{Port, Run};
 use super::{Array, Launches, Task, Writer};
 use crate::lower::Site;
@@ -94,7 +94,7 @@ impl Segments {
             self.fold.combine(w, total, &self.load(w, elements, w.site(w.at(step, inner, place), b.bool(true))))
         });
         if self.shares_long_ones {
-            let any_is_shared = b.ne(b.ballot(is_shared), b.int(Type::U64, 0));
+            let any_is_shared = any_lane(w, is_shared);
             let share_each = || {
                 b.for_loop([w.int(0), per_sub_group, w.int(1)], &total, |owner, total| {
                     let [place, steps] = [place, steps].map(|own| b.broadcast_first(of_lane(w, &[own], owner)[0]));

@@ -17,8 +17,10 @@ fn many(device: &Device) -> usize {
 fn a_gpu_checks_the_order_of_many_places_and_sorts_long_rows() {
     // Other tests' arrays could use up the budget of pending work, and leave nothing to explain.
     alone_on_each_device(|device| {
-        for (width, kernel) in [(1, "ordered sum"), (2, "ordered sum"), (12, "sum of rows"), (130, "sum of rows")] {
-            let count = many(device).div_ceil(width);
+        for (width, kernel) in
+            [(1, "ordered sum"), (2, "ordered sum"), (4, "ordered sum"), (12, "sum of rows"), (130, "sum of rows")]
+        {
+            let count = many(device).div_ceil(if width <= 4 { 2 } else { width });
             let indices = positions(&[count], device);
             let mut x = Array::<f32>::zeros([5 * count, width], device);
             x.scatter(&indices, 0, 1.0, Scatter::Add);
@@ -80,20 +82,66 @@ fn places_that_ascend_are_summed_across_every_boundary() {
     });
 }
 
+/// The same indices, each up to so many rows from where it was.
+fn jumbled(indices: &[u32], reach: usize) -> Vec<u32> {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let mut moved: Vec<_> =
+        indices.iter().enumerate().map(|(nth, &index)| (nth + rng.usize(..=reach), index)).collect();
+    moved.sort_by_key(|&(nth, _)| nth);
+    moved.into_iter().map(|(_, index)| index).collect()
+}
+
 #[test]
-fn one_place_out_of_order_is_noticed_anywhere() {
+fn places_that_nearly_ascend_are_summed_across_every_boundary() {
     on_each_device(|device| {
         let count = many(device);
-        for nth in [1, 1024, count / 7, count - 1] {
+        let nearly = |count, reach| jumbled(&ascending(count), reach);
+        check_sums(&nearly(count, 100), [count, 1], |x| x, device);
+        check_sums(&nearly(count, 3), [count, 1], |x| Complex::new(f64::from(x), 0.5), device);
+        check_sums(&nearly(count / 2, 200), [count / 2, 3], |x| x, device);
+        check_sums(&nearly(count / 2, 20), [count / 2, 4], f64::from, device);
+        // Keys that lie so far apart often have the same hash.
+        let spread = Vec::from_iter(nearly(count / 2, 100).into_iter().map(|index| 13 * index));
+        check_sums(&spread, [7 * count, 1], |x| x, device);
+    });
+}
+
+#[test]
+fn a_few_places_may_be_out_of_order_by_any_distance() {
+    on_each_device(|device| {
+        let count = many(device);
+        let mut rng = fastrand::Rng::with_seed(7);
+        for distance in [1, 800, 1500, 5000] {
             let mut indices = ascending(count);
-            indices[nth] = indices[nth - 1] - 1;
-            // A GPU must then add in fixed point, which rounds the same backwards.
-            let values = tabulated(&[count], device, |i| if i % 2 == 0 { 1e30f32 } else { 1.0 / (i as f32) });
-            let sums = vector(&indices, device).bincount_weighted(&values, count);
-            if !device.name().starts_with("host") {
-                let backwards = vector(&indices, device).flip(0).bincount_weighted(&values.flip(0), count);
-                assert_elements(&sums, backwards.to_vec().unwrap());
+            for first in std::iter::repeat_with(|| rng.usize(..count - distance)).take(count / 2000) {
+                indices.swap(first, first + distance);
             }
+            check_sums(&indices, [count, 1], |x| x, device);
+        }
+    });
+}
+
+/// Whether values at these indices are added as floats, and not in fixed point. Only that keeps every 1 beside 2^30.
+fn are_added_as_floats(indices: &[u32], device: &Device) -> bool {
+    let count = indices.len();
+    let crowded = indices[count / 2];
+    let ones = count / 10;
+    let mut turns = [2f32.powi(30), 1.0, -2f32.powi(30)].into_iter().cycle().take(3 * ones);
+    let value = |&index: &u32| if index == crowded { turns.next().unwrap_or(0.0) } else { 0.0 };
+    let values = Array::from_vec(indices.iter().map(value).collect(), count, device);
+    vector(indices, device).bincount_weighted(&values, count).to_vec().unwrap()[crowded as usize] != ones as f32
+}
+
+#[test]
+fn one_place_far_out_of_order_is_noticed_anywhere() {
+    on_each_device(|device| {
+        let count = many(device);
+        assert!(are_added_as_floats(&ascending(count), device));
+        assert!(are_added_as_floats(&jumbled(&ascending(count), 100), device));
+        for (nth, index) in [(1, count - 1), (1023, count - 1), (count / 7, 0), (count - 1, 0)] {
+            let mut indices = ascending(count);
+            indices[nth] = index as u32;
+            assert_eq!(are_added_as_floats(&indices, device), device.name().starts_with("host"));
             check_sums(&indices, [count, 1], |x| x, device);
         }
     });

@@ -11,6 +11,7 @@ use super::survey::Survey;
 use super::{Class, STEPS};
 use crate::routine::Writer;
 use crate::routine::fixed_point::{Exact, FixedPoint, Float};
+use crate::routine::fold::any_lane;
 
 /// A work-group's share of the values.
 struct Share {
@@ -138,7 +139,7 @@ pub(super) fn rare(w: &Writer, class: Class, room: Own) {
         let marked = b.load(marks, marks_index, None);
         let is_marked = |step: usize| b.ne(b.and(marked, b.int(Type::U32, 1 << step)), no_marks);
         let tile: Vec<At> = tile.iter().enumerate().map(|(step, &(at, _))| (at, is_marked(step))).collect();
-        w.when(b.ne(b.ballot(b.ne(marked, no_marks)), b.int(Type::U64, 0)), || {
+        w.when(any_lane(w, b.ne(marked, no_marks)), || {
             let term = |((float, place), &(_, mask)): ((Value, Value), &At)| {
                 let peak = b.load(peaks, place, Some(mask));
                 let counts = b.and(mask, b.not(format.is_negligible(b, Float(float), peak)));

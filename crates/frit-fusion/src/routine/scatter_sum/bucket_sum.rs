@@ -167,7 +167,7 @@ impl Bucket<'_> {
     }
 
     fn sum(&self, offset: Value, scale: Value) -> Value {
-        self.format.float(&self.w.b, self.sums.total(self.w, offset, None), scale)
+        self.format.float(&self.w.b, self.sums.total(self.w, offset), scale)
     }
 
     /// Adds to each element. `sum` gets its offset and its peak, and gives what to add and whether that is needed.

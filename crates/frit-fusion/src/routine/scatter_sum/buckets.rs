@@ -30,8 +30,6 @@ const ROOM_PER_LIST: usize = 12;
 /// A row's offset in its bucket, or in its tile.
 pub(super) const OFFSET: DType = DType::U16;
 pub(super) const OFFSET_BITS: i64 = 16;
-/// 2^32 over the golden ratio, whose multiples are spread evenly.
-pub(super) const HASH_FACTOR: u64 = 0x9e37_79b9;
 
 /// What the work-groups have room for, if each takes all of a compute unit's local memory.
 #[derive(Clone, Copy)]
@@ -129,7 +127,7 @@ impl TileRoom {
 }
 
 impl Launches<'_> {
-    /// Without the `old` elements, the target is written in place. With a verdict, nothing is done if the places ascend.
+    /// Without the `old` elements, the target is written in place. With a verdict, nothing is done if the places nearly ascend.
     pub(super) fn sum_in_buckets(
         &mut self,
         old: Option<&Array>,

@@ -8,6 +8,7 @@ use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 use super::input::At;
 use super::sums::clear;
 use crate::routine::Writer;
+use crate::routine::fold::any_lane;
 
 /// With four words for each work-item, few places that differ share one.
 const WORDS: u32 = 2048;
@@ -50,7 +51,7 @@ impl Claims {
         let before = b.atomic(Atomic::Or, self.words, word, Some(exists), own_bit(w));
         let repeats = b.and(exists, b.ne(b.and(before, own_bit(w)), b.int(Type::U32, 0)));
         b.store(self.last, w.int(0), Some(b.eq(w.local_id(), w.int(0))), b.int(Type::I32, 1));
-        Claim { claims: self, word: (word, exists), has_repeats: b.ne(b.ballot(repeats), b.int(Type::U64, 0)) }
+        Claim { claims: self, word: (word, exists), has_repeats: any_lane(w, repeats) }
     }
 }
 

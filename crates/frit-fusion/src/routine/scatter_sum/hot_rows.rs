@@ -6,10 +6,10 @@
 use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 
 use super::Pass;
-use super::buckets::{GRANULE, HASH_FACTOR};
+use super::buckets::GRANULE;
 use super::input::{At, Input, positions};
-use super::sums::{add_alone, clear};
-use crate::routine::ranks::Peers;
+use super::sums::{add_alone, clear, nothing};
+use crate::routine::ranks::{HASH_FACTOR, Peers};
 use crate::routine::{Array, Launches, Task, Writer};
 use crate::size::Size;
 
@@ -200,8 +200,7 @@ pub(super) fn write_search(w: &Writer, dtype: DType, real: DType) {
         b.store(slots, b.add(first, lane), None, winner);
         Peers::all(w, b.ge(winner, w.int(0))).for_each(w, |nth| {
             let start = copies.offset(w, b.add(first, w.index(nth)), w.int(0));
-            // Only this zero leaves the other as it is.
-            let zero = b.float(Type::of(real), -0.0);
+            let zero = nothing(w, real);
             along_lanes(w, b.mul(copies.count, copies.pitch), |nth| b.store(sums, b.add(start, nth), None, zero));
         });
         []
@@ -221,7 +220,7 @@ pub(super) fn write_sum(w: &Writer, real: DType) {
         let load = |copy: u32| {
             let exists = b.lt(w.int(copy), copies.count);
             let offset = copies.offset(w, slot, b.select(exists, w.int(copy), w.int(0)));
-            b.select(exists, b.load(sums, b.add(offset, column), None), b.float(Type::of(real), -0.0))
+            b.select(exists, b.load(sums, b.add(offset, column), None), nothing(w, real))
         };
         let sum = (0..SPREAD as u32).map(load).collect::<Vec<_>>().into_iter().reduce(|x, y| b.add(x, y));
         add_alone(w, result, b.add(place, column), b.bool(true), sum.expect("there is a copy"));

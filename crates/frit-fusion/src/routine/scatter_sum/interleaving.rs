@@ -3,8 +3,9 @@
 
 use frit_ir::{Builder, DType, MemoryId, Type, Value};
 
-use super::buckets::{BucketRoom, GRANULE, HASH_FACTOR};
+use super::buckets::{BucketRoom, GRANULE};
 use crate::routine::Writer;
+use crate::routine::ranks::HASH_FACTOR;
 use crate::size::Size;
 
 /// A short target has smaller granules, so that a bucket gets at least so many. Where the places are in order, the buckets and

@@ -33,12 +33,13 @@
 //! | or sum of short rows | adds them [in local memory](share_sum), where they crowd a target that fits there |
 //! | sum of hot rows | adds their copies to the target |
 //!
-//! A long sum of single values or of very short rows is first checked:
+//! A long sum of single values or of short rows is first checked:
 //!
 //! | launch | its work |
 //! |---|---|
-//! | order check | [finds](order_check) that the places ascend already; if not, the buckets or the pieces do the work |
-//! | ordered sum | adds each place's values [in turn](ordered); further launches add what several sub-groups have of one place |
+//! | order check | [finds](order_check) that the places nearly ascend; if not, the buckets or the pieces do the work |
+//! | ordered sum | adds each place's values [in turn](ordered) |
+//! | sum of carries | [adds](carries) what several sub-groups have of one place |
 //!
 //! All but the direct way can write the target in place.
 //!
@@ -47,6 +48,8 @@
 mod add;
 mod bucket_sum;
 mod buckets;
+mod carries;
+mod chunks;
 mod claims;
 mod direct;
 mod hot_rows;
@@ -73,7 +76,7 @@ mod table;
 use buckets::{BucketRoom, GRANULE, Room, TileRoom};
 use direct::Own;
 use frit_ir::{Capabilities, DType, Type};
-use ordered::Chunks;
+use ordered::OrderedSum;
 use piece_order::PieceOrder;
 use piece_sum::PieceSum;
 use pieces::Pieces;
@@ -114,8 +117,11 @@ const LEAST_PIECE: usize = 4;
 const LEAST_ROOMY_PERCENT: usize = 40;
 /// Rows of so many bytes are quicker in pieces than in copies of the global sums, if each bucket gets some.
 const LEAST_UNCOPIED_ROW_BYTES: usize = 32;
-/// From so many rows or single values for each compute unit, their order is checked. On an H100 its launches take 20 µs, even where they do nothing.
+/// From so many rows or single values for each compute unit, their order is checked. On an H100 its launches take 8 µs, even where they do nothing.
 const LEAST_CHECKED_PER_UNIT: usize = 24 << 10;
+/// The same for rows in a target of more than so many bytes. Atomics then miss the cache unless their places are in order.
+const LEAST_UNCACHED_CHECKED_PER_UNIT: usize = 16 << 10;
+const MOST_CACHED_BYTES_PER_UNIT: usize = 160 << 10;
 
 /// Whether a GPU's sum of `count` floats into `len` elements is best made in place. A *fresh* target, such as zeros, can be
 /// computed as the sums are written instead.
@@ -174,7 +180,12 @@ pub(super) enum Pass {
     /// It has the type of the places.
     OrderCheck(DType),
     Copy(DType),
-    OrderedSum(Chunks),
+    OrderedSum(OrderedSum),
+    /// It has the type of the values, and the floats in a row.
+    CarriedSum {
+        dtype: DType,
+        width: u32,
+    },
     PieceOrder(PieceOrder),
     PieceSum(PieceSum),
     ShareSum {
@@ -220,11 +231,12 @@ impl Launches<'_> {
         let way = self.way(values, result, row_len, is_in_place);
         let may_check = match way {
             Way::Direct(..) => false,
-            Way::Pieces(pieces) => pieces.share.is_none() && row_len * values.dtype.parts() < LEAST_PIECE,
+            Way::Pieces(pieces) => pieces.share.is_none(),
             Way::Buckets(_) => true,
         };
-        let verdict = (may_check && self.is_long(values, row_len)).then(|| self.check_order(places, row_len));
-        let verdict = verdict.as_ref();
+        let order =
+            (may_check && self.is_worth_checking(values, result, row_len)).then(|| self.check_order(places, row_len));
+        let verdict = order.as_ref().map(|order| &order.verdict);
         match way {
             Way::Direct(own, copies) => self.sum_directly([old, places, values], result, own, copies),
             Way::Pieces(pieces) => self.sum_pieces(to_read, [places, values], result, pieces, verdict),
@@ -234,12 +246,18 @@ impl Launches<'_> {
                 verdict.zip(to_read).inspect(|(verdict, old)| self.copy_old(old, result, verdict));
             }
         }
-        verdict.inspect(|verdict| self.sum_in_order([places, values], result, row_len, verdict));
+        order.inspect(|order| self.sum_in_order([places, values], result, row_len, order));
     }
 
-    /// Whether there are so many rows that their order is worth checking.
-    fn is_long(&self, values: &Array, row_len: Size) -> bool {
-        values.len / row_len >= self.device.compute_units as usize * LEAST_CHECKED_PER_UNIT
+    /// Whether a sum gains much if its places are in order, and hardly feels the check's launches if they aren't.
+    fn is_worth_checking(&self, values: &Array, result: &Array, row_len: Size) -> bool {
+        let units = self.device.compute_units as usize;
+        let width = row_len * values.dtype.parts();
+        let rows = values.len / row_len;
+        if width > 1 && width <= ordered::MOST_WIDTH && result.bytes() > units * MOST_CACHED_BYTES_PER_UNIT {
+            return rows >= units * LEAST_UNCACHED_CHECKED_PER_UNIT;
+        }
+        width < LEAST_PIECE && rows >= units * LEAST_CHECKED_PER_UNIT
     }
 
     fn way(&self, values: &Array, result: &Array, row_len: Size, is_in_place: bool) -> Way {
@@ -258,7 +276,7 @@ impl Launches<'_> {
         let pieces = || self.pieces(values, result, row_len);
         let width = row_len * dtype.parts();
         // Rows that are just too short gain by shares, where that spares them the check.
-        let has_shares = || self.is_long(values, row_len) && pieces().share.is_some();
+        let has_shares = || self.is_worth_checking(values, result, row_len) && pieces().share.is_some();
         let is_roomy = || result.len * 100 >= values.len * LEAST_ROOMY_PERCENT;
         if width >= LEAST_PIECE || (width == LEAST_PIECE - 1 && (is_roomy() || has_shares())) {
             return Way::Pieces(pieces());
@@ -312,6 +330,7 @@ impl Pass {
             Self::OrderCheck(_) => "order check",
             Self::Copy(_) => "copy of old sums",
             Self::OrderedSum(_) => "ordered sum",
+            Self::CarriedSum { .. } => "sum of carries",
             Self::PieceOrder(_) => "partition of rows",
             Self::PieceSum(_) => "sum of rows",
             Self::ShareSum { .. } => "sum of short rows",
@@ -320,12 +339,15 @@ impl Pass {
         }
     }
 
-    /// The kernels with many barriers count on other work-groups to load while one waits.
+    /// The kernels with many barriers count on other work-groups to load while one waits, and a chunk is a sub-group's whole share.
     pub fn resident_groups(&self, group: u32) -> u32 {
         match self {
-            Self::Partition { .. } | Self::PieceOrder(_) | Self::PieceSum(_) | Self::ShareSum { .. } => {
-                (RESIDENT_ITEMS / group).max(1)
-            }
+            Self::Partition { .. }
+            | Self::OrderCheck(_)
+            | Self::OrderedSum(_)
+            | Self::PieceOrder(_)
+            | Self::PieceSum(_)
+            | Self::ShareSum { .. } => (RESIDENT_ITEMS / group).max(1),
             _ => 1,
         }
     }
@@ -342,7 +364,8 @@ impl Pass {
             }
             Self::OrderCheck(places) => order_check::write(w, places),
             Self::Copy(dtype) => old::write(w, dtype),
-            Self::OrderedSum(chunks) => chunks.write(w),
+            Self::OrderedSum(sum) => sum.write(w),
+            Self::CarriedSum { dtype, width } => carries::write(w, dtype, width),
             Self::PieceOrder(order) => order.write(w),
             Self::PieceSum(sum) => sum.write(w),
             Self::ShareSum { sum, is_in_place } => sum.write(w, is_in_place),

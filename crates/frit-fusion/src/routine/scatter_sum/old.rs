@@ -8,7 +8,7 @@ use super::{GROUPS_PER_UNIT, Pass, STEPS};
 use crate::routine::{Array, Launches, Task, Writer};
 
 impl Launches<'_> {
-    /// Nothing is done unless the places ascend, by the verdict.
+    /// Nothing is done unless the places nearly ascend, by the verdict.
     pub(super) fn copy_old(&mut self, old: &Array, result: &Array, verdict: &Array) {
         let group = self.geometry.group as usize;
         let len = result.len * result.dtype.parts();

@@ -2,7 +2,7 @@
 
 use frit_ir::{Atomic, DType, MemoryId, Type, Value};
 
-use super::buckets::{GRANULE, HASH_FACTOR, OFFSET};
+use super::buckets::{GRANULE, OFFSET};
 use super::hot_rows::Copies;
 use super::input::Input;
 use super::sums::add_alone;
@@ -11,6 +11,7 @@ use crate::operation::ElementOp;
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
 use crate::routine::fold::Fold;
+use crate::routine::ranks::HASH_FACTOR;
 
 /// Where a place is. The buckets take the granules in turn, and each turn starts at another.
 pub(super) struct Split {

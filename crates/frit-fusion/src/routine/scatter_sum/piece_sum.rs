@@ -5,8 +5,9 @@ use frit_ir::{MemoryId, Type, Value};
 use super::buckets::GRANULE;
 use super::input::Input;
 use super::piece_bucket::{Bucket, BucketClass, Split, Target, number_of, split};
+use super::sums::nothing;
 use crate::routine::Writer;
-use crate::routine::fold::{of_group, of_lane};
+use crate::routine::fold::{any_lane, of_group, of_lane};
 use crate::routine::ranks::sort_in_group;
 
 /// What a work-item loads together, to hide the latency.
@@ -46,7 +47,7 @@ fn ascend(w: &Writer, starts: MemoryId) -> Value {
         let next = b.min(b.add(nth, w.int(1)), w.int(w.geometry.group - 1));
         b.lt(b.load(starts, next, None), b.load(starts, nth, None))
     };
-    let first_ascend = b.eq(b.ballot(descends(w.sub_group_and_lane().1)), b.int(Type::U64, 0));
+    let first_ascend = b.not(any_lane(w, descends(w.sub_group_and_lane().1)));
     let all_ascend = || {
         let found =
             of_group(w, b.select(descends(w.local_id()), b.int(Type::I32, 1), b.int(Type::I32, 0)), |x, y| b.or(x, y));
@@ -120,8 +121,8 @@ impl PieceSum {
 
         let loads = (LOADED_BYTES / self.class.dtype.real().size() as u32).min(self.across);
         let steps = b.min(b.sub(batch.count, b.mul(sub_group, w.int(lanes))), w.int(self.across));
-        let nothing = [w.int(-1), b.float(Type::of(self.class.dtype.real()), -0.0)];
-        let last = b.for_loop([w.int(0), steps, w.int(loads)], &nothing, |first, last| {
+        let none = [w.int(-1), nothing(w, self.class.dtype)];
+        let last = b.for_loop([w.int(0), steps, w.int(loads)], &none, |first, last| {
             let from = |step: u32, x| of_lane(w, &[x], b.add(b.sub(lane, column), b.add(first, w.int(step))))[0];
             let exists = |step| b.lt(column, if self.across < lanes { width } else { from(step, len) });
             // With masks, NVIDIA's compiler has each load wait for the one before.

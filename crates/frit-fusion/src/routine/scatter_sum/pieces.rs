@@ -50,7 +50,7 @@ impl Launches<'_> {
         Pieces { len, blocks, across, class, group, share }
     }
 
-    /// Without the `old` elements, the target is written in place. With a verdict, no piece is added if the places ascend.
+    /// Without the `old` elements, the target is written in place. With a verdict, no piece is added if the places nearly ascend.
     pub(super) fn sum_pieces(
         &mut self,
         old: Option<&Array>,
@@ -80,7 +80,7 @@ impl Launches<'_> {
         let order = PieceOrder {
             class,
             places: places.dtype,
-            steps: steps as u32,
+            steps: (tile / orderers).next_power_of_two().min(steps) as u32,
             are_whole_rows: blocks == 1,
             copies_old: to_copy.is_some(),
             has_verdict: verdict.is_some(),

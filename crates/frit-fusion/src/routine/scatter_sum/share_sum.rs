@@ -3,12 +3,13 @@
 //! A work-item has a whole row. Each sub-group combines its rows that have the same place, and sub-groups that share a place
 //! [take turns](super::claims) there. So no batch is sorted, and no row takes an atomic in global memory.
 
-use frit_ir::{Capabilities, DType, MemoryId, Type, Value};
+use frit_ir::{Capabilities, DType, MemoryId, Value};
 
 use super::buckets::GRANULE;
 use super::claims::{self, Claim, Claims};
 use super::input::{At, Input, load_row, positions, store_row};
 use super::piece_bucket::{Bucket, BucketClass, Split, Target, number_of, own_granule, split};
+use super::sums::nothing;
 use super::{SPARE_BYTES, STEPS, hot_rows};
 use crate::routine::Writer;
 use crate::routine::fixed_point::Float;
@@ -97,8 +98,7 @@ impl ShareSum {
         let share = Rows::new(w, real, self.room, self.width);
         let staged = Rows::new(w, real, group, MOST_WIDTH);
         let rows = b.mul(turns, w.int(rows_per_turn(self.width)));
-        // Only this zero leaves the other as it is.
-        let zeros = vec![b.float(Type::of(real), -0.0); self.width as usize];
+        let zeros = vec![nothing(w, real); self.width as usize];
         w.share(rows, |row, mask| share.store(w, row, mask, &zeros));
         let claims = Claims::new(w);
 

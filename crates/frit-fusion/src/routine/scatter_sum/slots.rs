@@ -5,9 +5,11 @@
 
 use frit_ir::{Builder, MemoryId, Type, Value};
 
-use super::buckets::{BucketRoom, GRANULE, HASH_FACTOR};
+use super::buckets::{BucketRoom, GRANULE};
 use super::input::{At, any};
 use crate::routine::Writer;
+use crate::routine::fold::any_lane;
+use crate::routine::ranks::HASH_FACTOR;
 use crate::size::Size;
 
 /// The part of the slots that the values fill, in percent, if all have different places.
@@ -116,9 +118,8 @@ impl Slots {
             next
         };
         let is_any_open = |state: &[Value]| any(b, state[steps..2 * steps].iter().copied());
-        let goes_on = |state: &[Value]| {
-            b.and(b.ne(b.ballot(is_any_open(state)), b.int(Type::U64, 0)), b.lt(state[2 * steps], w.int(MOST_PROBES)))
-        };
+        let goes_on =
+            |state: &[Value]| b.and(any_lane(w, is_any_open(state)), b.lt(state[2 * steps], w.int(MOST_PROBES)));
         let last = b.while_loop(&[&seeds[..], &due, &[w.int(0)]].concat(), goes_on, probe);
         let slot = |nth: usize| (slot_of(last[nth], places[nth].0), b.and(due[nth], b.not(last[steps + nth])));
         ((0..steps).map(slot).collect(), is_any_open(&last))

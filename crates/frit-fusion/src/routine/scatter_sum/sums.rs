@@ -28,6 +28,11 @@ pub(super) fn clear(w: &Writer, memories: &[MemoryId], len: Value, ty: Type) {
     });
 }
 
+/// A sum of no values of a type: the only zero that leaves the other as it is.
+pub(super) fn nothing(w: &Writer, dtype: DType) -> Value {
+    w.b.float(Type::of(dtype.real()), -0.0)
+}
+
 /// Adds a float to an element that only this work-item touches. An atomic doesn't wait for memory, but it may flush
 /// subnormals, so it only takes a sum far above those.
 pub(super) fn add_alone(w: &Writer, memory: MemoryId, place: Value, mask: Value, sum: Value) {
@@ -60,21 +65,21 @@ impl LocalSums {
 
     /// Zeroes one sum, of which there must be one copy. Several work-items may do so at once.
     pub fn clear_one(&self, w: &Writer, place: Value) {
-        for index in (0..self.limbs).map(|nth| self.index(w, place, w.int(0), nth)) {
+        for index in (0..self.limbs).map(|nth| self.index(w, place, w.int(0), w.int(nth))) {
             self.halves.iter().for_each(|&half| w.b.atomic_store(half, index, None, w.b.int(Type::U32, 0)));
         }
     }
 
-    fn index(&self, w: &Writer, place: Value, copy: Value, nth: u32) -> Value {
+    fn index(&self, w: &Writer, place: Value, copy: Value, nth: Value) -> Value {
         let copy = w.b.and(copy, w.b.sub(self.copies, w.int(1)));
-        w.at(w.at(w.int(nth), self.len, place), self.copies, copy)
+        w.at(w.at(nth, self.len, place), self.copies, copy)
     }
 
     /// Adds a number. Gives true to the first work-item that adds to a sum, and perhaps to others.
     pub fn add(&self, w: &Writer, place: Value, limbs: &[Value]) -> Value {
         let b = &w.b;
         let [lows, highs] = self.halves;
-        let index = |nth| self.index(w, place, w.local_id(), nth as u32);
+        let index = |nth| self.index(w, place, w.local_id(), w.int(nth as u32));
         let low = |nth: usize| b.convert(Type::U32, limbs[nth]);
         let before: Vec<_> =
             (0..limbs.len()).map(|nth| b.atomic(Atomic::Add, lows, index(nth), None, low(nth))).collect();
@@ -86,22 +91,23 @@ impl LocalSums {
     }
 
     /// The limbs of a place's sum over all the copies.
-    pub fn total(&self, w: &Writer, place: Value, mask: Option<Value>) -> Vec<Value> {
+    pub fn total(&self, w: &Writer, place: Value) -> Vec<Value> {
+        (0..self.limbs).map(|nth| self.total_limb(w, place, w.int(nth), None)).collect()
+    }
+
+    fn total_limb(&self, w: &Writer, place: Value, nth: Value, mask: Option<Value>) -> Value {
         let b = &w.b;
-        let limb = |turn, nth| {
+        let limb = |turn| {
             // Neighbours start at different copies, which lie in different banks.
-            let index = self.index(w, place, b.add(turn, place), nth);
+            let index = self.index(w, place, b.add(turn, w.at(place, w.int(self.limbs), nth)), nth);
             let [low, high] = self.halves.map(|half| b.convert(Type::I64, b.load(half, index, mask)));
             b.or(b.shl(high, b.int(Type::I64, 32)), low)
         };
-        let first: Vec<_> = (0..self.limbs).map(|nth| limb(w.int(0), nth)).collect();
+        let first = limb(w.int(0));
         if b.as_constant(self.copies) == Some(1) {
             return first;
         }
-        let add_copy = |turn, totals: &[Value]| -> Vec<_> {
-            totals.iter().zip(0..).map(|(&total, nth)| b.add(total, limb(turn, nth))).collect()
-        };
-        b.for_loop([w.int(1), self.copies, w.int(1)], &first, add_copy).to_vec()
+        b.for_loop([w.int(1), self.copies, w.int(1)], &[first], |turn, total| [b.add(total[0], limb(turn))])[0]
     }
 }
 
@@ -202,11 +208,11 @@ impl Sums {
     pub fn finish(&self, w: &Writer) {
         let Some(own) = &self.own else { return };
         let b = &w.b;
-        w.share(self.len, |place, mask| {
-            for (total, nth) in own.total(w, place, mask).into_iter().zip(0..) {
-                let index = w.at(place, w.int(self.limbs), w.int(nth));
-                b.atomic(Atomic::Add, self.memory, index, Some(b.ne(total, b.int(Type::I64, 0))), total);
-            }
+        // Neighbours take a sum's limbs, which then travel to memory together.
+        w.share(b.mul(self.len, w.int(self.limbs)), |index, mask| {
+            let (place, nth) = w.divide(index, w.int(self.limbs));
+            let total = own.total_limb(w, place, nth, mask);
+            b.atomic(Atomic::Add, self.memory, index, Some(b.ne(total, b.int(Type::I64, 0))), total);
         });
     }
 }
