@@ -19,12 +19,12 @@ from workloads import Array
 DEVICE = frit.Device(sys.argv[1])
 # NumPy has no name for `Scatter::AddUnordered`, so both go through what is behind `add.at`.
 CODES = {"fixed point": "add", "atomics": "add_unordered"}
-# The numbers of places for each number of values. At 3e6 an H100's cache is nearly full.
+# The numbers of places for each number of values. At 3e6 `f64` or 6e6 `f32` an H100's cache is nearly full.
 PLACES = {
     1e4: [1e2, 1e4, 1e6],
     1e5: [1e2, 1e5, 5e5, 3e6, 1e7],
     1e6: [1e2, 1e4, 1e6, 5e6, 3e7, 1e8],
-    1e7: [1e3, 1e4, 1e5, 1e6, 3e6, 1e7, 5e7, 1e8, 4e8, 1e9],
+    1e7: [1e3, 1e4, 1e5, 1e6, 3e6, 6e6, 1e7, 5e7, 1e8, 4e8, 1e9],
     1e8: [1, 1e3, 1e4, 3e4, 1e6, 3e6, 1e7, 1e8, 1e9],
 }
 # Values of a wide range are spread evenly over so many powers of ten, on each side of 1.

@@ -117,11 +117,13 @@ const LEAST_PIECE: usize = 4;
 const LEAST_ROOMY_PERCENT: usize = 40;
 /// Rows of so many bytes are quicker in pieces than in copies of the global sums, if each bucket gets some.
 const LEAST_UNCOPIED_ROW_BYTES: usize = 32;
-/// From so many rows or single values for each compute unit, their order is checked. On an H100 its launches take 8 µs, even where they do nothing.
-const LEAST_CHECKED_PER_UNIT: usize = 24 << 10;
-/// The same for rows in a target of more than so many bytes. Atomics then miss the cache unless their places are in order.
-const LEAST_UNCACHED_CHECKED_PER_UNIT: usize = 16 << 10;
-const MOST_CACHED_BYTES_PER_UNIT: usize = 160 << 10;
+/// From so many single values or rows for each compute unit, their order is checked. On an H200 its launches take 8 µs, even
+/// where they do nothing.
+const LEAST_CHECKED_VALUES_PER_UNIT: usize = 24 << 10;
+const LEAST_CHECKED_ROWS_PER_UNIT: usize = 16 << 10;
+/// Rows that always go in pieces are only checked in a target of so many bytes. A shorter one gains too little
+/// to pay for those launches.
+const LEAST_CHECKED_TARGET_BYTES_PER_UNIT: usize = 160 << 10;
 
 /// Whether a GPU's sum of `count` floats into `len` elements is best made in place. A *fresh* target, such as zeros, can be
 /// computed as the sums are written instead.
@@ -253,11 +255,10 @@ impl Launches<'_> {
     fn is_worth_checking(&self, values: &Array, result: &Array, row_len: Size) -> bool {
         let units = self.device.compute_units as usize;
         let width = row_len * values.dtype.parts();
-        let rows = values.len / row_len;
-        if width > 1 && width <= ordered::MOST_WIDTH && result.bytes() > units * MOST_CACHED_BYTES_PER_UNIT {
-            return rows >= units * LEAST_UNCACHED_CHECKED_PER_UNIT;
-        }
-        width < LEAST_PIECE && rows >= units * LEAST_CHECKED_PER_UNIT
+        let least_rows = if width == 1 { LEAST_CHECKED_VALUES_PER_UNIT } else { LEAST_CHECKED_ROWS_PER_UNIT };
+        let is_short = width < LEAST_PIECE
+            || (width <= ordered::MOST_WIDTH && result.bytes() >= units * LEAST_CHECKED_TARGET_BYTES_PER_UNIT);
+        is_short && values.len / row_len >= units * least_rows
     }
 
     fn way(&self, values: &Array, result: &Array, row_len: Size, is_in_place: bool) -> Way {
