@@ -13,7 +13,7 @@ from functools import partial
 
 import frit
 import numpy as np
-from timing import SAMPLE_SECONDS, frit_task, header, medians, row
+from timing import frit_task, header, medians, row
 from workloads import Array
 
 DEVICE = frit.Device(sys.argv[1])
@@ -37,9 +37,9 @@ HOT_ROW_LENGTH = 16
 PRIME = 7919
 ROWS = [*(f"rows of {length}" for length in ROW_LENGTHS), "hot rows"]
 MIXED_CASES = 600
-# There are many of them, so their samples are short.
-MIXED_SAMPLE_SECONDS = 0.002
 MIXED_ROW_LENGTHS = [1, 1, 1, 1, 2, 3, 4, 5, 6, 8, 16, 64]
+# There are many cases, so their samples are short.
+SAMPLE_SECONDS = 0.002
 CASES = ["atomics, ms", "usual", "wide", "to old sums", "sorted", "nearly", *ROWS]
 
 
@@ -50,15 +50,14 @@ def scatter_add(code: str, indices: Array, values: Array, target: int | Array) -
     return totals
 
 
-def seconds(
-    indices: Array, values: Array, places: int, keeps_sums: bool = False, sample: float = SAMPLE_SECONDS
-) -> dict[str, float]:
+def seconds(indices: Array, values: Array, places: int, keeps_sums: bool = False) -> dict[str, float]:
     frit.eval(indices, values)
     ours, atomics = (scatter_add(code, indices, values, places) for code in CODES.values())
     np.testing.assert_array_less(float(abs(ours - atomics).max()), 1e-2 * float(abs(ours).max()))
     target = ours if keeps_sums else places
     calls = {name: partial(scatter_add, code, indices, values, target) for name, code in CODES.items()}
-    return medians({name: frit_task(DEVICE, call) for name, call in calls.items()}, settle=False, sample_seconds=sample)
+    tasks = {name: frit_task(DEVICE, call) for name, call in calls.items()}
+    return medians(tasks, settle=False, sample_seconds=SAMPLE_SECONDS)
 
 
 def seconds_for_rows(indices: Array, values: Array, places: int, length: int) -> dict[str, float]:
@@ -97,7 +96,7 @@ def mixed_case(draw: random.Random, source: frit.random.Fused) -> tuple[float, s
     elif order != "random":
         indices = frit.sort(indices) if order == "sorted" else nearly_sorted(source, frit.sort(indices), rows)
     values = source.standard_normal((len(indices), length) if length > 1 else len(indices), np.dtype(dtype))
-    times = seconds(indices, widened(source, values) if is_wide else values, rows, keeps_sums, MIXED_SAMPLE_SECONDS)
+    times = seconds(indices, widened(source, values) if is_wide else values, rows, keeps_sums)
     ratio = times["fixed point"] / times["atomics"]
     traits = [dtype, order, f"rows of {length}", *["wide"] * is_wide, *["to old sums"] * keeps_sums]
     return ratio, row(f"{count:,}", f"{places:,}", ", ".join(traits), 1e3 * times["atomics"], ratio)
